@@ -1,0 +1,3 @@
+from rankshift.cli.main import main
+
+main()

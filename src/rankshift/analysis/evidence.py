@@ -1,0 +1,74 @@
+"""What the analysis is given, by a study and by `compare` alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rankshift.data.spaces import LabelSpace
+
+
+@dataclass(frozen=True)
+class Target:
+    """Labelled items, in one part, or in one per fold where each fold holds out other items.
+
+    A part has the text columns `item`, `label` (in its dataset's own names), `dataset` and
+    `group` ("" where none is known), then any others. A draw weighs each (dataset, group) once.
+    A boolean column `leaked` marks items that leak from a source.
+    """
+
+    name: str
+    parts: Mapping[str, pd.DataFrame]
+    title: str | None = None
+    final: bool = False
+    native: bool = True  # False: score in label spaces only
+    held_out_of: str | None = None  # the source whose own held-out data this is
+    excluded: Mapping[str, int] = field(default_factory=dict)  # items left out, by reason
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """One cell's probabilities for one part of a target, in that part's row order."""
+
+    model: str
+    target: str
+    part: str
+    classes: tuple[str, ...]
+    scores: NDArray[np.float64]
+    fold: str = ""
+    seed: str = ""
+    repeat: bool = False  # feeds the seed spread only
+    support: tuple[int, ...] | None = None  # training items per class, where known
+    labels_only: bool = False  # `scores` is one-hot
+    dataset: str | None = None  # whose names `classes` are, for a space's per-dataset mapping
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    title: str | None = None
+    source: str | None = None
+    parameters: int | None = None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    targets: Sequence[Target]
+    models: Sequence[Model]
+    predictions: Sequence[Predictions]
+    spaces: Sequence[LabelSpace] = ()
+    # Models that are not ranked, each with the reason: a failed cell or a faulty file.
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    synthetic: bool = False
+
+
+@dataclass(frozen=True)
+class Options:
+    metric: str = "macro_f1"  # the one that the answer leads with
+    resamples: int = 2000
+    seed: int = 0
+    subgroups: tuple[str, ...] = ()
+    interval: str | None = None  # "gastrohun" adds that paper's interval beside the default

@@ -1,0 +1,67 @@
+"""The `rankshift` command. Subcommands import their work only when they run."""
+
+import errno
+import sys
+from importlib import import_module
+
+import click
+
+from rankshift import __version__
+from rankshift.errors import RankshiftError
+from rankshift.progress import say
+
+# Each is the function `command` in the module of that name beside this one.
+COMMANDS = (
+    "init",
+    "plan",
+    "run",
+    "ui",
+    "tune",
+    "predict",
+    "augment",
+    "clean",
+    "data",
+    "compare",
+    "audit",
+    "raters",
+    "coverage",
+)
+HIDDEN_COMMANDS = ("stage",)
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS + HIDDEN_COMMANDS:
+            return None
+        return import_module(f"rankshift.cli.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except RankshiftError as error:
+            for fault in error.faults:
+                say(f"error: {fault}")
+            sys.exit(error.exit_status)
+        except KeyboardInterrupt:
+            say("stopped")
+            sys.exit(130)
+        except OSError as error:
+            if error.errno == errno.EPIPE:
+                raise
+            fix = "Free some space" if error.errno == errno.ENOSPC else "Check the path and rights"
+            say(f"error: {error}\n  {fix}, then run the command again.")
+            sys.exit(1)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="rankshift")
+def main() -> None:
+    """Which model should I choose, and will that choice hold?
+
+    \b
+    Example:
+      rankshift init demo && cd demo && rankshift run
+    """

@@ -1,0 +1,102 @@
+"""Settings that say which items exist, how they are labelled, and which serve what."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+
+from rankshift.config.base import Block, Key, OneOrMore, Text
+
+
+class Dataset(Block):
+    format: Literal["table", "folders", "kvasir-capsule", "cv2024", "galar", "gastrohun"]
+    path: Text
+    title: Text | None = None
+    media: Literal["image", "clip"] = "image"
+
+    # `format: table`: the names of its columns, and the folder that its paths start from.
+    file: Text | None = None
+    label: Text | None = None
+    group: Text | None = None
+    split: Text | None = None
+    raters: OneOrMore[Text] = ()
+    root: Text | None = None
+
+    group_pattern: Text | None = None
+
+    # `format: galar`: the subset is chosen from the labels, before any frame is touched.
+    cap: PositiveInt | None = None
+    seed: NonNegativeInt = 42
+
+
+class LabelSource(Block):
+    """The label that `at_least` of `raters` gave. By default all raters must agree."""
+
+    raters: OneOrMore[Text] = ()
+    at_least: PositiveInt | None = None
+    title: Text | None = None
+
+
+def _classes_by_name(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(name, str | int | float) for name in value):
+        return {name: [] for name in value}
+    return value
+
+
+class Space(Block):
+    """Each class with the other names that map to it. A class always maps to itself."""
+
+    classes: Annotated[dict[Text, OneOrMore[Text]], BeforeValidator(_classes_by_name)] = Field(
+        min_length=2
+    )
+    ignore: OneOrMore[Text] = ()
+    # For a name that means different things in different datasets; null ignores it.
+    datasets: dict[Text, dict[Text, Text | None]] = Field(default_factory=dict)
+
+
+class Selection(Block):
+    where: dict[Text, OneOrMore[Text]] = Field(default_factory=dict)
+    cap: PositiveInt | None = None  # items per class
+    seed: NonNegativeInt = 0
+    title: Text | None = None
+
+
+class Fold(Block):
+    """Values of the dataset's split column."""
+
+    train: OneOrMore[Text] = Field(min_length=1)
+    validation: OneOrMore[Text] = ()
+    test: OneOrMore[Text] = ()
+
+
+class Source(Selection):
+    dataset: OneOrMore[Key] = Field(min_length=1)
+    space: Key | None = None  # train on this label space's classes; a pool needs one
+    folds: Annotated[int, Field(ge=2)] | dict[Key, Fold] | None = None
+    validation: float | None = Field(None, gt=0, lt=1)  # share of the training side
+    test: float | None = Field(None, gt=0, lt=1)  # one split, in place of folds
+    stratify: Literal["label", "kappa"] = "label"
+    leave_one_out: bool = False
+
+    @model_validator(mode="after")
+    def _one_way_to_split(self) -> Self:
+        if sum([self.folds is not None, self.test is not None, self.leave_one_out]) > 1:
+            raise ValueError("`folds`, `test` and `leave_one_out` exclude each other. Keep one")
+        if self.leave_one_out and len(self.dataset) < 2:
+            raise ValueError("`leave_one_out` needs at least two datasets. List them in `dataset`")
+        if self.stratify == "kappa" and (self.test is None or len(self.dataset) > 1):
+            raise ValueError("`stratify: kappa` splits one dataset by shares. Set `test`")
+        return self
+
+
+class Target(Selection):
+    dataset: Key | None = None
+    source: Key | None = None  # what each fold of this source holds out
+    labels: Key | None = None
+    native: bool = True
+    final: bool = False
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.dataset is None) == (self.source is None):
+            raise ValueError("give either `dataset`, or `source` for a source's held-out items")
+        return self

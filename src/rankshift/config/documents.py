@@ -1,0 +1,201 @@
+"""Reading a YAML file into typed settings, with faults that name the line."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, get_args
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from rankshift.errors import InputError, suggest
+
+MAX_BYTES = 4 * 2**20
+MAX_VALUES = 200_000  # with aliases expanded
+MAX_DEPTH = 30
+
+Place = tuple[str | int, ...]
+B = TypeVar("B", bound=BaseModel)
+
+
+class WrittenInt(int):
+    """Remembers its spelling, for settings in which `007` is a name."""
+
+    written: str
+
+
+class WrittenFloat(float):
+    written: str
+
+
+class _Loader(yaml.SafeLoader):
+    """YAML 1.2, as DVC reads it: `1e-5` is a number, and `no` is text."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+
+
+for _tag, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9]{1,30}",
+    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"^({_pattern})$"), None)
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    content: Any
+    lines: dict[Place, int]
+
+    def where(self, *place: str | int) -> str:
+        """For example `params.yaml, line 12: models.small.recipe`."""
+        known = [place[:n] for n in range(len(place), 0, -1) if place[:n] in self.lines]
+        line = f", line {self.lines[known[0]]}" if known else ""
+        return self.name + line + (": " + ".".join(map(str, place)) if place else "")
+
+
+class _Builder:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.lines: dict[Place, int] = {}
+        self.values = 0
+
+    def fault(self, node: yaml.Node, message: str) -> InputError:
+        return InputError(f"{self.name}, line {node.start_mark.line + 1}: {message}")
+
+    def build(self, node: yaml.Node, place: Place, depth: int = 0) -> Any:
+        self.values += 1
+        if self.values > MAX_VALUES or depth > MAX_DEPTH:
+            raise self.fault(
+                node,
+                f"with its aliases expanded, the file passes {MAX_VALUES:,} values or "
+                f"{MAX_DEPTH} levels\n  Use fewer nested aliases.",
+            )
+        kind = node.tag.removeprefix("tag:yaml.org,2002:")
+        if isinstance(node, yaml.MappingNode) and kind == "map":
+            return self.mapping(node, place, depth)
+        if isinstance(node, yaml.SequenceNode) and kind == "seq":
+            return [self.build(v, (*place, n), depth + 1) for n, v in enumerate(node.value)]
+        if isinstance(node, yaml.ScalarNode):
+            return self.scalar(node, kind)
+        raise self.fault(node, f"the tag {node.tag} is not read\n  Remove it.")
+
+    def scalar(self, node: yaml.ScalarNode, kind: str) -> Any:
+        if kind in ("str", "merge"):
+            return node.value
+        if kind == "null":
+            return None
+        if kind == "bool":
+            return node.value.lower() == "true"
+        try:
+            number: Any = {"int": WrittenInt, "float": WrittenFloat}[kind](node.value)
+        except (KeyError, ValueError):
+            raise self.fault(node, f"the tag {node.tag} is not read\n  Remove it.") from None
+        number.written = node.value
+        return number
+
+    def mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self.fault(key, "a key must be plain text\n  Check the braces and colons.")
+            if key.tag.endswith(":merge"):
+                bases = self.build(value, place, depth + 1)
+                for base in bases if isinstance(bases, list) else [bases]:
+                    if not isinstance(base, dict):
+                        raise self.fault(key, "`<<` takes a block of settings\n  Give its alias.")
+                    merged = base | merged
+                continue
+            if key.value in own:
+                raise self.fault(key, f"the key '{key.value}' is repeated\n  Keep one of the two.")
+            self.lines[(*place, key.value)] = key.start_mark.line + 1
+            own[key.value] = self.build(value, (*place, key.value), depth + 1)
+        return merged | own
+
+
+def read_yaml(path: Path, name: str | None = None) -> Document:
+    name = name or str(path)
+    try:
+        with path.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{name} can't be read: {error.strerror}\n  Check the path.") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{name} is over {MAX_BYTES >> 20} MB\n  Is it the right file?")
+    builder = _Builder(name)
+    try:
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        root = yaml.compose(raw.decode("utf-16" if wide else "utf-8-sig"), _Loader)
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}: not UTF-8 text\n  Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        at = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(
+            f"{name}{at}: not valid YAML: {error.problem}\n"
+            "  Indent with spaces, and quote text that holds ':' or '#'."
+        ) from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{name} is not YAML text\n  Is it the right file?") from None
+    return Document(name, builder.build(root, ()) if root else {}, builder.lines)
+
+
+def parse(block: type[B], document: Document) -> B:
+    try:
+        return block.model_validate(document.content)
+    except ValidationError as error:
+        faults: dict[str, str] = {}
+        # A value that fits no side of a union fails once per side: keep the telling ones.
+        for detail in sorted(error.errors(), key=lambda found: -len(found["loc"])):
+            place = _in_document(detail["loc"], document.content, detail["type"] == "missing")
+            where = document.where(*place)
+            path = where.rpartition(": ")[2]
+            if not any(f": {path}." in other for other in faults):
+                faults.setdefault(where, _explain(detail, block))
+        raise InputError(*(f"{where}: {fault}" for where, fault in faults.items())) from None
+
+
+def _in_document(location: Place, content: Any, missing: bool) -> Place:
+    """Drops the names of types that pydantic puts in a location."""
+    place: list[str | int] = []
+    for step in location:
+        if isinstance(content, dict) and step in content:
+            place.append(step)
+            content = content[step]
+    return (*place, location[-1]) if missing else tuple(place)
+
+
+def _explain(detail: Any, block: type[BaseModel]) -> str:
+    if detail["type"] == "extra_forbidden":
+        return f"unknown key\n  {suggest(str(detail['loc'][-1]), _keys_at(block, detail['loc']))}"
+    if detail["type"] == "missing":
+        return "this key is required\n  Add it."
+    if detail["type"] == "value_error":
+        return f"{detail['ctx']['error']}."
+    if detail["type"] in ("model_type", "dict_type"):
+        return f"found {detail['input']!r:.60}\n  Give `key: value` pairs here, or `{{}}` for none."
+    return f"found {detail['input']!r:.60}\n  {detail['msg']}."
+
+
+def _keys_at(block: type[BaseModel], location: Place) -> list[str]:
+    blocks = [block]
+    steps = list(location[:-1])
+    while steps:
+        step = steps.pop(0)
+        fields = [found.model_fields[step] for found in blocks if step in found.model_fields]
+        if fields:
+            blocks = _blocks_in(fields[0].annotation)
+            if "dict[" in str(fields[0].annotation):
+                steps = steps[1:]  # the user's own name for the entry
+    return [key for found in blocks for key in found.model_fields]
+
+
+def _blocks_in(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [found for argument in get_args(annotation) for found in _blocks_in(argument)]

@@ -1,0 +1,87 @@
+"""How a model is trained, and how that is searched for."""
+
+from typing import Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from rankshift.config.base import Block, Metric
+
+
+class Recipe(Block):
+    """The defaults are the minimal recipe of the capsule endoscopy benchmark."""
+
+    epochs: PositiveInt = 25  # in all, `head_epochs` included
+    batch_size: PositiveInt = 32  # items per optimiser step
+    accumulate: PositiveInt = 1  # passes that one batch is cut into, to save device memory
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"
+    lr: PositiveFloat = 1e-5
+    weight_decay: NonNegativeFloat = 1e-4
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+
+    head_epochs: NonNegativeInt = 0  # first epochs, in which only the head learns
+    head_lr: PositiveFloat | None = None  # during `head_epochs`; `lr` if unset
+    unfreeze: float = Field(1.0, ge=0, le=1)  # last share of the layers that learns after them
+    warmup_epochs: NonNegativeInt = 0  # linear, from the end of `head_epochs`
+    schedule: Literal["constant", "cosine", "step"] = "constant"
+    step_epochs: PositiveInt = 5
+    step_gamma: float = Field(0.3, gt=0, le=1)
+
+    loss: Literal["cross_entropy", "focal"] = "cross_entropy"
+    focal_gamma: NonNegativeFloat = 2.0
+    class_weights: bool = False
+    sampling: Literal["shuffle", "inverse_frequency"] = "shuffle"
+
+    geometric: bool = False
+    photometric: Literal["none", "channel_affine", "color_jitter", "sparse_mix"] = "none"
+    normalize: Literal["backbone", "training_set"] = "backbone"
+
+    keep: Literal["last", "best"] = "last"
+    monitor: Metric = "macro_f1"  # on validation items, for `keep: best` and `patience`
+    patience: PositiveInt | None = None
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.keep == "best" or self.patience is not None
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.head_epochs + self.warmup_epochs > self.epochs:
+            raise ValueError(
+                "`head_epochs` and `warmup_epochs` count towards `epochs`, and exceed it. "
+                "Raise `epochs`"
+            )
+        if self.accumulate > self.batch_size:
+            raise ValueError("`accumulate` exceeds `batch_size`. Lower it")
+        return self
+
+
+class Range(Block):
+    low: int | float
+    high: int | float
+    log: bool = False
+
+    @model_validator(mode="after")
+    def _ascends(self) -> Self:
+        if self.low >= self.high or (self.log and self.low <= 0):
+            raise ValueError("`low` must be below `high`, and above 0 with `log: true`")
+        return self
+
+
+class Choices(Block):
+    choices: tuple[bool | int | float | str | None, ...] = Field(min_length=1)
+
+
+class Tuning(Block):
+    space: dict[str, Range | Choices] = Field(default_factory=dict)  # by key of the recipe
+    trials: PositiveInt = 20
+    metric: Metric = "macro_f1"
+    validation: float = Field(0.25, gt=0, lt=1)
+    prune: bool = True
+    seed: NonNegativeInt = 0

@@ -1,0 +1,1 @@
+"""Users' tables, manifests, label spaces, splits and leaks."""

@@ -1,0 +1,1 @@
+"""The stages of a study, and the executors that compute its cells."""

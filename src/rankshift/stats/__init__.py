@@ -1,0 +1,1 @@
+"""Metrics, resampling, ranks and kappa: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Backbones, recipes, the loop, inference and tuning."""
