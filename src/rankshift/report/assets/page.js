@@ -1,0 +1,57 @@
+"use strict";
+
+function applySwitches() {
+  const state = new Map([...document.querySelectorAll("select")].map((s) => [s.name, s.value]));
+  for (const view of document.querySelectorAll("[data-when]")) {
+    const wanted = Object.entries(JSON.parse(view.dataset.when));
+    view.hidden = !wanted.every(([name, value]) => state.get(name) === value);
+  }
+}
+
+function sortBy(header) {
+  const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  for (const other of header.parentElement.children) other.removeAttribute("aria-sort");
+  header.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+  const body = header.closest("table").tBodies[0];
+  const compare = (a, b) => {
+    if (!header.classList.contains("n")) {
+      return direction * a.textContent.localeCompare(b.textContent, "en", { numeric: true });
+    }
+    const emptyLast = ("v" in b.dataset) - ("v" in a.dataset);
+    return emptyLast || direction * (a.dataset.v - b.dataset.v) || 0;
+  };
+  const column = header.cellIndex;
+  body.append(...[...body.rows].sort((a, b) => compare(a.cells[column], b.cells[column])));
+}
+
+async function save(figure, format) {
+  const source = new XMLSerializer().serializeToString(figure.querySelector("svg"));
+  let address = "data:image/svg+xml;charset=utf-8," + encodeURIComponent(source);
+  if (format === "png") {
+    const image = Object.assign(new Image(), { src: address });
+    await image.decode();
+    const canvas = document.createElement("canvas");
+    [canvas.width, canvas.height] = [3 * image.width, 3 * image.height];
+    canvas.getContext("2d").drawImage(image, 0, 0, canvas.width, canvas.height);
+    address = canvas.toDataURL("image/png");
+  }
+  const download = `${figure.dataset.name}.${format}`;
+  Object.assign(document.createElement("a"), { href: address, download }).click();
+}
+
+function pick(shape) {
+  for (const svg of document.querySelectorAll("svg.picking")) svg.classList.remove("picking");
+  if (!shape) return;
+  shape.ownerSVGElement.classList.add("picking");
+  for (const other of shape.ownerSVGElement.querySelectorAll("[data-key]")) {
+    other.classList.toggle("picked", other.dataset.key === shape.dataset.key);
+  }
+}
+
+document.addEventListener("change", applySwitches);
+document.addEventListener("mouseover", ({ target }) => pick(target.closest("[data-key]")));
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("th")) sortBy(target.closest("th"));
+  if (target.dataset.save) save(target.closest("figure"), target.dataset.save);
+});
+applySwitches();

@@ -1,0 +1,115 @@
+"""What a page is made of. All text is plain text: the page escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from rankshift.report.drawing import Drawing
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A table cell that shows one thing and sorts by a number."""
+
+    text: str
+    value: float
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """A sortable table. With a `name` it is also saved in tables/, as LaTeX and Markdown."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    name: str = ""
+    digits: int = 3
+    limit: int = 500  # rows on the page, which says how many more there are
+
+
+@dataclass(frozen=True)
+class Figure:
+    """With `saved`, it is also written to figures/ as SVG, PDF and PNG."""
+
+    name: str
+    drawing: Drawing
+    caption: str = ""
+    saved: bool = True
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image file or an opened image. The page holds a small copy, without its metadata."""
+
+    source: Path | Image
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Gallery:
+    """Labelled rows of pictures."""
+
+    rows: Sequence[tuple[str, Sequence[Picture]]]
+    caption: str = ""
+    size: int = 128
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Keys and their values."""
+
+    entries: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Blocks that stay closed until their title is clicked."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class When:
+    """Blocks that show only while the named switches have these values."""
+
+    state: Mapping[str, str]
+    blocks: Sequence[Block]
+
+
+# A string is a paragraph.
+Block = str | Table | Figure | Gallery | Bullets | Facts | Heading | Folded | When
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence[Block]
+    lead: bool = False  # set apart, as the page's answer
+
+
+@dataclass(frozen=True)
+class Switch:
+    name: str
+    title: str
+    options: Mapping[str, str]  # value to title
+    default: str

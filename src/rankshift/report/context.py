@@ -1,0 +1,24 @@
+"""What a report shows besides the results of the analysis."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.report.blocks import Section
+
+
+@dataclass(frozen=True)
+class Context:
+    title: str = "Which model should I choose?"
+    # Settings, hashes and versions: heading, then key, then text, in the order given.
+    methods: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    # Target name, then class, then a few image files. Empty where frames are switched off.
+    frames: Mapping[str, Mapping[str, Sequence[Path]]] = field(default_factory=dict)
+    # Published figures beside the user's own, in the columns what, published and yours.
+    published: pd.DataFrame | None = None
+    sections: Sequence[Section] = ()  # shown before the methods
+    caveats: Sequence[str] = ()  # sentences that weaken the answer
+    partial: bool = False  # some cells failed
+    figures: bool = True  # False skips all drawing

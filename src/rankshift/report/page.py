@@ -1,0 +1,190 @@
+"""One page that opens offline, with its figures and tables saved beside it."""
+
+import base64
+import hashlib
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from rankshift import __version__
+from rankshift.errors import InputError
+from rankshift.files import check_format, read_json, write_json, write_text
+from rankshift.report import tables
+from rankshift.report.blocks import (
+    Block,
+    Bullets,
+    Cell,
+    Facts,
+    Figure,
+    Folded,
+    Gallery,
+    Heading,
+    Picture,
+    Section,
+    Switch,
+    Table,
+    When,
+)
+
+__all__ = [
+    "Block",
+    "Bullets",
+    "Cell",
+    "Facts",
+    "Figure",
+    "Folded",
+    "Gallery",
+    "Heading",
+    "Picture",
+    "Section",
+    "Switch",
+    "Table",
+    "When",
+    "write_page",
+]
+
+SAVED_LIST = ".saved.json"
+SAVED_FORMAT = 1
+SAVED_FILE = re.compile(r"(figures|tables)/[\w-]+\.(svg|pdf|png|tex|md)")
+
+
+def write_page(
+    out: Path,
+    title: str,
+    sections: Sequence[Section],
+    *,
+    subtitle: str = "",
+    switches: Sequence[Switch] = (),
+    figures: bool = True,
+) -> Path:
+    """Writes report.html, figures/ and tables/ into the folder `out`, and returns the page.
+
+    Without `figures`, figures and galleries are left out.
+    """
+    sections = [replace(section, blocks=_kept(section.blocks, figures)) for section in sections]
+    sections = [section for section in sections if section.blocks]
+    blocks = [block for section in sections for block in _walk(section.blocks)]
+    _forget_others(out, list(_save(blocks, out)))
+
+    script = _asset("page.js")
+    page = _templates().get_template("page.html.jinja")
+    html = page.render(
+        title=title,
+        subtitle=subtitle,
+        sections=sections,
+        switches=switches,
+        defaults={switch.name: switch.default for switch in switches}.items(),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=__version__,
+    )
+    write_text(out / "report.html", html)
+    return out / "report.html"
+
+
+def file_stem(name: str) -> str:
+    """Users' names reach file names. One that had to be changed gets a hash, to stay unique."""
+    safe = re.sub(r"[^a-z0-9_-]+", "-", name.lower()).strip("-")[:80]
+    return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def _kept(blocks: Sequence[Block], figures: bool) -> list[Block]:
+    kept = []
+    for block in blocks:
+        if isinstance(block, Folded | When):
+            block = replace(block, blocks=_kept(block.blocks, figures))
+            if not block.blocks:
+                continue
+        if figures or not isinstance(block, Figure | Gallery):
+            kept.append(block)
+    return kept
+
+
+def _walk(blocks: Sequence[Block]) -> Iterator[Block]:
+    for block in blocks:
+        yield from _walk(block.blocks) if isinstance(block, Folded | When) else [block]
+
+
+def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, Table) and block.name:
+            stem = f"tables/{file_stem(block.name)}"
+            write_text(out / f"{stem}.tex", tables.to_latex(block))
+            write_text(out / f"{stem}.md", tables.to_markdown(block))
+            yield from (f"{stem}.tex", f"{stem}.md")
+        elif isinstance(block, Figure) and block.saved:
+            from rankshift.report.printing import save
+
+            stem = f"figures/{file_stem(block.name)}"
+            write_text(out / f"{stem}.svg", _svg(block))
+            save(block.drawing, out / f"{stem}.pdf", out / f"{stem}.png")
+            yield from (f"{stem}.svg", f"{stem}.pdf", f"{stem}.png")
+
+
+def _forget_others(out: Path, saved: list[str]) -> None:
+    """Removes what an earlier page saved and this one didn't, so no stale figure gets published."""
+    record = out / SAVED_LIST
+    if record.exists():
+        try:
+            earlier = read_json(record)
+            check_format(earlier["format"], SAVED_FORMAT, record)
+            stale = [name for name in earlier["files"] if SAVED_FILE.fullmatch(name)]
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{record} is damaged\n  Delete it, and run again.") from None
+        for name in set(stale) - set(saved):
+            (out / name).unlink(missing_ok=True)
+    if saved or record.exists():
+        write_json(record, {"format": SAVED_FORMAT, "files": sorted(saved)})
+
+
+def _svg(figure: Figure) -> str:
+    from rankshift.report.svg import to_svg  # a page without figures needs no Matplotlib
+
+    return to_svg(figure.drawing)
+
+
+def _thumbnail(picture: Picture, size: int) -> str:
+    """A data URI, or "" for a file that can't be shown, which must not cost the whole report."""
+    from rankshift.data.images import open_image
+
+    source = picture.source
+    try:
+        image = open_image(source, size) if isinstance(source, Path) else source.convert("RGB")
+    except InputError:
+        return ""
+    image.thumbnail((size, size))
+    image.info.clear()
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85)
+    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _asset(name: str) -> str:
+    return (resources.files("rankshift.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("rankshift.report", "assets"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.globals.update(
+        kind=lambda block: "str" if isinstance(block, str) else type(block).__name__,
+        cells=tables.cells,
+        numeric_columns=tables.numeric_columns,
+        svg=_svg,
+        thumbnail=_thumbnail,
+        file_stem=file_stem,
+        json=lambda state: json.dumps(dict(state)),
+    )
+    return templates

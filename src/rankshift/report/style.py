@@ -1,0 +1,65 @@
+"""Type and colour. Colours are Okabe and Ito's, and never the only thing that carries meaning."""
+
+import unicodedata
+from functools import cache
+from pathlib import Path
+
+import matplotlib
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.ft2font import FT2Font
+
+FONT_SIZE = 8.0
+SMALL = 7.0
+HEADING = 9.0
+
+INK = "#1c2430"
+MUTED = "#5b6675"
+FAINT = "#aab2bd"
+GRID = "#e3e7ec"
+STRIPE = "#f4f6f8"
+WHITE = "#ffffff"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+
+
+def font_file(bold: bool) -> Path:
+    """Matplotlib's own copy, so that figures are the same on every machine."""
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    return Path(matplotlib.get_data_path()) / "fonts" / "ttf" / name
+
+
+@cache
+def _font(bold: bool) -> FT2Font:
+    font = FT2Font(str(font_file(bold)))
+    font.set_size(100, 72)
+    return font
+
+
+@cache
+def _advance(character: str, bold: bool) -> float:
+    font = _font(bold)
+    if not font.get_char_index(ord(character)):
+        return 0.0 if unicodedata.combining(character) else 1.2
+    return font.load_char(ord(character)).linearHoriAdvance / 65536 / 100
+
+
+@cache
+def text_width(text: str, size: float = FONT_SIZE, bold: bool = False) -> float:
+    return size * sum(_advance(character, bold) for character in text)
+
+
+@cache
+def _ramp(name: str) -> list[str]:
+    return [to_hex(matplotlib.colormaps[name](step / 100)) for step in range(101)]
+
+
+def shade(share: float, ramp: str = "Blues") -> str:
+    """The colour at 0 to 1 along a Matplotlib colour map."""
+    return _ramp(ramp)[round(100 * min(max(share, 0), 1))]
+
+
+@cache
+def ink_on(colour: str) -> str:
+    red, green, blue = to_rgb(colour)
+    return WHITE if 0.299 * red + 0.587 * green + 0.114 * blue < 0.52 else INK

@@ -1,0 +1,102 @@
+"""A table's cells as text, for the page, LaTeX and Markdown alike."""
+
+import math
+import re
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+
+from rankshift.report.blocks import Cell, Table
+
+EMPTY = "–"
+LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*"}  # would extend a preceding \\
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "–": "--",
+        "−": "$-$",
+        "±": r"$\pm$",
+    }
+)
+
+
+def cells(frame: pd.DataFrame, digits: int) -> list[list[Cell]]:
+    """Text has the value NaN."""
+    rows = frame.itertuples(index=False, name=None)
+    return [[_cell(value, digits) for value in row] for row in rows]
+
+
+def numeric_columns(rows: list[list[Cell]], count: int) -> list[bool]:
+    return [any(not math.isnan(row[column].value) for row in rows) for column in range(count)]
+
+
+def _cell(value: object, digits: int) -> Cell:
+    if isinstance(value, Cell):
+        return value
+    if isinstance(value, str):
+        return Cell(value, math.nan)
+    if isinstance(value, bool | np.bool_):
+        return Cell("yes" if value else "no", math.nan)
+    if value is None or pd.isna(value) is True:
+        return Cell(EMPTY, math.nan)
+    if isinstance(value, Integral):
+        return Cell(f"{int(value):,}", int(value))
+    if isinstance(value, Real):
+        return Cell(f"{float(value):z.{digits}f}", float(value))
+    return Cell(str(value), math.nan)
+
+
+def to_latex(table: Table) -> str:
+    def text(words: str) -> str:
+        return re.sub("-(?=-)", "-{}", " ".join(words.split())).translate(LATEX)
+
+    def line(row: list[Cell]) -> str:
+        texts = (rf"\textbf{{{text(cell.text)}}}" if cell.bold else text(cell.text) for cell in row)
+        return " & ".join(texts) + r" \\"
+
+    header, rows, numeric = _parts(table)
+    lines = [
+        r"% Needs \usepackage{booktabs,adjustbox}",
+        r"\begin{table}",
+        r"\centering",
+        rf"\caption{{{text(table.caption)}}}",
+        r"\begin{adjustbox}{max width=\linewidth}",
+        r"\begin{tabular}{" + "".join("r" if right else "l" for right in numeric) + "}",
+        r"\toprule",
+        line(header),
+        r"\midrule",
+        *map(line, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        r"\end{adjustbox}",
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def to_markdown(table: Table) -> str:
+    def text(words: str) -> str:
+        escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(words.split()))
+        return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+    def line(row: list[Cell]) -> str:
+        texts = (f"**{text(cell.text)}**" if cell.bold else text(cell.text) for cell in row)
+        return "| " + " | ".join(texts) + " |"
+
+    header, rows, numeric = _parts(table)
+    rule = "| " + " | ".join("---:" if right else "---" for right in numeric) + " |"
+    caption = [text(table.caption), ""] if table.caption else []
+    return "\n".join([*caption, line(header), rule, *map(line, rows)]) + "\n"
+
+
+def _parts(table: Table) -> tuple[list[Cell], list[list[Cell]], list[bool]]:
+    header = [Cell(str(column), math.nan) for column in table.frame.columns]
+    rows = cells(table.frame, table.digits)
+    return header, rows, numeric_columns(rows, len(header))
