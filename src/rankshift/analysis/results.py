@@ -1,0 +1,189 @@
+"""What the analysis finds: tidy tables, from which every report is drawn.
+
+A table that doesn't apply is empty but has its columns. A figure that doesn't exist is NaN, and
+absent text is "". Higher scores are better, rank 1 is best, and tied models share the mean rank.
+`low` and `high` bound a 95% interval. A target may lack a space, and a model may lack a target,
+a space or mAUROC: those rows are absent. Targets and models keep the order of the evidence.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rankshift.analysis.evidence import Options
+from rankshift.data.tables import write_table
+
+TIE = " | "  # joins the names of tied winners
+
+_CORRELATION = (
+    "models spearman p_t p_permutation kendall low_groups high_groups low_models high_models "
+    "ceiling note"
+)
+_REGRET = "model tied rank models value regret low high optimistic"
+
+
+def _table(columns: str) -> Any:
+    names = columns.split()
+    return field(default_factory=lambda: pd.DataFrame(columns=names), metadata={"columns": names})
+
+
+@dataclass(frozen=True)
+class Results:
+    options: Options
+    space: str  # the one to lead with
+    metric: str  # the one to lead with
+    spaces: tuple[str, ...]  # all that occur, the leading one first
+    metrics: tuple[str, ...]  # all that occur
+    selected_on: str | None  # the target that the headline chooses on; None if all are final
+    left_out: Mapping[str, str] = field(default_factory=dict)  # unranked models, with the reason
+    synthetic: bool = False
+
+    # One row per target. `title` falls back to the name. `groups` counts what is resampled, an
+    # item without a group being one; `ungrouped` counts such items.
+    targets: pd.DataFrame = _table("target title final held_out_of parts items groups ungrouped")
+
+    # One row per ranked model. `title` falls back to the name; `seeds` leaves repeats out.
+    models: pd.DataFrame = _table("model title source parameters folds seeds")
+
+    # What is scored in each space. `excluded` totals the rows of `exclusions`.
+    counts: pd.DataFrame = _table("target space items groups classes excluded")
+    exclusions: pd.DataFrame = _table("target space reason items")
+    class_counts: pd.DataFrame = _table("target space label items groups")
+
+    # `rank_low` to `rank_high` holds for all models at once. `best` marks the winners, and
+    # `near_best` the models that can't be told apart from one (winners included). `p_best` is
+    # the share of draws won. `varies` says what the interval covers: "groups", "items",
+    # "groups and seeds" or "items and seeds".
+    scores: pd.DataFrame = _table(
+        "target space model metric value low high rank rank_low rank_high "
+        "p_best best near_best varies"
+    )
+
+    # The share of draws in which a model takes each whole rank; ties are shared out evenly.
+    rank_distribution: pd.DataFrame = _table("target space metric model rank share")
+
+    # Each pair once, the better model as `model_a`. `low` and `high` hold for this pair alone,
+    # `low_all` and `high_all` for all pairs at once; `distinct` is true if those exclude zero.
+    differences: pd.DataFrame = _table(
+        "target space metric model_a model_b difference low high low_all high_all distinct"
+    )
+
+    # Every pair that swaps places: `model_a` leads on `target_a` and trails on `target_b`. Both
+    # differences are a minus b. `significant` marks a reversal; the rest are within noise.
+    reversals: pd.DataFrame = _table(
+        "space metric target_a target_b model_a model_b difference_a difference_b significant"
+    )
+
+    # Each pair of targets once. Spearman's rho has an interval over groups (these models, other
+    # patients) and one over models (Bonett-Wright). `note` says why a cell is empty.
+    agreement: pd.DataFrame = _table(f"space metric target_a target_b {_CORRELATION}")
+
+    # `kind` is "metric", "space", "fold" or "seed", and `a` and `b` name two of that kind. The
+    # column `metric` or `space` is "" where it is the kind. `ceiling` is NaN throughout.
+    agreement_within: pd.DataFrame = _table(f"kind target space metric a b {_CORRELATION}")
+
+    # A target's agreement with itself: the mean over splits, and that after Spearman-Brown.
+    ceilings: pd.DataFrame = _table("target space metric split_half ceiling")
+
+    # The model chosen on one target and metric, and its rank (of `models`), score and regret on
+    # another. `tied` winners are joined by TIE and averaged. The interval is the regret's.
+    # `optimistic`: the evaluated target took part in the choice. Final targets never select.
+    selection: pd.DataFrame = _table(
+        f"space metric selected_on evaluated_on evaluated_metric {_REGRET}"
+    )
+
+    # The same for each rule: "source_best" (if a target is a source's held-out data),
+    # "mean_score", "mean_rank", "worst_regret" (over the other targets), "oracle" and "random"
+    # (`model` is ""). `selected_on` joins the targets that the rule saw by TIE.
+    rules: pd.DataFrame = _table(f"space metric evaluated_on rule selected_on {_REGRET}")
+
+    # Choosing on `groups` random groups and scoring on the rest: the mean regret, its 10th and
+    # 90th percentile over subsets, and the mean regret of a random choice.
+    budget: pd.DataFrame = _table("target space metric groups regret p10 p90 random")
+
+    # Each cell's own score.
+    cells: pd.DataFrame = _table("target space model fold seed part repeat metric value")
+
+    # Deviations between a model's seeds (repeats included) and between its folds, beside its
+    # `gap` to the nearest other model and the deviation between all models.
+    spread: pd.DataFrame = _table(
+        "target space model metric seeds seed_sd folds fold_sd gap model_sd"
+    )
+
+    # Source against target: the mean over seeds and parts.
+    transfer: pd.DataFrame = _table("source fold model target space metric value")
+
+    # Means over the cells whose part has the class.
+    classes: pd.DataFrame = _table(
+        "target space model label items groups sensitivity sensitivity_low sensitivity_high "
+        "specificity specificity_low specificity_high precision f1 auroc average_precision"
+    )
+
+    # Cells that are zero are absent. `items` is the mean over the cells that scored a part,
+    # summed over parts, and `share` its part of the true class. `predicted` may be a class
+    # without truth, or "(outside)" for a bare label outside the space.
+    confusion: pd.DataFrame = _table("target space model label predicted items share")
+
+    # The multiclass Brier score, and the top label's expected calibration error in ten bins.
+    calibration: pd.DataFrame = _table("target space model brier ece")
+
+    # The bins (0 to 9) of the top label's confidence that hold any item; `items` as above.
+    reliability: pd.DataFrame = _table("target space model bin confidence accuracy items")
+
+    # For each of `options.subgroups`. A subgroup is scored on the classes that it has.
+    subgroups: pd.DataFrame = _table(
+        "target space column subgroup model metric value low high items groups classes"
+    )
+
+    # What a leak is worth: scores with and without the leaked items, both on the classes that
+    # survive; `change` is without minus with.
+    leak_scores: pd.DataFrame = _table(
+        "target space metric model with_leaks without_leaks change rank_with rank_without"
+    )
+
+    # `classes_lost` is text such as "Erythema, Ulcer (part 1)". `regret` is what the choice
+    # made with the leaked items costs without them.
+    leak_choice: pd.DataFrame = _table(
+        "target space metric leaked classes_lost chosen_with chosen_without regret"
+    )
+
+    # With `options.interval`: that paper's mean ± margin, beside the default score and interval.
+    published_interval: pd.DataFrame = _table(
+        "target space model metric method mean margin value low high"
+    )
+
+    # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
+    # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
+    # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak".
+    caveats: pd.DataFrame = _table("kind target text")
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(self.caveats["text"])
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: getattr(self, name) for name in COLUMNS}
+
+    def write(self, folder: Path) -> None:
+        """One CSV file per table. An empty table leaves none, bar the three main ones."""
+        for name, table in self.tables().items():
+            path = folder / f"{name}.csv"
+            if len(table) or name in ("scores", "agreement", "selection"):
+                write_table(table, path)
+            elif _has_header(path, COLUMNS[name]):
+                path.unlink()  # an earlier run's, which would pass for this one's
+
+
+def _has_header(path: Path, columns: list[str]) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8-sig", errors="replace") as stream:
+        return stream.readline().strip() == ",".join(columns)
+
+
+COLUMNS: dict[str, list[str]] = {
+    table.name: table.metadata["columns"] for table in fields(Results) if table.metadata
+}

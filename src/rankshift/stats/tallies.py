@@ -1,0 +1,212 @@
+"""One model's counts under any weighting of the groups, after sorting its scores once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+
+# Up to here a table of pairs between groups is cheaper than a pass over the items.
+FEW_GROUPS = 200
+# A group that is left out keeps this weight, so that a class which it alone has stays defined.
+TRACE = 2.0**-20
+
+
+class Tally(NamedTuple):
+    """Weighted counts of shape (classes, weightings)."""
+
+    hits: Floats
+    misses: Floats
+    false_alarms: Floats
+    discordant: Floats  # pairs in which a negative outscores a positive, ties counting a half
+
+
+@dataclass(frozen=True)
+class Ladder:
+    """One class's items on rungs, from the highest score down.
+
+    A positive is outscored by exactly the negatives on its own rung and on earlier ones. A
+    negative that ties with positives stands half on their rung and half on the next. Runs of
+    positives share a rung, and items in no discordant pair are absent, so good models are cheap.
+    """
+
+    rungs: int
+    positive_rung: Ints
+    positive_group: Ints
+    negative_rung: Ints
+    negative_group: Ints
+    negative_share: Floats
+
+    @classmethod
+    def build(cls, scores: Floats, positive: NDArray[np.bool_], groups: Ints) -> "Ladder":
+        relevant = np.flatnonzero(scores >= scores[positive].min(initial=np.inf))
+        order = relevant[np.argsort(scores[relevant])[::-1]]
+        scores, positive, groups = scores[order], positive[order], groups[order]
+        level = np.zeros(len(order), dtype=np.intp)
+        np.cumsum(scores[1:] != scores[:-1], out=level[1:])
+        up, down = np.flatnonzero(positive), np.flatnonzero(~positive)
+        has_positive = np.zeros(len(order), dtype=np.bool_)
+        has_positive[level[up]] = True
+        steps_above = np.cumsum(has_positive) - has_positive
+        step, tied = steps_above[level[down]], has_positive[level[down]]
+        step = np.concatenate([step, step[tied] + 1])
+        used = np.zeros(len(up) + 1, dtype=np.bool_)
+        used[step] = True
+        rung_of_step = np.cumsum(used) - 1
+        positive_rung = rung_of_step[steps_above[level[up]]]
+        outscored = positive_rung >= 0
+        return cls(
+            rungs=int(rung_of_step[-1]) + 1,
+            positive_rung=positive_rung[outscored],
+            positive_group=groups[up[outscored]],
+            negative_rung=rung_of_step[step],
+            negative_group=groups[np.concatenate([down, down[tied]])],
+            negative_share=np.concatenate([1 - tied / 2, np.full(tied.sum(), 0.5)]),
+        )
+
+    def between_groups(self, groups: int) -> Floats:
+        """Discordant pairs by the positive's group (rows) and the negative's (columns)."""
+        size = self.rungs * groups
+        up = np.bincount(self.positive_rung * groups + self.positive_group, None, size)
+        down = np.bincount(
+            self.negative_rung * groups + self.negative_group, self.negative_share, size
+        )
+        return up.reshape(-1, groups).T.astype(np.float64) @ down.reshape(-1, groups).cumsum(axis=0)
+
+    def by_group(self, groups: int) -> tuple[Floats, Floats]:
+        """Per group, its items' discordant pairs in all, and those that lie within it."""
+        above = np.bincount(self.negative_rung, self.negative_share, self.rungs).cumsum()
+        below = np.bincount(self.positive_rung, None, self.rungs)[::-1].cumsum()[::-1]
+        touching = np.bincount(
+            self.positive_group, above[self.positive_rung], groups
+        ) + np.bincount(
+            self.negative_group, below[self.negative_rung] * self.negative_share, groups
+        )
+        keys = self.negative_group * self.rungs + self.negative_rung
+        order = np.argsort(keys)
+        keys, running = keys[order], np.append(0, self.negative_share[order].cumsum())
+        start = self.positive_group * self.rungs
+        own = (
+            running[np.searchsorted(keys, start + self.positive_rung, side="right")]
+            - running[np.searchsorted(keys, start)]
+        )
+        return touching, np.bincount(self.positive_group, own, groups)
+
+
+class Tallier:
+    """`truth` (items,) indexes the columns of `scores` (items, classes), and `groups` (items,)
+    the `size` rows of the weights. Without `ranked`, only each row's highest score counts."""
+
+    def __init__(
+        self, truth: Ints, scores: Floats, groups: Ints, size: int, ranked: bool = True
+    ) -> None:
+        self.classes, self.size, self.ranked = scores.shape[1], size, ranked
+        groups = groups.astype(np.intp, copy=False)
+        self.predicted = scores.argmax(axis=1)
+        wrong = self.predicted != truth
+        self._rows = np.concatenate(
+            [truth + self.classes * wrong, self.predicted[wrong] + 2 * self.classes]
+        )
+        self._columns = np.concatenate([groups, groups[wrong]])
+        self._ladders = [
+            Ladder.build(np.ascontiguousarray(scores[:, label]), truth == label, groups)
+            for label in range(self.classes if ranked else 0)
+        ]
+
+    def whole(self) -> Tally:
+        """The counts with every weight 1."""
+        counts = np.bincount(self._rows, None, 3 * self.classes).astype(np.float64)
+        discordant = [
+            np.bincount(ladder.negative_rung, ladder.negative_share, ladder.rungs)
+            .cumsum()[ladder.positive_rung]
+            .sum()
+            for ladder in self._ladders
+        ]
+        return self._tally(counts[:, None], np.array(discordant, dtype=np.float64)[:, None])
+
+    def weigh(self, weights: Floats) -> Tally:
+        """The counts under each column of `weights` (groups, weightings)."""
+        if self.size <= FEW_GROUPS:
+            weights = weights.astype(np.float64, copy=False)
+            discordant = [np.einsum("gw,gw->w", pairs @ weights, weights) for pairs in self._pairs]
+            return self._tally(self._counts @ weights, np.array(discordant))
+        sums = self._stacked @ weights
+        start, discordant = 3 * self.classes, []
+        for ladder in self._ladders:
+            middle, end = start + ladder.rungs, start + 2 * ladder.rungs
+            above = _running_sum(sums[middle:end])
+            discordant.append(np.einsum("rw,rw->w", sums[start:middle], above))
+            start = end
+        counts = sums[: 3 * self.classes].astype(np.float64)
+        return self._tally(counts, np.array(discordant, dtype=np.float64))
+
+    def leave_each_out(self) -> Iterator[Tally]:
+        """The counts without each group in turn, in blocks of groups."""
+        if self.size <= FEW_GROUPS:
+            yield self.weigh(1 - (1 - TRACE) * np.eye(self.size))
+            return
+        whole, gone = self.whole(), 1 - TRACE
+        counts = np.concatenate(whole[:3])
+        lost = np.zeros((self.classes, self.size))
+        for label, ladder in enumerate(self._ladders):
+            touching, within = ladder.by_group(self.size)
+            lost[label] = gone * touching - gone**2 * within
+        own = sparse.csc_array(
+            (np.ones(len(self._rows)), (self._rows, self._columns)), (len(counts), self.size)
+        )
+        for start in range(0, self.size, 4096):
+            block = slice(start, start + 4096)
+            yield self._tally(
+                counts - gone * own[:, block].toarray(), whole.discordant - lost[:, block]
+            )
+
+    def _tally(self, counts: Floats, discordant: Floats) -> Tally:
+        hits, misses, false_alarms = counts.reshape(3, self.classes, -1)
+        if not self.ranked:
+            discordant = np.full(hits.shape, np.nan)
+        return Tally(hits, misses, false_alarms, discordant)
+
+    @cached_property
+    def _counts(self) -> Floats:
+        cells = np.bincount(
+            self._rows * self.size + self._columns, None, 3 * self.classes * self.size
+        )
+        return cells.reshape(-1, self.size).astype(np.float64)
+
+    @cached_property
+    def _pairs(self) -> list[Floats]:
+        return [ladder.between_groups(self.size) for ladder in self._ladders]
+
+    @cached_property
+    def _stacked(self) -> sparse.csc_array:
+        """Sums weights into the counts, then into each ladder's positive and negative rungs.
+
+        Stored by column, so that a product reads the weights once and in order.
+        """
+        rows, columns = [self._rows], [self._columns]
+        shares: list[Floats] = [np.ones(len(self._rows))]
+        start = 3 * self.classes
+        for ladder in self._ladders:
+            rows += [start + ladder.positive_rung, start + ladder.rungs + ladder.negative_rung]
+            columns += [ladder.positive_group, ladder.negative_group]
+            shares += [np.ones(len(ladder.positive_rung)), ladder.negative_share]
+            start += 2 * ladder.rungs
+        places = (np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32))
+        return sparse.csc_array(
+            (np.concatenate(shares, dtype=np.float32), places), (start, self.size)
+        )
+
+
+def _running_sum(rows: Floats) -> Floats:
+    return np.cumsum(rows, axis=0, out=rows)
+
+
+def join(tallies: list[Tally]) -> Tally:
+    """Several tallies' weightings side by side."""
+    return Tally(*(np.concatenate(parts, axis=1) for parts in zip(*tallies, strict=True)))
