@@ -1,0 +1,107 @@
+"""Images as they come, as 8-bit RGB the right way up."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from rankshift.data.hashes import hash_files
+from rankshift.errors import InputError
+
+__all__ = ["IMAGE_SUFFIXES", "MAX_PIXELS", "hash_files", "list_images", "open_image", "walk"]
+
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
+# Named, since some of Pillow's other readers start programs.
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+MAX_PIXELS = 80_000_000
+LITTER = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.DOTALL)
+
+# Pillow warns of sizes that are refused here anyway.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def open_image(path: Path, min_size: int | None = None) -> Image.Image:
+    """Decodes the whole image. With `min_size`, a JPEG may come smaller, but not below that."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            _check(path, image)
+            if min_size:
+                image.draft("RGB", (min_size, min_size))
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+            return _as_rgb(path, image)
+    except (InputError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist\n  Restore it, or correct the path.") from None
+    except Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except Image.UnidentifiedImageError:
+        raise InputError(
+            f"{path} is not a readable JPEG, PNG, TIFF, BMP or WebP image\n"
+            "  Replace it, or convert it to PNG."
+        ) from None
+    except Exception as error:  # Pillow's readers raise many kinds on damaged files.
+        raise InputError(
+            f"{path} is cut off, damaged or unreadable ({error})\n  Replace it with a whole copy."
+        ) from None
+
+
+def _check(path: Path, image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise _too_large(path)
+    # A camera's JPEG may carry a preview as a second frame; its first is the picture.
+    if image.format != "MPO" and getattr(image, "is_animated", False):
+        raise InputError(f"{path} holds several pages or frames\n  Save each as its own image.")
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels\n  Scale it down.")
+
+
+def _as_rgb(path: Path, image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # Pillow's own conversion would clip everything above 255 to white.
+        bits = getattr(image, "tag_v2", {}).get(258, (16,))[0]
+        scaled = np.asarray(image, np.float32) * (255 / (2**bits - 1))
+        image = Image.fromarray(scaled.round().astype(np.uint8))
+    elif image.mode in ("I", "F"):
+        raise InputError(
+            f"{path} has signed, 32-bit or floating-point pixels, with no fixed black and white\n"
+            "  Save it with 8 or 16 unsigned bits per channel."
+        )
+    if image.has_transparency_data:
+        black = Image.new("RGBA", image.size, "black")
+        image = Image.alpha_composite(black, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    """`os.walk` in sorted order, through links but not round in circles, without litter."""
+    above: dict[str, tuple[str, ...]] = {}
+    for parent, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
+        trail = (*above.pop(parent, ()), os.path.realpath(parent))
+        if trail[-1] in trail[:-1]:
+            folders.clear()
+            continue
+        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name))
+        yield parent, folders, sorted(name for name in files if not LITTER.fullmatch(name))
+        above.update({os.path.join(parent, name): trail for name in folders})  # noqa: PTH118
+
+
+def _unreadable(error: OSError) -> None:
+    raise InputError(f"{error.filename} can't be listed: {error.strerror}\n  Check the path.")
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images at any depth, sorted, without hidden files and what archivers leave behind."""
+    return sorted(
+        Path(parent, name)
+        for parent, _, files in walk(folder)
+        for name in files
+        if name.lower().endswith(IMAGE_SUFFIXES)
+    )

@@ -1,0 +1,57 @@
+"""What columns are usually called, and what an item's name tells."""
+
+import re
+
+import pandas as pd
+
+from rankshift.errors import InputError
+
+# In order of preference: a path identifies an item better than a running number does.
+ITEM_COLUMNS = (
+    *("item", "image_path", "file_path", "img_path", "path", "relative_path", "filename"),
+    *("image_name", "image_file", "image_filename", "img_name", "fname", "file", "image", "img"),
+    *("clip", "clip_path", "video_path", "item_id", "image_id", "img_id", "sample_id", "sample"),
+    *("images", "files", "filenames", "paths", "id", "name"),
+)
+LABEL_COLUMNS = (
+    *("label", "class_label", "true_label", "true_class", "ground_truth", "truth", "y_true"),
+    *("class", "class_name", "label_name", "labels", "gt", "finding_class", "finding"),
+    *("diagnosis", "dx", "category", "target", "y"),
+)
+UNNAMED = "column {}"
+
+
+def column_key(name: str) -> str:
+    """Column names match whatever their letter case, spaces, underscores and hyphens."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+_ITEM_KEYS = frozenset(map(column_key, ITEM_COLUMNS))
+
+
+def names_items(name: str) -> bool:
+    return column_key(name) in _ITEM_KEYS
+
+
+def base_names(items: pd.Series) -> pd.Series:
+    """What follows the last slash or backslash."""
+    return items.astype(str).str.replace(r"^.*[/\\]", "", regex=True)
+
+
+def groups_from_pattern(items: pd.Series, pattern: str) -> pd.Series:
+    """The first capture of `pattern` in each item's base name, or "" where it doesn't match."""
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"group pattern '{pattern}' is no regular expression: {error}\n"
+            "  For names such as video7_123.jpg, use '^(.+)_[0-9]+'."
+        ) from None
+    if not compiled.groups:
+        raise InputError(
+            f"group pattern '{pattern}' captures nothing\n"
+            "  Put parentheses around the part that names the group, as in '^(.+)_[0-9]+'."
+        )
+    matches = map(compiled.search, base_names(items).tolist())
+    groups = [(match[1] or "") if match else "" for match in matches]
+    return pd.Series(groups, index=items.index, dtype=str, name="group")
