@@ -8,6 +8,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationError,
     model_validator,
 )
 
@@ -85,3 +86,34 @@ class Tuning(Block):
     validation: float = Field(0.25, gt=0, lt=1)
     prune: bool = True
     seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _fits_the_recipe(self) -> Self:
+        for key, values in self.space.items():
+            if key not in Recipe.model_fields:
+                continue  # reported with its line where the settings are read
+            tried = values.choices if isinstance(values, Choices) else (values.low, values.high)
+            if isinstance(values, Range) and _kind(key) not in ("integer", "number"):
+                raise ValueError(f"`space.{key}` is no number. Give it `choices`")
+            for value in tried:
+                if fault := _fault_in(key, value):
+                    raise ValueError(f"`space.{key}` can't be {value!r}. {fault}")
+        return self
+
+
+def takes_whole_numbers(key: str) -> bool:
+    return _kind(key) == "integer"
+
+
+def _kind(key: str) -> str:
+    schema = Recipe.model_json_schema()["properties"][key]
+    return schema.get("anyOf", [schema])[0]["type"]
+
+
+def _fault_in(key: str, value: object) -> str | None:
+    """Of the value alone: whether it suits the other keys shows in a trial."""
+    try:
+        Recipe.model_validate({key: value})
+    except ValidationError as error:
+        return next((found["msg"] for found in error.errors() if found["loc"]), None)
+    return None

@@ -1,0 +1,164 @@
+"""Class probabilities from a checkpoint, in float32 and with no network access."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rankshift.errors import StageError
+from rankshift.progress import progress, warn
+from rankshift.training.backbones import build_backbone
+from rankshift.training.checkpoint import Card, read_checkpoint, unusable
+from rankshift.training.clips import read_window
+from rankshift.training.devices import find_device, is_out_of_memory, repeatable
+from rankshift.training.frames import (
+    Pixels,
+    cached_frames,
+    in_threads,
+    read_frame,
+    standardize,
+    to_images,
+)
+from rankshift.training.job import Backbone, Media
+from rankshift.training.sequences import Encoder, SequenceModel, short_clips_warning
+from rankshift.training.tensor_files import Arrays
+from rankshift.training.weights import check_fit, import_weights, under
+
+BATCH_SIZE = 32
+
+Probabilities = NDArray[np.float64]  # (items, classes)
+
+
+def predict(checkpoint: Path, media: Media, cache: Path | None) -> Probabilities:
+    classifier = Classifier.load(checkpoint)
+    if cache is None:
+        return classifier.probabilities(media.paths)
+    return classifier.cached_probabilities(media, cache)
+
+
+def restore_backbone(card: Card, weights: Arrays, path: Path) -> nn.Module:
+    """The checkpoint's image network, which for a sequence model is its encoder."""
+    sequence = card.network.sequence
+    backbone = Backbone(card.network.backbone, pretrained=False, size=card.size)
+    classes = sequence.encoder_classes if sequence else len(card.classes)
+    own = under("encoder.", weights) if sequence else weights
+    return _restore(lambda: build_backbone(backbone, classes), own, path)
+
+
+def _restore(build: Callable[[], nn.Module], weights: Arrays, path: Path) -> nn.Module:
+    try:
+        with torch.random.fork_rng(devices=[]):
+            network = build()
+    except (RuntimeError, AssertionError, ValueError) as error:
+        raise unusable(path, f"its network can't be built ({str(error)[:100]})") from None
+    check_fit(network, weights, path)
+    import_weights(network, weights)
+    return network.eval()
+
+
+class Classifier:
+    """A checkpoint, ready to score images, or clips if it holds a sequence model."""
+
+    def __init__(self, card: Card, weights: Arrays, path: Path) -> None:
+        self.card = card
+        self._path = path
+        self._device = find_device()
+        self._encoder: Encoder | None = None
+        network = restore_backbone(card, weights, path)
+        with self._computing():
+            if shape := card.network.sequence:
+                self._encoder = Encoder(network, card.preprocessing, self._device)
+                own = under("sequence.", weights)
+                network = _restore(lambda: SequenceModel(shape, len(card.classes)), own, path)
+            self._network = self._device.place(network)
+
+    @classmethod
+    def load(cls, checkpoint: Path) -> Self:
+        return cls(*read_checkpoint(checkpoint), checkpoint)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    def probabilities(self, sources: Sequence[Path | bytes]) -> Probabilities:
+        """Each source is a file's path or its content."""
+        size, shape, encoder = self.card.size, self.card.network.sequence, self._encoder
+        short = [False] * len(sources)
+
+        def images(indices: range) -> Tensor:
+            frames = in_threads(lambda n: read_frame(sources[n], size), indices)
+            return self._images(np.stack(list(frames)))
+
+        def clips(indices: range) -> Tensor:
+            assert shape and encoder
+            windows = in_threads(lambda n: read_window(sources[n], shape.window, size), indices, 2)
+            embeddings = []
+            for index, window in zip(indices, windows, strict=True):
+                short[index] = window.clip_length < shape.window
+                embeddings.append(encoder.embed(window))
+            return self._device.tensor(np.stack(embeddings))
+
+        with self._computing():
+            scores = self._score(len(sources), clips if shape else images)
+        names = [f"clip {n}" if isinstance(s, bytes) else s for n, s in enumerate(sources, 1)]
+        self._warn_of_short(names, short)
+        return scores
+
+    def cached_probabilities(self, media: Media, cache: Path) -> Probabilities:
+        shape = self.card.network.sequence
+        with self._computing():
+            if shape is None or self._encoder is None:
+                frames = cached_frames(media, self.card.size, cache)
+                return self._score(len(media), lambda indices: self._images(frames.take(indices)))
+            clips = self._encoder.cached(media, shape.window, self.card.network.backbone, cache)
+            self._warn_of_short(media.paths, clips.are_short())
+            return self._score(len(media), lambda indices: self._device.tensor(clips.take(indices)))
+
+    def _images(self, pixels: Pixels) -> Tensor:
+        return standardize(to_images(pixels, self._device), self.card.preprocessing)
+
+    def _score(self, count: int, inputs: Callable[[range], Tensor]) -> Probabilities:
+        scores = np.empty((count, len(self.classes)))
+        done, batch_size = 0, BATCH_SIZE
+        with progress("predicting", count) as advance:
+            while done < count:
+                batch = range(done, min(done + batch_size, count))
+                try:
+                    logits = self._network(inputs(batch)).cpu()
+                except (RuntimeError, MemoryError) as error:
+                    if batch_size == 1 or not is_out_of_memory(error):
+                        raise
+                    batch_size //= 2
+                    continue
+                scores[batch.start : batch.stop] = logits.double().softmax(1).numpy()
+                done = batch.stop
+                advance(len(batch))
+        if not np.isfinite(scores).all():
+            raise StageError(
+                f"{self._path} gives scores that are not numbers\n"
+                "  Train it again with a lower `lr`."
+            )
+        return scores
+
+    def _warn_of_short(self, names: Sequence[object], short: list[bool]) -> None:
+        shape = self.card.network.sequence
+        if shape and (message := short_clips_warning(names, short, shape.window)):
+            warn(message)
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        try:
+            with repeatable(), torch.no_grad():
+                yield
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise StageError(
+                f"{self._path}: the {self._device.kind} device ran out of memory for one item\n"
+                "  Close what else uses the device, or use a larger one."
+            ) from None

@@ -1,0 +1,92 @@
+"""A network as stem, layers and head, and which of them learn."""
+
+import math
+import re
+from typing import Any
+
+from timm.models import group_parameters
+from torch import nn
+
+# What counts as one layer in torchvision's networks. The first pattern that matches is used.
+TORCHVISION_LAYERS = (
+    r"layer\d+\.\d+\.",  # ResNet: a residual block
+    r"encoder\.layers\.\w+\.",  # ViT: an encoder layer
+    r"features\.\w+\.",  # ConvNeXt, VGG and others: a child of `features` that has weights
+    r"(trunk_output\.\w+\.[\w-]+|blocks\.\d+\.layers\.\d+|stage\d+\.\d+|layers\.\d+)\.",
+)
+
+
+def head_names(network: Any) -> list[str]:
+    """The modules that turn features into class scores. Distilled networks have two."""
+    if hasattr(network, "get_classifier"):
+        found = network.get_classifier()
+        heads = found if isinstance(found, tuple) else (found,)
+        if names := [name for name, module in network.named_modules() if module in heads]:
+            return names
+    last = [name for name, _ in network.named_parameters()][-1]
+    return [last.rpartition(".")[0]]
+
+
+def learning_parameters(network: nn.Module, share: float) -> list[str]:
+    """The names of what learns when the last `share` of the layers does.
+
+    At 0 that is the head alone, and at 1 everything. In between, the stem and the first
+    layers (their number rounded down) are frozen, and whatever follows the layers learns.
+    """
+    names = [name for name, _ in network.named_parameters()]
+    if share == 1:
+        return names
+    heads = tuple(f"{head}." for head in head_names(network))
+    if share == 0:
+        return [name for name in names if name.startswith(heads)]
+    if hasattr(network, "group_matcher"):
+        stem, layers = _timm_layers(network, heads)
+    else:
+        stem, layers = _torchvision_layers(names)
+    count = math.floor(round((1 - share) * len(layers), 9))
+    frozen = set(stem).union(*layers[:count])
+    return [name for name in names if name not in frozen or name.startswith(heads)]
+
+
+def freeze(network: nn.Module, share: float) -> None:
+    learning = set(learning_parameters(network, share))
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad_(name in learning)
+        parameter.grad = None
+
+
+def enter_training_mode(network: nn.Module, share: float) -> None:
+    """Frozen layers stay in evaluation mode: no dropout, and fixed batch statistics."""
+    network.train(share > 0)
+    if share == 0:
+        for head in head_names(network):
+            network.get_submodule(head).train()
+    elif share < 1:
+        for module in network.modules():
+            learns = [parameter.requires_grad for parameter in module.parameters()]
+            if learns and not any(learns):
+                module.eval()
+
+
+def _timm_layers(network: Any, heads: tuple[str, ...]) -> tuple[list[str], list[list[str]]]:
+    stem, *layers = group_parameters(network, network.group_matcher(coarse=False)).values()
+    dimensions = {name: parameter.ndim for name, parameter in network.named_parameters()}
+    # The head and a final normalisation are no feature layers.
+    while layers and (
+        any(name.startswith(heads) for name in layers[-1])
+        or all(dimensions[name] <= 1 for name in layers[-1])
+    ):
+        layers.pop()
+    return stem, layers
+
+
+def _torchvision_layers(names: list[str]) -> tuple[list[str], list[list[str]]]:
+    for pattern in TORCHVISION_LAYERS:
+        layers: dict[str, list[str]] = {}
+        for name in names:
+            if found := re.match(pattern, name):
+                layers.setdefault(found[0], []).append(name)
+        if layers:
+            first = next(iter(layers.values()))[0]
+            return names[: names.index(first)], list(layers.values())
+    raise NotImplementedError("this network's layers are not known")

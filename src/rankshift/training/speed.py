@@ -1,0 +1,115 @@
+"""A quick measurement of what a job will cost, with no data and no download."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from rankshift.training.augment import augments
+from rankshift.training.backbones import build_backbone, size_of
+from rankshift.training.checkpoint import SequenceShape
+from rankshift.training.devices import Device, find_device, is_out_of_memory, repeatable
+from rankshift.training.frozen import find_cut
+from rankshift.training.job import Job, SequenceHead
+from rankshift.training.layers import enter_training_mode, freeze
+from rankshift.training.loop import out_of_memory, share_that_learns
+from rankshift.training.recipe import build_optimizer
+from rankshift.training.sequences import SequenceModel
+
+CPU_BATCH = 4  # a CPU is about as fast per item on few as on many
+LONG_ENOUGH_SECONDS = 0.2
+ASSUMED_FEATURES = 768
+
+
+def seconds_per_item(job: Job) -> tuple[float, int]:
+    """Training seconds per item and epoch, averaged over all epochs, and the checkpoint's bytes.
+
+    Decoding, validation and the embedding of clips are left out. A sequence model's bytes
+    include its encoder only if that has been trained.
+    """
+    device = find_device(job.recipe.precision)
+    try:
+        with repeatable():
+            return _measure(job, device)
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise out_of_memory(job, device) from None
+        raise
+
+
+def _measure(job: Job, device: Device) -> tuple[float, int]:
+    recipe = job.recipe
+    count = max(2, math.ceil(recipe.batch_size / recipe.accumulate))
+    encoder_bytes = 0
+    network: nn.Module
+    if isinstance(job.network, SequenceHead):
+        head = job.network
+        if head.encoder.is_file():
+            encoder_bytes = head.encoder.stat().st_size
+        shape = SequenceShape(
+            kind=head.kind,
+            window=head.window,
+            width=head.width,
+            layers=head.layers,
+            features=ASSUMED_FEATURES,
+            encoder_classes=1,
+        )
+        network = SequenceModel(shape, len(job.classes))
+        inputs = torch.randn(count, head.window, ASSUMED_FEATURES, device=device.kind)
+    else:
+        size = size_of(job.network)
+        backbone = replace(job.network, pretrained=False, weights=None)
+        network = build_backbone(backbone, len(job.classes))
+        if device.kind == "cpu":
+            count = min(count, max(CPU_BATCH, CPU_BATCH * 224**2 // size**2))
+        inputs = torch.randn(count, 3, size, size).to(device.kind, memory_format=device.layout)
+    network = device.place(network)
+    seconds = 0.0
+    for first, epochs in (
+        (1, recipe.head_epochs),
+        (recipe.head_epochs + 1, recipe.epochs - recipe.head_epochs),
+    ):
+        if epochs:
+            seconds += _phase_seconds(job, network, inputs, first, epochs, device)
+    own_bytes = sum(tensor.nbytes for tensor in network.state_dict().values())
+    return seconds / recipe.epochs, own_bytes + encoder_bytes
+
+
+def _phase_seconds(
+    job: Job, network: nn.Module, inputs: Tensor, first: int, epochs: int, device: Device
+) -> float:
+    share, count = share_that_learns(job, first), len(inputs)
+    freeze(network, share)
+    forward: Callable[[Tensor], Tensor] = network
+    once = 0.0
+    skips = share < 1 and epochs > 1 and not augments(job.recipe)
+    if skips and (cut := find_cut(network, inputs.shape[-1], device)):
+        images = inputs
+        with torch.no_grad(), device.autocast():
+            inputs, forward = cut.before(images), cut.after
+            once = _time(lambda: cut.before(images), device)
+    enter_training_mode(network, share)
+    optimizer = build_optimizer(job.recipe, (p for p in network.parameters() if p.requires_grad))
+
+    def backward() -> None:
+        with device.autocast():
+            logits = forward(inputs)
+        logits.float().logsumexp(1).mean().backward()
+
+    each = _time(backward, device) / count + _time(optimizer.step, device) / job.recipe.batch_size
+    return once / count + epochs * each
+
+
+def _time(work: Callable[[], object], device: Device) -> float:
+    work()  # the first call sets kernels up
+    device.wait()
+    times: list[float] = []
+    while sum(times) < LONG_ENOUGH_SECONDS and len(times) < 5:
+        started = time.perf_counter()
+        work()
+        device.wait()
+        times.append(time.perf_counter() - started)
+    return min(times)

@@ -1,0 +1,184 @@
+"""Searching for a recipe on validation items. A job holds no target, so none can be read."""
+
+import math
+import shutil
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import numpy as np
+import optuna
+from filelock import Timeout
+from optuna.trial import TrialState
+from pydantic import ValidationError
+
+from rankshift import files
+from rankshift.config.recipes import Choices, Recipe, Tuning, takes_whole_numbers
+from rankshift.errors import InputError, StageError
+from rankshift.progress import say, warn
+from rankshift.training.job import Epoch, Job
+from rankshift.training.loop import train
+from rankshift.training.resume import identity, load_state
+from rankshift.training.trial_store import TrialStore
+
+RANDOM_TRIALS = 5  # before the sampler starts to follow the results
+UNPRUNED_TRIALS = 3
+POLL_SECONDS = 0.5
+
+Ending = Literal["complete", "pruned", "failed"]
+STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+
+
+class Observer(Protocol):
+    def epoch(self, epoch: Epoch, /) -> None: ...
+
+    def finish(self, state: Ending, value: float | None, /) -> None: ...
+
+
+Observe = Callable[[int, dict[str, Any]], AbstractContextManager[Observer]]
+
+
+def run_trials(job: Job, tuning: Tuning, folder: Path, cache: Path, observe: Observe) -> None:
+    """Returns once `tuning.trials` trials have ended, in this process or in others.
+
+    A trial whose process died is taken over from its last epoch, and `observe` is then
+    entered again with the same number and parameters. Numbers start at 0.
+    """
+    store = _open(job, tuning, folder)
+    while True:
+        with ExitStack() as ownership:
+            with store.study() as study:
+                number = _claim(study, store, tuning, ownership)
+                if number is not None:
+                    params = _parameters(study, store, tuning, number)
+                elif all(trial.state.is_finished() for trial in study.trials[: tuning.trials]):
+                    return
+            if number is None:
+                time.sleep(POLL_SECONDS)  # the other trials' processes may yet die
+                continue
+            with observe(number, params) as observer:
+                ending, value = _attempt(job, tuning, params, store, number, cache, observer)
+                observer.finish(ending, value)
+            with store.study() as study:
+                study.tell(number, value if ending == "complete" else None, STATES[ending])
+            shutil.rmtree(store.scratch(number), ignore_errors=True)
+            score = "" if value is None else f", {tuning.metric} {value:.4f}"
+            say(f"{job.name}, trial {number}: {ending}{score}")
+
+
+def best_recipe(job: Job, tuning: Tuning, folder: Path) -> tuple[Recipe, float, int]:
+    """The best of the first `tuning.trials` trials: its recipe, its value and its number."""
+    with _open(job, tuning, folder).study() as study:
+        trials = study.trials[: tuning.trials]
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    if not complete:
+        raise StageError(
+            f"{job.name}: none of its {len(trials)} tuning trials was completed\n"
+            "  See why in the warnings of the search, and narrow `tuning.space`."
+        )
+    best = max(complete, key=lambda trial: trial.values[0])
+    return _recipe_with(job.recipe, best.params), best.values[0], best.number
+
+
+def _open(job: Job, tuning: Tuning, folder: Path) -> TrialStore:
+    if not tuning.space:
+        raise InputError(
+            "`tuning.space` is empty\n"
+            "  Name what to search, such as `lr: {low: 1.0e-5, high: 1.0e-2, log: true}`."
+        )
+    if not (job.validation and job.validation.labels):
+        raise InputError(f"{job.name} has no validation items\n  Raise `tuning.validation`.")
+    # The budget is no part of a search, so that it can be raised later.
+    search = tuning.model_dump(mode="json", exclude={"trials"})
+    return TrialStore(folder, files.content_hash([identity(job), search]))
+
+
+def _claim(study: optuna.Study, store: TrialStore, tuning: Tuning, held: ExitStack) -> int | None:
+    """Takes a trial that has lost its process, or else starts one while the budget lasts."""
+    trials = study.trials
+    running = [trial.number for trial in trials[: tuning.trials] if not trial.state.is_finished()]
+    for number in running + [len(trials)] * (len(trials) < tuning.trials):
+        try:
+            held.enter_context(store.owner_lock(number))
+        except Timeout:
+            continue
+        if number == len(trials):
+            study.ask()
+        return number
+    return None
+
+
+def _parameters(
+    study: optuna.Study, store: TrialStore, tuning: Tuning, number: int
+) -> dict[str, Any]:
+    """Draws them, or reads back those that a trial has already."""
+    # A seed per trial: with one per process, a resumed search would draw its first trials again.
+    seed = int(np.random.default_rng([number, tuning.seed]).integers(2**32))
+    study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=RANDOM_TRIALS)
+    trial = store.trial(study, number)
+    params: dict[str, Any] = {}
+    for key, values in sorted(tuning.space.items()):
+        if isinstance(values, Choices):
+            params[key] = trial.suggest_categorical(key, values.choices)
+        elif takes_whole_numbers(key):
+            params[key] = trial.suggest_int(key, int(values.low), int(values.high), log=values.log)
+        else:
+            params[key] = trial.suggest_float(key, values.low, values.high, log=values.log)
+    return params
+
+
+def _recipe_with(recipe: Recipe, params: dict[str, Any]) -> Recipe:
+    return Recipe.model_validate(recipe.model_dump(exclude_unset=True) | params)
+
+
+def _attempt(
+    job: Job,
+    tuning: Tuning,
+    params: dict[str, Any],
+    store: TrialStore,
+    number: int,
+    cache: Path,
+    observer: Observer,
+) -> tuple[Ending, float | None]:
+    """A fault that is not the trial's own, such as a full disk, leaves it to be resumed."""
+    name, metric = f"{job.name}, trial {number}", f"val_{tuning.metric}"
+    try:
+        job = replace(job, name=name, recipe=_recipe_with(job.recipe, params))
+    except ValidationError as error:
+        warn(f"{name}: {error.errors()[0]['msg'].removeprefix('Value error, ')}.")
+        return "failed", None
+    pruner = optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS)
+
+    def judge(epoch: Epoch) -> None:
+        value = epoch.metrics[metric]
+        with store.study(pruner) as study:
+            trial = store.trial(study, number)
+            if epoch.number not in study.trials[number].intermediate_values:
+                trial.report(value, epoch.number)
+            # A head's score says little of the whole, and pruning at the end would save nothing.
+            prunable = tuning.prune and job.recipe.head_epochs < epoch.number < job.recipe.epochs
+            if prunable and trial.should_prune():
+                raise optuna.TrialPruned(value)
+
+    def on_epoch(epoch: Epoch) -> None:
+        observer.epoch(epoch)
+        judge(epoch)
+
+    scratch = store.scratch(number)
+    try:
+        for epoch in load_state(scratch, identity(job))[0].history[-1:]:
+            judge(epoch)  # the kill may have come between saving and judging it
+        outcome = train(job, scratch / "model.safetensors", scratch, cache, on_epoch)
+    except optuna.TrialPruned as pruned:
+        return "pruned", None if math.isnan(pruned.args[0]) else pruned.args[0]
+    except StageError as error:
+        warn(str(error))
+        return "failed", None
+    value = outcome.history[outcome.kept_epoch - 1].metrics[metric]
+    if math.isnan(value):
+        warn(f"{name}: {tuning.metric} is undefined on the validation items.")
+        return "failed", None
+    return "complete", value

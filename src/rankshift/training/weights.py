@@ -1,0 +1,42 @@
+"""Moving a network's tensors to plain arrays and back."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from rankshift.training.checkpoint import unusable
+from rankshift.training.tensor_files import Arrays
+
+
+def to_array(tensor: Tensor) -> NDArray[Any]:
+    """A copy in row-major order, whatever the device and the layout."""
+    return tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).numpy()
+
+
+def export_weights(network: nn.Module, without: Collection[str] = ()) -> dict[str, NDArray[Any]]:
+    state = network.state_dict()
+    return {name: to_array(tensor) for name, tensor in state.items() if name not in without}
+
+
+def import_weights(network: nn.Module, arrays: Arrays) -> None:
+    state = network.state_dict()
+    for name, array in arrays.items():
+        state[name].copy_(torch.from_numpy(array))
+
+
+def check_fit(network: nn.Module, arrays: Arrays, path: Path) -> None:
+    shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+    if shapes != {name: array.shape for name, array in arrays.items()}:
+        raise unusable(path, "its weights don't fit the installed version of its network")
+
+
+def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
