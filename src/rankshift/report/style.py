@@ -63,3 +63,9 @@ def shade(share: float, ramp: str = "Blues") -> str:
 def ink_on(colour: str) -> str:
     red, green, blue = to_rgb(colour)
     return WHITE if 0.299 * red + 0.587 * green + 0.114 * blue < 0.52 else INK
+
+
+def tint(colour: str) -> str:
+    """A pale form, to lie behind dark text."""
+    red, green, blue = (0.7 + 0.3 * channel for channel in to_rgb(colour))
+    return to_hex((red, green, blue))

@@ -1,0 +1,228 @@
+"""The answer in a few sentences, each read off the result tables."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from rankshift.analysis.results import Results
+from rankshift.report.context import Context
+from rankshift.report.view import View, leading_view
+from rankshift.report.words import count, gap, listing, metric_name, ordinal
+
+MOST_TARGETS = 4  # that get a sentence each
+# The kinds of caveat that weaken the answer, the gravest first. The others only inform.
+WEAKNESSES = {
+    "synthetic": "the data are synthetic and say nothing about real images",
+    "leak": "items leak from training",
+    "left_out": "some models are not ranked",
+    "unequal_cells": "models rest on unequal folds or parts",
+    "no_groups": "items have no known group, so intervals are too narrow",
+    "few_groups": "there are few groups",
+    "thin_classes": "some classes rest on very few groups",
+    "classes_differ": "targets differ in their classes",
+    "unequal_seeds": "models have unequal numbers of seeds",
+}
+PARTIAL = "These results are partial: some cells failed, so the best model may be missing."
+
+
+def answer(results: Results, context: Context | None = None) -> list[str]:
+    """Plain text. It leaves the details of each caveat to `results.warnings`."""
+    context = context or Context()
+    return [*findings(leading_view(results)), *weaknesses(results, context), *context.caveats]
+
+
+def findings(view: View) -> list[str]:
+    if not view.scores:
+        return [f"No model has a score for {view.measure}, so the data can't tell which to choose."]
+    return [*verdict(view), *_over_targets(view), *_agreement(view), *_other_metrics(view)]
+
+
+def verdict(view: View) -> Iterator[str]:
+    """The choice, how sure it is, and whether it holds on the other targets."""
+    home = _home(view)
+    if home is None:
+        yield "Only final targets are scored here, and these never choose a model."
+        for target in list(view.scores)[:MOST_TARGETS]:
+            yield (
+                f"On {target} the best {view.measure} is that of {listing(view.winners(target))}: "
+                f"{_score(view, target, view.winners(target)[0])}. {_rivals(view, target)}"
+            ).strip()
+        return
+
+    chosen = view.winners(home)
+    score = _score(view, home, chosen[0])
+    if len(view.scores[home]) == 1:
+        yield f"{chosen[0]} is the only model ranked on {home}. Its {view.measure} is {score}."
+    else:
+        picks = "picks" if len(chosen) == 1 else "gives a tie between"
+        yield f"Choosing by {view.measure} on {home} {picks} {listing(chosen)}."
+        yield (
+            f"{'It scores' if len(chosen) == 1 else 'Each scores'} {score}, which is optimistic, "
+            f"as that target made the choice. {_rivals(view, home)}"
+        )
+
+    def urgency(target: str) -> tuple[bool, float]:
+        values = view.scores[target]["value"]
+        return target not in view.final, values.reindex(chosen).fillna(0).mean() - values.max()
+
+    others = sorted((target for target in view.scores if target != home), key=urgency)
+    told = max(MOST_TARGETS - 1, sum(target in view.final for target in others))
+    told = len(others) if len(others) <= told + 1 else told
+    for target in others[:told]:
+        yield _elsewhere(view, chosen, target)
+    if rest := others[told:]:
+        own = [view.scores[target].reindex(chosen) for target in rest]
+        first = sum(table["best"].eq(True).all() for table in own)
+        behind = sum(table["near_best"].eq(False).any() for table in own)
+        yield (
+            f"Of the {len(rest)} remaining targets, the choice ranks first on {first} and is "
+            f"clearly behind on {behind}."
+        )
+    if not others:
+        yield f"No other target is scored{view.within}, so the data can't tell if the choice holds."
+
+
+def weaknesses(results: Results, context: Context) -> list[str]:
+    kinds = {*results.caveats["kind"], *["synthetic"] * results.synthetic}
+    reasons = [reason for kind, reason in WEAKNESSES.items() if kind in kinds]
+    summary = [f"What weakens this: {'; '.join(reasons)}."] if reasons else []
+    return [PARTIAL] * context.partial + summary
+
+
+def _home(view: View) -> str | None:
+    return next((target for target in view.scores if target not in view.final), None)
+
+
+def _score(view: View, target: str, model: str) -> str:
+    value, low, high = view.scores[target].loc[model, ["value", "low", "high"]]
+    if pd.isna(low + high):
+        return f"{value:z.3f} (no interval)"
+    return f"{value:z.3f} (95% interval over {view.varied(target)}: {low:z.3f} to {high:z.3f})"
+
+
+def _rivals(view: View, target: str) -> str:
+    table, chosen = view.scores[target], view.winners(target)
+    near = [name for name in table.index[table["near_best"].astype(bool)] if name not in chosen]
+    it = "it" if len(chosen) == 1 else "them"
+    if len(table) == 1:
+        return ""
+    if len(near) + len(chosen) == len(table):
+        return f"The data can't tell which of the {len(table)} models is best there."
+    if near:
+        return f"The data can't tell {it} from {listing(near)} there."
+    return f"Every other model is clearly behind {it} there."
+
+
+def _elsewhere(view: View, chosen: list[str], target: str) -> str:
+    table = view.scores[target]
+    place = f"the final target {target}" if target in view.final else target
+    if absent := [name for name in chosen if name not in table.index]:
+        return f"On {place} there is no score for {listing(absent)}, so the choice is untested."
+    own, best = table.loc[chosen], view.winners(target)
+    if len(table) == 1:
+        return f"On {place} it scores {_score(view, target, chosen[0])}."
+    if len(chosen) > 1:
+        if own["best"].all():
+            return f"The choice holds on {place}: they rank first there too."
+        ranks = listing(f"{name} {ordinal(rank)}" for name, rank in own["rank"].items())
+        behind = listing(own.index[~own["near_best"].astype(bool)])
+        sure = f"Clearly behind it: {behind}." if behind else "That is within noise."
+        return (
+            f"On {place} the tied models rank {ranks} of {len(table)}, on average "
+            f"{gap(table['value'].max() - own['value'].mean())} below {best[0]}. {sure}"
+        )
+
+    (model,) = chosen
+    if model in best:
+        first = "first" if len(best) == 1 else "joint first"
+        return (
+            f"The choice holds on {place}: {model} ranks {first} there too, with "
+            f"{_score(view, target, model)}. {_rivals(view, target)}"
+        )
+    pairs = view.rows("differences", target=target)
+    pair = pairs[pairs["model_a"].isin(best) & (pairs["model_b"] == model)].iloc[0]
+    interval = (
+        f" (95% interval over {view.varied(target)}, for all pairs at once: "
+        f"{pair['low_all']:z.3f} to {pair['high_all']:z.3f})"
+    ) * bool(pd.notna(pair["low_all"]))
+    opening = (
+        f"The data can't tell whether the choice holds on {place}"
+        if own["near_best"].all()
+        else f"The choice does not hold on {place}"
+    )
+    return (
+        f"{opening}: there {model} ranks {ordinal(own['rank'].iloc[0])} of {len(table)} and scores "
+        f"{gap(pair['difference'])} below the best, {pair['model_a']}{interval}."
+    )
+
+
+def _over_targets(view: View) -> Iterator[str]:
+    """What each rule would take to a new site, having seen every target that may choose."""
+    seen = {name: table["value"] for name, table in view.scores.items() if name not in view.final}
+    scores = pd.DataFrame(seen).dropna()
+    if min(scores.shape) < 2:
+        return
+    merits = {
+        "the best mean score": scores.mean(axis=1),
+        "the best mean rank": scores.rank().mean(axis=1),
+        "the smallest worst regret": (scores - scores.max()).min(axis=1),
+    }
+    rules: dict[str, list[str]] = {}
+    for rule, merit in merits.items():
+        picked = merit.index[merit >= merit.max() - 1e-12]
+        tie = "a tie between " * (len(picked) > 1)
+        rules.setdefault(tie + listing(picked), []).append(rule)
+    picks = (f"{listing(own)} pick{'s' * (len(own) == 1)} {name}" for name, own in rules.items())
+    yield f"Choosing on {listing(seen, 4)} together, {'; '.join(picks)}."
+
+
+def _agreement(view: View) -> Iterator[str]:
+    pairs = view.rows("agreement").dropna(subset="spearman").sort_values("spearman", kind="stable")
+    if pairs.empty:
+        return
+    worst = pairs.iloc[0]
+    between = f"{worst['target_a']} and {worst['target_b']}"
+    ceiling = (
+        "at least one of them is too small or noisy for a noise ceiling"
+        if pd.isna(worst["ceiling"])
+        else f"noise ceiling {worst['ceiling']:.2f}"
+    )
+    rho = f"{worst['spearman']:z.2f}"
+    opening = (
+        f"Between the rankings on {between}, Spearman's rho is {rho} ({ceiling})."
+        if len(pairs) == 1
+        else f"Between targets, Spearman's rho runs from {rho} ({between}; {ceiling}) to "
+        f"{pairs['spearman'].iloc[-1]:z.2f}."
+    )
+    swaps = view.rows("reversals")
+    sure = swaps[swaps["significant"].astype(bool)]
+    number = len({frozenset(pair) for pair in zip(sure["model_a"], sure["model_b"], strict=True)})
+    if number:
+        yield f"{opening} The order of {count(number, 'pair')} of models reverses beyond noise."
+    else:
+        yield opening + " Every swap of two models is within noise." * bool(len(swaps))
+
+
+def _other_metrics(view: View) -> Iterator[str]:
+    home = _home(view)
+    if home is None or len(view.scores[home]) < 2:
+        return
+    same = False
+    differing: dict[str, list[str]] = {}
+    for metric in view.results.metrics:
+        other = replace(view, metric=metric)
+        if metric == view.metric or home not in other.scores:
+            continue
+        if set(other.winners(home)) == set(view.winners(home)):
+            same = True
+        else:
+            differing.setdefault(listing(other.winners(home)), []).append(metric_name(metric))
+    if differing:
+        picks = (
+            f"{listing(metrics, 8)} pick{'s' * (len(metrics) == 1)} {name}"
+            for name, metrics in differing.items()
+        )
+        yield f"The metric matters on {home}: {'; '.join(picks)}."
+    elif same:
+        yield f"Every other metric makes the same choice on {home}."

@@ -1,0 +1,1 @@
+"""Kinds of chart. Each takes labelled numbers and returns a drawing."""

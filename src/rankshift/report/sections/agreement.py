@@ -1,0 +1,146 @@
+"""How far rankings agree: between targets, and between metrics, spaces, folds and seeds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from rankshift.report.blocks import Block, Folded
+from rankshift.report.charts.grids import Colours, heat_map
+from rankshift.report.drawing import Drawing
+from rankshift.report.tables import EMPTY
+from rankshift.report.view import View
+from rankshift.report.words import capital, count, metric_name, p_value, span
+
+RHO = Colours("Spearman's rho", -1, 1, "RdBu")
+MOST_REVERSALS = 30
+
+
+def between_targets(view: View) -> Iterator[Block]:
+    pairs = view.rows("agreement")
+    if pairs["spearman"].notna().any():
+        yield from view.figure(
+            "agreement",
+            lambda: _target_map(view, pairs),
+            f"Spearman's rho between the rankings by {view.measure}, and in brackets the noise "
+            "ceiling: the rho to expect if only the sampling of test groups set them apart. The "
+            "diagonal holds each target's own ceiling.",
+        )
+    if len(pairs):
+        yield view.table(
+            "agreement",
+            {"Target": pairs["target_a"], "Against": pairs["target_b"], **_correlations(pairs)},
+            f"Agreement between targets by {view.measure}. One 95% interval of rho varies the "
+            "groups (these models, other patients), the other the models (Bonett–Wright).",
+        )
+        yield from _reversals(view)
+
+    within = pd.concat(
+        [
+            view.rows("agreement_within", kind="space", space=""),
+            view.rows("agreement_within", kind="fold"),
+            view.rows("agreement_within", kind="seed"),
+        ]
+    )
+    ceilings = view.rows("ceilings")
+    tables = []
+    if len(ceilings):
+        columns = {
+            "Target": ceilings["target"],
+            "Split-half rho": ceilings["split_half"],
+            "Noise ceiling": ceilings["ceiling"],
+        }
+        caption = (
+            f"How well each target agrees with itself by {view.measure}. A low or empty ceiling "
+            "means that the target is too small to rank these models."
+        )
+        tables.append(view.table("ceilings", columns, caption))
+    if len(within):
+        columns = {
+            "Target": within["target"],
+            "Between": [f"{row.kind}s {row.a} and {row.b}" for row in within.itertuples()],
+            **_correlations(within),
+        }
+        caption = (
+            f"Agreement within each target by {view.measure}. The noise ceiling leaves out the "
+            "noise of training, which folds and seeds show."
+        )
+        tables.append(view.table("agreement-within", columns, caption))
+    yield from tables
+
+
+def between_metrics(view: View) -> Iterator[Block]:
+    panels = {}
+    for target, rows in view.per_target("agreement_within", kind="metric", metric=""):
+        if rows["spearman"].notna().any():
+            names = {metric: metric_name(metric) for metric in view.results.metrics}
+            square = _square(rows, "a", "b", "spearman", list(names))
+            panels[target] = square.rename(index=names, columns=names)
+    if panels:
+        caption = f"Spearman's rho between the rankings that two metrics give{view.within}."
+        figure = view.figure("metric-agreement", lambda: heat_map(panels, RHO), caption)
+        yield Folded("Agreement between metrics", figure)
+
+
+def _square(rows: pd.DataFrame, a: str, b: str, value: str, names: list[str]) -> pd.DataFrame:
+    half = rows.pivot(index=a, columns=b, values=value).reindex(index=names, columns=names)
+    return half.astype(float).fillna(half.T.astype(float))
+
+
+def _target_map(view: View, pairs: pd.DataFrame) -> Drawing:
+    names = list(view.scores)
+    rho, ceiling = (
+        _square(pairs, "target_a", "target_b", column, names) for column in ("spearman", "ceiling")
+    )
+    own = view.rows("ceilings").set_index("target")["ceiling"]
+    ceiling = ceiling.mask(np.eye(len(names), dtype=bool), own.reindex(names), axis=0)
+
+    def text(value: float) -> str:
+        return EMPTY if pd.isna(value) else f"{value:z.2f}"
+
+    first = rho.map(lambda value: f"{text(value)} ").mask(np.eye(len(names), dtype=bool), "")
+    texts = first + ceiling.map(lambda value: f"({text(value)})")
+    return heat_map({"": rho}, RHO, {"": texts}, cell=(62, 26))
+
+
+def _correlations(rows: pd.DataFrame) -> dict:
+    columns = {
+        "Models": rows["models"],
+        "Rho": rows["spearman"],
+        "Over groups": list(map(span, rows["low_groups"], rows["high_groups"])),
+        "Over models": list(map(span, rows["low_models"], rows["high_models"])),
+        "p (t)": list(map(p_value, rows["p_t"])),
+        "p (permutation)": list(map(p_value, rows["p_permutation"])),
+        "Kendall's tau": rows["kendall"],
+    }
+    if rows["ceiling"].notna().any():
+        columns["Noise ceiling"] = rows["ceiling"]
+    if rows["note"].ne("").any():
+        columns["Note"] = rows["note"]
+    return columns
+
+
+def _reversals(view: View) -> Iterator[Block]:
+    swaps = view.rows("reversals")
+    sure = swaps[swaps["significant"].astype(bool)]
+    yield (
+        f"Swaps of two models between two targets: {len(swaps):,}. Of these, {len(sure):,} are "
+        "reversals, in which both differences exclude zero by 95% intervals that hold for all "
+        "pairs and targets at once. The others are within noise."
+        if len(swaps)
+        else "No two models swap places between targets."
+    )
+    if len(sure):
+        size = np.minimum(sure["difference_a"], -sure["difference_b"])
+        shown = sure.loc[size.sort_values(ascending=False, kind="stable").index[:MOST_REVERSALS]]
+        columns = {
+            "Model": shown["model_a"],
+            "Against": shown["model_b"],
+            "Leads on": shown["target_a"],
+            "Lead": shown["difference_a"],
+            "Trails on": shown["target_b"],
+            "Lag": -shown["difference_b"],
+        }
+        caption = f"The largest reversals in {view.measure}. reversals.csv has them all."
+        table = view.table("reversals", columns, caption)
+        yield Folded(capital(count(len(sure), "reversal")), [table])

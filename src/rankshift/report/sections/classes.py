@@ -1,0 +1,126 @@
+"""Scores per class, confusion and calibration: for all models, and for one in detail."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from rankshift.report.blocks import Block, Figure, Folded, Table
+from rankshift.report.charts.grids import Colours, heat_map
+from rankshift.report.charts.planes import reliability
+from rankshift.report.view import View
+from rankshift.report.words import estimate
+
+MOST_CLASSES = 60  # in a figure
+
+
+def per_class(view: View) -> Iterator[Block]:
+    labels = class_order(view)[:MOST_CLASSES]
+    found = dict(view.per_target("classes"))
+    if not found:
+        return
+    shown = f" Only the first {MOST_CLASSES} classes are drawn." * (labels != class_order(view))
+    for column, name in (("f1", "F1"), ("sensitivity", "Sensitivity")):
+        panels = {
+            target: rows.pivot(index="model", columns="label", values=column).reindex(
+                index=view.models,
+                columns=[label for label in labels if label in set(rows["label"])],
+            )
+            for target, rows in found.items()
+        }
+        figure = view.figure(
+            f"class-{column}",
+            partial(heat_map, panels, Colours(name), cell=(22, 13)),
+            f"{name} of each model in each class{view.within}.{shown}",
+        )
+        yield from figure if column == "f1" else [Folded(f"{name} per class", figure)]
+
+
+def calibration(view: View) -> Iterator[Block]:
+    columns: dict = {}
+    for target, rows in view.per_target("calibration"):
+        own = rows.set_index("model").reindex(view.models)
+        columns |= {f"{target}: Brier": own["brier"], f"{target}: ECE": own["ece"]}
+    if columns:
+        caption = (
+            f"The multiclass Brier score, and the expected calibration error (ECE) of the top "
+            f"label in ten bins{view.within}. Lower is better."
+        )
+        table = view.table("calibration", {"Model": view.models, **columns}, caption)
+        yield Folded("Calibration of every model", [table])
+
+
+def model_in_detail(view: View, model: str, saved: bool) -> Iterator[Block]:
+    """Only with `saved` do the figures and tables become files."""
+    for block in _details(view, model):
+        if not saved and isinstance(block, Figure):
+            yield replace(block, name=f"{block.name}-{model}", saved=False)
+        elif not saved and isinstance(block, Table):
+            yield replace(block, name="")
+        else:
+            yield block
+
+
+def class_order(view: View) -> list[str]:
+    return list(view.rows("class_counts")["label"].unique())
+
+
+def _details(view: View, model: str) -> Iterator[Block]:
+    rows = view.rows("classes", model=model)
+    if rows.empty:
+        yield f"{model} has no scores{view.within}."
+        return
+    labels = class_order(view)
+    if view.figures and len(labels) <= MOST_CLASSES:
+        panels = {
+            target: _confusion(cells, labels)
+            for target, cells in view.per_target("confusion", model=model)
+        }
+        yield from view.figure(
+            "confusion",
+            lambda: heat_map(
+                panels,
+                Colours("Percent of the true class", 0, 100),
+                lambda share: "<1" if share < 0.5 else f"{share:.0f}",
+                across="Predicted",
+                cell=(19, 15),
+            ),
+            f"What {model} predicts for each true class (rows), in percent{view.within}.",
+        )
+    columns = {
+        "Target": rows["target"],
+        "Class": rows["label"],
+        "Items": rows["items"],
+        "Groups": rows["groups"],
+        **{
+            name.capitalize(): list(
+                map(estimate, rows[name], rows[f"{name}_low"], rows[f"{name}_high"])
+            )
+            for name in ("sensitivity", "specificity")
+        },
+        "Precision": rows["precision"],
+        "F1": rows["f1"],
+        "AUROC": rows["auroc"],
+        "Average precision": rows["average_precision"],
+    }
+    yield view.table(
+        "classes",
+        columns,
+        f"Each class against the rest, for {model}{view.within}. The 95% intervals vary the groups "
+        "and are too narrow for a class with fewer than five. Precision depends on each target's "
+        "mix of classes.",
+    )
+    if bins := dict(view.per_target("reliability", model=model)):
+        yield from view.figure(
+            "reliability",
+            lambda: reliability({name: own.sort_values("bin") for name, own in bins.items()}),
+            f"Calibration of {model}{view.within}: points below the diagonal are overconfident. A "
+            "point's size shows how many items it holds.",
+        )
+
+
+def _confusion(cells: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+    shares = 100 * cells.pivot(index="label", columns="predicted", values="share")
+    true = [label for label in labels if label in shares.index]
+    return shares.reindex(index=true, columns=[*true, *sorted(set(shares.columns) - set(true))])

@@ -1,0 +1,155 @@
+"""What else moves a score: folds, seeds, model size, the source, subgroups and leaks."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from rankshift.report.blocks import Block, Cell, Folded
+from rankshift.report.charts.grids import Colours, heat_map
+from rankshift.report.charts.planes import scatter
+from rankshift.report.charts.rows import strips
+from rankshift.report.view import View
+from rankshift.report.words import capital, count, estimate, metric_name
+
+MOST_SUBGROUPS = 20
+
+
+def folds_and_seeds(view: View) -> Iterator[Block]:
+    panels = {
+        target: rows.assign(row=rows["model"], series="Fold " + rows["fold"].astype(str))
+        for target, rows in view.per_target("cells")
+        if rows["model"].duplicated().any()
+    }
+    if not panels:
+        return
+    yield from view.figure(
+        "spread",
+        lambda: strips(view.models, panels, capital(metric_name(view.metric))),
+        f"{capital(view.measure)} of every fold and seed, repeats included. Where a model's points "
+        "spread wider than the gap to its neighbour, their order is partly luck.",
+    )
+    rows = view.rows("spread")
+    names = {
+        "target": "Target",
+        "model": "Model",
+        "seeds": "Seeds",
+        "seed_sd": "SD over seeds",
+        "folds": "Folds",
+        "fold_sd": "SD over folds",
+        "gap": "Gap to the nearest model",
+        "model_sd": "SD over models",
+    }
+    columns = {title: rows[name] for name, title in names.items() if rows[name].notna().any()}
+    caption = f"Standard deviations of {view.measure}, beside the gaps between models."
+    if columns:
+        yield Folded("The spread as a table", [view.table("spread", columns, caption)])
+
+
+def size(view: View) -> Iterator[Block]:
+    parameters = view.results.models.set_index("model")["parameters"].dropna().astype(float)
+    for target, table in view.scores.items():
+        points = table.assign(x=parameters[parameters > 0], y=table["value"]).dropna(subset="x")
+        if len(points) > 1:
+            axis = capital(metric_name(view.metric))
+            yield from view.figure(
+                f"size-{target}",
+                partial(scatter, points, "Parameters", axis, sizes=True, title=target),
+                f"{capital(view.measure)} on {target} against the number of parameters, which is "
+                "also the size of each bubble. The winner is filled.",
+            )
+
+
+def sources(view: View) -> Iterator[Block]:
+    rows = view.rows("transfer").dropna(subset="value")
+    if len(rows[["source", "fold"]].drop_duplicates()) < 2 or not rows["source"].ne("").any():
+        return
+    trained = rows["source"].astype(str) + rows["fold"].map(lambda f: f", fold {f}" if f else "")
+    means = rows.groupby([trained, "target"], sort=False)["value"].mean().unstack(sort=False)
+    means = means.reindex(columns=[target for target in view.scores if target in means])
+    caption = (
+        f"{capital(view.measure)} by what was trained on (rows) and scored on (columns): the mean "
+        "over the models of that source. transfer.csv has each model."
+    )
+    colours = _range(view, means)
+    yield from view.figure(
+        "transfer", lambda: heat_map({"": means}, colours, "{:z.3f}".format, cell=(62, 22)), caption
+    )
+    table = view.table("transfer", {"Trained on ": means.index, **dict(means.items())}, caption)
+    yield Folded("Source against target as a table", [table])
+
+
+def subgroups(view: View) -> Iterator[Block]:
+    for target, found in view.per_target("subgroups"):
+        for column, rows in found.groupby("column", sort=False):
+            sizes = rows.groupby("subgroup")["items"].max()
+            largest = sizes.nlargest(MOST_SUBGROUPS).sort_index().index
+            values = rows.pivot(index="model", columns="subgroup", values="value")
+            values = values.reindex(index=view.scores[target].index, columns=largest)
+            yield from view.figure(
+                f"subgroups-{target}-{column}",
+                partial(heat_map, {f"{target}, by {column}": values}, _range(view, values)),
+                f"{capital(view.measure)} on {target} by {column}. A subgroup is scored on the "
+                "classes that it has, so compare models within a column."
+                + f" The {len(largest)} largest of {len(sizes):,} are shown."
+                * (len(sizes) > len(largest)),
+            )
+            model = view.winners(target)[0]
+            own = rows[rows["model"] == model]
+            columns = {
+                "Subgroup": own["subgroup"],
+                "Items": own["items"],
+                "Groups": own["groups"],
+                "Classes": own["classes"],
+                "Score": list(map(estimate, own["value"], own["low"], own["high"])),
+            }
+            caption = (
+                f"{capital(view.measure)} of {model} on {target} by {column}, with 95% intervals "
+                "over each subgroup's groups. subgroups.csv has every model."
+            )
+            table = view.table(f"subgroups-{target}-{column}", columns, caption)
+            yield Folded(f"The winner on {target}, by {column}", [table])
+
+
+def leaks(view: View) -> Iterator[Block]:
+    for row in view.rows("leak_choice").itertuples():
+        opening = f"On {row.target}, {count(row.leaked, 'item')} leaked from training."
+        lost = f" Classes with no other items: {row.classes_lost}." * bool(row.classes_lost)
+        if pd.isna(row.regret):
+            yield f"{opening} Too little is left without them to score the models.{lost}"
+        elif row.chosen_with == row.chosen_without:
+            yield f"{opening} With or without them, the winner is {row.chosen_with}.{lost}"
+        else:
+            yield (
+                f"{opening} With them the winner is {row.chosen_with}, and without them "
+                f"{row.chosen_without}. Trusting the leaked items costs {row.regret:.3f}.{lost}"
+            )
+    rows = view.rows("leak_scores")
+    if rows.empty:
+        return
+    series = {"with_leaks": "With leaked items", "without_leaks": "Without them"}
+    panels = {
+        target: own.rename(columns=series | {"model": "row"}).melt(
+            "row", list(series.values()), "series"
+        )
+        for target, own in view.per_target("leak_scores")
+    }
+    caption = f"{capital(view.measure)} with and without leaked items, on the classes that remain."
+    axis = capital(metric_name(view.metric))
+    yield from view.figure("leak-scores", lambda: strips(view.models, panels, axis), caption)
+    columns = {
+        "Target": rows["target"],
+        "Model": rows["model"],
+        "With": rows["with_leaks"],
+        "Without": rows["without_leaks"],
+        "Change": rows["change"],
+        "Rank with": [Cell(f"{rank:g}", rank) for rank in rows["rank_with"]],
+        "Rank without": [Cell(f"{rank:g}", rank) for rank in rows["rank_without"]],
+    }
+    yield Folded("The leak as a table", [view.table("leak-scores", columns, caption)])
+
+
+def _range(view: View, values: pd.DataFrame) -> Colours:
+    low, high = values.min(axis=None), values.max(axis=None)
+    ends = (low, high) if high - low > 1e-9 else (0, 1)
+    return Colours(capital(metric_name(view.metric)), *ends)

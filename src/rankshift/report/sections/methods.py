@@ -1,0 +1,40 @@
+"""How the figures were made."""
+
+from collections.abc import Iterator
+
+from rankshift.analysis.results import Results
+from rankshift.report.blocks import Block, Facts, Heading
+from rankshift.report.context import Context
+from rankshift.report.words import metric_name
+
+DEFINITIONS = {
+    "Scores": "The prediction is the class with the highest score. Macro averages run over the "
+    "classes that a target has. A model's score is the mean over its folds and seeds.",
+    "Label spaces": "Probabilities are summed into the space's classes and renormalised, and items "
+    "of other classes are left out. A space ending in -common keeps the classes that all targets "
+    "have.",
+    "Draws": "Each draw gives every group (a patient or video) one exponential weight, the same "
+    "for all models, so differences are paired. Where no group is known, items are weighted. "
+    "Seeds are resampled per model.",
+    "Ranks": "Rank 1 is best, and tied models share their mean rank. Ranges of ranks, and which "
+    "models can be told apart, come from 95% intervals that hold for all pairs at once.",
+    "Noise ceiling": "A target's agreement with itself between random halves of its groups, "
+    "corrected by Spearman–Brown. For two targets, the root of the product.",
+    "Regret": "The best score on a target minus the chosen model's, averaged over tied winners.",
+}
+
+
+def methods(results: Results, context: Context) -> Iterator[Block]:
+    yield Facts(DEFINITIONS)
+    yield Heading("This analysis")
+    yield Facts(
+        {
+            "Leading metric": metric_name(results.metric),
+            "Leading label space": results.space,
+            "Chosen on": results.selected_on or "no target, as all are final",
+            "Draws": f"{results.options.resamples:,}, with seed {results.options.seed}",
+        }
+    )
+    for heading, entries in context.methods.items():
+        yield Heading(heading)
+        yield Facts(entries)

@@ -1,0 +1,133 @@
+"""Who ranks where, and how sure that is."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from rankshift.report.answer import verdict
+from rankshift.report.blocks import Block, Cell, Folded
+from rankshift.report.charts.bump import bump
+from rankshift.report.charts.grids import Colours, heat_map
+from rankshift.report.charts.rows import intervals
+from rankshift.report.drawing import Drawing
+from rankshift.report.view import View
+from rankshift.report.words import capital, estimate, listing, metric_name
+
+KINDS = ("Best", "Can't be told apart from the best", "Clearly behind")
+
+
+def ranking(view: View) -> Iterator[Block]:
+    if not view.leading:
+        yield " ".join(verdict(view))
+    if len(view.scores) > 1:
+        winners = list(dict.fromkeys(view.winners(target)[0] for target in view.scores))
+        ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
+        yield from view.figure(
+            "ranks",
+            lambda: bump(ranks.reindex(view.models), winners),
+            f"Each model's rank by {view.measure}, from target to target. Winners are in colour. "
+            "Tied models share their mean rank.",
+        )
+    varied = listing((f"{view.varied(target)} on {target}" for target in view.scores), 99)
+    note = f"95% intervals, over {varied}."
+    yield from view.figure(
+        "scores",
+        lambda: _scores(view),
+        f"{capital(view.measure)}. {note} Each panel has its own scale. Models are told apart by "
+        "their paired differences, so two whose intervals overlap can still differ.",
+    )
+    columns: dict = {"Model": view.models}
+    for target, table in view.scores.items():
+        rows = list(table.reindex(view.models).itertuples())
+        columns[f"{target}: score"] = [
+            estimate(row.value, row.low, row.high, bold=row.best is True) for row in rows
+        ]
+        columns[f"{target}: rank"] = [
+            estimate(row.rank, row.rank_low, row.rank_high, "g") for row in rows
+        ]
+    yield view.table(
+        "ranking",
+        columns,
+        f"{capital(view.measure)} and rank, the best in bold. {note} The ranges of ranks hold for "
+        "all models at once.",
+    )
+    if len(view.models) > 1 and len(view.rows("rank_distribution")):
+        yield from view.figure(
+            "rank-distribution",
+            lambda: _distribution(view),
+            f"How often each model takes each rank by {view.measure}, in percent of "
+            f"{view.results.options.resamples:,} draws. A sharp diagonal is a sure ranking.",
+        )
+    yield from _published_intervals(view)
+
+
+def every_metric(view: View) -> Iterator[Block]:
+    tables = []
+    for target, rows in view.per_target("scores", metric=None):
+        models = [name for name in view.models if name in set(rows["model"])]
+        columns: dict = {"Model": models}
+        for metric, own in rows.groupby("metric", sort=False):
+            ordered = own.set_index("model").reindex(models)
+            columns[capital(metric_name(metric))] = [
+                estimate(row.value, bold=row.best is True) for row in ordered.itertuples()
+            ]
+        caption = f"Every metric on {target}{view.within}, the best in bold."
+        tables.append(view.table(f"metrics-{target}", columns, caption))
+    yield Folded("Every metric, per target", tables)
+
+
+def _scores(view: View) -> Drawing:
+    panels = {
+        target: table.assign(kind=2 - table["best"].astype(int) - table["near_best"].astype(int))
+        for target, table in view.scores.items()
+    }
+    second = ""
+    for target, rows in view.per_target("published_interval"):
+        own = rows.set_index("model")
+        panels[target] = panels[target].assign(
+            second_low=own["mean"] - own["margin"], second_high=own["mean"] + own["margin"]
+        )
+        second = f"The {own['method'].iloc[0]} interval"
+    axis = capital(metric_name(view.metric))
+    return intervals(view.models, panels, axis, kinds=KINDS, second=second)
+
+
+def _distribution(view: View) -> Drawing:
+    panels = {}
+    for target, rows in view.per_target("rank_distribution"):
+        ranks = range(1, len(view.scores[target]) + 1)
+        shares = 100 * rows.pivot(index="model", columns="rank", values="share")
+        panels[target] = shares.reindex(index=view.models, columns=ranks).where(lambda s: s >= 0.5)
+    few = len(view.models) <= 12
+    return heat_map(
+        panels,
+        Colours("Percent of draws", 0, 100),
+        "{:.0f}".format if few else lambda _: "",
+        across="Rank",
+        cell=(19, 14) if few else (8.5, 11),
+    )
+
+
+def _published_intervals(view: View) -> Iterator[Block]:
+    rows = view.rows("published_interval")
+    if rows.empty:
+        return
+    rows = rows.sort_values(["target", "mean"], ascending=[True, False], kind="stable")
+    method = rows["method"].iloc[0]
+    yield view.table(
+        "published-interval",
+        {
+            "Target": rows["target"],
+            "Model": rows["model"],
+            f"By the {method} method": [
+                Cell(f"{100 * mean:.2f} ± {100 * margin:.2f}", mean)
+                for mean, margin in zip(rows["mean"], rows["margin"], strict=True)
+            ],
+            "Score (95% interval)": [
+                estimate(100 * row.value, 100 * row.low, 100 * row.high, ".2f")
+                for row in rows.itertuples()
+            ],
+        },
+        f"{capital(view.measure)} in percent. The {method} interval says only how precisely its "
+        "draws estimate their own mean. It doesn't say how the score would vary with other groups.",
+    )

@@ -1,0 +1,81 @@
+"""Names and numbers as a reader would say them."""
+
+import math
+from collections.abc import Iterable
+
+from rankshift.report.blocks import Cell
+from rankshift.report.tables import EMPTY
+
+METRICS = {
+    "macro_f1": "macro F1",
+    "mcc": "MCC",
+    "mauroc": "mAUROC",
+    "weighted_f1": "weighted F1",
+}
+RULES = {
+    "source_best": "best on the source's held-out data",
+    "mean_score": "best mean score elsewhere",
+    "mean_rank": "best mean rank elsewhere",
+    "worst_regret": "smallest worst regret elsewhere",
+    "oracle": "oracle",
+    "random": "random choice",
+}
+
+
+def metric_name(metric: str) -> str:
+    return METRICS.get(metric, metric.replace("_", " "))
+
+
+def capital(text: str) -> str:
+    """Leaves a name such as mAUROC alone."""
+    return text if text[1:2].isupper() else text[:1].upper() + text[1:]
+
+
+def count(number: float, noun: str, plural: str = "") -> str:
+    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    words = list(names)
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def ordinal(rank: float) -> str:
+    """A shared mean rank such as 2.5 stays a number."""
+    if rank != int(rank):
+        return f"{rank:.1f}"
+    whole = int(rank)
+    endings = {} if 11 <= whole % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}
+    return f"{whole}{endings.get(whole % 10, 'th')}"
+
+
+def gap(value: float) -> str:
+    """A difference, which must not read as zero unless it is."""
+    return "less than 0.001" if 0 < value < 0.0005 else f"{value:z.3f}"
+
+
+def estimate(
+    value: float,
+    low: float = math.nan,
+    high: float = math.nan,
+    form: str = "z.3f",
+    bold: bool = False,
+) -> Cell:
+    if math.isnan(value):
+        return Cell(EMPTY, math.nan)
+    interval = "" if math.isnan(low + high) else f" ({low:{form}} to {high:{form}})"
+    return Cell(f"{value:{form}}{interval}", value, bold)
+
+
+def span(low: float, high: float) -> Cell:
+    if math.isnan(low + high):
+        return Cell(EMPTY, math.nan)
+    return Cell(f"{low:z.2f} to {high:z.2f}", low)
+
+
+def p_value(value: float) -> Cell:
+    if math.isnan(value):
+        return Cell(EMPTY, math.nan)
+    return Cell("< 0.0001" if value < 1e-4 else f"{value:.4f}", value)

@@ -1,0 +1,66 @@
+"""Cohen's and Fleiss' kappa, from sums per group.
+
+Labels are class numbers, and a negative one is a missing rating. Both kappas are one function of a
+tally: the agreement summed over items, then each side's count of every class. Tallies add up, so
+weighting or leaving out groups costs nothing per item.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = NDArray[np.intp]
+Tally = NDArray[np.float64]  # (..., 1 + 2 * classes)
+
+
+def cohen_tallies(first: Codes, second: Codes, groups: Codes, shape: tuple[int, int]) -> Tally:
+    """One tally per group, of the items that both rated. `shape` is (groups, classes)."""
+    both = (first >= 0) & (second >= 0)
+    first, second, groups = first[both], second[both], groups[both]
+    agreed = np.bincount(groups, first == second, minlength=shape[0])
+    return np.column_stack([agreed, _counts(groups, first, shape), _counts(groups, second, shape)])
+
+
+def fleiss_tallies(ratings: Codes, groups: Codes, shape: tuple[int, int]) -> Tally:
+    """One tally per group, from ratings of shape (items, raters).
+
+    Each item with at least two ratings counts once, by the share of its pairs of ratings that
+    agree. With no rating missing, that is Fleiss' own definition.
+    """
+    enough = (ratings >= 0).sum(axis=1) >= 2
+    ratings, groups = ratings[enough], groups[enough]
+    items, raters = np.nonzero(ratings >= 0)
+    votes = _counts(items, ratings[items, raters], (len(ratings), shape[1]))
+    given = votes.sum(axis=1)
+    agreed = (votes * (votes - 1)).sum(axis=1) / (given * (given - 1))
+    shares = votes / given[:, None]
+    tallies = np.zeros((shape[0], 1 + 2 * shape[1]))
+    np.add.at(tallies, groups, np.column_stack([agreed, shares, shares]))
+    return tallies
+
+
+def item_count(tally: Tally) -> NDArray[np.float64]:
+    return tally[..., 1:].sum(axis=-1) / 2
+
+
+def kappa(tally: Tally) -> NDArray[np.float64]:
+    """NaN without items, or where every rating is one class, so that chance explains it all."""
+    first, second = np.split(tally[..., 1:], 2, axis=-1)
+    items = item_count(tally)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        observed = tally[..., 0] / items
+        chance = (first * second).sum(axis=-1) / items**2
+        return np.where(chance < 1 - 1e-12, (observed - chance) / (1 - chance), np.nan)
+
+
+def confusions(ratings: Codes, classes: int) -> NDArray[np.int64]:
+    """How many pairs of raters gave one item these two classes: a symmetric matrix."""
+    counts = np.zeros((classes, classes), np.int64)
+    for a, b in zip(*np.triu_indices(ratings.shape[1], 1), strict=True):
+        both = ratings[:, [a, b]][(ratings[:, [a, b]] >= 0).all(axis=1)]
+        counts += _counts(both[:, 0], both[:, 1], (classes, classes)).astype(np.int64)
+    return counts + counts.T - np.diag(counts.diagonal())
+
+
+def _counts(rows: Codes, columns: Codes, shape: tuple[int, int]) -> NDArray[np.float64]:
+    flat = np.bincount(rows * shape[1] + columns, minlength=shape[0] * shape[1])
+    return flat.reshape(shape).astype(np.float64)
