@@ -1,0 +1,98 @@
+"""`rankshift audit`: find what splits share, before anything is trained on them."""
+
+from itertools import combinations
+from pathlib import Path
+
+import click
+
+from rankshift.errors import StageError
+from rankshift.progress import say, warn
+
+
+@click.command("audit")
+@click.option(
+    "--split",
+    "named",
+    type=(str, click.Path(path_type=Path)),
+    metavar="NAME PATH",
+    multiple=True,
+    required=True,
+    help="A table or a folder of images. Give two or more, the training data first.",
+)
+@click.option(
+    "--images",
+    type=(str, click.Path(file_okay=False, path_type=Path)),
+    metavar="NAME FOLDER",
+    multiple=True,
+    help="Where the files of a split's table are, if not beside it.",
+)
+@click.option("--group", metavar="COLUMN", help="The column that names the patient or video.")
+@click.option(
+    "--group-pattern", metavar="REGEX", help="Its first capture in a base name is the group."
+)
+@click.option(
+    "--distance",
+    type=click.IntRange(min=1),
+    default=1,
+    show_default=True,
+    help="Frames of one group are adjacent if their numbers are at most this far apart.",
+)
+@click.option("--fail-on-leak", is_flag=True, help="Exit with status 1 if any item leaks.")
+@click.option("--no-pictures", is_flag=True, help="Keep the images out of the report.")
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where to keep hashes and signatures.  [default: .cache in the --out folder]",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for leaks.csv and report.html.",
+)
+def command(
+    named: tuple[tuple[str, Path], ...],
+    images: tuple[tuple[str, Path], ...],
+    group: str | None,
+    group_pattern: str | None,
+    distance: int,
+    fail_on_leak: bool,
+    no_pictures: bool,
+    cache: Path | None,
+    out: Path,
+) -> None:
+    """Find patients, videos and pictures that splits share.
+
+    Every split is checked against each one given before it.
+
+    \b
+    Example:
+      rankshift audit --split train train.csv --split test test_images/ \\
+        --group-pattern '^(.+)_\\d+' --out audit
+    """
+    from rankshift.data.leaks.audit import find_leaks
+    from rankshift.data.leaks.reading import read_splits
+    from rankshift.report.leaks import leaks_section, no_leak
+    from rankshift.report.page import write_page
+
+    cache = cache or out / ".cache"
+    splits = read_splits(named, images, group, group_pattern, cache)
+    audit = find_leaks(list(combinations(splits, 2)), cache, distance)
+    audit.write(out)
+
+    paths = {split.name: dict(split.items[["item", "path"]].to_numpy()) for split in splits}
+
+    def locate(split: str, item: str) -> Path | None:
+        return Path(path) if (path := paths[split][item]) else None
+
+    section = leaks_section(audit, None if no_pictures else locate)
+    page = write_page(out, "Leak audit", [section], subtitle=", ".join(paths))
+    for sentence in (*audit.unchecked, *audit.inner_conflicts()):
+        warn(sentence)
+    click.echo("\n".join(audit.warnings()) or no_leak(audit))
+    say(f"Wrote {page}")
+    if fail_on_leak and len(audit.affected):
+        raise StageError(
+            "the splits leak, and --fail-on-leak is set\n"
+            f"  Remove the items in {out / 'leaked_items.csv'}, or split by patient or video."
+        )

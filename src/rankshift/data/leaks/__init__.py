@@ -1,0 +1,1 @@
+"""Finding what two splits share: groups, names, files, pictures and neighbouring frames."""

@@ -1,0 +1,64 @@
+"""Finding the files that a table names."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from rankshift.data.images import walk
+from rankshift.files import file_hash
+
+IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images|imgs|frames|sequences)", re.IGNORECASE)
+
+
+def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
+    """The absolute path of each file, or "" if it is absent or could be one of several.
+
+    A name is tried as a path first, and then looked up in the `given` folder, or else in folders
+    of images near the table. No other folder is searched: a namesake there is not the same file.
+    """
+    home = table.absolute().parent
+    names = [name.replace("\\", "/") for name in names]
+    # A bare name one folder up belongs to something else more often than to this table.
+    roots = [str(given.absolute())] if given else [str(home), str(home.parent)]
+    paths = [_first_file(roots if "/" in name else roots[:1], name) for name in names]
+    if all(paths):
+        return paths
+
+    by_name = defaultdict(list)
+    for folder in [given.absolute()] if given else _image_folders(home, table.stem):
+        for parent, _, files in walk(folder):
+            for file in files:
+                by_name[file].append(Path(parent, file))
+    return [
+        path or _only_file(by_name.get(name.rpartition("/")[2], []), name)
+        for path, name in zip(paths, names, strict=True)
+    ]
+
+
+def _first_file(roots: Sequence[str], name: str) -> str:
+    # Plain strings, since a Path for each of a million rows takes seconds.
+    paths = (os.path.join(root, name) for root in roots)  # noqa: PTH118
+    return next(filter(os.path.isfile, paths), "")
+
+
+def _image_folders(home: Path, stem: str) -> list[Path]:
+    if (home / stem).is_dir():
+        return [home / stem]
+    for place in (home, home.parent):
+        named = [child for child in place.glob("*") if IMAGE_FOLDER.fullmatch(child.name)]
+        folders = [child for child in named if child.is_dir()]
+        # Several, such as train_images and test_images, belong to different tables.
+        if own := [child for child in folders if child.name.startswith(stem)]:
+            return own
+        if folders:
+            return folders if len(folders) == 1 else []
+    return []
+
+
+def _only_file(namesakes: Sequence[Path], name: str) -> str:
+    found = [path for path in namesakes if path.as_posix().endswith("/" + name)]
+    if len(found) == 1 or len({file_hash(path) for path in found}) == 1:
+        return str(found[0])
+    return ""
