@@ -26,6 +26,8 @@ class Target:
     native: bool = True  # False: score in label spaces only
     held_out_of: str | None = None  # the source whose own held-out data this is
     excluded: Mapping[str, int] = field(default_factory=dict)  # items left out, by reason
+    # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
+    draws: Sequence[Sequence[int]] | None = None
 
 
 @dataclass(frozen=True)

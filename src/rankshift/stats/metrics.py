@@ -11,8 +11,11 @@ from rankshift.stats.tallies import Floats, Ints, Tallier, Tally
 
 
 def ratio(above: Floats, below: Floats, otherwise: float = 0.0) -> Floats:
-    out = np.full(np.broadcast_shapes(np.shape(above), np.shape(below)), otherwise)
-    return np.divide(above, below, out=out, where=below > 0)
+    """A quotient in double precision, or `otherwise` where `below` is not positive."""
+    defined = below > 0
+    if defined.all():
+        return np.divide(above, below, dtype=np.float64)
+    return np.where(defined, above / np.where(defined, below, np.float64(1)), otherwise)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,204 @@
+"""What was scored, and what weakens the findings."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from rankshift.analysis.evidence import Evidence, Model, Target
+from rankshift.analysis.rows import Rows
+from rankshift.analysis.views import COMMON, NATIVE, View, mapped_columns
+
+FEW_GROUPS = 20  # below this, the simulation's intervals begin to cover too rarely
+THIN_CLASS = 5
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def ungrouped(target: Target) -> int:
+    return sum(int((part["group"] == "").sum()) for part in target.parts.values())
+
+
+def size(target: Target) -> int:
+    return sum(len(part) for part in target.parts.values())
+
+
+def describe(rows: Rows, evidence: Evidence, views: Sequence[View]) -> None:
+    if evidence.synthetic:
+        rows.caveat("synthetic", "The data is synthetic: the findings say nothing of real images.")
+    for model, reason in evidence.left_out.items():
+        rows.caveat("left_out", f"{model} is left out: {reason}")
+    for warning in evidence.warnings:
+        rows.caveat("input", warning)
+    ranked = _add_models(rows, evidence)
+    for target in evidence.targets:
+        own = [view for view in views if view.target is target]
+        if not own:
+            rows.caveat("not_scored", f"No model has predictions for {target.name}.", target.name)
+            continue
+        _add_target(rows, target, own[0].units.size)
+        for view in own:
+            _add_counts(rows, view)
+            if not view.name.endswith(COMMON):
+                _note_thin_classes(rows, view)
+                _note_models(rows, view, ranked)
+    for space in dict.fromkeys(view.name for view in views):
+        _note_differing_classes(rows, space, views)
+
+
+def _add_models(rows: Rows, evidence: Evidence) -> list[str]:
+    cells = defaultdict(list)
+    for cell in evidence.predictions:
+        if not cell.repeat and cell.model not in evidence.left_out:
+            cells[cell.model].append(cell)
+    declared = {model.name: model for model in evidence.models}
+    seeds = {}
+    for name in dict.fromkeys([*declared, *cells]):
+        if name in cells:
+            model = declared.get(name, Model(name))
+            seeds[name] = len({cell.seed for cell in cells[name]})
+            rows.add(
+                "models",
+                model=name,
+                title=model.title or name,
+                source=model.source or "",
+                parameters=np.nan if model.parameters is None else model.parameters,
+                folds=len({cell.fold for cell in cells[name]}),
+                seeds=seeds[name],
+            )
+    if len(set(seeds.values())) > 1:
+        rows.caveat(
+            "unequal_seeds",
+            f"The ranked models have unequal numbers of seeds ({_by_value(seeds)}), so some "
+            "scores are steadier than others.",
+        )
+    return list(seeds)
+
+
+def _by_value(values: Mapping[str, object]) -> str:
+    return "; ".join(
+        f"{value} for {listing((name for name in values if values[name] == value), 4)}"
+        for value in dict.fromkeys(values.values())
+    )
+
+
+def _add_target(rows: Rows, target: Target, groups: int) -> None:
+    name, items, alone = target.name, size(target), ungrouped(target)
+    rows.add(
+        "targets",
+        target=name,
+        title=target.title or name,
+        final=target.final,
+        held_out_of=target.held_out_of or "",
+        parts=len(target.parts),
+        items=items,
+        groups=groups,
+        ungrouped=alone,
+    )
+    if alone:
+        share = "the" if alone == items else f"{alone:,} of the"
+        rows.caveat(
+            "no_groups",
+            f"No group is known for {share} {items:,} items of {name}, so they are resampled one "
+            "by one. If several come from one patient or video, the intervals are too narrow.",
+            name,
+        )
+    if groups == 1:
+        rows.caveat("few_groups", f"{name} is a single group, so it has no intervals.", name)
+    elif groups < FEW_GROUPS:
+        unit = "items" if alone == items else "groups"
+        text = f"{name} has only {groups} {unit}, so its intervals are rough."
+        rows.caveat("few_groups", text, name)
+    parts = [part for part in target.parts.values() if "leaked" in part]
+    if leaked := sum(int(part["leaked"].sum()) for part in parts):
+        text = f"{leaked:,} of the {items:,} items of {name} leak from a source, and are scored."
+        rows.caveat("leak", text, name)
+
+
+def _add_counts(rows: Rows, view: View) -> None:
+    items = len(view.whole.rows)
+    reason = "no label" if view.space is None else f"label outside {view.name}"
+    excluded = {**view.target.excluded}
+    excluded[reason] = excluded.get(reason, 0) + size(view.target) - items
+    excluded = {reason: count for reason, count in excluded.items() if count}
+    rows.add("exclusions", **view.key, reason=list(excluded), items=list(excluded.values()))
+    rows.add(
+        "counts",
+        **view.key,
+        items=items,
+        groups=len(view.present),
+        classes=len(view.labels),
+        excluded=sum(excluded.values()),
+    )
+    for label, (items, groups) in view.class_sizes.items():
+        rows.add("class_counts", **view.key, label=label, items=items, groups=groups)
+
+
+def _note_thin_classes(rows: Rows, view: View) -> None:
+    fewest: dict[str, int] = {}
+    for part in view.parts.values():
+        pairs = np.unique(part.truth * view.units.size + part.units)
+        for label, groups in zip(
+            *np.unique(pairs // view.units.size, return_counts=True), strict=True
+        ):
+            fewest[view.classes[label]] = min(groups, fewest.get(view.classes[label], groups))
+    if thin := {label: groups for label, groups in sorted(fewest.items()) if groups < THIN_CLASS}:
+        where = " in some fold" if len(view.parts) > 1 else ""
+        single = (
+            " No method sees how a class with one group varies, so the intervals are too narrow."
+            if min(thin.values()) == 1
+            else ""
+        )
+        rows.caveat(
+            "thin_classes",
+            f"On {view.target.name}, these classes rest on fewer than five groups{where}: "
+            f"{listing(f'{label} ({groups})' for label, groups in thin.items())}.{single}",
+            view.target.name,
+        )
+
+
+def _note_models(rows: Rows, view: View, ranked: Sequence[str]) -> None:
+    name = view.target.name
+    if absent := [model for model in ranked if model not in view.predictions]:
+        text = f"On {name} in the {view.name} space there are no scores for {listing(absent)}."
+        rows.caveat("not_scored", text, name)
+    parts = {
+        model: listing(sorted({cell.part for cell in cells if not cell.repeat}))
+        for model, cells in view.predictions.items()
+    }
+    if len(set(parts.values())) > 1:
+        text = f"On {name} the models are scored on different parts ({_by_value(parts)})."
+        rows.caveat("unequal_cells", text, name)
+    if view.space is None:
+        return
+    lacking = defaultdict(set)
+    for model, cells in view.predictions.items():
+        for cell in (own for own in cells if not own.labels_only):
+            known = {label for _, label in mapped_columns(cell, view.space)}
+            for label in set(view.labels) - known:
+                lacking[label].add(model)
+    for label, models in sorted(lacking.items()):
+        rows.caveat(
+            "classes_differ",
+            f"{name} has the class {label}, which some or all cells of "
+            f"{listing(sorted(models), 4)} never learnt and can't predict.",
+            name,
+        )
+
+
+def _note_differing_classes(rows: Rows, space: str, views: Sequence[View]) -> None:
+    own = [view for view in views if view.name == space]
+    common = next((view for view in views if view.name == space + COMMON), None)
+    counts = listing(f"{view.target.name} has {len(view.labels)}" for view in own)
+    opening = f"The targets differ in their {space} classes ({counts}), which alone moves scores."
+    if common:
+        text = f"{opening} {common.name} compares them on the {len(common.classes)} they share."
+        rows.caveat("classes_differ", text)
+    elif len({frozenset(label.casefold() for label in view.labels) for view in own}) > 1 and (
+        space != NATIVE or len(own) == len(views)
+    ):
+        rows.caveat("classes_differ", f"{opening} They share too few to be compared on those.")

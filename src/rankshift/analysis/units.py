@@ -1,0 +1,60 @@
+"""What is resampled: a dataset's groups, and its items where they have none."""
+
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.evidence import Target
+from rankshift.stats.resampling import Stream
+from rankshift.stats.tallies import Ints
+
+
+@dataclass(frozen=True)
+class Units:
+    """A target's units, numbered from 0, and where their weights come from."""
+
+    of_part: Mapping[str, Ints]  # each row's unit
+    streams: Sequence[Stream]
+    size: int
+
+
+def text_key(text: str) -> int:
+    """A number to seed with, the same in every process."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def find_units(targets: Sequence[Target]) -> dict[str, Units]:
+    """Numbers units by name, so that row order doesn't matter and targets share their draws."""
+    tables = {
+        (target.name, name): pd.DataFrame({"dataset": part["dataset"], "unit": _unit_names(part)})
+        for target in targets
+        for name, part in target.parts.items()
+    }
+    everything = pd.concat(tables.values(), ignore_index=True)
+    overall = everything.groupby(["dataset", "unit"], sort=True).ngroup().to_numpy()
+    bounds = pd.Series(overall).groupby(everything["dataset"]).agg(["min", "max"])
+    ends = np.cumsum([len(table) for table in tables.values()])
+    parts: dict[str, dict[str, Ints]] = defaultdict(dict)
+    for (target, name), numbers in zip(tables, np.split(overall, ends[:-1]), strict=True):
+        parts[target][name] = numbers
+    return {target: _renumber(own, bounds) for target, own in parts.items()}
+
+
+def _unit_names(part: pd.DataFrame) -> pd.Series:
+    group, item = part["group"].astype(str), part["item"].astype(str)
+    return ("g" + group).where(group != "", "i" + item)
+
+
+def _renumber(parts: Mapping[str, Ints], bounds: pd.DataFrame) -> Units:
+    used = np.unique(np.concatenate(list(parts.values())))
+    streams = [
+        Stream(text_key(str(dataset)), last - first + 1, rows)
+        for dataset, first, last in bounds.itertuples()
+        if len(rows := used[(first <= used) & (used <= last)] - first)
+    ]
+    of_part = {name: np.searchsorted(used, numbers) for name, numbers in parts.items()}
+    return Units(of_part, streams, len(used))

@@ -1,0 +1,101 @@
+"""How well two rankings agree. All functions take mean ranks, with models on the last axis."""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy.special import ndtri, stdtr
+
+from rankshift.stats.intervals import TAIL
+from rankshift.stats.metrics import ratio
+from rankshift.stats.tallies import Floats, Ints
+
+EXACT_MODELS = 12
+PERMUTATIONS = 100_000
+
+
+def spearman(a: Floats, b: Floats) -> Floats:
+    """Rho; NaN where either ranking is all ties."""
+    middle = (a.shape[-1] + 1) / 2
+    return _cosine(a - middle, b - middle)
+
+
+def kendall(a: Floats, b: Floats) -> float:
+    """Tau-b of two single rankings."""
+    return float(_cosine(np.sign(a[:, None] - a).ravel(), np.sign(b[:, None] - b).ravel()))
+
+
+def _cosine(a: Floats, b: Floats) -> Floats:
+    ab, aa, bb = (np.einsum("...m,...m->...", x, y) for x, y in ((a, b), (a, a), (b, b)))
+    return ratio(ab, np.sqrt(aa * bb), np.nan).clip(-1, 1)
+
+
+def p_t(rho: float, models: int) -> float:
+    """The two-sided p value by the t approximation, as SciPy gives it."""
+    if abs(rho) >= 1:
+        return 0.0
+    return float(2 * stdtr(models - 2, -abs(rho) * np.sqrt((models - 2) / (1 - rho**2))))
+
+
+def p_permutation(a: Floats, b: Floats) -> float:
+    """The share of orders with as large an absolute rho; exact up to EXACT_MODELS models."""
+    models = len(a)
+    x, y = (np.rint(2 * own).astype(np.intp) - (models + 1) for own in (a, b))
+    patterns = sorted(tuple(sorted(own.tolist())) for own in (x, y))
+    products, counts = _null_distribution(*patterns)
+    extreme = counts[np.abs(products) >= abs(x @ y)].sum()
+    observed = int(models > EXACT_MODELS)  # so that a Monte Carlo p value is never zero
+    return float((extreme + observed) / (counts.sum() + observed))
+
+
+@lru_cache(maxsize=256)
+def _null_distribution(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Ints, Ints]:
+    """The values of x · y over orders of y, and how often each occurs."""
+    models = len(x)
+    if models > EXACT_MODELS:
+        return np.unique(np.array(y)[_random_orders(models)] @ np.array(x), return_counts=True)
+    # ways[subset] counts, by sum, the ways to pair the first entries of x with that subset of y.
+    reach = int(np.sort(np.abs(x)) @ np.sort(np.abs(y)))
+    width = 2 * reach + 1
+    ways = {0: np.eye(1, width, reach, dtype=np.int32)[0]}
+    for factor in x:
+        grown: dict[int, Ints] = {}
+        for subset, counts in ways.items():
+            for place, other in enumerate(y):
+                if not subset >> place & 1:
+                    if (larger := subset | 1 << place) not in grown:
+                        grown[larger] = np.zeros(width, dtype=np.int32)
+                    up, down = max(factor * other, 0), max(-factor * other, 0)
+                    grown[larger][up : width - down] += counts[down : width - up]
+        ways = grown
+    return np.arange(-reach, reach + 1), ways.popitem()[1].astype(np.int64)
+
+
+@lru_cache(maxsize=2)
+def _random_orders(models: int) -> Ints:
+    orders = np.tile(np.arange(models, dtype=np.int16), (PERMUTATIONS, 1))
+    return np.random.default_rng(0).permuted(orders, axis=1)
+
+
+def bonett_wright(rho: float, models: int) -> tuple[float, float]:
+    """The interval of rho over other models like these; none below five models or at ±1."""
+    if models < 5 or not abs(rho) < 1:
+        return np.nan, np.nan
+    margin = ndtri(1 - TAIL) * np.sqrt((1 + rho**2 / 2) / (models - 3))
+    return float(np.tanh(np.arctanh(rho) - margin)), float(np.tanh(np.arctanh(rho) + margin))
+
+
+def split_half(first: Floats, second: Floats) -> tuple[float, float]:
+    """The mean rho between halves (splits, models), and its Spearman-Brown correction.
+
+    A split in which a half ranks nothing counts as no agreement.
+    """
+    rho = spearman(first, second)
+    if first.shape[-1] < 3 or np.isnan(rho).all():
+        return np.nan, np.nan
+    mean = float(np.nan_to_num(rho).mean())
+    return mean, max(2 * mean / (1 + mean), -1.0) if mean > -1 else -1.0
+
+
+def joint_ceiling(a: float, b: float) -> float:
+    """The agreement that two targets would show if only noise set them apart."""
+    return float(np.sqrt(a * b)) if a > 0 and b > 0 else np.nan
