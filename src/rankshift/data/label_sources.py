@@ -42,7 +42,9 @@ def agreed_labels(ratings: pd.DataFrame, source: LabelSource) -> pd.Series:
     return pd.Series(labels, index=ratings.index, dtype=str, name="label")
 
 
-def unify_spellings(labels: pd.DataFrame, where: object) -> tuple[pd.DataFrame, list[str]]:
+def unify_spellings(
+    labels: pd.DataFrame, where: object, kind: str = "class"
+) -> tuple[pd.DataFrame, list[str]]:
     """Gives each class its most frequent spelling in all columns, with a warning per class.
 
     Spellings of one class differ only in letter case, spaces and underscores, or in the `.0`
@@ -57,7 +59,7 @@ def unify_spellings(labels: pd.DataFrame, where: object) -> tuple[pd.DataFrame, 
         classes.setdefault(key, []).append(spelling)
     renamed = {other: usual for usual, *others in classes.values() for other in others}
     warnings = [
-        f"{where}: read {', '.join(map(repr, others))} as the class '{usual}'"
+        f"{where}: read {', '.join(map(repr, others))} as the {kind} '{usual}'"
         for usual, *others in classes.values()
         if others
     ]
