@@ -89,11 +89,15 @@ def read_manifest(path: Path, root: Path) -> Manifest:
     )
 
 
+def dataset_path(dataset: Dataset, base: Path) -> Path:
+    return _resolve(dataset.path, base)
+
+
 def media_root(dataset: Dataset, base: Path) -> Path:
     """The folder that a manifest's paths start from."""
     if dataset.root is not None:
         return _resolve(dataset.root, base)
-    path = _resolve(dataset.path, base)
+    path = dataset_path(dataset, base)
     return path.parent if dataset.format == "table" else path
 
 
@@ -101,7 +105,7 @@ def build_manifest(
     name: str, dataset: Dataset, base: Path, cache: Path | None, read_media: bool = True
 ) -> Manifest:
     """Lists a dataset. Without `read_media` no image or clip is opened, hashed or faulted."""
-    request = Request(dataset, _resolve(dataset.path, base), media_root(dataset, base), cache)
+    request = Request(dataset, dataset_path(dataset, base), media_root(dataset, base), cache)
     _check_request(name, request)
     listing = ADAPTERS[dataset.format].read(request)
     frame, raters, warnings = assemble(listing, dataset, request.path)

@@ -1,4 +1,4 @@
-"""Galar: a subset with one finding per frame, chosen from the labels alone."""
+"""Galar (Le Floch et al.): a subset with one finding per frame, chosen from the labels alone."""
 
 import os
 import re
@@ -21,6 +21,7 @@ from rankshift.errors import Faults, InputError
 from rankshift.files import content_hash, read_json, write_json
 from rankshift.progress import progress
 
+VIDEOS = range(1, 81)
 DEFAULT_CAP = 500
 RULE_VERSION = 1  # Raise it when the same labels would give another subset.
 FINDINGS = {
@@ -75,6 +76,10 @@ def read(request: Request) -> Listing:
     ]
     frame = pd.DataFrame(rows, columns=["item", "path", "label", "group"])
     return Listing(frame, folds={}, warnings=subset["warnings"])
+
+
+def absent_videos(folder: Path) -> list[int]:
+    return sorted(set(VIDEOS) - _survey(folder)[0].keys())
 
 
 def _survey(top: Path) -> tuple[dict[int, list[Path]], dict[int, list[str]]]:

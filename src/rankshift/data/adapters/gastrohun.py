@@ -28,7 +28,7 @@ def read(request: Request) -> Listing:
     if path is None:
         raise InputError(
             f"{request.path} has neither {official} nor the JSON metadata at any depth\n"
-            "  Copy the dataset's folder official_splits into it."
+            "  Copy the folder official_splits from the authors' code into it."
         )
     table = read_table(path)
     warnings = list(table.warnings)
@@ -54,7 +54,9 @@ def read(request: Request) -> Listing:
     if split:
         frame["split"] = table.text(split).map(lambda own: SPLITS.get(side_of(own) or "", own))
     else:
-        warnings.append(f"{path} holds no split; the official one is in {official}")
+        warnings.append(
+            f"{path} holds no split; add official_splits/{official} from the authors' code"
+        )
     return Listing(frame, extra, tuple(RATERS), warnings=warnings)
 
 

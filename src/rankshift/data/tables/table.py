@@ -76,11 +76,13 @@ class Table:
             numbers[:, place] = _parse_numbers(self._cells[self.column(name)])
         faulty = ~np.isfinite(numbers)
         if faulty.any():
-            row, place = np.unravel_index(faulty.argmax(), faulty.shape)
+            row, place = divmod(int(faulty.argmax()), len(columns))
             value = self.text(columns[place]).iloc[row]
             cause = f"holds '{value[:60]}', which is not a finite number" if value else "is empty"
             raise self._fault(
-                faulty.any(axis=1), f"column '{columns[place]}' {cause}", "Put a number there."
+                np.asarray(faulty.any(axis=1)),
+                f"column '{columns[place]}' {cause}",
+                "Put a number there.",
             )
         return numbers
 
