@@ -6,6 +6,7 @@ absent text is "". Higher scores are better, rank 1 is best, and tied models sha
 a space or mAUROC: those rows are absent. Targets and models keep the order of the evidence.
 """
 
+# ruff: noqa: RUF009  (`_table` makes a `field`)
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path

@@ -1,0 +1,193 @@
+"""`rankshift compare`: rank models from their prediction files, with no study."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rankshift.errors import InputError
+from rankshift.progress import say, warn
+
+if TYPE_CHECKING:
+    from rankshift.data.submissions.pairing import Entry
+
+PATH = click.Path(path_type=Path)
+LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
+
+
+@click.command("compare")
+@click.option(
+    "--target",
+    "targets",
+    type=(str, PATH, PATH),
+    metavar="NAME TRUTH PREDICTIONS",
+    multiple=True,
+    required=True,
+    help="A table of true labels, and a prediction file or a folder with one per model.",
+)
+@click.option("--labels", metavar="SPACE", help="Also score in shared8, or a YAML file's space.")
+@click.option("--group", metavar="COLUMN", help="The truth's column with the patient or video.")
+@click.option(
+    "--group-pattern", metavar="REGEX", help="Its first capture in a base name is the group."
+)
+@click.option(
+    "--metric", metavar="NAME", default="macro_f1", show_default=True, help="To lead with."
+)
+@click.option(
+    "--resamples", type=click.IntRange(1, 100_000), default=2000, show_default=True, help="Draws."
+)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="For the draws.")
+@click.option(
+    "--subgroup", "subgroups", metavar="COLUMN", multiple=True, help="Score each value alone too."
+)
+@click.option("--final", metavar="TARGET", multiple=True, help="Never choose on this target.")
+@click.option("--held-out", metavar="TARGET", help="The models' own held-out data.")
+@click.option(
+    "--dataset",
+    "datasets",
+    type=(str, str),
+    metavar="TARGET NAME",
+    multiple=True,
+    help="Targets of one dataset share their patients, and are resampled together.",
+)
+@click.option(
+    "--models",
+    type=PATH,
+    metavar="TABLE",
+    help="Sets the pairing: columns file and model, and optionally target, fold, seed, repeat, "
+    "scores, title and parameters.",
+)
+@click.option("--fold", metavar="COLUMN", help="The truth's column with each item's held-out fold.")
+@click.option(
+    "--scores",
+    "kind",
+    type=click.Choice(["probabilities", "percentages", "logits"]),
+    help="What the scores are.  [default: told from each file]",
+)
+@click.option(
+    "--interval", type=click.Choice(["gastrohun"]), help="Add that paper's interval to the default."
+)
+@click.option(
+    "--draws",
+    type=(str, PATH),
+    metavar="TARGET FILE",
+    multiple=True,
+    help="Given draws for --interval: JSON lists of the truth's rows, counted from 0.",
+)
+@click.option("--skip-faulty", is_flag=True, help="Leave out and list models with a faulty file.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for the tables and report.html.",
+)
+def command(
+    targets: tuple[tuple[str, Path, Path], ...],
+    labels: str | None,
+    metric: str,
+    resamples: int,
+    seed: int,
+    datasets: tuple[tuple[str, str], ...],
+    models: Path | None,
+    interval: str | None,
+    draws: tuple[tuple[str, Path], ...],
+    out: Path,
+    **settings: Any,
+) -> None:
+    """Rank models from their predictions, and say how sure the ranking is.
+
+    \b
+    Example:
+      rankshift compare --target home home.csv predictions/home \\
+        --target away away.csv predictions/away --group patient --out comparison
+    """
+    from rankshift.analysis.compare import compare_entries
+    from rankshift.analysis.evidence import Options
+    from rankshift.analysis.gathering import Reading
+    from rankshift.data.spaces import load_space
+    from rankshift.report.answer import answer
+    from rankshift.report.context import Context
+    from rankshift.report.ranking import write_report
+
+    for name, count in Counter(name for name, _, _ in targets).items():
+        if count > 1:
+            raise InputError(f"two targets are named '{name}'\n  Give each its own name.")
+    _protect([*(path for _, *paths in targets for path in paths), *filter(None, [models])], out)
+    space = None if labels is None else load_space(labels)
+    results, entries = compare_entries(
+        {name: (truth, predictions) for name, truth, predictions in targets},
+        models,
+        Reading(space=space, datasets=dict(datasets), draws=dict(draws), **settings),
+        Options(metric, resamples, seed, interval=interval),
+    )
+    _print_pairing(entries)
+    for warning in results.warnings:
+        warn(warning)
+    results.write(out)
+    write_report(results, out, Context(methods=_methods(targets, entries)))
+    click.echo("\n".join(answer(results)))
+    say(f"Wrote {out / 'report.html'}")
+
+
+def _protect(inputs: Sequence[Path], out: Path) -> None:
+    from rankshift.analysis.results import COLUMNS
+
+    written = {out.resolve(), *((out / f"{name}.csv").resolve() for name in COLUMNS)}
+    for path in inputs:
+        if path.resolve() in written:
+            raise InputError(
+                f"{path} is an input, and the results would be written over or into it\n"
+                "  Give another folder as --out."
+            )
+
+
+def _cell(entry: "Entry") -> str:
+    parts = [entry.target, entry.fold and f"fold {entry.fold}", entry.seed and f"seed {entry.seed}"]
+    return ", ".join(filter(None, parts))
+
+
+def _print_pairing(entries: Sequence["Entry"]) -> None:
+    files = defaultdict(list)
+    for entry in entries:
+        files[entry.model].append(f"{Path(entry.source).name} ({_cell(entry)})")
+    click.echo("Models and their files:")
+    for model, own in files.items():
+        click.echo(f"  {model}: {', '.join(own)}")
+    click.echo()
+
+
+def _methods(
+    targets: Sequence[tuple[str, Path, Path]], entries: Sequence["Entry"]
+) -> dict[str, dict[str, str]]:
+    from importlib.metadata import version
+
+    from rankshift.files import file_hash
+
+    def described(path: Path) -> str:
+        return f"{path.name}, SHA-256 {file_hash(path)}" if path.is_file() else path.name
+
+    def shown(value: Any) -> str:
+        if isinstance(value, tuple):
+            return " ".join(map(shown, value))
+        return described(value) if isinstance(value, Path) else str(value)
+
+    context = click.get_current_context()
+    given = {
+        option.opts[0]: context.params[option.name]
+        for option in context.command.params
+        if option.name in context.params and option.name not in ("targets", "out")
+    }
+    if given["--labels"] is not None:
+        given["--labels"] = Path(given["--labels"])
+    return {
+        "Settings": {
+            flag: shown(value)
+            for flag, value in given.items()
+            if value is not None and value is not False and value != ()
+        },
+        "Truth": {name: described(truth) for name, truth, _ in targets},
+        "Predictions": {f"{e.model} ({_cell(e)})": described(Path(e.source)) for e in entries},
+        "Versions": {name: version(name) for name in LIBRARIES},
+    }

@@ -1,0 +1,1 @@
+"""Truth and prediction files as people send them, read and matched."""

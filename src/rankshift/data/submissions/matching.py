@@ -1,0 +1,164 @@
+"""Finds each truth item's row in a prediction file, by the longest path suffix that they share."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rankshift.errors import InputError
+
+Steps = tuple[str, ...]  # a path's folders, then its base name
+_EXTENSION = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|mp4|avi|mov|mkv)$")
+
+
+def _steps(item: str) -> Steps:
+    steps = unicodedata.normalize("NFC", item).replace("\\", "/").split("/")
+    return tuple(step for step in steps if step not in ("", ".")) or (item,)
+
+
+def _any_case(steps: Steps) -> Steps:
+    return tuple(step.casefold() for step in steps)
+
+
+def _bare(steps: Steps) -> Steps:
+    *folders, name = _any_case(steps)
+    return (*folders, _EXTENSION.sub("", name))
+
+
+# Each spelling is tried only where the stricter ones leave items missing.
+_SPELLINGS: tuple[tuple[Callable[[Steps], Steps], str], ...] = (
+    (tuple, ""),
+    (_any_case, "items were matched ignoring letter case"),
+    (_bare, "items were matched ignoring letter case and file extensions"),
+)
+
+
+def match_items(
+    truth: pd.Series, truth_path: Path, items: pd.Series, path: Path, scores: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], list[str]]:
+    """For each truth item its position among `items`, and notes on what had to be interpreted.
+
+    Both series are indexed by row number. Several rows may match if their scores are equal.
+    """
+    if items.is_unique and ((rows := pd.Index(items).get_indexer(truth)) >= 0).all():
+        return rows, _unused(len(items) - len(np.unique(rows)))
+    wanted, given = [_steps(item) for item in truth], [_steps(item) for item in items]
+    attempts = []
+    for spell, note in _SPELLINGS:
+        spelt = [spell(steps) for steps in wanted]
+        if note and len(set(spelt)) < len(set(wanted)):
+            break  # the truth itself tells items apart by what this spelling ignores
+        attempt = _Attempt(spelt, [spell(steps) for steps in given], scores)
+        attempts.append(attempt)
+        if not attempt.missing and not attempt.clashes:
+            notes = [*filter(None, [note]), *attempt.notes, *_unused(len(attempt.free))]
+            return attempt.rows, notes
+        if not attempt.missing:
+            break
+    best = min(attempts, key=lambda attempt: len(attempt.missing))
+    raise InputError(*_faults(best, truth, truth_path, items, path))
+
+
+def _unused(count: int) -> list[str]:
+    return [f"{count:,} row(s) name items without truth, and are not scored"] if count else []
+
+
+class _Attempt:
+    """Pairs the longest suffixes first, so that a row goes to the item that it fits best."""
+
+    def __init__(
+        self, wanted: Sequence[Steps], given: Sequence[Steps], scores: NDArray[np.float64]
+    ) -> None:
+        self.wanted, self.given, self.scores = wanted, given, scores
+        self.rows = np.full(len(wanted), -1, dtype=np.intp)
+        self.clashes: list[tuple[list[int], list[int]]] = []  # of truth items and rows
+        self.notes: dict[str, None] = {}
+        self.missing, self.free = set(range(len(wanted))), set(range(len(given)))
+        for depth in range(min(max(map(len, wanted)), max(map(len, given))), 0, -1):
+            self._pair(depth)
+
+    def _pair(self, depth: int) -> None:
+        asking = _by_suffix(self.wanted, self.missing, depth)
+        offered = _by_suffix(self.given, self.free, depth)
+        if not (shared := [suffix for suffix in asking if suffix in offered]):
+            return
+        namesakes = [Counter(s[-depth:] for s in set(side)) for side in (self.wanted, self.given)]
+        for suffix in shared:
+            places, rows = asking[suffix], offered[suffix]
+            if all(len(self.wanted[place]) > depth for place in places):
+                # Where the folders before it differ, only a suffix that is unique identifies.
+                if namesakes[0][suffix] > 1:
+                    rows = [row for row in rows if len(self.given[row]) == depth]
+                if not rows:
+                    continue
+            self.missing.difference_update(places)
+            self.free.difference_update(rows)
+            paths = {self.wanted[place] for place in places}
+            if len(rows) < len(paths) or not self._equal(rows):
+                self.clashes.append((places, rows))
+                continue
+            self.rows[places] = rows[0]
+            if len(rows) > 1:
+                self.notes["some names are repeated, but with equal scores"] = None
+            if self.given[rows[0]] not in paths:
+                self.notes["items were matched by the end of their paths"] = None
+
+    def _equal(self, rows: list[int]) -> bool:
+        return len(rows) == 1 or bool((self.scores[rows] == self.scores[rows[0]]).all())
+
+
+def _by_suffix(paths: Sequence[Steps], places: Iterable[int], depth: int) -> dict[Steps, list[int]]:
+    found = defaultdict(list)
+    for place in sorted(places):
+        if len(paths[place]) >= depth:
+            found[paths[place][-depth:]].append(place)
+    return found
+
+
+def _faults(
+    attempt: _Attempt, truth: pd.Series, truth_path: Path, items: pd.Series, path: Path
+) -> list[str]:
+    faults = []
+    if attempt.missing:
+        first = min(attempt.missing)
+        spare = ""
+        if attempt.free:
+            row = min(attempt.free)
+            spare = (
+                f"\n  first row that matches nothing: {items.iloc[row]} (row {items.index[row]})"
+            )
+        faults.append(
+            f"{path} has no scores for {len(attempt.missing):,} of the {len(truth):,} items in "
+            f"{truth_path}\n  first missing: {truth.iloc[first]} ({truth_path.name}, row "
+            f"{truth.index[first]}){spare}\n  Score these items, or remove them from the truth."
+        )
+    kinds: dict[bool, list[tuple[list[int], list[int]]]] = defaultdict(list)
+    for places, rows in sorted(attempt.clashes, key=lambda clash: clash[1]):
+        sides = {attempt.wanted[place] for place in places}, {attempt.given[row] for row in rows}
+        kinds[max(map(len, sides)) > 1].append((places, rows))
+    for ambiguous, ((places, rows), *others) in kinds.items():
+        where = f"{path}, {_row_numbers(items, rows)}: '{items.iloc[rows[0]]}'"
+        more = f" ({len(others):,} more item(s) have such a fault)" if others else ""
+        if ambiguous:
+            names = " or ".join(f"'{name}'" for name in truth.iloc[places].unique()[:3])
+            faults.append(
+                f"{where} is an ambiguous match for {names} ({truth_path.name}, "
+                f"{_row_numbers(truth, places)}){more}\n"
+                "  Give enough of each path, in both files, to tell the items apart."
+            )
+        else:
+            faults.append(
+                f"{where} is repeated with different scores{more}\n"
+                "  Keep one row per item. Folds and seeds each go in a file of their own."
+            )
+    return faults
+
+
+def _row_numbers(items: pd.Series, places: list[int]) -> str:
+    numbers = ", ".join(map(str, items.index[places[:4]])) + (", ..." if len(places) > 4 else "")
+    return f"rows {numbers}" if len(places) > 1 else f"row {numbers}"
