@@ -120,7 +120,9 @@ def _gaps(name: str, items: Sequence[Item], signatures: Signatures) -> Iterator[
         "and a shared name is only a suspicion": lambda i: not i.hash,
         f"a video clip, {bytes_only}": lambda i: i.hash and i.media == "clip",
         f"an unreadable image, {bytes_only}": lambda i: _has_image(i) and i.hash not in rows,
-        f"a blank image, {bytes_only}": lambda i: i.hash in rows and blank[rows[i.hash]],
+        f"a blank or wholly symmetric image, {bytes_only}": lambda i: (
+            i.hash in rows and blank[rows[i.hash]]
+        ),
         "no group, so shared groups and adjacent frames were not checked": lambda i: not i.group,
         "no frame number, so adjacent frames were not checked": (
             lambda i: i.group and i.frame is None

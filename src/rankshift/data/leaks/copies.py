@@ -31,14 +31,14 @@ def near_duplicates(
         later, lambda b: b.hash if b.hash in signatures.rows and b.hash not in originals else ""
     )
     with progress("Comparing images", len(queries)) as advance:
-        rows, similarities = search.closest(
+        found = search.closest(
             _details(signatures, list(originals)), _details(signatures, list(queries)), advance
         )
     candidates = list(originals.values())
-    for items, row, similarity in zip(queries.values(), rows, similarities.tolist(), strict=True):
-        if similarity >= search.THRESHOLD:
+    for items, row, similarity, copied in zip(queries.values(), *found, strict=True):
+        if copied:
             for b in items:
-                yield Match("near_duplicate", candidates[row][0], b, similarity=similarity)
+                yield Match("near_duplicate", candidates[row][0], b, similarity=float(similarity))
 
 
 def same_names(
@@ -74,9 +74,9 @@ def _like_a_namesake(
     found = search.compare(
         signatures.details, rows, _details(signatures, [b.hash for _, b in pairs])
     )
-    for (a, b), similarity in zip(pairs, found.tolist(), strict=True):
-        if similarity >= search.THRESHOLD:
-            yield Match("same_name", a, b, similarity=similarity)
+    for (a, b), _, similarity, copied in zip(pairs, *found, strict=True):
+        if copied:
+            yield Match("same_name", a, b, similarity=float(similarity))
 
 
 def _details(signatures: Signatures, contents: Sequence[str]) -> Details:

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 SIDE = 32
 BATCH = 256  # small enough for the processor's cache
 ORIENTATIONS = 8
-NOISE = 0.7  # grey levels; contrast below this is rounding, and is not amplified
-BLANK = 0.25  # the least mean contrast, after scaling, of a picture that can be compared
+NOISE = 1.0  # grey levels; contrast below this is rounding, and is not amplified
+BLANK = 0.1  # the least contrast, after scaling, of a picture that can be compared
+FAINT = 0.33  # detail with less contrast than this counts for less
 LEVELS = 32  # steps per unit of contrast, in a map of bytes
 
 Floats = NDArray[np.float32]
@@ -24,14 +25,15 @@ Maps = NDArray[np.int8]
 
 @dataclass(frozen=True)
 class Details:
-    """Square maps of each picture at two scales, and whether it has any detail at all."""
+    """Square maps of each picture at two scales, and how much they show."""
 
     coarse: Maps
     fine: Maps
     blank: NDArray[np.bool_]
+    richness: Floats  # about how many independent patterns the fine detail consists of
 
     def take(self, rows: NDArray[np.intp]) -> "Details":
-        return Details(self.coarse[rows], self.fine[rows], self.blank[rows])
+        return Details(self.coarse[rows], self.fine[rows], self.blank[rows], self.richness[rows])
 
 
 def describe(thumbnails: NDArray[np.uint8]) -> Details:
@@ -40,32 +42,62 @@ def describe(thumbnails: NDArray[np.uint8]) -> Details:
     coarse = np.empty((count, SIDE // 2, SIDE // 2), np.int8)
     fine = np.empty((count, SIDE, SIDE), np.int8)
     blank = np.empty(count, np.bool_)
-    centre = window(SIDE, 0.42) / window(SIDE, 0.42).sum()
+    richness = np.empty(count, np.float32)
     halve = kernel(centres(SIDE // 2), SIDE, 0.8)
     for start in range(0, count, BATCH):
         rows = slice(start, start + BATCH)
         grey = thumbnails[rows].astype(np.float32)
-        inside = _inside(grey, centre)
+        inside = _inside(grey)
         small = _band(grey, inside, 1.3, 2.0)
-        fine[rows] = _bytes(small)
-        coarse[rows] = _bytes(resample(_band(grey, inside, 3.5, 4.0), halve))
-        blank[rows] = (small * small * centre).sum(axis=(1, 2)) < BLANK**2
-    return Details(coarse, fine, blank)
+        large = resample(_band(grey, inside, 3.5, 4.0), halve)
+        fine[rows], coarse[rows] = _bytes(small), _bytes(large)
+        blank[rows] = _is_blank(small, large)
+        richness[rows] = _richness(small)
+    return Details(coarse, fine, blank, richness)
 
 
-def _inside(grey: Floats, centre: Floats) -> Floats:
-    """1 within the field of view, and 0 on and next to a dark border."""
+def _inside(grey: Floats) -> Floats:
+    """1 within the field of view, and 0 on and near a dark border."""
     darkest = grey.min(axis=(1, 2), keepdims=True)
     limit = darkest + 0.2 * (grey.mean(axis=(1, 2), keepdims=True) - darkest)
-    lit = ((grey > limit) | (darkest > 60)).astype(np.float32)
+    lit = (grey > limit).astype(np.float32)
     before = np.tri(SIDE, dtype=np.float32)
     # The border is what can be reached from an edge, in a straight line, through darkness.
-    enclosed = (lit @ before) * (lit @ before.T) * (before @ lit) * (before.T @ lit)
-    beside = (abs(np.arange(SIDE)[:, None] - np.arange(SIDE)) <= 1).astype(np.float32)
-    inside = (resample((enclosed == 0).astype(np.float32), beside) == 0).astype(np.float32)
-    # So much darkness is a background, and the outlines against it are the picture.
-    inside[(inside * centre).sum(axis=(1, 2)) < 0.3] = 1
+    border = (lit @ before) * (lit @ before.T) * (before @ lit) * (before.T @ lit) == 0
+    near = (abs(np.arange(SIDE)[:, None] - np.arange(SIDE)) <= 2).astype(np.float32)
+    inside = (resample(border.astype(np.float32), near) == 0).astype(np.float32)
+
+    # Darkness that misses the corners or reaches the middle is part of the picture.
+    dark_corners = border[:, :: SIDE - 1, :: SIDE - 1].sum(axis=(1, 2))
+    middle = window(SIDE, 0.16)
+    clear = (inside * middle).sum(axis=(1, 2)) / middle.sum()
+    inside[(darkest.ravel() > 60) | (dark_corners < 2) | (clear < 0.7)] = 1
     return inside
+
+
+def _is_blank(fine: Floats, coarse: Floats) -> NDArray[np.bool_]:
+    """No detail, or only such as looks the same every way up: a vignette or an aperture."""
+    own, whole = _asymmetry(fine)
+    own_coarse, whole_coarse = _asymmetry(coarse)
+    return (own < BLANK**2) | (own < 0.3 * whole) | (own_coarse < 0.05 * whole_coarse)
+
+
+def _asymmetry(maps: Floats) -> tuple[Floats, Floats]:
+    """The mean square of the part that flips and turns change, and that of the whole."""
+    maps = maps * window(maps.shape[-1], 0.42)
+    symmetric = maps + maps[:, ::-1]
+    symmetric = symmetric + symmetric[:, :, ::-1]
+    symmetric = (symmetric + symmetric.mT) / 8
+    return ((maps - symmetric) ** 2).mean(axis=(1, 2)), (maps**2).mean(axis=(1, 2))
+
+
+def _richness(fine: Floats) -> Floats:
+    """The map's effective rank: about 2 for a lone shape, and 5 to 9 for tissue or a photograph."""
+    middle = window(SIDE, 0.42)
+    detail = resample(fine, _blur(0.65)) * middle
+    energy = (detail**2).sum(axis=(1, 2))
+    rank = energy**2 / (((detail @ detail.mT) ** 2).sum(axis=(1, 2)) + 1e-9)
+    return rank * np.minimum(1, np.sqrt(energy / middle.sum()) / FAINT)
 
 
 def _band(grey: Floats, inside: Floats, scale: float, reach: float) -> Floats:

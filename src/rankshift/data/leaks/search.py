@@ -6,6 +6,7 @@ their coarse detail, and the best of those are judged on their fine detail.
 
 from collections.abc import Callable
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +22,12 @@ from rankshift.data.leaks.detail import (
     unit,
 )
 
-THRESHOLD = 0.75  # the least correlation of fine detail between two copies of a picture
+# The least correlation of fine detail between two copies of a rich picture, and of a plain one.
+THRESHOLDS = (0.75, 0.975)
+EVIDENCE = 6.0  # in between, the least product of richness and the correlation's Fisher z
+# A smooth picture loses its fine detail to compression. These least correlations of coarse and
+# fine detail together also make a copy.
+SMOOTH_COPY = (0.992, 0.5)
 PROMISING = 0.6  # the least correlation of coarse detail that is worth a closer look
 PROBES = 64  # cells of the index that are searched for a picture
 PER_CELL = 3
@@ -42,6 +48,14 @@ CROPS = np.array(
 )
 
 Rows = NDArray[np.intp]
+
+
+class Closest(NamedTuple):
+    """For each later picture: an earlier one, their similarity, and whether it is a copy."""
+
+    rows: Rows
+    similarity: Floats
+    copied: NDArray[np.bool_]
 
 
 class Index:
@@ -100,35 +114,33 @@ class Index:
 
 def closest(
     earlier: Details, later: Details, advance: Callable[[int], None] = lambda steps: None
-) -> tuple[Rows, Floats]:
-    """For each later picture, the row of the most similar earlier one, and their similarity."""
-    rows = np.zeros(len(later.blank), np.intp)
-    similarity = np.zeros(len(later.blank), np.float32)
+) -> Closest:
+    """The most similar earlier picture of each later one. Blank pictures match nothing."""
+    count = len(later.blank)
+    found = Closest(np.zeros(count, np.intp), np.zeros(count, np.float32), np.zeros(count, bool))
     usable = np.flatnonzero(~earlier.blank)
-    if not len(usable) or not len(rows):
-        return rows, similarity
+    if not len(usable) or not count:
+        return found
     index = Index(earlier.coarse[usable])
-    for start in range(0, len(rows), QUERIES):
-        queries = np.arange(start, min(start + QUERIES, len(rows)))
+    for start in range(0, count, QUERIES):
+        queries = np.arange(start, min(start + QUERIES, count))
         proposed, ways, warps = index.propose(later.coarse[queries])
-        rows[queries], similarity[queries] = _judge(
+        found.rows[queries], found.similarity[queries], found.copied[queries] = _judge(
             earlier, later.take(queries), usable[proposed], ways, warps
         )
         advance(len(queries))
-    return rows, similarity
+    return found
 
 
-def compare(earlier: Details, rows: Rows, later: Details) -> Floats:
-    """The similarity of each later picture to one given row of the earlier ones."""
+def compare(earlier: Details, rows: Rows, later: Details) -> Closest:
+    """Judges each later picture against one given row of the earlier ones."""
     ways = np.tile(np.arange(ORIENTATIONS), (len(rows), 1))
     still = np.zeros((*ways.shape, 4), np.float32)
-    return _judge(earlier, later, np.broadcast_to(rows[:, None], ways.shape), ways, still)[1]
+    return _judge(earlier, later, np.broadcast_to(rows[:, None], ways.shape), ways, still)
 
 
-def _judge(
-    earlier: Details, later: Details, rows: Rows, ways: Rows, start: Floats
-) -> tuple[Rows, Floats]:
-    """The best of each picture's candidates, and its similarity."""
+def _judge(earlier: Details, later: Details, rows: Rows, ways: Rows, start: Floats) -> Closest:
+    """The best of each picture's candidates."""
     rough, warps = _aligned(later.coarse, earlier.coarse, rows, ways, start, 3)
     rough[earlier.blank[rows] | later.blank[:, None]] = 0
     best = _best(rough, FINALISTS)
@@ -137,7 +149,13 @@ def _judge(
     fine, _ = _aligned(later.fine[picture], earlier.fine, rows[pair], ways[pair], warps[pair], 2)
     similarity = np.zeros(rows.shape, np.float32)
     similarity[pair] = fine
-    return _pick(rows, similarity.argmax(axis=1)[:, None])[:, 0], similarity.max(axis=1)
+
+    # Two unrelated pictures of one blob each can be aligned well, so plain ones must agree better.
+    richness = (earlier.richness[rows] + later.richness[:, None]) / 2
+    copied = similarity >= np.tanh(EVIDENCE / (richness + 1e-6)).clip(*THRESHOLDS)
+    copied |= (rough >= SMOOTH_COPY[0]) & (similarity >= SMOOTH_COPY[1])
+    winner = (np.arange(len(rows)), (similarity + copied).argmax(axis=1))
+    return Closest(rows[winner], similarity[winner], copied[winner])
 
 
 def _aligned(
