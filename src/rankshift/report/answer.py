@@ -8,7 +8,8 @@ import pandas as pd
 from rankshift.analysis.results import Results
 from rankshift.report.context import Context
 from rankshift.report.view import View, leading_view
-from rankshift.report.words import count, gap, listing, metric_name, ordinal
+from rankshift.report.words import RULE_NAMES, count, gap, listing, metric_name, ordinal
+from rankshift.stats.ranks import RULES, winners
 
 MOST_TARGETS = 4  # that get a sentence each
 # The kinds of caveat that weaken the answer, the gravest first. The others only inform.
@@ -137,7 +138,7 @@ def _elsewhere(view: View, chosen: list[str], target: str) -> str:
     if model in best:
         first = "first" if len(best) == 1 else "joint first"
         return (
-            f"The choice holds on {place}: {model} ranks {first} there too, with "
+            f"The choice holds on {place}: it ranks {first} there too, with "
             f"{_score(view, target, model)}. {_rivals(view, target)}"
         )
     pairs = view.rows("differences", target=target)
@@ -163,14 +164,10 @@ def _over_targets(view: View) -> Iterator[str]:
     scores = pd.DataFrame(seen).dropna()
     if min(scores.shape) < 2:
         return
-    merits = {
-        "the best mean score": scores.mean(axis=1),
-        "the best mean rank": scores.rank().mean(axis=1),
-        "the smallest worst regret": (scores - scores.max()).min(axis=1),
-    }
     rules: dict[str, list[str]] = {}
-    for rule, merit in merits.items():
-        picked = merit.index[merit >= merit.max() - 1e-12]
+    for name, merit in RULES.items():
+        rule = f"the {RULE_NAMES[name].removesuffix(' elsewhere')}"
+        picked = scores.index[winners(merit(scores.to_numpy(float).T))]
         tie = "a tie between " * (len(picked) > 1)
         rules.setdefault(tie + listing(picked), []).append(rule)
     picks = (f"{listing(own)} pick{'s' * (len(own) == 1)} {name}" for name, own in rules.items())
@@ -189,11 +186,13 @@ def _agreement(view: View) -> Iterator[str]:
         else f"noise ceiling {worst['ceiling']:.2f}"
     )
     rho = f"{worst['spearman']:z.2f}"
+    highest = f"{pairs['spearman'].iloc[-1]:z.2f}"
     opening = (
         f"Between the rankings on {between}, Spearman's rho is {rho} ({ceiling})."
         if len(pairs) == 1
-        else f"Between targets, Spearman's rho runs from {rho} ({between}; {ceiling}) to "
-        f"{pairs['spearman'].iloc[-1]:z.2f}."
+        else f"Between targets, Spearman's rho runs from {rho} ({between}; {ceiling}) to {highest}."
+        if rho != highest
+        else f"Between any two targets' rankings, Spearman's rho is {rho}."
     )
     swaps = view.rows("reversals")
     sure = swaps[swaps["significant"].astype(bool)]

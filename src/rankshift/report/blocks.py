@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,6 +64,20 @@ class Gallery:
 
 
 @dataclass(frozen=True)
+class Finding:
+    """A paragraph in which these names stand out."""
+
+    text: str
+    names: Sequence[str]
+
+    def parts(self) -> list[str]:
+        """Plain text and names, by turns."""
+        names = sorted((n for n in self.names if len(n) > 2 and not n.isdigit()), key=len)
+        pattern = "|".join(map(re.escape, reversed(names)))
+        return re.split(rf"(?<!\w)({pattern})(?!\w)", self.text) if names else [self.text]
+
+
+@dataclass(frozen=True)
 class Bullets:
     items: Sequence[str]
     warning: bool = False
@@ -97,7 +112,7 @@ class When:
 
 
 # A string is a paragraph.
-Block = str | Table | Figure | Gallery | Bullets | Facts | Heading | Folded | When
+Block = str | Finding | Table | Figure | Gallery | Bullets | Facts | Heading | Folded | When
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from rankshift.report.style import FONT_SIZE, INK, text_width
 
 Point = tuple[float, float]
 Anchor = Literal["start", "middle", "end"]
+ANCHORS = {"start": 0, "middle": 0.5, "end": 1}
 MARGIN = 6.0
 
 
@@ -34,7 +35,7 @@ class Text:
 
     def corners(self) -> list[Point]:
         width = text_width(self.text, self.size, self.bold)
-        left = -width * {"start": 0, "middle": 0.5, "end": 1}[self.anchor]
+        left = -width * ANCHORS[self.anchor]
         cos, sin = math.cos(math.radians(self.angle)), math.sin(math.radians(self.angle))
         half = self.size * 0.55
         box = [(left, -half), (left + width, -half), (left + width, half), (left, half)]

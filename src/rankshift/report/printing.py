@@ -2,40 +2,41 @@
 
 import math
 import warnings
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.backend_bases import RendererBase
-from matplotlib.collections import LineCollection, PatchCollection, PolyCollection
+from matplotlib.collections import LineCollection, PatchCollection, PathCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Circle
-from matplotlib.transforms import Affine2D, Transform
+from matplotlib.path import Path as Outline
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Affine2D
 
 from rankshift.files import atomic
-from rankshift.report.drawing import Box, Drawing, Line, Text
+from rankshift.report.drawing import ANCHORS, Box, Drawing, Line, Text
 from rankshift.report.style import WHITE, font_file
 from rankshift.report.svg import BASELINE
 
 DPI = 200
 MOST_PIXELS = 16e6
-# TrueType, since many journals refuse Type 3 fonts.
-SETTINGS = {"pdf.fonttype": 42}
 
 
 def save(drawing: Drawing, *paths: Path) -> None:
     """Writes the same bytes for the same drawing, whatever the user's matplotlibrc holds."""
     left, top, width, height = drawing.bounds()
-    with matplotlib.style.context(["default", SETTINGS]), warnings.catch_warnings():
+    with matplotlib.style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing")
         figure = Figure(figsize=(width / 72, height / 72))
         to_inches = Affine2D().translate(-left, -top - height).scale(1 / 72, -1 / 72)
         for order, (_, run) in enumerate(groupby(drawing.shapes, type)):
             artist = _artist(list(run))
-            artist.set(transform=to_inches + figure.dpi_scale_trans, zorder=order)
+            artist.set(transform=to_inches + figure.dpi_scale_trans, zorder=order, snap=False)
             figure.add_artist(artist)
         dpi = min(DPI, 72 * math.sqrt(MOST_PIXELS / width / height))
         for path in paths:
@@ -48,7 +49,7 @@ def _artist(shapes: list[Any]) -> Artist:
     """One artist for a run of shapes of one kind."""
     colours = [shape.colour for shape in shapes]
     if isinstance(shapes[0], Text):
-        return _Labels(shapes)
+        return PathCollection(list(map(_outline, shapes)), facecolors=colours, linewidths=0)
     if isinstance(shapes[0], Line):
         return LineCollection(
             [line.points for line in shapes],
@@ -70,25 +71,20 @@ def _artist(shapes: list[Any]) -> Artist:
     )
 
 
-class _Labels(Artist):
-    """Text that is already laid out, and is never read as mathematics."""
+def _outline(label: Text) -> Outline:
+    """Letters as shapes: no journal can object to a font, and embedding one takes 0.3 s a file."""
+    letters, width = _letters(" ".join(label.text.split()), label.bold)
+    shift = -width * ANCHORS[label.anchor], -BASELINE
+    place = Affine2D().translate(*shift).rotate_deg(label.angle).scale(label.size, -label.size)
+    return letters.transformed(place.translate(label.x, label.y))
 
-    def __init__(self, labels: list[Text]) -> None:
-        super().__init__()
-        self.labels = labels
 
-    def draw(self, renderer: RendererBase) -> None:
-        transform: Transform = self.get_transform()
-        context = renderer.new_gc()
-        for label in self.labels:
-            top_left, _, _, bottom_left = label.corners()
-            down = 0.5 + BASELINE / 1.1
-            start = [a + down * (b - a) for a, b in zip(top_left, bottom_left, strict=True)]
-            x, y = transform.transform(start)
-            if renderer.flipy():
-                y = renderer.get_canvas_width_height()[1] - y
-            font = FontProperties(fname=font_file(label.bold), size=label.size)
-            context.set_foreground(label.colour)
-            if text := " ".join(label.text.split()):
-                renderer.draw_text(context, x, y, text, font, label.angle)
-        context.restore()
+@lru_cache(maxsize=4096)
+def _letters(text: str, bold: bool) -> tuple[Outline, float]:
+    """At a font size of 1, with their width. Dollar signs are never read as mathematics."""
+    if not text:
+        return Outline(np.empty((0, 2))), 0
+    font = FontProperties(fname=font_file(bold))
+    points, codes = text_to_path.get_text_path(font, text, ismath=False)
+    vertices = np.reshape(points, (-1, 2)) / text_to_path.FONT_SCALE
+    return Outline(vertices, codes), vertices[:, 0].max(initial=0)

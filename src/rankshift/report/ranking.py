@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rankshift.analysis.results import Results
 from rankshift.report.answer import WEAKNESSES, findings, weaknesses
-from rankshift.report.blocks import Block, Bullets, Folded, Section, Switch, Table, When
+from rankshift.report.blocks import Block, Bullets, Finding, Folded, Section, Switch, Table, When
 from rankshift.report.context import Context
 from rankshift.report.page import write_page
 from rankshift.report.sections import agreement, choice, classes, influences, ranks, targets
@@ -78,7 +78,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
 
 
 def _opening(view: View, context: Context) -> Iterator[Block]:
-    yield from findings(view)
+    yield from (Finding(text, view.models) for text in findings(view))
     if weak := [*weaknesses(view.results, context), *context.caveats]:
         yield Bullets(weak, warning=True)
     caveats = view.results.caveats

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -56,6 +56,7 @@ class View:
     space: str
     metric: str
     figures: bool = True
+    names: Mapping[str, str] = field(default_factory=dict)  # targets' names by title, for files
     # Tables cut by some columns, shared by all views of one report.
     cuts: dict[tuple, dict] = field(default_factory=dict, repr=False, compare=False)
 
@@ -102,7 +103,7 @@ class View:
 
     def varied(self, target: str) -> str:
         """What a target's intervals vary, such as "24 groups and seeds"."""
-        unit, _, seeds = self.scores[target]["varies"].iloc[0].partition(" and ")
+        unit, _, seeds = max(self.scores[target]["varies"], key=len).partition(" and ")
         number = self.rows("counts", target=target)[unit].iloc[0]
         return count(number, unit.removesuffix("s")) + (f" and {seeds}" if seeds else "")
 
@@ -135,4 +136,5 @@ class View:
 
 
 def leading_view(results: Results, figures: bool = True) -> View:
-    return View(with_titles(results), results.space, results.metric, figures)
+    names = {title: name for name, title in titles(results.targets, "target").items()}
+    return View(with_titles(results), results.space, results.metric, figures, names)

@@ -12,7 +12,7 @@ METRICS = {
     "mauroc": "mAUROC",
     "weighted_f1": "weighted F1",
 }
-RULES = {
+RULE_NAMES = {
     "source_best": "best on the source's held-out data",
     "mean_score": "best mean score elsewhere",
     "mean_rank": "best mean rank elsewhere",
@@ -39,7 +39,8 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     words = list(names)
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    comma = "; " if any(", " in word for word in words) else ", "
+    return " and ".join(filter(None, [comma.join(words[:-1]), *words[-1:]]))
 
 
 def ordinal(rank: float) -> str:

@@ -15,7 +15,7 @@ from rankshift.report.style import FONT_SIZE, GRID, HEADING, MUTED, SMALL, STRIP
 ROW = 13.0
 SHEET = 660.0  # panels wrap at this width
 LONGEST_LABEL = 170.0
-TICK_ROOM = 40.0
+TICK_ROOM = 25.0
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rankshift.report.charts.grids import name_grid
 from rankshift.report.charts.planes import curves
 from rankshift.report.charts.rows import intervals
 from rankshift.report.view import View
-from rankshift.report.words import RULES, capital, estimate, listing, metric_name
+from rankshift.report.words import RULE_NAMES, capital, estimate, listing, metric_name
 
 KINDS = ("Random choice", "Chosen without this target", "Chosen with it, so optimistic")
 
@@ -32,12 +32,12 @@ def regret(view: View) -> Iterator[Block]:
     ways = pd.concat(
         [
             plain.assign(way="Best on " + plain["selected_on"].astype(str), rule=""),
-            rules.assign(way=rules["rule"].map(lambda rule: capital(RULES[rule]))),
+            rules.assign(way=rules["rule"].map(lambda rule: capital(RULE_NAMES[rule]))),
         ]
     ).dropna(subset="regret")
     if ways.empty or len(view.models) < 2:
         return
-    order = {rule: place for place, rule in enumerate(["", *RULES])}
+    order = {rule: place for place, rule in enumerate(["", *RULE_NAMES])}
     ways = ways.sort_values("rule", key=lambda rules: rules.map(order), kind="stable")
     kind = (1 + ways["optimistic"].astype(int)).mask(ways["rule"].eq("random").to_numpy(), 0)
     ways = ways.assign(kind=kind.to_numpy())

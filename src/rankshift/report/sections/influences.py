@@ -53,7 +53,7 @@ def size(view: View) -> Iterator[Block]:
         if len(points) > 1:
             axis = capital(metric_name(view.metric))
             yield from view.figure(
-                f"size-{target}",
+                f"size-{view.names[target]}",
                 partial(scatter, points, "Parameters", axis, sizes=True, title=target),
                 f"{capital(view.measure)} on {target} against the number of parameters, which is "
                 "also the size of each bubble. The winner is filled.",
@@ -87,7 +87,7 @@ def subgroups(view: View) -> Iterator[Block]:
             values = rows.pivot(index="model", columns="subgroup", values="value")
             values = values.reindex(index=view.scores[target].index, columns=largest)
             yield from view.figure(
-                f"subgroups-{target}-{column}",
+                f"subgroups-{view.names[target]}-{column}",
                 partial(heat_map, {f"{target}, by {column}": values}, _range(view, values)),
                 f"{capital(view.measure)} on {target} by {column}. A subgroup is scored on the "
                 "classes that it has, so compare models within a column."
@@ -107,7 +107,7 @@ def subgroups(view: View) -> Iterator[Block]:
                 f"{capital(view.measure)} of {model} on {target} by {column}, with 95% intervals "
                 "over each subgroup's groups. subgroups.csv has every model."
             )
-            table = view.table(f"subgroups-{target}-{column}", columns, caption)
+            table = view.table(f"subgroups-{view.names[target]}-{column}", columns, caption)
             yield Folded(f"The winner on {target}, by {column}", [table])
 
 

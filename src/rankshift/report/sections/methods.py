@@ -13,9 +13,11 @@ DEFINITIONS = {
     "Label spaces": "Probabilities are summed into the space's classes and renormalised, and items "
     "of other classes are left out. A space ending in -common keeps the classes that all targets "
     "have.",
-    "Draws": "Each draw gives every group (a patient or video) one exponential weight, the same "
-    "for all models, so differences are paired. Where no group is known, items are weighted. "
-    "Seeds are resampled per model.",
+    "Intervals": "Those of scores and differences come from a jackknife over groups (patients or "
+    "videos) with a t quantile, and add the variance between seeds where there are several. Where "
+    "no group is known, each item is its own.",
+    "Draws": "Rank distributions and the intervals of rho and regret come from draws. Each gives "
+    "every group one exponential weight, the same for all models, and resamples seeds per model.",
     "Ranks": "Rank 1 is best, and tied models share their mean rank. Ranges of ranks, and which "
     "models can be told apart, come from 95% intervals that hold for all pairs at once.",
     "Noise ceiling": "A target's agreement with itself between random halves of its groups, "

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rankshift.report.answer import verdict
-from rankshift.report.blocks import Block, Cell, Folded
+from rankshift.report.blocks import Block, Cell, Finding, Folded
 from rankshift.report.charts.bump import bump
 from rankshift.report.charts.grids import Colours, heat_map
 from rankshift.report.charts.rows import intervals
@@ -18,7 +18,7 @@ KINDS = ("Best", "Can't be told apart from the best", "Clearly behind")
 
 def ranking(view: View) -> Iterator[Block]:
     if not view.leading:
-        yield " ".join(verdict(view))
+        yield Finding(" ".join(verdict(view)), view.models)
     if len(view.scores) > 1:
         winners = list(dict.fromkeys(view.winners(target)[0] for target in view.scores))
         ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
@@ -56,7 +56,7 @@ def ranking(view: View) -> Iterator[Block]:
             "rank-distribution",
             lambda: _distribution(view),
             f"How often each model takes each rank by {view.measure}, in percent of "
-            f"{view.results.options.resamples:,} draws. A sharp diagonal is a sure ranking.",
+            f"{view.results.options.resamples:,} draws. One dark cell in a row is a sure rank.",
         )
     yield from _published_intervals(view)
 
@@ -72,7 +72,7 @@ def every_metric(view: View) -> Iterator[Block]:
                 estimate(row.value, bold=row.best is True) for row in ordered.itertuples()
             ]
         caption = f"Every metric on {target}{view.within}, the best in bold."
-        tables.append(view.table(f"metrics-{target}", columns, caption))
+        tables.append(view.table(f"metrics-{view.names[target]}", columns, caption))
     yield Folded("Every metric, per target", tables)
 
 
@@ -93,12 +93,12 @@ def _scores(view: View) -> Drawing:
 
 
 def _distribution(view: View) -> Drawing:
-    panels = {}
+    panels, few = {}, len(view.models) <= 12
     for target, rows in view.per_target("rank_distribution"):
+        order = view.models if few else view.scores[target].index  # few share their row labels
         ranks = range(1, len(view.scores[target]) + 1)
         shares = 100 * rows.pivot(index="model", columns="rank", values="share")
-        panels[target] = shares.reindex(index=view.models, columns=ranks).where(lambda s: s >= 0.5)
-    few = len(view.models) <= 12
+        panels[target] = shares.reindex(index=order, columns=ranks).where(lambda s: s >= 0.5)
     return heat_map(
         panels,
         Colours("Percent of draws", 0, 100),

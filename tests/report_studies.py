@@ -1,0 +1,53 @@
+"""A made-up study that fills every part of the report."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from generated_evidence import items, predict
+
+from rankshift.analysis.evidence import Evidence, Model, Options, Target
+from rankshift.analysis.run import analyze
+from rankshift.config.data import Space
+from rankshift.data.spaces import build_space
+
+CLASSES = ("Angioectasia", "Bleeding", "Erosion", "Foreign Body", "Lymphangiectasia", "Normal")
+FAMILIES = ("ResNet", "ConvNeXt-Base", "ViT", "CAFormer-S18, LP-FT, weighted sampling, geometric")
+TARGETS = ("Held-out folds", "University hospital, second capsule", "Site C", "Site D", "Site E")
+
+
+def model_names(number):
+    return tuple(f"{FAMILIES[place % 4]} {place + 1}" for place in range(number))
+
+
+def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=False):
+    random = np.random.default_rng(1)
+    general = random.uniform(0.8, 2.4, len(models))
+    sites, cells = [], []
+    for place, title in enumerate(targets):
+        name = f"t{place}"
+        table = items(name, groups=24, size=18 + 6 * place, classes=classes)
+        table["sex"] = np.where(table["group"].str[1:].astype(int) % 2, "female", "male")
+        table["leaked"] = (place == 1) & table["group"].isin(["p0", "p1", "p2"])
+        if spaces and place == 2:
+            table = table[table["label"] != classes[0]].reset_index(drop=True)
+        held_out_of = None if place else "clinic"
+        sites.append(Target(name, {"": table}, title, final=place == 2, held_out_of=held_out_of))
+        for model, skill in enumerate(general + random.normal(0, 0.25, len(models)) - 0.2 * place):
+            cells += [
+                predict(table, f"m{model}", name, skill, random, "", classes, fold=fold, seed=seed)
+                for fold in "01"
+                for seed in "01"
+            ]
+    sizes = np.round(10 ** random.uniform(6.8, 8.4, len(models))).astype(int)
+    ranked = [Model(f"m{i}", title, "clinic", sizes[i]) for i, title in enumerate(models)]
+    evidence = Evidence(sites, ranked, cells, synthetic=True)
+    if spaces:
+        shared = build_space("shared", Space(classes=list(classes[:-1]), ignore=classes[-1]), "")
+        evidence = replace(evidence, spaces=[shared])
+    return analyze(evidence, Options(resamples=resamples, subgroups=("sex",)))
+
+
+@cache
+def study_of(number):
+    return study(model_names(number))
