@@ -30,7 +30,7 @@ def check_clip(path: Path) -> None:
             # AVI counts dropped frames too, so only MP4's count proves anything.
             if not frames or ("mp4" in container.format.name and packets < stream.frames):
                 raise _corrupt(path, f"it ends after {frames} of {stream.frames} frames")
-    except av.FFmpegError as error:
+    except (av.FFmpegError, OSError) as error:
         raise _corrupt(path, str(error.strerror)) from None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from rankshift.data.hashes import hash_files
 from rankshift.errors import InputError
@@ -66,8 +66,11 @@ def _too_large(path: Path) -> InputError:
 def _as_rgb(path: Path, image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16"):
         # Pillow's own conversion would clip everything above 255 to white.
-        bits = getattr(image, "tag_v2", {}).get(258, (16,))[0]
+        tags = getattr(image, "tag_v2", {})
+        bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
         scaled = np.asarray(image, np.float32) * (255 / (2**bits - 1))
+        if tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # 0 is white
+            scaled = 255 - scaled
         image = Image.fromarray(scaled.round().astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise InputError(

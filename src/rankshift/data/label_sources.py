@@ -1,6 +1,7 @@
 """One label per item, from the ratings of several raters."""
 
 import re
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -47,15 +48,16 @@ def unify_spellings(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Gives each class its most frequent spelling in all columns, with a warning per class.
 
-    Spellings of one class differ only in letter case, spaces and underscores, or in the `.0`
-    that pandas adds to whole numbers in a column with gaps.
+    Spellings of one class differ only in letter case, spaces, underscores, Unicode form or a
+    final full stop, or in the `.0` that pandas adds to whole numbers in a column with gaps.
     """
     counts: Counter[str] = Counter()
     for _, column in labels.items():
         counts.update(column.value_counts().to_dict())
     classes: dict[str, list[str]] = {}
     for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
-        key = re.sub(r"^(-?[0-9]+)\.0$", r"\1", name_key(spelling) or spelling)
+        key = name_key(unicodedata.normalize("NFKC", spelling)).removesuffix(".") or spelling
+        key = re.sub(r"^(-?[0-9]+)\.0$", r"\1", key)
         classes.setdefault(key, []).append(spelling)
     renamed = {other: usual for usual, *others in classes.values() for other in others}
     warnings = [
@@ -63,4 +65,4 @@ def unify_spellings(
         for usual, *others in classes.values()
         if others
     ]
-    return (labels.replace(renamed) if renamed else labels), warnings
+    return (labels.map(lambda own: renamed.get(own, own)) if renamed else labels), warnings

@@ -1,5 +1,7 @@
 """A folder per class, alone or under a folder per split."""
 
+import unicodedata
+
 import pandas as pd
 
 from rankshift.data.adapters.contents import contents_of
@@ -20,7 +22,7 @@ def read(request: Request) -> Listing:
             f"  Put each class's {media}s in a folder named after it."
         )
     warnings = []
-    parts = [path.split("/") for path in paths]
+    parts = [unicodedata.normalize("NFC", path).split("/") for path in paths]
     while _is_wrapped(parts):
         warnings.append(f"took the folders inside '{parts[0][0]}' as the classes or splits")
         parts = [own[1:] for own in parts]

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from rankshift.data.tables.names import names_items
 
 Column = Any  # an Arrow array, chunked or not
 # Every Unicode space, and the invisible marks that come along when text is pasted.
@@ -65,6 +68,18 @@ def as_text(column: Column) -> Column:
     return pc.if_else(whole, integers, column.cast(pa.string())).fill_null("")
 
 
+def cleaned(column: Column) -> Column:
+    """Text without the spaces around it, and with accents composed, which macOS leaves apart."""
+    if is_numeric(column):
+        return column
+    column = pc.utf8_trim(column, BLANKS)
+    if pc.all(pc.string_is_ascii(column), min_count=0).as_py():
+        return column
+    distinct = pc.unique(column)
+    composed = [unicodedata.normalize("NFC", text) for text in distinct.to_pylist()]
+    return pa.array(composed, pa.string()).take(pc.index_in(column, distinct))
+
+
 def filled(column: Column) -> NDArray[np.bool_]:
     mask = column.is_valid() if is_numeric(column) else pc.not_equal(column, "")
     return mask.to_numpy(zero_copy_only=False)
@@ -93,6 +108,13 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
                 or first.startswith("#")
                 or first.endswith(":")
             )
+        # Headings that span several columns, above the row that names each.
+        is_note |= (
+            cells[0] == 0
+            and len(used[place + 1]) > len(cells)
+            and any(map(names_items, rows[place + 1]))
+            and not any(map(names_items, rows[place]))
+        )
         if not is_note:
             return place
     return places[-1]

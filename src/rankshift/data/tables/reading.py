@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankshift.data.tables import limits
-from rankshift.data.tables.cells import BLANKS, Cells, Column, as_text, filled, is_numeric
+from rankshift.data.tables.cells import Cells, Column, as_text, cleaned, filled, is_numeric
 from rankshift.data.tables.delimited import read_delimited
 from rankshift.data.tables.encoding import as_utf8
 from rankshift.data.tables.names import UNNAMED, names_items
@@ -44,6 +44,8 @@ def read_table(path: Path) -> Table:
         raise InputError(
             f"{path} can't be read: {error.strerror or error}\n  Give a readable table file."
         ) from None
+    except UnicodeError as error:
+        raise InputError(f"{path} holds broken text ({error})\n  Save it again as UTF-8.") from None
     except MemoryError:
         raise InputError(
             f"{path} does not fit in memory\n  Remove the columns that aren't needed."
@@ -92,7 +94,8 @@ def _content(path: Path, packed: bool) -> bytes:
 
 def _tidy(path: Path, cells: Cells) -> Table:
     limits.check_shape(path, len(cells.rows), len(cells.header))
-    names = [" ".join(name.strip(BLANKS).split()) for name in cells.header]
+    header = cleaned(pa.array(cells.header, pa.string())).to_pylist()
+    names = [" ".join(name.split()) for name in header]
     names = ["" if _NO_NAME.fullmatch(name) else name for name in names]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise InputError(
@@ -103,9 +106,7 @@ def _tidy(path: Path, cells: Cells) -> Table:
     columns: dict[str, Column] = {}
     for place, name in enumerate(names, 1):
         # Taken out of `cells` one by one, so that no column is held twice.
-        column = cells.columns.pop(0)
-        if not is_numeric(column):
-            column = pc.utf8_trim(column, BLANKS)
+        column = cleaned(cells.columns.pop(0))
         used = filled(column)
         if name or (used.any() and not (has_items and _is_counter(column, place, len(names)))):
             while not name or (name in names and name != names[place - 1]):

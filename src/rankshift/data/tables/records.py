@@ -29,6 +29,7 @@ def read_json_table(path: Path, content: bytes) -> Cells:
     try:
         documents, lines = _parse(content.decode())
         by_line = len(documents) != 1 or path.suffix.lower() in (".jsonl", ".ndjson")
+        by_line &= len(documents) != 1 or isinstance(documents[0], dict)
         named = _columns(path, documents if by_line else documents[0])
         columns = [column_of(values) for _, values in named]
     except (ValueError, RecursionError) as error:
@@ -37,7 +38,8 @@ def read_json_table(path: Path, content: bytes) -> Cells:
         ) from None
     if len({len(column) for column in columns}) != 1:
         raise _not_a_table(path)
-    rows = np.array(lines) if by_line else np.arange(len(columns[0])) + 1
+    count = len(columns[0])
+    rows = np.array(lines[len(lines) - count :], int) if by_line else np.arange(count) + 1
     return Cells([str(name) for name, _ in named], columns, rows)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankshift.data.tables.cells import Column, as_text, is_numeric
+from rankshift.data.tables.cells import Column, as_text, filled, is_numeric
 from rankshift.data.tables.names import ITEM_COLUMNS, LABEL_COLUMNS, UNNAMED, column_key
 from rankshift.errors import InputError, suggest
 
@@ -153,8 +153,19 @@ class Table:
                 f"both '{marked[0]}' and '{marked[1]}' are marked",
                 "Mark one class per row. If one of these is no class, add a column 'label'.",
             )
+        self._check_unmarked(~flags.any(axis=1), columns)
         chosen = np.where(flags.any(axis=1), flags.argmax(axis=1), len(columns))
         return self._series(pa.array([*columns, ""]).take(chosen).to_pandas(), "label")
+
+    def _check_unmarked(self, unmarked: NDArray[np.bool_], classes: Sequence[str]) -> None:
+        """One stray cell must not turn a class's column into no class, and unlabel its rows."""
+        for name in self.columns if unmarked.any() else ():
+            if name not in classes:
+                cells = self._cells[name]
+                yes, faulty = _parse_flags(cells)
+                zeros = filled(cells) & ~yes & ~faulty
+                if zeros.sum() >= faulty.sum() and (yes | faulty)[unmarked].any():
+                    self.flags([name])
 
     def _flag_columns(self) -> tuple[str, ...]:
         """Columns of 0 and 1 alone. One with no entry at all is a column of notes, not a class."""
@@ -163,7 +174,7 @@ class Table:
             for name, cells in self._cells.items()
             if not _parse_flags(cells[:100])[1].any()
             and not _parse_flags(cells)[1].any()
-            and pc.any(pc.not_equal(as_text(cells), "")).as_py()
+            and filled(cells).any()
         )
 
     def _is_one_hot(self, columns: Sequence[str]) -> bool:
