@@ -25,6 +25,20 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yields an empty folder, which replaces `path` only once the block has succeeded."""
+    partial = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        shutil.rmtree(path, ignore_errors=True)
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")
@@ -44,7 +58,7 @@ def link(source: Path, destination: Path) -> None:
         return
     with atomic(destination) as partial:
         try:
-            os.link(source, partial)
+            os.link(source.resolve(), partial)
         except OSError:
             shutil.copyfile(source, partial)
 

@@ -18,6 +18,7 @@ COMMANDS = (
     "ui",
     "tune",
     "predict",
+    "analyze",
     "augment",
     "clean",
     "data",

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    StrictBool,
+    model_validator,
+)
 
 from rankshift.config.base import Block, Key, OneOrMore, Text
 
@@ -72,16 +79,23 @@ class Source(Selection):
     dataset: OneOrMore[Key] = Field(min_length=1)
     space: Key | None = None  # train on this label space's classes; a pool needs one
     folds: Annotated[int, Field(ge=2)] | dict[Key, Fold] | None = None
-    validation: float | None = Field(None, gt=0, lt=1)  # share of the training side
+    validation: float | None = Field(None, gt=0, lt=1)  # a share of the items
     test: float | None = Field(None, gt=0, lt=1)  # one split, in place of folds
     stratify: Literal["label", "kappa"] = "label"
-    leave_one_out: bool = False
+    leave_one_out: StrictBool | Text = False  # each dataset in turn, or each value of a column
+    split_like: Key | None = None  # every group takes the side that it has in this other source
 
     @model_validator(mode="after")
     def _one_way_to_split(self) -> Self:
-        if sum([self.folds is not None, self.test is not None, self.leave_one_out]) > 1:
-            raise ValueError("`folds`, `test` and `leave_one_out` exclude each other. Keep one")
-        if self.leave_one_out and len(self.dataset) < 2:
+        if sum(map(bool, [self.folds, self.test, self.leave_one_out, self.split_like])) > 1:
+            raise ValueError(
+                "`folds`, `test`, `leave_one_out` and `split_like` exclude each other. Keep one"
+            )
+        if (self.validation or 0) + (self.test or 0) >= 1:
+            raise ValueError("`validation` and `test` leave nothing to train on. Lower them")
+        if self.split_like and self.validation:
+            raise ValueError("`split_like` sets the validation part too. Remove `validation`")
+        if self.leave_one_out is True and len(self.dataset) < 2:
             raise ValueError("`leave_one_out` needs at least two datasets. List them in `dataset`")
         if self.stratify == "kappa" and (self.test is None or len(self.dataset) > 1):
             raise ValueError("`stratify: kappa` splits one dataset by shares. Set `test`")

@@ -3,13 +3,15 @@
 import codecs
 import re
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from rankshift.errors import InputError, suggest
+from rankshift.errors import Faults, InputError, suggest
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 200_000  # with aliases expanded
@@ -145,19 +147,24 @@ def read_yaml(path: Path, name: str | None = None) -> Document:
     return Document(name, builder.build(root, ()) if root else {}, builder.lines)
 
 
-def parse(block: type[B], document: Document) -> B:
+def parse(block: type[B], document: Document, unknown_keys: Faults | None = None) -> B:
+    """With `unknown_keys`, those are noted there and dropped, if nothing else is wrong."""
     try:
         return block.model_validate(document.content)
     except ValidationError as error:
-        faults: dict[str, str] = {}
-        # A value that fits no side of a union fails once per side: keep the telling ones.
-        for detail in sorted(error.errors(), key=lambda found: -len(found["loc"])):
-            place = _in_document(detail["loc"], document.content, detail["type"] == "missing")
-            where = document.where(*place)
-            path = where.rpartition(": ")[2]
-            if not any(f": {path}." in other for other in faults):
-                faults.setdefault(where, _explain(detail, block))
-        raise InputError(*(f"{where}: {fault}" for where, fault in faults.items())) from None
+        details = error.errors()
+    places = [_in_document(d["loc"], document.content, d["type"] == "missing") for d in details]
+    faults: dict[Place, str] = {}
+    for place, detail in zip(places, details, strict=True):
+        # A value that fits no side of a union fails once per side: keep the deepest.
+        if not any(other[: len(place)] == place and other != place for other in places):
+            faults.setdefault(place, f"{document.where(*place)}: {_explain(detail, block)}")
+    if unknown_keys is None or any(detail["type"] != "extra_forbidden" for detail in details):
+        raise InputError(*faults.values())
+    unknown_keys.add(*faults.values())
+    for place in faults:
+        del reduce(getitem, place[:-1], document.content)[place[-1]]
+    return parse(block, document)
 
 
 def _in_document(location: Place, content: Any, missing: bool) -> Place:

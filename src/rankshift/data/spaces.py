@@ -8,9 +8,8 @@ from pathlib import Path
 
 from rankshift.config.data import Space
 from rankshift.config.documents import parse, read_yaml
+from rankshift.config.params import BUILT_IN_SPACES
 from rankshift.errors import InputError, suggest
-
-BUILT_IN = ("shared8",)
 
 
 def name_key(name: str) -> str:
@@ -64,14 +63,14 @@ def build_space(name: str, space: Space, where: str) -> LabelSpace:
 
 def load_space(name_or_file: str | Path) -> LabelSpace:
     """A built-in space by name, or a YAML file's, which is named after the file."""
-    if name_or_file in BUILT_IN:
+    if name_or_file in BUILT_IN_SPACES:
         path = Path(str(resources.files("rankshift.config") / "spaces" / f"{name_or_file}.yaml"))
     else:
         path = Path(name_or_file)
     if not path.is_file():
         raise InputError(
             f"label space '{name_or_file}' is neither built in nor a file\n"
-            f"  Give a YAML file, or one of: {', '.join(BUILT_IN)}."
+            f"  Give a YAML file, or one of: {', '.join(BUILT_IN_SPACES)}."
         )
     if path.stem == "native":
         raise InputError(f"{path}: 'native' names the datasets' own classes\n  Rename the file.")

@@ -1,0 +1,53 @@
+# A study on synthetic frames, which rankshift draws for three made-up sites.
+# It shows how the tool works, and says nothing about real models or patients.
+format: 1
+study:
+  name: demo
+  title: Three drawn sites (synthetic demo)
+  synthetic: true
+
+datasets:
+  site-a: {format: table, path: data/site-a/labels.csv, file: file, label: finding, group: patient}
+  site-b: {format: table, path: data/site-b/labels.csv, file: file, label: finding, group: patient}
+  site-c: {format: table, path: data/site-c/labels.csv, file: file, label: finding, group: patient}
+
+# Each site has its own names for the findings.
+label_spaces:
+  findings:
+    classes:
+      normal: [healthy, no finding]
+      bleeding: [fresh blood, clot, blood]
+      ulcer: [ulceration]
+      polyp: [mass]
+    ignore: [bubbles]
+
+sources:
+  site-a: {dataset: site-a, folds: 2}
+
+targets:
+  site-a: {source: site-a}
+  site-b: {dataset: site-b}
+  site-c: {dataset: site-c}
+
+recipes:
+  plain: {epochs: 15, lr: 3.0e-3}
+  augmented: {base: plain, geometric: true, photometric: channel_affine}
+
+models:
+  resnet: {backbone: test_resnet, pretrained: false, size: 64, recipe: plain}
+  resnet-augmented: {backbone: test_resnet, pretrained: false, size: 64, recipe: augmented}
+  efficientnet: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: plain}
+  efficientnet-augmented: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: augmented}
+  byobnet: {backbone: test_byobnet, pretrained: false, size: 64, recipe: plain}
+  vit: {backbone: test_vit, pretrained: false, size: 64, recipe: plain}
+
+seeds: [0, 1]
+
+analysis:
+  metric: macro_f1
+  subgroups: [age]
+
+tuning:
+  trials: 10
+  space:
+    lr: {low: 1.0e-4, high: 1.0e-2, log: true}

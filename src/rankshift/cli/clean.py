@@ -1,0 +1,33 @@
+import click
+
+from rankshift.cli.options import in_bytes
+
+
+@click.command("clean")
+@click.option("--delete", "deleting", is_flag=True, help="Remove what is listed.")
+def command(deleting: bool) -> None:
+    """List the cells and caches that the study no longer refers to.
+
+    MLflow's versions and DVC's cache are never touched.
+
+    \b
+    Example:
+      rankshift clean --delete
+    """
+    from rankshift.pipeline.clean import delete, find_leftovers
+    from rankshift.pipeline.run import exclusively
+    from rankshift.pipeline.workspace import Workspace
+
+    workspace = Workspace.here()
+    with exclusively(workspace):
+        leftovers = find_leftovers(workspace)
+        for found in leftovers:
+            path = found.path.relative_to(workspace.home)
+            click.echo(f"{in_bytes(found.size):>10}  {found.kind:<16} {path}")
+        total = in_bytes(sum(found.size for found in leftovers))
+        if deleting:
+            delete(leftovers)
+    if not leftovers:
+        click.echo("Nothing is left over.")
+    else:
+        click.echo(f"Freed {total}." if deleting else f"Add --delete to free {total}.")

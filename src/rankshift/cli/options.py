@@ -1,0 +1,28 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from rankshift.errors import InputError
+
+
+def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    executor = click.option(
+        "--executor",
+        type=click.Choice(["local", "dask"]),
+        help="Where the work runs. [default: local, or dask with --scheduler]",
+    )
+    scheduler = click.option("--scheduler", metavar="ADDRESS", help="An existing Dask scheduler.")
+    return executor(scheduler(command))
+
+
+def chosen_executor(executor: str | None, scheduler: str | None) -> str:
+    if executor == "local" and scheduler:
+        raise InputError("--scheduler has no use with --executor local\n  Drop one of the two.")
+    return executor or ("dask" if scheduler else "local")
+
+
+def in_bytes(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import click
+
+
+@click.command("predict")
+@click.argument("model_uri")
+@click.argument("images", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
+def command(model_uri: str, images: Path, out: Path) -> None:
+    """Score a folder of images into a CSV or Parquet file that `compare` reads.
+
+    MODEL_URI is models:/STUDY@ALIAS, models:/STUDY/VERSION, or a cell's folder.
+
+    \b
+    Example:
+      rankshift predict models:/demo@best-site-b-macro_f1 new-frames --out scores.csv
+    """
+    from rankshift.pipeline.predict import predict_folder
+
+    click.echo(f"Scored {predict_folder(Path.cwd(), model_uri, images, out):,} files into {out}")

@@ -1,0 +1,21 @@
+import click
+
+from rankshift.cli.options import chosen_executor, executor_options
+
+
+@click.command("run")
+@executor_options
+def command(executor: str | None, scheduler: str | None) -> None:
+    """Run the study in this folder.
+
+    It ends as `dvc repro` would, but trains in one warm process or on a cluster, and a failed
+    cell doesn't stop the others.
+
+    \b
+    Example:
+      rankshift run --executor dask
+    """
+    from rankshift.pipeline.run import run_study
+    from rankshift.pipeline.workspace import Workspace
+
+    run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler)

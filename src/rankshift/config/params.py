@@ -1,0 +1,185 @@
+"""Loading `params.yaml`: shorthands are expanded, then every name is checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rankshift.config.base import Block, Text
+from rankshift.config.documents import Document, parse, read_yaml
+from rankshift.config.recipes import Recipe
+from rankshift.config.study import SETTINGS_FORMAT, Settings
+from rankshift.errors import Faults, InputError, suggest
+from rankshift.files import check_format
+
+BUILT_IN_SPACES = ("shared8",)
+TUNED_FORMAT = 1
+OVERRIDABLE = ("models", "heads", "recipes", "sources", "targets")
+
+
+class Tuned(Block):
+    """What `rankshift tune` found: values of a recipe's keys, per fold."""
+
+    format: int
+    folds: dict[Text, dict[str, Any]]
+
+
+def read_tuned(path: Path, name: str) -> Tuned:
+    tuned = parse(Tuned, read_yaml(path, name))
+    check_format(tuned.format, TUNED_FORMAT, name)
+    return tuned
+
+
+@dataclass(frozen=True)
+class Params:
+    settings: Settings
+    document: Document
+    tuned: dict[str, str]  # the file of each recipe that has one
+
+    def recipe(self, model: str, fold: str, root: Path) -> Recipe:
+        name = self.settings.recipe_of(model)
+        recipe = self.settings.recipes[name] if name else Recipe()
+        if name not in self.tuned:
+            return recipe
+        file = self.tuned[name]
+        tuned = read_tuned(root / file, file)
+        if fold not in tuned.folds:
+            raise InputError(
+                f"{file} has no values for fold {fold}, and another fold's were tuned on its "
+                "test items\n  Run `rankshift tune` on that fold too."
+            )
+        return parse(Recipe, Document(file, recipe.model_dump() | tuned.folds[fold], {}))
+
+
+def load_params(root: Path, faults: Faults) -> Params:
+    """Unknown keys go to `faults` and loading goes on, so that other faults show with them."""
+    if not (root / "params.yaml").is_file():
+        raise InputError(
+            f"{root} has no params.yaml\n  Go to a study's folder, or make one: rankshift init DIR"
+        )
+    document = read_yaml(root / "params.yaml", "params.yaml")
+    if not isinstance(document.content, dict):
+        raise InputError("params.yaml is not a list of `key: value` pairs\n  Is it the right file?")
+    if isinstance(version := document.content.get("format"), int):
+        check_format(version, SETTINGS_FORMAT, "params.yaml")
+    tuned = _inherit_recipes(document)
+    _apply_override(document)
+    try:
+        settings = parse(Settings, document, faults)
+        _check_names(settings, document)
+    except InputError as error:
+        raise InputError(*faults.found, *error.faults) from None
+    return Params(settings, document, tuned)
+
+
+def _entries(document: Document, block: str) -> dict[str, dict[str, Any]]:
+    entries = document.content.get(block)
+    if not isinstance(entries, dict):
+        return {}
+    return {name: entry for name, entry in entries.items() if isinstance(entry, dict)}
+
+
+def _inherit_recipes(document: Document) -> dict[str, str]:
+    recipes = _entries(document, "recipes")
+
+    def expand(name: str, chain: tuple[str, ...]) -> None:
+        if "base" not in recipes[name]:
+            return
+        base = str(recipes[name].pop("base"))
+        where = document.where("recipes", name, "base")
+        if base not in recipes:
+            raise InputError(f"{where}: there is no recipe '{base}'\n  {suggest(base, recipes)}")
+        if base in chain:
+            raise InputError(f"{where}: these recipes are based on each other\n  Remove a `base`.")
+        expand(base, (*chain, base))
+        recipes[name].update(recipes[base] | recipes[name])
+
+    for name in recipes:
+        expand(name, (name,))
+    return {name: str(entry.pop("tuned")) for name, entry in recipes.items() if "tuned" in entry}
+
+
+def _apply_override(document: Document) -> None:
+    """`override: {models: {size: 64}}` sets that key in every model."""
+    override = document.content.pop("override", None) or {}
+    for block, values in override.items() if isinstance(override, dict) else [("", None)]:
+        if block not in OVERRIDABLE or not isinstance(values, dict):
+            raise InputError(
+                f"{document.where('override', block)}: not a block of keys to set\n"
+                f"  Give keys under any of: {', '.join(OVERRIDABLE)}."
+            )
+        for name, entry in _entries(document, block).items():
+            entry.update(values)
+            for key in values:
+                document.lines[block, name, key] = document.lines["override", block, key]
+
+
+def _check_names(settings: Settings, document: Document) -> None:
+    faults = Faults()
+    spaces = [*settings.label_spaces, *BUILT_IN_SPACES]
+
+    def known(value: str | None, valid: Iterable[str], kind: str, *place: str) -> None:
+        if value is not None and value not in valid:
+            faults.add(
+                f"{document.where(*place)}: there is no {kind} '{value}'\n  {suggest(value, valid)}"
+            )
+
+    for name, source in settings.sources.items():
+        for dataset in source.dataset:
+            known(dataset, settings.datasets, "dataset", "sources", name, "dataset")
+        known(source.space, spaces, "label space", "sources", name, "space")
+        plain = [other for other, entry in settings.sources.items() if not entry.split_like]
+        known(
+            source.split_like,
+            plain,
+            "source with a split of its own",
+            "sources",
+            name,
+            "split_like",
+        )
+        if len(source.dataset) > 1 and source.space is None:
+            faults.add(
+                f"{document.where('sources', name)}: pooled datasets need one label space\n"
+                "  Name it in `space`."
+            )
+    for name, target in settings.targets.items():
+        known(target.dataset, settings.datasets, "dataset", "targets", name, "dataset")
+        known(target.source, settings.sources, "source", "targets", name, "source")
+        known(target.labels, settings.label_sources, "label source", "targets", name, "labels")
+    for name, model in settings.ranked.items():
+        place = (settings.block_of(name), name)
+        known(model.source, settings.sources, "source", *place, "source")
+        known(model.recipe, settings.recipes, "recipe", *place, "recipe")
+        known(model.labels, settings.label_sources, "label source", *place, "labels")
+        for key, options in (("source", settings.sources), ("recipe", settings.recipes)):
+            if getattr(model, key) is None and len(options) > 1:
+                faults.add(
+                    f"{document.where(*place)}: the study has several {key}s\n"
+                    f"  Set `{key}` to one of: {', '.join(options)}."
+                )
+        if both := set(model.repeats) & set(model.seeds or settings.seeds):
+            faults.add(
+                f"{document.where(*place, 'repeats')}: seed {min(both)} is ranked already\n"
+                "  List only further seeds."
+            )
+    for name, head in settings.heads.items():
+        known(head.encoder, settings.models, "model", "heads", name, "encoder")
+    for name in settings.analysis.spaces or ():
+        known(name, spaces, "label space", "analysis", "spaces")
+    for name, space in settings.label_spaces.items():
+        for dataset in space.datasets:
+            known(dataset, settings.datasets, "dataset", "label_spaces", name, "datasets", dataset)
+        if name == "native" or name.endswith("-common"):
+            faults.add(f"{document.where('label_spaces', name)}: a reserved name\n  Rename it.")
+    for key in settings.tuning.space:
+        known(key, Recipe.model_fields, "recipe key", "tuning", "space", key)
+
+    # They become folder and file names, and some file systems ignore case.
+    for block, names in (
+        ("models", [*settings.models, *settings.heads]),
+        ("targets", settings.targets),
+    ):
+        folded = [name.lower() for name in names]
+        for name in {name for name in folded if folded.count(name) > 1}:
+            faults.add(f"{document.where(block)}: '{name}' is named twice\n  Rename one.")
+    faults.raise_any()

@@ -1,0 +1,125 @@
+"""The settings of a study: the blocks of `params.yaml`."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from rankshift.config.base import Block, Key, Metric, OneOrMore, Text
+from rankshift.config.data import Dataset, LabelSource, Source, Space, Target
+from rankshift.config.recipes import Recipe, Tuning
+
+SETTINGS_FORMAT = 1
+
+
+class About(Block):
+    name: Key = "study"  # of the MLflow experiment and the registered model
+    title: Text | None = None
+    synthetic: bool = False
+
+
+class Trained(Block):
+    """What image models and sequence heads have in common."""
+
+    title: Text | None = None
+    recipe: Key | None = None
+    source: Key | None = None
+    labels: Key | None = None
+    folds: OneOrMore[Text] = ()
+    seeds: OneOrMore[NonNegativeInt] = ()
+    repeats: OneOrMore[NonNegativeInt] = ()  # more seeds, for the seed spread only
+
+
+class Model(Trained):
+    backbone: Text
+    pretrained: bool = True
+    weights: Text | None = None
+    size: int | None = Field(None, ge=8, le=4096)
+
+
+class Head(Trained):
+    encoder: Key
+    kind: Literal["gru", "transformer"]
+    window: PositiveInt = 23
+    width: PositiveInt = 256
+    layers: PositiveInt = 2
+
+
+class Analysis(Block):
+    spaces: OneOrMore[Key] | None = None  # by default those declared or used by a source
+    metric: Metric = "macro_f1"
+    resamples: int = Field(2000, ge=20, le=100_000)
+    seed: NonNegativeInt = 0
+    subgroups: OneOrMore[Text] = ()
+    interval: Literal["gastrohun"] | None = None
+    published: Literal[
+        "capsule-backbones",
+        "capsule-recipes",
+        "gastrohun-architectures",
+        "gastrohun-labels",
+        "gastrohun-sequences",
+        None,
+    ] = None
+    figures: bool = True
+    frames: bool = True
+
+
+class Leaks(Block):
+    action: Literal["warn", "exclude", "fail"] = "warn"
+    distance: PositiveInt = 1
+
+
+class Slurm(Block):
+    queue: Text | None = None
+    account: Text | None = None
+    cores: PositiveInt = 4
+    memory: Text = "16GB"
+    walltime: Text = "24:00:00"
+    gpus: NonNegativeInt = 1
+    directives: OneOrMore[Text] = ()
+    prologue: OneOrMore[Text] = ()
+    host: Text = "127.0.0.1"  # this machine's address, as the compute nodes reach it
+
+
+class Cluster(Block):
+    workers: PositiveInt | None = None
+    slurm: Slurm | None = None
+
+
+class Settings(Block):
+    format: PositiveInt = SETTINGS_FORMAT
+    study: About = About()
+    datasets: dict[Key, Dataset] = Field(min_length=1)
+    label_sources: dict[Key, LabelSource] = Field(default_factory=dict)
+    label_spaces: dict[Key, Space] = Field(default_factory=dict)
+    sources: dict[Key, Source] = Field(min_length=1)
+    targets: dict[Key, Target] = Field(min_length=1)
+    recipes: dict[Key, Recipe] = Field(default_factory=dict)
+    models: dict[Key, Model] = Field(min_length=1)
+    heads: dict[Key, Head] = Field(default_factory=dict)
+    folds: OneOrMore[Text] = ()  # by default all of each source's
+    seeds: OneOrMore[NonNegativeInt] = Field((0,), min_length=1)
+    analysis: Analysis = Analysis()
+    leaks: Leaks = Leaks()
+    tuning: Tuning = Tuning()
+    cluster: Cluster = Cluster()
+
+    @property
+    def ranked(self) -> dict[str, Model | Head]:
+        return {**self.models, **self.heads}
+
+    @property
+    def space_names(self) -> list[str]:
+        if self.analysis.spaces is not None:
+            return list(self.analysis.spaces)
+        used = [source.space for source in self.sources.values() if source.space]
+        return list(dict.fromkeys([*self.label_spaces, *used]))
+
+    def source_of(self, model: str) -> str:
+        return self.ranked[model].source or next(iter(self.sources))
+
+    def recipe_of(self, model: str) -> str | None:
+        """None stands for the minimal recipe, in a study that declares none."""
+        return self.ranked[model].recipe or next(iter(self.recipes), None)
+
+    def block_of(self, model: str) -> str:
+        return "models" if model in self.models else "heads"

@@ -1,0 +1,84 @@
+"""The audit stage: each fold of each source against the targets that it is scored on."""
+
+from collections import defaultdict
+
+import pandas as pd
+
+from rankshift.data.leaks.audit import Audit, Split, find_leaks
+from rankshift.errors import StageError
+from rankshift.files import write_json
+from rankshift.pipeline.study import Cell, Items, Part, Study
+from rankshift.pipeline.workspace import Workspace
+from rankshift.progress import warn
+
+LEAKED_FORMAT = 1
+
+
+def audit_stage(study: Study, workspace: Workspace) -> Audit:
+    audit, pairs = _audit(study, workspace)
+    folder = workspace.root / "audit"
+    audit.write(folder)
+    leaked: dict[str, set[str]] = defaultdict(set)
+    for source, target in pairs:
+        leaked[target.name] |= audit.leaked(source.name, target.name)
+    items = {title: sorted(found) for title, found in leaked.items()}
+    action = study.settings.leaks.action
+    write_json(folder / "leaked.json", {"format": LEAKED_FORMAT, "action": action, "items": items})
+    for warning in audit.warnings():
+        warn(warning)
+    return audit
+
+
+def stop_on_leaks(study: Study, workspace: Workspace) -> None:
+    """Part of planning, so that no training starts on a study that is bound to fail."""
+    if study.settings.leaks.action == "fail" and len(audit_stage(study, workspace).affected):
+        raise StageError(
+            "the targets leak from their sources, and `leaks.action` is `fail`\n"
+            "  See audit/leaks.csv. Split by patient, or set the action to `exclude` or `warn`."
+        )
+
+
+def audited_pairs(study: Study) -> list[tuple[Split, Split]]:
+    seen: dict[str, dict[Items, None]] = defaultdict(dict)
+    scored: dict[tuple[str, Part], None] = {}
+    for cell in study.cells:
+        # A head has also seen all that its encoder has.
+        for learner in (cell, cell.basis) if isinstance(cell.basis, Cell) else (cell,):
+            side = learner.side
+            name = f"{side.source}.{side.fold} (training)"
+            seen[name][side.train] = None
+            if learner.recipe.needs_validation:
+                seen[name][side.validation] = None
+            scored.update(((name, part), None) for part in cell.parts)
+    sources = {name: _split(study, name, list(sets)) for name, sets in seen.items()}
+    targets = {part: _split(study, part.title, [part.items]) for part in study.parts}
+    return [(sources[name], targets[part]) for name, part in scored]
+
+
+def _audit(study: Study, workspace: Workspace) -> tuple[Audit, list[tuple[Split, Split]]]:
+    pairs = audited_pairs(study)
+    return find_leaks(pairs, workspace.cache, study.settings.leaks.distance), pairs
+
+
+def _split(study: Study, name: str, sets: list[Items]) -> Split:
+    frame = pd.concat([items.frame.assign(path=items.files) for items in sets])
+    frame = frame.drop_duplicates("item").sort_values("item")
+    labels = frame["label"].tolist()
+    if study.spaces:
+        space, pairs = study.spaces[0], zip(labels, frame["dataset"], strict=True)
+        labels = [space.translate(label, dataset) or "" for label, dataset in pairs]
+    frame = frame.assign(label=labels, dataset=frame["dataset"].map(_cohorts(study)))
+    columns = ["item", "path", "hash", "label", "group", "dataset", "media"]
+    return Split(name, frame[columns].reset_index(drop=True))
+
+
+def _cohorts(study: Study) -> dict[str, str]:
+    """Datasets have the same patients if they are read from one place, or are split alike."""
+    datasets, sources = study.settings.datasets, study.settings.sources
+    first: dict[str, str] = {}
+    cohorts = {name: first.setdefault(entry.path, name) for name, entry in datasets.items()}
+    for source in sources.values():
+        if source.split_like:
+            model = cohorts[sources[source.split_like].dataset[0]]
+            cohorts.update(dict.fromkeys(source.dataset, model))
+    return cohorts

@@ -1,0 +1,66 @@
+"""One piece of work in a process of its own, which ends when its worker or its run does.
+
+Dask's workers are daemons and can't use `multiprocessing`. The pickle that passes through the
+pipe is made by rankshift itself, and is never read from a file.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from rankshift.pipeline.executors import attempt
+
+GRACE_SECONDS = 10
+
+
+def run_in_child(work: bytes, environment: Mapping[str, str], token: Path) -> str | None:
+    """The reason why the work failed, if it did. The child stops once `token` is gone."""
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder) / "reason"
+        command = [sys.executable, "-m", __name__, str(report)]
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, env={**os.environ, **environment}, bufsize=0
+        ) as child:
+            assert child.stdin is not None
+            with suppress(BrokenPipeError):
+                child.stdin.write(work)
+            while child.poll() is None and token.exists():
+                time.sleep(0.2)
+        if child.returncode == 0:
+            return None
+        if report.exists():
+            return report.read_text(encoding="utf-8")
+        return f"its process ended with status {child.returncode}\n  It may have run out of memory."
+
+
+def _stop_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the parent closes the pipe, or dies
+    signal.raise_signal(signal.SIGINT)
+    time.sleep(GRACE_SECONDS)
+    os._exit(130)
+
+
+def _main(report: Path) -> int:
+    # A worker that was started in the background passes on an ignored SIGINT.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    work = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        reason = attempt(work)
+    except KeyboardInterrupt:
+        return 130
+    if reason is not None:
+        report.write_text(reason, encoding="utf-8")
+    return int(reason is not None)
+
+
+if __name__ == "__main__":
+    sys.exit(_main(Path(sys.argv[1])))

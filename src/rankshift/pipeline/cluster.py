@@ -1,0 +1,162 @@
+"""Running work on Dask: a cluster on this machine, an existing one, or SLURM."""
+
+import logging
+import os
+import pickle
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from distributed import Client, KilledWorker, LocalCluster, as_completed, get_worker
+
+from rankshift import __version__
+from rankshift.config.study import Cluster, Slurm
+from rankshift.errors import InputError, StageError
+from rankshift.files import write_text
+from rankshift.pipeline.child import run_in_child
+from rankshift.pipeline.executors import Work
+from rankshift.pipeline.workspace import Workspace
+from rankshift.progress import progress, say
+
+LOOPBACK = "127.0.0.1"
+CONNECT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class DaskExecutor:
+    client: Client
+    on_this_machine: bool
+    gpus: tuple[str, ...]  # one per worker, where we started the workers
+    token: Path  # a file that workers must see
+
+    @property
+    def workers(self) -> int:
+        return max(1, len(self.client.nthreads()))
+
+    def run(self, works: Sequence[Work]) -> dict[str, str]:
+        passed_on = {k: v for k, v in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
+        names = {}
+        for work in works:
+            task = _Task(pickle.dumps(work), self.token, self.gpus, passed_on)
+            names[self.client.submit(task, key=f"cell-{uuid.uuid4().hex}")] = work.name
+        failures = {}
+        try:
+            with progress("cells", len(works)) as advance:
+                for future in as_completed(names):
+                    try:
+                        reason = future.result()
+                    except KilledWorker:
+                        reason = "its workers kept dying\n  Give them more memory or time."
+                    if reason is not None:
+                        failures[names[future]] = reason
+                    say(f"{names[future]} {'failed; the others go on' if reason else 'is done'}")
+                    advance(1)
+        finally:
+            self.client.cancel(list(names))
+        return failures
+
+
+@dataclass(frozen=True, repr=False)  # Dask logs a failed task, and this one may hold a login
+class _Task:
+    work: bytes
+    token: Path
+    gpus: tuple[str, ...]
+    environment: dict[str, str]
+
+    def __call__(self) -> str | None:
+        if fault := _worker_fault(self.token, __version__):
+            return f"the worker {get_worker().address} {fault}"
+        environment = dict(self.environment)
+        if self.gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = self.gpus[int(get_worker().name) % len(self.gpus)]
+        return run_in_child(self.work, environment, self.token)
+
+
+def _worker_fault(token: Path, version: str) -> str | None:
+    if version != __version__:
+        return f"has rankshift {__version__}, not {version}\n  Install the same version on all."
+    if not token.exists():
+        return (
+            f"doesn't see {token.parent.parent}\n"
+            "  Put the study and its data on a file system that all mount at the same path."
+        )
+    return None
+
+
+@contextmanager
+def dask_executor(
+    scheduler: str | None, settings: Cluster, workspace: Workspace
+) -> Iterator[DaskExecutor]:
+    logging.getLogger("distributed").setLevel(logging.ERROR)
+    gpus: tuple[str, ...] = ()
+    token = workspace.state / f"cluster-{uuid.uuid4().hex}"
+    with ExitStack() as stack:
+        if scheduler is not None:
+            cluster: Any = scheduler
+        elif settings.slurm is not None:
+            cluster = stack.enter_context(slurm_cluster(settings.slurm, workspace))
+            cluster.scale(jobs=settings.workers or 1)
+        else:
+            gpus = _visible_gpus()
+            cluster = stack.enter_context(_local_cluster(settings.workers or len(gpus) or 1))
+        try:
+            client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS))
+        except (OSError, ValueError):
+            raise InputError(
+                f"no Dask scheduler answers at {scheduler}\n  Start it, or correct --scheduler."
+            ) from None
+        # Its removal also tells the workers' children that the run is over.
+        write_text(token, "")
+        stack.callback(token.unlink, missing_ok=True)
+        if not client.nthreads():
+            say("waiting for a Dask worker")
+            client.wait_for_workers(1)
+        answers = client.run(_worker_fault, token, __version__, on_error="return")
+        if faults := [f"the worker {worker} {fault}" for worker, fault in answers.items() if fault]:
+            raise StageError(*faults)
+        yield DaskExecutor(client, scheduler is None and settings.slurm is None, gpus, token)
+
+
+def _visible_gpus() -> tuple[str, ...]:
+    from rankshift.training.devices import gpu_count
+
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = gpu_count()
+    return tuple(listed.split(",")[:count] if listed else map(str, range(count)))
+
+
+def _local_cluster(workers: int) -> LocalCluster:
+    # Threads are enough, since each cell runs in a child process.
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        processes=False,
+        host=LOOPBACK,
+        protocol="tcp://",
+        dashboard_address=f"{LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.ERROR,
+    )
+
+
+def slurm_cluster(slurm: Slurm, workspace: Workspace) -> Any:
+    from dask_jobqueue import SLURMCluster
+
+    return SLURMCluster(
+        queue=slurm.queue,
+        account=slurm.account,
+        cores=1,  # one cell at a time, with all of the job's processors
+        job_cpu=slurm.cores,
+        memory=slurm.memory,
+        walltime=slurm.walltime,
+        nanny=False,
+        job_extra_directives=[*[f"--gres=gpu:{slurm.gpus}"] * bool(slurm.gpus), *slurm.directives],
+        job_script_prologue=[f"export OMP_NUM_THREADS={slurm.cores}", *slurm.prologue],
+        log_directory=str(workspace.state / "slurm"),
+        worker_extra_args=["--no-dashboard", *["--host", LOOPBACK] * (slurm.host == LOOPBACK)],
+        scheduler_options={"host": slurm.host, "dashboard_address": f"{LOOPBACK}:0"},
+    )

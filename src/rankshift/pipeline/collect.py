@@ -1,0 +1,90 @@
+"""Analysing any versions that an MLflow filter finds, from whichever studies made them."""
+
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rankshift.analysis.evidence import Options
+from rankshift.analysis.run import analyze
+from rankshift.errors import InputError, suggest
+from rankshift.pipeline.analyze import scored_cell, summarize
+from rankshift.pipeline.scoring import ScoredCell, to_evidence
+from rankshift.report.answer import answer
+from rankshift.report.context import Context
+from rankshift.report.ranking import write_report
+from rankshift.tracking.address import redact
+from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.registry import Version, find_versions
+
+
+def analyze_versions(
+    uri: str, condition: str, targets: Sequence[str], options: Options, out: Path, figures: bool
+) -> None:
+    with tempfile.TemporaryDirectory() as scratch, store_errors(uri):
+        store = Connection(uri)
+        versions = find_versions(store, condition)
+        if not versions:
+            raise InputError(
+                f"no version in {redact(uri)} meets the filter {condition}\n"
+                "  Look up the names and tags in the MLflow UI."
+            )
+        if unfinished := [v.uri for v in versions if "rankshift.scoring" not in v.tags]:
+            raise InputError(f"{unfinished[0]} has no predictions yet\n  Run its study again.")
+        cells = [
+            scored_cell(store, v, v.tags["rankshift.scoring"], Path(scratch)) for v in versions
+        ]
+        evidence = to_evidence(_on_targets(_named_apart(versions, cells), targets))
+    results = analyze(evidence, options)
+    results.write(out)
+    used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
+    methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
+    write_report(results, out, Context(methods=methods, figures=figures))
+    summarize(answer(results), out)
+
+
+def _named_apart(versions: Sequence[Version], cells: Sequence[ScoredCell]) -> list[ScoredCell]:
+    """Cells form one model only if they share a study, a name and their settings."""
+    several_studies = len({version.study for version in versions}) > 1
+    definitions: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for version, cell in zip(versions, cells, strict=True):
+        definitions[version.study, cell.document["model"]].add(cell.document["definition"])
+    named = []
+    taken: dict[tuple[str, str, str], str] = {}
+    for version, cell in zip(versions, cells, strict=True):
+        document = cell.document
+        name = f"{version.study}/" * several_studies + document["model"]
+        if len(definitions[version.study, document["model"]]) > 1:
+            name += f" ({document['definition'][:6]})"
+        other = taken.setdefault((name, document["fold"], document["seed"]), cell.origin)
+        if other != cell.origin:
+            raise InputError(
+                f"{other} and {cell.origin} are both {name}, fold {document['fold']}, seed "
+                f"{document['seed']}\n  Narrow the filter, as with: tags.current = 'true'"
+            )
+        title = document["title"] if name == document["model"] else None
+        named.append(replace(cell, document={**document, "model": name, "title": title}))
+    return named
+
+
+def _on_targets(cells: Sequence[ScoredCell], wanted: Sequence[str]) -> list[ScoredCell]:
+    scored: dict[str, set[str]] = defaultdict(set)
+    for cell in cells:
+        scored[cell.document["model"]].update(entry["name"] for entry in cell.document["targets"])
+    known = sorted(set().union(*scored.values()))
+    for name in wanted or known:
+        if name not in known:
+            raise InputError(f"no version was scored on '{name}'\n  {suggest(name, known)}")
+        if lacking := [model for model, own in scored.items() if name not in own]:
+            raise InputError(
+                f"these versions were scored on different data: {lacking[0]} has no target {name}\n"
+                "  Narrow the filter, or name the targets that all have with --target."
+            )
+    kept = []
+    for cell in cells:
+        entries = [
+            entry for entry in cell.document["targets"] if entry["name"] in (wanted or known)
+        ]
+        kept.append(replace(cell, document={**cell.document, "targets": entries}))
+    return kept

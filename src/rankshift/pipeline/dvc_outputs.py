@@ -1,0 +1,72 @@
+"""The few figures that `dvc exp show`, `dvc metrics` and `dvc plots` display."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rankshift.analysis.results import Results
+from rankshift.data.tables import write_table
+from rankshift.files import write_json
+from rankshift.pipeline.store import Store
+from rankshift.pipeline.study import Study
+from rankshift.pipeline.workspace import Workspace
+
+
+def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, reports: Path) -> None:
+    def leading(table: pd.DataFrame) -> pd.DataFrame:
+        return table[(table["space"] == results.space) & (table["metric"] == results.metric)]
+
+    scores, agreement = leading(results.scores), leading(results.agreement)
+    agreement = agreement.assign(targets=agreement["target_a"] + "_vs_" + agreement["target_b"])
+    choice = leading(results.selection)
+    choice = choice[
+        (choice["selected_on"] == results.selected_on)
+        & (choice["evaluated_metric"] == results.metric)
+        & (choice["evaluated_on"] != results.selected_on)
+    ]
+    best = scores[scores["best"].astype(bool)].groupby("target", sort=False)
+    metrics: dict[str, Any] = {
+        "winner": {target: ", ".join(rows["model"]) for target, rows in best},
+        results.metric: _rounded(best["value"].first()),
+        "rho": _rounded(agreement.set_index("targets")["spearman"]),
+        "regret": _rounded(choice.set_index("evaluated_on")["regret"]),
+    }
+    if results.synthetic:
+        metrics["data"] = "synthetic"
+    if results.left_out:
+        metrics["partial"] = "without " + ", ".join(results.left_out)
+    write_json(workspace.root / "metrics.json", metrics)
+
+    folder = reports / "plots"
+    write_table(scores[["target", "model", "value", "rank"]], folder / "scores.csv")
+    write_table(agreement[["targets", "spearman"]].dropna(), folder / "agreement.csv")
+    write_table(choice[["evaluated_on", "regret"]], folder / "regret.csv")
+    write_table(_curves(study, Store(workspace)), folder / "curves.csv")
+    write_json(reports / "winners.json", _winners(results))
+
+
+def _rounded(values: pd.Series) -> dict[str, float]:
+    return {str(key): round(value, 4) for key, value in values.items() if math.isfinite(value)}
+
+
+def _curves(study: Study, store: Store) -> pd.DataFrame:
+    rows = [
+        (cell.model, epoch["number"], epoch["metrics"]["train_loss"])
+        for cell in study.cells
+        if (record := store.record(cell.fingerprint))
+        for epoch in record["outcome"]["history"]
+    ]
+    curves = pd.DataFrame(rows, columns=["model", "epoch", "train_loss"])
+    return curves.groupby(["model", "epoch"], sort=False).mean().reset_index()
+
+
+def _winners(results: Results) -> dict[str, Any]:
+    """In each target's leading space. Of tied models, the one declared first."""
+    winners: dict[str, str] = {}
+    best = results.scores[results.scores["best"].astype(bool)]
+    for space in results.spaces:
+        for row in best[best["space"] == space].itertuples():
+            winners.setdefault(f"{row.target}-{row.metric}", row.model)
+    return {"format": 1, "winners": winners, "partial": bool(results.left_out)}

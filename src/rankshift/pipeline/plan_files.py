@@ -1,0 +1,100 @@
+"""`manifests/` and `plan/`: what the other stages depend on, cut so that few of them rerun."""
+
+from dataclasses import replace
+from typing import Any
+
+from rankshift import __version__
+from rankshift.config.params import load_params
+from rankshift.data.manifest import media_root, read_manifest
+from rankshift.errors import Faults, StageError
+from rankshift.files import read_json, write_json
+from rankshift.pipeline.planning import resolve
+from rankshift.pipeline.provenance import cell_key
+from rankshift.pipeline.scoring import describe_scoring
+from rankshift.pipeline.store import prune
+from rankshift.pipeline.study import Study, short_hash
+from rankshift.pipeline.workspace import Workspace
+
+PLAN_FORMAT = 1
+
+
+def write_plan(study: Study, workspace: Workspace) -> None:
+    for name, manifest in study.manifests.items():
+        manifest.write(workspace.root / "manifests" / f"{name}.parquet")
+    prune(workspace.root / "manifests", {f"{name}.parquet" for name in study.manifests})
+
+    files = _plan_files(study, workspace)
+    folder = workspace.root / "plan"
+    for name, content in files.items():
+        write_json(folder / name, {"format": PLAN_FORMAT} | content)
+    for path in list(folder.rglob("*")):
+        if path.is_file() and path.relative_to(folder).as_posix() not in files:
+            path.unlink()
+
+
+def planned_study(workspace: Workspace) -> Study:
+    """The study as the plan stage saw it, without going back to the datasets."""
+    faults = Faults()
+    params = load_params(workspace.root, faults)
+    folder = workspace.root / "plan"
+    changed = StageError("params.yaml has changed since the plan was made\n  Run the study again.")
+    if not (folder / "datasets.json").exists():
+        raise changed
+    manifests = {}
+    for name in read_json(folder / "datasets.json")["hashes"]:
+        if name not in params.settings.datasets:
+            raise changed
+        dataset = params.settings.datasets[name]
+        root = media_root(dataset, workspace.base_of(dataset.path))
+        manifests[name] = read_manifest(workspace.root / "manifests" / f"{name}.parquet", root)
+    study = resolve(workspace, params, manifests, faults)
+    faults.raise_any()
+    if _cells(study) != read_json(folder / "cells.json")["cells"]:
+        raise changed
+    return replace(study, warnings=tuple(read_json(folder / "analysis.json")["warnings"]))
+
+
+def _cells(study: Study) -> list[dict[str, Any]]:
+    return [
+        {
+            "model": cell.model,
+            "name": cell.name,
+            "repeat": cell.repeat,
+            "fingerprint": cell.fingerprint,
+            "key": cell_key(cell),
+            "scoring": short_hash(describe_scoring(study, cell)),
+        }
+        for cell in study.cells
+    ]
+
+
+def _plan_files(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]:
+    settings = study.settings
+    files: dict[str, dict[str, Any]] = {}
+    for model in settings.ranked:
+        cells = [cell for cell in study.cells if cell.model == model]
+        files[f"train/{model}.json"] = {"cells": {cell.name: cell.fingerprint for cell in cells}}
+        files[f"predict/{model}.json"] = {"cells": {c.name: c.prediction_files for c in cells}}
+    hashes = {name: manifest.hash for name, manifest in study.manifests.items()}
+    data = settings.model_dump(include={"sources", "targets", "label_sources", "label_spaces"})
+    pairs = {
+        (cell.side.train.named_key, cell.side.validation.named_key, part.title)
+        for cell in study.cells
+        for part in cell.parts
+    }
+    return files | {
+        "datasets.json": {"hashes": hashes},
+        "cells.json": {"study": settings.study.name, "cells": _cells(study)},
+        "audit.json": {
+            "rankshift": __version__,
+            "datasets": hashes,
+            "pairs": short_hash([sorted(pairs), data, settings.space_names]),
+            **settings.leaks.model_dump(),
+        },
+        "analysis.json": {
+            "rankshift": __version__,
+            "datasets": hashes,
+            "settings": settings.model_dump(exclude={"tuning", "cluster"}),
+            "warnings": study.warnings,
+        },
+    }

@@ -1,0 +1,57 @@
+"""`rankshift predict`: a registered version's scores for a folder of new files."""
+
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.data.clips import CLIP_SUFFIXES
+from rankshift.data.images import list_images, walk
+from rankshift.data.tables import write_table
+from rankshift.errors import InputError
+from rankshift.files import atomic
+from rankshift.tracking.address import existing_store
+
+
+
+def predict_folder(home: Path, model: str, folder: Path, out: Path) -> int:
+    """Returns the number of files scored."""
+    from rankshift.training.inference import Classifier
+
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(
+            f"{out}: this kind of file can't be written\n  End it in .csv or .parquet."
+        )
+    with tempfile.TemporaryDirectory() as scratch:
+        classifier = Classifier.load(_checkpoint(home, model, Path(scratch)))
+        if classifier.card.media == "clip":
+            files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
+            files = sorted(file for file in files if file.suffix.lower() in CLIP_SUFFIXES)
+        else:
+            files = list_images(folder)
+        if not files:
+            raise InputError(f"{folder} holds no {classifier.card.media}\n  Check the path.")
+        scores = pd.DataFrame(classifier.probabilities(files), columns=list(classifier.classes))
+    key = "filename" if "item" in scores else "item"
+    scores.insert(0, key, [file.relative_to(folder).as_posix() for file in files])
+    if out.suffix.lower() == ".csv":
+        write_table(scores, out)
+    else:
+        with atomic(out) as partial:
+            scores.to_parquet(partial, index=False)
+    return len(files)
+
+
+def _checkpoint(home: Path, model: str, scratch: Path) -> Path:
+    if not model.startswith(("models:/", "runs:/")):
+        path = Path(model)
+        path = path / "checkpoint.safetensors" if path.is_dir() else path
+        if not path.is_file():
+            raise InputError(
+                f"{model} is neither a checkpoint nor an MLflow address\n"
+                "  Give models:/STUDY@ALIAS, models:/STUDY/VERSION, or a cell's folder."
+            )
+        return path
+    from rankshift.tracking.flavour import fetch_checkpoint
+
+    return fetch_checkpoint(existing_store(home), model, scratch)

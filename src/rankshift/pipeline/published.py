@@ -1,0 +1,48 @@
+"""A paper's figures beside the study's own."""
+
+from collections.abc import Mapping
+from importlib import resources
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from rankshift.analysis.raters import RaterResults
+from rankshift.analysis.results import Results
+
+
+def beside_published(
+    name: str, results: Results, raters: Mapping[str, RaterResults]
+) -> pd.DataFrame:
+    """Each entry names a result table, the rows to take, and the column to show."""
+    file = resources.files("rankshift.config") / "published" / f"{name}.yaml"
+    tables = results.tables()
+    for found in raters.values():
+        tables.setdefault("kappa", found.kappa)
+    rows = [
+        (entry["what"], str(entry["published"]), _own(entry, tables.get(entry["table"])))
+        for entry in yaml.safe_load(file.read_text(encoding="utf-8"))
+    ]
+    return pd.DataFrame(rows, columns=["what", "published", "yours"])
+
+
+def _own(entry: Mapping[str, Any], table: pd.DataFrame | None) -> str:
+    if table is None:
+        return "not in this study"
+    for column, wanted in entry["rows"].items():
+        table = table[table[column].isin(wanted if isinstance(wanted, list) else [wanted])]
+    values = table[entry["column"]].dropna()
+    if values.empty:
+        return "not in this study"
+    shown = entry.get("shown", "{:.3f}")
+    match entry.get("take", "mean"):
+        case "text":
+            return ", ".join(values)
+        case "range":
+            return f"{shown.format(values.min())} to {shown.format(values.max())}"
+        case "margin":
+            return f"{100 * values.iloc[0]:.2f} ± {100 * table['margin'].iloc[0]:.2f}"
+        case "correlation":
+            return f"{values.iloc[0]:.3f} (p = {table['p_t'].iloc[0]:.3g})"
+        case take:
+            return shown.format(values.agg(take))

@@ -1,0 +1,180 @@
+"""The register stage: adds to MLflow whatever it lacks, and lists this study's cells."""
+
+import math
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+
+from rankshift.errors import StageError
+from rankshift.files import atomic, content_hash, read_json, write_json, write_text
+from rankshift.pipeline.store import Store
+from rankshift.pipeline.workspace import Workspace
+from rankshift.progress import say
+from rankshift.tracking import registry
+from rankshift.tracking.address import tracking_uri
+from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.runs import end_abandoned
+from rankshift.training.job import Epoch
+
+if TYPE_CHECKING:
+    from rankshift.pipeline.study import Cell, Study
+
+REGISTRY_FORMAT = 1
+
+
+def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
+    """Leaves out the `failed` models."""
+    plan = read_json(workspace.root / "plan" / "cells.json")
+    uri = tracking_uri(workspace.home)
+    with FileLock(workspace.lock("registry")), store_errors(uri):
+        registrar = _Registrar(workspace, Connection(uri, plan["study"]))
+        cells = [registrar.ensure(cell) for cell in plan["cells"] if cell["model"] not in failed]
+        end_abandoned(registrar.mlflow, workspace.identity(), lambda name: _held(workspace, name))
+        experiment = registrar.mlflow.experiment
+    # No version numbers: the list is the same for any store, so dvc.lock is too.
+    listed = {"format": REGISTRY_FORMAT, "study": plan["study"], "cells": cells}
+    write_json(workspace.root / "registry.json", listed)
+    state = [experiment.experiment_id, experiment.creation_time, registrar.newest]
+    write_text(workspace.state / "store", content_hash(state))
+    if registrar.added:
+        say(f"registered {registrar.added} cells as versions of the model {plan['study']}")
+
+
+def _held(workspace: Workspace, name: str) -> bool:
+    try:
+        with FileLock(workspace.lock(name if name.isalnum() else "unknown"), timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+class _Registrar:
+    def __init__(self, workspace: Workspace, mlflow: Connection) -> None:
+        self.workspace, self.mlflow = workspace, mlflow
+        self.store = Store(workspace)
+        self.store.harvest()
+        self.versions = registry.study_versions(mlflow)
+        self.leaks = read_json(workspace.root / "audit" / "leaked.json")
+        self.leaks_hash = content_hash(self.leaks)
+        self.added = 0
+
+    @property
+    def newest(self) -> int:
+        return max((int(version.number) for version in self.versions.values()), default=0)
+
+    @cached_property
+    def study(self) -> "Study":
+        # Only when something is missing: it costs more than all the rest of this stage.
+        from rankshift.pipeline.plan_files import planned_study
+
+        return planned_study(self.workspace)
+
+    def ensure(self, planned: Mapping[str, Any]) -> dict[str, Any]:
+        record = self.store.record(planned["fingerprint"])
+        if record is None:
+            raise StageError(
+                f"{planned['model']}/{planned['name']} has no whole checkpoint\n"
+                "  Run `dvc pull`, or `rankshift run` to train it."
+            )
+        identity = (planned["key"], record["checkpoint"])
+        if identity not in self.versions:
+            self.versions[identity] = self._add_version(self._cell(planned), record)
+        version = self.versions[identity]
+        scoring = content_hash([planned["scoring"], self.leaks_hash])[:24]
+
+        whole = True
+        if folder := self.mlflow.beside(version.artifacts):
+            checkpoint = self.store.checkpoint(planned["fingerprint"])
+            if not (folder / registry.MODEL_FOLDER / "MLmodel").exists():
+                registry.put_model(self.mlflow, version.artifacts, checkpoint)
+            copy = folder / registry.CHECKPOINT_ARTIFACT
+            if not copy.exists() or not copy.samefile(checkpoint):
+                self._share(checkpoint, copy, version, record["checkpoint"])
+            whole = self._has_files(folder, scoring, record["checkpoint"])
+        if not whole or f"rankshift.scoring.{scoring}" not in version.tags:
+            self._add_scoring(self._cell(planned), record, version, scoring)
+        if self.workspace.experiment is None or "rankshift.scoring" not in version.tags:
+            registry.tag_version(self.mlflow, version, "rankshift.scoring", scoring)
+        if name := self.workspace.experiment:
+            from rankshift.pipeline.provenance import variant_tag
+
+            registry.tag_version(self.mlflow, version, variant_tag(name), "true")
+            self.mlflow.client.set_tag(version.run_id, variant_tag(name), "true")
+        listed = {key: planned[key] for key in ("model", "name", "repeat", "key")}
+        return listed | {"checkpoint": record["checkpoint"], "scoring": scoring}
+
+    def _share(self, checkpoint: Path, copy: Path, version: registry.Version, wanted: str) -> None:
+        """Makes the store's file and the cell's one again, unless they're on different disks."""
+        apart = copy.exists() and copy.stat().st_dev != checkpoint.stat().st_dev
+        if not apart or self.store.hash_of(copy) != wanted:
+            self.mlflow.put(version.artifacts, {registry.CHECKPOINT_ARTIFACT: checkpoint})
+
+    def _has_files(self, folder: Path, scoring: str, checkpoint: str) -> bool:
+        try:
+            return all(
+                (folder / entry["truth"]).is_file()
+                and (stored := self.store.predictions(checkpoint, entry["items"])) is not None
+                and self.store.hash_of(folder / entry["predictions"]) == self.store.hash_of(stored)
+                for entry in read_json(folder / "scoring" / f"{scoring}.json")["targets"]
+            )
+        except (FileNotFoundError, ValueError):
+            return False
+
+    def _cell(self, planned: Mapping[str, Any]) -> "Cell":
+        wanted = (planned["model"], planned["name"])
+        return next(cell for cell in self.study.cells if (cell.model, cell.name) == wanted)
+
+    def _add_version(self, cell: "Cell", record: Mapping[str, Any]) -> registry.Version:
+        from rankshift.pipeline.provenance import describe_run
+
+        outcome = record["outcome"]
+        self.added += 1
+        return registry.add_version(
+            self.mlflow,
+            describe_run(self.study, cell, self.workspace),
+            self.store.checkpoint(cell.fingerprint),
+            record["checkpoint"],
+            [Epoch(**epoch) for epoch in outcome["history"]],
+            {key: outcome[key] for key in ("parameters", "kept_epoch", "seconds")},
+            record["environment"] | {key: str(outcome[key]) for key in ("device", "precision")},
+        )
+
+    def _add_scoring(
+        self, cell: "Cell", record: Mapping[str, Any], version: registry.Version, name: str
+    ) -> None:
+        from rankshift.analysis.run import score_cells
+        from rankshift.pipeline.provenance import describe_run
+        from rankshift.pipeline.scoring import ScoredCell, describe_scoring, to_evidence, truth_of
+
+        document = describe_scoring(self.study, cell)
+        document["parameters"] = record["outcome"]["parameters"]
+        files: dict[str, Path] = {}
+        folder = self.workspace.cache / "scoring"
+        for part, entry in zip(cell.parts, document["targets"], strict=True):
+            key = content_hash([entry["columns"], part.title, self.leaks_hash])[:24]
+            entry["truth"] = f"truth/{part.title}.{key}.parquet"
+            entry["predictions"] = f"predictions/{part.title}.{entry['items']}.parquet"
+            files[entry["truth"]] = folder / entry["truth"]
+            if not files[entry["truth"]].exists():
+                truth = truth_of(self.study, part, self.leaks["items"].get(part.title, ()))
+                with atomic(files[entry["truth"]]) as partial:
+                    truth.to_parquet(partial)
+            stored = self.store.predictions(record["checkpoint"], entry["items"])
+            if stored is None:
+                raise StageError(
+                    f"{cell.title} has no predictions for {part.title}\n  Run `rankshift run`."
+                )
+            files[entry["predictions"]] = stored
+        files[f"scoring/{name}.json"] = folder / "document.json"
+        write_json(folder / "document.json", document)
+
+        alone = ScoredCell(document | {"repeat": False}, files.__getitem__, cell.title)
+        table = score_cells(to_evidence([alone]))
+        means = table.groupby(["target", "space", "metric"])["value"].mean()
+        scores = {"/".join(key): value for key, value in means.items() if math.isfinite(value)}
+        run = describe_run(self.study, cell, self.workspace)
+        registry.add_scores(self.mlflow, version, run, scores, files)
+        registry.tag_version(self.mlflow, version, f"rankshift.scoring.{name}", "true")

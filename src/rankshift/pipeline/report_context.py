@@ -1,0 +1,151 @@
+"""What a study's report shows besides the ranking: methods, frames, leaks and raters."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.analysis.raters import RaterResults, analyze_raters
+from rankshift.analysis.results import Results
+from rankshift.data.leaks.audit import read_audit
+from rankshift.data.predictions import read_predictions
+from rankshift.data.splits import lottery
+from rankshift.pipeline.audit import audited_pairs
+from rankshift.pipeline.provenance import environment
+from rankshift.pipeline.published import beside_published
+from rankshift.pipeline.scoring import ScoredCell
+from rankshift.pipeline.store import Store
+from rankshift.pipeline.study import Study
+from rankshift.pipeline.workspace import Workspace
+from rankshift.report.context import Context
+from rankshift.report.leaks import leaks_section
+from rankshift.report.raters import raters_section
+
+FRAMES_PER_CLASS = 4
+
+
+def study_context(
+    study: Study,
+    workspace: Workspace,
+    results: Results,
+    raters: Mapping[str, RaterResults],
+    partial: bool,
+) -> Context:
+    settings = study.settings
+    splits = {split.name: split.items for pair in audited_pairs(study) for split in pair}
+
+    def locate(split: str, item: str) -> Path | None:
+        rows = splits[split]
+        found = rows.loc[(rows["item"] == item) & (rows["media"] == "image"), "path"]
+        return Path(found.iloc[0]) if len(found) else None
+
+    audit = read_audit(workspace.root / "audit")
+    published = settings.analysis.published
+    return Context(
+        title=settings.study.title or settings.study.name,
+        methods=_methods(study, workspace),
+        frames=_frames(study) if settings.analysis.frames else {},
+        published=beside_published(published, results, raters) if published else None,
+        sections=[
+            leaks_section(audit, locate if settings.analysis.frames else None),
+            *(raters_section(found, settings.analysis.figures) for found in raters.values()),
+        ],
+        partial=partial,
+        figures=settings.analysis.figures,
+    )
+
+
+def rater_results(study: Study, cells: Sequence[ScoredCell]) -> dict[str, RaterResults]:
+    """For each dataset with several raters; models are held against them on all test items."""
+    parts = {(part.target, part.name): part for part in study.parts}
+    found = {}
+    for name, manifest in study.manifests.items():
+        if len(manifest.raters) < 2:
+            continue
+        frame = manifest.frame.set_index("item")
+        models = defaultdict(list)
+        for cell in cells:
+            guesses = []
+            for entry in cell.document["targets"]:
+                if (parts[entry["name"], entry["part"]].items.frame["dataset"] == name).all():
+                    stored = read_predictions(cell.fetch(entry["predictions"]))
+                    scores = pd.DataFrame(stored.scores, list(stored.items), list(stored.classes))
+                    guesses.append(scores.idxmax(axis=1))
+            native = set(cell.document["classes"]) <= set(frame[list(manifest.raters)].stack())
+            if guesses and native and not cell.document["repeat"]:
+                guess = pd.concat(guesses)
+                models[cell.document["model"]].append(guess[~guess.index.duplicated()])
+        subsets = frame["split"] if (frame["split"] != "").any() else None
+        ratings = frame[list(manifest.raters)]
+        found[name] = analyze_raters(ratings, frame["group"], subsets, models)
+    return found
+
+
+def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
+    frames: dict[str, dict[str, list[Path]]] = {}
+    for target in study.settings.targets:
+        sets = [part.items for part in study.parts if part.target == target]
+        items = pd.concat([items.frame.assign(path=items.files) for items in sets])
+        items = items[(items["media"] == "image") & (items["label"] != "")]
+        drawn = items.iloc[lottery(items["item"], study.settings.analysis.seed).argsort()]
+        if len(drawn):
+            frames[target] = {
+                str(label): [Path(path) for path in paths.head(FRAMES_PER_CLASS)]
+                for label, paths in drawn.groupby("label")["path"]
+            }
+    return frames
+
+
+def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
+    settings, store = study.settings, Store(workspace)
+    dumped = settings.model_dump(mode="json", exclude_defaults=True)
+
+    def listed(block: str) -> dict[str, str]:
+        return {name: _inline(entry) for name, entry in dumped.get(block, {}).items()}
+
+    recipes = {}
+    for cell in study.cells:
+        name = settings.recipe_of(cell.model) or "minimal"
+        tuned = cell.recipe != settings.recipes.get(name, cell.recipe)
+        recipes[name + f", fold {cell.fold}" * tuned] = _inline(cell.recipe.model_dump())
+    trained = defaultdict(set)
+    for cell in study.cells:
+        if record := store.record(cell.fingerprint):
+            for key, value in record["environment"].items():
+                trained[_plain(key)].add(value)
+            for key in ("device", "precision"):
+                trained[key].add(record["outcome"][key])
+    methods = {
+        "Datasets": {
+            name: f"{settings.datasets[name].format}, {len(manifest.frame):,} items, "
+            f"content hash {manifest.hash}"
+            for name, manifest in study.manifests.items()
+        },
+        "Sources": listed("sources"),
+        "Targets": listed("targets"),
+        "Label sources": listed("label_sources"),
+        "Models": listed("models") | listed("heads"),
+        "Recipes": recipes,
+        "Study": {
+            "folds": ", ".join(dict.fromkeys(cell.fold for cell in study.cells)),
+            "seeds": ", ".join(map(str, settings.seeds)),
+            "leaks": _inline(settings.leaks.model_dump()),
+        },
+        "Trained with": {key: ", ".join(sorted(values)) for key, values in trained.items()},
+        "Analysed with": {_plain(key): value for key, value in environment(workspace.home).items()},
+    }
+    return {heading: facts for heading, facts in methods.items() if facts}
+
+
+def _plain(tag: str) -> str:
+    return tag.removeprefix("version.").replace("mlflow.source.git.", "git ")
+
+
+def _inline(entry: Mapping[str, object]) -> str:
+    shown = (
+        f"{key}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for key, value in entry.items()
+    )
+    return ", ".join(shown) or "the defaults"

@@ -1,0 +1,80 @@
+"""Calling DVC."""
+
+import os
+import shutil
+import sysconfig
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+
+import yaml
+
+from rankshift.errors import InputError, StageError
+from rankshift.files import atomic
+from rankshift.pipeline.workspace import Workspace
+from rankshift.progress import warn
+
+REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
+
+
+def check_is_study(root: Path) -> None:
+    for name in ("dvc.yaml", ".dvc"):
+        if not (root / name).exists():
+            raise InputError(
+                f"{root} has no {name}\n  Go to a study's folder, or make one: rankshift init DIR"
+            )
+
+
+def dvc(root: Path, *arguments: str) -> int:
+    """In this process, which saves DVC's start and leaves no orphan if we are killed."""
+    from dvc.cli import main
+
+    # The stages call `rankshift`, and the environment may not be activated.
+    os.environ["PATH"] = os.pathsep.join(
+        [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
+    )
+    with chdir(root):
+        return main(list(arguments))
+
+
+def repro(workspace: Workspace) -> None:
+    with _guarding_dvc_files(workspace):
+        status = dvc(workspace.root, "repro")
+    if status == 252:  # DVC's code for Ctrl-C
+        raise KeyboardInterrupt
+    if status:
+        raise StageError("a stage failed, as shown above\n  Finished cells are kept.")
+
+
+@contextmanager
+def _guarding_dvc_files(workspace: Workspace) -> Iterator[None]:
+    """DVC rewrites these in place, so a kill or a full disk can cut one short."""
+    backups = workspace.state / "before-repro"
+    for name in REWRITTEN_BY_DVC:
+        file, backup = workspace.root / name, backups / name
+        if backups.exists() and file.exists() and not _is_whole(file):
+            warn(f"the last run was cut off while DVC wrote {name}; going back to the one before")
+            file.unlink()
+            if backup.exists():
+                shutil.copyfile(backup, file)
+        if file.exists():
+            with atomic(backup) as partial:
+                shutil.copyfile(file, partial)
+    backups.mkdir(parents=True, exist_ok=True)
+    yield
+    if all(
+        _is_whole(workspace.root / n) for n in REWRITTEN_BY_DVC if (workspace.root / n).exists()
+    ):
+        shutil.rmtree(backups)
+
+
+def _is_whole(file: Path) -> bool:
+    from dvc.schema import COMPILED_LOCKFILE_SCHEMA, COMPILED_SINGLE_STAGE_SCHEMA
+
+    schema = COMPILED_LOCKFILE_SCHEMA if file.name == "dvc.lock" else COMPILED_SINGLE_STAGE_SCHEMA
+    try:
+        text = file.read_text(encoding="utf-8")
+        schema(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    except Exception:  # DVC's validator has its own classes of error
+        return False
+    return text.endswith("\n")

@@ -1,0 +1,208 @@
+"""All that is needed to score a cell, in a form that its MLflow run can hold.
+
+A run carries a scoring document, its predictions, and each target's truth. The analysis needs
+nothing else, so it works on any store, far from the data.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
+from rankshift.data.predictions import read_predictions
+from rankshift.data.spaces import LabelSpace, name_key
+from rankshift.errors import InputError
+from rankshift.files import check_format
+from rankshift.pipeline.study import Cell, Part, Study, short_hash
+
+SCORING_FORMAT = 1
+EXCLUDED = "(excluded)"  # in brackets, to stay apart from users' own columns
+TRUTH_COLUMNS = ("item", "label", "dataset", "group")
+
+
+def truth_columns(study: Study, part: Part) -> list[str]:
+    wanted = {name_key(name) for name in study.settings.analysis.subgroups}
+    others = [name for name in part.items.frame if name_key(name) in wanted]
+    return list(dict.fromkeys([*TRUTH_COLUMNS, *others]))
+
+
+def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
+    settings = study.settings
+    model = settings.ranked[cell.model]
+    targets = []
+    for part in cell.parts:
+        target = settings.targets[part.target]
+        targets.append(
+            {
+                "name": part.target,
+                "part": part.name,
+                "title": target.title,
+                "final": target.final,
+                "native": target.native,
+                "held_out_of": target.source,
+                "items": part.items.named_key,
+                "data": part.items.truth_key,
+                "columns": part.items.key_of(*truth_columns(study, part)),
+            }
+        )
+    recipe = settings.recipe_of(cell.model)
+    definition = [
+        model.model_dump(exclude={"title", "folds", "seeds", "repeats", "recipe", "source"}),
+        settings.recipes[recipe].model_dump(exclude_defaults=True) if recipe else {},
+        settings.sources[cell.side.source].model_dump(exclude={"title"}, exclude_defaults=True),
+    ]
+    return {
+        "format": SCORING_FORMAT,
+        "model": cell.model,
+        "definition": short_hash(definition),
+        "title": model.title,
+        "source": cell.side.source,
+        "fold": cell.fold,
+        "seed": str(cell.seed),
+        "repeat": cell.repeat,
+        "classes": cell.side.source_classes,
+        "vocabulary": cell.side.vocabulary,
+        "synthetic": settings.study.synthetic,
+        "spaces": [
+            {
+                "name": s.name,
+                "classes": s.classes,
+                "mapping": [[*k, v] for k, v in s.mapping.items()],
+            }
+            for s in study.spaces
+        ],
+        "targets": targets,
+    }
+
+
+def truth_of(study: Study, part: Part, leaked: Iterable[str]) -> pd.DataFrame:
+    """Every predicted item. EXCLUDED gives the reason for those that aren't scored."""
+    truth = part.items.frame[truth_columns(study, part)].reset_index(drop=True)
+    truth["leaked"] = truth["item"].isin(set(leaked))
+    dropped = truth["leaked"] & (study.settings.leaks.action == "exclude")
+    truth[EXCLUDED] = np.select([truth["label"] == "", dropped], ["no label", "leaked"], "")
+    if (truth[EXCLUDED] != "").all():
+        raise InputError(
+            f"params.yaml: every item of the target {part.title} leaks, so `leaks.action: exclude` "
+            "leaves none\n  See audit/leaks.csv, and remove the target or split by patient."
+        )
+    return truth
+
+
+@dataclass(frozen=True)
+class ScoredCell:
+    """A scoring document, and a way to get the files that it names."""
+
+    document: Mapping[str, Any]
+    fetch: Callable[[str], Path]
+    origin: str  # for messages
+
+
+def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
+    """Refuses cells that were scored on different data under one target's name."""
+    truths = _Truths()
+    models: dict[str, Model] = {}
+    for cell in cells:
+        document = cell.document
+        check_format(document["format"], SCORING_FORMAT, cell.origin)
+        name = document["model"]
+        models.setdefault(
+            name, Model(name, document["title"], document["source"], document["parameters"])
+        )
+        for entry in document["targets"]:
+            truths.add(entry, cell)
+    return Evidence(
+        targets=truths.targets(),
+        models=list(models.values()),
+        predictions=[
+            _predictions(cell, entry, truths.frames[entry["name"]][entry["part"]])
+            for cell in cells
+            for entry in cell.document["targets"]
+        ],
+        spaces=_common_spaces(cells),
+        synthetic=any(cell.document["synthetic"] for cell in cells),
+    )
+
+
+class _Truths:
+    def __init__(self) -> None:
+        self.frames: dict[str, dict[str, pd.DataFrame]] = {}
+        self.first: dict[tuple[str, str], tuple[Mapping[str, Any], str]] = {}
+        self.read: set[tuple[str, str, str]] = set()
+
+    def add(self, entry: Mapping[str, Any], cell: ScoredCell) -> None:
+        name, part = entry["name"], entry["part"]
+        first, origin = self.first.setdefault((name, part), (entry, cell.origin))
+        parts = self.frames.setdefault(name, {})
+        if entry["data"] != first["data"] or (parts and ("" in parts) != (part == "")):
+            raise InputError(
+                f"{cell.origin} and {origin} were scored on different data for the target {name}\n"
+                "  Narrow the filter, or leave that target out by naming the others with --target."
+            )
+        if (name, part, entry["truth"]) in self.read:
+            return
+        self.read.add((name, part, entry["truth"]))
+        truth = pd.read_parquet(cell.fetch(entry["truth"]))
+        kept = parts.setdefault(part, truth)
+        # An item that leaks for one model must be treated alike for all.
+        kept["leaked"] |= truth["leaked"]
+        kept[EXCLUDED] = kept[EXCLUDED].where(kept[EXCLUDED] != "", truth[EXCLUDED])
+
+    def targets(self) -> list[Target]:
+        targets = []
+        for name, parts in self.frames.items():
+            entry = self.first[name, next(iter(parts))][0]
+            reasons = pd.concat([truth[EXCLUDED] for truth in parts.values()]).value_counts()
+            scored = {
+                part: truth[truth[EXCLUDED] == ""].drop(columns=EXCLUDED).reset_index(drop=True)
+                for part, truth in sorted(parts.items())
+            }
+            excluded = {str(reason): int(count) for reason, count in reasons.items() if reason}
+            facts = {key: entry[key] for key in ("title", "final", "native", "held_out_of")}
+            targets.append(Target(name, scored, excluded=excluded, **facts))
+        return targets
+
+
+def _predictions(cell: ScoredCell, entry: Mapping[str, Any], truth: pd.DataFrame) -> Predictions:
+    document = cell.document
+    stored = read_predictions(cell.fetch(entry["predictions"]))
+    if list(stored.items) != truth["item"].tolist():
+        raise InputError(
+            f"{cell.origin}: its predictions for {entry['name']} are for other items\n"
+            "  Run its study again."
+        )
+    # A class of the source that this cell never saw has no score and no support.
+    unseen = tuple(name for name in document["classes"] if name not in stored.classes)
+    scores = stored.scores[(truth[EXCLUDED] == "").to_numpy()]
+    return Predictions(
+        model=document["model"],
+        target=entry["name"],
+        part=entry["part"],
+        classes=stored.classes + unseen,
+        scores=np.pad(scores, ((0, 0), (0, len(unseen)))),
+        fold=document["fold"],
+        seed=document["seed"],
+        repeat=document["repeat"],
+        support=stored.support + (0,) * len(unseen),
+        dataset=document["vocabulary"],
+    )
+
+
+def _common_spaces(cells: Sequence[ScoredCell]) -> list[LabelSpace]:
+    spaces: dict[str, tuple[LabelSpace, str]] = {}
+    for cell in cells:
+        for entry in cell.document["spaces"]:
+            mapping = {(dataset, label): mapped for dataset, label, mapped in entry["mapping"]}
+            space = LabelSpace(entry["name"], tuple(entry["classes"]), mapping)
+            first, origin = spaces.setdefault(space.name, (space, cell.origin))
+            if first != space:
+                raise InputError(
+                    f"{cell.origin} and {origin} define the label space {space.name} differently\n"
+                    "  Narrow the filter, or run both studies with one definition."
+                )
+    declared = [{entry["name"] for entry in cell.document["spaces"]} for cell in cells]
+    return [space for space, _ in spaces.values() if all(space.name in own for own in declared)]

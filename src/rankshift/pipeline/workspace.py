@@ -1,0 +1,65 @@
+"""Where a study keeps its files."""
+
+import os
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from rankshift.files import write_text
+
+# Set by `rankshift run` to the hash of the params.yaml that it has just planned.
+PLANNED = "RANKSHIFT_PLANNED"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """`root` is where the stages run. `dvc exp run --temp` and `--queue` run them in a copy,
+    and `home` is then the real study folder, whose stores all variants share."""
+
+    root: Path
+    home: Path
+
+    @classmethod
+    def here(cls) -> "Workspace":
+        root = Path.cwd().resolve()
+        home = Path(os.environ.get("DVC_ROOT", root)).resolve()
+        return cls(root, home if root.is_relative_to(home / ".dvc") else root)
+
+    @property
+    def state(self) -> Path:
+        return self.home / ".rankshift"
+
+    @property
+    def cache(self) -> Path:
+        return self.state / "cache"
+
+    @property
+    def reports(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def experiment(self) -> str | None:
+        """The name of the `dvc exp` variant that is running, if one is."""
+        return os.environ.get("DVC_EXP_NAME")
+
+    def base_of(self, path: str) -> Path:
+        """A copy holds only what git and DVC track, so other relative paths start from home."""
+        inside = (self.root / path).exists() and ".." not in Path(path).parts
+        return self.root if inside else self.home
+
+    def checkpoints(self, model: str, cell: str) -> Path:
+        return self.root / "checkpoints" / model / cell
+
+    def predictions(self, model: str, cell: str) -> Path:
+        return self.root / "predictions" / model / cell
+
+    def lock(self, name: str) -> Path:
+        (self.state / "locks").mkdir(parents=True, exist_ok=True)
+        return self.state / "locks" / name
+
+    def identity(self) -> str:
+        """Tells this folder's runs from colleagues' in a shared store, and survives a move."""
+        file = self.state / "identity"
+        if not file.exists():
+            write_text(file, uuid.uuid4().hex)
+        return file.read_text(encoding="utf-8")

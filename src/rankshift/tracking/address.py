@@ -1,0 +1,57 @@
+"""Which MLflow store a study uses. Importing this does not import MLflow."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from rankshift.errors import InputError
+
+SQLITE = "sqlite:///"
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_SECRET_PARAMETER = re.compile(r"(?i)\b(password|pwd|token|secret)=[^&\s'\"]+")
+
+
+def tracking_uri(home: Path) -> str:
+    """`MLFLOW_TRACKING_URI`, or else the SQLite file in the study's `mlruns/`."""
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlruns/mlflow.db"
+    if uri.startswith(SQLITE):
+        path = (home / uri.removeprefix(SQLITE)).as_posix()
+        if "?" in path:
+            raise InputError(f"{path}: SQLite's address can't hold a '?'\n  Rename the folder.")
+        return SQLITE + path
+    if ("://" not in uri and not uri.startswith("databricks")) or uri.startswith("file:"):
+        raise InputError(
+            f"MLFLOW_TRACKING_URI is '{redact(uri)}', and MLflow keeps no registry in a plain "
+            "folder\n  Unset it, or give sqlite:///FILE or a server's address."
+        )
+    return uri
+
+
+def existing_store(home: Path) -> str:
+    uri = tracking_uri(home)
+    if (database := sqlite_file(uri)) is not None and not database.exists():
+        raise InputError(
+            f"there is no MLflow store at {database}\n"
+            "  Go to a study that has run, or set MLFLOW_TRACKING_URI."
+        )
+    return uri
+
+
+def sqlite_file(uri: str) -> Path | None:
+    return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
+
+
+def without_login(uri: str) -> str:
+    """Moves a server's login into MLflow's own variables, so that no message can quote it."""
+    login = _CREDENTIALS.search(uri)
+    if login is None or not uri.startswith(("http://", "https://")):
+        return uri
+    user, _, password = login.group().removesuffix("@").partition(":")
+    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(user)
+    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(password)
+    return _CREDENTIALS.sub("", uri, count=1)
+
+
+def redact(text: str) -> str:
+    return _SECRET_PARAMETER.sub(r"\1=***", _CREDENTIALS.sub("", text))

@@ -1,0 +1,70 @@
+"""A checkpoint as an MLflow pyfunc model. It holds no pickle and no code."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, Schema
+
+from rankshift import __version__
+from rankshift.errors import InputError
+from rankshift.tracking.address import redact
+from rankshift.tracking.connection import Connection, store_errors
+from rankshift.training.checkpoint import read_card
+
+DATA = "checkpoint.safetensors"
+
+
+def describe_model(checkpoint: Path, folder: Path) -> None:
+    """Writes the files that make a model of `checkpoint`, once that lies beside them."""
+    card = read_card(checkpoint)
+    signature = ModelSignature(
+        Schema([ColSpec("binary", "image")]),
+        Schema([ColSpec("double", name) for name in card.classes]),
+    )
+    model = Model(signature=signature)
+    mlflow.pyfunc.add_to_model(model, loader_module=__name__, data=DATA)
+    model.save(str(folder / "MLmodel"))
+    (folder / "requirements.txt").write_text(f"rankshift>={__version__}\n", encoding="utf-8")
+
+
+class _Pyfunc:
+    def __init__(self, checkpoint: Path) -> None:
+        from rankshift.training.inference import Classifier
+
+        self.classifier = Classifier.load(checkpoint)
+
+    def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
+        """Takes files' bytes, not paths: a served model must not read its server's disk."""
+        files = [
+            base64.b64decode(value) if isinstance(value, str) else bytes(value)
+            for value in model_input["image"]
+        ]
+        scores = self.classifier.probabilities(files)
+        return pd.DataFrame(scores, index=model_input.index, columns=list(self.classifier.classes))
+
+
+def _load_pyfunc(data_path: str) -> _Pyfunc:
+    """MLflow calls this, by name."""
+    return _Pyfunc(Path(data_path))
+
+
+def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> Path:
+    """Only the weights are fetched: a model's description could name code to run."""
+    store = Connection(uri)
+    mlflow.set_tracking_uri(store.uri)
+    mlflow.set_registry_uri(store.uri)
+    with store_errors(uri):
+        try:
+            return store.fetch(model_uri, DATA, scratch)
+        except MlflowException as error:
+            if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+                raise
+            raise InputError(
+                f"{model_uri} is no rankshift model in {redact(uri)}: {redact(error.message)}\n"
+                "  Give models:/STUDY/VERSION or models:/STUDY@ALIAS, as `rankshift ui` lists them."
+            ) from None

@@ -1,0 +1,137 @@
+"""A study is one registered model, and each cell a tagged version of it."""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow.exceptions import MlflowException
+
+from rankshift.errors import InputError
+from rankshift.files import check_format
+from rankshift.tracking.connection import TRACKING_FORMAT, Connection, pages
+from rankshift.tracking.description import RunDescription
+from rankshift.tracking.runs import log_datasets, logged_epochs, open_run
+from rankshift.training.job import Epoch
+
+MODEL_FOLDER = "model"
+CHECKPOINT_ARTIFACT = f"{MODEL_FOLDER}/checkpoint.safetensors"
+
+
+@dataclass(frozen=True)
+class Version:
+    study: str
+    number: str
+    run_id: str
+    artifacts: str  # the address of its run's files
+    tags: Mapping[str, str]
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.tags["rankshift.cell"], self.tags["rankshift.checkpoint"]
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.study}/{self.number}"
+
+
+def find_versions(store: Connection, condition: str) -> list[Version]:
+    """rankshift's versions that meet an MLflow filter, oldest first."""
+    try:
+        found = list(pages(store.client.search_model_versions, condition, max_results=1000))
+    except MlflowException as error:
+        if error.error_code != "INVALID_PARAMETER_VALUE":
+            raise
+        raise InputError(
+            f"MLflow refuses the filter {condition}: {error.message}\n"
+            "  Write it as: name = 'STUDY' and tags.backbone LIKE 'resnet%'"
+        ) from None
+    versions = [
+        Version(v.name, str(v.version), v.run_id, v.source.removesuffix(f"/{MODEL_FOLDER}"), v.tags)
+        for v in found
+        if "rankshift.cell" in v.tags
+    ]
+    for version in versions:
+        check_format(int(version.tags["rankshift.format"]), TRACKING_FORMAT, version.uri)
+    return sorted(versions, key=lambda version: (version.study, int(version.number)))
+
+
+def study_versions(store: Connection) -> dict[tuple[str, str], Version]:
+    """By cell and checkpoint. Should two people have registered one at once, the first counts."""
+    found = find_versions(store, f"name = '{store.study}'")
+    return {version.identity: version for version in reversed(found)}
+
+
+def add_version(
+    store: Connection,
+    cell: RunDescription,
+    checkpoint: Path,
+    checkpoint_hash: str,
+    history: Sequence[Epoch],
+    facts: Mapping[str, float],
+    tags: Mapping[str, str],
+) -> Version:
+    """Completes the cell's run, or makes it. The version comes last, so a repeat is harmless."""
+    run = open_run(store, cell, checkpoint_hash)
+    known = logged_epochs(store, run)
+    curves = {epoch.number: epoch.metrics for epoch in history if epoch.number not in known}
+    claim = {"rankshift.checkpoint": checkpoint_hash}
+    store.log(run, curves | {0: facts}, tags={**tags, **claim})
+    put_model(store, run.info.artifact_uri, checkpoint)
+    store.client.set_terminated(run.info.run_id, "FINISHED", run.info.end_time)
+    try:
+        store.client.create_registered_model(store.study, description="The cells of a study.")
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    searchable = ("model", "backbone", "recipe", "source", "fold", "seed")
+    labels = {key: str(cell.params[key]) for key in searchable} | claim
+    labels |= {"rankshift.cell": cell.key, "rankshift.format": str(TRACKING_FORMAT)}
+    labels |= {key: cell.tags[key] for key in ("synthetic", "dvc.experiment") if key in cell.tags}
+    source = f"{run.info.artifact_uri}/{MODEL_FOLDER}"
+    made = store.client.create_model_version(store.study, source, run.info.run_id, labels)
+    return Version(store.study, str(made.version), run.info.run_id, run.info.artifact_uri, labels)
+
+
+def put_model(store: Connection, artifacts: str, checkpoint: Path) -> None:
+    from rankshift.tracking.flavour import describe_model
+
+    with tempfile.TemporaryDirectory() as folder:
+        describe_model(checkpoint, Path(folder))
+        files = {f"{MODEL_FOLDER}/{file.name}": file for file in Path(folder).iterdir()}
+        store.put(artifacts, files | {CHECKPOINT_ARTIFACT: checkpoint})
+
+
+def add_scores(
+    store: Connection,
+    version: Version,
+    cell: RunDescription,
+    scores: Mapping[str, float],
+    files: Mapping[str, Path],
+) -> None:
+    run = store.client.get_run(version.run_id)
+    if run.info.lifecycle_stage != "active":
+        store.client.restore_run(version.run_id)
+    store.put(version.artifacts, files)
+    log_datasets(store, run, cell.datasets)
+    store.log(run, {0: {k: v for k, v in scores.items() if run.data.metrics.get(k) != v}})
+
+
+def tag_version(store: Connection, version: Version, key: str, value: str | None) -> None:
+    if version.tags.get(key) == value:
+        return
+    if value is None:
+        store.client.delete_model_version_tag(version.study, version.number, key)
+    else:
+        store.client.set_model_version_tag(version.study, version.number, key, value)
+
+
+def set_aliases(store: Connection, aliases: Mapping[str, Version], prefix: str) -> None:
+    """Afterwards, the aliases that start with `prefix` are exactly these."""
+    present = store.client.get_registered_model(store.study).aliases
+    for alias in present:
+        if alias.startswith(prefix) and alias not in aliases:
+            store.client.delete_registered_model_alias(store.study, alias)
+    for alias, version in aliases.items():
+        if str(present.get(alias)) != version.number:
+            store.client.set_registered_model_alias(store.study, alias, version.number)

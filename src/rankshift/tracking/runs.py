@@ -1,0 +1,114 @@
+"""One MLflow run per cell: found again when the cell resumes, and logged as it trains."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from mlflow.entities import Dataset, DatasetInput, InputTag, Run
+
+from rankshift.errors import RankshiftError
+from rankshift.progress import warn
+from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.description import DatasetUse, RunDescription
+from rankshift.training.job import Epoch
+
+
+def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = None) -> Run:
+    """The run that holds this checkpoint, or else this folder's unfinished one, or a new one."""
+    found = store.runs(f"tags.`rankshift.cell` = '{cell.key}'")
+    holding = [run for run in found if run.data.tags.get("rankshift.checkpoint") == checkpoint]
+    unclaimed = [
+        run
+        for run in found
+        if "rankshift.checkpoint" not in run.data.tags
+        and run.data.tags.get("rankshift.origin") == cell.tags["rankshift.origin"]
+    ]
+    run = next(iter((holding if checkpoint else []) + unclaimed), None)
+    run = run or store.new_run(cell.name, {**cell.tags, "rankshift.cell": cell.key})
+    if not run.data.params:  # They are immutable, and a recipe may have been renamed since.
+        store.log(run, params=cell.params)
+    return run
+
+
+def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetUse]) -> None:
+    inputs = [
+        DatasetInput(
+            Dataset(
+                use.name,
+                use.digest,
+                "code",
+                json.dumps({"tags": {}}),
+                profile=json.dumps({"num_rows": use.items}),
+            ),
+            [InputTag("mlflow.data.context", use.context)],
+        )
+        for use in datasets
+    ]
+    store.client.log_inputs(run.info.run_id, inputs)
+
+
+def logged_epochs(store: Connection, run: Run) -> set[int]:
+    return {point.step for point in store.client.get_metric_history(run.info.run_id, "train_loss")}
+
+
+def end_abandoned(store: Connection, origin: str, is_alive: Callable[[str], bool]) -> None:
+    """Ends this folder's runs whose process was killed. Each names the lock that it held."""
+    for run in store.runs(
+        f"attributes.status = 'RUNNING' and tags.`rankshift.origin` = '{origin}'"
+    ):
+        if not is_alive(run.data.tags.get("rankshift.lock", "")):
+            store.client.set_terminated(run.info.run_id, "KILLED")
+
+
+class LiveRun:
+    """Never fails: training must outlive its store, and `register` fills in what was missed."""
+
+    def __init__(self, uri: str | None, cell: RunDescription) -> None:
+        self.uri, self.cell = uri, cell
+        self.store: Connection
+        self.run: Run
+        self.epochs: set[int] = set()
+        self._try(self._start)
+
+    def epoch(self, epoch: Epoch) -> None:
+        if epoch.number not in self.epochs:
+            self._try(lambda: self.store.log(self.run, {epoch.number: epoch.metrics}))
+
+    def note(self, metrics: Mapping[str, float], tags: Mapping[str, str]) -> None:
+        self._try(lambda: self.store.log(self.run, {0: metrics}, tags=tags))
+
+    def end(self, status: str) -> None:
+        self._try(lambda: self.store.client.set_terminated(self.run.info.run_id, status))
+
+    @property
+    def run_id(self) -> str | None:
+        return self.run.info.run_id if self.uri else None
+
+    def _start(self) -> None:
+        assert self.uri is not None
+        self.store = Connection(self.uri, self.cell.study)
+        self.run = open_run(self.store, self.cell)
+        self.store.client.update_run(self.run.info.run_id, status="RUNNING")
+        self.epochs = logged_epochs(self.store, self.run)
+        log_datasets(self.store, self.run, self.cell.datasets)
+
+    def _try(self, action: Callable[[], object]) -> None:
+        if self.uri is None:
+            return
+        try:
+            with store_errors(self.uri):
+                action()
+        except (RankshiftError, OSError) as error:
+            warn(f"{self.cell.name} goes on without live logging: {str(error).splitlines()[0]}")
+            self.uri = None
+
+
+@contextmanager
+def live_run(uri: str | None, cell: RunDescription) -> Iterator[LiveRun]:
+    run = LiveRun(uri, cell)
+    try:
+        yield run
+    except BaseException as error:
+        run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+        raise
+    run.end("FINISHED")
