@@ -182,8 +182,8 @@ def _warnings(
     if missing.any():
         by_rater = ", ".join(f"{rater}: {n:,}" for rater, n in missing[missing > 0].items())
         yield (
-            f"{missing.sum():,} of {labels.size:,} ratings are missing ({by_rater}). A pair's kappa "
-            "uses the items that both rated, and Fleiss' kappa those with at least two ratings."
+            f"{missing.sum():,} of {labels.size:,} ratings are missing ({by_rater}). A pair's "
+            "kappa uses the items that both rated, and Fleiss' kappa those with two or more."
         )
     if not known.all():
         yield (
@@ -196,8 +196,8 @@ def _warnings(
             yield f"{a} and {b} have no class in common. Check that they use the same names."
     if undefined := int(kappas["kappa"].isna().sum()):
         yield (
-            f"Cohen's kappa is undefined, and left empty, in {undefined:,} of {len(kappas):,} rows: "
-            "the two share no item, or both gave one class throughout."
+            f"Cohen's kappa is undefined, and left empty, in {undefined:,} of {len(kappas):,} "
+            "rows: the two share no item, or both gave one class throughout."
         )
     overall = group_kappa[group_kappa["subset"] == ALL]
     if undefined := int(overall["kappa"].isna().sum()):

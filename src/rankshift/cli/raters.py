@@ -38,6 +38,14 @@ from rankshift.progress import say, warn
     help="A model's file, or a folder of them, to compare with each rater.",
 )
 @click.option(
+    "--alias",
+    "aliases",
+    type=(str, str),
+    metavar="NAME CLASS",
+    multiple=True,
+    help="The predictions' class NAME is the raters' CLASS.",
+)
+@click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     required=True,
@@ -51,6 +59,7 @@ def command(
     repeats: tuple[tuple[str, str], ...],
     missing: tuple[str, ...],
     predictions: Path | None,
+    aliases: tuple[tuple[str, str], ...],
     out: Path,
 ) -> None:
     """Measure how far raters agree with each other, and with models.
@@ -65,15 +74,14 @@ def command(
     from dataclasses import replace
 
     from rankshift.analysis.raters import analyze_raters
-    from rankshift.data.ratings import read_ratings
+    from rankshift.data.ratings import read_predicted_labels, read_ratings
     from rankshift.report.page import write_page
     from rankshift.report.raters import raters_section, summary
 
-    read = read_ratings(table, raters, group, split, repeats, missing, predictions)
-    results = analyze_raters(
-        read.labels, read.groups, read.subsets, read.models, repeats=read.repeats
-    )
-    results = replace(results, warnings=read.warnings + results.warnings)
+    read = read_ratings(table, raters, group, split, repeats, missing)
+    models, notes = read_predicted_labels(predictions, read, aliases) if predictions else ({}, [])
+    results = analyze_raters(read.labels, read.groups, read.subsets, models, repeats=read.repeats)
+    results = replace(results, warnings=(*read.warnings, *notes, *results.warnings))
     results.write(out)
     page = write_page(out, "Rater agreement", [raters_section(results)], subtitle=table.name)
     for warning in results.warnings:

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.data.label_sources import unify_spellings
-from rankshift.data.spaces import name_key
+from rankshift.data.model_files import read_model_files
+from rankshift.data.spaces import LabelSpace, name_key
 from rankshift.data.tables import Table, read_table
 from rankshift.errors import Faults, InputError, suggest
 
@@ -23,6 +24,7 @@ LOOKS_MISSING = {"na", "n/a", "#n/a", "nan", "null", "-", "–", "?", "."}
 class Ratings:
     """All indexed by row number, with "" where a cell is empty."""
 
+    table: Table
     labels: pd.DataFrame
     repeats: Mapping[str, pd.Series]
     groups: pd.Series
@@ -68,9 +70,39 @@ def read_ratings(
     if split := split or table.find(*(c for c in SPLIT_COLUMNS if table.find(c) not in cells)):
         subsets, respelled = _subsets(table, split)
         warnings += respelled
-    groups = table.text(group) if group else pd.Series("", index=cells.index)
+    groups = pd.Series("", index=cells.index)
+    if group:
+        named, respelled = unify_spellings(table.text(group).to_frame(), path, "group")
+        groups = named.iloc[:, 0]
+        warnings += respelled
     second = {rater: cells[column] for rater, column in again.items()}
-    return Ratings(cells[raters], second, groups, subsets, tuple(warnings))
+    return Ratings(table, cells[raters], second, groups, subsets, tuple(warnings))
+
+
+def read_predicted_labels(
+    path: Path, ratings: Ratings, aliases: Sequence[tuple[str, str]] = ()
+) -> tuple[dict[str, list[pd.Series]], list[str]]:
+    """Each model's labels for the rows that it predicted, and warnings.
+
+    An alias pairs a model's name for a class with the raters' name for it.
+    """
+    classes = tuple(sorted(set(ratings.labels.to_numpy().ravel()) - {""}))
+    mapping: dict = {(None, name_key(name)): name for name in classes}
+    for theirs, ours in aliases:
+        if theirs != ours and (None, name_key(ours)) not in mapping:
+            raise InputError(
+                f"--alias: no rater gave the class '{ours}'\n  {suggest(ours, classes)}"
+            )
+        mapping[None, name_key(theirs)] = mapping.get((None, name_key(ours)), ours)
+    space = LabelSpace("raters", classes, mapping)
+    otherwise = (
+        "Give --alias NAME CLASS with the raters' name for it, or NAME twice if none has it."
+    )
+    files, warnings = read_model_files(path, ratings.table, space, otherwise, every_item=False)
+    return {
+        model: [pd.Series(file.top_classes(), file.rows).map(space.translate)]
+        for model, file in files.items()
+    }, warnings
 
 
 def _check_columns(table: Table, raters: list[str], again: dict[str, str], repeats: int) -> None:
@@ -88,22 +120,22 @@ def _check_columns(table: Table, raters: list[str], again: dict[str, str], repea
 
 
 def _subsets(table: Table, column: str) -> tuple[pd.Series, list[str]]:
-    names, respelled = unify_spellings(table.text(column).to_frame(), table.path)
+    names, respelled = unify_spellings(table.text(column).to_frame(), table.path, "split")
     subsets = names.iloc[:, 0]
     if subsets.nunique() > MOST_SPLITS:
         raise InputError(
             f"{table.path}: column '{column}' has {subsets.nunique():,} different values, too many "
             f"for splits (at most {MOST_SPLITS})\n  Name another with --split, or rename this one."
         )
-    return subsets, [warning.replace("the class", "the split") for warning in respelled]
+    return subsets, respelled
 
 
 def _doubts(table: Table, cells: pd.DataFrame) -> Iterator[str]:
     for label, number in cells.stack().value_counts().items():
         if name_key(label) in LOOKS_MISSING:
             yield (
-                f"{table.path}: '{label}' ({number:,} ratings) is read as a class. If it means that "
-                f"there is no rating, give --missing '{label}'."
+                f"{table.path}: '{label}' ({number:,} ratings) is read as a class. If it means "
+                f"that there is no rating, give --missing '{label}'."
             )
     with suppress(InputError):  # kappa needs no item column
         items = table.items()

@@ -83,7 +83,9 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         "model is compared on the items that it predicted.",
     )
     pairs = {
-        name: rows.assign(value=rows["kappa"]).set_axis(rows["rater_a"] + " · " + rows["rater_b"])
+        name: rows[["kappa", "low", "high"]]
+        .rename(columns={"kappa": "value"})
+        .set_axis(rows["rater_a"] + " · " + rows["rater_b"])
         for name, rows in subsets.items()
     }
     if len(raters) <= 10:

@@ -1,0 +1,85 @@
+"""`rankshift coverage`: which stations of a protocol each examination documents."""
+
+from pathlib import Path
+
+import click
+
+from rankshift.errors import InputError
+from rankshift.progress import say, warn
+
+
+@click.command("coverage")
+@click.argument("predictions", type=click.Path(path_type=Path))
+@click.option(
+    "--items",
+    type=click.Path(path_type=Path),
+    metavar="TABLE",
+    required=True,
+    help="One row per image, with its examination and, if known, its true label.",
+)
+@click.option("--group", metavar="COLUMN", required=True, help="The examination's column.")
+@click.option("--label", metavar="COLUMN", help="The true labels' column, if not found by name.")
+@click.option(
+    "--stations",
+    metavar="LIST",
+    default="stomach22",
+    show_default=True,
+    help="The built-in protocol, names between commas, or a label space's YAML file.",
+)
+@click.option("--other", metavar="CLASS", multiple=True, help="A class that is no station.")
+@click.option(
+    "--sure",
+    type=float,
+    default=0.5,
+    show_default=True,
+    help="The probability from which an image's top class counts as documented.",
+)
+@click.option(
+    "--possible",
+    type=float,
+    default=0.2,
+    show_default=True,
+    help="The probability from which a station is unsure rather than missing.",
+)
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    help="The folder for coverage.csv and report.html.",
+)
+def command(
+    predictions: Path,
+    items: Path,
+    group: str,
+    label: str | None,
+    stations: str,
+    other: tuple[str, ...],
+    sure: float,
+    possible: float,
+    out: Path,
+) -> None:
+    """Find the stations that each examination documents or misses.
+
+    PREDICTIONS is a model's file, or a folder with one file per model.
+
+    \b
+    Example:
+      rankshift coverage predictions/ --items images.csv --group patient --out coverage
+    """
+    from rankshift.analysis.coverage import Thresholds, analyze_coverage
+    from rankshift.data.examinations import load_stations, read_examinations
+    from rankshift.report.coverage import summary, write_coverage
+
+    if not (0 <= sure <= 1 and 0 < possible <= 1):
+        raise InputError(
+            f"--sure {sure:g} and --possible {possible:g} must be probabilities\n"
+            "  Give each between 0 and 1, and --possible above 0."
+        )
+    data = read_examinations(predictions, items, group, load_stations(stations, other), label)
+    results = analyze_coverage(data, Thresholds(sure, possible))
+    results.write(out)
+    page = write_coverage(results, out)
+    for warning in results.warnings:
+        warn(warning)
+    click.echo("\n".join(summary(results)))
+    say(f"Wrote {page}")
