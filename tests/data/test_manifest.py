@@ -177,6 +177,11 @@ def test_a_class_may_be_called_train_and_hold_a_folder_per_group(tmp_path):
     assert built.folds == {}
 
 
+def test_a_folder_with_the_training_classes_is_a_split_whatever_its_name(tmp_path):
+    built = from_folders(tmp_path, "train/cat/1.png", "external/cat/2.png")
+    assert built.frame["split"].tolist() == ["external", "train"]
+
+
 def test_the_same_image_under_two_classes_is_kept_twice(tmp_path):
     images(tmp_path, "a/1.png")
     shutil.copytree(tmp_path / "a", tmp_path / "b")

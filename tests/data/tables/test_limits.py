@@ -39,6 +39,7 @@ CAUSES = {
     "wide.csv": "25,000 columns",
     "packed.csv.gz": "unpacks to more than",
     "packed.xlsx": "unpacks to more than the limit of 500 MB",
+    "repeated.xlsx": "unpacks to more than the limit of 1,000 MB",
     "far.xlsx": "1,048,576 rows and 16,384 columns",
     "sparse.json": "limit of 20,000,000 cells",
     "repeated.parquet": "unpacks to more than",
@@ -79,6 +80,9 @@ def refusals(tmp_path_factory):
     ):
         for _ in range(501):
             stream.write(b" " * 1_000_000)
+    with zipfile.ZipFile(folder / "repeated.xlsx", "w") as archive:
+        archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 32_000}</t></si></sst>")
+        archive.writestr("xl/worksheets/sheet1.xml", '<row><c t="s"><v>0</v></c></row>' * 50_000)
     book.active["XFD1048576"] = "x"
     book.save(folder / "far.xlsx")
     (folder / "sparse.json").write_text(json.dumps([{name: 1} for name in names[:20_000]]))

@@ -76,7 +76,8 @@ SAVED_AS = {
     "JSON keyed by item": FRAME.set_index("item").to_json(orient="index"),
     "JSON columns keyed by item": FRAME.set_index("item").to_json(),
     **{
-        f"JSON {how}": FRAME.to_json(orient=how) for how in ("records", "columns", "index", "split")
+        f"JSON {how}": FRAME.to_json(orient=how)
+        for how in ("records", "columns", "index", "split", "table")
     },
     "Parquet": FRAME.to_parquet(),
     "Parquet with an index": FRAME.set_axis([5, 3, 9]).to_parquet(),

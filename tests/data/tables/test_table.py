@@ -43,6 +43,11 @@ def test_file_names_identify_items_better_than_a_running_number(table):
         table("a,b\n1,2\n").items()
 
 
+def test_a_first_item_is_not_taken_for_a_header(table):
+    with pytest.raises(InputError, match="no header row"):
+        table("a.jpg,cat\nb.jpg,dog\n").items()
+
+
 def test_one_hot_columns_give_labels_beside_other_columns(table):
     text = "item,site,notes,cat,NA,y\na,A,,1,0,0\nb,B,,0.0,TRUE,0\nc,A,,0,,1\n"
     assert table(text).labels().tolist() == ["cat", "NA", "y"]

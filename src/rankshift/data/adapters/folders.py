@@ -51,6 +51,8 @@ def _is_wrapped(parts: list[list[str]]) -> bool:
 
 def _has_splits(parts: list[list[str]]) -> bool:
     tops = {own[0] for own in parts if len(own) > 1}
-    sides = [top for top in tops if side_of(top)]
-    # One such name among others is a class: 'train' beside 'car'.
-    return len(sides) >= min(2, len(tops)) and any(len(own) > 2 for own in parts)
+    sides = {top for top in tops if side_of(top)}
+    inner = {own[1] for own in parts if len(own) > 2 and own[0] in sides}
+    # One such name is a class, as 'train' beside 'car', unless the others hold its classes too.
+    shared = any(len(own) > 2 and own[0] not in sides and own[1] in inner for own in parts)
+    return bool(inner) and (len(sides) >= min(2, len(tops)) or shared)

@@ -87,7 +87,9 @@ def _from_mapping(path: Path, document: dict[str, Any]) -> Columns:
         return index + _from_rows(path, document["columns"], document["data"])
     wrapped = [value for value in values if isinstance(value, list) and _all(value, dict)]
     if len(wrapped) == 1 and not any(map(names_items, document)):
-        return _from_records(path, wrapped[0])
+        numbered = "schema" in document  # pandas calls its row numbers 'index' in this form.
+        columns = _from_records(path, wrapped[0])
+        return [("" if numbered and name == "index" else name, cells) for name, cells in columns]
     if _all(values, list):
         return list(document.items())
     if _all(values, dict):

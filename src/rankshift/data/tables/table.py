@@ -1,5 +1,6 @@
 """A user's table, and the ways of getting items, labels and numbers out of it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -107,6 +108,11 @@ class Table:
             if not is_numeric(cells)
             and pc.all(pc.match_substring_regex(cells[:100], MEDIA_NAME)).as_py()
         ]
+        if headless := [name for name in files if re.search(MEDIA_NAME, name)]:
+            raise InputError(
+                f"{self.path} has no header row: it starts with the item '{headless[0]}'\n"
+                "  Add a first row that names the columns, such as 'item,label'."
+            )
         if len(files) == 1:
             return files[0]
         found = named or self.find(UNNAMED.format(1), UNNAMED.format(len(self.columns)))
@@ -208,9 +214,9 @@ def _parse_numbers(cells: Column) -> NDArray[np.float64]:
     except pa.ArrowInvalid:
         cells = pc.replace_substring(cells, "\u2212", "-")
         valid = pc.match_substring_regex(cells, NUMBER)
-        if pc.any(pc.match_substring(cells, ".")).as_py():
-            # Beside decimal points, the comma of 1,234 may part thousands.
-            unsure = pc.match_substring_regex(cells, r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$")
+        if all(pc.any(pc.match_substring(cells, mark)).as_py() for mark in ".,"):
+            # Where both marks occur, that of 1,234 or 1.234 may part thousands.
+            unsure = pc.match_substring_regex(cells, r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$")
             valid = pc.and_not(valid, unsure)
         numbers = pc.if_else(valid, pc.replace_substring(cells, ",", "."), None).cast(pa.float64())
     return numbers.to_numpy(zero_copy_only=False)

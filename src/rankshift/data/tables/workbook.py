@@ -25,6 +25,7 @@ from rankshift.errors import InputError
 
 # Cells that hold something; an empty but formatted one closes itself, and costs nothing.
 CELL = re.compile(rb""" r=["']([A-Z]+)([0-9]+)["'][^>]*(?<!/)>""")
+SHARED_CELL = re.compile(rb""" t=["']s["'][^>]*>\s*<v>([0-9]{1,9})<""")
 FAR_CELL = re.compile(rb""" r=["'](?:[A-Z]{2,}[0-9]|[A-Z][0-9]{6})""")
 
 
@@ -48,7 +49,7 @@ def read_workbook(path: Path) -> Cells:
     try:
         _check_size(path)
         with path.open("rb") as stream:
-            sheets = list(_sheets(CalamineWorkbook.from_filelike(stream)))
+            sheets = list(_sheets(path, CalamineWorkbook.from_filelike(stream)))
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged, or not an xlsx workbook ({error})\n"
@@ -63,10 +64,14 @@ def read_workbook(path: Path) -> Cells:
     return Cells(header, columns, np.arange(len(body)) + sheet.header + 2, warnings)
 
 
-def _sheets(book: CalamineWorkbook) -> Iterator[Sheet]:
+def _sheets(path: Path, book: CalamineWorkbook) -> Iterator[Sheet]:
+    room = limits.MAX_OBJECT_CELLS
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
             rows = book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
+            width = len(rows[0]) if rows else 0
+            limits.check_shape(path, len(rows), width, room)
+            room -= len(rows) * width
             top = [list(map(cell_text, row)) for row in rows[:ROWS_TO_FIND_HEADER]]
             if (header := find_header(top)) is not None:
                 yield Sheet(about.name, top, header, rows)
@@ -94,7 +99,6 @@ def _check_size(path: Path) -> None:
         members = archive.infolist()
         unpacked = sum(member.file_size for member in members)
         limits.check_bytes(path, unpacked, limits.MAX_OBJECT_BYTES, "unpacks to")
-        cells = 0
         for member in members:
             # Reading to the end also proves the declared size, through the checksum.
             with archive.open(member) as stream:
@@ -102,8 +106,24 @@ def _check_size(path: Path) -> None:
             if any(far):
                 with archive.open(member) as stream:
                     rows, columns = _extent(stream)
-                limits.check_shape(path, rows, columns, limits.MAX_OBJECT_CELLS - cells)
-                cells += rows * columns
+                limits.check_shape(path, rows, columns, limits.MAX_OBJECT_CELLS)
+        limits.check_bytes(path, _shared_text(archive, unpacked), limits.MAX_BYTES, "unpacks to")
+
+
+def _shared_text(archive: zipfile.ZipFile, unpacked: int) -> int:
+    """At least the bytes of text in all cells. A text is stored once, however many hold it."""
+    stores = [name for name in archive.namelist() if name.lower().endswith("sharedstrings.xml")]
+    lengths = [len(text) for name in stores for text in archive.read(name).split(b"si>")[1::2]]
+    bound = max(lengths, default=0) * unpacked // len('<c t="s"><v>0</v></c>')
+    if bound <= limits.MAX_BYTES:
+        return bound
+    total = 0
+    for member in archive.infolist():
+        with archive.open(member) as stream:
+            for block in _blocks(stream):
+                places = map(int, SHARED_CELL.findall(block))
+                total += sum(lengths[place] for place in places if place < len(lengths))
+    return total
 
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
