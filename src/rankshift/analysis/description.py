@@ -43,6 +43,7 @@ def describe(rows: Rows, evidence: Evidence, views: Sequence[View]) -> None:
         _add_target(rows, target, own[0].units.size)
         for view in own:
             _add_counts(rows, view)
+            _note_lost_mass(rows, view)
             if not view.name.endswith(COMMON):
                 _note_thin_classes(rows, view)
                 _note_models(rows, view, ranked)
@@ -159,6 +160,25 @@ def _note_thin_classes(rows: Rows, view: View) -> None:
             f"{listing(f'{label} ({groups})' for label, groups in thin.items())}.{single}",
             view.target.name,
         )
+
+
+def _note_lost_mass(rows: Rows, view: View) -> None:
+    if view.space is None:
+        return
+    for model, cells in view.predictions.items():
+        scored = found = 0
+        for cell in (own for own in cells if not own.labels_only):
+            kept = [column for column, _ in mapped_columns(cell, view.space)]
+            empty = cell.scores[:, kept].sum(axis=1) <= 0
+            own = int(empty[view.parts[cell.part].rows].sum()), int(empty.sum())
+            scored, found = max((scored, found), own)
+        if scored or (found and not view.name.endswith(COMMON)):
+            rows.caveat(
+                "no_mass",
+                f"On {view.target.name}, {model} leaves {found:,} row(s) with no probability for "
+                f"any class of {view.name}. They become uniform; {scored:,} of them are scored.",
+                view.target.name,
+            )
 
 
 def _note_models(rows: Rows, view: View, ranked: Sequence[str]) -> None:

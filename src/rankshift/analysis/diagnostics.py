@@ -25,13 +25,11 @@ class Diagnostics:
         self.confusions: list[tuple[str, str, str, int]] = []
         self.bins: list[tuple[str, Floats]] = []
         self.briers: list[float] = []
-        self.without_mass = 0
 
     def add(
         self, part: str, cell: Cell, predicted: Ints, whole: Tally, without: list[Tally]
     ) -> None:
         self.cells[part] += 1
-        self.without_mass = max(self.without_mass, cell.without_mass)
         rates, jackknife = Rates(whole), Rates(join(without))
         table = np.hstack([rates.recall, rates.specificity, rates.precision, rates.f1, rates.auroc])
         for column in np.flatnonzero(rates.present):
@@ -53,13 +51,6 @@ class Diagnostics:
         self._confusion(rows)
         if self.briers:
             self._calibration(rows)
-        if self.without_mass:
-            rows.caveat(
-                "no_mass",
-                f"On {self.key['target']}, {self.key['model']} gives {self.without_mass:,} of the "
-                f"items no probability for any class of {self.view.name}; these count as uniform.",
-                self.key["target"],
-            )
 
     def _classes(self, rows: Rows) -> None:
         view = self.view

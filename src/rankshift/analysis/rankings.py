@@ -5,8 +5,10 @@ from itertools import combinations
 
 import numpy as np
 
+from rankshift.analysis.description import listing
 from rankshift.analysis.rows import Rows
 from rankshift.analysis.scoring import Ranking, shared_models
+from rankshift.stats.intervals import TIED
 from rankshift.stats.metrics import lowest
 from rankshift.stats.ranks import rank_shares, winners
 
@@ -35,6 +37,13 @@ def add_ranking(rows: Rows, ranking: Ranking, unit: str) -> None:
         near_best=~beats[best].all(axis=0),
         varies=[f"{unit} and seeds" if seeds > 1 else unit for seeds in estimates.seeds],
     )
+    if ranking.metric == "macro_f1" and len(flawless := models[estimates.value >= 1 - TIED]):
+        rows.caveat(
+            "perfect",
+            f"No error at all is made on {ranking.target} by {listing(flawless)}. Such a score's "
+            "interval has no width; check that these items were not trained on.",
+            ranking.target,
+        )
     if board.groups > 1:
         rows.add(
             "rank_distribution",

@@ -158,7 +158,8 @@ class Results:
 
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
-    # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak".
+    # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
+    # "perfect" (a model makes no error).
     caveats: pd.DataFrame = _table("kind target text")
 
     @property

@@ -12,7 +12,7 @@ from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.rows import Rows
 from rankshift.analysis.scoring import Ranking, add_cell, score_view
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import COMMON, NATIVE, View, build_views
+from rankshift.analysis.views import COMMON, NATIVE, View, build_views, check_usable
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.progress import progress
 from rankshift.stats.metrics import METRICS, all_metrics
@@ -25,6 +25,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     check_options(options)
     _check_subgroups(evidence, options)
     views = build_views(evidence)
+    check_usable(evidence, views)
     rows = Rows()
     description.describe(rows, evidence, views)
     found: list[tuple[Ranking, float]] = []

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.units import Units, find_units
 from rankshift.data.spaces import LabelSpace, name_key
-from rankshift.errors import Faults, InputError
+from rankshift.errors import InputError
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
 NATIVE = "native"
@@ -39,7 +39,6 @@ class Cell:
     scores: Floats
     units: Ints
     ranked: bool  # False for bare labels
-    without_mass: int  # rows that restriction made uniform
 
     def tallier(self, size: int) -> Tallier:
         return Tallier(self.truth, self.scores, self.units, size, self.ranked)
@@ -113,7 +112,7 @@ class View:
             order = sorted(range(len(names)), key=names.__getitem__)
             classes = tuple(names[column] for column in order)
             place = np.array([classes.index(own) if own in classes else -1 for own in self.classes])
-            return Cell(classes, place[part.truth], scores[:, order], part.units, ranked, 0)
+            return Cell(classes, place[part.truth], scores[:, order], part.units, ranked)
         summed = np.zeros((len(scores), len(self.classes)), order="F")
         for column, label in mapped_columns(predictions, self.space):
             summed[:, self.classes.index(label)] += scores[:, column]
@@ -121,9 +120,9 @@ class View:
         empty = mass[:, 0] <= 0
         if not ranked:
             with_outside = np.column_stack([summed, empty])
-            return Cell((*self.classes, OUTSIDE), part.truth, with_outside, part.units, False, 0)
+            return Cell((*self.classes, OUTSIDE), part.truth, with_outside, part.units, False)
         summed[empty], mass[empty] = 1, len(self.classes)
-        return Cell(self.classes, part.truth, summed / mass, part.units, True, int(empty.sum()))
+        return Cell(self.classes, part.truth, summed / mass, part.units, True)
 
 
 def mapped_columns(predictions: Predictions, space: LabelSpace) -> list[tuple[int, str]]:
@@ -156,12 +155,18 @@ def build_views(evidence: Evidence) -> list[View]:
             if (view := _view(target, space, cells[target.name], units[target.name]))
         ]
         views += found + _in_common(found)
-    faults = Faults()
-    for target in targets:
-        if not any(view.target is target for view in views):
-            faults.add(_unusable(target, cells[target.name][0]))
-    faults.raise_any()
     return views
+
+
+def check_usable(evidence: Evidence, views: Sequence[View]) -> None:
+    """Every target with predictions must be scored in some space."""
+    cells = {c.target: c for c in evidence.predictions if c.model not in evidence.left_out}
+    if faults := [
+        _unusable(target, cells[target.name])
+        for target in evidence.targets
+        if target.name in cells and not any(view.target is target for view in views)
+    ]:
+        raise InputError(*faults)
 
 
 def _check(evidence: Evidence) -> None:

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
+from scipy.special import expit, logit, ndtr, stdtrit
 
 from rankshift.stats.metrics import ratio
 from rankshift.stats.tallies import Floats, Ints
@@ -68,7 +68,12 @@ class Estimates:
         variance = over_groups + self.seed_variance
         freedom = _welch(variance, over_groups**2 / self.freedom + self._seed_doubt)
         margin = stdtrit(freedom, 1 - TAIL) * np.sqrt(variance)
-        return np.maximum(self.value - margin, lowest), np.minimum(self.value + margin, 1)
+        # On the logit scale, as a score near a bound varies less than it would further in.
+        span = 1 - lowest
+        share = ((self.value - lowest) / span).clip(0, 1)
+        reach = ratio(margin / span, share * (1 - share))
+        low, high = (lowest + span * expit(logit(share) + side * reach) for side in (-1, 1))
+        return np.minimum(low, self.value), np.maximum(high, self.value)
 
     @cached_property
     def difference(self) -> Floats:
@@ -144,11 +149,6 @@ def _of_differences(covariance: Floats) -> Floats:
 def _welch(variance: Floats, doubt: Floats) -> Floats:
     """`doubt` sums each component's squared variance over its degrees of freedom."""
     return ratio(variance**2, doubt, 1.0)
-
-
-def reversed_pairs(first: Estimates, second: Estimates, targets: int) -> NDArray[np.bool_]:
-    """Whether the row's model surely leads on the first target and surely trails on the second."""
-    return first.beats(targets) & second.beats(targets).T
 
 
 def percentile_interval(draws: Floats, groups: int) -> tuple[Floats, Floats]:

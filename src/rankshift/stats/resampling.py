@@ -9,12 +9,14 @@ from rankshift.stats.metrics import METRICS, all_metrics
 from rankshift.stats.tallies import FEW_GROUPS, Floats, Ints, Tallier
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
-KEPT_BYTES = 2**29  # larger weights are made again for each model, the same each time
+KEPT_BYTES = 1.5e9  # larger weights are made again for each model, the same each time
+# Looking up one of 65,536 quantiles is several times faster than sampling, and never gives zero.
+_EXPONENTIAL = -np.log((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Stream:
-    """The groups `rows` of a population of `size`. Equal keys get equal weights."""
+    """The groups `rows` (ascending) of a population of `size`. Equal keys get equal weights."""
 
     key: int
     size: int
@@ -44,12 +46,13 @@ class Draws:
         generators = [np.random.default_rng([self.seed, stream.key]) for stream in self.streams]
         for start in range(0, self.count, BLOCK):
             width = min(BLOCK, self.count - start)
-            pieces = [
-                generator.standard_exponential((stream.size, width), np.float32)[stream.rows]
-                for generator, stream in zip(generators, self.streams, strict=True)
-            ]
-            # In single precision a weight can come out as zero, which could lose a class.
-            yield np.maximum(np.concatenate(pieces), np.float32(1e-6))
+            pieces = []
+            for generator, stream in zip(generators, self.streams, strict=True):
+                raw = generator.bit_generator.random_raw((stream.size, BLOCK // 4))
+                if len(stream.rows) < stream.size:
+                    raw = raw[stream.rows]
+                pieces.append(raw.astype("<u8", copy=False).view("<u2")[:, :width])
+            yield _EXPONENTIAL.take(np.concatenate(pieces), mode="wrap")
 
 
 class Subsets:
