@@ -45,12 +45,13 @@ def draw(folder: Path, count: int) -> None:
     (folder / "complete").touch()
 
 
-def decode(paths: list[Path]) -> float:
-    started = time.perf_counter()
+def decode(paths: list[Path]) -> np.ndarray:
+    """Seconds on the clock, and seconds of processor time."""
+    started = np.array([time.perf_counter(), time.process_time()])
     for path in paths:
         with Image.open(path) as image:
             image.load()
-    return time.perf_counter() - started
+    return np.array([time.perf_counter(), time.process_time()]) - started
 
 
 def audit(folder: Path, out: Path) -> float:
@@ -73,13 +74,13 @@ def main() -> None:
             draw(folder, options.frames)
         paths = sorted(folder.glob("*/*.jpg"))
         # Half before and half after, so that a change in the machine's load hits both sides.
-        decoding = decode(paths[::2])
+        before = decode(paths[::2])
         first = audit(folder, out)
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        decoding += decode(paths[1::2])
+        decoding, work = before + decode(paths[1::2])
         print(f"decoding {len(paths):,} frames: {decoding:.1f} s")
         print(f"audit: {first:.1f} s, {first / decoding:.2f} times the decoding (target: 2)")
-        print(f"its processor time: {usage.ru_utime + usage.ru_stime:.1f} s")
+        print(f"in processor time: {(usage.ru_utime + usage.ru_stime) / work:.2f} times")
         print(f"peak memory: {usage.ru_maxrss / 1e6:.2f} GB (target: 2)", flush=True)
         found = pd.read_csv(out / "leaked_items.csv")["item"].str.startswith("copy").sum()
         print(f"altered copies found: {found:,} of {len(range(0, options.frames, 10)):,}")

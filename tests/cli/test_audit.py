@@ -82,6 +82,7 @@ def test_class_folders_are_labels_and_known_spellings_agree():
         ("set__labelled_images__cat__x", "set/splits/t.csv", "x.png", ()),
         ("set__t__cat__x", "set/t.csv", "x.png", ()),
         ("far__cat__x", "set/t.csv", "x.png", ("--images", "a", "far")),
+        ("far__x", "set/t.csv", "old disk\\x.png", ("--images", "a", "far")),
     ],
 )
 def test_a_tables_files_are_found_where_datasets_keep_them(file, listing, item, options):

@@ -60,7 +60,7 @@ def _check(
         )
     if conflicts.comparable(earlier, later):
         matches += list(conflicts.across(earlier, matches))
-    elif matches:
+    elif matches and any(a.label for a in earlier) and any(b.label for b in later):
         notes.append("have no label in common, so their labels were not compared.")
     for group in shared:
         matches += groups.adjacent(group, distance)

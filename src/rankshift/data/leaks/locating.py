@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from rankshift.data.images import walk
+from rankshift.data.leaks.items import base_name
 from rankshift.files import file_hash
 
 IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images|imgs|frames|sequences)", re.IGNORECASE)
@@ -31,10 +32,13 @@ def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
         for parent, _, files in walk(folder):
             for file in files:
                 by_name[file].append(Path(parent, file))
-    return [
-        path or _only_file(by_name.get(name.rpartition("/")[2], []), name)
-        for path, name in zip(paths, names, strict=True)
-    ]
+    uses = Counter(map(base_name, set(names)))
+    for place, name in enumerate(names):
+        if not paths[place]:
+            # Where the user names the folder, a base name that the table has once is enough.
+            alone = given is not None and uses[base_name(name)] == 1
+            paths[place] = _only_file(by_name.get(base_name(name), []), name, alone)
+    return paths
 
 
 def _first_file(roots: Sequence[str], name: str) -> str:
@@ -57,8 +61,10 @@ def _image_folders(home: Path, stem: str) -> list[Path]:
     return []
 
 
-def _only_file(namesakes: Sequence[Path], name: str) -> str:
+def _only_file(namesakes: Sequence[Path], name: str, alone: bool) -> str:
     found = [path for path in namesakes if path.as_posix().endswith("/" + name)]
+    if alone and not found:
+        found = list(namesakes)
     if len(found) == 1 or len({file_hash(path) for path in found}) == 1:
         return str(found[0])
     return ""

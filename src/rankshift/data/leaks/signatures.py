@@ -4,6 +4,7 @@ import os
 import uuid
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rankshift.data.images import open_image
+from rankshift.data.images import MAX_PIXELS, open_image
 from rankshift.data.leaks.detail import SIDE, Details, describe
 from rankshift.errors import InputError
 from rankshift.files import atomic
@@ -31,7 +32,17 @@ class Signatures:
 
 
 def thumbnail(path: Path) -> NDArray[np.uint8]:
-    grey = open_image(path, SIDE * 3 // 2).convert("L")
+    # A JPEG can give its brightness alone, at a reduced size, in two thirds of the time. Its EXIF
+    # orientation doesn't matter here. Any other file, or any fault, is left to `open_image`.
+    with suppress(Exception), Image.open(path, formats=["JPEG"]) as image:
+        if image.width * image.height <= MAX_PIXELS:
+            image.draft("L", (SIDE * 3 // 2,) * 2)
+            return _shrink(image)
+    return _shrink(open_image(path))
+
+
+def _shrink(image: Image.Image) -> NDArray[np.uint8]:
+    grey = image if image.mode == "L" else image.convert("L")
     return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BICUBIC, reducing_gap=4))
 
 
