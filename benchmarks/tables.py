@@ -17,9 +17,8 @@ from pyarrow import csv
 from rankshift.data.tables import read_table
 
 CLASSES = [f"class {number}" for number in range(10)]
-# By default pandas' CSV and JSON readers get the last digits wrong.
 PANDAS = {
-    ".csv": partial(pd.read_csv, float_precision="round_trip"),
+    ".csv": pd.read_csv,
     ".parquet": pd.read_parquet,
     ".json": partial(pd.read_json, precise_float=True),
     ".xlsx": partial(pd.read_excel, engine="openpyxl"),

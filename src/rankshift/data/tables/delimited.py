@@ -58,11 +58,11 @@ def read_delimited(path: Path, content: bytes) -> Cells:
         separators = declared[1].decode()
         content = content[declared.end() - 1 :]
     layout = _find_layout(path, content, separators)
-    limits.check_shape(path, content.count(b"\n"), layout.width)
+    limits.check_shape(path, _count(content, "\n"), layout.width)
     warnings = title_warnings(path, layout.rows, layout.header)
     columns = _parse_regular(content, layout) or _parse_ragged(path, content, layout, warnings)
     header = pa.array(layout.rows[layout.header], pa.string())
-    if b"'" in content or b'="' in content:
+    if b"'" in content or b"=" in content:
         header, *columns = map(_unguard, [header, *columns])
     rows = np.arange(len(columns[0])) + layout.header + 2
     return Cells(header.to_pylist(), columns, rows, warnings)
@@ -109,7 +109,7 @@ def _is_spaced(layout: Layout) -> bool:
 
 def _parse_regular(content: bytes, layout: Layout) -> list[Column] | None:
     """The columns, if each line is one complete row."""
-    if b'"' in content and (content.count(b'"') % 2 or b' "' in content):
+    if b'"' in content and _count(content, '"') % 2:
         return None
     if layout.separator == " " or any("\n" in "".join(row) for row in layout.rows):
         return None
@@ -130,8 +130,25 @@ def _parse_regular(content: bytes, layout: Layout) -> list[Column] | None:
         )
     except pa.ArrowInvalid:
         return None
-    lines = content.count(b"\n", start) + (not content.endswith(b"\n"))
-    return table.columns if table.num_rows == lines else None
+    lines = _count(content, "\n", start) + (not content.endswith(b"\n"))
+    if table.num_rows != lines:
+        return None
+    # Arrow takes a quote after a space for text.
+    if b'"' in content and any(pc.any(_is_quoted(own)).as_py() for own in table.columns):
+        return None
+    return table.columns
+
+
+def _is_quoted(column: Column) -> Column:
+    padded = column.filter(pc.starts_with(column, " "))
+    return pc.match_substring_regex(padded, '^ +"')
+
+
+def _count(content: bytes, character: str, start: int = 0) -> int:
+    """Several times as fast as `bytes.count`."""
+    codes, step = np.frombuffer(content, np.uint8), 1 << 20
+    blocks = (codes[place : place + step] for place in range(start, len(codes), step))
+    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 
 
 def _parse_ragged(path: Path, content: bytes, layout: Layout, warnings: list[str]) -> list[Column]:

@@ -159,7 +159,7 @@ class Table:
                 f"both '{marked[0]}' and '{marked[1]}' are marked",
                 "Mark one class per row. If one of these is no class, add a column 'label'.",
             )
-        self._check_unmarked(~flags.any(axis=1), columns)
+        self._check_unmarked(flags.sum(axis=1) == 0, columns)
         chosen = np.where(flags.any(axis=1), flags.argmax(axis=1), len(columns))
         return self._series(pa.array([*columns, ""]).take(chosen).to_pandas(), "label")
 
