@@ -211,7 +211,6 @@ def _load_local(network: nn.Module, name: str, path: Path) -> None:
 
 
 def _read_weights(path: Path) -> dict[str, Tensor]:
-    state: Any
     try:
         with path.open("rb") as stream:
             is_safetensors = stream.read(9)[8:] == b"{"
@@ -219,7 +218,9 @@ def _read_weights(path: Path) -> dict[str, Tensor]:
         raise InputError(f"{path} can't be read: {error.strerror}\n  Check `weights`.") from None
     try:
         # `weights_only` admits tensors and plain containers, and nothing that runs code.
-        state = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+        state: Any = (
+            load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+        )
         state = state.get("state_dict", state.get("model", state))
         if state and all(isinstance(value, Tensor) for value in state.values()):
             return {key.removeprefix("module."): value for key, value in state.items()}

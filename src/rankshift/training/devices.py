@@ -53,6 +53,10 @@ def find_device(precision: str = "float32") -> Device:
     return Device(kind, _fastest_precision(kind) if precision == "auto" else precision)
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
 def _fastest_precision(kind: str) -> str:
     if kind == "cuda":
         generation = torch.cuda.get_device_capability()[0]

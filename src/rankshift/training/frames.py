@@ -1,42 +1,25 @@
 """From image files to a network's input. Each file is decoded and resized once per size."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
 from rankshift import files
-from rankshift.data.images import open_image
 from rankshift.errors import InputError
 from rankshift.training.caches import Rows, Store, frames_folder
 from rankshift.training.checkpoint import Preprocessing
+from rankshift.training.decoding import Pixels, read_frame
 from rankshift.training.devices import Device
 from rankshift.training.job import Media
 
-Pixels = NDArray[np.uint8]  # (..., size, size, 3)
 T = TypeVar("T")
 R = TypeVar("R")
-
-
-def resize(image: Image.Image, size: int) -> Pixels:
-    return np.asarray(image.resize((size, size), Image.Resampling.LANCZOS))
-
-
-class _Content(io.BytesIO):
-    def __str__(self) -> str:
-        return "an image given as bytes"  # its name in messages
-
-
-def read_frame(source: Path | bytes, size: int) -> Pixels:
-    file: Any = _Content(source) if isinstance(source, bytes) else source
-    return resize(open_image(file), size)
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T], ahead: int = 16) -> Iterator[R]:

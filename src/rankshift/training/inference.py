@@ -12,15 +12,14 @@ from torch import Tensor, nn
 
 from rankshift.errors import StageError
 from rankshift.progress import progress, warn
+from rankshift.training.allocator import reusing_memory
 from rankshift.training.backbones import build_backbone
 from rankshift.training.checkpoint import Card, read_checkpoint, unusable
-from rankshift.training.clips import read_window
+from rankshift.training.decoding import Pixels, read_frame, read_window
 from rankshift.training.devices import find_device, is_out_of_memory, repeatable
 from rankshift.training.frames import (
-    Pixels,
     cached_frames,
     in_threads,
-    read_frame,
     standardize,
     to_images,
 )
@@ -38,7 +37,8 @@ def predict(checkpoint: Path, media: Media, cache: Path | None) -> Probabilities
     classifier = Classifier.load(checkpoint)
     if cache is None:
         return classifier.probabilities(media.paths)
-    return classifier.cached_probabilities(media, cache)
+    with reusing_memory():
+        return classifier.cached_probabilities(media, cache)
 
 
 def restore_backbone(card: Card, weights: Arrays, path: Path) -> nn.Module:
@@ -62,7 +62,7 @@ def _restore(build: Callable[[], nn.Module], weights: Arrays, path: Path) -> nn.
 
 
 class Classifier:
-    """A checkpoint, ready to score images, or clips if it holds a sequence model."""
+    """A checkpoint, ready to score. An image model sees a clip's central frame."""
 
     def __init__(self, card: Card, weights: Arrays, path: Path) -> None:
         self.card = card

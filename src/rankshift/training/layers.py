@@ -7,12 +7,15 @@ from typing import Any
 from timm.models import group_parameters
 from torch import nn
 
-# What counts as one layer in torchvision's networks. The first pattern that matches is used.
-TORCHVISION_LAYERS = (
+from rankshift.errors import InputError
+
+# What counts as one layer where timm does not say. The first pattern that matches is used.
+LAYER_PATTERNS = (
     r"layer\d+\.\d+\.",  # ResNet: a residual block
     r"encoder\.layers\.\w+\.",  # ViT: an encoder layer
     r"features\.\w+\.",  # ConvNeXt, VGG and others: a child of `features` that has weights
-    r"(trunk_output\.\w+\.[\w-]+|blocks\.\d+\.layers\.\d+|stage\d+\.\d+|layers\.\d+)\.",
+    r"\w+\.\d+\.((blocks|layers)\.\d+|downsample)\.",  # CAFormer, MaxViT: a stage's block
+    r"(trunk_output\.\w+\.[\w-]+|[\w.]+?\.\d+)\.",  # otherwise, whatever is numbered
 )
 
 
@@ -42,7 +45,7 @@ def learning_parameters(network: nn.Module, share: float) -> list[str]:
     if hasattr(network, "group_matcher"):
         stem, layers = _timm_layers(network, heads)
     else:
-        stem, layers = _torchvision_layers(names)
+        stem, layers = _layers_by_name(names)
     count = math.floor(round((1 - share) * len(layers), 9))
     frozen = set(stem).union(*layers[:count])
     return [name for name in names if name not in frozen or name.startswith(heads)]
@@ -80,8 +83,8 @@ def _timm_layers(network: Any, heads: tuple[str, ...]) -> tuple[list[str], list[
     return stem, layers
 
 
-def _torchvision_layers(names: list[str]) -> tuple[list[str], list[list[str]]]:
-    for pattern in TORCHVISION_LAYERS:
+def _layers_by_name(names: list[str]) -> tuple[list[str], list[list[str]]]:
+    for pattern in LAYER_PATTERNS:
         layers: dict[str, list[str]] = {}
         for name in names:
             if found := re.match(pattern, name):
@@ -89,4 +92,4 @@ def _torchvision_layers(names: list[str]) -> tuple[list[str], list[list[str]]]:
         if layers:
             first = next(iter(layers.values()))[0]
             return names[: names.index(first)], list(layers.values())
-    raise NotImplementedError("this network's layers are not known")
+    raise InputError("this backbone can't be divided into layers\n  Set `unfreeze` to 0 or 1.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from rankshift.config.recipes import Recipe
 from rankshift.errors import StageError
 from rankshift.progress import progress, say, warn
+from rankshift.training.allocator import reusing_memory
 from rankshift.training.checkpoint import Card, write_checkpoint
 from rankshift.training.devices import Device, find_device, is_out_of_memory, repeatable, reseed
 from rankshift.training.job import Epoch, Job, Outcome, SequenceHead
@@ -36,7 +37,7 @@ def train(
     """
     device = find_device(job.recipe.precision)
     try:
-        with repeatable():
+        with repeatable(), reusing_memory():
             return _train(job, checkpoint, scratch, cache, on_epoch, device)
     except (RuntimeError, MemoryError, ValueError) as error:
         if is_out_of_memory(error):

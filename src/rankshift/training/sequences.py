@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from rankshift.training.caches import Rows, Store, embeddings_folder
 from rankshift.training.checkpoint import Preprocessing, SequenceShape
-from rankshift.training.clips import Window, read_window
+from rankshift.training.decoding import Window, read_window
 from rankshift.training.devices import Device
 from rankshift.training.frames import check_unchanged, in_threads, standardize, to_images
 from rankshift.training.frozen import input_of

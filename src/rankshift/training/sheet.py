@@ -9,8 +9,9 @@ from rankshift import files
 from rankshift.config.recipes import Recipe
 from rankshift.errors import InputError
 from rankshift.training.augment import augment
+from rankshift.training.decoding import read_frame
 from rankshift.training.devices import Device
-from rankshift.training.frames import read_frame, to_images
+from rankshift.training.frames import to_images
 from rankshift.training.job import Media
 
 ROWS = 6

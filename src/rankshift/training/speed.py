@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from rankshift.training.allocator import reusing_memory
 from rankshift.training.augment import augments
 from rankshift.training.backbones import build_backbone, size_of
 from rankshift.training.checkpoint import SequenceShape
@@ -32,7 +33,7 @@ def seconds_per_item(job: Job) -> tuple[float, int]:
     """
     device = find_device(job.recipe.precision)
     try:
-        with repeatable():
+        with repeatable(), reusing_memory():
             return _measure(job, device)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):

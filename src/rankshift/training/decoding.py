@@ -1,6 +1,7 @@
-"""The frames around a clip's centre, decoded from the key frame before them and no further."""
+"""From an image or a clip to square frames."""
 
 import io
+import re
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -8,18 +9,46 @@ from typing import Any, BinaryIO
 
 import av
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
+from rankshift.data.clips import CLIP_SUFFIXES, CONTAINERS
+from rankshift.data.images import MAX_PIXELS, open_image
 from rankshift.errors import InputError
-from rankshift.training.frames import Pixels, resize
 
-# FFmpeg also reads playlists, which would let a file name other files and addresses.
-CONTAINERS = {"format_whitelist": "mov,mp4,matroska,webm,avi"}
+# How MP4 and MOV, Matroska and WebM, and AVI files begin.
+CLIP_START = re.compile(rb"....(ftyp|moov|mdat|wide)|\x1a\x45\xdf\xa3|RIFF....AVI ", re.DOTALL)
+
+Pixels = NDArray[np.uint8]  # (..., size, size, 3)
 
 
 @dataclass(frozen=True)
 class Window:
     frames: Pixels  # (window, size, size, 3)
     clip_length: int
+
+
+def resize(image: Image.Image, size: int) -> Pixels:
+    return np.asarray(image.resize((size, size), Image.Resampling.LANCZOS))
+
+
+class _Content(io.BytesIO):
+    def __str__(self) -> str:
+        return "an image given as bytes"  # its name in messages
+
+
+def read_frame(source: Path | bytes, size: int) -> Pixels:
+    """An image, or a clip's central frame."""
+    if _is_clip(source):
+        return read_window(source, 1, size).frames[0]
+    file: Any = _Content(source) if isinstance(source, bytes) else source
+    return resize(open_image(file), size)
+
+
+def _is_clip(source: Path | bytes) -> bool:
+    if isinstance(source, bytes):
+        return CLIP_START.match(source) is not None
+    return source.suffix.lower() in CLIP_SUFFIXES
 
 
 def window_indices(length: int, window: int) -> list[int]:
@@ -29,6 +58,7 @@ def window_indices(length: int, window: int) -> list[int]:
 
 
 def read_window(source: Path | bytes, window: int, size: int) -> Window:
+    """Decodes from the key frame before the window to its end, and no further."""
     try:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
             return _decode(stream, window, size)
@@ -44,14 +74,26 @@ def _decode(stream: BinaryIO, window: int, size: int) -> Window:
     with _open(stream) as container:
         times = _frame_times(container)
     indices = window_indices(len(times), window)
+    try:
+        found = _frames(stream, times, indices, size, seek=True)
+    except (av.FFmpegError, ValueError):
+        # Some encoders' key frames are followed by frames that lean on earlier ones.
+        found = _frames(stream, times, indices, size, seek=False)
+    return Window(np.stack([found[index] for index in indices]), len(times))
+
+
+def _frames(
+    stream: BinaryIO, times: list[Any], indices: list[int], size: int, seek: bool
+) -> dict[int, Pixels]:
     found: dict[int, Pixels] = {}
     with _open(stream) as container:
         video = container.streams.video[0]
-        video.codec_context.options = {"err_detect": "explode"}  # else damage is painted over
+        # Without `explode`, damage is painted over.
+        video.codec_context.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
         # AVI stores no presentation times, so its frames are counted from the start.
         timed = container.format.name != "avi" and len(set(times) - {None}) == len(times)
         places = {time: place for place, time in enumerate(sorted(times))} if timed else {}
-        if timed:
+        if timed and seek:
             container.seek(sorted(times)[indices[0]], stream=video)
         for counted, frame in zip(count(), container.decode(video)):
             place = places.get(frame.pts, -1) if timed else counted
@@ -63,7 +105,7 @@ def _decode(stream: BinaryIO, window: int, size: int) -> Window:
                 break
     if len(found) < len(set(indices)):
         raise ValueError("frames are missing around its centre")
-    return Window(np.stack([found[index] for index in indices]), len(times))
+    return found
 
 
 def _open(stream: BinaryIO) -> Any:
@@ -85,6 +127,6 @@ def _frame_times(container: Any) -> list[Any]:
             times.append(packet.pts)
     if not times:
         raise ValueError("it has no frames")
-    if container.format.name != "avi" and stored < video.frames:
+    if "mp4" in container.format.name and stored < video.frames:
         raise ValueError(f"it is cut off after {stored} of {video.frames} frames")
     return times

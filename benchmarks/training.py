@@ -1,0 +1,350 @@
+"""Training's speed and memory, beside a plain PyTorch loop and beside the ceiling.
+
+    python benchmarks/training.py [ROW]... [--scale N]
+
+Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. `--scale` multiplies
+the number of frames, which is sized for two cores. Each contender has a process of its own,
+and they take turns. On a busy machine set OMP_NUM_THREADS=1 and read the processor time.
+"""
+
+import argparse
+import multiprocessing
+import os
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import plain_loop
+import psutil
+import timm
+import torch
+import torchvision
+from PIL import Image
+from sklearn.metrics import f1_score, roc_auc_score
+
+from rankshift.config.recipes import Recipe
+from rankshift.files import file_hash
+from rankshift.training.allocator import reusing_memory
+from rankshift.training.devices import find_device
+from rankshift.training.inference import predict
+from rankshift.training.job import Backbone, Examples, Job, Media
+from rankshift.training.loop import train
+
+Lap = Callable[[], None]  # ends a timed stretch, and waits for this contender's next turn
+Contender = Callable[[Lap], None]
+CLASSES = tuple("abcd")
+DEVICE = find_device().kind
+WORKER_COUNTS = sorted({0, 1, 2, min(os.cpu_count() or 1, 8)})
+AUGMENTED = {"geometric": True, "photometric": "color_jitter"}
+
+
+def draw(folder: Path, count: int, width: int, height: int) -> list[Path]:
+    """Smooth colours with grain, faintly tinted by class."""
+    random = np.random.default_rng(0)
+    paths = [folder / f"{number}.jpg" for number in range(count)]
+    for number, path in enumerate(paths):
+        coarse = random.integers(30, 190, (8, 8, 3), np.uint8)
+        coarse += 20 * np.eye(4, 3, dtype=np.uint8)[number % 4]
+        smooth = np.asarray(Image.fromarray(coarse).resize((width, height)))
+        grain = random.integers(0, 8, (height, width, 1), np.uint8)
+        Image.fromarray(smooth + grain).save(path, quality=90)
+    return paths
+
+
+def in_turn(count: int) -> list[int]:
+    return [number % len(CLASSES) for number in range(count)]
+
+
+def our_job(
+    backbone: Backbone,
+    recipe: Recipe,
+    sides: list[tuple[list[Path], list[int]]],
+    seed: int = 0,
+) -> Job:
+    examples = [
+        Examples(Media(tuple(paths), tuple(map(file_hash, paths))), tuple(map(str, labels)))
+        for paths, labels in sides
+    ]
+    classes = tuple(map(str, sorted(set(sides[0][1]))))
+    return Job("benchmark", backbone, recipe, seed, classes, *examples)
+
+
+def our_training(job: Job, on_epoch: Any = None, predict_on: Any = None) -> Any:
+    with tempfile.TemporaryDirectory() as name:
+        checkpoint, cache = Path(name, "model.safetensors"), Path(name, "cache")
+        train(job, checkpoint, Path(name, "scratch"), cache, on_epoch)
+        return predict(checkpoint, predict_on, cache) if predict_on else None
+
+
+def our_epochs(paths: list[Path], settings: dict[str, Any], lap: Lap) -> None:
+    backbone = Backbone("resnet18", pretrained=False, size=224)
+    job = our_job(backbone, Recipe(epochs=99, **settings), [(paths, in_turn(len(paths)))])
+    our_training(job, lambda _: lap())
+
+
+@reusing_memory()
+def ceiling_epochs(count: int, compiled: bool, lap: Lap) -> None:
+    """Our steps alone, with our layout, precision, optimiser and allocator."""
+    device = find_device("auto")
+    network = device.place(timm.create_model("resnet18", num_classes=len(CLASSES)))
+    optimizer = torch.optim.AdamW(network.parameters(), 1e-5, fused=True)
+    forward = torch.compile(network) if compiled else network
+    images = torch.randn(count, 3, 224, 224).to(DEVICE, memory_format=device.layout)
+    labels = torch.tensor(in_turn(count), device=DEVICE)
+    while True:
+        for inputs, truth in zip(images.split(32), labels.split(32), strict=True):
+            with device.autocast():
+                logits = forward(inputs)
+            torch.nn.functional.cross_entropy(logits.float(), truth).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        device.wait()
+        lap()
+
+
+def plain_epochs(paths: list[Path], workers: int, augmented: bool, lap: Lap) -> None:
+    network = timm.create_model("resnet18", num_classes=len(CLASSES)).to(DEVICE)
+    optimizer = torch.optim.AdamW(network.parameters(), 1e-5, weight_decay=1e-4)
+    frames = plain_loop.Frames(paths, in_turn(len(paths)), 224, augmented)
+    data = plain_loop.loader(frames, 32, workers)
+    while True:
+        plain_loop.run_epoch(network, optimizer, data)
+        lap()
+
+
+def our_warm_up(training: list[Path], validation: list[Path], lap: Lap) -> None:
+    recipe = Recipe(
+        epochs=10,
+        head_epochs=10,
+        batch_size=40,
+        optimizer="adam",
+        lr=1e-3,
+        class_weights=True,
+        normalize="training_set",
+        keep="best",
+    )
+    backbone = Backbone("torchvision/resnet18", pretrained=False, size=224)
+    sides = [(paths, in_turn(len(paths))) for paths in (training, validation)]
+    while True:
+        lap()
+        our_training(our_job(backbone, recipe, sides))
+
+
+def plain_warm_up(training: list[Path], validation: list[Path], workers: int, lap: Lap) -> None:
+    network = torchvision.models.resnet18(num_classes=len(CLASSES)).to(DEVICE).eval()
+    network.requires_grad_(False).fc.requires_grad_(True)
+    optimizer = torch.optim.Adam(network.fc.parameters(), 1e-3)
+    data, held_out = (
+        plain_loop.loader(plain_loop.Frames(paths, in_turn(len(paths)), 224), 40, workers)
+        for paths in (training, validation)
+    )
+    while True:
+        lap()
+        plain_loop.run_epoch(network, optimizer, data)
+        plain_loop.probabilities(network, held_out)
+
+
+def clocks() -> np.ndarray:
+    """Seconds on the wall, and on the processor for this process and its workers."""
+    own = psutil.Process()
+    used = sum(sum(process.cpu_times()[:2]) for process in (own, *own.children()))
+    return np.array([time.perf_counter(), used])
+
+
+def serve(contender: Contender, pipe: Connection) -> None:
+    multiprocessing.set_start_method(None, force=True)  # a DataLoader starts workers as usual
+    started = clocks()
+
+    def lap() -> None:
+        nonlocal started
+        pipe.send(clocks() - started)
+        if not pipe.recv():
+            raise SystemExit
+        started = clocks()
+
+    contender(lap)
+
+
+class Runner:
+    """A contender in its own process. Its first lap, which warms it up, runs at once."""
+
+    def __init__(self, contender: Contender) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, other = context.Pipe()
+        self.process = context.Process(target=serve, args=(contender, other))
+        self.process.start()
+        other.close()
+        self.first = self.pipe.recv()
+
+    def lap(self) -> np.ndarray:
+        self.pipe.send(True)
+        return self.pipe.recv()
+
+    def stop(self) -> None:
+        self.pipe.send(False)
+        self.process.join()
+
+
+def race(contenders: dict[str, Contender], rounds: int) -> dict[str, np.ndarray]:
+    """Each contender's best lap."""
+    runners = {name: Runner(contender) for name, contender in contenders.items()}
+    laps = np.array([[runner.lap() for runner in runners.values()] for _ in range(rounds)])
+    for (name, runner), own in zip(runners.items(), laps.transpose(1, 0, 2), strict=True):
+        runner.stop()
+        walls = ", ".join(f"{wall:.1f}" for wall in own[:, 0])
+        print(f"  {name}: {walls} s, after {runner.first[0]:.0f} s to start and warm up")
+    return dict(zip(runners, laps.min(axis=0), strict=True))
+
+
+def report(what: str, ratios: np.ndarray, target: str) -> None:
+    print(f"{what}: {ratios[0]:.2f} (processor time {ratios[1]:.2f}; target {target})", flush=True)
+
+
+def ceiling(folder: Path, scale: int) -> None:
+    paths = draw(folder, 64 * scale, 336, 336)
+    best = race(
+        {
+            "ceiling": partial(ceiling_epochs, len(paths), False),
+            "ours": partial(our_epochs, paths, {}),
+            "ours, augmented": partial(our_epochs, paths, AUGMENTED),
+        },
+        rounds=3,
+    )
+    for name in ("ours", "ours, augmented"):
+        report(f"{name}, share of the ceiling's speed", best["ceiling"] / best[name], "0.90")
+
+
+def plain(folder: Path, scale: int, augmented: bool = False) -> None:
+    paths = draw(folder, 64 * scale, 336, 336)
+    precisions = dict.fromkeys(("float32", find_device("auto").precision))
+    settings = AUGMENTED if augmented else {}
+    others = {
+        f"plain, {n} workers": partial(plain_epochs, paths, n, augmented) for n in WORKER_COUNTS
+    }
+    ours = {p: partial(our_epochs, paths, settings | {"precision": p}) for p in precisions}
+    best = race(others | ours, rounds=2)
+    fastest = np.min([best[name] for name in others], axis=0)
+    for name in ours:
+        what = f"{name}{', augmented' * augmented}, times the plain loop's speed"
+        report(what, fastest / best[name], "1.2" if name == "float32" else "2")
+
+
+def warm_up(folder: Path, scale: int) -> None:
+    paths = draw(folder, 96 * scale, 1350, 1080)
+    sides = paths[: 80 * scale], paths[80 * scale :]
+    others = [Runner(partial(plain_warm_up, *sides, workers)) for workers in WORKER_COUNTS]
+    firsts = [runner.lap() for runner in others]
+    fastest = int(np.argmin([wall for wall, _ in firsts]))
+    ours = Runner(partial(our_warm_up, *sides))
+    theirs = firsts[fastest] + sum(others[fastest].lap() for _ in range(4))
+    own = ours.lap()
+    theirs += sum(others[fastest].lap() for _ in range(5))
+    for runner in (*others, ours):
+        runner.stop()
+    print(f"  plain, {WORKER_COUNTS[fastest]} workers: {theirs[0]:.1f} s; ours: {own[0]:.1f} s")
+    report("ten warm-up epochs, times the plain loop's speed", theirs / own, "5")
+
+
+def peak_memory(paths: list[Path]) -> float:
+    """In MB, without mapped files where the system tells them apart."""
+    backbone = Backbone("test_resnet", pretrained=False, size=32)
+    recipe = Recipe(epochs=3, head_epochs=2, batch_size=128, normalize="training_set")
+    job = our_job(backbone, recipe, [(paths, in_turn(len(paths)))])
+    training = threading.Thread(target=our_training, args=(job,))
+    training.start()
+    peak, process = 0, psutil.Process()
+    while training.is_alive():
+        memory = process.memory_info()
+        peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+        time.sleep(0.02)
+    return peak / 1e6
+
+
+def memory(folder: Path, scale: int) -> None:
+    paths = draw(folder, 50_000, 32, 32)
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        few, many = pool.map(peak_memory, [paths[:5_000], paths], chunksize=1)
+    print(f"  5,000 frames: {few:.0f} MB; 50,000: {many:.0f} MB, of which the manifest is part")
+    print(f"peak memory, 50,000 frames against 5,000: {many / few:.2f} (target: flat)")
+
+
+def same(folder: Path, scale: int) -> None:
+    count = 256 * scale
+    reference = Path(os.environ.get("RANKSHIFT_REFERENCE_DATA", folder))
+    paths = sorted(reference.glob("kvasir-capsule-sample/labelled_images/*/*.jpg"))
+    labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1].tolist()
+    print(
+        f"  {'Kvasir-Capsule' if paths else 'drawn'} frames, {count} to train and as many to score"
+    )
+    if not paths:
+        paths, labels = draw(folder, 2 * count, 336, 336), in_turn(2 * count)
+    chosen = np.random.default_rng(0).permutation(len(paths))[: 2 * count].reshape(2, -1)
+    sides = [([paths[n] for n in side], [labels[n] for n in side]) for side in chosen]
+    backbone = Backbone("resnet18.a1_in1k", size=64)
+    scores: dict[str, list[tuple[float, float]]] = {"plain": [], "ours": []}
+    for seed in range(5):
+        job = our_job(backbone, Recipe(epochs=3, lr=1e-3), sides[:1], seed)
+        ours = our_training(job, predict_on=our_job(backbone, job.recipe, sides[1:]).train.media)
+        torch.manual_seed(seed)
+        network = timm.create_model(backbone.name, True, num_classes=len(job.classes)).to(DEVICE)
+        optimizer = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=1e-4)
+        data, held_out = (plain_loop.Frames(*side, 64) for side in sides)
+        for _ in range(3):
+            plain_loop.run_epoch(network, optimizer, plain_loop.loader(data, 32))
+        theirs = plain_loop.probabilities(network, plain_loop.loader(held_out, 32, shuffle=False))
+        for name, found in (("plain", theirs.numpy()), ("ours", ours)):
+            f1 = f1_score(sides[1][1], found.argmax(axis=1), average="macro")
+            scores[name].append((f1, roc_auc_score(sides[1][1], found, multi_class="ovr")))
+    for column, metric in enumerate(("macro F1", "mAUROC")):
+        theirs, ours = ([seed[column] for seed in scores[name]] for name in ("plain", "ours"))
+        inside = min(theirs) <= statistics.mean(ours) <= max(theirs)
+        print(
+            f"{metric} over 5 seeds: ours {spread(ours)}, plain {spread(theirs)}; "
+            f"our mean is {'within' if inside else 'OUTSIDE'} the plain loop's range"
+        )
+
+
+def spread(values: list[float]) -> str:
+    return f"{statistics.mean(values):.3f} ({min(values):.3f} to {max(values):.3f})"
+
+
+def compiled(folder: Path, scale: int) -> None:
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
+    modes = {"eager": False, "compiled": True}
+    best = race({n: partial(ceiling_epochs, 32 * scale, on) for n, on in modes.items()}, rounds=3)
+    report("torch.compile, times the eager speed", best["eager"] / best["compiled"], "none")
+
+
+ROWS = {
+    "ceiling": ceiling,
+    "plain": plain,
+    "plain-augmented": partial(plain, augmented=True),
+    "warm-up": warm_up,
+    "memory": memory,
+    "same": same,
+    "compile": compiled,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--scale", type=int, default=1)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - set(ROWS):
+        parser.error(f"unknown row '{min(unknown)}'. Choose from: {', '.join(ROWS)}")
+    print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}", flush=True)
+    for row in arguments.rows or ROWS:
+        with tempfile.TemporaryDirectory() as folder:
+            ROWS[row](Path(folder), arguments.scale)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+
+import pytest
+import torch
+import training_trials
+from training_jobs import run
+from training_trials import TUNING, events, search, search_job
+
+from rankshift.config.recipes import Tuning
+from rankshift.errors import InputError, StageError
+from rankshift.training import tuning
+from rankshift.training.job import Epoch, Outcome
+from rankshift.training.tuning import best_recipe
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    job = search_job(folder)
+    search(job, folder)
+    return job, folder
+
+
+@pytest.fixture
+def instant(monkeypatch):
+    """Training in which the score is the learning rate."""
+
+    def train(job, checkpoint, scratch, cache, on_epoch):
+        history = tuple(Epoch(n, {"val_macro_f1": job.recipe.lr}) for n in (1, 2, 3))
+        for epoch in history:
+            on_epoch(epoch)
+        return Outcome(history, 3, 0, 0, "cpu", "float32", 0)
+
+    monkeypatch.setattr(tuning, "train", train)
+
+
+def test_the_best_recipe_reproduces_its_score(unbroken, tmp_path):
+    job, folder = unbroken
+    recipe, value, number = best_recipe(job, TUNING, folder / "search")
+    assert value == max(v for _, state, v in events(folder, "finish") if state == "complete")
+    assert recipe == job.recipe.model_copy(update=dict(events(folder, "start"))[number])
+    assert (
+        run(replace(job, recipe=recipe), tmp_path)[1].history[-1].metrics["val_macro_f1"] == value
+    )
+
+
+def test_a_killed_search_ends_as_the_unbroken_one(unbroken, tmp_path):
+    job, reference = unbroken
+    command = [sys.executable, training_trials.__file__, tmp_path, str(torch.get_num_threads())]
+    assert subprocess.run(command).returncode == -signal.SIGKILL
+    with (tmp_path / "search" / "trials.journal").open("a") as journal:
+        journal.write('{"op_code": 6, "wor')  # as if the kill had come in mid-write
+    search(job, tmp_path)
+    for kind in ("epoch", "finish"):
+        assert events(tmp_path, kind) == events(reference, kind)
+    starts = events(reference, "start")
+    assert events(tmp_path, "start") == starts[:3] + starts[2:]
+    assert len({params["lr"] for _, params in starts}) == TUNING.trials
+
+
+def test_searchers_at_once_finish_each_trial_once(unbroken, tmp_path, instant):
+    all_busy = threading.Barrier(3, timeout=60)
+
+    def meet(event):
+        if event[0] == "start" and event[1] < 3:
+            all_busy.wait()
+
+    arguments = (unbroken[0], tmp_path, TUNING, meet)
+    threads = [threading.Thread(target=search, args=arguments) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert sorted(number for number, *_ in events(tmp_path, "finish")) == list(range(7))
+    assert len({params["lr"] for _, params in events(tmp_path, "start")}) == 7
+
+
+@pytest.mark.parametrize("prune", [True, False])
+def test_trials_below_the_median_are_pruned(unbroken, tmp_path, instant, prune):
+    search(unbroken[0], tmp_path, TUNING.model_copy(update={"trials": 12, "prune": prune}))
+    complete, pruned = [], 0
+    for number, state, value in events(tmp_path, "finish"):
+        weak = len(complete) >= 3 and value < torch.tensor(complete).quantile(0.5)
+        assert state == ("pruned" if weak and prune else "complete")
+        assert ((number, 2) in events(tmp_path, "epoch")) == (state == "complete")
+        complete += [value] * (state == "complete")
+        pruned += state == "pruned"
+    assert (pruned > 0) == prune
+
+
+def test_the_budget_can_be_raised_but_the_search_cannot_change(unbroken, tmp_path, instant):
+    job = unbroken[0]
+    for trials in (2, 2, 4):
+        search(job, tmp_path, TUNING.model_copy(update={"trials": trials}))
+    assert [number for number, _ in events(tmp_path, "start")] == [0, 1, 2, 3]
+    assert best_recipe(job, TUNING.model_copy(update={"trials": 1}), tmp_path / "search")[2] == 0
+    with pytest.raises(InputError, match="other settings or data"):
+        search(replace(job, seed=1), tmp_path)
+    journal = tmp_path / "search" / "trials.journal"
+    journal.write_bytes(b"#" + journal.read_bytes())
+    with pytest.raises(InputError, match="is damaged"):
+        search(job, tmp_path)
+
+
+def test_ranges_follow_the_type_of_their_key(unbroken, tmp_path, instant):
+    space = {
+        "batch_size": {"low": 2.0, "high": 9},
+        "unfreeze": {"low": 0, "high": 1},
+        "patience": {"choices": [None, 2]},
+    }
+    search(unbroken[0], tmp_path, Tuning(space=space, trials=3))
+    for _, params in events(tmp_path, "start"):
+        assert isinstance(params["batch_size"], int) and 0 < params["unfreeze"] < 1
+
+
+def test_a_trial_that_turns_nan_fails_alone(unbroken, tmp_path):
+    job, settings = unbroken[0], Tuning(space={"lr": {"choices": [1e30, 1e-3]}}, trials=5)
+    search(job, tmp_path, settings)
+    rates = dict(events(tmp_path, "start"))
+    endings = {(rates[number]["lr"], state) for number, state, _ in events(tmp_path, "finish")}
+    assert endings == {(1e30, "failed"), (1e-3, "complete")}
+    assert best_recipe(job, settings, tmp_path / "search")[0].lr == 1e-3
+
+
+def test_a_search_without_a_sound_trial_has_no_best_recipe(unbroken, tmp_path, capsys):
+    settings = Tuning(space={"head_epochs": {"low": 10, "high": 20}}, trials=2)
+    search(unbroken[0], tmp_path, settings)
+    assert "Raise `epochs`" in capsys.readouterr().err
+    with pytest.raises(StageError, match="none of its 2 tuning trials"):
+        best_recipe(unbroken[0], settings, tmp_path / "search")

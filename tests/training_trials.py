@@ -1,0 +1,54 @@
+"""A small search that writes down all it does. As a script, it can kill itself midway."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import torch
+from training_jobs import small_job
+
+from rankshift.config.recipes import Tuning
+from rankshift.training.tuning import run_trials
+
+TUNING = Tuning(space={"lr": {"low": 1e-5, "high": 1e-1, "log": True}}, trials=7)
+
+
+def search_job(folder):
+    return small_job(folder, counts=(4, 4, 4), epochs=3, batch_size=4)
+
+
+def search(job, folder, tuning=TUNING, on_event=lambda event: None):
+    def note(*event):
+        with (folder / "events").open("a") as stream:
+            stream.write(json.dumps(event) + "\n")
+        on_event(event)
+
+    @contextmanager
+    def observe(number, params):
+        note("start", number, params)
+        yield SimpleNamespace(
+            epoch=lambda epoch: note("epoch", number, epoch.number),
+            finish=lambda state, value: note("finish", number, state, value),
+        )
+
+    folder.mkdir(exist_ok=True)
+    run_trials(job, tuning, folder / "search", folder / "cache", observe)
+
+
+def events(folder, kind):
+    found = map(json.loads, (folder / "events").read_text().splitlines())
+    return [tuple(event[1:]) for event in found if event[0] == kind]
+
+
+def kill_in_the_third_trial(event):
+    if event == ("epoch", 2, 2):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(int(sys.argv[2]))
+    search(search_job(Path(sys.argv[1])), Path(sys.argv[1]), on_event=kill_in_the_third_trial)
