@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from generated_evidence import evidence, items, one, pick
+from sklearn.metrics import f1_score
+
+from rankshift.analysis.evidence import Options
+from rankshift.analysis.run import analyze
+from rankshift.errors import InputError
+
+TRUTH = np.arange(192) % 4
+F1 = {"metric": "macro_f1"}
+
+
+def f1(cell, keep):
+    predicted = cell.scores[keep].argmax(axis=1)
+    return f1_score(TRUTH[keep], predicted, labels=np.unique(TRUTH[keep]), average="macro")
+
+
+def test_a_subgroup_is_scored_on_the_classes_that_it_has():
+    old = (np.arange(192) < 100) & (TRUTH < 3)
+    given = evidence({"x": {"m": 1}}, tables={"x": items("x").assign(age=np.where(old, "old", ""))})
+    table = analyze(given, Options(resamples=20, subgroups=("age",))).subgroups
+    row = one(table, subgroup="old", **F1)
+    assert row["low"] < row["value"] == pytest.approx(f1(given.predictions[0], old))
+    assert (row["items"], row["groups"], row["classes"]) == (75, 7, 3)
+    assert one(table, subgroup="(empty)", **F1)["items"] == 117
+    with pytest.raises(InputError, match="Did you mean 'age'"):
+        analyze(given, Options(subgroups=("aeg",)))
+
+
+def test_a_leak_is_valued_on_the_classes_that_survive():
+    leaked = (np.arange(192) < 128) | (TRUTH == 3)
+    given = evidence({"x": {"m": 0.5, "n": 1.5}}, tables={"x": items("x").assign(leaked=leaked)})
+    memorising, honest = given.predictions
+    scores = np.where(leaked[:, None], np.eye(4)[TRUTH], memorising.scores)
+    memorising = replace(memorising, scores=scores)
+    results = analyze(replace(given, predictions=[memorising, honest]), Options(resamples=20))
+    row = one(results.leak_scores, model="m", **F1)
+    assert row["with_leaks"] == pytest.approx(f1(memorising, TRUTH < 3))
+    assert row["without_leaks"] == pytest.approx(f1(memorising, ~leaked))
+    choice = one(results.leak_choice, **F1)
+    assert (choice["chosen_with"], choice["chosen_without"]) == ("m", "n")
+    assert (choice["classes_lost"], choice["leaked"]) == ("d", 144)
+
+
+def test_a_target_that_leaks_whole_has_no_score_without_the_leak():
+    given = evidence({"x": {"m": 1}}, tables={"x": items("x").assign(leaked=True)})
+    results = analyze(given, Options(resamples=20))
+    assert results.leak_scores.empty
+    assert "192 of the 192" in one(results.caveats, kind="leak")["text"]
+
+
+def test_the_published_interval_is_far_narrower_than_the_default():
+    options = Options(resamples=20, interval="gastrohun")
+    row = one(analyze(evidence({"x": {"m": 1}}), options).published_interval, **F1)
+    assert row["mean"] == pytest.approx(row["value"], abs=0.02)
+    assert 0 < 5 * row["margin"] < row["high"] - row["value"]
+    ungrouped = analyze(
+        evidence({"x": {"m": 1}}, tables={"x": items("x").assign(group="")}), options
+    )
+    assert ungrouped.published_interval.empty
+    assert len(pick(ungrouped.caveats, kind="not_scored")) == 1
