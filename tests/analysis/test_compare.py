@@ -73,6 +73,14 @@ def test_a_true_class_that_the_space_doesnt_declare_is_refused(tmp_path):
         compare({"x": (truth(), {"m": scores(truth(), 1)})}, labels=tmp_path / "three.yaml")
 
 
+def test_a_one_hot_column_that_marks_no_item_is_still_a_class():
+    table = truth(classes="abc")
+    frame = scores(table, 1)
+    one_hot = pd.get_dummies(table.set_index("item")["label"], dtype=int).assign(d=0)
+    found = one(compare({"x": (one_hot, {"m": frame})}).scores, metric="weighted_recall")["value"]
+    assert found == pytest.approx(np.mean(frame.idxmax(axis=1).to_numpy() == table["label"]))
+
+
 def test_unlabelled_items_are_counted_as_excluded():
     table = truth()
     frame = scores(table, 1)

@@ -163,6 +163,13 @@ def test_folds_with_their_own_items_are_averaged_over_their_own_classes():
     assert results.confusion["items"].sum() == 384
 
 
+def test_a_missing_fold_is_pointed_out(given):
+    results = analyze(replace(given, predictions=given.predictions[1:]), Options(resamples=1))
+    assert (
+        "different folds (1 for m; 0, 1 for" in one(results.caveats, kind="unequal_cells")["text"]
+    )
+
+
 def test_a_target_of_pure_noise_has_a_low_ceiling():
     skills = {"x": {str(n): n / 3 for n in range(10)}, "y": {str(n): 1 for n in range(10)}}
     ceilings = pick(analyze(evidence(skills), QUICK).ceilings, **F1)["ceiling"].tolist()

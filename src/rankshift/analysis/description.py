@@ -186,13 +186,15 @@ def _note_models(rows: Rows, view: View, ranked: Sequence[str]) -> None:
     if absent := [model for model in ranked if model not in view.predictions]:
         text = f"On {name} in the {view.name} space there are no scores for {listing(absent)}."
         rows.caveat("not_scored", text, name)
-    parts = {
-        model: listing(sorted({cell.part for cell in cells if not cell.repeat}))
-        for model, cells in view.predictions.items()
-    }
-    if len(set(parts.values())) > 1:
-        text = f"On {name} the models are scored on different parts ({_by_value(parts)})."
-        rows.caveat("unequal_cells", text, name)
+    for kind in ("part", "fold"):
+        own = {
+            model: listing(sorted({getattr(c, kind) or "none" for c in cells if not c.repeat}))
+            for model, cells in view.predictions.items()
+        }
+        if len(set(own.values())) > 1:
+            text = f"On {name} the models are averaged over different {kind}s ({_by_value(own)})."
+            rows.caveat("unequal_cells", text, name)
+            break
     if view.space is None:
         return
     lacking = defaultdict(set)

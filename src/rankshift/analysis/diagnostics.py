@@ -62,7 +62,7 @@ class Diagnostics:
             others = view.whole.units[view.whole.truth != view.classes.index(label)]
             sensitivity = proportion_interval(values[0], variance[0], items, groups)
             specificity = proportion_interval(
-                values[1], variance[1], len(others), np.count_nonzero(np.bincount(others))
+                values[1], variance[1], len(others), int(np.count_nonzero(np.bincount(others)))
             )
             rows.add(
                 "classes",

@@ -51,6 +51,7 @@ def gather(
     datasets, warnings = assign_datasets(truths, reading.datasets)
     warnings[:0] = [warning for truth in truths.values() for warning in truth.warnings]
     every_class = [label for truth in truths.values() for label in truth.classes]
+    every_class += [label for truth in truths.values() for label in truth.declared]
     targets, vocabularies = {}, {}
     for name, truth in truths.items():
         vocabularies[name] = Vocabulary(truth.classes, every_class, reading.space, datasets[name])
@@ -74,7 +75,7 @@ def gather(
                         f"{_name(earlier)} and {_name(entry)} are both the model '{entry.model}'\n"
                         "  Remove one, or declare their models, folds or seeds with --models."
                     )
-                if name := entry.target if entry.target in targets else None:
+                if (name := entry.target) in targets:
                     found, own = _read(
                         entry, truths[name], targets[name], vocabularies[name], reading
                     )

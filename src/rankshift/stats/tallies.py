@@ -53,7 +53,7 @@ class Ladder:
         up, down = np.flatnonzero(positive), np.flatnonzero(~positive)
         has_positive = np.zeros(len(order), dtype=np.bool_)
         has_positive[level[up]] = True
-        steps_above = np.cumsum(has_positive) - has_positive
+        steps_above: Ints = np.cumsum(has_positive) - has_positive.astype(np.intp)
         step, tied = steps_above[level[down]], has_positive[level[down]]
         step = np.concatenate([step, step[tied] + 1])
         used = np.zeros(len(up) + 1, dtype=np.bool_)
@@ -83,11 +83,10 @@ class Ladder:
         """Per group, its items' discordant pairs in all, and those that lie within it."""
         above = np.bincount(self.negative_rung, self.negative_share, self.rungs).cumsum()
         below = np.bincount(self.positive_rung, None, self.rungs)[::-1].cumsum()[::-1]
-        touching = np.bincount(
-            self.positive_group, above[self.positive_rung], groups
-        ) + np.bincount(
-            self.negative_group, below[self.negative_rung] * self.negative_share, groups
-        )
+        touching = np.zeros(groups)
+        touching += np.bincount(self.positive_group, above[self.positive_rung], groups)
+        outscored = below[self.negative_rung] * self.negative_share
+        touching += np.bincount(self.negative_group, outscored, groups)
         keys = self.negative_group * self.rungs + self.negative_rung
         order = np.argsort(keys)
         keys, running = keys[order], np.append(0, self.negative_share[order].cumsum())
@@ -96,7 +95,7 @@ class Ladder:
             running[np.searchsorted(keys, start + self.positive_rung, side="right")]
             - running[np.searchsorted(keys, start)]
         )
-        return touching, np.bincount(self.positive_group, own, groups)
+        return touching, np.bincount(self.positive_group, own, groups).astype(np.float64)
 
 
 class Tallier:
@@ -140,7 +139,7 @@ class Tallier:
         start, discordant = 3 * self.classes, []
         for ladder in self._ladders:
             middle, end = start + ladder.rungs, start + 2 * ladder.rungs
-            above = _running_sum(sums[middle:end])
+            above = sums[middle:end].cumsum(axis=0)
             discordant.append(np.einsum("rw,rw->w", sums[start:middle], above))
             start = end
         counts = sums[: 3 * self.classes].astype(np.float64)
@@ -201,10 +200,6 @@ class Tallier:
         return sparse.csc_array(
             (np.concatenate(shares, dtype=np.float32), places), (start, self.size)
         )
-
-
-def _running_sum(rows: Floats) -> Floats:
-    return np.cumsum(rows, axis=0, out=rows)
 
 
 def join(tallies: list[Tally]) -> Tally:

@@ -16,6 +16,7 @@ def paired(**files):
     ("home", "away", "model"),
     [
         ("Team A_predicted_val_dataset.xlsx", "team_a-testing.csv", "Team A"),
+        ("set_transformer_val.csv", "set_transformer_test.csv", "set_transformer"),
         ("test_net.csv", "test_net.json", "test_net"),
         ("home_swin.csv", "swin-away.csv.gz", "swin"),
         ("val_resnet-50.csv", "test_ResNet50.csv", "resnet-50"),

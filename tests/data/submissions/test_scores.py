@@ -58,7 +58,9 @@ def test_rows_that_dont_sum_to_one_are_used_as_given(read):
     assert "2 row(s) don't sum to 1 (1 all zero)" in submission.notes[0]
 
 
-@pytest.mark.parametrize("rows", ["x,0.2,0.1,0.7|y,0.6,0.4,0", "x,-2.5,1.5,7.5|y,6,4.5,0"])
+@pytest.mark.parametrize(
+    "rows", ["x,0.2,0.1,0.7|y,0.6,0.4,0", "x,0,0,1|y,0.6,0.4,0", "x,-2.5,1.5,7.5|y,6,4.5,0"]
+)
 def test_a_class_without_truth_is_kept(read, rows):
     submission = read(f"item,NA,Ulcer,Worms|{rows}")
     assert submission.classes == ("NA", "Ulcer", "Worms")

@@ -1,6 +1,7 @@
 """Data frames as tables, so that they pass the same checks as files."""
 
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from rankshift.data.tables.cells import cell_text, column_of
 from rankshift.data.tables.names import names_items
 from rankshift.errors import InputError
 
-Source = pd.DataFrame | Path | str
+Source: TypeAlias = pd.DataFrame | Path | str
 
 
 def load_table(source: Source, name: str) -> Table:

@@ -65,13 +65,21 @@ def _stem(path: Path) -> str:
     return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
 
 
-def _strip(stem: str, filler: Iterable[str]) -> str:
-    words = [found for found in _WORD.finditer(stem) if found[2].casefold() not in filler]
-    return "".join(found[0] if place else found[2] for place, found in enumerate(words))
+def _words(name: str) -> list[str]:
+    return [found[2].casefold() for found in _WORD.finditer(name)]
 
 
-def _key(name: str) -> str:
-    return "".join(found[2] for found in _WORD.finditer(name)).casefold()
+def _key(stem: str, filler: frozenset[str]) -> str:
+    return "".join(word for word in _words(stem) if word not in filler)
+
+
+def _model_name(stems: Sequence[str], filler: frozenset[str]) -> str:
+    """The first stem without the filler that ends it, and without any that the others lack."""
+    shared = set.intersection(*(set(_words(stem)) for stem in stems))
+    kept = [w for w in _WORD.finditer(stems[0]) if w[2].casefold() not in filler - shared]
+    while kept and kept[-1][2].casefold() in filler:
+        kept.pop()
+    return "".join(w[0] if place else w[2] for place, w in enumerate(kept)) or stems[0]
 
 
 def pair_files(files: Mapping[str, Sequence[Path]]) -> list[Entry]:
@@ -82,19 +90,19 @@ def pair_files(files: Mapping[str, Sequence[Path]]) -> list[Entry]:
     # From strict to loose; the last pass also takes models that some targets lack.
     passes = [(False, False, True)] * (len(files) > 1) + [(True, False, True), (True, True, False)]
     for loose, without_target, complete in passes:
+        filler = {t: FILLER.union(_words(t)) if without_target else FILLER for t in files}
         alike: dict[str, list[tuple[str, Path]]] = defaultdict(list)
-        names = {}
         for target, path in waiting:
-            own_words = {found[2].casefold() for found in _WORD.finditer(target)}
-            filler = FILLER | own_words if without_target else FILLER
-            name = _strip(_stem(path), filler) if loose else _stem(path)
-            key = _key(name) if loose else name
-            alike[key].append((target, path))
-            names.setdefault(key, name or _stem(path))
+            alike[_key(_stem(path), filler[target]) if loose else _stem(path)].append(
+                (target, path)
+            )
         for key, members in alike.items():
             targets = {target for target, _ in members}
             if len(targets) == len(members) and (len(targets) == len(files) or not complete):
-                models.append((names[key], members))
+                stems = [_stem(path) for _, path in members]
+                models.append(
+                    (_model_name(stems, filler[members[0][0]]) if loose else key, members)
+                )
                 waiting = [member for member in waiting if member not in members]
     by_stem: dict[str, list[tuple[str, Path]]] = defaultdict(list)
     for target, path in waiting:

@@ -122,25 +122,21 @@ def _further_classes(table: Table, named: list[str], others: list[str]) -> list[
         return []
     known = table.numbers(named)
     top = next((top for top in (1, 100) if known.min() >= -SLACK and known.max() <= top + SLACK), 0)
-    fitting = {}
+    complete = bool(top) and _sums_to(known, top)
+    fitting = []
     for column in others:
         try:
             values = table.numbers([column])[:, 0]
         except InputError:
-            if top and _sums_to(known, top):
+            if complete:
                 continue
             raise
-        counts = (
-            (values == values.round()).all() and (known != known.round()).any() and values.any()
-        )
-        if top and _sums_to(known, top):
-            # The known classes hold nearly all the mass, so a further one can only hold the rest.
-            fits = values.min() >= -SLACK and (known.sum(axis=1) + values <= 1.05 * top).all()
-        else:
-            fits = top != 1 or (values.min() >= -SLACK and values.max() <= 1 + SLACK)
-        if fits and not counts:
-            fitting[column] = values
-    return list(fitting)
+        fits_the_rest = values.min() >= -SLACK and (known.sum(axis=1) + values).max() <= 1.05 * top
+        counts = values.any() and not (values % 1).any() and (known % 1).any()
+        beyond = top == 1 and (values.min() < -SLACK or values.max() > 1 + SLACK)
+        if ((top == 1 or complete) and fits_the_rest) or not (complete or counts or beyond):
+            fitting.append(column)
+    return fitting
 
 
 def _check_classes(
@@ -223,7 +219,7 @@ def _read_labels(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -
     stated = table.text(column)
     codes, labels = pd.factorize(stated)
     names = [vocabulary.find(label) or "" for label in labels]
-    faults = []
+    faults: list[str] = []
     for code, (label, name) in enumerate(zip(labels, names, strict=True)):
         if (not name or vocabulary.is_unmapped(name)) and len(faults) < 5:
             cause = f"unknown class '{label[:60]}'" if label else f"column '{column}' is empty"

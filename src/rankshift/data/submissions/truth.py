@@ -18,6 +18,7 @@ class Truth:
     path: Path
     items: pd.DataFrame  # item, label, group and any extra columns, indexed by row number
     columns: tuple[str, ...]  # the file's own, bar its one-hot columns
+    declared: tuple[str, ...]  # the one-hot columns, some of which may mark no item
     unlabelled: int
     warnings: tuple[str, ...]
 
@@ -36,7 +37,6 @@ def read_truth(
     group: str | None = None,
     group_pattern: str | None = None,
     extra: Sequence[str] = (),
-    label: str | None = None,
 ) -> Truth:
     """`group` and the `extra` columns may be absent, as another target may have them."""
     path, warnings = table.path, list(table.warnings)
@@ -46,7 +46,7 @@ def read_truth(
         warnings.extend(found)
         return frame.iloc[:, 0]
 
-    items = pd.DataFrame({"item": table.items(), "label": unified(table.labels(label), "class")})
+    items = pd.DataFrame({"item": table.items(), "label": unified(table.labels(), "class")})
     items["group"] = ""
     if group_pattern is not None:
         items["group"] = groups_from_pattern(items["item"], group_pattern)
@@ -70,6 +70,6 @@ def read_truth(
             f"{path}: {len(repeats):,} row(s) repeat an item (first: row {repeats[0]}); "
             "each row is scored against its own label"
         )
-    one_hot = set(items["label"].unique())
+    one_hot = found if len(found := table.label_columns()) > 1 else ()
     columns = tuple(column for column in table.columns if column not in one_hot)
-    return Truth(path, items, columns, len(unlabelled), tuple(warnings))
+    return Truth(path, items, columns, one_hot, len(unlabelled), tuple(warnings))
