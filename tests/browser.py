@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 NAMES = ("chromium", "chromium-browser", "google-chrome")
@@ -26,7 +27,8 @@ def open_page(address, ignore=()):
     """
     url = address.resolve().as_uri() if isinstance(address, Path) else address
     chromium = next(filter(None, map(shutil.which, NAMES)), None)
-    assert chromium, "These tests need Chromium on PATH."
+    if not chromium:
+        pytest.skip("no Chromium on PATH")
     problems = []
 
     def admit(route):

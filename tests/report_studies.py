@@ -1,7 +1,6 @@
 """A made-up study that fills every part of the report."""
 
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 from generated_evidence import items, predict
@@ -46,8 +45,3 @@ def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=Fa
         shared = build_space("shared", Space(classes=list(classes[:-1]), ignore=classes[-1]), "")
         evidence = replace(evidence, spaces=[shared])
     return analyze(evidence, Options(resamples=resamples, subgroups=("sex",)))
-
-
-@cache
-def study_of(number):
-    return study(model_names(number))

@@ -87,8 +87,12 @@ def analyze_raters(
             found = agreed[inside].value_counts().reindex(classes, fill_value=0)
             counts += [(subset, source, label, items) for label, items in found.items()]
 
+    disputed = ((codes >= 0) & (codes != codes.max(axis=1, keepdims=True))).any(axis=1)
+    flattered = 0
     for model, cells in (models or {}).items():
-        rows = labels.index[np.any([labels.index.isin(cell.index) for cell in cells], axis=0)]
+        predicted = np.any([labels.index.isin(cell.index) for cell in cells], axis=0)
+        flattered += disputed.any() and not disputed[predicted].any()
+        rows = labels.index[predicted]
         members = _numbered(units[rows])
         for rater, given in labels.loc[rows].items():
             tallies = [_tally(cell.reindex(rows), given, members) for cell in cells]
@@ -96,6 +100,12 @@ def analyze_raters(
 
     kappas = pd.DataFrame(pairs)
     group_kappa = pd.concat(by_group, ignore_index=True)[["subset", "group", "items", "kappa"]]
+    warnings = list(_warnings(labels, known, kappas, group_kappa))
+    if flattered:
+        warnings.append(
+            f"{flattered} of {len(models or {})} models predicted only items on which the raters "
+            "agree. Their kappas are too high to set beside the raters' own."
+        )
     return RaterResults(
         raters=tuple(labels.columns),
         kappa=kappas,
@@ -104,7 +114,7 @@ def analyze_raters(
         label_counts=pd.DataFrame(counts, columns=["subset", "label_source", "label", "items"]),
         confused_classes=_confused(codes, classes),
         grouped=bool(known.any()),
-        warnings=tuple(_warnings(labels, known, kappas, group_kappa)),
+        warnings=tuple(warnings),
     )
 
 

@@ -9,6 +9,7 @@ from rankshift.analysis.results import Results
 from rankshift.report.context import Context
 from rankshift.report.view import View, leading_view
 from rankshift.report.words import RULE_NAMES, count, gap, listing, metric_name, ordinal
+from rankshift.stats.intervals import TIED
 from rankshift.stats.ranks import RULES, winners
 
 MOST_TARGETS = 4  # that get a sentence each
@@ -57,11 +58,15 @@ def verdict(view: View) -> Iterator[str]:
         yield f"{chosen[0]} is the only model ranked on {home}. Its {view.measure} is {score}."
     else:
         picks = "picks" if len(chosen) == 1 else "gives a tie between"
-        yield f"Choosing by {view.measure} on {home} {picks} {listing(chosen)}."
+        outlook = _outlook(view, home)
+        yield f"Choosing by {view.measure} on {home} {picks} {listing(chosen)}{outlook}."
         yield (
             f"{'It scores' if len(chosen) == 1 else 'Each scores'} {score}, which is optimistic, "
             f"as that target made the choice. {_rivals(view, home)}"
         )
+
+        if view.scores[home]["value"].max() >= 1 - TIED and not view.results.synthetic:
+            yield f"A perfect score can mean that the items of {home} were seen in training."
 
     def urgency(target: str) -> tuple[bool, float]:
         values = view.scores[target]["value"]
@@ -95,6 +100,19 @@ def _home(view: View) -> str | None:
     return next((target for target in view.scores if target not in view.final), None)
 
 
+def _outlook(view: View, home: str) -> str:
+    """The end of the headline, for a reader who reads no further."""
+    chosen = view.winners(home)
+    others = {
+        target: table.reindex(chosen) for target, table in view.scores.items() if target != home
+    }
+    if behind := [target for target, own in others.items() if own["near_best"].eq(False).all()]:
+        return f", but that choice does not hold on {listing(behind, 3)}"
+    if others and all(own["best"].eq(True).all() for own in others.values()):
+        return f", and that choice holds on {listing(others, 3)}"
+    return ", but the data can't tell whether that choice holds everywhere" * bool(others)
+
+
 def _score(view: View, target: str, model: str) -> str:
     value, low, high = view.scores[target].loc[model, ["value", "low", "high"]]
     if pd.isna(low + high):
@@ -125,7 +143,7 @@ def _elsewhere(view: View, chosen: list[str], target: str) -> str:
         return f"On {place} it scores {_score(view, target, chosen[0])}."
     if len(chosen) > 1:
         if own["best"].all():
-            return f"The choice holds on {place}: they rank first there too."
+            return f"On {place}, the tied models rank first too."
         ranks = listing(f"{name} {ordinal(rank)}" for name, rank in own["rank"].items())
         behind = listing(own.index[~own["near_best"].astype(bool)])
         sure = f"Clearly behind it: {behind}." if behind else "That is within noise."
@@ -138,23 +156,22 @@ def _elsewhere(view: View, chosen: list[str], target: str) -> str:
     if model in best:
         first = "first" if len(best) == 1 else "joint first"
         return (
-            f"The choice holds on {place}: it ranks {first} there too, with "
+            f"On {place}, {model} ranks {first} too, with "
             f"{_score(view, target, model)}. {_rivals(view, target)}"
         )
     pairs = view.rows("differences", target=target)
-    pair = pairs[pairs["model_a"].isin(best) & (pairs["model_b"] == model)].iloc[0]
+    pairs = pairs[pairs["model_a"].isin(best) & (pairs["model_b"] == model)]
+    pair = pairs.sort_values("distinct", kind="stable").iloc[0]  # of tied winners, the least sure
     interval = (
         f" (95% interval over {view.varied(target)}, for all pairs at once: "
         f"{pair['low_all']:z.3f} to {pair['high_all']:z.3f})"
     ) * bool(pd.notna(pair["low_all"]))
-    opening = (
-        f"The data can't tell whether the choice holds on {place}"
-        if own["near_best"].all()
-        else f"The choice does not hold on {place}"
+    sure = (
+        "The data can't tell the two apart." if own["near_best"].all() else "That is beyond noise."
     )
     return (
-        f"{opening}: there {model} ranks {ordinal(own['rank'].iloc[0])} of {len(table)} and scores "
-        f"{gap(pair['difference'])} below the best, {pair['model_a']}{interval}."
+        f"On {place}, {model} ranks {ordinal(own['rank'].iloc[0])} of {len(table)} and scores "
+        f"{gap(pair['difference'])} below the best, {pair['model_a']}{interval}. {sure}"
     )
 
 
@@ -168,8 +185,7 @@ def _over_targets(view: View) -> Iterator[str]:
     for name, merit in RULES.items():
         rule = f"the {RULE_NAMES[name].removesuffix(' elsewhere')}"
         picked = scores.index[winners(merit(scores.to_numpy(float).T))]
-        tie = "a tie between " * (len(picked) > 1)
-        rules.setdefault(tie + listing(picked), []).append(rule)
+        rules.setdefault(listing(picked) + " (tied)" * (len(picked) > 1), []).append(rule)
     picks = (f"{listing(own)} pick{'s' * (len(own) == 1)} {name}" for name, own in rules.items())
     yield f"Choosing on {listing(seen, 4)} together, {'; '.join(picks)}."
 
@@ -209,14 +225,16 @@ def _other_metrics(view: View) -> Iterator[str]:
         return
     same = False
     differing: dict[str, list[str]] = {}
-    for metric in view.results.metrics:
-        other = replace(view, metric=metric)
-        if metric == view.metric or home not in other.scores:
+    views = [replace(view, metric=metric) for metric in view.results.metrics]
+    for other in views:
+        # A metric that leaves the chosen model unscored, as mAUROC may, has no say on it.
+        if other.metric == view.metric or not _scores_all(other, home, view.winners(home)):
             continue
         if set(other.winners(home)) == set(view.winners(home)):
             same = True
         else:
-            differing.setdefault(listing(other.winners(home)), []).append(metric_name(metric))
+            picked = listing(other.winners(home))
+            differing.setdefault(picked, []).append(metric_name(other.metric))
     if differing:
         picks = (
             f"{listing(metrics, 8)} pick{'s' * (len(metrics) == 1)} {name}"
@@ -225,3 +243,18 @@ def _other_metrics(view: View) -> Iterator[str]:
         yield f"The metric matters on {home}: {'; '.join(picks)}."
     elif same:
         yield f"Every other metric makes the same choice on {home}."
+    if varying := [
+        target
+        for target in view.scores
+        if target != home
+        and any(
+            set(other.winners(target)) != set(view.winners(target))
+            for other in views
+            if _scores_all(other, target, view.winners(target))
+        )
+    ]:
+        yield f"On {listing(varying, 3)}, the winner depends on the metric."
+
+
+def _scores_all(view: View, target: str, models: list[str]) -> bool:
+    return target in view.scores and set(models) <= set(view.scores[target].index)

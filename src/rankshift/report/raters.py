@@ -76,9 +76,10 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         against = models.pivot(index="rater_a", columns="rater_b", values="kappa")[raters]
         best_first = against.mean(axis=1).sort_values(ascending=False, kind="stable").index
         panels["Models against raters"] = against.loc[best_first]
+    lowest = np.floor(10 * min(results.kappa["kappa"].fillna(1).min(), 0.5)) / 10
     yield Figure(
         "kappa",
-        heat_map(panels, Colours("Cohen's kappa"), "{:z.3f}".format, cell=(46, 18)),
+        heat_map(panels, Colours("Cohen's kappa", lowest), "{:z.3f}".format, cell=(32, 18)),
         "Cohen's kappa for each pair. The diagonal holds a rater's two readings, where given. A "
         "model is compared on the items that it predicted.",
     )

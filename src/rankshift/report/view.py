@@ -128,8 +128,15 @@ class View:
         return [Figure(name, draw(), caption, saved=self.leading)]
 
     def table(self, name: str, columns: dict, caption: str) -> Table:
-        """Tables of the leading metric are saved, for every label space."""
         frame = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
+        return self._table(name, frame, caption)
+
+    def grid(self, name: str, corner: str, frame: pd.DataFrame, caption: str) -> Table:
+        """A table whose index becomes its first column, headed `corner`."""
+        return self._table(name, frame.reset_index(names=corner, allow_duplicates=True), caption)
+
+    def _table(self, name: str, frame: pd.DataFrame, caption: str) -> Table:
+        """Tables of the leading metric are saved, for every label space."""
         saved = bool(name) and self.metric == self.results.metric
         suffix = "" if self.leading else f"-{self.space}"
         return Table(frame, caption, name + suffix if saved else "")

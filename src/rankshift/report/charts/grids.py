@@ -101,7 +101,7 @@ def category_map(cells: pd.DataFrame, styles: Mapping[str, tuple[str, str]], tit
 
 
 def draw_grids(grids: Mapping[str, Grid], cell: tuple[float, float], across: str = "") -> Drawing:
-    """Side by side while they fit and have the same rows. Cells widen to hold their text."""
+    """Side by side while they fit, sharing rows that are the same. Cells widen to their text."""
     drawing = Drawing()
     texts = {text for grid in grids.values() for row in grid.texts for text in row}
     width, height = max(cell[0], widest(texts, SMALL) + 4), cell[1]
@@ -110,14 +110,18 @@ def draw_grids(grids: Mapping[str, Grid], cell: tuple[float, float], across: str
     corners = [point for labels in heads.values() for text in labels for point in text.corners()]
     head = -min(y for _, y in corners) + ROW * bool(across)
     left = top = 0.0
-    rows = None
+    rows, room = None, 0.0
     for title, grid in grids.items():
         reach = max(x for text in heads[title] for x, _ in text.corners())
         span = max(spans[title], reach, 110 if title or across else 0)
-        if grid.rows != rows or left + span > SHEET - widest(shorten(grid.rows)):
-            left, rows = 0, grid.rows
+        margin = widest(shorten(grid.rows))
+        left += (margin + 7) * (grid.rows != rows)
+        if left + span > room:
+            left, rows, room = 0, None, SHEET - margin
             top = drawing.bottom + 12 + head + heading_height(grids, max(min(spans.values()), 110))
-            row_labels(drawing, rows, top, height)
+        if grid.rows != rows:
+            rows = grid.rows
+            row_labels(drawing, rows, top, height, left)
         heading(drawing, title, left, top - head, span)
         if across:
             drawing.add(Text(left, top - head + 5, across, size=SMALL, colour=MUTED))

@@ -50,9 +50,9 @@ def x_axis(drawing: Drawing, scale: Scale, top: float, bottom: float, title: str
     free = -np.inf
     for x, label in ticks:
         half = text_width(label, SMALL) / 2
-        if x - half >= free:
+        if label and x - half >= free:
             drawing.add(Text(x, bottom + 8, label, "middle", SMALL, MUTED))
-            free = x + half + 3
+            free = x + half + 5
     for row, line in enumerate(wrap(title, scale.end - scale.start)):
         drawing.add(Text((scale.start + scale.end) / 2, bottom + 20 + 10 * row, line, "middle"))
 
@@ -112,11 +112,13 @@ def heading_height(texts: Iterable[str], width: float) -> float:
     return 6 + 11 * max(len(wrap(text, width, HEADING, True)) for text in texts)
 
 
-def row_labels(drawing: Drawing, labels: Sequence[str], top: float, step: float = ROW) -> None:
-    """Labels that end just left of x = 0."""
+def row_labels(
+    drawing: Drawing, labels: Sequence[str], top: float, step: float = ROW, left: float = 0
+) -> None:
+    """Labels that end just before `left`."""
     for row, (short, full) in enumerate(zip(shorten(labels), labels, strict=True)):
         tip = "" if short == full else str(full)
-        drawing.add(Text(-7, top + (row + 0.5) * step, short, "end", tip=tip))
+        drawing.add(Text(left - 7, top + (row + 0.5) * step, short, "end", tip=tip))
 
 
 def row_panels(

@@ -23,7 +23,7 @@ def winners(view: View) -> Iterator[Block]:
     names = names.rename(index=lambda metric: capital(metric_name(metric)))
     caption = f"The winner on each target by each metric{view.within}."
     yield from view.figure("winners", lambda: name_grid(names), caption)
-    table = view.table("winners", {"Metric ": names.index, **dict(names.items())}, caption)
+    table = view.grid("winners", "Metric", names, caption)
     yield Folded("The winners as a table", [table])
 
 
@@ -82,10 +82,11 @@ def budget(view: View) -> Iterator[Block]:
     if not panels or len(view.models) < 2:
         return
     singly = [name for name in panels if view.scores[name]["varies"].iloc[0].startswith("items")]
+    axis = "Items labelled" if len(singly) == len(panels) else "Groups labelled"
     legend = ("Mean regret", "10th to 90th percentile", "Random choice")
     yield from view.figure(
         "budget",
-        lambda: curves(panels, "Groups labelled", "Regret on the rest", legend),
+        lambda: curves(panels, axis, "Regret on the rest", legend),
         f"The labelling budget: choose by {view.measure} on a few random groups of a target, then "
         "score on its other groups."
         + f" On {listing(singly)} no group is known, so single items count."

@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.report.blocks import Block, Figure, Folded, Table
+from rankshift.report.blocks import Block, Figure, Folded, Heading, Table
 from rankshift.report.charts.grids import Colours, heat_map
 from rankshift.report.charts.planes import reliability
 from rankshift.report.view import View
@@ -68,6 +68,7 @@ def class_order(view: View) -> list[str]:
 
 def _details(view: View, model: str) -> Iterator[Block]:
     rows = view.rows("classes", model=model)
+    yield Heading(model)
     if rows.empty:
         yield f"{model} has no scores{view.within}."
         return

@@ -75,7 +75,7 @@ def sources(view: View) -> Iterator[Block]:
     yield from view.figure(
         "transfer", lambda: heat_map({"": means}, colours, "{:z.3f}".format, cell=(62, 22)), caption
     )
-    table = view.table("transfer", {"Trained on ": means.index, **dict(means.items())}, caption)
+    table = view.grid("transfer", "Trained on", means, caption)
     yield Folded("Source against target as a table", [table])
 
 

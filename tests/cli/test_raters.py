@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from browser import check_report
+from click.testing import CliRunner
+from generated_evidence import one
+from sklearn.metrics import cohen_kappa_score
+
+from rankshift.cli.main import main
+from rankshift.report import printing
+
+TABLE = """file,patient,=1+1,<script>,again,Split
+1.jpg,p1,NA,NA,NA,train
+2.jpg,p1,a_b & $50%,NA,a_b & $50%,train
+3.jpg,p2,a_b & $50%,A B & $50%,NA,train
+4.jpg,p2,ulcer,ulcer,ulcer,test
+5.jpg,p3,ulcer,NA,,test
+6.jpg,p3,NA,,,test
+"""
+RATERS = ["--rater", "=1+1", "--rater", "<script>"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(printing, "save", lambda *_: None)
+    (tmp_path / "labels.csv").write_text(TABLE)
+    return lambda *more: CliRunner().invoke(main, ["raters", "labels.csv", "--out", "out", *more])
+
+
+def test_it_reports_pairs_splits_repeats_and_models(run, tmp_path):
+    (tmp_path / "net.csv").write_text("file,prediction\n4.jpg,ulcer\n1.jpg,other\n5.jpg,other\n")
+    more = ["--repeat", "=1+1", "again", "--predictions", "net.csv", "--alias", "other", "NA"]
+    result = run(*RATERS, "--group", "patient", *more)
+    assert result.exit_code == 0
+    kappa = pd.read_csv("out/kappa.csv")
+    assert list(kappa)[:5] == ["subset", "rater_a", "rater_b", "items", "kappa"]
+    assert set(kappa["subset"]) == {"all", "train", "test"}
+    pair = one(kappa, subset="all", kind="raters", rater_a="'=1+1")
+    assert pair["kappa"] == pytest.approx(cohen_kappa_score(list("naauu"), list("nnaun")))
+    assert one(kappa, subset="all", kind="repeat")["items"] == 4
+    assert one(kappa, rater_a="net", rater_b="<script>")["kappa"] == 1
+    assert "'NA' (7 ratings) is read as a class" in result.stderr
+    assert "=1+1 and <script>" in check_report(tmp_path / "out" / "report.html")
+
+
+def test_text_can_be_declared_as_missing(run):
+    assert run(*RATERS, "--missing", "na").exit_code == 0
+    assert one(pd.read_csv("out/kappa.csv"), subset="all")["items"] == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (RATERS[:2], "two or more raters"),
+        ([*RATERS, "--rater", "agian"], "Did you mean 'again'?"),
+        ([*RATERS, "--rater", "<SCRIPT>"], "given twice"),
+        ([*RATERS, "--group", "hospital"], "no column 'hospital'"),
+        ([*RATERS, "--repeat", "patient", "again"], "who is no --rater"),
+        ([*RATERS, "--predictions", "net.csv"], "unknown class 'polyp'"),
+    ],
+)
+def test_bad_input_is_named_and_writes_nothing(run, tmp_path, arguments, cause):
+    (tmp_path / "net.csv").write_text("file,prediction\n4.jpg,polyp\n")
+    result = run(*arguments)
+    assert result.exit_code == 2
+    assert cause in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_raters_and_coverage_need_no_training_library():
+    code = (
+        "import sys, rankshift.report.raters, rankshift.report.coverage, rankshift.data.ratings\n"
+        "sys.exit(bool({'torch', 'mlflow', 'dvc'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

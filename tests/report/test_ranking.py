@@ -1,0 +1,172 @@
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from browser import check_report, open_page
+from click.testing import CliRunner
+from generated_evidence import evidence, items, one
+from PIL import Image
+from report_studies import CLASSES, TARGETS, model_names, study
+
+from rankshift.analysis.evidence import Options
+from rankshift.analysis.run import analyze
+from rankshift.cli.main import main
+from rankshift.report import printing
+from rankshift.report.context import Context
+from rankshift.report.drawing import Text, extent
+from rankshift.report.ranking import write_report
+
+HOSTILE = ("<script>alert(1)</script>", "=1+1", "a_b & $50%")
+FIGURES = {
+    *("ranks", "scores", "rank-distribution", "agreement", "metric-agreement", "winners", "regret"),
+    *("budget", "leak-scores", "spread", "transfer", "size-t0", "subgroups-t0-sex", "class-f1"),
+    *("confusion", "reliability", "class-counts"),
+}
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The saved drawings by name, without the time that printing them takes."""
+    found = {}
+    monkeypatch.setattr(
+        printing, "save", lambda drawing, path, _: found.update({path.stem: drawing})
+    )
+    return found
+
+
+def few_metrics(results):
+    return replace(results, metrics=results.metrics[:3:2])
+
+
+def overlapping(drawing):
+    """Pairs of labels that no edge of either one separates."""
+    labels = [shape for shape in drawing.shapes if isinstance(shape, Text) and shape.text]
+    left, top, right, bottom = np.array([extent([label]) for label in labels]).T
+    near = (left[:, None] < right) & (top[:, None] < bottom)
+    pairs = []
+    for a, b in zip(*np.nonzero(np.triu(near & near.T, 1)), strict=True):
+        first, second = np.array(labels[a].corners()), np.array(labels[b].corners())
+        edges = np.vstack([np.diff(first, axis=0), np.diff(second, axis=0)])
+        axes = (edges / np.linalg.norm(edges, axis=1, keepdims=True)).T
+        here, there = first @ axes, second @ axes
+        shared = np.minimum(here.max(0), there.max(0)) - np.maximum(here.min(0), there.min(0))
+        if shared.min() > 0.01:
+            pairs.append((labels[a].text, labels[b].text))
+    return pairs
+
+
+@pytest.mark.parametrize(("models", "targets"), [(3, 5), (18, 3), (30, 2)])
+def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models, targets):
+    results = study(model_names(models), targets=TARGETS[:targets], resamples=30)
+    write_report(few_metrics(results), tmp_path)
+    assert drawn.keys() >= FIGURES
+    assert {name: pairs for name in drawn if (pairs := overlapping(drawn[name]))} == {}
+
+
+def test_the_page_shows_the_figures_of_the_chosen_metric_and_space(tmp_path, drawn):
+    results = few_metrics(study(model_names(3), targets=TARGETS[:2], spaces=True, resamples=30))
+    with open_page(write_report(results, tmp_path)) as page:
+        for space, metric in (("native", "mauroc"), ("shared", "macro_f1")):
+            page.select_option("[name=space]", space)
+            page.select_option("[name=metric]", metric)
+            row = one(results.scores, target="t0", space=space, metric=metric, model="m2")
+            shown = page.locator("table:visible").first.locator("tr", has_text="ViT 3")
+            wanted = f"{row['value']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
+            assert shown.locator("td").nth(1).inner_text() == wanted
+        clipped = """() => [...document.querySelectorAll("svg text")].filter(text => {
+            const [a, b] = [text, text.ownerSVGElement].map(e => e.getBoundingClientRect());
+            return a.width && (a.left < b.left || a.right > b.right || a.top < b.top);
+        }).length"""
+        assert page.evaluate(clipped) == 0
+
+
+def test_hostile_names_stay_text_everywhere(tmp_path, drawn):
+    results = few_metrics(study(HOSTILE, (*HOSTILE, CLASSES[0]), HOSTILE, resamples=30))
+    Image.new("RGB", (64, 64)).save(tmp_path / "frame.png")
+    context = Context(
+        title=HOSTILE[0],
+        methods={name: {name: name} for name in HOSTILE},
+        frames={"t0": {name: [tmp_path / "frame.png"] for name in HOSTILE}},
+        published=pd.DataFrame({"what": HOSTILE, "published": 0.5, "yours": 0.25}),
+        caveats=HOSTILE,
+    )
+    results.write(tmp_path)
+    text = check_report(write_report(results, tmp_path, context))
+    assert text.startswith(HOSTILE[0])
+    assert f"Frames of {HOSTILE[0]}" in text
+    assert "a_b & $50%\t0.5000\t0.2500" in text
+    for figure in ("ranks", "confusion"):
+        svg = ElementTree.parse(tmp_path / "figures" / f"{figure}.svg").getroot()
+        assert set(HOSTILE) <= set(svg.itertext())
+    assert r"a\_b \& \$50\%" in (tmp_path / "tables" / "ranking.tex").read_text()
+    for table in (tmp_path / "tables").iterdir():
+        assert "<script>" not in table.read_text()
+    assert "'=1+1" in (tmp_path / "classes.csv").read_text()
+
+
+def labels_only(given):
+    first, *others = given.predictions
+    hard = np.eye(len(first.classes))[first.scores.argmax(axis=1)]
+    return replace(given, predictions=[replace(first, scores=hard, labels_only=True), *others])
+
+
+def all_alike(given):
+    scores = given.predictions[0].scores
+    return replace(given, predictions=[replace(p, scores=scores) for p in given.predictions])
+
+
+THREE = {"ant": 3, "bee": 2, "cat": 1}
+AWKWARD = {
+    "one model": lambda: evidence({"x": {"ant": 1}, "y": {"ant": 1}}),
+    "two models, one target": lambda: evidence({"x": {"ant": 1, "bee": 2}}),
+    "no model in common": lambda: evidence({"x": {"ant": 1}, "y": {"bee": 2}, "Metric": THREE}),
+    "one group": lambda: evidence({"x": THREE, "y": THREE}, tables={"x": items("x", 1, 40)}),
+    "two groups": lambda: evidence({"x": THREE}, tables={"x": items("x", 2, 4)}),
+    "all final": lambda: evidence({"x": THREE}, targets={"x": {"final": True}}),
+    "all leaked": lambda: evidence({"x": THREE}, tables={"x": items("x").assign(leaked=True)}),
+    "labels only": lambda: labels_only(evidence({"x": THREE, "y": THREE})),
+    "all alike": lambda: all_alike(evidence({"x": THREE, "y": THREE})),
+}
+
+
+@pytest.mark.parametrize("case", AWKWARD)
+def test_awkward_results_give_a_page_with_no_undefined_number(tmp_path, drawn, case):
+    results = few_metrics(analyze(AWKWARD[case](), Options(resamples=20)))
+    html = (
+        write_report(results, tmp_path).read_text().partition("<main>")[2].partition("</main>")[0]
+    )
+    assert "scores" in drawn
+    assert not pd.Series([html]).str.contains(r"\b(?:nan|inf|None)\b").any()
+    assert not any(map(overlapping, drawn.values()))
+
+
+def test_the_published_interval_stands_beside_the_default_one(tmp_path, drawn):
+    results = analyze(evidence({"x": THREE}), Options(resamples=20, interval="gastrohun"))
+    write_report(few_metrics(results), tmp_path)
+    row = one(results.published_interval, model="ant", metric="macro_f1")
+    table = (tmp_path / "tables" / "published-interval.md").read_text()
+    assert (
+        f"{100 * row['mean']:.2f} ± {100 * row['margin']:.2f} | {100 * row['value']:.2f}" in table
+    )
+
+
+def test_without_figures_nothing_is_drawn(tmp_path):
+    results = few_metrics(analyze(evidence({"x": THREE}), Options(resamples=20)))
+    html = write_report(results, tmp_path, Context(figures=False)).read_text()
+    assert "picks" in html
+    assert "<svg" not in html
+    assert not (tmp_path / "figures").exists()
+
+
+def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_data):
+    folder = reference_data / "cv2024-challenge"
+    arguments = ["compare", "--labels", "shared8", "--resamples", "20", "--out", str(tmp_path)]
+    for name in ("validation", "test"):
+        arguments += ["--target", name, str(folder / f"{name}_data.xlsx"), str(folder / name)]
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+    text = check_report(tmp_path / "report.html")
+    assert "picks STEM sisters, but that choice does not hold on test" in text
+    assert "DS&Chill" in text
+    assert not any(map(overlapping, drawn.values()))
