@@ -87,6 +87,16 @@ def test_a_subset_is_scored_on_the_classes_that_it_has():
     np.testing.assert_allclose(found[:, 0], by_scikit_learn(truth[kept], scores[kept], None))
 
 
+def test_single_precision_weights_keep_the_mcc_of_a_nearly_constant_model():
+    random = np.random.default_rng(0)
+    truth, scores = random.choice(3, 20_000, p=[0.8, 0.1, 0.1]), np.tile([1.0, 0, 0], (20_000, 1))
+    scores[0, 1] = 2
+    weights = random.standard_exponential((20_000, 8), np.float32)
+    found = all_metrics(Tallier(truth, scores, np.arange(20_000), 20_000).weigh(weights))
+    expected = by_scikit_learn(truth, scores, weights[:, 0].astype(float))
+    np.testing.assert_allclose(found[:, 0], expected, atol=1e-5)
+
+
 def test_undefined_scores_are_nan():
     assert np.isnan(point_scores(np.zeros(3, int), np.eye(3))["mauroc"])
     assert np.isnan(list(point_scores(np.zeros(0, int), np.zeros((0, 3))).values())).all()

@@ -197,8 +197,8 @@ def _view(
         unfit = {c.model for c in cells if not c.labels_only and not mapped_columns(c, space)}
     parts = {}
     for name, table in target.parts.items():
-        codes, pairs = pd.factorize(pd.MultiIndex.from_frame(table[["label", "dataset"]]))
-        labels = [mapping.translate(*pair) for pair in pairs]
+        pairs = table.groupby(["label", "dataset"], observed=True)
+        codes, labels = pairs.ngroup(), [mapping.translate(*pair) for pair in pairs.size().index]
         truth = np.array([-1 if own is None else classes.index(own) for own in labels], int)[codes]
         if len(rows := np.flatnonzero(truth >= 0)):
             parts[name] = Part(rows, truth[rows], units.of_part[name][rows])

@@ -70,6 +70,12 @@ class Ladder:
             negative_share=np.concatenate([1 - tied / 2, np.full(tied.sum(), 0.5)]),
         )
 
+    def discordant(self) -> float:
+        return float(self._negatives_above()[self.positive_rung].sum())
+
+    def _negatives_above(self) -> Floats:
+        return np.bincount(self.negative_rung, self.negative_share, self.rungs).cumsum(dtype=float)
+
     def between_groups(self, groups: int) -> Floats:
         """Discordant pairs by the positive's group (rows) and the negative's (columns)."""
         size = self.rungs * groups
@@ -81,7 +87,7 @@ class Ladder:
 
     def by_group(self, groups: int) -> tuple[Floats, Floats]:
         """Per group, its items' discordant pairs in all, and those that lie within it."""
-        above = np.bincount(self.negative_rung, self.negative_share, self.rungs).cumsum()
+        above = self._negatives_above()
         below = np.bincount(self.positive_rung, None, self.rungs)[::-1].cumsum()[::-1]
         touching = np.zeros(groups)
         touching += np.bincount(self.positive_group, above[self.positive_rung], groups)
@@ -106,43 +112,44 @@ class Tallier:
         self, truth: Ints, scores: Floats, groups: Ints, size: int, ranked: bool = True
     ) -> None:
         self.classes, self.size, self.ranked = scores.shape[1], size, ranked
-        groups = groups.astype(np.intp, copy=False)
         self.predicted = scores.argmax(axis=1)
-        wrong = self.predicted != truth
-        self._rows = np.concatenate(
-            [truth + self.classes * wrong, self.predicted[wrong] + 2 * self.classes]
+        self._groups = groups.astype(np.intp, copy=False)
+        # Weights are summed per cell of the confusion matrix, so rounding can't make misses and
+        # false alarms disagree, to which the MCC of a nearly constant model is sensitive.
+        used, self._cells = np.unique(truth * self.classes + self.predicted, return_inverse=True)
+        true, said = np.divmod(used, self.classes)
+        wrong = np.flatnonzero(true != said)
+        rows = np.concatenate(
+            [true + self.classes * (true != said), said[wrong] + 2 * self.classes]
         )
-        self._columns = np.concatenate([groups, groups[wrong]])
+        self._to_counts = sparse.csr_array(
+            (np.ones(len(rows)), (rows, np.concatenate([np.arange(len(used)), wrong]))),
+            (3 * self.classes, len(used)),
+        )
         self._ladders = [
-            Ladder.build(np.ascontiguousarray(scores[:, label]), truth == label, groups)
+            Ladder.build(np.ascontiguousarray(scores[:, label]), truth == label, self._groups)
             for label in range(self.classes if ranked else 0)
         ]
 
     def whole(self) -> Tally:
         """The counts with every weight 1."""
-        counts = np.bincount(self._rows, None, 3 * self.classes).astype(np.float64)
-        discordant = [
-            np.bincount(ladder.negative_rung, ladder.negative_share, ladder.rungs)
-            .cumsum()[ladder.positive_rung]
-            .sum()
-            for ladder in self._ladders
-        ]
-        return self._tally(counts[:, None], np.array(discordant, dtype=np.float64)[:, None])
+        counts = self._to_counts @ np.bincount(self._cells)
+        discordant = [ladder.discordant() for ladder in self._ladders]
+        return self._tally(counts[:, None], np.array(discordant)[:, None])
 
     def weigh(self, weights: Floats) -> Tally:
         """The counts under each column of `weights` (groups, weightings)."""
         if self.size <= FEW_GROUPS:
             weights = weights.astype(np.float64, copy=False)
             discordant = [np.einsum("gw,gw->w", pairs @ weights, weights) for pairs in self._pairs]
-            return self._tally(self._counts @ weights, np.array(discordant))
-        sums = self._stacked @ weights
-        start, discordant = 3 * self.classes, []
+            return self._tally(self._group_counts @ weights, np.array(discordant))
+        sums, start = self._stacked @ weights, self._to_counts.shape[1]
+        counts, discordant = self._to_counts @ sums[:start], []
         for ladder in self._ladders:
             middle, end = start + ladder.rungs, start + 2 * ladder.rungs
             above = sums[middle:end].cumsum(axis=0)
             discordant.append(np.einsum("rw,rw->w", sums[start:middle], above))
             start = end
-        counts = sums[: 3 * self.classes].astype(np.float64)
         return self._tally(counts, np.array(discordant, dtype=np.float64))
 
     def leave_each_out(self) -> Iterator[Tally]:
@@ -156,14 +163,10 @@ class Tallier:
         for label, ladder in enumerate(self._ladders):
             touching, within = ladder.by_group(self.size)
             lost[label] = gone * touching - gone**2 * within
-        own = sparse.csc_array(
-            (np.ones(len(self._rows)), (self._rows, self._columns)), (len(counts), self.size)
-        )
         for start in range(0, self.size, 4096):
             block = slice(start, start + 4096)
-            yield self._tally(
-                counts - gone * own[:, block].toarray(), whole.discordant - lost[:, block]
-            )
+            own = (self._to_counts @ self._confusion[:, block]).toarray()
+            yield self._tally(counts - gone * own, whole.discordant - lost[:, block])
 
     def _tally(self, counts: Floats, discordant: Floats) -> Tally:
         hits, misses, false_alarms = counts.reshape(3, self.classes, -1)
@@ -172,11 +175,15 @@ class Tallier:
         return Tally(hits, misses, false_alarms, discordant)
 
     @cached_property
-    def _counts(self) -> Floats:
-        cells = np.bincount(
-            self._rows * self.size + self._columns, None, 3 * self.classes * self.size
-        )
-        return cells.reshape(-1, self.size).astype(np.float64)
+    def _confusion(self) -> sparse.csc_array:
+        shape = (self._to_counts.shape[1], self.size)
+        return _summing([self._cells], [self._groups], [np.ones(len(self._cells))], shape)
+
+    @cached_property
+    def _group_counts(self) -> Floats:
+        cells = self._to_counts.shape[1]
+        counts = np.bincount(self._cells * self.size + self._groups, None, cells * self.size)
+        return self._to_counts @ counts.reshape(cells, self.size)
 
     @cached_property
     def _pairs(self) -> list[Floats]:
@@ -184,22 +191,24 @@ class Tallier:
 
     @cached_property
     def _stacked(self) -> sparse.csc_array:
-        """Sums weights into the counts, then into each ladder's positive and negative rungs.
-
-        Stored by column, so that a product reads the weights once and in order.
-        """
-        rows, columns = [self._rows], [self._columns]
-        shares: list[Floats] = [np.ones(len(self._rows))]
-        start = 3 * self.classes
+        """Sums weights into the cells, then into each ladder's positive and negative rungs."""
+        rows, groups = [self._cells], [self._groups]
+        shares: list[Floats] = [np.ones(len(self._cells))]
+        start = self._to_counts.shape[1]
         for ladder in self._ladders:
             rows += [start + ladder.positive_rung, start + ladder.rungs + ladder.negative_rung]
-            columns += [ladder.positive_group, ladder.negative_group]
+            groups += [ladder.positive_group, ladder.negative_group]
             shares += [np.ones(len(ladder.positive_rung)), ladder.negative_share]
             start += 2 * ladder.rungs
-        places = (np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32))
-        return sparse.csc_array(
-            (np.concatenate(shares, dtype=np.float32), places), (start, self.size)
-        )
+        return _summing(rows, groups, shares, (start, self.size))
+
+
+def _summing(
+    rows: list[Ints], groups: list[Ints], shares: list[Floats], shape: tuple[int, int]
+) -> sparse.csc_array:
+    """Stored by column, so that a product reads the weights once and in order."""
+    places = (np.concatenate(rows, dtype=np.int32), np.concatenate(groups, dtype=np.int32))
+    return sparse.csc_array((np.concatenate(shares, dtype=np.float32), places), shape)
 
 
 def join(tallies: list[Tally]) -> Tally:
