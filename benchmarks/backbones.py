@@ -71,6 +71,7 @@ def step_and_predict(backbone: Backbone, recipe: Recipe, folder: Path) -> bool:
         if not torch.equal(weights, torch.from_numpy(end[name]))
     }
     learning = set(learning_parameters(start, recipe.unfreeze))
+    # Not all move at once: a residual branch that starts at zero passes no gradient yet.
     sound = bool(moved) and moved <= learning and np.allclose(scores.sum(axis=1), 1)
     print(
         f"{'ok' if sound else 'FAILED':6} {backbone.name:48} {outcome.size} px "

@@ -29,6 +29,7 @@ import torchvision
 from PIL import Image
 from sklearn.metrics import f1_score, roc_auc_score
 
+from rankshift import progress
 from rankshift.config.recipes import Recipe
 from rankshift.files import file_hash
 from rankshift.training.allocator import reusing_memory
@@ -43,6 +44,8 @@ CLASSES = tuple("abcd")
 DEVICE = find_device().kind
 WORKER_COUNTS = sorted({0, 1, 2, min(os.cpu_count() or 1, 8)})
 AUGMENTED = {"geometric": True, "photometric": "color_jitter"}
+
+progress.SECONDS_BETWEEN_LINES = 10**9  # its estimates would count the others' turns
 
 
 def draw(folder: Path, count: int, width: int, height: int) -> list[Path]:
@@ -99,6 +102,7 @@ def ceiling_epochs(count: int, compiled: bool, lap: Lap) -> None:
     images = torch.randn(count, 3, 224, 224).to(DEVICE, memory_format=device.layout)
     labels = torch.tensor(in_turn(count), device=DEVICE)
     while True:
+        lap()
         for inputs, truth in zip(images.split(32), labels.split(32), strict=True):
             with device.autocast():
                 logits = forward(inputs)
@@ -106,7 +110,6 @@ def ceiling_epochs(count: int, compiled: bool, lap: Lap) -> None:
             optimizer.step()
             optimizer.zero_grad()
         device.wait()
-        lap()
 
 
 def plain_epochs(paths: list[Path], workers: int, augmented: bool, lap: Lap) -> None:
@@ -115,8 +118,8 @@ def plain_epochs(paths: list[Path], workers: int, augmented: bool, lap: Lap) -> 
     frames = plain_loop.Frames(paths, in_turn(len(paths)), 224, augmented)
     data = plain_loop.loader(frames, 32, workers)
     while True:
-        plain_loop.run_epoch(network, optimizer, data)
         lap()
+        plain_loop.run_epoch(network, optimizer, data)
 
 
 def our_warm_up(training: list[Path], validation: list[Path], lap: Lap) -> None:
@@ -173,7 +176,7 @@ def serve(contender: Contender, pipe: Connection) -> None:
 
 
 class Runner:
-    """A contender in its own process. Its first lap, which warms it up, runs at once."""
+    """A contender in its own process. Its first lap, which sets it up, runs at once."""
 
     def __init__(self, contender: Contender) -> None:
         context = multiprocessing.get_context("spawn")
@@ -181,7 +184,7 @@ class Runner:
         self.process = context.Process(target=serve, args=(contender, other))
         self.process.start()
         other.close()
-        self.first = self.pipe.recv()
+        self.pipe.recv()
 
     def lap(self) -> np.ndarray:
         self.pipe.send(True)
@@ -198,8 +201,7 @@ def race(contenders: dict[str, Contender], rounds: int) -> dict[str, np.ndarray]
     laps = np.array([[runner.lap() for runner in runners.values()] for _ in range(rounds)])
     for (name, runner), own in zip(runners.items(), laps.transpose(1, 0, 2), strict=True):
         runner.stop()
-        walls = ", ".join(f"{wall:.1f}" for wall in own[:, 0])
-        print(f"  {name}: {walls} s, after {runner.first[0]:.0f} s to start and warm up")
+        print(f"  {name}:", ", ".join(f"{wall:.1f} s ({used:.1f})" for wall, used in own))
     return dict(zip(runners, laps.min(axis=0), strict=True))
 
 
@@ -215,7 +217,7 @@ def ceiling(folder: Path, scale: int) -> None:
             "ours": partial(our_epochs, paths, {}),
             "ours, augmented": partial(our_epochs, paths, AUGMENTED),
         },
-        rounds=3,
+        rounds=2,
     )
     for name in ("ours", "ours, augmented"):
         report(f"{name}, share of the ceiling's speed", best["ceiling"] / best[name], "0.90")

@@ -24,6 +24,7 @@ from rankshift.training.checkpoint import read_card, read_checkpoint
 from rankshift.training.devices import reseed
 from rankshift.training.inference import predict
 from rankshift.training.job import Backbone
+from rankshift.training.recipe import item_losses
 
 EVERY_PART = {
     "epochs": 5,
@@ -302,6 +303,18 @@ def test_divergence_is_an_error_and_leaves_no_checkpoint(tmp_path, counts):
     with pytest.raises(StageError, match=r"small: .* NaN .* epoch 1\n  Lower `lr`"):
         run(small_job(tmp_path, counts=counts, epochs=1, lr=1e30), tmp_path)
     assert not list(tmp_path.rglob("*.safetensors"))
+
+
+@pytest.mark.filterwarnings("ignore:put_ does not have a deterministic")
+def test_an_operation_that_cannot_repeat_is_allowed_with_a_warning(tmp_path, monkeypatch):
+    def losses(*arguments):
+        torch.zeros(1).put_(torch.tensor([0]), torch.ones(1))
+        return item_losses(*arguments)
+
+    monkeypatch.setattr(phase, "item_losses", losses)
+    [warning] = run(small_job(tmp_path), tmp_path)[1].warnings
+    assert warning.startswith("put_ is not repeatable")
+    assert not torch.are_deterministic_algorithms_enabled()
 
 
 def test_running_out_of_memory_names_the_setting_that_helps(tmp_path, monkeypatch):

@@ -25,7 +25,11 @@ class Device:
         return torch.contiguous_format if self.kind == "mps" else torch.channels_last
 
     def place(self, network: M) -> M:
-        return network.to(self.kind).to(memory_format=self.layout)
+        # Convolutions only: some networks reshape other weights in ways that need row order.
+        for module in network.to(self.kind).modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(memory_format=self.layout)
+        return network
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         if self.kind == "cuda":
@@ -80,13 +84,17 @@ def reseed(seed: int, stream: int) -> np.random.Generator:
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
-    """Deterministic kernels and true float32, leaving the caller's settings as they were."""
+def repeatable(strict: bool = False) -> Iterator[None]:
+    """Deterministic kernels and true float32, leaving the caller's settings as they were.
+
+    If `strict`, an operation that can't repeat raises. Only then does attention on CUDA
+    choose its deterministic backward pass.
+    """
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     mode = torch.get_deterministic_debug_mode()
     memory: Any = torch.utils.deterministic
     fills = memory.fill_uninitialized_memory
-    torch.set_deterministic_debug_mode("warn")
+    torch.set_deterministic_debug_mode("error" if strict else "warn")
     memory.fill_uninitialized_memory = False
     try:
         with (

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rankshift.config.recipes import Recipe
@@ -37,8 +38,10 @@ def train(
     """
     device = find_device(job.recipe.precision)
     try:
-        with repeatable(), reusing_memory():
-            return _train(job, checkpoint, scratch, cache, on_epoch, device)
+        with reusing_memory():
+            return _as_repeatably_as_possible(
+                job.name, lambda: _train(job, checkpoint, scratch, cache, on_epoch, device)
+            )
     except (RuntimeError, MemoryError, ValueError) as error:
         if is_out_of_memory(error):
             raise out_of_memory(job, device) from None
@@ -48,6 +51,21 @@ def train(
                 "  Raise `batch_size`, or give it more than one training item."
             ) from None
         raise
+
+
+def _as_repeatably_as_possible(name: str, training: Callable[[], Outcome]) -> Outcome:
+    try:
+        with repeatable(strict=True):
+            return training()
+    except RuntimeError as error:
+        operation, found, _ = str(error).partition(" does not have a deterministic")
+        if not found:
+            raise
+    message = f"{operation} is not repeatable on this device, so a rerun may give other weights"
+    warn(f"{name}: {message}")
+    with repeatable():
+        outcome = training()  # from the last saved epoch
+    return replace(outcome, warnings=(*outcome.warnings, message))
 
 
 def _train(
@@ -123,15 +141,16 @@ def _run_epochs(
                 metrics = {"train_loss": loss, "lr": learning_rate(recipe, number, 0, steps)}
                 history = (*state.history, Epoch(number, metrics | phase.validate(number)))
                 is_kept = _kept_epoch(recipe, history) == number
+                is_over = _is_over(recipe, history)
                 state = State(
                     history,
                     time.monotonic() - started,
                     export_weights(network, without=constant),
                     {} if is_kept else state.best or state.weights,
-                    *phase.export_state(),
+                    *(({}, {}) if is_over else phase.export_state()),
                 )
                 record(state)
-                if _is_over(recipe, history):
+                if is_over:
                     break
     return state
 
