@@ -1,6 +1,6 @@
 """One model's counts under any weighting of the groups, after sorting its scores once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -192,7 +192,8 @@ class Tallier:
     @cached_property
     def _stacked(self) -> sparse.csc_array:
         """Sums weights into the cells, then into each ladder's positive and negative rungs."""
-        rows, groups = [self._cells], [self._groups]
+        rows: list[Ints] = [self._cells]
+        groups: list[Ints] = [self._groups]
         shares: list[Floats] = [np.ones(len(self._cells))]
         start = self._to_counts.shape[1]
         for ladder in self._ladders:
@@ -204,7 +205,7 @@ class Tallier:
 
 
 def _summing(
-    rows: list[Ints], groups: list[Ints], shares: list[Floats], shape: tuple[int, int]
+    rows: Sequence[Ints], groups: Sequence[Ints], shares: Sequence[Floats], shape: tuple[int, int]
 ) -> sparse.csc_array:
     """Stored by column, so that a product reads the weights once and in order."""
     places = (np.concatenate(rows, dtype=np.int32), np.concatenate(groups, dtype=np.int32))

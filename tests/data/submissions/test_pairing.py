@@ -50,7 +50,7 @@ def test_a_folders_lock_files_and_truth_are_no_models(tmp_path):
 def test_a_table_sets_models_folds_and_seeds_and_its_faults_come_together(tmp_path):
     files = {"home": [Path("h/a.csv"), Path("h/c.csv")], "away": [Path("w/a.csv"), Path("w/c.csv")]}
     table = tmp_path / "models.csv"
-    table.write_text("file,model,fold,seed,repeat\nh/a.csv,net,0,007,\nw/a.csv,net,0,8,yes\n")
+    table.write_text("file,model,fold,seed,repeat\nh/a.csv,net,0,007,\nw/a.csv,net,0,8.0,yes\n")
     found = [
         (e.target, e.model, e.seed, e.repeat) for e in declared_entries(read_table(table), files)
     ]

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 from rankshift.data.submissions.frames import Source
@@ -123,7 +124,9 @@ def declared_entries(table: Table, files: Mapping[str, Sequence[Path]]) -> list[
     table.column("file"), table.column("model")
     faults = Faults()
     for column in set(table.columns) - set(columns.values()):
-        faults.add(f"{table.path}: unknown column '{column}'\n  {suggest(column, DECLARED)}")
+        # Notes are welcome, but a misspelt `seed` would change the scores unnoticed.
+        if near := get_close_matches(column.casefold(), DECLARED, n=1, cutoff=0.7):
+            faults.add(f"{table.path}: unknown column '{column}'\n  Did you mean '{near[0]}'?")
     repeats = table.flags(["repeat"])[:, 0] if columns["repeat"] else [False] * len(table)
     entries: dict[tuple[str, Path], Entry] = {}
     for (number, cells), repeat in zip(table.frame.iterrows(), repeats, strict=True):
@@ -162,7 +165,13 @@ def _named_files(
 
 
 def _entry(where: str, row: Mapping[str, str], repeat: bool, target: str, path: Path) -> Entry:
-    kind, count = row["scores"].casefold(), row["parameters"]
+    kind = row["scores"].casefold()
+    # pandas writes whole numbers as 1.0 in a column with gaps.
+    fold, seed, count = (
+        re.sub(r"^([0-9]+)\.00?$", r"\1", row[name]) for name in ("fold", "seed", "parameters")
+    )
+    if re.fullmatch(r"[0-9]{1,3}([,.\s][0-9]{3}){2,}", count):
+        count = re.sub(r"[,.\s]", "", count)
     if not row["model"]:
         raise InputError(f"{where}: column 'model' is empty\n  Name the file's model.")
     if kind not in ("", *KINDS):
@@ -173,8 +182,8 @@ def _entry(where: str, row: Mapping[str, str], repeat: bool, target: str, path: 
         target=target,
         source=path,
         model=row["model"],
-        fold=row["fold"],
-        seed=row["seed"],
+        fold=fold,
+        seed=seed,
         repeat=repeat,
         kind=kind or None,
         title=row["title"] or None,
