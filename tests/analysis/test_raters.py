@@ -9,6 +9,7 @@ from sklearn.metrics import cohen_kappa_score
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.raters import analyze_raters
 from rankshift.analysis.run import analyze
+from rankshift.report.page import write_page
 from rankshift.report.raters import raters_section, summary
 
 
@@ -112,3 +113,12 @@ def test_one_class_throughout_leaves_kappa_empty_and_says_so(ratings):
     assert "in 10 of 10 groups" in results.warnings[-1]
     assert "can't tell" in next(summary(results))
     assert raters_section(results).blocks[0] == next(summary(results))
+
+
+def test_two_datasets_save_their_tables_apart(ratings, tmp_path):
+    results = analyze_raters(ratings, groups_of(ratings))
+    write_page(tmp_path, "", [raters_section(results, False, name) for name in ("one", "two")])
+    assert sorted(path.name for path in tmp_path.glob("tables/*kappa.md")) == [
+        "one-kappa.md",
+        "two-kappa.md",
+    ]

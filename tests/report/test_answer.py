@@ -48,7 +48,16 @@ def test_equally_good_models_get_the_answer_that_the_data_cannot_tell():
     equal = dict.fromkeys(["ant", "bee", "cat", "dog"], 1.5)
     text = told(evidence({"home": equal, "away": equal}))
     assert "The data can't tell which of the 4 models is best" in text
-    assert "does not hold" not in text
+    assert "but the data can't tell the models apart." in text
+
+
+def test_a_narrow_lead_everywhere_is_called_noise():
+    skills = {"ant": 2.5, "bee": 2.5, "cat": 0}
+    given = evidence({"home": skills})
+    copies = [replace(cell, target="away") for cell in given.predictions]
+    targets = [*given.targets, replace(given.targets[0], name="away")]
+    text = told(replace(given, targets=targets, predictions=[*given.predictions, *copies]))
+    assert "holds on away, though its lead is within noise." in text
 
 
 def test_identical_models_tie():

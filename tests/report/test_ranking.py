@@ -162,7 +162,7 @@ def test_without_figures_nothing_is_drawn(tmp_path):
 
 def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_data):
     folder = reference_data / "cv2024-challenge"
-    arguments = ["compare", "--labels", "shared8", "--resamples", "20", "--out", str(tmp_path)]
+    arguments = ["compare", "--resamples", "20", "--out", str(tmp_path)]
     for name in ("validation", "test"):
         arguments += ["--target", name, str(folder / f"{name}_data.xlsx"), str(folder / name)]
     assert CliRunner().invoke(main, arguments).exit_code == 0

@@ -108,8 +108,13 @@ def _outlook(view: View, home: str) -> str:
     }
     if behind := [target for target, own in others.items() if own["near_best"].eq(False).all()]:
         return f", but that choice does not hold on {listing(behind, 3)}"
+    near = [set(table.index[table["near_best"].astype(bool)]) for table in view.scores.values()]
+    if len(near[0].intersection(*near)) == len(view.models) > len(chosen):
+        return ", but the data can't tell the models apart"
     if others and all(own["best"].eq(True).all() for own in others.values()):
-        return f", and that choice holds on {listing(others, 3)}"
+        close = bool(near[0].intersection(*near) - set(chosen))
+        lead = ", though its lead is within noise" * close
+        return f", and that choice holds on {listing(others, 3)}{lead}"
     return ", but the data can't tell whether that choice holds everywhere" * bool(others)
 
 

@@ -1,6 +1,7 @@
 """The section on rater agreement, for `rankshift raters` and for a study."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,25 @@ from rankshift.report.words import count, estimate
 MOST_CLASSES = 40  # in a figure
 
 
-def raters_section(results: RaterResults, figures: bool = True) -> Section:
+def raters_section(results: RaterResults, figures: bool = True, dataset: str = "") -> Section:
+    """Where a page has several such sections, `dataset` keeps their titles and files apart."""
     blocks: list[Block] = [*summary(results)]
     if results.warnings:
         blocks.append(Bullets(results.warnings, warning=True))
     if figures:
         blocks += [*_kappa_figures(results), *_class_figures(results)]
-    return Section("Agreement between raters", [*blocks, *_tables(results)])
+    blocks += _tables(results)
+    if not dataset:
+        return Section("Agreement between raters", blocks)
+    return Section(f"Raters of {dataset}", [_prefixed(block, dataset) for block in blocks])
+
+
+def _prefixed(block: Block, prefix: str) -> Block:
+    if isinstance(block, Folded):
+        return replace(block, blocks=[_prefixed(inner, prefix) for inner in block.blocks])
+    if isinstance(block, Figure | Table):
+        return replace(block, name=f"{prefix}-{block.name}")
+    return block
 
 
 def summary(results: RaterResults) -> Iterator[str]:

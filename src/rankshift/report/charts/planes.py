@@ -19,7 +19,7 @@ from rankshift.report.charts.parts import (
     y_axis,
 )
 from rankshift.report.drawing import Dot, Drawing, Line, Text, extent
-from rankshift.report.style import BLUE, FAINT, MUTED, ORANGE, SMALL, tint
+from rankshift.report.style import BLUE, MUTED, ORANGE, SMALL, tint
 
 PANEL = (160, 130)
 
@@ -81,22 +81,17 @@ def curves(
     return drawing
 
 
-def scatter(
-    points: pd.DataFrame, x_title: str, y_title: str, *, sizes: bool = False, title: str = ""
-) -> Drawing:
-    """Named points, from the columns x, y and best.
-
-    With `sizes`, x lies on a logarithmic axis and gives each point its area.
-    """
+def bubbles(points: pd.DataFrame, title: str, x_title: str, y_title: str) -> Drawing:
+    """Named points, from the columns x, y and best. x is logarithmic, and sets a point's size."""
     drawing = Drawing()
     width, height = (340, 220) if len(points) <= 8 else (480, 330)
-    along = np.log10(points["x"].to_numpy(float)) if sizes else points["x"].to_numpy(float)
-    x = _logarithmic(along, width) if sizes else linear_scale(along, 0, width)
+    along = np.log10(points["x"].to_numpy(float))
+    x = _logarithmic(along, width)
     y = linear_scale(points["y"], height, 0)
     heading(drawing, title, -14, -22, width)
     x_axis(drawing, x, -14, height + 14, x_title)
     y_axis(drawing, y, -14, width + 14, y_title)
-    radii = 2.5 + 6.5 * np.sqrt(points["x"] / points["x"].max()) if sizes else [3.0] * len(points)
+    radii = 2.5 + 6.5 * np.sqrt(points["x"] / points["x"].max())
     dots = [
         Dot(x(a), y(b), radius, ORANGE if best else BLUE, not best, str(place), str(name))
         for place, (name, a, b, best, radius) in enumerate(
@@ -107,8 +102,8 @@ def scatter(
     for dot, label in zip(dots, labels, strict=True):
         left, top, right, bottom = extent([label])
         end = (min(max(dot.x, left - 1), right + 1), min(max(dot.y, top), bottom))
-        if math.dist(end, (dot.x, dot.y)) > dot.radius + 3:
-            drawing.add(Line([(dot.x, dot.y), end], FAINT, 0.6, key=dot.key))
+        if math.dist(end, (dot.x, dot.y)) > dot.radius + 1.7:
+            drawing.add(Line([(dot.x, dot.y), end], MUTED, 0.5, key=dot.key))
     drawing.add(*sorted(dots, key=lambda dot: -dot.radius), *labels)
     return drawing
 

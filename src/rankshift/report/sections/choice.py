@@ -15,15 +15,19 @@ KINDS = ("Random choice", "Chosen without this target", "Chosen with it, so opti
 
 
 def winners(view: View) -> Iterator[Block]:
-    columns = {}
-    for target, rows in view.per_target("scores", metric=None):
-        best = rows[rows["best"].astype(bool)].groupby("metric", sort=False)["model"]
-        columns[target] = best.agg(lambda names: listing(names, 2))
-    names = pd.DataFrame(columns).reindex(view.results.metrics).dropna(how="all").fillna("")
-    names = names.rename(index=lambda metric: capital(metric_name(metric)))
+    best = {
+        target: rows[rows["best"].astype(bool)].groupby("metric", sort=False)["model"]
+        for target, rows in view.per_target("scores", metric=None)
+    }
+
+    def names(most: int) -> pd.DataFrame:
+        columns = {target: own.agg(listing, most) for target, own in best.items()}
+        grid = pd.DataFrame(columns).reindex(view.results.metrics).dropna(how="all").fillna("")
+        return grid.rename(index=lambda metric: capital(metric_name(metric)))
+
     caption = f"The winner on each target by each metric{view.within}."
-    yield from view.figure("winners", lambda: name_grid(names), caption)
-    table = view.grid("winners", "Metric", names, caption)
+    yield from view.figure("winners", lambda: name_grid(names(2)), caption)
+    table = view.grid("winners", "Metric", names(len(view.models)), caption)
     yield Folded("The winners as a table", [table])
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rankshift.report.blocks import Block, Cell, Folded
 from rankshift.report.charts.grids import Colours, heat_map
-from rankshift.report.charts.planes import scatter
+from rankshift.report.charts.planes import bubbles
 from rankshift.report.charts.rows import strips
 from rankshift.report.view import View
 from rankshift.report.words import capital, count, estimate, metric_name
@@ -54,9 +54,9 @@ def size(view: View) -> Iterator[Block]:
             axis = capital(metric_name(view.metric))
             yield from view.figure(
                 f"size-{view.names[target]}",
-                partial(scatter, points, "Parameters", axis, sizes=True, title=target),
-                f"{capital(view.measure)} on {target} against the number of parameters, which is "
-                "also the size of each bubble. The winner is filled.",
+                partial(bubbles, points, target, "Parameters", axis),
+                f"{capital(view.measure)} on {target} against the number of parameters, which "
+                "also sets the size of each bubble. The winner is filled.",
             )
 
 
