@@ -80,6 +80,7 @@ def test_class_folders_are_labels_and_known_spellings_agree():
         ("set__x", "set/t.csv", "x.png", ()),
         ("set__train__cat__x", "set/train/t.csv", "train\\cat\\x.png", ()),
         ("set__labelled_images__cat__x", "set/splits/t.csv", "x.png", ()),
+        ("set__e\u0301", "set/t.csv", "\u00e9.png", ()),
         ("set__t__cat__x", "set/t.csv", "x.png", ()),
         ("far__cat__x", "set/t.csv", "x.png", ("--images", "a", "far")),
         ("far__x", "set/t.csv", "old disk\\x.png", ("--images", "a", "far")),

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 from rankshift.data.images import walk
 from rankshift.data.leaks.items import base_name
@@ -31,7 +32,7 @@ def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
     for folder in [given.absolute()] if given else _image_folders(home, table.stem):
         for parent, _, files in walk(folder):
             for file in files:
-                by_name[file].append(Path(parent, file))
+                by_name[normalize("NFC", file)].append(Path(parent, file))
     uses = Counter(map(base_name, set(names)))
     for place, name in enumerate(names):
         if not paths[place]:
@@ -43,7 +44,8 @@ def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
 
 def _first_file(roots: Sequence[str], name: str) -> str:
     # Plain strings, since a Path for each of a million rows takes seconds.
-    paths = (os.path.join(root, name) for root in roots)  # noqa: PTH118
+    spellings = (name, normalize("NFD", name))  # macOS stores accents apart from their letters
+    paths = (os.path.join(root, text) for root in roots for text in spellings)  # noqa: PTH118
     return next(filter(os.path.isfile, paths), "")
 
 
@@ -62,7 +64,7 @@ def _image_folders(home: Path, stem: str) -> list[Path]:
 
 
 def _only_file(namesakes: Sequence[Path], name: str, alone: bool) -> str:
-    found = [path for path in namesakes if path.as_posix().endswith("/" + name)]
+    found = [path for path in namesakes if normalize("NFC", path.as_posix()).endswith("/" + name)]
     if alone and not found:
         found = list(namesakes)
     if len(found) == 1 or len({file_hash(path) for path in found}) == 1:
