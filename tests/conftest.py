@@ -1,13 +1,29 @@
 import os
-from pathlib import Path
 
-import pytest
-from hypothesis import settings
+# Tests run side by side, and torch's idle threads spin.
+os.environ["OMP_NUM_THREADS"] = "1"
+for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_EXP_NAME"):
+    os.environ.pop(name, None)
 
-import rankshift  # noqa: F401  (switches telemetry off before any library loads)
+from pathlib import Path  # noqa: E402
 
+import pytest  # noqa: E402
+from filelock import FileLock  # noqa: E402
+from hypothesis import settings  # noqa: E402
+
+import rankshift  # noqa: E402, F401  (switches telemetry off before any library loads)
+
+pytest.register_assert_rewrite("studies")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("RANKSHIFT_FORBID_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"must not be skipped: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +33,50 @@ def reference_data():
     if not folder:
         pytest.skip("RANKSHIFT_REFERENCE_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """Builds a folder once for all test processes."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def once(name, build):
+        with FileLock(base / f"{name}.lock"):
+            if not (base / f"{name}.done").exists():
+                build(base / name)
+                (base / f"{name}.done").touch()
+        return base / name
+
+    return once
+
+
+@pytest.fixture(scope="session")
+def untouched(made_once):
+    """A small study that has never run. Copy it; don't change it."""
+    from studies import Study, create
+
+    return Study(made_once("untouched", create))
+
+
+@pytest.fixture(scope="session")
+def finished(made_once, untouched):
+    """The same study after a plain `dvc repro`, committed. Copy it; don't change it."""
+    from studies import Study
+
+    def build(folder):
+        study = untouched.copy(folder)
+        assert len(study.dvc("repro").trained) == 6
+        study.commit()
+
+    return Study(made_once("finished", build))
+
+
+@pytest.fixture
+def fresh(untouched, tmp_path):
+    return untouched.copy(tmp_path / "study")
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    return finished.copy(tmp_path / "moved étude 1")

@@ -69,8 +69,9 @@ def _draw_site(
         age = "under 60" if random.random() < 0.5 else "60 and over"
         for frame in range(frames):
             finding = names[random.choice(len(names), p=mix)]
-            waves = sum(
-                np.sin((u * X + v * Y) / site.zoom + random.uniform(0, 6)) for u, v in folds
+            waves = np.sum(
+                [np.sin((u * X + v * Y) / site.zoom + random.uniform(0, 6)) for u, v in folds],
+                axis=0,
             )
             canvas = tissue * (1 + 0.045 * waves)[..., None]
             canvas = _lesion(

@@ -13,7 +13,6 @@ from rankshift.files import atomic
 from rankshift.tracking.address import existing_store
 
 
-
 def predict_folder(home: Path, model: str, folder: Path, out: Path) -> int:
     """Returns the number of files scored."""
     from rankshift.training.inference import Classifier

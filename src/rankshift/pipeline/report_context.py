@@ -50,7 +50,12 @@ def study_context(
         published=beside_published(published, results, raters) if published else None,
         sections=[
             leaks_section(audit, locate if settings.analysis.frames else None),
-            *(raters_section(found, settings.analysis.figures) for found in raters.values()),
+            *(
+                raters_section(
+                    found, settings.analysis.figures, dataset=name if len(raters) > 1 else ""
+                )
+                for name, found in raters.items()
+            ),
         ],
         partial=partial,
         figures=settings.analysis.figures,

@@ -34,14 +34,14 @@ recipes:
   augmented: {base: plain, geometric: true, photometric: channel_affine}
 
 models:
-  resnet: {backbone: test_resnet, pretrained: false, size: 64, recipe: plain}
+  resnet: {backbone: test_resnet, pretrained: false, size: 64, recipe: plain, repeats: [1, 2]}
   resnet-augmented: {backbone: test_resnet, pretrained: false, size: 64, recipe: augmented}
   efficientnet: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: plain}
   efficientnet-augmented: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: augmented}
   byobnet: {backbone: test_byobnet, pretrained: false, size: 64, recipe: plain}
   vit: {backbone: test_vit, pretrained: false, size: 64, recipe: plain}
 
-seeds: [0, 1]
+seeds: [0]
 
 analysis:
   metric: macro_f1

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+PIP_FLAGS ?=
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export DVC_NO_ANALYTICS := 1
+
+.PHONY: run test lint bench
+
+run: .venv/installed | data
+	.venv/bin/rankshift run
+
+test: .venv/installed-dev
+	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+
+lint: .venv/installed-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/installed-dev
+	for name in resampling training idle_run audit galar; do \
+		.venv/bin/python benchmarks/$$name.py || exit 1; \
+	done
+
+data: | .venv/installed
+	.venv/bin/python -m rankshift.data.demo data
+
+.venv/installed: pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install $(PIP_FLAGS) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml
+	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install $(PIP_FLAGS) --editable ".[dev]"
+	touch .venv/installed $@

@@ -1,0 +1,63 @@
+import sys
+
+import pytest
+from click.testing import CliRunner
+from studies import SCRIPTS, Study, environment, run
+
+from rankshift import __version__
+from rankshift.cli.main import COMMANDS, main
+
+HELP_IMPORTS = """
+import os, sys
+from rankshift.cli.main import main
+main(["--help"], standalone_mode=False)
+print(sorted({"numpy", "pandas", "pydantic", "torch", "mlflow", "dvc", "rich"} & set(sys.modules)))
+names = ("DVC_NO_ANALYTICS", "MLFLOW_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY")
+print(*(os.environ[name] for name in names))
+"""
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_commands_help_has_an_example(command):
+    result = CliRunner().invoke(main, [command, "--help"])
+    assert result.exit_code == 0
+    assert f"rankshift {command}" in result.output.partition("Example")[2]
+
+
+def test_help_loads_no_heavy_library_and_telemetry_is_off(tmp_path):
+    env = environment(DVC_NO_ANALYTICS="", MLFLOW_DISABLE_TELEMETRY="", HF_HUB_DISABLE_TELEMETRY="")
+    lines = run([sys.executable, "-c", HELP_IMPORTS], tmp_path, env=env).text.splitlines()
+    assert lines[-2:] == ["[]", "1 true 1"]
+
+
+def test_the_version_is_shown():
+    assert __version__ in CliRunner().invoke(main, ["--version"]).output
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run"], "has no params.yaml"),
+        (["plan"], "has no params.yaml"),
+        (["ui"], "there is no MLflow store"),
+        (["init", "new", "--preset", "capsul-cpu"], "Did you mean 'capsule-cpu'"),
+        (["init", "new", "--preset", "capsule-cpu", "--data", "cv2025=."], "Did you mean 'cv2024'"),
+        (["init", "new", "--preset", "capsule-cpu", "--data", "cv2024=gone"], "does not exist"),
+        (["init", ".."], "is not an empty folder"),
+        (["run", "--executor", "local", "--scheduler", "x"], "Drop one"),
+    ],
+)
+def test_bad_input_exits_2_and_leaves_nothing(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = CliRunner().invoke(main, arguments)
+    assert (result.exit_code, list(tmp_path.iterdir())) == (2, [])
+    assert message in result.output
+
+
+def test_init_needs_no_git_identity_and_no_activated_environment(tmp_path):
+    env = environment(False, GIT_CONFIG_GLOBAL=str(tmp_path / "none"), GIT_CONFIG_NOSYSTEM="1")
+    run([SCRIPTS / "rankshift", "init", "mon étude", "--preset", "own-data"], tmp_path, env=env)
+    study = Study(tmp_path / "mon étude")
+    assert study.git("log", "--format=%an").text == "rankshift\n"
+    assert study.git("status", "--porcelain").text == ""
+    assert "analytics = false" in (study / ".dvc/config").read_text()

@@ -1,0 +1,169 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from PIL import Image
+from scipy import stats
+from sklearn import metrics
+from studies import TINY
+
+from rankshift.analysis.evidence import Options
+from rankshift.errors import InputError, StageError
+from rankshift.pipeline.collect import analyze_versions
+
+
+def reference_scores(study, model, target, space):
+    """From the stored predictions and the user's own label files, by scikit-learn."""
+    classes = yaml.safe_load((study / "params.yaml").read_text())["label_spaces"]["findings"]
+    mapping = {n: own for own, others in classes["classes"].items() for n in [own, *others]}
+    labels = pd.read_csv(study / "data" / target / "labels.csv").set_index("file")["finding"]
+    rows = []
+    for file in sorted(study.folder.glob(f"predictions/{model}/*/{target}*.parquet")):
+        scores = pd.read_parquet(file).set_index("item").sort_index(axis=1)
+        truth = labels[scores.index] if space == "native" else labels[scores.index].map(mapping)
+        scores, truth = scores[truth.notna()], truth.dropna()
+        guess, present = scores.idxmax(axis=1), sorted(set(truth))
+        rows.append(
+            {
+                "macro_f1": metrics.f1_score(truth, guess, labels=present, average="macro"),
+                "mcc": metrics.matthews_corrcoef(truth, guess),
+                "mauroc": np.mean([metrics.roc_auc_score(truth == c, scores[c]) for c in present]),
+            }
+        )
+    assert len(rows) == 2
+    return pd.DataFrame(rows).mean()
+
+
+@pytest.mark.parametrize(
+    ("target", "space"),
+    [("site-a", "native"), ("site-a", "findings"), ("site-b", "findings"), ("site-c", "findings")],
+)
+def test_scores_equal_scikit_learns_on_the_stored_predictions(finished, target, space):
+    scores = finished.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+    for model in ("one", "two", "three"):
+        for metric, expected in reference_scores(finished, model, target, space).items():
+            assert scores[target, space, model, metric] == pytest.approx(expected, abs=1e-9)
+            name = f"{target}/{space}/{metric}"
+            runs = [run for run in finished.runs() if run.data.params["model"] == model]
+            assert np.mean([run.data.metrics[name] for run in runs]) == pytest.approx(expected)
+
+
+def test_correlations_equal_scipys(finished):
+    scores = finished.table("scores").query("space == 'findings' and metric == 'mauroc'")
+    scores = scores.pivot(index="model", columns="target", values="value")
+    rows = finished.table("agreement").query("space == 'findings' and metric == 'mauroc'")
+    assert len(rows) == 3
+    for row in rows.itertuples():
+        a, b = scores[row.target_a], scores[row.target_b]
+        assert row.spearman == pytest.approx(stats.spearmanr(a, b).statistic)
+        assert row.kendall == pytest.approx(stats.kendalltau(a, b).statistic)
+
+
+def test_aliases_name_the_first_cell_of_each_winner(finished):
+    scores = finished.table("scores").query("space == 'findings' and metric == 'mauroc'")
+    for target, rows in scores.groupby("target"):
+        version = finished.client().get_model_version_by_alias("demo", f"best-{target}-mauroc")
+        assert version.tags["model"] == rows.loc[rows["value"].idxmax(), "model"]
+        assert (version.tags["fold"], version.tags["seed"]) == ("0", "0")
+
+
+def collect(study, out, condition="tags.current = 'true'", targets=()):
+    analyze_versions(study.uri, condition, targets, Options(resamples=50), out, figures=False)
+    return pd.read_csv(out / "scores.csv").set_index(["target", "space", "model", "metric"])
+
+
+def test_a_filter_compares_two_studies_and_refuses_other_data(study, tmp_path):
+    own = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+    with study.editing() as params:
+        params["study"]["name"] = "colleague"
+        params["models"] = {"one": TINY | {"recipe": "plain", "size": 24}}
+    study.stages()
+    joint = collect(study, tmp_path / "joint")["value"]
+    assert set(joint.index.unique("model")) == {
+        "demo/one",
+        "demo/two",
+        "demo/three",
+        "colleague/one",
+    }
+    where = ("site-b", "findings")
+    assert joint[*where, "demo/two", "mauroc"] == pytest.approx(own[*where, "two", "mauroc"])
+
+    with study.editing() as params:
+        params["targets"]["site-c"]["cap"] = 3
+    study.stages()
+    shutil.rmtree(study / "data")  # the store alone must do
+    with pytest.raises(InputError, match="different data for the target site-c"):
+        collect(study, tmp_path / "refused")
+    narrowed = collect(study, tmp_path / "narrowed", targets=("site-a", "site-b"))
+    assert set(narrowed.index.unique("target")) == {"site-a", "site-b"}
+    with pytest.raises(InputError, match="MLflow refuses the filter"):
+        collect(study, tmp_path / "bad", "nonsense ~ 3")
+
+
+def test_leaving_each_site_out_reads_nothing_of_that_site(fresh, monkeypatch):
+    from rankshift.training import loop
+
+    with fresh.editing() as params:
+        sites = list(params["datasets"])
+        params["sources"] = {"pool": {"dataset": sites, "space": "findings", "leave_one_out": True}}
+        params["targets"] = {site: {"dataset": site} for site in sites}
+        del params["models"]["three"]
+    opened, read = [], {}
+    real_open, real_train = Image.open, loop.train
+
+    def train(job, checkpoint, scratch, cache, on_epoch):
+        opened.clear()
+        outcome = real_train(job, checkpoint, scratch, scratch / "cold cache", on_epoch)
+        read[job.name] = {Path(file).parents[1].name for file in opened}
+        return outcome
+
+    def open_image(file, *arguments, **options):
+        opened.append(file if isinstance(file, Path | str) else file.name)
+        return real_open(file, *arguments, **options)
+
+    monkeypatch.setattr(Image, "open", open_image)
+    monkeypatch.setattr(loop, "train", train)
+    fresh.stages()
+    assert read == {
+        f"{model}/fold-without-{site}_seed-0": set(sites) - {site}
+        for model in ("one", "two")
+        for site in sites
+    }
+    transfer = fresh.table("transfer")
+    assert set(zip(transfer["fold"], transfer["target"], strict=True)) == {
+        (f"without-{site}", site) for site in sites
+    }
+
+
+def test_leaks_are_priced_excluded_or_fatal_as_set(study):
+    """Site B gets six renamed copies of site A's frames."""
+    source = pd.read_csv(study / "data/site-a/labels.csv").query("finding == 'polyp'").head(6)
+    copies = source.assign(file=[f"frames/copy-{n}.png" for n in range(len(source))], patient="b99")
+    for old, new in zip(source["file"], copies["file"], strict=True):
+        shutil.copy(study / "data/site-a" / old, study / "data/site-b" / new)
+    copies.to_csv(study / "data/site-b/labels.csv", mode="a", header=False, index=False)
+    before = study.table("scores").query("target == 'site-b' and space == 'findings'")
+
+    study.stages()
+    leaks = pd.read_csv(study / "audit/leaks.csv").query("kind == 'identical'")
+    assert set(leaks["item_b"]) == set(copies["file"])
+    priced = study.table("leak_scores").query("target == 'site-b' and space == 'findings'")
+    priced = priced.merge(before, on=["model", "metric"])
+    assert len(priced) == 27
+    assert np.allclose(priced["without_leaks"], priced["value"], atol=1e-6)
+
+    with study.editing() as params:
+        params["leaks"] = {"action": "exclude"}
+    study.stages()
+    after = study.table("scores").query("target == 'site-b' and space == 'findings'")
+    assert np.allclose(after["value"], before["value"], atol=1e-6)
+
+    with study.editing() as params:
+        params["leaks"] = {"action": "fail"}
+        params["seeds"] = [0, 1]
+    with pytest.raises(StageError, match="leak"):
+        study.stages()
+    assert len(study.versions()) == 6

@@ -1,0 +1,97 @@
+import psutil
+import pytest
+from servers import dask_scheduler, dask_worker, mlflow_server, postgres
+from studies import SCRIPTS, Study, environment, free_port, started, wait_for
+
+from rankshift.config.study import Cluster, Slurm
+from rankshift.errors import InputError, StageError
+from rankshift.pipeline import cluster
+
+
+def test_two_workers_and_postgres_end_as_a_local_run_though_both_break(fresh, finished, tmp_path):
+    port, log = free_port(), tmp_path / "run.log"
+    uri = f"http://127.0.0.1:{port}"
+    with_login = f"http://someone:s3cret@127.0.0.1:{port}"
+    with (
+        postgres() as database,
+        dask_scheduler(tmp_path) as scheduler,
+        dask_worker(scheduler, tmp_path) as doomed,
+        dask_worker(scheduler, tmp_path),
+    ):
+        command = [SCRIPTS / "rankshift", "run", "--executor", "dask", "--scheduler", scheduler]
+        env = environment(MLFLOW_TRACKING_URI=with_login)
+        with mlflow_server(database, tmp_path, port):
+            launch = started(command, fresh.folder, log, env)
+            process = launch.__enter__()
+            wait_for(lambda: list(fresh.folder.glob(".rankshift/cells/*/training.json")))
+            (child,) = wait_for(psutil.Process(doomed.pid).children)
+            doomed.kill()
+            assert not psutil.wait_procs([child], 60)[1] or child.status() == "zombie"
+        try:
+            assert process.wait(600) == 1, log.read_text()
+        finally:
+            launch.__exit__(None, None, None)
+        assert len(list(fresh.folder.glob("checkpoints/*/*/*.safetensors"))) == 6
+        assert f"the MLflow store at {uri} failed" in log.read_text()
+        assert "Traceback" not in log.read_text()
+
+        with mlflow_server(database, tmp_path, port):
+            again = fresh.rankshift("run", MLFLOW_TRACKING_URI=with_login)
+            assert again.trained == []
+            assert fresh.results() == finished.results()
+            fresh.assert_tracked_once(uri)
+            assert not (fresh / "mlruns/mlflow.db").exists()
+
+            far = Study(tmp_path / "far away")
+            far.folder.mkdir()
+            options = ["--resamples", "50", "--no-figures", "--out", "reports"]
+            far.rankshift("analyze", *options, MLFLOW_TRACKING_URI=with_login)
+            keys = ["target", "space", "model", "metric"]
+            theirs, ours = (s.table("scores").set_index(keys).sort_index() for s in (far, finished))
+            assert theirs["value"].equals(ours["value"])
+            logged = str([found.to_dictionary() for found in fresh.runs(uri=uri)])
+
+    pages = [(study / "reports/report.html").read_text() for study in (fresh, far)]
+    logs = [path.read_text() for path in tmp_path.glob("*.log")]
+    assert not any("s3cret" in text for text in (again.text, logged, *pages, *logs))
+
+
+def test_the_default_cluster_trains_the_missing_cell(study, finished):
+    with study.editing() as params:
+        params["models"]["two"] |= {"folds": [0, 1], "repeats": [1]}
+        params["cluster"] = {"workers": 2}
+    output = study.rankshift("run", "--executor", "dask")
+    assert output.trained == ["two/fold-0_seed-1", "two/fold-1_seed-1"]
+    assert "Traceback" not in output.text
+    assert study.table("scores")["value"].equals(finished.table("scores")["value"])
+    assert len(study.versions()) == 8
+
+
+def test_workers_must_see_the_study_before_any_work_starts(fresh, monkeypatch):
+    monkeypatch.setattr(cluster, "write_text", lambda path, text: None)
+    monkeypatch.setattr(cluster, "_visible_gpus", tuple)
+    with (
+        pytest.raises(StageError, match="doesn't see"),
+        cluster.dask_executor(None, Cluster(), fresh.workspace),
+    ):
+        pass
+
+
+def test_a_scheduler_that_is_not_there_is_named(fresh, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with (
+        pytest.raises(InputError, match=address),
+        cluster.dask_executor(address, Cluster(), fresh.workspace),
+    ):
+        pass
+
+
+def test_slurm_jobs_ask_for_what_the_settings_say(fresh):
+    slurm = Slurm(queue="gpu", cores=6, gpus=2, walltime="03:00:00", prologue="module load cuda")
+    with cluster.slurm_cluster(slurm, fresh.workspace) as jobs:
+        script = jobs.job_script()
+    for line in ("-p gpu", "--cpus-per-task=6", "--gres=gpu:2", "-t 03:00:00", "module load cuda"):
+        assert line in script
+    assert "--nthreads 1" in script
+    assert "tcp://127.0.0.1:" in script

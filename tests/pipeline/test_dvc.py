@@ -1,0 +1,131 @@
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+from PIL import Image
+from studies import Study, run
+
+from rankshift.pipeline.scaffold import DVC_FILES, FILES, PRESETS, TEMPLATES
+
+
+def test_the_checkout_is_the_study_that_init_makes():
+    root = Path(__file__).parents[2]
+    assert (root / "params.yaml").read_text() == (PRESETS / "demo.yaml").read_text()
+    for name, template in (FILES | DVC_FILES).items():
+        expected = (TEMPLATES / template).read_text()
+        if name == ".gitignore":
+            assert set(expected.split()) <= set((root / name).read_text().split())
+        else:
+            assert (root / name).read_text() == expected
+
+
+def test_a_second_repro_trains_nothing_and_adds_no_run(study):
+    output = study.dvc("repro")
+    assert output.trained == []
+    assert "Stage 'analyze' didn't change" in output.text
+    study.assert_tracked_once()
+    assert study.git("status", "--porcelain").text == ""
+
+    places = [study / name for name in ("checkpoints", ".rankshift", "mlruns", ".dvc/cache")]
+    files = [file for place in places for file in place.rglob("*") if file.is_file()]
+    weights = (study / "checkpoints/one/fold-0_seed-0/checkpoint.safetensors").read_bytes()
+    same = [f for f in files if f.stat().st_size == len(weights) and f.read_bytes() == weights]
+    assert len(same) == 4
+    assert len({file.stat().st_ino for file in same}) == 2
+
+
+def test_a_variant_retrains_only_its_recipe_and_moves_no_alias(study):
+    aliases = study.aliases()
+    output = study.dvc("exp", "run", "--name", "faster", "-S", "recipes.gentle.lr=5e-3")
+    assert output.trained == ["two/fold-0_seed-0", "two/fold-1_seed-0"]
+    assert study.aliases() == aliases
+    new = [run for run in study.runs() if run.data.tags.get("dvc.experiment") == "faster"]
+    assert [run.data.params["lr"] for run in new] == ["0.005"] * 2
+    assert sum("variant.faster" in run.data.tags for run in study.runs()) == 6
+    assert set(study.table("cells").groupby("model")["seed"].size()) == {
+        len(study.table("cells")) / 3
+    }
+
+    assert "macro_f1.site-b" in study.dvc("metrics", "diff", "--all").text
+    study.dvc("plots", "show")
+    page = (study / "dvc_plots/index.html").read_text()
+    assert all(title in page for title in ("Training loss", "Rank of each", "Regret", "agreement"))
+
+
+def test_a_new_target_and_label_space_retrain_nothing(study):
+    before = study.results()
+    with study.editing() as params:
+        params["targets"]["older"] = {"dataset": "site-c", "where": {"age": "60 and over"}}
+        sick = ["bleeding", "ulcer", "polyp", "fresh blood", "clot", "ulceration", "blood", "mass"]
+        classes = {"well": ["normal", "healthy", "no finding", "bubbles"], "sick": sick}
+        params["label_spaces"]["binary"] = {"classes": classes}
+    assert study.dvc("repro").trained == []
+    scores = study.table("scores")
+    assert len(scores.query("target == 'older' and space == 'binary' and metric == 'mcc'")) == 3
+    after = study.results()
+    assert all(after[name] == value for name, value in before.items() if "reports" not in name)
+    assert all("older/binary/mcc" in run.data.metrics for run in study.runs())
+    assert len(study.versions()) == 6
+
+
+def test_a_changed_training_image_retrains_the_cells_that_use_it(study):
+    path = study.plan().cells[0].side.train.files[0]
+    Image.open(path).rotate(90).save(path)
+    assert "training items changed" in study.rankshift("plan", "--no-estimate").text
+    trained = study.rankshift("run").trained
+    assert trained == ["one/fold-0_seed-0", "three/fold-0_seed-0", "two/fold-0_seed-0"]
+
+
+def test_a_deleted_store_comes_back_without_training(study, finished):
+    shutil.rmtree(study / "mlruns")
+    assert study.dvc("repro").trained == []
+    study.assert_tracked_once()
+    assert study.aliases() == finished.aliases()
+
+    def logged(source):
+        return {run.info.run_name: (run.data.metrics, run.data.params) for run in source.runs()}
+
+    assert logged(study) == logged(finished)
+
+
+def test_a_second_clone_pulls_and_then_trains_only_a_new_seed(study, tmp_path):
+    study.dvc("remote", "add", "--default", "shelf", str(tmp_path / "remote"))
+    study.commit()
+    study.dvc("push")
+    run(["git", "clone", study.folder, "clone"], tmp_path)
+    clone = Study(tmp_path / "clone")
+    clone.dvc("pull")
+    shutil.rmtree(clone / "reports")
+    assert clone.dvc("repro").trained == []
+    assert clone.results() == study.results()
+    clone.assert_tracked_once()
+
+    with clone.editing() as params:
+        params["models"]["two"]["seeds"] = [0, 7]
+    assert clone.dvc("repro").trained == ["two/fold-0_seed-7", "two/fold-1_seed-7"]
+
+
+def test_queued_variants_share_cells_and_one_store(finished, tmp_path):
+    study = finished.copy(tmp_path / "no accents")  # DVC's own copies fail on those
+    for name, lr in (("low", 0.001), ("high", 0.02)):
+        changes = ["-S", f"recipes.gentle.lr={lr}", "-S", "models.three.size=40"]
+        study.dvc("exp", "run", "--queue", "--name", name, *changes)
+    study.dvc("exp", "run", "--run-all")
+
+    shown = list(csv.DictReader(io.StringIO(study.dvc("exp", "show", "--csv").text)))
+    variants = {row["Experiment"]: row for row in shown if row["Experiment"]}
+    assert sorted(variants) == ["high", "low"]
+    assert all(row["winner.site-b"] and row["regret.site-b"] for row in variants.values())
+
+    runs = study.runs()
+    assert len(runs) == 6 + 2 + 2 + 2
+    assert len([run for run in runs if run.data.params["size"] == "40"]) == 2
+    for name, lr in (("low", "0.001"), ("high", "0.02")):
+        used = [run.data.params for run in runs if f"variant.{name}" in run.data.tags]
+        assert len(used) == 6
+        assert {params["lr"] for params in used if params["model"] == "two"} == {lr}
+    names = {run.data.tags.get("dvc.experiment") for run in study.runs("analysis")}
+    assert names == {None, "low", "high"}
+    assert json.loads((study / "metrics.json").read_text())["data"] == "synthetic"

@@ -1,0 +1,151 @@
+import shutil
+
+import pandas as pd
+import pytest
+from PIL import Image
+from studies import TINY
+
+from rankshift.errors import InputError
+from rankshift.pipeline.clean import find_leftovers
+from rankshift.pipeline.preview import preview, save_augmented
+
+
+def fingerprints(study):
+    return {cell.title: cell.fingerprint for cell in study.plan().cells}
+
+
+def test_all_faults_are_listed_at_once_before_any_training(fresh):
+    with fresh.editing() as params:
+        params["recipes"]["plain"]["epocs"] = 2
+        params["models"]["two"]["backbone"] = "test_resnett"
+        params["label_spaces"]["findings"]["ignore"] = []
+        params["targets"]["nobody"] = {"dataset": "site-b", "where": {"patient": "b77"}}
+    (fresh / "data/site-b/frames/b01_000.png").unlink()
+    (fresh / "data/site-a/frames/a02_001.png").write_bytes(b"not a picture")
+    output = fresh.rankshift("run", status=2)
+    for expected in (
+        "recipes.plain.epocs: unknown key\n  Did you mean 'epochs'?",
+        "models.two.backbone",
+        "'test_resnet",
+        "'bubbles' of site-c is neither mapped nor ignored",
+        "no item has patient 'b77'",
+        "b01_000.png",
+        "a02_001.png",
+    ):
+        assert expected in output.text
+    assert "Traceback" not in output.text
+    assert output.trained == []
+
+
+def test_weights_that_cannot_be_fetched_stop_the_run(fresh, tmp_path):
+    with fresh.editing() as params:
+        params["models"]["two"] |= {"backbone": "resnet18.a1_in1k", "pretrained": True}
+    output = fresh.rankshift("run", status=2, HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "empty"))
+    assert "models.two.backbone" in output.text
+    assert output.trained == []
+
+
+@pytest.mark.parametrize(
+    ("block", "entry", "message"),
+    [
+        ("targets", {"dataset": "site-a"}, "holds items that site-a trains on"),
+        ("models", TINY | {"recipe": "plain", "folds": [4]}, "has no fold '4'"),
+        ("models", TINY | {"recipe": "plain", "weights": "gone.pt"}, "gone.pt"),
+        ("heads", {"encoder": "one", "kind": "gru", "recipe": "plain"}, "a head needs clips"),
+    ],
+)
+def test_a_study_that_cannot_be_right_is_refused(fresh, block, entry, message):
+    with fresh.editing() as params:
+        params.setdefault(block, {})["extra"] = entry
+    with pytest.raises(InputError, match=message):
+        fresh.plan()
+
+
+def test_choosing_an_epoch_needs_validation_items_of_other_patients(fresh):
+    with fresh.editing() as params:
+        params["recipes"]["plain"]["keep"] = "best"
+    with pytest.raises(InputError, match="need validation items"):
+        fresh.plan()
+    with fresh.editing() as params:
+        params["sources"]["site-a"]["validation"] = 0.3
+    for cell in fresh.plan().cells:
+        sides = (cell.side.train, cell.side.validation, cell.side.held_out)
+        groups = [set(items.frame["group"]) for items in sides]
+        assert all(groups)
+        assert sum(map(len, groups)) == len(set().union(*groups)) == 6
+
+
+def test_fingerprints_ignore_names_paths_and_held_out_items(fresh, tmp_path):
+    table = pd.read_csv(fresh / "data/site-a/labels.csv")
+    table["split"] = [
+        "test" if patient in ("a01", "a02") else "train" for patient in table["patient"]
+    ]
+    table.to_csv(fresh / "data/site-a/labels.csv", index=False)
+    with fresh.editing() as params:
+        del params["sources"]["site-a"]["folds"]
+        params["label_spaces"]["findings"]["ignore"].append("unheard of")
+    before = fingerprints(fresh)
+
+    outside = shutil.move(fresh / "data/site-a", tmp_path / "elsewhere")
+    (outside / "frames").rename(outside / "renamed")
+    table["file"] = table["file"].str.replace("frames/", "renamed/")
+    table.loc[0, "finding"] = "unheard of"
+    Image.new("RGB", (9, 9)).save(outside / table.loc[1, "file"])
+    table.iloc[::-1].to_csv(outside / "labels.csv", index=False)
+    with fresh.editing() as params:
+        params["datasets"]["site-a"]["path"] = "../elsewhere/labels.csv"
+        params["models"]["one"]["title"] = "Another title"
+        params["recipes"]["plain"]["optimizer"] = "adamw"
+    assert fingerprints(fresh) == before
+
+    table.loc[59, "finding"] = "ulcer" if table.loc[59, "finding"] != "ulcer" else "polyp"
+    table.to_csv(outside / "labels.csv", index=False)
+    assert set(fingerprints(fresh).values()).isdisjoint(before.values())
+
+
+def test_a_model_of_another_source_is_scored_on_every_fold(fresh):
+    with fresh.editing() as params:
+        params["sources"]["site-b"] = {"dataset": "site-b", "test": 0.3}
+        params["targets"]["site-b"] = {"source": "site-b"}
+        params["models"] = {s: TINY | {"recipe": "plain", "source": s} for s in params["sources"]}
+    assert {cell.title: [part.title for part in cell.parts] for cell in fresh.plan().cells} == {
+        "site-a/fold-0_seed-0": ["site-a.0", "site-b.0", "site-c"],
+        "site-a/fold-1_seed-0": ["site-a.1", "site-b.0", "site-c"],
+        "site-b/fold-0_seed-0": ["site-a.0", "site-a.1", "site-b.0", "site-c"],
+    }
+
+
+def test_the_plan_says_what_would_run_and_why(study):
+    with study.editing() as params:
+        params["recipes"]["gentle"]["lr"] = 0.1
+        params["models"]["one"]["repeats"] = [5]
+        params["targets"]["few"] = {"dataset": "site-b", "cap": 2}
+    found = preview(study.workspace, estimate=True)
+    assert found.actions == {
+        "one": {"predict: few": 2, "train: new": 2},
+        "two": {"train: lr changed": 2},
+        "three": {"predict: few": 2},
+    }
+    size = (study / "checkpoints/two/fold-0_seed-0/checkpoint.safetensors").stat().st_size
+    assert found.checkpoint_bytes == pytest.approx(2 * 4 * size, rel=0.05)
+    assert set(found.seconds) == {"one", "two", "three"}
+    save_augmented(study.workspace, "three", study / "sheet.png")
+    assert Image.open(study / "sheet.png").width > 4 * 48
+
+
+def test_clean_lists_first_and_deletes_only_what_nothing_needs(study):
+    assert find_leftovers(study.workspace) == []
+    with study.editing() as params:
+        del params["models"]["three"]
+    shutil.rmtree(study / "checkpoints/three")
+    shutil.rmtree(study / "predictions/three")
+    leftovers = find_leftovers(study.workspace)
+    assert {found.kind for found in leftovers} == {"cell", "predictions", "cache"}
+    assert "Add --delete" in study.rankshift("clean").text
+    assert all(found.path.exists() for found in leftovers)
+    study.rankshift("clean", "--delete")
+    assert not any(found.path.exists() for found in leftovers)
+    assert preview(study.workspace, False).actions == {
+        model: {"up to date": 2} for model in ("one", "two")
+    }
+    assert len(list(study.folder.glob("mlruns/**/*.safetensors"))) == 6

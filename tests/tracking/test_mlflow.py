@@ -1,0 +1,122 @@
+import sys
+import urllib.request
+
+import numpy as np
+import pandas as pd
+import pytest
+from browser import open_page
+from studies import SCRIPTS, environment, free_port, is_listening, run, started, wait_for
+
+from rankshift.errors import InputError
+from rankshift.tracking.address import redact, tracking_uri
+
+LOAD = """
+import pathlib, sys, mlflow, pandas as pd
+model = mlflow.pyfunc.load_model(sys.argv[1])
+assert model.metadata.get_input_schema().input_names() == ["image"]
+files = sorted(pathlib.Path(sys.argv[2]).iterdir())
+scores = model.predict(pd.DataFrame({"image": [file.read_bytes() for file in files]}))
+scores.to_csv("loaded.csv", index=False)
+"""
+
+
+def stored_scores(study, alias):
+    model = study.client().get_model_version_by_alias("demo", alias).tags["model"]
+    return pd.read_parquet(study / f"predictions/{model}/fold-0_seed-0/site-b.parquet")
+
+
+def test_a_run_holds_its_settings_data_versions_and_predictions(finished):
+    runs = finished.runs()
+    assert len({frozenset(found.data.metrics) for found in runs}) == 1
+    found = next(found for found in runs if found.info.run_name == "one/fold-1_seed-0")
+    expected = {
+        "backbone": "test_resnet",
+        "recipe": "plain",
+        "fold": "1",
+        "seed": "0",
+        "lr": "0.01",
+    }
+    assert expected.items() <= found.data.params.items()
+    tags = found.data.tags
+    assert tags["title"] == "<script>=1+1 a_b & $50%"
+    assert tags["mlflow.source.git.commit"] == finished.git("rev-parse", "HEAD~").text.strip()
+    assert tags["synthetic"] == "true"
+    assert {"version.torch", "version.timm", "dataset.site-a", "precision"} <= tags.keys()
+    names = {used.dataset.name for used in found.inputs.dataset_inputs}
+    assert names == {"site-a.1.train", "site-a.1", "site-b", "site-c"}
+    assert len(finished.client().list_artifacts(found.info.run_id, "predictions")) == 3
+
+
+def test_a_version_of_a_moved_study_reproduces_its_predictions_elsewhere(study, tmp_path):
+    alias, frames = "best-site-b-mcc", study / "data/site-b/frames"
+    command = [sys.executable, "-c", LOAD, f"models:/demo@{alias}", frames]
+    run(command, tmp_path, env=environment(MLFLOW_TRACKING_URI=study.uri))
+    stored = stored_scores(study, alias).drop(columns="item")
+    loaded = pd.read_csv(tmp_path / "loaded.csv")
+    assert list(loaded) == list(stored)
+    assert np.allclose(loaded, stored, atol=1e-5)
+
+
+def test_predict_writes_a_file_that_compare_reads(study):
+    alias = "best-site-b-mcc"
+    study.rankshift("predict", f"models:/demo@{alias}", "data/site-b", "--out", "new/mine.csv")
+    written, stored = pd.read_csv(study / "new/mine.csv"), stored_scores(study, alias)
+    assert written["item"].tolist() == stored["item"].tolist()
+    assert np.allclose(written.iloc[:, 1:], stored.iloc[:, 1:], atol=1e-5)
+
+    truth = pd.DataFrame({"file": stored["item"], "label": stored.iloc[:, 1:].idxmax(axis=1)})
+    truth.to_csv(study / "truth.csv", index=False)
+    study.rankshift(
+        "compare", "--target", "b", "truth.csv", "new", "--resamples", "50", "--out", "c"
+    )
+    assert pd.read_csv(study / "c/scores.csv").set_index("metric")["value"]["macro_f1"] == 1
+
+    missing = study.rankshift("predict", "models:/demo@none", "data", "--out", "x.csv", status=2)
+    assert "models:/demo@none is no rankshift model" in missing.text
+
+
+def test_the_ui_of_a_moved_study_compares_two_runs_and_serves_the_report(study, tmp_path):
+    port = free_port()
+    address = f"http://127.0.0.1:{port}"
+    runs = {found.info.run_name: found for found in study.runs()}
+    first, second = runs["one/fold-0_seed-0"], runs["two/fold-0_seed-0"]
+    command = [SCRIPTS / "rankshift", "ui", "--port", str(port)]
+    with started(command, study.folder, tmp_path / "log", environment(activated=False)):
+        wait_for(lambda: is_listening(port))
+        (analysis,) = study.runs("analysis")
+        query = f"get-artifact?path=report.html&run_uuid={analysis.info.run_id}"
+        with urllib.request.urlopen(f"{address}/{query}") as response:
+            assert response.read() == (study / "reports/report.html").read_bytes()
+
+        with open_page(
+            f"{address}/#/experiments/{first.info.experiment_id}/runs", ignore=("",)
+        ) as page:
+            page.set_default_timeout(120_000)
+            for found in (first, second):
+                row = page.locator(".ag-row", has_text=found.info.run_name).first
+                row.get_by_role("checkbox").first.check()
+            page.get_by_test_id("runs-compare-button").click()
+            page.get_by_text("Comparing 2 Runs").first.wait_for()
+            rates = page.locator("tr", has=page.get_by_text("lr", exact=True)).first
+            assert sorted(rates.inner_text().split()) == ["0.002", "0.01", "lr"]
+            page.screenshot(path=tmp_path / "compare.png")
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "https://me:s3cret@example.org/mlflow",
+        "postgresql://me:s3cret@with@at@example.org/db",
+        "postgresql://example.org/db?user=me&password=s3cret",
+    ],
+)
+def test_no_credential_is_shown(address):
+    shown = redact(f"failed to reach {address} in time")
+    assert "s3cret" not in shown
+    assert "example.org" in shown
+
+
+def test_a_plain_folder_is_refused_as_a_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "./mlruns")
+    with pytest.raises(InputError, match="sqlite:///FILE"):
+        tracking_uri(tmp_path)
