@@ -1,10 +1,10 @@
 """Training's speed and memory, beside a plain PyTorch loop and beside the ceiling.
 
-    python benchmarks/training.py [ROW]... [--scale N]
+    python benchmarks/training.py [ROW]... [--scale N] [--workers N]
 
-Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. `--scale` multiplies
-the number of frames, which is sized for two cores. Each contender has a process of its own,
-and they take turns. On a busy machine set OMP_NUM_THREADS=1 and read the processor time.
+Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. They are sized
+for two idle cores. Each contender has a process of its own, and they take turns.
+On a busy machine set OMP_NUM_THREADS=1 and read the processor time.
 """
 
 import argparse
@@ -15,6 +15,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -46,6 +47,15 @@ WORKER_COUNTS = sorted({0, 1, 2, min(os.cpu_count() or 1, 8)})
 AUGMENTED = {"geometric": True, "photometric": "color_jitter"}
 
 progress.SECONDS_BETWEEN_LINES = 10**9  # its estimates would count the others' turns
+
+
+@dataclass(frozen=True)
+class Options:
+    scale: float
+    workers: list[int]
+
+    def frames(self, usual: int) -> int:
+        return max(2, round(usual * self.scale))
 
 
 def draw(folder: Path, count: int, width: int, height: int) -> list[Path]:
@@ -209,8 +219,8 @@ def report(what: str, ratios: np.ndarray, target: str) -> None:
     print(f"{what}: {ratios[0]:.2f} (processor time {ratios[1]:.2f}; target {target})", flush=True)
 
 
-def ceiling(folder: Path, scale: int) -> None:
-    paths = draw(folder, 64 * scale, 336, 336)
+def ceiling(folder: Path, options: Options) -> None:
+    paths = draw(folder, options.frames(64), 336, 336)
     best = race(
         {
             "ceiling": partial(ceiling_epochs, len(paths), False),
@@ -223,12 +233,12 @@ def ceiling(folder: Path, scale: int) -> None:
         report(f"{name}, share of the ceiling's speed", best["ceiling"] / best[name], "0.90")
 
 
-def plain(folder: Path, scale: int, augmented: bool = False) -> None:
-    paths = draw(folder, 64 * scale, 336, 336)
+def plain(folder: Path, options: Options, augmented: bool = False) -> None:
+    paths = draw(folder, options.frames(64), 336, 336)
     precisions = dict.fromkeys(("float32", find_device("auto").precision))
     settings = AUGMENTED if augmented else {}
     others = {
-        f"plain, {n} workers": partial(plain_epochs, paths, n, augmented) for n in WORKER_COUNTS
+        f"plain, {n} workers": partial(plain_epochs, paths, n, augmented) for n in options.workers
     }
     ours = {p: partial(our_epochs, paths, settings | {"precision": p}) for p in precisions}
     best = race(others | ours, rounds=2)
@@ -238,20 +248,20 @@ def plain(folder: Path, scale: int, augmented: bool = False) -> None:
         report(what, fastest / best[name], "1.2" if name == "float32" else "2")
 
 
-def warm_up(folder: Path, scale: int) -> None:
-    paths = draw(folder, 96 * scale, 1350, 1080)
-    sides = paths[: 80 * scale], paths[80 * scale :]
-    others = [Runner(partial(plain_warm_up, *sides, workers)) for workers in WORKER_COUNTS]
+def warm_up(folder: Path, options: Options) -> None:
+    paths = draw(folder, options.frames(96), 1350, 1080)
+    sides = paths[: options.frames(80)], paths[options.frames(80) :]
+    others = [Runner(partial(plain_warm_up, *sides, workers)) for workers in options.workers]
     firsts = [runner.lap() for runner in others]
     fastest = int(np.argmin([wall for wall, _ in firsts]))
     ours = Runner(partial(our_warm_up, *sides))
     theirs = firsts[fastest] + sum(others[fastest].lap() for _ in range(4))
     own = ours.lap()
     theirs += sum(others[fastest].lap() for _ in range(5))
+    print(f"  plain, {options.workers[fastest]} workers: {theirs[0]:.1f} s; ours: {own[0]:.1f} s")
+    report("ten warm-up epochs, times the plain loop's speed", theirs / own, "5")
     for runner in (*others, ours):
         runner.stop()
-    print(f"  plain, {WORKER_COUNTS[fastest]} workers: {theirs[0]:.1f} s; ours: {own[0]:.1f} s")
-    report("ten warm-up epochs, times the plain loop's speed", theirs / own, "5")
 
 
 def peak_memory(paths: list[Path]) -> float:
@@ -269,16 +279,16 @@ def peak_memory(paths: list[Path]) -> float:
     return peak / 1e6
 
 
-def memory(folder: Path, scale: int) -> None:
-    paths = draw(folder, 50_000, 32, 32)
+def memory(folder: Path, options: Options) -> None:
+    paths = draw(folder, options.frames(50_000), 32, 32)
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        few, many = pool.map(peak_memory, [paths[:5_000], paths], chunksize=1)
-    print(f"  5,000 frames: {few:.0f} MB; 50,000: {many:.0f} MB, of which the manifest is part")
-    print(f"peak memory, 50,000 frames against 5,000: {many / few:.2f} (target: flat)")
+        few, many = pool.map(peak_memory, [paths[::10], paths], chunksize=1)
+    print(f"  {len(paths) // 10:,} frames: {few:.0f} MB; {len(paths):,}: {many:.0f} MB")
+    print(f"peak memory with ten times the frames: {many / few:.2f} (target: flat)")
 
 
-def same(folder: Path, scale: int) -> None:
-    count = 256 * scale
+def same(folder: Path, options: Options) -> None:
+    count = options.frames(256)
     reference = Path(os.environ.get("RANKSHIFT_REFERENCE_DATA", folder))
     paths = sorted(reference.glob("kvasir-capsule-sample/labelled_images/*/*.jpg"))
     labels = np.unique([path.parent.name for path in paths], return_inverse=True)[1].tolist()
@@ -317,10 +327,12 @@ def spread(values: list[float]) -> str:
     return f"{statistics.mean(values):.3f} ({min(values):.3f} to {max(values):.3f})"
 
 
-def compiled(folder: Path, scale: int) -> None:
+def compiled(folder: Path, options: Options) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
     modes = {"eager": False, "compiled": True}
-    best = race({n: partial(ceiling_epochs, 32 * scale, on) for n, on in modes.items()}, rounds=3)
+    best = race(
+        {n: partial(ceiling_epochs, options.frames(32), on) for n, on in modes.items()}, rounds=3
+    )
     report("torch.compile, times the eager speed", best["eager"] / best["compiled"], "none")
 
 
@@ -338,14 +350,16 @@ ROWS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
-    parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of frames")
+    parser.add_argument("--workers", type=int, action="append", help="the plain loop's, to try")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"unknown row '{min(unknown)}'. Choose from: {', '.join(ROWS)}")
+    options = Options(arguments.scale, arguments.workers or WORKER_COUNTS)
     print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}", flush=True)
     for row in arguments.rows or ROWS:
         with tempfile.TemporaryDirectory() as folder:
-            ROWS[row](Path(folder), arguments.scale)
+            ROWS[row](Path(folder), options)
 
 
 if __name__ == "__main__":
