@@ -2,7 +2,7 @@ import os
 
 # Tests run side by side, and torch's idle threads spin.
 os.environ["OMP_NUM_THREADS"] = "1"
-for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_EXP_NAME"):
+for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_EXP_NAME", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
 from pathlib import Path  # noqa: E402

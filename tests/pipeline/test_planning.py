@@ -61,6 +61,16 @@ def test_a_study_that_cannot_be_right_is_refused(fresh, block, entry, message):
         fresh.plan()
 
 
+def test_what_would_fail_in_the_analysis_fails_in_the_plan(fresh):
+    with fresh.editing() as params:
+        del params["label_spaces"]
+        params["analysis"]["subgroups"] = ["ages"]
+    with pytest.raises(InputError) as caught:
+        fresh.plan()
+    assert "targets.site-b: it can't be scored, as site-a has no class" in str(caught.value)
+    assert "Did you mean 'age'?" in str(caught.value)
+
+
 def test_choosing_an_epoch_needs_validation_items_of_other_patients(fresh):
     with fresh.editing() as params:
         params["recipes"]["plain"]["keep"] = "best"
@@ -137,10 +147,8 @@ def test_clean_lists_first_and_deletes_only_what_nothing_needs(study):
     assert find_leftovers(study.workspace) == []
     with study.editing() as params:
         del params["models"]["three"]
-    shutil.rmtree(study / "checkpoints/three")
-    shutil.rmtree(study / "predictions/three")
     leftovers = find_leftovers(study.workspace)
-    assert {found.kind for found in leftovers} == {"cell", "predictions", "cache"}
+    assert {found.kind for found in leftovers} == {"cell", "predictions", "cache", "output"}
     assert "Add --delete" in study.rankshift("clean").text
     assert all(found.path.exists() for found in leftovers)
     study.rankshift("clean", "--delete")

@@ -89,7 +89,8 @@ def test_the_ui_of_a_moved_study_compares_two_runs_and_serves_the_report(study, 
             assert response.read() == (study / "reports/report.html").read_bytes()
 
         with open_page(
-            f"{address}/#/experiments/{first.info.experiment_id}/runs", ignore=("",)
+            f"{address}/#/experiments/{first.info.experiment_id}/runs?workflowType=machine_learning",
+            ignore=("console:",),
         ) as page:
             page.set_default_timeout(120_000)
             for found in (first, second):

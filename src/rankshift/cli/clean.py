@@ -14,7 +14,7 @@ def command(deleting: bool) -> None:
     Example:
       rankshift clean --delete
     """
-    from rankshift.pipeline.clean import delete, find_leftovers
+    from rankshift.pipeline.clean import delete, find_leftovers, sizes
     from rankshift.pipeline.run import exclusively
     from rankshift.pipeline.workspace import Workspace
 
@@ -24,10 +24,12 @@ def command(deleting: bool) -> None:
         for found in leftovers:
             path = found.path.relative_to(workspace.home)
             click.echo(f"{in_bytes(found.size):>10}  {found.kind:<16} {path}")
-        total = in_bytes(sum(found.size for found in leftovers))
+        freed, kept = sizes(leftovers)
         if deleting:
             delete(leftovers)
     if not leftovers:
         click.echo("Nothing is left over.")
     else:
-        click.echo(f"Freed {total}." if deleting else f"Add --delete to free {total}.")
+        click.echo(f"{'Freed' if deleting else 'Add --delete to free'} {in_bytes(freed)}.")
+    if kept:
+        click.echo(f"MLflow holds {in_bytes(kept)} more: delete those runs, and use `mlflow gc`.")

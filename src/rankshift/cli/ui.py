@@ -22,5 +22,6 @@ def command(port: int, host: str) -> None:
         return
     from rankshift.tracking.connection import serve_ui
 
-    click.echo(f"Open http://{host}:{port} once it has started. Ctrl-C stops it.")
+    click.echo(f"Open http://{host}:{port}/#/experiments?workflowType=machine_learning")
+    click.echo("It takes a moment to start. Ctrl-C stops it.")
     sys.exit(1 if serve_ui(uri, host, port) else 0)

@@ -1,5 +1,7 @@
 """`rankshift clean`: the cells and caches that nothing refers to."""
 
+import os
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from rankshift.training.caches import unused
 class Leftover:
     kind: str
     path: Path
-    size: int  # what removing it frees: a file that MLflow or a checkout also links to stays
+    size: int
 
 
 def find_leftovers(workspace: Workspace) -> list[Leftover]:
@@ -25,7 +27,9 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
     records = [store.record(fingerprint) for fingerprint in fingerprints]
     checkpoints = {record["checkpoint"] for record in records if record}
     hashes = {value for manifest in study.manifests.values() for value in manifest.frame["hash"]}
-    sizes = {record["outcome"]["size"] for record in records if record} if all(records) else None
+    used_sizes = (
+        {record["outcome"]["size"] for record in records if record} if all(records) else None
+    )
 
     def unreferenced(folder: Path, wanted: set[str]) -> list[Path]:
         return [p for p in sorted(folder.glob("*")) if p.name not in wanted and _idle(workspace, p)]
@@ -34,9 +38,28 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
         "cell": unreferenced(store.cells, fingerprints),
         "unfinished cell": unreferenced(store.unfinished, fingerprints),
         "predictions": unreferenced(store.scored, checkpoints),
-        "cache": unused(workspace.cache, hashes, sizes),
+        "output": [
+            path
+            for folder in ("checkpoints", "predictions")
+            for path in sorted((workspace.root / folder).glob("*/"))
+            if path.name not in study.settings.ranked
+        ],
+        "cache": unused(workspace.cache, hashes, used_sizes),
     }
-    return [Leftover(kind, path, _freed(path)) for kind, paths in found.items() for path in paths]
+    return [
+        Leftover(kind, path, sum(s.st_size for s in _files(path)))
+        for kind, paths in found.items()
+        for path in paths
+    ]
+
+
+def sizes(leftovers: list[Leftover]) -> tuple[int, int]:
+    """The bytes that deleting frees, and those that stay because MLflow links to them too."""
+    files = [status for leftover in leftovers for status in _files(leftover.path)]
+    names = Counter(status.st_ino for status in files)
+    unique = {status.st_ino: status for status in files}.values()
+    freed = sum(status.st_size for status in unique if names[status.st_ino] == status.st_nlink)
+    return freed, sum(status.st_size for status in unique) - freed
 
 
 def delete(leftovers: list[Leftover]) -> None:
@@ -52,6 +75,5 @@ def _idle(workspace: Workspace, path: Path) -> bool:
         return False
 
 
-def _freed(path: Path) -> int:
-    files = [file.stat() for file in (path, *path.rglob("*")) if file.is_file()]
-    return sum(status.st_size for status in files if status.st_nlink == 1)
+def _files(path: Path) -> list[os.stat_result]:
+    return [file.stat() for file in (path, *path.rglob("*")) if file.is_file()]

@@ -7,7 +7,7 @@ from rankshift.config.params import Params, load_params
 from rankshift.config.recipes import Recipe
 from rankshift.config.study import Head, Model, Settings
 from rankshift.data.manifest import Manifest, build_manifest
-from rankshift.data.spaces import LabelSpace
+from rankshift.data.spaces import LabelSpace, name_key
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.selection import Selector
 from rankshift.pipeline.store import Store
@@ -96,6 +96,7 @@ def resolve(
             with faults.collect():
                 planner.add_model(name)
     planner.check_media()
+    planner.check_subgroups()
     warnings = [text for manifest in manifests.values() for text in manifest.warnings]
     warnings += planner.selector.warnings + planner.warnings
     cells = tuple(cell for cells in planner.cells.values() for cell in cells)
@@ -167,6 +168,7 @@ class _Planner:
                     f"of {source} has none\n  Give the source a share, as in `validation: 0.2`."
                 )
             parts = self._parts_for(side, recipe)
+            self._check_scorable(side, parts)
             self._check_kind(model, where, side.train, *(part.items for part in parts))
             for seed in seeds:
                 basis, network = self._network(model, fold, seed, where)
@@ -229,6 +231,21 @@ class _Planner:
             ]
         return tuple(chosen)
 
+    def _check_scorable(self, side: Side, parts: Iterable[Part]) -> None:
+        if self.settings.space_names:
+            return
+        known = set(map(name_key, side.source_classes))
+        for part in parts:
+            foreign = [label for label in part.items.labels if name_key(label) not in known]
+            if foreign or not self.settings.targets[part.target].native:
+                cause = (
+                    f"{side.source} has no class '{foreign[0]}'" if foreign else "`native` is off"
+                )
+                self.faults.add(
+                    f"{self.params.document.where('targets', part.target)}: it can't be scored, as "
+                    f"{cause}\n  Add one of `label_spaces` that maps or ignores every label."
+                )
+
     def _check_kind(self, model: Model | Head, where: str, *sets: Items) -> None:
         """An image model takes a clip's central frame, but a head can't do with an image."""
         if isinstance(model, Head):
@@ -255,6 +272,16 @@ class _Planner:
                 self.warnings.append(
                     f"{name} is not scored on {target} in fold {', '.join(sorted(unscored))}, "
                     "which has seen its items"
+                )
+
+    def check_subgroups(self) -> None:
+        parts = [part for parts in self.targets.values() for part in parts]
+        columns = sorted({column for part in parts for column in part.items.frame})
+        for name in self.settings.analysis.subgroups:
+            if name not in columns and len(self.targets) == len(self.settings.targets):
+                self.faults.add(
+                    f"{self.params.document.where('analysis', 'subgroups')}: no target has the "
+                    f"column '{name}'\n  {suggest(name, columns)}"
                 )
 
     def check_media(self) -> None:

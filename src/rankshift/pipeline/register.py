@@ -60,6 +60,7 @@ class _Registrar:
         self.leaks = read_json(workspace.root / "audit" / "leaked.json")
         self.leaks_hash = content_hash(self.leaks)
         self.added = 0
+        self.written: set[str] = set()
 
     @property
     def newest(self) -> int:
@@ -115,7 +116,7 @@ class _Registrar:
     def _has_files(self, folder: Path, scoring: str, checkpoint: str) -> bool:
         try:
             return all(
-                (folder / entry["truth"]).is_file()
+                self.store.hash_of(folder / entry["truth"]) == entry["truth_sha256"]
                 and (stored := self.store.predictions(checkpoint, entry["items"])) is not None
                 and self.store.hash_of(folder / entry["predictions"]) == self.store.hash_of(stored)
                 for entry in read_json(folder / "scoring" / f"{scoring}.json")["targets"]
@@ -158,10 +159,12 @@ class _Registrar:
             entry["truth"] = f"truth/{part.title}.{key}.parquet"
             entry["predictions"] = f"predictions/{part.title}.{entry['items']}.parquet"
             files[entry["truth"]] = folder / entry["truth"]
-            if not files[entry["truth"]].exists():
+            if entry["truth"] not in self.written:
+                self.written.add(entry["truth"])
                 truth = truth_of(self.study, part, self.leaks["items"].get(part.title, ()))
                 with atomic(files[entry["truth"]]) as partial:
-                    truth.to_parquet(partial)
+                    truth.to_parquet(partial, write_page_checksum=True)
+            entry["truth_sha256"] = self.store.hash_of(files[entry["truth"]])
             stored = self.store.predictions(record["checkpoint"], entry["items"])
             if stored is None:
                 raise StageError(

@@ -14,7 +14,7 @@ import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.data.predictions import read_predictions
-from rankshift.data.spaces import LabelSpace, name_key
+from rankshift.data.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
 from rankshift.pipeline.study import Cell, Part, Study, short_hash
@@ -25,8 +25,7 @@ TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 
 
 def truth_columns(study: Study, part: Part) -> list[str]:
-    wanted = {name_key(name) for name in study.settings.analysis.subgroups}
-    others = [name for name in part.items.frame if name_key(name) in wanted]
+    others = [name for name in study.settings.analysis.subgroups if name in part.items.frame]
     return list(dict.fromkeys([*TRUTH_COLUMNS, *others]))
 
 
@@ -146,7 +145,12 @@ class _Truths:
         if (name, part, entry["truth"]) in self.read:
             return
         self.read.add((name, part, entry["truth"]))
-        truth = pd.read_parquet(cell.fetch(entry["truth"]))
+        try:
+            truth = pd.read_parquet(cell.fetch(entry["truth"]), page_checksum_verification=True)
+        except (OSError, ValueError):
+            raise InputError(
+                f"{cell.origin}: its file {entry['truth']} is damaged\n  Run its study again."
+            ) from None
         kept = parts.setdefault(part, truth)
         # An item that leaks for one model must be treated alike for all.
         kept["leaked"] |= truth["leaked"]

@@ -57,6 +57,7 @@ class CellWork:
             )
             facts = {"ingredients": self.ingredients, "environment": tags}
             store.finish(self.fingerprint, facts | {"outcome": asdict(outcome)})
+            run.yield_to_twin(store.hash_of(checkpoint))
 
     def _predict(self, store: Store) -> None:
         record = store.record(self.fingerprint)

@@ -163,4 +163,5 @@ def serve_ui(uri: str, host: str, port: int) -> int:
     }
     command = [sys.executable, "-m", "mlflow", "server", "--host", host, "--port", str(port)]
     command += ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", f"{SCHEME}:/"]
+    command += ["--uvicorn-opts", "--log-level warning"]
     return subprocess.run(command, env=environment, check=False).returncode

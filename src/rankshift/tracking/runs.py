@@ -77,6 +77,18 @@ class LiveRun:
     def note(self, metrics: Mapping[str, float], tags: Mapping[str, str]) -> None:
         self._try(lambda: self.store.log(self.run, {0: metrics}, tags=tags))
 
+    def yield_to_twin(self, checkpoint: str) -> None:
+        """A cell that was trained again to the same bytes has its run already."""
+
+        def withdraw() -> None:
+            same = f"tags.`rankshift.checkpoint` = '{checkpoint}'"
+            if self.store.runs(f"tags.`rankshift.cell` = '{self.cell.key}' and {same}"):
+                self.store.client.set_terminated(self.run.info.run_id)
+                self.store.client.delete_run(self.run.info.run_id)
+                self.uri = None
+
+        self._try(withdraw)
+
     def end(self, status: str) -> None:
         self._try(lambda: self.store.client.set_terminated(self.run.info.run_id, status))
 

@@ -10,7 +10,7 @@ datasets:
   cv2024: {format: cv2024, path: data/cv2024}
 
 sources:
-  kvasir: {dataset: kvasir-capsule, cap: 200}
+  kvasir: {dataset: kvasir-capsule, cap: 150}
 
 targets:
   kvasir: {source: kvasir, cap: 600, title: Kvasir}
