@@ -9,7 +9,6 @@ from rankshift.analysis.results import Results
 from rankshift.report.context import Context
 from rankshift.report.view import View, leading_view
 from rankshift.report.words import RULE_NAMES, count, gap, listing, metric_name, ordinal
-from rankshift.stats.intervals import TIED
 from rankshift.stats.ranks import RULES, winners
 
 MOST_TARGETS = 4  # that get a sentence each
@@ -17,6 +16,7 @@ MOST_TARGETS = 4  # that get a sentence each
 WEAKNESSES = {
     "synthetic": "the data are synthetic and say nothing about real images",
     "leak": "items leak from training",
+    "perfect": "a model makes no error, so it may have seen the items in training",
     "left_out": "some models are not ranked",
     "unequal_cells": "models rest on unequal folds or parts",
     "no_groups": "items have no known group, so intervals are too narrow",
@@ -64,9 +64,6 @@ def verdict(view: View) -> Iterator[str]:
             f"{'It scores' if len(chosen) == 1 else 'Each scores'} {score}, which is optimistic, "
             f"as that target made the choice. {_rivals(view, home)}"
         )
-
-        if view.scores[home]["value"].max() >= 1 - TIED and not view.results.synthetic:
-            yield f"A perfect score can mean that the items of {home} were seen in training."
 
     def urgency(target: str) -> tuple[bool, float]:
         values = view.scores[target]["value"]

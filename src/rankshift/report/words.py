@@ -12,6 +12,7 @@ METRICS = {
     "mauroc": "mAUROC",
     "weighted_f1": "weighted F1",
 }
+INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
     "mean_score": "best mean score elsewhere",

@@ -11,7 +11,7 @@ from rankshift.report.charts.grids import Colours, heat_map
 from rankshift.report.charts.rows import intervals
 from rankshift.report.drawing import Drawing
 from rankshift.report.view import View
-from rankshift.report.words import capital, estimate, listing, metric_name
+from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, metric_name
 
 KINDS = ("Best", "Can't be told apart from the best", "Clearly behind")
 
@@ -87,7 +87,7 @@ def _scores(view: View) -> Drawing:
         panels[target] = panels[target].assign(
             second_low=own["mean"] - own["margin"], second_high=own["mean"] + own["margin"]
         )
-        second = f"The {own['method'].iloc[0]} interval"
+        second = f"The {_method(own)} interval"
     axis = capital(metric_name(view.metric))
     return intervals(view.models, panels, axis, kinds=KINDS, second=second)
 
@@ -108,12 +108,16 @@ def _distribution(view: View) -> Drawing:
     )
 
 
+def _method(rows: pd.DataFrame) -> str:
+    return INTERVAL_NAMES.get(rows["method"].iloc[0], rows["method"].iloc[0])
+
+
 def _published_intervals(view: View) -> Iterator[Block]:
     rows = view.rows("published_interval")
     if rows.empty:
         return
     rows = rows.sort_values(["target", "mean"], ascending=[True, False], kind="stable")
-    method = rows["method"].iloc[0]
+    method = _method(rows)
     yield view.table(
         "published-interval",
         {
