@@ -9,7 +9,7 @@ from rankshift.analysis.evidence import Evidence, Model, Target
 from rankshift.analysis.rows import Rows
 from rankshift.analysis.views import COMMON, NATIVE, View, mapped_columns
 
-FEW_GROUPS = 20  # below this, the simulation's intervals begin to cover too rarely
+FEW_GROUPS = 20  # below this, intervals are wide and even clear differences go unseen
 THIN_CLASS = 5
 
 
