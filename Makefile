@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	.venv/bin/lint-imports
 
 bench: .venv/installed-dev
-	for name in resampling training idle_run audit galar; do \
+	for name in training idle_run audit galar tables report resampling; do \
 		.venv/bin/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from browser import check_report
 from PIL import Image
 from scipy import stats
 from sklearn import metrics
@@ -68,6 +69,16 @@ def test_aliases_name_the_first_cell_of_each_winner(finished):
         version = finished.client().get_model_version_by_alias("demo", f"best-{target}-mauroc")
         assert version.tags["model"] == rows.loc[rows["value"].idxmax(), "model"]
         assert (version.tags["fold"], version.tags["seed"]) == ("0", "0")
+
+
+def test_the_demos_report_works_offline_and_keeps_titles_as_text(study):
+    with study.editing() as params:
+        params["analysis"] |= {"figures": True, "subgroups": ["age"]}
+    study.stages()
+    text = check_report(study / "reports/report.html")
+    assert "synthetic" in text
+    assert "<script>=1+1 a_b & $50%" in text
+    assert (study / "reports/figures/ranks.png").exists()
 
 
 def collect(study, out, condition="tags.current = 'true'", targets=()):

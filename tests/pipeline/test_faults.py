@@ -127,6 +127,7 @@ def test_damaged_outputs_are_noticed_and_made_again(study, finished, capsys):
         files = source.folder.glob("mlruns/**/*.safetensors")
         return {file.relative_to(source.folder): file.read_bytes() for file in files}
 
+    assert len(stored(study)) == 6
     assert stored(study) == stored(finished)
 
 

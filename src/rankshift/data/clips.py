@@ -15,7 +15,7 @@ def check_clip(path: Path) -> None:
     import av
 
     try:
-        with path.open("rb") as file, av.open(file, "r", options=CONTAINERS) as container:
+        with path.open("rb") as file, av.open(file, "r", container_options=CONTAINERS) as container:
             if not container.streams.video:
                 raise _corrupt(path, "it has no video stream")
             stream = container.streams.video[0]

@@ -91,7 +91,7 @@ def split_by_kappa(
             f"No item was rated twice in {unrated.sum():,} of {len(table):,} groups. They are "
             "split by the same shares, apart from the quartiles."
         )
-    if missing := int((ratings.fillna("") == "").sum(axis=None)):
+    if missing := int((ratings.fillna("") == "").to_numpy().sum()):
         warnings.append(
             f"{missing:,} of {ratings.size:,} ratings are missing. A group's kappa rests on its "
             "items with at least two ratings."

@@ -8,6 +8,7 @@ import mlflow
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
+from mlflow.store.artifact.utils.models import get_model_name_and_version
 from mlflow.types import ColSpec, Schema
 
 from rankshift import __version__
@@ -56,11 +57,14 @@ def _load_pyfunc(data_path: str) -> _Pyfunc:
 def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> Path:
     """Only the weights are fetched: a model's description could name code to run."""
     store = Connection(uri)
-    mlflow.set_tracking_uri(store.uri)
-    mlflow.set_registry_uri(store.uri)
     with store_errors(uri):
         try:
-            return store.fetch(model_uri, DATA, scratch)
+            source = model_uri
+            if model_uri.startswith("models:/"):
+                # MLflow's own way would need its global address, which outlives this call.
+                name, *version = get_model_name_and_version(store.client, model_uri)
+                source = store.client.get_model_version_download_uri(name, "".join(version))
+            return store.fetch(source, DATA, scratch)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise
