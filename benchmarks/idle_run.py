@@ -1,4 +1,4 @@
-"""`rankshift run` with nothing to do on 200 cells, beside `dvc repro` with stages that do nothing."""
+"""`rankshift run` with nothing to do on 200 cells, beside `dvc repro` with hollow stages."""
 
 import re
 import shutil

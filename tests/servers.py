@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -71,3 +73,18 @@ def dask_worker(scheduler, folder):
     command = [SCRIPTS / "dask", "worker", scheduler, "--host", "127.0.0.1", "--nthreads", "1"]
     command += ["--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     return started(command, folder, folder / "workers.log")
+
+
+@dataclass(frozen=True)
+class EndsItsFirstJob:
+    """Work whose worker dies the first time, as one does at its walltime."""
+
+    attempts: Path
+    name: str = "work"
+
+    def __call__(self):
+        first = not self.attempts.exists()
+        with self.attempts.open("a") as stream:
+            print(os.environ["SITE"], os.environ["OMP_NUM_THREADS"], file=stream)
+        if first:
+            os.kill(os.getppid(), signal.SIGKILL)

@@ -75,6 +75,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("analysis: {spaces: [shared9]}", "Did you mean 'shared8'"),
         ("format: 2", "format version 2.*\n  Upgrade"),
         ("study:\n\ttitle: x", "line 10: not valid YAML"),
+        ("seeds:\xa0[1]", "line 9: a no-break space"),
         ("study: !!python/object/apply:print [x]", "is not read"),
         ("loop: &loop [*loop]", "aliases expanded"),
         (BOMB, "aliases expanded"),

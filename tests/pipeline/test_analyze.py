@@ -14,6 +14,7 @@ from studies import TINY
 from rankshift.analysis.evidence import Options
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.collect import analyze_versions
+from rankshift.pipeline.register import register_stage
 
 
 def reference_scores(study, model, target, space):
@@ -178,3 +179,30 @@ def test_leaks_are_priced_excluded_or_fatal_as_set(study):
     with pytest.raises(StageError, match="leak"):
         study.stages()
     assert len(study.versions()) == 6
+
+
+def test_a_variant_that_rescores_shared_cells_leaves_the_studys_scores_on_their_runs(
+    study, finished, tmp_path, monkeypatch
+):
+    def shown(source):
+        return {run.info.run_name: run.data.metrics for run in source.runs()}
+
+    with study.editing() as params:
+        params["targets"]["site-b"]["cap"] = 2
+    monkeypatch.setenv("DVC_EXP_NAME", "few")
+    study.stages()
+    assert shown(study) == shown(finished)
+    own = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+    found = collect(study, tmp_path / "few", "tags.`variant.few` = 'true'")["value"]
+    assert np.allclose(found[own.index], own)
+
+    monkeypatch.delenv("DVC_EXP_NAME")
+    register_stage(study.workspace)
+    assert shown(study) != shown(finished)
+    shutil.copy(finished / "params.yaml", study / "params.yaml")
+    study.stages()
+    assert shown(study) == shown(finished)
+
+    study.client().delete_registered_model("demo")
+    study.stages()
+    assert study.aliases() == finished.aliases()

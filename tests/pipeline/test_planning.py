@@ -8,6 +8,7 @@ from studies import TINY
 from rankshift.errors import InputError
 from rankshift.pipeline.clean import find_leftovers
 from rankshift.pipeline.preview import preview, save_augmented
+from rankshift.pipeline.run import plan_stage
 
 
 def fingerprints(study):
@@ -157,3 +158,32 @@ def test_clean_lists_first_and_deletes_only_what_nothing_needs(study):
         model: {"up to date": 2} for model in ("one", "two")
     }
     assert len(list(study.folder.glob("mlruns/**/*.safetensors"))) == 6
+
+
+def test_the_audit_depends_on_whether_validation_items_pick_the_epoch(fresh):
+    with fresh.editing() as params:
+        params["sources"]["site-a"]["validation"] = 0.3
+    plan_stage(fresh.workspace)
+    before = (fresh / "plan/audit.json").read_text()
+    with fresh.editing() as params:
+        params["recipes"]["gentle"]["keep"] = "best"
+    plan_stage(fresh.workspace)
+    assert (fresh / "plan/audit.json").read_text() != before
+
+
+def test_absolute_paths_keep_their_split_in_a_copy_and_count_as_seen(fresh, tmp_path):
+    table = pd.read_csv(fresh / "data/site-a/labels.csv").drop(columns="patient")
+    table["file"] = [str(fresh / "data/site-a" / file) for file in table["file"]]
+    table.to_csv(fresh / "data/absolute.csv", index=False)
+    entry = {"format": "table", "file": "file", "label": "finding"}
+    with fresh.editing() as params:
+        params["datasets"]["site-a"] = entry | {"path": "data/absolute.csv"}
+        params["sources"]["site-a"]["cap"] = 3
+    copy = fresh.copy(tmp_path / "deeper" / "copy")
+    assert fingerprints(copy) == fingerprints(fresh)
+
+    with copy.editing() as params:
+        params["datasets"]["again"] = entry | {"path": str(fresh / "data/site-a/labels.csv")}
+        params["targets"]["again"] = {"dataset": "again"}
+    with pytest.raises(InputError, match="holds items that site-a trains on"):
+        copy.plan()

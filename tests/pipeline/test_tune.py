@@ -70,3 +70,9 @@ def test_trials_spread_over_workers_and_each_fold_uses_its_own_result(fresh):
     tuned = yaml.safe_load((fresh / "tuned/two.yaml").read_text())["folds"]
     used = {cell.fold: cell.recipe.lr for cell in fresh.plan().cells if cell.model == "two"}
     assert used == {fold: values["lr"] for fold, values in tuned.items()}
+
+    with fresh.editing() as params:
+        params["sources"]["site-a"] |= {"folds": 3}
+        params["folds"] = [0, 1]
+    with pytest.raises(InputError, match="tuned on other groups"):
+        fresh.plan()

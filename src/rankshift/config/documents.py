@@ -132,7 +132,14 @@ def read_yaml(path: Path, name: str | None = None) -> Document:
     builder = _Builder(name)
     try:
         wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        root = yaml.compose(raw.decode("utf-16" if wide else "utf-8-sig"), _Loader)
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        if pasted := re.search(r"^ *(-|[\w-]+:)?\xa0", text, re.MULTILINE):
+            line = text.count("\n", 0, pasted.start()) + 1
+            raise InputError(
+                f"{name}, line {line}: a no-break space, as text copied from a web page has\n"
+                "  Replace it by a plain space."
+            )
+        root = yaml.compose(text, _Loader)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}, line {line}: not UTF-8 text\n  Save it as UTF-8.") from None

@@ -22,6 +22,7 @@ class Tuned(Block):
 
     format: int
     folds: dict[Text, dict[str, Any]]
+    tuned_on: dict[Text, Text]  # a hash of each fold's training groups
 
 
 def read_tuned(path: Path, name: str) -> Tuned:
@@ -36,13 +37,16 @@ class Params:
     document: Document
     tuned: dict[str, str]  # the file of each recipe that has one
 
+    def tuning_of(self, model: str, root: Path) -> Tuned | None:
+        file = self.tuned.get(self.settings.recipe_of(model) or "")
+        return read_tuned(root / file, file) if file else None
+
     def recipe(self, model: str, fold: str, root: Path) -> Recipe:
         name = self.settings.recipe_of(model)
         recipe = self.settings.recipes[name] if name else Recipe()
-        if name not in self.tuned:
+        if (tuned := self.tuning_of(model, root)) is None:
             return recipe
-        file = self.tuned[name]
-        tuned = read_tuned(root / file, file)
+        file = self.tuned[name or ""]
         if fold not in tuned.folds:
             raise InputError(
                 f"{file} has no values for fold {fold}, and another fold's were tuned on its "

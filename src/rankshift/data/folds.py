@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from rankshift.config.data import Fold, Source
+from rankshift.data.spaces import name_key
 from rankshift.data.splits import cut, deal, find_column, matching, units
 from rankshift.errors import InputError
 
@@ -81,12 +82,12 @@ def mirror_folds(
 def _by_split_column(
     items: pd.DataFrame, declared: Mapping[str, Mapping[str, Fold]], where: str
 ) -> dict[str, Sides]:
-    split = items["split"].str.casefold()
+    split = items["split"].map({value: name_key(value) for value in items["split"].unique()})
 
     def rows(name: str, side: str) -> pd.Index:
         chosen = pd.Series(False, index=items.index)
         for dataset, folds in declared.items():
-            values = [value.casefold() for value in getattr(folds[name], side)]
+            values = [name_key(value) for value in getattr(folds[name], side)]
             chosen |= (items["dataset"] == dataset) & split.isin(values)
         return items.index[chosen]
 

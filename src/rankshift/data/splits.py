@@ -59,7 +59,10 @@ def capped(items: pd.DataFrame, cap: int | None, seed: int) -> pd.DataFrame:
 
 def units(items: pd.DataFrame) -> pd.Series:
     """What must stay on one side: a dataset's group, or the file where no group is known."""
-    own = ("group/" + items["group"]).where(items["group"] != "", "file/" + items["path"])
+    own = "group/" + items["group"]
+    if (alone := items["group"] == "").any():
+        first = items.sort_values("item").groupby(["dataset", "path"])["item"].transform("first")
+        own = own.mask(alone, "file/" + first)
     return items["dataset"] + "/" + own if items["dataset"].nunique() > 1 else own
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from rankshift.data.leaks.audit import Audit, Split, find_leaks
 from rankshift.errors import StageError
 from rankshift.files import write_json
-from rankshift.pipeline.study import Cell, Items, Part, Study
+from rankshift.pipeline.study import Items, Part, Study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 
@@ -42,13 +42,9 @@ def audited_pairs(study: Study) -> list[tuple[Split, Split]]:
     seen: dict[str, dict[Items, None]] = defaultdict(dict)
     scored: dict[tuple[str, Part], None] = {}
     for cell in study.cells:
-        # A head has also seen all that its encoder has.
-        for learner in (cell, cell.basis) if isinstance(cell.basis, Cell) else (cell,):
-            side = learner.side
+        for side, items in cell.seen:
             name = f"{side.source}.{side.fold} (training)"
-            seen[name][side.train] = None
-            if learner.recipe.needs_validation:
-                seen[name][side.validation] = None
+            seen[name][items] = None
             scored.update(((name, part), None) for part in cell.parts)
     sources = {name: _split(study, name, list(sets)) for name, sets in seen.items()}
     targets = {part: _split(study, part.title, [part.items]) for part in study.parts}
@@ -73,12 +69,16 @@ def _split(study: Study, name: str, sets: list[Items]) -> Split:
 
 
 def _cohorts(study: Study) -> dict[str, str]:
-    """Datasets have the same patients if they are read from one place, or are split alike."""
-    datasets, sources = study.settings.datasets, study.settings.sources
+    """Datasets have the same patients if they are read from one place, are split alike, or are
+    a head's and its encoder's."""
+    settings, sources = study.settings, study.settings.sources
     first: dict[str, str] = {}
-    cohorts = {name: first.setdefault(entry.path, name) for name, entry in datasets.items()}
-    for source in sources.values():
-        if source.split_like:
-            model = cohorts[sources[source.split_like].dataset[0]]
-            cohorts.update(dict.fromkeys(source.dataset, model))
+    cohorts = {name: first.setdefault(e.path, name) for name, e in settings.datasets.items()}
+    alike = [(name, source.split_like) for name, source in sources.items() if source.split_like]
+    alike += [
+        (settings.source_of(n), settings.source_of(h.encoder)) for n, h in settings.heads.items()
+    ]
+    for own, other in alike:
+        for dataset, partner in zip(sources[own].dataset, sources[other].dataset, strict=False):
+            cohorts[dataset] = cohorts[partner]
     return cohorts

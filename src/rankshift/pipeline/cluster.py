@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, KilledWorker, LocalCluster, as_completed, get_worker
+from distributed import Client, Future, KilledWorker, LocalCluster, get_worker
 
 from rankshift import __version__
 from rankshift.config.study import Cluster, Slurm
@@ -23,6 +24,7 @@ from rankshift.progress import progress, say
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15
+POLL_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,12 @@ class DaskExecutor:
     on_this_machine: bool
     gpus: tuple[str, ...]  # one per worker, where we started the workers
     token: Path  # a file that workers must see
+    slurm: Any = None  # the cluster, if it is SLURM's
+    jobs: int = 1
 
     @property
     def workers(self) -> int:
-        return max(1, len(self.client.nthreads()))
+        return max(self.jobs, len(self.client.nthreads()))
 
     def run(self, works: Sequence[Work]) -> dict[str, str]:
         passed_on = {k: v for k, v in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
@@ -43,20 +47,35 @@ class DaskExecutor:
             task = _Task(pickle.dumps(work), self.token, self.gpus, passed_on)
             names[self.client.submit(task, key=f"cell-{uuid.uuid4().hex}")] = work.name
         failures = {}
+        waiting = set(names)
         try:
             with progress("cells", len(works)) as advance:
-                for future in as_completed(names):
-                    try:
-                        reason = future.result()
-                    except KilledWorker:
-                        reason = "its workers kept dying\n  Give them more memory or time."
-                    if reason is not None:
-                        failures[names[future]] = reason
-                    say(f"{names[future]} {'failed; the others go on' if reason else 'is done'}")
-                    advance(1)
+                while waiting:
+                    time.sleep(POLL_SECONDS)
+                    if self.slurm is not None:
+                        self.slurm.scale(jobs=self.jobs)  # replaces jobs that reached their time
+                    gone = self.client.status == "closed"
+                    for future in [future for future in waiting if gone or future.done()]:
+                        waiting.remove(future)
+                        if (reason := _reason(future)) is not None:
+                            failures[names[future]] = reason
+                        say(
+                            f"{names[future]} {'failed; the others go on' if reason else 'is done'}"
+                        )
+                        advance(1)
         finally:
-            self.client.cancel(list(names))
+            if waiting and self.client.status == "running":
+                self.client.cancel(list(waiting))
         return failures
+
+
+def _reason(future: Future) -> str | None:
+    if future.status not in ("finished", "error"):
+        return "the Dask scheduler went away\n  Start it, and run again."
+    try:
+        return future.result()
+    except KilledWorker:
+        return "its workers kept dying\n  Give them more memory or time."
 
 
 @dataclass(frozen=True, repr=False)  # Dask logs a failed task, and this one may hold a login
@@ -117,7 +136,10 @@ def dask_executor(
         answers = client.run(_worker_fault, token, __version__, on_error="return")
         if faults := [f"the worker {worker} {fault}" for worker, fault in answers.items() if fault]:
             raise StageError(*faults)
-        yield DaskExecutor(client, scheduler is None and settings.slurm is None, gpus, token)
+        if scheduler is None and settings.slurm is not None:
+            yield DaskExecutor(client, False, gpus, token, cluster, settings.workers or 1)
+        else:
+            yield DaskExecutor(client, scheduler is None, gpus, token)
 
 
 def _visible_gpus() -> tuple[str, ...]:

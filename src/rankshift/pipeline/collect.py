@@ -1,5 +1,6 @@
 """Analysing any versions that an MLflow filter finds, from whichever studies made them."""
 
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -32,9 +33,7 @@ def analyze_versions(
             )
         if unfinished := [v.uri for v in versions if "rankshift.scoring" not in v.tags]:
             raise InputError(f"{unfinished[0]} has no predictions yet\n  Run its study again.")
-        cells = [
-            scored_cell(store, v, v.tags["rankshift.scoring"], Path(scratch)) for v in versions
-        ]
+        cells = [scored_cell(store, v, _scoring(v, condition), Path(scratch)) for v in versions]
         evidence = to_evidence(_on_targets(_named_apart(versions, cells), targets))
     results = analyze(evidence, options)
     results.write(out)
@@ -42,6 +41,14 @@ def analyze_versions(
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
     write_report(results, out, Context(methods=methods, figures=figures))
     summarize(answer(results), out)
+
+
+def _scoring(version: Version, condition: str) -> str:
+    """A variant may score a shared cell on other targets: a filter that names it gets those."""
+    for tag in re.findall(r"variant\.[\w-]+", condition):
+        if f"rankshift.{tag}" in version.tags:
+            return version.tags[f"rankshift.{tag}"]
+    return version.tags["rankshift.scoring"]
 
 
 def _named_apart(versions: Sequence[Version], cells: Sequence[ScoredCell]) -> list[ScoredCell]:

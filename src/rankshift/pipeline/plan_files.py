@@ -78,8 +78,9 @@ def _plan_files(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]
     hashes = {name: manifest.hash for name, manifest in study.manifests.items()}
     data = settings.model_dump(include={"sources", "targets", "label_sources", "label_spaces"})
     pairs = {
-        (cell.side.train.named_key, cell.side.validation.named_key, part.title)
+        (cell.side.source, side.source, side.fold, items.named_key, items.labelled_key, part.title)
         for cell in study.cells
+        for side, items in cell.seen
         for part in cell.parts
     }
     return files | {

@@ -1,15 +1,16 @@
 """Turning `params.yaml` and the datasets into cells, with every fault found before training."""
 
+import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rankshift.config.params import Params, load_params
-from rankshift.config.recipes import Recipe
 from rankshift.config.study import Head, Model, Settings
 from rankshift.data.manifest import Manifest, build_manifest
 from rankshift.data.spaces import LabelSpace, name_key
 from rankshift.errors import Faults, InputError, suggest
-from rankshift.pipeline.selection import Selector
+from rankshift.pipeline.selection import Selector, pool_key
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Cell, Items, Part, Side, Study
 from rankshift.pipeline.workspace import Workspace
@@ -167,9 +168,7 @@ class _Planner:
                     f"{where}: `keep: best` and `patience` need validation items, and fold {fold} "
                     f"of {source} has none\n  Give the source a share, as in `validation: 0.2`."
                 )
-            parts = self._parts_for(side, recipe)
-            self._check_scorable(side, parts)
-            self._check_kind(model, where, side.train, *(part.items for part in parts))
+            self._check_tuned(name, side, model.labels)
             for seed in seeds:
                 basis, network = self._network(model, fold, seed, where)
                 ingredients = {
@@ -182,7 +181,10 @@ class _Planner:
                     "validation items": side.validation.labelled_key,
                 }
                 repeat = seed in model.repeats
-                cells.append(Cell(name, seed, repeat, side, recipe, basis, ingredients, parts))
+                cell = Cell(name, seed, repeat, side, recipe, basis, ingredients, ())
+                cells.append(replace(cell, parts=self._parts_for(cell)))
+            self._check_scorable(side, cells[-1].parts)
+            self._check_kind(model, where, side.train, *(part.items for part in cells[-1].parts))
         self.cells[name] = cells
         self._check_scored(name, cells, where)
 
@@ -214,9 +216,20 @@ class _Planner:
         shape = model.model_dump(include={"kind", "window", "width", "layers"})
         return encoder, shape | {"encoder": encoder.fingerprint}
 
-    def _parts_for(self, side: Side, recipe: Recipe) -> tuple[Part, ...]:
+    def _check_tuned(self, model: str, side: Side, labels: str | None) -> None:
+        if (tuned := self.params.tuning_of(model, self.workspace.root)) is None:
+            return
+        pool = self.selector.training_pool(side.source, side.fold, labels)
+        if tuned.tuned_on.get(side.fold) != pool_key(pool):
+            raise InputError(
+                f"{self.params.tuned[self.settings.recipe_of(model) or '']}: fold {side.fold} was "
+                f"tuned on other groups than {model} now trains on, which may be test items\n"
+                f"  Run `rankshift tune {model}` again."
+            )
+
+    def _parts_for(self, cell: Cell) -> tuple[Part, ...]:
         """A cell is scored on its own fold's held-out items, and on whatever it has never seen."""
-        seen = [side.train, side.validation] if recipe.needs_validation else [side.train]
+        side, seen = cell.side, [items for _, items in cell.seen]
         chosen = []
         for parts in self.targets.values():
             own = [
@@ -291,7 +304,11 @@ class _Planner:
             paths = manifest.frame.set_index("item")["path"]
             root = self.selector.roots[name]
             used = frozenset().union(*(items.file_set for items in self.used))
-            found = [t for item, t in manifest.faults.items() if f"{root}/{paths[item]}" in used]
+            found = [
+                t
+                for item, t in manifest.faults.items()
+                if os.path.normpath(f"{root}/{paths[item]}") in used
+            ]
             self.faults.add(*found[:MOST_FILES_NAMED])
             if (more := len(found) - MOST_FILES_NAMED) > 0:
                 self.faults.add(f"{name}: {more:,} more files are missing or unreadable")

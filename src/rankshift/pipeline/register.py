@@ -44,6 +44,8 @@ def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
 
 
 def _held(workspace: Workspace, name: str) -> bool:
+    if name == "registry":  # we hold that one ourselves
+        return False
     try:
         with FileLock(workspace.lock(name if name.isalnum() else "unknown"), timeout=0):
             return False
@@ -95,15 +97,21 @@ class _Registrar:
             if not copy.exists() or not copy.samefile(checkpoint):
                 self._share(checkpoint, copy, version, record["checkpoint"])
             whole = self._has_files(folder, scoring, record["checkpoint"])
-        if not whole or f"rankshift.scoring.{scoring}" not in version.tags:
-            self._add_scoring(self._cell(planned), record, version, scoring)
-        if self.workspace.experiment is None or "rankshift.scoring" not in version.tags:
+        # A variant shares runs with the study, whose own scores are the ones that they show.
+        shown = version.tags.get("rankshift.scoring")
+        leads = self.workspace.experiment is None or shown in (None, scoring)
+        known = f"rankshift.scoring.{scoring}" in version.tags
+        if not whole or not known or (leads and shown != scoring):
+            self._add_scoring(self._cell(planned), record, version, scoring, leads)
+        if leads:
             registry.tag_version(self.mlflow, version, "rankshift.scoring", scoring)
         if name := self.workspace.experiment:
             from rankshift.pipeline.provenance import variant_tag
 
-            registry.tag_version(self.mlflow, version, variant_tag(name), "true")
-            self.mlflow.client.set_tag(version.run_id, variant_tag(name), "true")
+            tag = variant_tag(name)
+            registry.tag_version(self.mlflow, version, f"rankshift.{tag}", scoring)
+            registry.tag_version(self.mlflow, version, tag, "true")
+            self.mlflow.client.set_tag(version.run_id, tag, "true")
         listed = {key: planned[key] for key in ("model", "name", "repeat", "key")}
         return listed | {"checkpoint": record["checkpoint"], "scoring": scoring}
 
@@ -133,6 +141,7 @@ class _Registrar:
 
         outcome = record["outcome"]
         self.added += 1
+        (self.workspace.state / "published").unlink(missing_ok=True)  # aliases may be gone too
         return registry.add_version(
             self.mlflow,
             describe_run(self.study, cell, self.workspace),
@@ -144,7 +153,12 @@ class _Registrar:
         )
 
     def _add_scoring(
-        self, cell: "Cell", record: Mapping[str, Any], version: registry.Version, name: str
+        self,
+        cell: "Cell",
+        record: Mapping[str, Any],
+        version: registry.Version,
+        name: str,
+        leads: bool,
     ) -> None:
         from rankshift.analysis.run import score_cells
         from rankshift.pipeline.provenance import describe_run
@@ -179,5 +193,5 @@ class _Registrar:
         means = table.groupby(["target", "space", "metric"])["value"].mean()
         scores = {"/".join(key): value for key, value in means.items() if math.isfinite(value)}
         run = describe_run(self.study, cell, self.workspace)
-        registry.add_scores(self.mlflow, version, run, scores, files)
+        registry.add_scores(self.mlflow, version, run, scores if leads else {}, files)
         registry.tag_version(self.mlflow, version, f"rankshift.scoring.{name}", "true")

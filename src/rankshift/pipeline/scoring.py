@@ -17,7 +17,7 @@ from rankshift.data.predictions import read_predictions
 from rankshift.data.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
-from rankshift.pipeline.study import Cell, Part, Study, short_hash
+from rankshift.pipeline.study import Cell, Part, Study
 
 SCORING_FORMAT = 1
 EXCLUDED = "(excluded)"  # in brackets, to stay apart from users' own columns
@@ -48,16 +48,10 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
                 "columns": part.items.key_of(*truth_columns(study, part)),
             }
         )
-    recipe = settings.recipe_of(cell.model)
-    definition = [
-        model.model_dump(exclude={"title", "folds", "seeds", "repeats", "recipe", "source"}),
-        settings.recipes[recipe].model_dump(exclude_defaults=True) if recipe else {},
-        settings.sources[cell.side.source].model_dump(exclude={"title"}, exclude_defaults=True),
-    ]
     return {
         "format": SCORING_FORMAT,
         "model": cell.model,
-        "definition": short_hash(definition),
+        "definition": study.definitions[cell.model],
         "title": model.title,
         "source": cell.side.source,
         "fold": cell.fold,

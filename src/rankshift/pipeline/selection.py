@@ -10,9 +10,14 @@ from rankshift.data.folds import Sides, make_folds, mirror_folds
 from rankshift.data.label_sources import agreed_labels
 from rankshift.data.manifest import Manifest
 from rankshift.data.spaces import LabelSpace, build_space, load_space
-from rankshift.data.splits import capped, filtered
+from rankshift.data.splits import capped, filtered, units
 from rankshift.errors import InputError, suggest
-from rankshift.pipeline.study import Items, Part, Side
+from rankshift.pipeline.study import Items, Part, Side, short_hash
+
+
+def pool_key(pool: pd.DataFrame) -> str:
+    """Names the groups of a fold's training side, to tie tuned values to that split."""
+    return short_hash(sorted(units(pool).unique()))
 
 
 @dataclass(frozen=True)

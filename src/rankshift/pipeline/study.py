@@ -1,5 +1,6 @@
 """A study with everything resolved: its cells, and the items that each is scored on."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.config.recipes import Recipe
-from rankshift.config.study import Settings
+from rankshift.config.study import Head, Settings
 from rankshift.data.manifest import Manifest
 from rankshift.data.spaces import LabelSpace
 from rankshift.files import content_hash
@@ -36,9 +37,8 @@ class Items:
 
     @cached_property
     def files(self) -> list[str]:
-        return [
-            f"{self.roots[d]}/{p}" for d, p in zip(*self.columns("dataset", "path"), strict=True)
-        ]
+        places = zip(*self.columns("dataset", "path"), strict=True)
+        return [os.path.normpath(f"{self.roots[dataset]}/{path}") for dataset, path in places]
 
     @cached_property
     def file_set(self) -> frozenset[str]:
@@ -137,6 +137,13 @@ class Cell:
         return short_hash(self.ingredients)
 
     @property
+    def seen(self) -> list[tuple[Side, Items]]:
+        """All items that had a say in its weights, its encoder's included."""
+        own = [self.side.train, *[self.side.validation] * self.recipe.needs_validation]
+        inherited = self.basis.seen if isinstance(self.basis, Cell) else []
+        return [(self.side, items) for items in own] + inherited
+
+    @property
     def prediction_files(self) -> dict[str, str]:
         return {f"{part.title}.parquet": part.items.named_key for part in self.parts}
 
@@ -148,6 +155,25 @@ class Study:
     spaces: tuple[LabelSpace, ...]
     cells: tuple[Cell, ...]
     warnings: tuple[str, ...]
+
+    @cached_property
+    def definitions(self) -> dict[str, str]:
+        """For each model, a hash of its settings apart from folds and seeds."""
+        settings = self.settings
+        found: dict[str, str] = {}
+        for name, model in settings.ranked.items():
+            own = [cell for cell in self.cells if cell.model == name]
+            recipes = {cell.recipe.model_dump_json(exclude_defaults=True) for cell in own}
+            network = {**own[0].ingredients["network"]}
+            if isinstance(model, Head):
+                network["encoder"] = found[model.encoder]
+            rules = [
+                settings.sources[own[0].side.source],
+                settings.label_sources.get(model.labels or ""),
+            ]
+            data = [r and r.model_dump(exclude={"title"}, exclude_defaults=True) for r in rules]
+            found[name] = short_hash([network, sorted(recipes), data])
+        return found
 
     @property
     def parts(self) -> list[Part]:

@@ -21,7 +21,7 @@ from rankshift.files import write_text
 from rankshift.pipeline.executors import open_executor
 from rankshift.pipeline.planning import backbone_of, build_manifests, check_backbones, chosen_folds
 from rankshift.pipeline.provenance import common_tags, environment
-from rankshift.pipeline.selection import Selector
+from rankshift.pipeline.selection import Selector, pool_key
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Items, short_hash
 from rankshift.pipeline.workspace import Workspace
@@ -97,7 +97,7 @@ def tune_model(
         live = executor.on_this_machine or sqlite_file(uri) is None
         if not live:
             warn("trials on other machines are not logged to a SQLite store; use an MLflow server")
-        for fold, job in jobs.items():
+        for fold, (job, pool) in jobs.items():
             search = _describe(params, workspace, name, fold, job)
             folder = workspace.state / "tuning" / f"{name}-{fold}-{search.key}"
             with FileLock(workspace.lock(search.key)), live_run(uri, search) as run:
@@ -111,11 +111,13 @@ def tune_model(
                 best = {f"best.{key}": str(found) for key, found in values.items()}
                 run.note({"objective": value}, best | {"best.trial": str(number)})
             say(f"{job.name}: trial {number} is best, {tuning.metric} {value:.4f}, with {values}")
-            _save(file, fold, values)
+            _save(file, fold, values, pool)
     return file
 
 
-def _jobs(workspace: Workspace, name: str, folds: Sequence[str]) -> tuple[Params, dict[str, Job]]:
+def _jobs(
+    workspace: Workspace, name: str, folds: Sequence[str]
+) -> tuple[Params, dict[str, tuple[Job, str]]]:
     """No image outside a fold's training side is opened, not even to be hashed."""
     faults = Faults()
     params = load_params(workspace.root, faults)
@@ -151,7 +153,8 @@ def _jobs(workspace: Workspace, name: str, folds: Sequence[str]) -> tuple[Params
         train, validation = (hashed(capped(rows, source.cap, source.seed)) for rows in (rest, held))
         classes = tuple(sorted({*train.labels, *validation.labels}))
         network, title = backbone_of(model, workspace), f"{name}/fold-{fold}"
-        jobs[fold] = Job(title, network, recipe, seed, classes, train.examples, validation.examples)
+        job = Job(title, network, recipe, seed, classes, train.examples, validation.examples)
+        jobs[fold] = job, pool_key(pool)
     return params, jobs
 
 
@@ -187,7 +190,11 @@ def _describe(
     )
 
 
-def _save(file: Path, fold: str, values: dict[str, Any]) -> None:
-    folds = dict(read_tuned(file, str(file)).folds) if file.exists() else {}
-    content = json.loads(json.dumps({"format": TUNED_FORMAT, "folds": folds | {fold: values}}))
-    write_text(file, yaml.safe_dump(content, sort_keys=False))
+def _save(file: Path, fold: str, values: dict[str, Any], pool: str) -> None:
+    before = read_tuned(file, str(file)) if file.exists() else None
+    content = {
+        "format": TUNED_FORMAT,
+        "folds": (before.folds if before else {}) | {fold: values},
+        "tuned_on": (before.tuned_on if before else {}) | {fold: pool},
+    }
+    write_text(file, yaml.safe_dump(json.loads(json.dumps(content)), sort_keys=False))

@@ -36,7 +36,9 @@ def read(request: Request) -> Listing:
     written = table.items(dataset.file or table.find(*PATH_COLUMNS))
     warnings = list(table.warnings)
     paths = _relative_paths(written, request.root)
-    frame = pd.DataFrame({"item": paths, "path": _as_on_disk(paths, request.root, warnings)})
+    # Caps and splits follow from items' names, which must not change when the study moves.
+    names = written.where(written.map(os.path.isabs), paths)
+    frame = pd.DataFrame({"item": names, "path": _as_on_disk(paths, request.root, warnings)})
     used = {written.name}
     if dataset.label is not None or not dataset.raters or table.find("label"):
         frame["label"] = table.labels(dataset.label)
