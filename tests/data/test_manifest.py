@@ -47,7 +47,8 @@ def test_a_table_gives_sorted_items_with_hashes_and_its_other_columns(tmp_path):
         **{"file": "scan", "label": "finding", "group": "patient", "split": "part"},
     )
     digest = hashlib.sha256((tmp_path / "x/b.png").read_bytes()).hexdigest()
-    assert built.frame["item"].tolist() == ["x/a.png", "x/b.png"]
+    assert built.frame["item"].tolist() == [f"{tmp_path}/x/a.png", "x/b.png"]
+    assert built.frame["path"].tolist() == ["x/a.png", "x/b.png"]
     assert built.frame.iloc[1].to_dict() == {
         **{"item": "x/b.png", "path": "x/b.png", "media": "image", "label": "NA", "group": "007"},
         **{"split": "Training set", "hash": digest, "Patient": "007", "Part": "Training set"},

@@ -77,6 +77,12 @@ def _add_models(rows: Rows, evidence: Evidence) -> list[str]:
             f"The ranked models have unequal numbers of seeds ({_by_value(seeds)}), so some "
             "scores are steadier than others.",
         )
+    elif set(seeds.values()) == {1} and all(cells[name][0].seed for name in seeds):
+        rows.caveat(
+            "one_seed",
+            "Each model is ranked on one seed. The intervals vary the test groups only, and "
+            "training again may move a score by more. Use three or more seeds to cover that.",
+        )
     return list(seeds)
 
 

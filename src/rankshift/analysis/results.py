@@ -159,6 +159,7 @@ class Results:
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
+    # "one_seed",
     # "perfect" (a model makes no error).
     caveats: pd.DataFrame = _table("kind target text")
 

@@ -62,12 +62,16 @@ def write_page(
     subtitle: str = "",
     switches: Sequence[Switch] = (),
     figures: bool = True,
+    stamp: str = "",
 ) -> Path:
     """Writes report.html, figures/ and tables/ into the folder `out`, and returns the page.
 
-    Without `figures`, figures and galleries are left out.
+    Without `figures`, figures and galleries are left out. A `stamp` goes on every figure and
+    saved table, since those travel without the page.
     """
-    sections = [replace(section, blocks=_kept(section.blocks, figures)) for section in sections]
+    sections = [
+        replace(section, blocks=_kept(section.blocks, figures, stamp)) for section in sections
+    ]
     sections = [section for section in sections if section.blocks]
     blocks = [block for section in sections for block in _walk(section.blocks)]
     _forget_others(out, list(_save(blocks, out)))
@@ -95,16 +99,29 @@ def file_stem(name: str) -> str:
     return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _kept(blocks: Sequence[Block], figures: bool) -> list[Block]:
+def _kept(blocks: Sequence[Block], figures: bool, stamp: str) -> list[Block]:
     kept = []
     for block in blocks:
         if isinstance(block, Folded | When):
-            block = replace(block, blocks=_kept(block.blocks, figures))
+            block = replace(block, blocks=_kept(block.blocks, figures, stamp))
             if not block.blocks:
                 continue
         if figures or not isinstance(block, Figure | Gallery):
-            kept.append(block)
+            kept.append(_stamped(block, stamp) if stamp else block)
     return kept
+
+
+def _stamped(block: Block, stamp: str) -> Block:
+    if isinstance(block, Table) and block.name:
+        return replace(block, caption=f"{block.caption} {stamp}.".lstrip())
+    if isinstance(block, Figure):
+        from rankshift.report.drawing import Drawing, Text
+        from rankshift.report.style import ORANGE, SMALL
+
+        left, top, width, height = block.drawing.bounds()
+        mark = Text(left + width, top + height, stamp, "end", SMALL, ORANGE)
+        return replace(block, drawing=Drawing([*block.drawing.shapes, mark]))
+    return block
 
 
 def _walk(blocks: Sequence[Block]) -> Iterator[Block]:

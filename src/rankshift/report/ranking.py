@@ -73,7 +73,13 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     subtitle = f"{count(len(models), 'model')} on {count(len(names), 'target')}"
     subtitle += " · synthetic data" * results.synthetic + " · partial results" * context.partial
     return write_page(
-        out, context.title, sections, subtitle=subtitle, switches=switches, figures=context.figures
+        out,
+        context.title,
+        sections,
+        subtitle=subtitle,
+        switches=switches,
+        figures=context.figures,
+        stamp="Synthetic data" * results.synthetic,
     )
 
 

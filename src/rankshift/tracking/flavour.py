@@ -62,8 +62,8 @@ def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> Path:
             source = model_uri
             if model_uri.startswith("models:/"):
                 # MLflow's own way would need its global address, which outlives this call.
-                name, *version = get_model_name_and_version(store.client, model_uri)
-                source = store.client.get_model_version_download_uri(name, "".join(version))
+                found = get_model_name_and_version(store.client, model_uri)
+                source = store.client.get_model_version_download_uri(found[0], str(found[-1]))
             return store.fetch(source, DATA, scratch)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
