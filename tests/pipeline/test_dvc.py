@@ -8,6 +8,7 @@ from PIL import Image
 from studies import Study, run
 
 from rankshift.pipeline.scaffold import DVC_FILES, FILES, PRESETS, TEMPLATES
+from rankshift.pipeline.unchanged import recall
 
 
 def test_the_checkout_is_the_study_that_init_makes():
@@ -27,6 +28,14 @@ def test_a_second_repro_trains_nothing_and_adds_no_run(study):
     assert "Stage 'analyze' didn't change" in output.text
     study.assert_tracked_once()
     assert study.git("status", "--porcelain").text == ""
+
+    # Now that nothing has changed, the stage needs no MLflow; it does once the store changes.
+    listed = (study / "registry.json").read_text()
+    (study / "registry.json").unlink()
+    assert recall(study.workspace)
+    assert (study / "registry.json").read_text() == listed
+    study.client().delete_model_version("demo", "2")
+    assert not recall(study.workspace)
 
     places = [study / name for name in ("checkpoints", ".rankshift", "mlruns", ".dvc/cache")]
     files = [file for place in places for file in place.rglob("*") if file.is_file()]

@@ -50,9 +50,12 @@ def predict(model: str) -> None:
 
 @command.command()
 def register() -> None:
-    from rankshift.pipeline.register import register_stage
+    from rankshift.pipeline.unchanged import recall
 
-    register_stage(Workspace.here())
+    if not recall(workspace := Workspace.here()):
+        from rankshift.pipeline.register import register_stage
+
+        register_stage(workspace)
 
 
 @command.command()

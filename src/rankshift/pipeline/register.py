@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json, write_text
 from rankshift.pipeline.store import Store
+from rankshift.pipeline.unchanged import remember
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking import registry
@@ -32,13 +33,17 @@ def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
     with FileLock(workspace.lock("registry")), store_errors(uri):
         registrar = _Registrar(workspace, Connection(uri, plan["study"]))
         cells = [registrar.ensure(cell) for cell in plan["cells"] if cell["model"] not in failed]
-        end_abandoned(registrar.mlflow, workspace.identity(), lambda name: _held(workspace, name))
+        running = end_abandoned(
+            registrar.mlflow, workspace.identity(), lambda name: _held(workspace, name)
+        )
         experiment = registrar.mlflow.experiment
     # No version numbers: the list is the same for any store, so dvc.lock is too.
     listed = {"format": REGISTRY_FORMAT, "study": plan["study"], "cells": cells}
     write_json(workspace.root / "registry.json", listed)
     state = [experiment.experiment_id, experiment.creation_time, registrar.newest]
     write_text(workspace.state / "store", content_hash(state))
+    if not (registrar.added or running or failed or workspace.experiment):
+        remember(workspace)
     if registrar.added:
         say(f"registered {registrar.added} cells as versions of the model {plan['study']}")
 

@@ -51,13 +51,20 @@ def logged_epochs(store: Connection, run: Run) -> set[int]:
     return {point.step for point in store.client.get_metric_history(run.info.run_id, "train_loss")}
 
 
-def end_abandoned(store: Connection, origin: str, is_alive: Callable[[str], bool]) -> None:
-    """Ends this folder's runs whose process was killed. Each names the lock that it held."""
+def end_abandoned(store: Connection, origin: str, is_alive: Callable[[str], bool]) -> int:
+    """Ends this folder's runs whose process was killed. Each names the lock that it held.
+
+    Returns the number that are really running.
+    """
+    running = 0
     for run in store.runs(
         f"attributes.status = 'RUNNING' and tags.`rankshift.origin` = '{origin}'"
     ):
-        if not is_alive(run.data.tags.get("rankshift.lock", "")):
+        if is_alive(run.data.tags.get("rankshift.lock", "")):
+            running += 1
+        else:
             store.client.set_terminated(run.info.run_id, "KILLED")
+    return running
 
 
 class LiveRun:
