@@ -137,4 +137,4 @@ def test_queued_variants_share_cells_and_one_store(finished, tmp_path):
         assert {params["lr"] for params in used if params["model"] == "two"} == {lr}
     names = {run.data.tags.get("dvc.experiment") for run in study.runs("analysis")}
     assert names == {None, "low", "high"}
-    assert json.loads((study / "metrics.json").read_text())["data"] == "synthetic"
+    assert json.loads((study / "metrics.json").read_text())["frames"] == "synthetic"

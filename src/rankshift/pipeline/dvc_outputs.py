@@ -34,7 +34,7 @@ def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, repo
         "regret": _rounded(choice.set_index("evaluated_on")["regret"]),
     }
     if results.synthetic:
-        metrics["data"] = "synthetic"
+        metrics["frames"] = "synthetic"  # not "data", a column that DVC has already
     if results.left_out:
         metrics["partial"] = "without " + ", ".join(results.left_out)
     write_json(workspace.root / "metrics.json", metrics)
