@@ -5,8 +5,6 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from rankshift.pipeline.planning import plan_study
 from rankshift.pipeline.store import Store, remove
 from rankshift.pipeline.workspace import Workspace
@@ -32,7 +30,11 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
     )
 
     def unreferenced(folder: Path, wanted: set[str]) -> list[Path]:
-        return [p for p in sorted(folder.glob("*")) if p.name not in wanted and _idle(workspace, p)]
+        return [
+            p
+            for p in sorted(folder.glob("*"))
+            if p.name not in wanted and not workspace.is_held(p.name)
+        ]
 
     found = {
         "cell": unreferenced(store.cells, fingerprints),
@@ -65,14 +67,6 @@ def sizes(leftovers: list[Leftover]) -> tuple[int, int]:
 def delete(leftovers: list[Leftover]) -> None:
     for leftover in leftovers:
         remove(leftover.path)
-
-
-def _idle(workspace: Workspace, path: Path) -> bool:
-    try:
-        with FileLock(workspace.lock(path.name), timeout=0):
-            return True
-    except Timeout:
-        return False
 
 
 def _files(path: Path) -> list[os.stat_result]:

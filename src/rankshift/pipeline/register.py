@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json, write_text
@@ -49,13 +49,8 @@ def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
 
 
 def _held(workspace: Workspace, name: str) -> bool:
-    if name == "registry":  # we hold that one ourselves
-        return False
-    try:
-        with FileLock(workspace.lock(name if name.isalnum() else "unknown"), timeout=0):
-            return False
-    except Timeout:
-        return True
+    # The name comes from a run's tag. The registry's lock we hold ourselves.
+    return name.isalnum() and name != "registry" and workspace.is_held(name)
 
 
 class _Registrar:

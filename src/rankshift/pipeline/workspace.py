@@ -57,6 +57,15 @@ class Workspace:
         (self.state / "locks").mkdir(parents=True, exist_ok=True)
         return self.state / "locks" / name
 
+    def is_held(self, lock: str) -> bool:
+        from filelock import FileLock, Timeout  # most stages take no lock, and start faster
+
+        try:
+            with FileLock(self.lock(lock), timeout=0):
+                return False
+        except Timeout:
+            return True
+
     def identity(self) -> str:
         """Tells this folder's runs from colleagues' in a shared store, and survives a move."""
         file = self.state / "identity"
