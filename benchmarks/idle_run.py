@@ -13,7 +13,7 @@ from pathlib import Path
 import yaml
 
 from rankshift.data.demo import draw_demo
-from rankshift.pipeline.scaffold import PRESETS
+from rankshift.pipeline.commands.scaffold import PRESETS
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 MODELS, SEEDS, ROUNDS = 20, 5, 5  # and two folds
@@ -21,7 +21,9 @@ MODELS, SEEDS, ROUNDS = 20, 5, 5  # and two folds
 
 def seconds(folder: Path, *command: str | Path) -> float:
     started = time.perf_counter()
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stderr[-2000:])
     return time.perf_counter() - started
 
 

@@ -16,7 +16,7 @@ import pandas as pd
 import yaml
 
 from rankshift.data.demo import draw_demo
-from rankshift.pipeline.scaffold import PRESETS
+from rankshift.pipeline.commands.scaffold import PRESETS
 from rankshift.pipeline.workspace import Workspace
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -155,14 +155,14 @@ class Study:
         (self / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
 
     def plan(self):
-        from rankshift.pipeline.planning import plan_study
+        from rankshift.pipeline.planning.plan import plan_study
 
         return plan_study(self.workspace)
 
     def stages(self):
         """All stages in this process, for tests in which DVC plays no part."""
-        from rankshift.pipeline import analyze, audit, outputs, publish, register
-        from rankshift.pipeline.run import plan_stage
+        from rankshift.pipeline.stages import analyze, audit, outputs, publish, register
+        from rankshift.pipeline.stages.plan import plan_stage
 
         planned = plan_stage(self.workspace)
         audit.audit_stage(planned, self.workspace)

@@ -1,4 +1,9 @@
+import os
+import pty
+import re
+import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
@@ -28,6 +33,28 @@ def test_help_loads_no_heavy_library_and_telemetry_is_off(tmp_path):
     env = environment(DVC_NO_ANALYTICS="", MLFLOW_DISABLE_TELEMETRY="", HF_HUB_DISABLE_TELEMETRY="")
     lines = run([sys.executable, "-c", HELP_IMPORTS], tmp_path, env=env).text.splitlines()
     assert lines[-2:] == ["[]", "1 true 1"]
+
+
+def on_a_terminal(command, folder, env):
+    screen, terminal = pty.openpty()
+    shown = b""
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=terminal, stderr=terminal):
+        os.close(terminal)
+        with suppress(OSError):  # Linux's way to say that the other end has closed
+            while chunk := os.read(screen, 65536):
+                shown += chunk
+    os.close(screen)
+    return shown.decode()
+
+
+@pytest.mark.parametrize("no_color", ["", "1"])
+def test_no_color_holds_for_our_messages_and_for_dvcs(fresh, no_color):
+    with fresh.editing() as params:
+        params["models"]["two"]["backbone"] = "unknown"
+    env = environment(TERM="xterm-256color", NO_COLOR=no_color)
+    shown = on_a_terminal([SCRIPTS / "rankshift", "run"], fresh.folder, env)
+    assert "models.two.backbone" in shown
+    assert bool(re.search(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m", shown)) == (not no_color)
 
 
 def test_the_version_is_shown():

@@ -13,8 +13,8 @@ from studies import TINY
 
 from rankshift.analysis.evidence import Options
 from rankshift.errors import InputError, StageError
-from rankshift.pipeline.collect import analyze_versions
-from rankshift.pipeline.register import register_stage
+from rankshift.pipeline.commands.collect import analyze_versions
+from rankshift.pipeline.stages.register import register_stage
 
 
 def reference_scores(study, model, target, space):

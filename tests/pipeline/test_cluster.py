@@ -9,7 +9,7 @@ from studies import SCRIPTS, Study, environment, free_port, started, wait_for
 
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError
-from rankshift.pipeline import cluster
+from rankshift.pipeline.execution import cluster
 
 
 def test_two_workers_and_postgres_end_as_a_local_run_though_both_break(fresh, finished, tmp_path):
@@ -79,6 +79,21 @@ def test_workers_must_see_the_study_before_any_work_starts(fresh, monkeypatch):
         cluster.dask_executor(None, Cluster(), fresh.workspace),
     ):
         pass
+
+
+@pytest.mark.parametrize(
+    ("workers", "threads", "warned"), [(2, None, True), (2, "4", False), (1, None, False)]
+)
+def test_workers_that_would_crowd_the_cores_are_told_their_share(
+    fresh, monkeypatch, capsys, workers, threads, warned
+):
+    monkeypatch.setattr(cluster, "_visible_gpus", tuple)
+    monkeypatch.setattr(cluster, "cpu_count", lambda: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    if threads:
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+    with cluster.dask_executor(None, Cluster(workers=workers), fresh.workspace):
+        assert ("Set OMP_NUM_THREADS=4." in capsys.readouterr().err) == warned
 
 
 def test_a_scheduler_that_is_not_there_is_named(fresh, monkeypatch):

@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image
 from studies import Study, run
 
-from rankshift.pipeline.scaffold import DVC_FILES, FILES, PRESETS, TEMPLATES
-from rankshift.pipeline.unchanged import recall
+from rankshift.pipeline.commands.scaffold import DVC_FILES, FILES, PRESETS, TEMPLATES
+from rankshift.pipeline.stages.unchanged import recall
 
 
 def test_the_checkout_is_the_study_that_init_makes():

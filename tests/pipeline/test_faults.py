@@ -1,5 +1,6 @@
 """Real processes that are killed, starved or doubled must end as an unbroken run does."""
 
+import itertools
 import os
 import random
 import resource
@@ -9,7 +10,7 @@ import time
 
 from studies import SCRIPTS, Study, run, started, wait_for
 
-from rankshift.pipeline.repro import _guarding_dvc_files
+from rankshift.pipeline.commands.repro import _guarding_dvc_files
 
 RUN = [SCRIPTS / "rankshift", "run"]
 KILLS = int(os.environ.get("RANKSHIFT_TEST_KILLS", "4"))
@@ -24,18 +25,30 @@ MILESTONES = [
 ]
 
 
-def test_sigkill_at_random_moments_changes_nothing(fresh, finished, tmp_path):
-    chance = random.Random(0)
-    for kill in range(KILLS):
-        log = tmp_path / f"{kill}.log"
-        milestone = MILESTONES[kill * len(MILESTONES) // KILLS]
-        with started(RUN, fresh.folder, log) as process:
-            wait_for(lambda: milestone in log.read_text() or process.poll() is not None)  # noqa: B023
-            time.sleep(chance.uniform(0, 10 if milestone == "training " else 5))
-            assert process.poll() in (None, 0), log.read_text()
-    fresh.rankshift("run")
-    assert fresh.results() == finished.results()
-    fresh.assert_tracked_once()
+def is_killed_after(milestone, seconds, study, log):
+    """False if the run got to its end first."""
+    with started(RUN, study.folder, log) as process:
+        wait_for(lambda: milestone in log.read_text() or process.poll() is not None)
+        time.sleep(seconds)
+    assert process.returncode in (0, -signal.SIGKILL), log.read_text()
+    log.unlink()
+    return process.returncode != 0
+
+
+def test_sigkill_at_random_moments_changes_nothing(untouched, finished, tmp_path):
+    chance, kills = random.Random(0), 0
+    for number in itertools.count():
+        study = untouched.copy(tmp_path / f"study-{number}")
+        while kills < KILLS:
+            milestone = MILESTONES[kills * len(MILESTONES) // KILLS]
+            if not is_killed_after(milestone, chance.uniform(0, 4), study, tmp_path / "log"):
+                break  # No kill counts in a finished study, so the others go to a new one.
+            kills += 1
+        study.rankshift("run")
+        assert study.results() == finished.results()
+        study.assert_tracked_once()
+        if kills == KILLS:
+            return
 
 
 def test_ctrl_c_stops_cleanly_and_the_cell_resumes_in_its_run(fresh, tmp_path):

@@ -1,14 +1,15 @@
+import resource
 import shutil
 
 import pandas as pd
 import pytest
 from PIL import Image
-from studies import TINY
+from studies import SCRIPTS, TINY, environment, run
 
 from rankshift.errors import InputError
-from rankshift.pipeline.clean import find_leftovers
-from rankshift.pipeline.preview import preview, save_augmented
-from rankshift.pipeline.run import plan_stage
+from rankshift.pipeline.commands.clean import find_leftovers
+from rankshift.pipeline.commands.preview import preview, save_augmented
+from rankshift.pipeline.stages.plan import plan_stage
 
 
 def fingerprints(study):
@@ -36,6 +37,20 @@ def test_all_faults_are_listed_at_once_before_any_training(fresh):
         assert expected in output.text
     assert "Traceback" not in output.text
     assert output.trained == []
+
+
+def test_too_many_cells_are_refused_within_little_memory(fresh):
+    with fresh.editing() as params:
+        params["seeds"] = list(range(20_000))
+        params["models"] = {f"m{n}": TINY | {"recipe": "plain"} for n in range(100)}
+    # Arrow's own allocator and OpenBLAS reserve gigabytes that they never touch.
+    lean = environment(ARROW_DEFAULT_MEMORY_POOL="system", OPENBLAS_NUM_THREADS="1")
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2_000_000_000,) * 2)
+
+    output = run([SCRIPTS / "rankshift", "plan"], fresh.folder, 2, lean, preexec_fn=cap)
+    assert output.text.count("over 10,000 cells") == 1
 
 
 def test_weights_that_cannot_be_fetched_stop_the_run(fresh, tmp_path):

@@ -7,8 +7,8 @@ from studies import SCRIPTS, TINY, Study, run
 
 from rankshift.config.params import load_params
 from rankshift.errors import Faults
-from rankshift.pipeline.published import beside_published
-from rankshift.pipeline.scaffold import PRESETS, _with_paths, preset_names
+from rankshift.pipeline.commands.scaffold import PRESETS, _with_paths, preset_names
+from rankshift.pipeline.stages.paper_figures import beside_published
 
 
 def from_preset(folder, preset, data, models=TINY, **override):
@@ -36,7 +36,7 @@ def published(monkeypatch):
         tables.append(beside_published(*arguments))
         return tables[-1]
 
-    monkeypatch.setattr("rankshift.pipeline.report_context.beside_published", keep)
+    monkeypatch.setattr("rankshift.pipeline.stages.report_context.beside_published", keep)
     return tables
 
 

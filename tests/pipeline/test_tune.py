@@ -64,7 +64,7 @@ def test_trials_spread_over_workers_and_each_fold_uses_its_own_result(fresh):
     with pytest.raises(InputError, match="no values for fold 1"):
         fresh.plan()
 
-    from rankshift.pipeline.tune import tune_model
+    from rankshift.pipeline.commands.tune import tune_model
 
     tune_model(fresh.workspace, "two", ["1"], "local", None)
     tuned = yaml.safe_load((fresh / "tuned/two.yaml").read_text())["folds"]

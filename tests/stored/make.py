@@ -16,7 +16,7 @@ from studies import Study, small_params
 
 from rankshift import __version__
 from rankshift.data.demo import draw_demo
-from rankshift.pipeline.tune import tune_model
+from rankshift.pipeline.commands.tune import tune_model
 
 KEPT = ("params.yaml", "data", "manifests", "checkpoints", "predictions", "mlruns", "tuned")
 KEPT += (".rankshift/tuning", "reports/scores.csv", "audit")

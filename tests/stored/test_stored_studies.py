@@ -13,9 +13,9 @@ from rankshift.analysis.evidence import Options
 from rankshift.data.manifest import read_manifest
 from rankshift.data.predictions import StoredPredictions, read_predictions
 from rankshift.errors import InputError
-from rankshift.pipeline.collect import analyze_versions
-from rankshift.pipeline.predict import predict_folder
-from rankshift.pipeline.tune import tune_model
+from rankshift.pipeline.commands.collect import analyze_versions
+from rankshift.pipeline.commands.predict import predict_folder
+from rankshift.pipeline.commands.tune import tune_model
 
 ARCHIVES = sorted(Path(__file__).parent.glob("study-*.tar.xz"))
 KEYS = ["target", "space", "model", "metric"]

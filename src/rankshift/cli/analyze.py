@@ -39,7 +39,7 @@ def command(
     from rankshift.analysis.evidence import Options
     from rankshift.config.base import Metric
     from rankshift.errors import InputError, suggest
-    from rankshift.pipeline.collect import analyze_versions
+    from rankshift.pipeline.commands.collect import analyze_versions
     from rankshift.tracking.address import existing_store
 
     if metric not in get_args(Metric):

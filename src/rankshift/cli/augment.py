@@ -13,7 +13,7 @@ def command(model: str, out: Path) -> None:
     Example:
       rankshift augment resnet-augmented --out sheet.png
     """
-    from rankshift.pipeline.preview import save_augmented
+    from rankshift.pipeline.commands.preview import save_augmented
     from rankshift.pipeline.workspace import Workspace
 
     save_augmented(Workspace.here(), model, out)

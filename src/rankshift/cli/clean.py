@@ -14,12 +14,11 @@ def command(deleting: bool) -> None:
     Example:
       rankshift clean --delete
     """
-    from rankshift.pipeline.clean import delete, find_leftovers, sizes
-    from rankshift.pipeline.run import exclusively
+    from rankshift.pipeline.commands.clean import delete, find_leftovers, sizes
     from rankshift.pipeline.workspace import Workspace
 
     workspace = Workspace.here()
-    with exclusively(workspace):
+    with workspace.exclusively():
         leftovers = find_leftovers(workspace)
         for found in leftovers:
             path = found.path.relative_to(workspace.home)

@@ -20,7 +20,7 @@ def command(folder: Path, preset: str, data: tuple[str, ...]) -> None:
     Example:
       rankshift init laptop --preset capsule-cpu --data cv2024=~/data/cv2024
     """
-    from rankshift.pipeline.scaffold import create_study
+    from rankshift.pipeline.commands.scaffold import create_study
 
     paths = {}
     for entry in data:
@@ -31,5 +31,5 @@ def command(folder: Path, preset: str, data: tuple[str, ...]) -> None:
             )
         paths[name] = Path(path).expanduser()
     for name, path in create_study(folder, preset, paths).items():
-        click.echo(f"Put the dataset {name} at {path}, or change its path in params.yaml.")
+        click.echo(f"The dataset '{name}' needs {path}. Put it there, or change params.yaml.")
     click.echo(f"Next: cd {shlex.quote(str(folder))} && rankshift run")

@@ -18,7 +18,7 @@ def command(no_estimate: bool) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    from rankshift.pipeline.preview import preview
+    from rankshift.pipeline.commands.preview import preview
     from rankshift.pipeline.workspace import Workspace
 
     found = preview(Workspace.here(), estimate=not no_estimate)

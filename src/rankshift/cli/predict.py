@@ -16,6 +16,6 @@ def command(model_uri: str, images: Path, out: Path) -> None:
     Example:
       rankshift predict models:/demo@best-site-b-macro_f1 new-frames --out scores.csv
     """
-    from rankshift.pipeline.predict import predict_folder
+    from rankshift.pipeline.commands.predict import predict_folder
 
     click.echo(f"Scored {predict_folder(Path.cwd(), model_uri, images, out):,} files into {out}")

@@ -15,7 +15,7 @@ def command(executor: str | None, scheduler: str | None) -> None:
     Example:
       rankshift run --executor dask
     """
-    from rankshift.pipeline.run import run_study
+    from rankshift.pipeline.commands.run import run_study
     from rankshift.pipeline.workspace import Workspace
 
     run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler)

@@ -18,15 +18,15 @@ def plan() -> None:
     workspace = Workspace.here()
     params = workspace.root / "params.yaml"
     if PLANNED not in os.environ or os.environ[PLANNED] != file_hash(params):
-        from rankshift.pipeline.run import plan_stage
+        from rankshift.pipeline.stages.plan import plan_stage
 
         plan_stage(workspace)
 
 
 @command.command()
 def audit() -> None:
-    from rankshift.pipeline.audit import audit_stage
-    from rankshift.pipeline.plan_files import planned_study
+    from rankshift.pipeline.planning.plan_files import planned_study
+    from rankshift.pipeline.stages.audit import audit_stage
 
     workspace = Workspace.here()
     audit_stage(planned_study(workspace), workspace)
@@ -35,7 +35,7 @@ def audit() -> None:
 @command.command()
 @click.argument("model")
 def train(model: str) -> None:
-    from rankshift.pipeline.outputs import train_stage
+    from rankshift.pipeline.stages.outputs import train_stage
 
     train_stage(Workspace.here(), model)
 
@@ -43,30 +43,30 @@ def train(model: str) -> None:
 @command.command()
 @click.argument("model")
 def predict(model: str) -> None:
-    from rankshift.pipeline.outputs import predict_stage
+    from rankshift.pipeline.stages.outputs import predict_stage
 
     predict_stage(Workspace.here(), model)
 
 
 @command.command()
 def register() -> None:
-    from rankshift.pipeline.unchanged import recall
+    from rankshift.pipeline.stages.unchanged import recall
 
     if not recall(workspace := Workspace.here()):
-        from rankshift.pipeline.register import register_stage
+        from rankshift.pipeline.stages.register import register_stage
 
         register_stage(workspace)
 
 
 @command.command()
 def analyze() -> None:
-    from rankshift.pipeline.analyze import analyze_stage
+    from rankshift.pipeline.stages.analyze import analyze_stage
 
     analyze_stage(Workspace.here())
 
 
 @command.command()
 def publish() -> None:
-    from rankshift.pipeline.publish import publish_stage
+    from rankshift.pipeline.stages.publish import publish_stage
 
     publish_stage(Workspace.here())

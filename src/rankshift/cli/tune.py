@@ -18,7 +18,7 @@ def command(
     Example:
       rankshift tune resnet18
     """
-    from rankshift.pipeline.tune import tune_model
+    from rankshift.pipeline.commands.tune import tune_model
     from rankshift.pipeline.workspace import Workspace
 
     workspace = Workspace.here()

@@ -2,10 +2,13 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from rankshift.files import write_text
+from rankshift.progress import say
 
 # Set by `rankshift run` to the hash of the params.yaml that it has just planned.
 PLANNED = "RANKSHIFT_PLANNED"
@@ -65,6 +68,19 @@ class Workspace:
                 return False
         except Timeout:
             return True
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """Waits for any other command that changes this study."""
+        from filelock import FileLock
+
+        if not (self.root / "params.yaml").exists():
+            yield  # Loading the settings will say so; leave nothing in a stranger's folder.
+            return
+        if self.is_held("run"):
+            say("waiting for another rankshift in this folder")
+        with FileLock(self.lock("run")):
+            yield
 
     def identity(self) -> str:
         """Tells this folder's runs from colleagues' in a shared store, and survives a move."""

@@ -12,10 +12,10 @@ from rankshift.analysis.results import Results
 from rankshift.data.leaks.audit import read_audit
 from rankshift.data.predictions import read_predictions
 from rankshift.data.splits import lottery
-from rankshift.pipeline.audit import audited_pairs
 from rankshift.pipeline.provenance import environment
-from rankshift.pipeline.published import beside_published
 from rankshift.pipeline.scoring import ScoredCell
+from rankshift.pipeline.stages.audit import audited_pairs
+from rankshift.pipeline.stages.paper_figures import beside_published
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Study
 from rankshift.pipeline.workspace import Workspace

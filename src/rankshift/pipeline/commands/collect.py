@@ -10,8 +10,8 @@ from pathlib import Path
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
 from rankshift.errors import InputError, suggest
-from rankshift.pipeline.analyze import scored_cell, summarize
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
+from rankshift.pipeline.stages.analyze import scored_cell, summarize
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.ranking import write_report

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankshift.pipeline.planning import plan_study
+from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.store import Store, remove
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.caches import unused

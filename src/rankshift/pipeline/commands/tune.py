@@ -14,14 +14,15 @@ from filelock import FileLock
 from rankshift.config.params import TUNED_FORMAT, Params, load_params, read_tuned
 from rankshift.config.recipes import Recipe, Tuning
 from rankshift.config.study import Model
-from rankshift.data.images import hash_files
+from rankshift.data.hashes import hash_files
 from rankshift.data.splits import capped, cut
 from rankshift.errors import Faults, InputError, StageError, suggest
 from rankshift.files import write_text
-from rankshift.pipeline.executors import open_executor
-from rankshift.pipeline.planning import backbone_of, build_manifests, check_backbones, chosen_folds
+from rankshift.pipeline.execution.executors import open_executor
+from rankshift.pipeline.planning.plan import build_manifests, check_backbones
+from rankshift.pipeline.planning.resolving import backbone_of, chosen_folds
+from rankshift.pipeline.planning.selection import Selector, pool_key
 from rankshift.pipeline.provenance import common_tags, environment
-from rankshift.pipeline.selection import Selector, pool_key
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Items, short_hash
 from rankshift.pipeline.workspace import Workspace

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from rankshift.pipeline.executors import attempt
+from rankshift.pipeline.execution.work import attempt
 
 GRACE_SECONDS = 10
 

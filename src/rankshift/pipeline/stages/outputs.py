@@ -43,8 +43,8 @@ def predict_stage(workspace: Workspace, model: str) -> None:
 def _compute(workspace: Workspace, model: str, names: Collection[str]) -> None:
     if not names:
         return
-    from rankshift.pipeline.plan_files import planned_study
-    from rankshift.pipeline.work import work_for
+    from rankshift.pipeline.execution.cell_work import work_for
+    from rankshift.pipeline.planning.plan_files import planned_study
 
     study = planned_study(workspace)
     for cell in study.cells:

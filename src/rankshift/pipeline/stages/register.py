@@ -10,8 +10,8 @@ from filelock import FileLock
 
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json, write_text
+from rankshift.pipeline.stages.unchanged import remember
 from rankshift.pipeline.store import Store
-from rankshift.pipeline.unchanged import remember
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking import registry
@@ -71,7 +71,7 @@ class _Registrar:
     @cached_property
     def study(self) -> "Study":
         # Only when something is missing: it costs more than all the rest of this stage.
-        from rankshift.pipeline.plan_files import planned_study
+        from rankshift.pipeline.planning.plan_files import planned_study
 
         return planned_study(self.workspace)
 

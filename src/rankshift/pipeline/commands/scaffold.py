@@ -12,7 +12,7 @@ import yaml
 
 from rankshift.errors import InputError, StageError, suggest
 from rankshift.files import write_text
-from rankshift.pipeline.repro import dvc
+from rankshift.pipeline.commands.repro import dvc
 
 PRESETS = resources.files("rankshift.config") / "presets"
 TEMPLATES = resources.files("rankshift.pipeline") / "templates"

@@ -8,7 +8,7 @@ from rankshift.config.params import load_params
 from rankshift.data.manifest import media_root, read_manifest
 from rankshift.errors import Faults, StageError
 from rankshift.files import read_json, write_json
-from rankshift.pipeline.planning import resolve
+from rankshift.pipeline.planning.resolving import resolve
 from rankshift.pipeline.provenance import cell_key
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import prune

@@ -8,10 +8,10 @@ from typing import Any
 
 from rankshift.errors import InputError, suggest
 from rankshift.files import read_json
-from rankshift.pipeline.planning import plan_study
+from rankshift.pipeline.execution.cell_work import job_of
+from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.store import RECORD, Store
 from rankshift.pipeline.study import Cell, Study
-from rankshift.pipeline.work import job_of
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.job import Backbone
 

@@ -1,43 +1,26 @@
 """`rankshift run`: computes the cells in one go, then lets `dvc repro` adopt them."""
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
-
-from filelock import FileLock, Timeout
 
 from rankshift.errors import RankshiftError, StageError
 from rankshift.files import file_hash
-from rankshift.pipeline.executors import open_executor
-from rankshift.pipeline.plan_files import write_plan
-from rankshift.pipeline.planning import plan_study
-from rankshift.pipeline.repro import check_is_study, repro
+from rankshift.pipeline.commands.repro import check_is_study, repro
+from rankshift.pipeline.execution.cell_work import work_for
+from rankshift.pipeline.execution.executors import open_executor
+from rankshift.pipeline.stages.plan import plan_stage
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Cell, Study
-from rankshift.pipeline.work import work_for
 from rankshift.pipeline.workspace import PLANNED, Workspace
-from rankshift.progress import say, warn
+from rankshift.progress import say
 from rankshift.tracking.address import sqlite_file, tracking_uri
-
-
-def plan_stage(workspace: Workspace) -> Study:
-    tracking_uri(workspace.home)  # a bad address should stop the study now, not after training
-    study = plan_study(workspace)
-    for warning in study.warnings:
-        warn(warning)
-    write_plan(study, workspace)
-    if study.settings.leaks.action == "fail":
-        from rankshift.pipeline.audit import stop_on_leaks
-
-        stop_on_leaks(study, workspace)
-    return study
 
 
 def run_study(workspace: Workspace, executor: str, scheduler: str | None) -> None:
     if (workspace.root / "params.yaml").exists():
         check_is_study(workspace.root)
-    with exclusively(workspace):
+    with workspace.exclusively():
         study = plan_stage(workspace)
         params = file_hash(workspace.root / "params.yaml")
         if failures := _compute(study, workspace, executor, scheduler):
@@ -45,23 +28,6 @@ def run_study(workspace: Workspace, executor: str, scheduler: str | None) -> Non
         os.environ[PLANNED] = params
         repro(workspace)
     say(f"The study is up to date: {workspace.reports / 'report.html'}")
-
-
-@contextmanager
-def exclusively(workspace: Workspace) -> Iterator[None]:
-    if not (workspace.root / "params.yaml").exists():
-        yield  # Loading the settings will say so; leave nothing behind in a stranger's folder.
-        return
-    lock = FileLock(workspace.lock("run"))
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        say("waiting for another rankshift in this folder")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _compute(
@@ -96,11 +62,11 @@ def _compute(
 
 def _end_partly(study: Study, workspace: Workspace, failures: Mapping[str, str]) -> None:
     """DVC would skip the analysis, so its stages are called here, on the models that are whole."""
-    from rankshift.pipeline.analyze import analyze_stage
-    from rankshift.pipeline.audit import audit_stage
-    from rankshift.pipeline.outputs import predict_stage, train_stage
-    from rankshift.pipeline.publish import publish_stage
-    from rankshift.pipeline.register import register_stage
+    from rankshift.pipeline.stages.analyze import analyze_stage
+    from rankshift.pipeline.stages.audit import audit_stage
+    from rankshift.pipeline.stages.outputs import predict_stage, train_stage
+    from rankshift.pipeline.stages.publish import publish_stage
+    from rankshift.pipeline.stages.register import register_stage
 
     faults = [f"the cell {name} failed: {reason}" for name, reason in failures.items()]
     left_out: dict[str, str] = {}

@@ -10,10 +10,10 @@ from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
 from rankshift.errors import StageError
 from rankshift.files import atomic_folder, read_json
-from rankshift.pipeline.dvc_outputs import write_dvc_outputs
-from rankshift.pipeline.plan_files import planned_study
-from rankshift.pipeline.report_context import rater_results, study_context
+from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
+from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
+from rankshift.pipeline.stages.report_context import rater_results, study_context
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.report.answer import answer

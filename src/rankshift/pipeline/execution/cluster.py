@@ -11,16 +11,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dask.system import cpu_count
 from distributed import Client, Future, KilledWorker, LocalCluster, get_worker
 
 from rankshift import __version__
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError
 from rankshift.files import write_text
-from rankshift.pipeline.child import run_in_child
-from rankshift.pipeline.executors import Work
+from rankshift.pipeline.execution.child import run_in_child
+from rankshift.pipeline.execution.work import Work
 from rankshift.pipeline.workspace import Workspace
-from rankshift.progress import progress, say
+from rankshift.progress import progress, say, warn
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15
@@ -120,7 +121,10 @@ def dask_executor(
             cluster.scale(jobs=settings.workers or 1)
         else:
             gpus = _visible_gpus()
-            cluster = stack.enter_context(_local_cluster(settings.workers or len(gpus) or 1))
+            workers = settings.workers or len(gpus) or 1
+            if not gpus:
+                _warn_of_crowding(workers)
+            cluster = stack.enter_context(_local_cluster(workers))
         try:
             client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS))
         except (OSError, ValueError):
@@ -148,6 +152,15 @@ def _visible_gpus() -> tuple[str, ...]:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     count = gpu_count()
     return tuple(listed.split(",")[:count] if listed else map(str, range(count)))
+
+
+def _warn_of_crowding(workers: int) -> None:
+    # Lowering the thread count ourselves would give other weights than a local run does.
+    if workers > 1 and "OMP_NUM_THREADS" not in os.environ:
+        warn(
+            f"each of the {workers} workers will use every core, which is far slower than one "
+            f"worker\n  Set OMP_NUM_THREADS={max(1, cpu_count() // workers)}."
+        )
 
 
 def _local_cluster(workers: int) -> LocalCluster:

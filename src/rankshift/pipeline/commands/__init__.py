@@ -1,0 +1,1 @@
+"""What the commands on a study or a store do."""

@@ -1,0 +1,1 @@
+"""Doing work: in this process, or on a cluster."""

@@ -1,0 +1,1 @@
+"""The stages of `dvc.yaml`, and what only they need."""
