@@ -31,10 +31,22 @@ class WrittenFloat(float):
     written: str
 
 
+class _TooLong(Exception):
+    pass
+
+
 class _Loader(yaml.SafeLoader):
     """YAML 1.2, as DVC reads it: `1e-5` is a number, and `no` is text."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        # A node takes hundreds of times the memory of its text, so the count can't wait.
+        self.values += index is not None
+        if self.values > MAX_VALUES:
+            raise _TooLong
+        return super().compose_node(parent, index)
 
 
 for _tag, _pattern in {
@@ -140,18 +152,30 @@ def read_yaml(path: Path, name: str | None = None) -> Document:
                 "  Replace it by a plain space."
             )
         root = yaml.compose(text, _Loader)
+    except _TooLong:
+        raise InputError(
+            f"{name} has over {MAX_VALUES:,} values\n  Is it the right file?"
+        ) from None
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{name}, line {line}: not UTF-8 text\n  Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         at = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(
-            f"{name}{at}: not valid YAML: {error.problem}\n"
-            "  Indent with spaces, and quote text that holds ':' or '#'."
-        ) from None
+        raise InputError(f"{name}{at}: not valid YAML: {error.problem}\n  {_fix(error)}") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{name} is not YAML text\n  Is it the right file?") from None
     return Document(name, builder.build(root, ()) if root else {}, builder.lines)
+
+
+def _fix(error: yaml.MarkedYAMLError) -> str:
+    """What is left open is noticed only on a later line."""
+    quoting = "quote text that holds ':' or '#'"
+    opened = {"flow mapping": "'{'", "flow sequence": "'['", "quoted scalar": "quote"}
+    for context, sign in opened.items():
+        if context in (error.context or "") and error.context_mark:
+            line = error.context_mark.line + 1
+            return f"See that the {sign} on line {line} is closed, and {quoting}."
+    return f"Indent with spaces, and {quoting}."
 
 
 def parse(block: type[B], document: Document, unknown_keys: Faults | None = None) -> B:

@@ -1,4 +1,4 @@
-"""Small files that stand for huge tables are refused by a process with little memory."""
+"""Small files that stand for huge ones are refused by a process with little memory."""
 
 import gzip
 import json
@@ -20,6 +20,7 @@ from rankshift.data.tables import limits, read_table
 
 READ_UNDER_A_CAP = """
 import json, pathlib, resource, sys
+from rankshift.config.documents import read_yaml
 from rankshift.data.images import open_image
 from rankshift.data.tables import read_table
 from rankshift.errors import InputError
@@ -28,7 +29,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (1_000_000_000,) * 2)
 said = {}
 for path in pathlib.Path(sys.argv[1]).iterdir():
     try:
-        (open_image if path.suffix == ".png" else read_table)(path)
+        {".png": open_image, ".yaml": read_yaml}.get(path.suffix, read_table)(path)
     except InputError as error:
         said[path.name] = str(error)
 print(json.dumps(said))
@@ -45,6 +46,9 @@ CAUSES = {
     "repeated.parquet": "unpacks to more than",
     "large.png": "limit of 80,000,000 pixels",
     "larger.png": "limit of 80,000,000 pixels",
+    "large.yaml": "is over 4 MB",
+    "long.yaml": "has over 200,000 values",
+    "aliases.yaml": "with its aliases expanded",
 }
 
 
@@ -90,6 +94,10 @@ def refusals(tmp_path_factory):
     pq.write_table(pa.table({"item": repeated}), folder / "repeated.parquet", store_schema=False)
     (folder / "large.png").write_bytes(png_header(10_000))
     (folder / "larger.png").write_bytes(png_header(60_000))
+    (folder / "large.yaml").write_text("# " + "a" * 5_000_000)
+    (folder / "long.yaml").write_text("[" + "1," * 2_000_000 + "]")
+    doubling = [f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}, *a{n - 1}]" for n in range(1, 25)]
+    (folder / "aliases.yaml").write_text("\n".join(["a0: &a0 x", *doubling]))
     command = [sys.executable, "-c", READ_UNDER_A_CAP, folder]
     # Arrow's own allocator and OpenBLAS reserve gigabytes that they never touch.
     lean = {**os.environ, "ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
