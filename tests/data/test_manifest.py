@@ -86,6 +86,32 @@ def test_the_hash_follows_content_and_labels(tmp_path):
     assert len(found | {from_table(tmp_path, "path,label", "a.png,y").hash}) == 3
 
 
+@pytest.mark.parametrize(
+    ("usual", "rare", "count", "is_typo"),
+    [
+        ("melanoma", "melanomma", 2, True),
+        ("melanoma", "melanomma", 3, False),
+        ("melanoma", "nevus", 1, False),
+        ("Mayo grade 1", "Mayo grade 2", 1, False),
+    ],
+)
+def test_a_rare_label_that_looks_like_a_typo_is_kept_with_a_warning(
+    tmp_path, usual, rare, count, is_typo
+):
+    rows = [f"{n}.png,{label}" for n, label in enumerate([usual] * 20 + [rare] * count)]
+    built = from_table(tmp_path, "file,label", *rows, read_media=False)
+    assert (built.frame["label"] == rare).sum() == count
+    assert warned(built, f"such as '20.png'. Did you mean '{usual}'?") == is_typo
+
+
+def test_a_missing_file_or_column_is_traced_to_where_it_is_named(tmp_path):
+    images(tmp_path, "b.png")
+    rows = "file,label", "b.png,x", "a.png,y"
+    assert from_table(tmp_path, *rows).faults["a.png"].startswith("labels.csv, row 3: ")
+    with pytest.raises(InputError, match=r"`group` can't be used: .* has no column 'patient'"):
+        from_table(tmp_path, *rows, group="patient")
+
+
 def test_missing_and_cut_off_images_are_faults_of_their_items_alone(tmp_path):
     images(tmp_path, "cut.jpg", "good.jpg")
     (tmp_path / "cut.jpg").write_bytes((tmp_path / "cut.jpg").read_bytes()[:-30])

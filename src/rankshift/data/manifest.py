@@ -124,6 +124,12 @@ def build_manifest(
             [f"{request.root}{os.sep}{path}" for path in paths.tolist()], cache, check
         )
         frame["hash"] = pd.Series([hashes[place] for place in places], dtype=str)
+        if dataset.format == "table":
+            rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
+            failed = {
+                place: f"{request.path.name}, row {rows[paths[place]]}: {fault}"
+                for place, fault in failed.items()
+            }
         items = zip(frame["item"].tolist(), places.tolist(), strict=True)
         faults = {item: failed[place] for item, place in items if place in failed}
     warnings += _label_conflicts(frame)

@@ -1,5 +1,7 @@
 """The rules that turn any adapter's listing into a manifest's columns."""
 
+import re
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
@@ -12,6 +14,7 @@ from rankshift.errors import InputError, suggest
 
 COLUMNS = ("item", "path", "media", "label", "group", "split", "hash")
 RESERVED = (*COLUMNS, "dataset", "leaked")  # The last two are added by the study.
+MOST_CLASSES_COMPARED = 500
 
 
 def assemble(
@@ -50,7 +53,7 @@ def assemble(
     if "label" not in listing.frame:
         frame["label"] = agreed_labels(frame[raters], LabelSource())
     frame = _with_unique_items(frame, warnings)
-    return frame, tuple(raters), warnings + _gaps(frame, raters)
+    return frame, tuple(raters), warnings + _likely_typos(frame) + _gaps(frame, raters)
 
 
 def _matched_groups(frame: pd.DataFrame, pattern: str, where: Path) -> pd.Series:
@@ -93,6 +96,25 @@ def _with_unique_items(frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame
         while (again := frame["item"].duplicated()).any():
             frame.loc[again, "item"] += "#" + number[again].astype(str)
     return frame.sort_values("item", ignore_index=True)
+
+
+def _likely_typos(frame: pd.DataFrame) -> list[str]:
+    """Classes spelled nearly as one that is ten times as frequent. Grades 1 and 2 are not."""
+    counts = frame["label"].value_counts().drop("", errors="ignore").sort_index().to_dict()
+    if len(counts) > MOST_CLASSES_COMPARED:
+        return []
+    digits = {label: re.findall(r"[0-9]+", label) for label in counts}
+    warnings = []
+    for label, count in counts.items():
+        usual = [
+            own for own in counts if counts[own] >= 10 * count and digits[own] == digits[label]
+        ]
+        for meant in get_close_matches(label, usual, n=1, cutoff=0.8):
+            warnings.append(
+                f"'{label}' is a class of its own, with {count:,} item(s) such as "
+                f"'{frame['item'][frame['label'] == label].iloc[0]}'. Did you mean '{meant}'?"
+            )
+    return warnings
 
 
 def _gaps(frame: pd.DataFrame, raters: list[str]) -> list[str]:

@@ -27,10 +27,13 @@ def read(request: Request) -> Listing:
         )
     table = read_table(request.path)
     faults = Faults()
-    for name in (dataset.file, dataset.label, dataset.group, dataset.split, *dataset.raters):
-        with faults.collect():
+    settings = [(key, getattr(dataset, key)) for key in ("file", "label", "group", "split")]
+    for key, name in (*settings, *(("raters", rater) for rater in dataset.raters)):
+        try:
             if name is not None:
                 table.column(name)
+        except InputError as error:
+            faults.add(f"the dataset's `{key}` can't be used: {error}")
     faults.raise_any()
 
     written = table.items(dataset.file or table.find(*PATH_COLUMNS))
