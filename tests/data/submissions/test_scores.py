@@ -47,6 +47,13 @@ def test_scores_beyond_a_thousandth_outside_0_to_1_are_logits(read):
     assert "logits" in submission.notes[0]
 
 
+@pytest.mark.parametrize("stray", ["Total,0.85,1.15", "z,-1,-1"])
+def test_a_stray_row_that_makes_a_file_logits_is_named(read, stray):
+    text = f"item,NA,Ulcer|x,0.25,0.75|y,0.6,0.4|{stray}"
+    assert "only 1 of 3 rows look like logits (first: row 4)" in read(text).notes[1]
+    assert len(read("item,NA,Ulcer|x,2,-1|y,0.6,0.4|z,-3,4").notes) == 1
+
+
 def test_a_declared_kind_overrides_the_guess(read):
     np.testing.assert_allclose(read("item,NA,Ulcer|x,1,0", kind="logits").scores, softmax([[1, 0]]))
     assert read("item,NA,Ulcer|x,3,-2", kind="probabilities").scores.tolist() == [[3, -2]]

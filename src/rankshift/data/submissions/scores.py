@@ -80,7 +80,7 @@ def read_submission(
 
     ordered = sorted(classes, key=classes.__getitem__)
     names = tuple(classes[column] for column in ordered)
-    scores = _as_probabilities(table.numbers(ordered), kind, notes)
+    scores = _as_probabilities(table, table.numbers(ordered), kind, notes)
     if (stated := table.find(*PREDICTED)) and stated not in classes:
         notes += _contradictions(table.text(stated), names, scores, vocabulary)
     return Submission(names, scores, False, tuple(notes))
@@ -168,15 +168,21 @@ def _check_classes(
         raise InputError(*faults)
 
 
-def _as_probabilities(scores: Floats, kind: str | None, notes: list[str]) -> Floats:
-    outside = scores.min() < -SLACK or scores.max() > 1 + SLACK
+def _as_probabilities(table: Table, scores: Floats, kind: str | None, notes: list[str]) -> Floats:
+    outside = ((scores < -SLACK) | (scores > 1 + SLACK)).any(axis=1)
     if kind is None and scores.min() >= -100 * SLACK and _sums_to(scores, 100):
         kind = "percentages"
         notes.append("rows sum to 100, so the scores were read as percentages")
-    elif kind is None and outside:
+    elif kind is None and outside.any():
         kind = "logits"
         notes.append("scores lie outside 0 to 1, so they were read as logits and given a softmax")
-    elif kind == "probabilities" and outside:
+        if outside.mean() < 0.5:
+            notes.append(
+                f"only {outside.sum():,} of {len(scores):,} rows look like logits (first: row "
+                f"{table.items().index[outside][0]}). If those are totals or markers, remove "
+                "them: the softmax changes every row's scores"
+            )
+    elif kind == "probabilities" and outside.any():
         notes.append("scores lie outside 0 to 1, but are used as probabilities, as declared")
     if kind == "logits":
         return softmax(scores, axis=1)
