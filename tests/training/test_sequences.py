@@ -6,6 +6,7 @@ from PIL import Image
 from training_jobs import SMALL, media_of, run, write_clip
 
 from rankshift.config.recipes import Recipe
+from rankshift.data.clips import check_clip
 from rankshift.errors import InputError
 from rankshift.training import decoding, sequences
 from rankshift.training.checkpoint import read_card
@@ -167,3 +168,12 @@ def test_short_clips_are_counted_also_when_the_cache_is_warm(motion, tmp_path):
         [warning] = run(of_kind(job, "gru", epochs=1), tmp_path, name)[1].warnings
         assert warning.startswith("2 of 4 clips have fewer than 9 frames")
         assert "4.mp4" in warning
+
+
+def test_a_clip_whose_tags_are_not_utf8_is_read(tmp_path):
+    clip = write_clip(tmp_path / "a.mkv", [np.full((32, 32, 3), 90, np.uint8)] * 5)
+    content = clip.read_bytes()
+    assert b"Lavf" in content
+    clip.write_bytes(content.replace(b"Lavf", b"L\xe4vf"))
+    check_clip(clip)
+    assert read_window(clip, 3, 32).clip_length == 5

@@ -1,6 +1,7 @@
-"""Whether a video clip can be decoded."""
+"""Opening a video clip, and whether it can be decoded."""
 
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from rankshift.data.images import MAX_PIXELS
 from rankshift.errors import InputError
@@ -10,12 +11,23 @@ CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
 
+def open_clip(stream: BinaryIO) -> Any:
+    """A PyAV container, read from the start."""
+    import av
+
+    # Before version 19, PyAV stops at tags that aren't UTF-8 unless told; since, it can't be told.
+    old = int(av.__version__.partition(".")[0]) < 19
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if old else {}
+    stream.seek(0)
+    return av.open(stream, "r", container_options=CONTAINERS, **lenient)
+
+
 def check_clip(path: Path) -> None:
     """Decodes every frame, and refuses a clip that is damaged or ends early."""
     import av
 
     try:
-        with path.open("rb") as file, av.open(file, "r", container_options=CONTAINERS) as container:
+        with path.open("rb") as file, open_clip(file) as container:
             if not container.streams.video:
                 raise _corrupt(path, "it has no video stream")
             stream = container.streams.video[0]

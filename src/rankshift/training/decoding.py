@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rankshift.data.clips import CLIP_SUFFIXES, CONTAINERS
+from rankshift.data.clips import CLIP_SUFFIXES, open_clip
 from rankshift.data.images import MAX_PIXELS, open_image
 from rankshift.errors import InputError
 
@@ -71,7 +71,7 @@ def read_window(source: Path | bytes, window: int, size: int) -> Window:
 
 
 def _decode(stream: BinaryIO, window: int, size: int) -> Window:
-    with _open(stream) as container:
+    with open_clip(stream) as container:
         times = _frame_times(container)
     indices = window_indices(len(times), window)
     try:
@@ -86,7 +86,7 @@ def _frames(
     stream: BinaryIO, times: list[Any], indices: list[int], size: int, seek: bool
 ) -> dict[int, Pixels]:
     found: dict[int, Pixels] = {}
-    with _open(stream) as container:
+    with open_clip(stream) as container:
         video = container.streams.video[0]
         # Without `explode`, damage is painted over.
         video.codec_context.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
@@ -106,11 +106,6 @@ def _frames(
     if len(found) < len(set(indices)):
         raise ValueError("frames are missing around its centre")
     return found
-
-
-def _open(stream: BinaryIO) -> Any:
-    stream.seek(0)
-    return av.open(stream, "r", container_options=CONTAINERS, metadata_errors="ignore")
 
 
 def _frame_times(container: Any) -> list[Any]:
