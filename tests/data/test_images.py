@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from rankshift.data import hashes
-from rankshift.data.images import hash_files, list_images, open_image
+from rankshift.data.hashes import hash_files
+from rankshift.data.images import list_images, open_image
 from rankshift.errors import InputError
 
 COLOUR = (200, 100, 50)

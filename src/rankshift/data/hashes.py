@@ -14,6 +14,7 @@ from rankshift.progress import progress
 
 CACHE_FILE = "hashes-1.sqlite"  # The number is the format's version.
 BATCH = 500
+TASK_BYTES = 2**19  # handing a thread one small file at a time costs more than hashing it
 # A file this fresh could change again within the same tick of the file system's clock.
 SETTLING_NANOSECONDS = 20_000_000
 
@@ -71,7 +72,7 @@ def check_and_hash(
             with ThreadPoolExecutor(workers) as pool, progress("reading files", len(todo)) as done:
                 for batch in _batches(todo):
                     started = time.time_ns()
-                    list(pool.map(examine, batch))
+                    list(pool.map(lambda task: [*map(examine, task)], _tasks(batch, stamps)))
                     rows = [
                         (kind, *stamps[place], hashes[place])
                         for place in batch
@@ -89,6 +90,12 @@ def _settled(stamp: Stamp, read_at: int) -> bool:
 
 def _batches(places: list[int]) -> Iterator[list[int]]:
     return (places[start : start + BATCH] for start in range(0, len(places), BATCH))
+
+
+def _tasks(batch: list[int], stamps: dict[int, Stamp]) -> list[list[int]]:
+    total = sum(int(stamps[place][1].split()[0]) for place in batch)
+    count = min(len(batch), total // TASK_BYTES + 1)
+    return [batch[first::count] for first in range(count)]
 
 
 def _unreadable(path: Path | str, error: Exception) -> str:

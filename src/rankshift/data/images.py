@@ -9,10 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from rankshift.data.hashes import hash_files
 from rankshift.errors import InputError
-
-__all__ = ["IMAGE_SUFFIXES", "MAX_PIXELS", "hash_files", "list_images", "open_image", "walk"]
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 # Named, since some of Pillow's other readers start programs.

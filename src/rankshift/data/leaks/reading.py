@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.config.params import BUILT_IN_SPACES
-from rankshift.data.images import IMAGE_SUFFIXES, hash_files, list_images
+from rankshift.data.hashes import hash_files
+from rankshift.data.images import IMAGE_SUFFIXES, list_images
 from rankshift.data.leaks.items import Split
 from rankshift.data.leaks.locating import IMAGE_FOLDER, locate
 from rankshift.data.spaces import load_space

@@ -4,12 +4,15 @@ An index of short sketches proposes candidates in any orientation. The best of t
 their coarse detail, and the best of those are judged on their fine detail.
 """
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from rankshift.data.leaks.alignment import align
 from rankshift.data.leaks.detail import (
@@ -36,6 +39,7 @@ FINALISTS = 3
 SKETCH = 8
 QUERIES = 4096
 PAIRS = 512
+THREADS = 4  # at most; each holds a block of queries' candidates
 # A sketch survives only a slight crop, so the index holds each picture through several: none,
 # centred, and towards each corner. Each also has its inverse, as either copy may be the cropped.
 CROPS = np.array(
@@ -122,13 +126,19 @@ def closest(
     if not len(usable) or not count:
         return found
     index = Index(earlier.coarse[usable])
-    for start in range(0, count, QUERIES):
+
+    def search(start: int) -> int:
         queries = np.arange(start, min(start + QUERIES, count))
         proposed, ways, warps = index.propose(later.coarse[queries])
         found.rows[queries], found.similarity[queries], found.copied[queries] = _judge(
             earlier, later.take(queries), usable[proposed], ways, warps
         )
-        advance(len(queries))
+        return len(queries)
+
+    # The matrices are too small for BLAS's own threads to pay.
+    with threadpool_limits(1), ThreadPoolExecutor(min(THREADS, os.cpu_count() or 1)) as pool:
+        for done in pool.map(search, range(0, count, QUERIES)):
+            advance(done)
     return found
 
 
