@@ -116,6 +116,14 @@ def test_what_weakens_the_answer_is_part_of_it():
         assert words in text
 
 
+@pytest.mark.parametrize(("skill", "flagged"), [(0, True), (2, False)])
+def test_a_target_on_which_no_model_beats_guessing_weakens_the_answer(skill, flagged):
+    given = evidence({"x": {"m": 2, "n": 1}, "y": {"m": 0, "n": skill}})
+    results = analyze(given, Options(resamples=50))
+    assert results.caveats.query("kind == 'guessing'")["target"].tolist() == ["y"] * flagged
+    assert ("no model is shown to beat guessing" in answer(results)[-1]) == flagged
+
+
 def test_models_that_share_a_title_stay_apart():
     models = [Model("ant", "Net"), Model("bee", "Bee"), Model("cat", "Net")]
     text = told(replace(evidence(SWAPPED), models=models))

@@ -70,6 +70,19 @@ def add_ranking(rows: Rows, ranking: Ranking, unit: str) -> None:
     )
 
 
+def note_guessing(rows: Rows, rankings: Sequence[Ranking]) -> None:
+    """By MCC, which is 0 for any guess, however unbalanced the classes are."""
+    for ranking in (own for own in rankings if own.metric == "mcc"):
+        low, _ = ranking.estimates.interval(lowest(ranking.metric))
+        if (low <= 0).all():
+            rows.caveat(
+                "guessing",
+                f"On {ranking.target} no model's predicted classes are shown to beat guessing: no "
+                f"95% interval for MCC in the {ranking.view.name} space lies above 0.",
+                ranking.target,
+            )
+
+
 def add_reversals(rows: Rows, rankings: Sequence[Ranking]) -> None:
     """`rankings` are all the targets of one space and metric."""
     beats = {own.target: own.estimates.beats(families=len(rankings)) for own in rankings}

@@ -159,8 +159,7 @@ class Results:
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
-    # "one_seed",
-    # "perfect" (a model makes no error).
+    # "one_seed", "perfect" (a model makes no error), "guessing" (none is shown to beat it).
     caveats: pd.DataFrame = _table("kind target text")
 
     @property

@@ -39,9 +39,6 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     sources = {model.name: model.source for model in evidence.models}
     _compare_targets(rows, found, sources)
 
-    tables = {name: rows.frame(name) for name in COLUMNS}
-    tables["spread"] = spread.spread(tables["cells"], tables["scores"])
-    tables["transfer"] = spread.transfer(tables["cells"], sources)
     ranked = [ranking for ranking, _ in found]
     spaces = _leading_first(ranked)
     leading = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
@@ -51,7 +48,11 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     if metric != options.metric:
         text = f"Some models have no {options.metric}, so the answer leads with {metric}."
         rows.caveat("not_scored", text)
-        tables["caveats"] = rows.frame("caveats")
+    rankings.note_guessing(rows, leading)
+
+    tables = {name: rows.frame(name) for name in COLUMNS}
+    tables["spread"] = spread.spread(tables["cells"], tables["scores"])
+    tables["transfer"] = spread.transfer(tables["cells"], sources)
     return Results(
         options=options,
         space=spaces[0],

@@ -17,6 +17,7 @@ WEAKNESSES = {
     "synthetic": "the data are synthetic and say nothing about real images",
     "leak": "items leak from training",
     "perfect": "a model makes no error, so it may have seen the items in training",
+    "guessing": "on some target, no model is shown to beat guessing",
     "left_out": "some models are not ranked",
     "unequal_cells": "models rest on unequal folds or parts",
     "no_groups": "items have no known group, so intervals are too narrow",

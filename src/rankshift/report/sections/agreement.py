@@ -109,7 +109,8 @@ def _correlations(rows: pd.DataFrame) -> dict:
         "Rho": rows["spearman"],
         "Over groups": list(map(span, rows["low_groups"], rows["high_groups"])),
         "Over models": list(map(span, rows["low_models"], rows["high_models"])),
-        "p (t)": list(map(p_value, rows["p_t"])),
+        # At ±1 the approximation gives 0 for any number of models, even three.
+        "p (t)": list(map(p_value, rows["p_t"].mask(rows["spearman"].abs() >= 1))),
         "p (permutation)": list(map(p_value, rows["p_permutation"])),
         "Kendall's tau": rows["kendall"],
     }
