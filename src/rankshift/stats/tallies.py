@@ -104,6 +104,30 @@ class Ladder:
         return touching, np.bincount(self.positive_group, own, groups).astype(np.float64)
 
 
+class _Bins(NamedTuple):
+    """Each entry adds its `share` of its `group`'s weight to one of `size` bins."""
+
+    size: int
+    place: Ints
+    group: Ints
+    share: Floats
+
+
+class _Stack:
+    """Sets of bins that one product fills. Stored by column, so it reads the weights in order."""
+
+    def __init__(self, bins: Sequence[_Bins], groups: int) -> None:
+        self.starts = np.cumsum([0, *(own.size for own in bins)])
+        rows = [start + own.place for start, own in zip(self.starts, bins, strict=False)]
+        columns = [own.group for own in bins]
+        places = (np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32))
+        shares = np.concatenate([own.share for own in bins], dtype=np.float32)
+        self.matrix = sparse.csc_array((shares, places), (self.starts[-1], groups))
+
+    def sums(self, weights: Floats) -> list[Floats]:
+        return np.split(self.matrix @ weights, self.starts[1:-1])
+
+
 class Tallier:
     """`truth` (items,) indexes the columns of `scores` (items, classes), and `groups` (items,)
     the `size` rows of the weights. Without `ranked`, only each row's highest score counts."""
@@ -143,13 +167,11 @@ class Tallier:
             weights = weights.astype(np.float64, copy=False)
             discordant = [np.einsum("gw,gw->w", pairs @ weights, weights) for pairs in self._pairs]
             return self._tally(self._group_counts @ weights, np.array(discordant))
-        sums, start = self._stacked @ weights, self._to_counts.shape[1]
-        counts, discordant = self._to_counts @ sums[:start], []
-        for ladder in self._ladders:
-            middle, end = start + ladder.rungs, start + 2 * ladder.rungs
-            above = sums[middle:end].cumsum(axis=0)
-            discordant.append(np.einsum("rw,rw->w", sums[start:middle], above))
-            start = end
+        sums = (own for stack in self._stacks for own in stack.sums(weights))
+        counts = self._to_counts @ next(sums)
+        discordant = [
+            np.einsum("rw,rw->w", next(sums), next(sums).cumsum(axis=0)) for _ in self._ladders
+        ]
         return self._tally(counts, np.array(discordant, dtype=np.float64))
 
     def leave_each_out(self) -> Iterator[Tally]:
@@ -174,10 +196,12 @@ class Tallier:
             discordant = np.full(hits.shape, np.nan)
         return Tally(hits, misses, false_alarms, discordant)
 
+    def _into_cells(self) -> _Bins:
+        return _Bins(self._to_counts.shape[1], self._cells, self._groups, np.ones(len(self._cells)))
+
     @cached_property
     def _confusion(self) -> sparse.csc_array:
-        shape = (self._to_counts.shape[1], self.size)
-        return _summing([self._cells], [self._groups], [np.ones(len(self._cells))], shape)
+        return _Stack([self._into_cells()], self.size).matrix
 
     @cached_property
     def _group_counts(self) -> Floats:
@@ -190,26 +214,17 @@ class Tallier:
         return [ladder.between_groups(self.size) for ladder in self._ladders]
 
     @cached_property
-    def _stacked(self) -> sparse.csc_array:
-        """Sums weights into the cells, then into each ladder's positive and negative rungs."""
-        rows: list[Ints] = [self._cells]
-        groups: list[Ints] = [self._groups]
-        shares: list[Floats] = [np.ones(len(self._cells))]
-        start = self._to_counts.shape[1]
-        for ladder in self._ladders:
-            rows += [start + ladder.positive_rung, start + ladder.rungs + ladder.negative_rung]
-            groups += [ladder.positive_group, ladder.negative_group]
-            shares += [np.ones(len(ladder.positive_rung)), ladder.negative_share]
-            start += 2 * ladder.rungs
-        return _summing(rows, groups, shares, (start, self.size))
-
-
-def _summing(
-    rows: Sequence[Ints], groups: Sequence[Ints], shares: Sequence[Floats], shape: tuple[int, int]
-) -> sparse.csc_array:
-    """Stored by column, so that a product reads the weights once and in order."""
-    places = (np.concatenate(rows, dtype=np.int32), np.concatenate(groups, dtype=np.int32))
-    return sparse.csc_array((np.concatenate(shares, dtype=np.float32), places), shape)
+    def _stacks(self) -> list[_Stack]:
+        """Sum weights into the cells, then into each ladder's positive and negative rungs."""
+        bins = [self._into_cells()]
+        for own in self._ladders:
+            ones = np.ones(len(own.positive_rung))
+            bins.append(_Bins(own.rungs, own.positive_rung, own.positive_group, ones))
+            bins.append(_Bins(own.rungs, own.negative_rung, own.negative_group, own.negative_share))
+        # Whichever is smaller stays in the processor's cache: all the sums, or the weights.
+        if sum(own.size for own in bins) <= self.size:
+            return [_Stack(bins, self.size)]
+        return [_Stack([own], self.size) for own in bins]
 
 
 def join(tallies: list[Tally]) -> Tally:
