@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -10,6 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+
+from rankshift.training.narrow_convolutions import NarrowConvolutionsInFloat32
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -37,10 +39,15 @@ class Device:
         # A copy is aligned alike every time, which some CPU kernels' rounding depends on.
         return torch.from_numpy(array).to(self.kind, copy=True)
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    @contextmanager
+    def autocast(self) -> Iterator[None]:
         if self.precision == "float32":
-            return torch.autocast("cpu", enabled=False)
-        return torch.autocast(self.kind, getattr(torch, self.precision))
+            with torch.autocast("cpu", enabled=False):
+                yield
+            return
+        guard = NarrowConvolutionsInFloat32() if self.kind == "cpu" else nullcontext()
+        with torch.autocast(self.kind, getattr(torch, self.precision)), guard:
+            yield
 
     def wait(self) -> None:
         if self.kind != "cpu":
