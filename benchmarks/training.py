@@ -44,6 +44,7 @@ Contender = Callable[[Lap], None]
 CLASSES = tuple("abcd")
 DEVICE = find_device().kind
 WORKER_COUNTS = sorted({0, 1, 2, min(os.cpu_count() or 1, 8)})
+PRECISIONS = tuple(dict.fromkeys(("float32", find_device("auto").precision)))
 AUGMENTED = {"geometric": True, "photometric": "color_jitter"}
 
 progress.SECONDS_BETWEEN_LINES = 10**9  # its estimates would count the others' turns
@@ -220,28 +221,27 @@ def report(what: str, ratios: np.ndarray, target: str) -> None:
 
 
 def ceiling(folder: Path, options: Options) -> None:
-    paths = draw(folder, options.frames(64), 336, 336)
+    paths = draw(folder, options.frames(256), 336, 336)
     best = race(
         {
             "ceiling": partial(ceiling_epochs, len(paths), False),
             "ours": partial(our_epochs, paths, {}),
             "ours, augmented": partial(our_epochs, paths, AUGMENTED),
         },
-        rounds=2,
+        rounds=3,
     )
     for name in ("ours", "ours, augmented"):
         report(f"{name}, share of the ceiling's speed", best["ceiling"] / best[name], "0.90")
 
 
 def plain(folder: Path, options: Options, augmented: bool = False) -> None:
-    paths = draw(folder, options.frames(64), 336, 336)
-    precisions = dict.fromkeys(("float32", find_device("auto").precision))
+    paths = draw(folder, options.frames(128), 336, 336)
     settings = AUGMENTED if augmented else {}
     others = {
         f"plain, {n} workers": partial(plain_epochs, paths, n, augmented) for n in options.workers
     }
-    ours = {p: partial(our_epochs, paths, settings | {"precision": p}) for p in precisions}
-    best = race(others | ours, rounds=2)
+    ours = {p: partial(our_epochs, paths, settings | {"precision": p}) for p in PRECISIONS}
+    best = race(others | ours, rounds=3)
     fastest = np.min([best[name] for name in others], axis=0)
     for name in ours:
         what = f"{name}{', augmented' * augmented}, times the plain loop's speed"
@@ -300,10 +300,13 @@ def same(folder: Path, options: Options) -> None:
     chosen = np.random.default_rng(0).permutation(len(paths))[: 2 * count].reshape(2, -1)
     sides = [([paths[n] for n in side], [labels[n] for n in side]) for side in chosen]
     backbone = Backbone("resnet18.a1_in1k", size=64)
-    scores: dict[str, list[tuple[float, float]]] = {"plain": [], "ours": []}
+    scores: dict[str, list[tuple[float, float]]] = {n: [] for n in ("plain", *PRECISIONS)}
     for seed in range(5):
-        job = our_job(backbone, Recipe(epochs=3, lr=1e-3), sides[:1], seed)
-        ours = our_training(job, predict_on=our_job(backbone, job.recipe, sides[1:]).train.media)
+        outputs = {}
+        for precision in PRECISIONS:
+            job = our_job(backbone, Recipe(epochs=3, lr=1e-3, precision=precision), sides[:1], seed)
+            scored = our_job(backbone, job.recipe, sides[1:]).train.media
+            outputs[precision] = our_training(job, predict_on=scored)
         torch.manual_seed(seed)
         network = timm.create_model(backbone.name, True, num_classes=len(job.classes)).to(DEVICE)
         optimizer = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=1e-4)
@@ -311,16 +314,17 @@ def same(folder: Path, options: Options) -> None:
         for _ in range(3):
             plain_loop.run_epoch(network, optimizer, plain_loop.loader(data, 32))
         theirs = plain_loop.probabilities(network, plain_loop.loader(held_out, 32, shuffle=False))
-        for name, found in (("plain", theirs.numpy()), ("ours", ours)):
+        for name, found in (("plain", theirs.numpy()), *outputs.items()):
             f1 = f1_score(sides[1][1], found.argmax(axis=1), average="macro")
             scores[name].append((f1, roc_auc_score(sides[1][1], found, multi_class="ovr")))
     for column, metric in enumerate(("macro F1", "mAUROC")):
-        theirs, ours = ([seed[column] for seed in scores[name]] for name in ("plain", "ours"))
-        inside = min(theirs) <= statistics.mean(ours) <= max(theirs)
-        print(
-            f"{metric} over 5 seeds: ours {spread(ours)}, plain {spread(theirs)}; "
-            f"our mean is {'within' if inside else 'OUTSIDE'} the plain loop's range"
-        )
+        for precision in PRECISIONS:
+            theirs, ours = ([seed[column] for seed in scores[n]] for n in ("plain", precision))
+            inside = min(theirs) <= statistics.mean(ours) <= max(theirs)
+            print(
+                f"{metric} over 5 seeds: {precision} {spread(ours)}, plain {spread(theirs)}; "
+                f"our mean is {'within' if inside else 'OUTSIDE'} the plain loop's range"
+            )
 
 
 def spread(values: list[float]) -> str:
@@ -331,7 +335,7 @@ def compiled(folder: Path, options: Options) -> None:
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
     modes = {"eager": False, "compiled": True}
     best = race(
-        {n: partial(ceiling_epochs, options.frames(32), on) for n, on in modes.items()}, rounds=3
+        {n: partial(ceiling_epochs, options.frames(128), on) for n, on in modes.items()}, rounds=4
     )
     report("torch.compile, times the eager speed", best["eager"] / best["compiled"], "none")
 
