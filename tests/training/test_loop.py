@@ -1,4 +1,5 @@
 import errno
+import gc
 import json
 import os
 import resource
@@ -343,3 +344,19 @@ def test_a_job_that_cannot_run_lists_its_faults(tmp_path):
     job = replace(small_job(tmp_path, keep="best"), validation=None, classes=CLASSES[:2])
     with pytest.raises(InputError, match=r"(?s)no validation items.*'blue' is none of its"):
         run(job, tmp_path)
+
+
+def test_a_finished_cell_frees_its_tensors_without_the_garbage_collector(tmp_path):
+    def tensors():
+        return sum(issubclass(type(found), torch.Tensor) for found in gc.get_objects())
+
+    job = small_job(tmp_path, **EVERY_PART)
+    run(job, tmp_path, "first")  # PyTorch keeps a few for good on first use
+    gc.collect()
+    gc.disable()
+    try:
+        before = tensors()
+        predict(run(job, tmp_path, "second")[0], job.train.media, tmp_path / "cache")
+        assert tensors() == before
+    finally:
+        gc.enable()

@@ -7,6 +7,7 @@ from importlib import import_module
 import click
 
 from rankshift import __version__
+from rankshift.collector import collect_seldom
 from rankshift.errors import RankshiftError
 from rankshift.progress import say
 
@@ -40,6 +41,7 @@ class Commands(click.Group):
         return import_module(f"rankshift.cli.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> None:
+        collect_seldom()
         try:
             super().invoke(ctx)
         except RankshiftError as error:

@@ -16,6 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from rankshift.collector import collect_seldom
 from rankshift.pipeline.execution.work import attempt
 
 GRACE_SECONDS = 10
@@ -49,6 +50,7 @@ def _stop_with_parent() -> None:
 
 
 def _main(report: Path) -> int:
+    collect_seldom()
     # A worker that was started in the background passes on an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     work = pickle.load(sys.stdin.buffer)
