@@ -23,7 +23,7 @@ bench: .venv/installed-dev
 	done
 
 data: | .venv/installed
-	.venv/bin/python -m rankshift.data.demo data
+	.venv/bin/python -m rankshift.datasets.demo data
 
 .venv/installed: pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rankshift.data.leaks.detail import describe
-from rankshift.data.leaks.search import closest
-from rankshift.data.leaks.signatures import thumbnail
+from rankshift.leaks.detail import describe
+from rankshift.leaks.search import closest
+from rankshift.leaks.signatures import thumbnail
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from alterations import ALTERATIONS, altered_thumbnails, real_frames

@@ -20,7 +20,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from layouts import GALAR_COLUMNS
 
 from rankshift.config.data import Dataset
-from rankshift.data.manifest import build_manifest
+from rankshift.datasets.manifest import build_manifest
 
 VIDEOS, ROWS = 80, 43_750
 SECTIONS = ["mouth", "esophagus", "stomach", "small intestine", "colon"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import yaml
 
-from rankshift.data.demo import draw_demo
+from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.scaffold import PRESETS
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))

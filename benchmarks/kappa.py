@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.raters import analyze_raters
-from rankshift.data.ratings import read_ratings
+from rankshift.raters.analysis import analyze_raters
+from rankshift.raters.reading import read_ratings
 
 SAMPLES = 400
 

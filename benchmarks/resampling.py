@@ -24,10 +24,10 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
-from rankshift.analysis.gathering import Reading, gather
 from rankshift.analysis.run import analyze
-from rankshift.data.submissions.pairing import list_files, pair_files
+from rankshift.comparison.gathering import Reading, gather
 from rankshift.errors import Faults
+from rankshift.predictions.pairing import list_files, pair_files
 from rankshift.stats.resampling import Draws, scores_under
 from rankshift.stats.tallies import Floats, Ints, Tallier
 

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from rankshift.data.tables import read_table
+from rankshift.readers.tables import read_table
 
 CLASSES = [f"class {number}" for number in range(10)]
 PANDAS = {

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from rankshift.data.leaks.audit import Split
 from rankshift.files import file_hash
+from rankshift.leaks.audit import Split
 
 UNKNOWN = {"path": "", "hash": "", "label": "", "group": "", "dataset": "", "media": "image"}
 

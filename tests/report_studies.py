@@ -8,7 +8,7 @@ from generated_evidence import items, predict
 from rankshift.analysis.evidence import Evidence, Model, Options, Target
 from rankshift.analysis.run import analyze
 from rankshift.config.data import Space
-from rankshift.data.spaces import build_space
+from rankshift.datasets.spaces import build_space
 
 CLASSES = ("Angioectasia", "Bleeding", "Erosion", "Foreign Body", "Lymphangiectasia", "Normal")
 FAMILIES = ("ResNet", "ConvNeXt-Base", "ViT", "CAFormer-S18, LP-FT, weighted sampling, geometric")

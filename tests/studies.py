@@ -15,7 +15,7 @@ from pathlib import Path
 import pandas as pd
 import yaml
 
-from rankshift.data.demo import draw_demo
+from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.scaffold import PRESETS
 from rankshift.pipeline.workspace import Workspace
 

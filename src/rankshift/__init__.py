@@ -22,5 +22,5 @@ os.environ.update(
 def __getattr__(name: str) -> Any:
     # Loaded on demand: pandas and SciPy would slow every command's start.
     if name == "compare":
-        return import_module("rankshift.analysis.compare").compare
+        return import_module("rankshift.comparison.api").compare
     raise AttributeError(f"module 'rankshift' has no attribute {name!r}")

@@ -10,7 +10,7 @@ from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
 from rankshift.analysis.run import analyze, score_cells
 from rankshift.analysis.views import build_views
 from rankshift.config.data import Space
-from rankshift.data.spaces import build_space
+from rankshift.datasets.spaces import build_space
 from rankshift.errors import InputError
 
 QUICK = Options(resamples=20)

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from generated_evidence import one
 
 from rankshift.cli.main import main
-from rankshift.report import printing
+from rankshift.report.figures import printing
 
 ITEMS = """file,exam,label
 1.jpg,x,top

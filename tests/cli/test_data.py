@@ -15,8 +15,8 @@ import pytest
 from click.testing import CliRunner
 
 from rankshift.cli.main import main
-from rankshift.data.catalog import CATALOG, Article, Part, PublicDataset, RemoteFile
-from rankshift.data.download import transfer
+from rankshift.datasets.catalog import CATALOG, Article, Part, PublicDataset, RemoteFile
+from rankshift.datasets.download import transfer
 
 
 class Handler(BaseHTTPRequestHandler):

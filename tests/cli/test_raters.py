@@ -9,7 +9,7 @@ from generated_evidence import one
 from sklearn.metrics import cohen_kappa_score
 
 from rankshift.cli.main import main
-from rankshift.report import printing
+from rankshift.report.figures import printing
 
 TABLE = """file,patient,=1+1,<script>,again,Split
 1.jpg,p1,NA,NA,NA,train
@@ -72,7 +72,7 @@ def test_bad_input_is_named_and_writes_nothing(run, tmp_path, arguments, cause):
 
 def test_raters_and_coverage_need_no_training_library():
     code = (
-        "import sys, rankshift.report.raters, rankshift.report.coverage, rankshift.data.ratings\n"
+        "import sys, rankshift.raters.report, rankshift.coverage.report, rankshift.raters.reading\n"
         "sys.exit(bool({'torch', 'mlflow', 'dvc'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -6,8 +6,17 @@ from browser import open_page
 from PIL import Image
 
 from rankshift.errors import InputError
-from rankshift.report.blocks import Cell, Figure, Gallery, Picture, Section, Switch, Table, When
-from rankshift.report.charts.bump import bump
+from rankshift.report.blocks import (
+    Figure,
+    Gallery,
+    Picture,
+    ReportTable,
+    Section,
+    SortableCell,
+    Switch,
+    When,
+)
+from rankshift.report.figures.bump import bump
 from rankshift.report.page import file_stem, write_page
 from rankshift.report.tables import to_latex, to_markdown
 
@@ -16,7 +25,9 @@ RANKS = pd.DataFrame({"here": [1, 2], "there": [2, 1]}, index=["$\\frac{$", "<b>
 
 def section(name="ranks"):
     frame = pd.DataFrame({"Name": ["b10", "b9", "a"], "Score": [10.0, None, 9.0]})
-    return Section("All", [Table(frame, "Scores", name), Figure(name, bump(RANKS, []), "Ranks")])
+    return Section(
+        "All", [ReportTable(frame, "Scores", name), Figure(name, bump(RANKS, []), "Ranks")]
+    )
 
 
 def contents(folder):
@@ -59,7 +70,9 @@ def test_file_names_are_safe_and_stay_distinct():
 
 def test_names_stay_text_in_latex_and_markdown():
     names = ["<script>", "=1+1", "a_b & $50%", "[x]|\\input{y}"]
-    table = Table(pd.DataFrame({"#": names, "F1": [Cell("0.5", 0.5, True), 1, None, -1e-9]}))
+    table = ReportTable(
+        pd.DataFrame({"#": names, "F1": [SortableCell("0.5", 0.5, True), 1, None, -1e-9]})
+    )
     assert to_latex(table).splitlines()[7:13] == [
         r"\# & F1 \\",
         r"\midrule",

@@ -13,9 +13,9 @@ from report_studies import CLASSES, TARGETS, model_names, study
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
 from rankshift.cli.main import main
-from rankshift.report import printing
 from rankshift.report.context import Context
-from rankshift.report.drawing import Text, extent
+from rankshift.report.figures import printing
+from rankshift.report.figures.drawing import Text, extent
 from rankshift.report.ranking import write_report
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", "a_b & $50%")

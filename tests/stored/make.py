@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from studies import Study, small_params
 
 from rankshift import __version__
-from rankshift.data.demo import draw_demo
+from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.tune import tune_model
 
 KEPT = ("params.yaml", "data", "manifests", "checkpoints", "predictions", "mlruns", "tuned")

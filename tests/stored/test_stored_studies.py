@@ -10,12 +10,12 @@ import pytest
 from studies import Study
 
 from rankshift.analysis.evidence import Options
-from rankshift.data.manifest import read_manifest
-from rankshift.data.predictions import StoredPredictions, read_predictions
+from rankshift.datasets.manifest import read_manifest
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.commands.tune import tune_model
+from rankshift.predictions.stored import StoredPredictions, read_predictions
 
 ARCHIVES = sorted(Path(__file__).parent.glob("study-*.tar.xz"))
 KEYS = ["target", "space", "model", "metric"]
@@ -67,7 +67,7 @@ def test_a_stored_search_is_extended_not_repeated(stored, capsys):
 def test_newer_formats_are_refused(stored, monkeypatch):
     refusal = pytest.raises(InputError, match=r"format version 99.*\n  Upgrade rankshift")
     with monkeypatch.context() as patch:
-        patch.setattr("rankshift.data.predictions.PREDICTIONS_FORMAT", 99)
+        patch.setattr("rankshift.predictions.stored.PREDICTIONS_FORMAT", 99)
         StoredPredictions(("x",), ("a", "b"), (1, 1), np.ones((1, 2))).write(stored / "p.parquet")
     with refusal:
         read_predictions(stored / "p.parquet")

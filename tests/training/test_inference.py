@@ -72,7 +72,7 @@ def test_prediction_takes_smaller_batches_on_a_small_device(trained):
 
 def test_cards_and_caches_are_read_without_torch(trained):
     script = (
-        "import sys, pathlib, rankshift.training.caches, rankshift.training.checkpoint as c\n"
+        "import sys, pathlib, rankshift.readers.array_cache, rankshift.training.checkpoint as c\n"
         "print(c.read_card(pathlib.Path(sys.argv[1])).support, 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script, trained[1]], text=True)

@@ -6,8 +6,8 @@ from PIL import Image
 from training_jobs import SMALL, media_of, run, write_clip
 
 from rankshift.config.recipes import Recipe
-from rankshift.data.clips import check_clip
 from rankshift.errors import InputError
+from rankshift.readers.clips import check_clip
 from rankshift.training import decoding, sequences
 from rankshift.training.checkpoint import read_card
 from rankshift.training.decoding import read_window

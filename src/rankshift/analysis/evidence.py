@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.data.spaces import LabelSpace
+from rankshift.datasets.spaces import LabelSpace
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
-from rankshift.data.tables import write_table
+from rankshift.readers.tables import write_table
 
 TIE = " | "  # joins the names of tied winners
 

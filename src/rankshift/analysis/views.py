@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.units import Units, find_units
-from rankshift.data.spaces import LabelSpace, name_key
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
+from rankshift.readers.spelling import name_key
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
 NATIVE = "native"

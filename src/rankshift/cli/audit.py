@@ -70,9 +70,9 @@ def command(
       rankshift audit --split train train.csv --split test test_images/ \\
         --group-pattern '^(.+)_\\d+' --out audit
     """
-    from rankshift.data.leaks.audit import find_leaks
-    from rankshift.data.leaks.reading import read_splits
-    from rankshift.report.leaks import leaks_section, no_leak
+    from rankshift.leaks.audit import find_leaks
+    from rankshift.leaks.reading import read_splits
+    from rankshift.leaks.report import leaks_section, no_leak
     from rankshift.report.page import write_page
 
     cache = cache or out / ".cache"

@@ -11,7 +11,7 @@ from rankshift.errors import InputError
 from rankshift.progress import say, warn
 
 if TYPE_CHECKING:
-    from rankshift.data.submissions.pairing import Entry
+    from rankshift.predictions.pairing import Entry
 
 PATH = click.Path(path_type=Path)
 LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
@@ -103,10 +103,10 @@ def command(
       rankshift compare --target home home.csv predictions/home \\
         --target away away.csv predictions/away --group patient --out comparison
     """
-    from rankshift.analysis.compare import compare_entries
     from rankshift.analysis.evidence import Options
-    from rankshift.analysis.gathering import Reading
-    from rankshift.data.spaces import load_space
+    from rankshift.comparison.api import compare_entries
+    from rankshift.comparison.gathering import Reading
+    from rankshift.datasets.spaces import load_space
     from rankshift.report.answer import answer
     from rankshift.report.context import Context
     from rankshift.report.ranking import write_report

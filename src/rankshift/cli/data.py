@@ -37,8 +37,8 @@ def get(dataset: str, folder: Path | None, clips: bool) -> None:
     Example:
       rankshift data get cv2024 --dir ~/datasets/cv2024
     """
-    from rankshift.data.catalog import credit, look_up
-    from rankshift.data.download import install
+    from rankshift.datasets.catalog import credit, look_up
+    from rankshift.datasets.download import install
     from rankshift.errors import InputError
 
     public = look_up(dataset)
@@ -67,7 +67,7 @@ def check(dataset: str, folder: Path | None, clips: bool) -> None:
     Example:
       rankshift data check kvasir-capsule --dir ~/datasets/kvasir-capsule
     """
-    from rankshift.data.completeness import find_dataset, take_inventory
+    from rankshift.datasets.completeness import find_dataset, take_inventory
     from rankshift.errors import StageError
     from rankshift.progress import warn
 

@@ -7,8 +7,8 @@ from importlib import import_module
 import click
 
 from rankshift import __version__
-from rankshift.collector import collect_seldom
 from rankshift.errors import RankshiftError
+from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.progress import say
 
 # Each is the function `command` in the module of that name beside this one.
@@ -41,7 +41,7 @@ class Commands(click.Group):
         return import_module(f"rankshift.cli.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> None:
-        collect_seldom()
+        reduce_gc_overhead()
         try:
             super().invoke(ctx)
         except RankshiftError as error:

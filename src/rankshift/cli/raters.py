@@ -73,10 +73,10 @@ def command(
     """
     from dataclasses import replace
 
-    from rankshift.analysis.raters import analyze_raters
-    from rankshift.data.ratings import read_predicted_labels, read_ratings
+    from rankshift.raters.analysis import analyze_raters
+    from rankshift.raters.reading import read_predicted_labels, read_ratings
+    from rankshift.raters.report import raters_section, summary
     from rankshift.report.page import write_page
-    from rankshift.report.raters import raters_section, summary
 
     read = read_ratings(table, raters, group, split, repeats, missing)
     models, notes = read_predicted_labels(predictions, read, aliases) if predictions else ({}, [])

@@ -18,7 +18,7 @@ Metric = Literal[
 ]
 
 
-class Block(BaseModel):
+class SettingsBlock(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 

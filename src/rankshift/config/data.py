@@ -11,10 +11,10 @@ from pydantic import (
     model_validator,
 )
 
-from rankshift.config.base import Block, Key, OneOrMore, Text
+from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
 
 
-class Dataset(Block):
+class Dataset(SettingsBlock):
     format: Literal["table", "folders", "kvasir-capsule", "cv2024", "galar", "gastrohun"]
     path: Text
     title: Text | None = None
@@ -35,7 +35,7 @@ class Dataset(Block):
     seed: NonNegativeInt = 42
 
 
-class LabelSource(Block):
+class LabelSource(SettingsBlock):
     """The label that `at_least` of `raters` gave. By default all raters must agree."""
 
     raters: OneOrMore[Text] = ()
@@ -49,7 +49,7 @@ def _classes_by_name(value: Any) -> Any:
     return value
 
 
-class Space(Block):
+class Space(SettingsBlock):
     """Each class with the other names that map to it. A class always maps to itself."""
 
     classes: Annotated[dict[Text, OneOrMore[Text]], BeforeValidator(_classes_by_name)] = Field(
@@ -60,14 +60,14 @@ class Space(Block):
     datasets: dict[Text, dict[Text, Text | None]] = Field(default_factory=dict)
 
 
-class Selection(Block):
+class Selection(SettingsBlock):
     where: dict[Text, OneOrMore[Text]] = Field(default_factory=dict)
     cap: PositiveInt | None = None  # items per class
     seed: NonNegativeInt = 0
     title: Text | None = None
 
 
-class Fold(Block):
+class Fold(SettingsBlock):
     """Values of the dataset's split column."""
 
     train: OneOrMore[Text] = Field(min_length=1)
@@ -102,7 +102,7 @@ class Source(Selection):
         return self
 
 
-class Target(Selection):
+class TargetSettings(Selection):
     dataset: Key | None = None
     source: Key | None = None  # what each fold of this source holds out
     labels: Key | None = None

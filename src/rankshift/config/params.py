@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rankshift.config.base import Block, Text
+from rankshift.config.base import SettingsBlock, Text
 from rankshift.config.documents import Document, parse, read_yaml
 from rankshift.config.recipes import Recipe
 from rankshift.config.study import SETTINGS_FORMAT, Settings
@@ -17,7 +17,7 @@ TUNED_FORMAT = 1
 OVERRIDABLE = ("models", "heads", "recipes", "sources", "targets")
 
 
-class Tuned(Block):
+class Tuned(SettingsBlock):
     """What `rankshift tune` found: values of a recipe's keys, per fold."""
 
     format: int

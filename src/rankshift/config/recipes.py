@@ -12,10 +12,10 @@ from pydantic import (
     model_validator,
 )
 
-from rankshift.config.base import Block, Metric
+from rankshift.config.base import Metric, SettingsBlock
 
 
-class Recipe(Block):
+class Recipe(SettingsBlock):
     """The defaults are the minimal recipe of the capsule endoscopy benchmark."""
 
     epochs: PositiveInt = 25  # in all, `head_epochs` included
@@ -63,7 +63,7 @@ class Recipe(Block):
         return self
 
 
-class Range(Block):
+class Range(SettingsBlock):
     low: int | float
     high: int | float
     log: bool = False
@@ -75,11 +75,11 @@ class Range(Block):
         return self
 
 
-class Choices(Block):
+class Choices(SettingsBlock):
     choices: tuple[bool | int | float | str | None, ...] = Field(min_length=1)
 
 
-class Tuning(Block):
+class Tuning(SettingsBlock):
     space: dict[str, Range | Choices] = Field(default_factory=dict)  # by key of the recipe
     trials: PositiveInt = 20
     metric: Metric = "macro_f1"

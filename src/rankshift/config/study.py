@@ -4,20 +4,20 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from rankshift.config.base import Block, Key, Metric, OneOrMore, Text
-from rankshift.config.data import Dataset, LabelSource, Source, Space, Target
+from rankshift.config.base import Key, Metric, OneOrMore, SettingsBlock, Text
+from rankshift.config.data import Dataset, LabelSource, Source, Space, TargetSettings
 from rankshift.config.recipes import Recipe, Tuning
 
 SETTINGS_FORMAT = 1
 
 
-class About(Block):
+class StudyInfo(SettingsBlock):
     name: Key = "study"  # of the MLflow experiment and the registered model
     title: Text | None = None
     synthetic: bool = False
 
 
-class Trained(Block):
+class TrainingSettings(SettingsBlock):
     """What image models and sequence heads have in common."""
 
     title: Text | None = None
@@ -29,14 +29,14 @@ class Trained(Block):
     repeats: OneOrMore[NonNegativeInt] = ()  # more seeds, for the seed spread only
 
 
-class Model(Trained):
+class ModelSettings(TrainingSettings):
     backbone: Text
     pretrained: bool = True
     weights: Text | None = None
     size: int | None = Field(None, ge=8, le=4096)
 
 
-class Head(Trained):
+class HeadSettings(TrainingSettings):
     encoder: Key
     kind: Literal["gru", "transformer"]
     window: PositiveInt = 23
@@ -44,7 +44,7 @@ class Head(Trained):
     layers: PositiveInt = 2
 
 
-class Analysis(Block):
+class Analysis(SettingsBlock):
     spaces: OneOrMore[Key] | None = None  # by default those declared or used by a source
     metric: Metric = "macro_f1"
     resamples: int = Field(2000, ge=20, le=100_000)
@@ -63,12 +63,12 @@ class Analysis(Block):
     frames: bool = True
 
 
-class Leaks(Block):
+class Leaks(SettingsBlock):
     action: Literal["warn", "exclude", "fail"] = "warn"
     distance: PositiveInt = 1
 
 
-class Slurm(Block):
+class Slurm(SettingsBlock):
     queue: Text | None = None
     account: Text | None = None
     cores: PositiveInt = 4
@@ -80,22 +80,22 @@ class Slurm(Block):
     host: Text = "127.0.0.1"  # this machine's address, as the compute nodes reach it
 
 
-class Cluster(Block):
+class Cluster(SettingsBlock):
     workers: PositiveInt | None = None
     slurm: Slurm | None = None
 
 
-class Settings(Block):
+class Settings(SettingsBlock):
     format: PositiveInt = SETTINGS_FORMAT
-    study: About = About()
+    study: StudyInfo = StudyInfo()
     datasets: dict[Key, Dataset] = Field(min_length=1)
     label_sources: dict[Key, LabelSource] = Field(default_factory=dict)
     label_spaces: dict[Key, Space] = Field(default_factory=dict)
     sources: dict[Key, Source] = Field(min_length=1)
-    targets: dict[Key, Target] = Field(min_length=1)
+    targets: dict[Key, TargetSettings] = Field(min_length=1)
     recipes: dict[Key, Recipe] = Field(default_factory=dict)
-    models: dict[Key, Model] = Field(min_length=1)
-    heads: dict[Key, Head] = Field(default_factory=dict)
+    models: dict[Key, ModelSettings] = Field(min_length=1)
+    heads: dict[Key, HeadSettings] = Field(default_factory=dict)
     folds: OneOrMore[Text] = ()  # by default all of each source's
     seeds: OneOrMore[NonNegativeInt] = Field((0,), min_length=1)
     analysis: Analysis = Analysis()
@@ -104,7 +104,7 @@ class Settings(Block):
     cluster: Cluster = Cluster()
 
     @property
-    def ranked(self) -> dict[str, Model | Head]:
+    def ranked(self) -> dict[str, ModelSettings | HeadSettings]:
         return {**self.models, **self.heads}
 
     @property

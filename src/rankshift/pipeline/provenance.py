@@ -7,7 +7,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from rankshift.config.study import Head
+from rankshift.config.study import HeadSettings
 from rankshift.pipeline.study import Cell, Study, short_hash
 from rankshift.pipeline.workspace import Workspace
 from rankshift.tracking.description import DatasetUse, RunDescription
@@ -69,7 +69,7 @@ def describe_run(study: Study, cell: Cell, workspace: Workspace) -> RunDescripti
         "seed": cell.seed,
         **cell.recipe.model_dump(),
     }
-    if isinstance(model, Head):
+    if isinstance(model, HeadSettings):
         params |= model.model_dump(include={"encoder", "window", "width", "layers"})
         params["backbone"] = model.kind
     else:

@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
-from rankshift.data.predictions import read_predictions
-from rankshift.data.spaces import LabelSpace
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
 from rankshift.pipeline.study import Cell, Part, Study
+from rankshift.predictions.stored import read_predictions
 
 SCORING_FORMAT = 1
 EXCLUDED = "(excluded)"  # in brackets, to stay apart from users' own columns

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from rankshift.config.recipes import Recipe
-from rankshift.config.study import Head, Settings
-from rankshift.data.manifest import Manifest
-from rankshift.data.spaces import LabelSpace
+from rankshift.config.study import HeadSettings, Settings
+from rankshift.datasets.manifest import Manifest
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.files import content_hash
 from rankshift.training.job import Backbone, Examples, Media
 
@@ -165,7 +165,7 @@ class Study:
             own = [cell for cell in self.cells if cell.model == name]
             recipes = {cell.recipe.model_dump_json(exclude_defaults=True) for cell in own}
             network = {**own[0].ingredients["network"]}
-            if isinstance(model, Head):
+            if isinstance(model, HeadSettings):
                 network["encoder"] = found[model.encoder]
             rules = [
                 settings.sources[own[0].side.source],

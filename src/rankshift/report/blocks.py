@@ -13,11 +13,11 @@ import pandas as pd
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from rankshift.report.drawing import Drawing
+    from rankshift.report.figures.drawing import Drawing
 
 
 @dataclass(frozen=True)
-class Cell:
+class SortableCell:
     """A table cell that shows one thing and sorts by a number."""
 
     text: str
@@ -26,7 +26,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """A sortable table. With a `name` it is also saved in tables/, as LaTeX and Markdown."""
 
     frame: pd.DataFrame
@@ -112,7 +112,7 @@ class When:
 
 
 # A string is a paragraph.
-Block = str | Finding | Table | Figure | Gallery | Bullets | Facts | Heading | Folded | When
+Block = str | Finding | ReportTable | Figure | Gallery | Bullets | Facts | Heading | Folded | When
 
 
 @dataclass(frozen=True)

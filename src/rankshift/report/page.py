@@ -19,32 +19,32 @@ from rankshift.report import tables
 from rankshift.report.blocks import (
     Block,
     Bullets,
-    Cell,
     Facts,
     Figure,
     Folded,
     Gallery,
     Heading,
     Picture,
+    ReportTable,
     Section,
+    SortableCell,
     Switch,
-    Table,
     When,
 )
 
 __all__ = [
     "Block",
     "Bullets",
-    "Cell",
     "Facts",
     "Figure",
     "Folded",
     "Gallery",
     "Heading",
     "Picture",
+    "ReportTable",
     "Section",
+    "SortableCell",
     "Switch",
-    "Table",
     "When",
     "write_page",
 ]
@@ -112,11 +112,11 @@ def _kept(blocks: Sequence[Block], figures: bool, stamp: str) -> list[Block]:
 
 
 def _stamped(block: Block, stamp: str) -> Block:
-    if isinstance(block, Table) and block.name:
+    if isinstance(block, ReportTable) and block.name:
         return replace(block, caption=f"{block.caption} {stamp}.".lstrip())
     if isinstance(block, Figure):
-        from rankshift.report.drawing import Drawing, Text
-        from rankshift.report.style import ORANGE, SMALL
+        from rankshift.report.figures.drawing import Drawing, Text
+        from rankshift.report.figures.style import ORANGE, SMALL
 
         left, top, width, height = block.drawing.bounds()
         mark = Text(left + width, top + height, stamp, "end", SMALL, ORANGE)
@@ -131,13 +131,13 @@ def _walk(blocks: Sequence[Block]) -> Iterator[Block]:
 
 def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
     for block in blocks:
-        if isinstance(block, Table) and block.name:
+        if isinstance(block, ReportTable) and block.name:
             stem = f"tables/{file_stem(block.name)}"
             write_text(out / f"{stem}.tex", tables.to_latex(block))
             write_text(out / f"{stem}.md", tables.to_markdown(block))
             yield from (f"{stem}.tex", f"{stem}.md")
         elif isinstance(block, Figure) and block.saved:
-            from rankshift.report.printing import save
+            from rankshift.report.figures.printing import save
 
             stem = f"figures/{file_stem(block.name)}"
             write_text(out / f"{stem}.svg", _svg(block))
@@ -162,14 +162,14 @@ def _forget_others(out: Path, saved: list[str]) -> None:
 
 
 def _svg(figure: Figure) -> str:
-    from rankshift.report.svg import to_svg  # a page without figures needs no Matplotlib
+    from rankshift.report.figures.svg import to_svg  # a page without figures needs no Matplotlib
 
     return to_svg(figure.drawing)
 
 
 def _thumbnail(picture: Picture, size: int) -> str:
     """A data URI, or "" for a file that can't be shown, which must not cost the whole report."""
-    from rankshift.data.images import open_image
+    from rankshift.readers.images import open_image
 
     source = picture.source
     try:

@@ -6,7 +6,16 @@ from pathlib import Path
 
 from rankshift.analysis.results import Results
 from rankshift.report.answer import WEAKNESSES, findings, weaknesses
-from rankshift.report.blocks import Block, Bullets, Finding, Folded, Section, Switch, Table, When
+from rankshift.report.blocks import (
+    Block,
+    Bullets,
+    Finding,
+    Folded,
+    ReportTable,
+    Section,
+    Switch,
+    When,
+)
 from rankshift.report.context import Context
 from rankshift.report.page import write_page
 from rankshift.report.sections import agreement, choice, classes, influences, ranks, targets
@@ -120,4 +129,6 @@ def _model_details(views: list[View], models: list[str]) -> Iterator[Block]:
 def _published(context: Context) -> Iterator[Block]:
     if context.published is not None and len(context.published):
         frame = context.published.rename(columns=capital)
-        yield Table(frame, "Published figures beside this study's own.", "published", digits=4)
+        yield ReportTable(
+            frame, "Published figures beside this study's own.", "published", digits=4
+        )

@@ -7,7 +7,7 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
-from rankshift.report.blocks import Cell, Table
+from rankshift.report.blocks import ReportTable, SortableCell
 
 EMPTY = "–"
 LATEX = str.maketrans(
@@ -27,37 +27,37 @@ LATEX = str.maketrans(
 )
 
 
-def cells(frame: pd.DataFrame, digits: int) -> list[list[Cell]]:
+def cells(frame: pd.DataFrame, digits: int) -> list[list[SortableCell]]:
     """Text has the value NaN."""
     rows = frame.itertuples(index=False, name=None)
     return [[_cell(value, digits) for value in row] for row in rows]
 
 
-def numeric_columns(rows: list[list[Cell]], count: int) -> list[bool]:
+def numeric_columns(rows: list[list[SortableCell]], count: int) -> list[bool]:
     return [any(not math.isnan(row[column].value) for row in rows) for column in range(count)]
 
 
-def _cell(value: object, digits: int) -> Cell:
-    if isinstance(value, Cell):
+def _cell(value: object, digits: int) -> SortableCell:
+    if isinstance(value, SortableCell):
         return value
     if isinstance(value, str):
-        return Cell(value, math.nan)
+        return SortableCell(value, math.nan)
     if isinstance(value, bool | np.bool_):
-        return Cell("yes" if value else "no", math.nan)
+        return SortableCell("yes" if value else "no", math.nan)
     if value is None or pd.isna(value) is True:
-        return Cell(EMPTY, math.nan)
+        return SortableCell(EMPTY, math.nan)
     if isinstance(value, Integral):
-        return Cell(f"{int(value):,}", int(value))
+        return SortableCell(f"{int(value):,}", int(value))
     if isinstance(value, Real):
-        return Cell(f"{float(value):z.{digits}f}", float(value))
-    return Cell(str(value), math.nan)
+        return SortableCell(f"{float(value):z.{digits}f}", float(value))
+    return SortableCell(str(value), math.nan)
 
 
-def to_latex(table: Table) -> str:
+def to_latex(table: ReportTable) -> str:
     def text(words: str) -> str:
         return re.sub("-(?=-)", "-{}", " ".join(words.split())).translate(LATEX)
 
-    def line(row: list[Cell]) -> str:
+    def line(row: list[SortableCell]) -> str:
         texts = (rf"\textbf{{{text(cell.text)}}}" if cell.bold else text(cell.text) for cell in row)
         return " & ".join(texts) + r" \\"
 
@@ -80,12 +80,12 @@ def to_latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def to_markdown(table: Table) -> str:
+def to_markdown(table: ReportTable) -> str:
     def text(words: str) -> str:
         escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(words.split()))
         return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
-    def line(row: list[Cell]) -> str:
+    def line(row: list[SortableCell]) -> str:
         texts = (f"**{text(cell.text)}**" if cell.bold else text(cell.text) for cell in row)
         return "| " + " | ".join(texts) + " |"
 
@@ -95,7 +95,7 @@ def to_markdown(table: Table) -> str:
     return "\n".join([*caption, line(header), rule, *map(line, rows)]) + "\n"
 
 
-def _parts(table: Table) -> tuple[list[Cell], list[list[Cell]], list[bool]]:
-    header = [Cell(str(column), math.nan) for column in table.frame.columns]
+def _parts(table: ReportTable) -> tuple[list[SortableCell], list[list[SortableCell]], list[bool]]:
+    header = [SortableCell(str(column), math.nan) for column in table.frame.columns]
     rows = cells(table.frame, table.digits)
     return header, rows, numeric_columns(rows, len(header))

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rankshift.analysis.results import TIE, Results
-from rankshift.report.blocks import Block, Figure, Table
+from rankshift.report.blocks import Block, Figure, ReportTable
 from rankshift.report.words import count, metric_name
 
 if TYPE_CHECKING:
-    from rankshift.report.drawing import Drawing
+    from rankshift.report.figures.drawing import Drawing
 
 MODEL_COLUMNS = ("model", "model_a", "model_b", "chosen_with", "chosen_without")
 TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on")
@@ -127,19 +127,19 @@ class View:
         name = name if self.leading else f"{name}-{self.space}-{self.metric}"
         return [Figure(name, draw(), caption, saved=self.leading)]
 
-    def table(self, name: str, columns: dict, caption: str) -> Table:
+    def table(self, name: str, columns: dict, caption: str) -> ReportTable:
         frame = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
         return self._table(name, frame, caption)
 
-    def grid(self, name: str, corner: str, frame: pd.DataFrame, caption: str) -> Table:
+    def grid(self, name: str, corner: str, frame: pd.DataFrame, caption: str) -> ReportTable:
         """A table whose index becomes its first column, headed `corner`."""
         return self._table(name, frame.reset_index(names=corner, allow_duplicates=True), caption)
 
-    def _table(self, name: str, frame: pd.DataFrame, caption: str) -> Table:
+    def _table(self, name: str, frame: pd.DataFrame, caption: str) -> ReportTable:
         """Tables of the leading metric are saved, for every label space."""
         saved = bool(name) and self.metric == self.results.metric
         suffix = "" if self.leading else f"-{self.space}"
-        return Table(frame, caption, name + suffix if saved else "")
+        return ReportTable(frame, caption, name + suffix if saved else "")
 
 
 def leading_view(results: Results, figures: bool = True) -> View:

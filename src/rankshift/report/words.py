@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from rankshift.report.blocks import Cell
+from rankshift.report.blocks import SortableCell
 from rankshift.report.tables import EMPTY
 
 METRICS = {
@@ -64,20 +64,20 @@ def estimate(
     high: float = math.nan,
     form: str = "z.3f",
     bold: bool = False,
-) -> Cell:
+) -> SortableCell:
     if math.isnan(value):
-        return Cell(EMPTY, math.nan)
+        return SortableCell(EMPTY, math.nan)
     interval = "" if math.isnan(low + high) else f" ({low:{form}} to {high:{form}})"
-    return Cell(f"{value:{form}}{interval}", value, bold)
+    return SortableCell(f"{value:{form}}{interval}", value, bold)
 
 
-def span(low: float, high: float) -> Cell:
+def span(low: float, high: float) -> SortableCell:
     if math.isnan(low + high):
-        return Cell(EMPTY, math.nan)
-    return Cell(f"{low:z.2f} to {high:z.2f}", low)
+        return SortableCell(EMPTY, math.nan)
+    return SortableCell(f"{low:z.2f} to {high:z.2f}", low)
 
 
-def p_value(value: float) -> Cell:
+def p_value(value: float) -> SortableCell:
     if math.isnan(value):
-        return Cell(EMPTY, math.nan)
-    return Cell("< 0.0001" if value < 1e-4 else f"{value:.4f}", value)
+        return SortableCell(EMPTY, math.nan)
+    return SortableCell("< 0.0001" if value < 1e-4 else f"{value:.4f}", value)

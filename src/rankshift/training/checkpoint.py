@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 from pydantic import ValidationError as InvalidCard
 
-from rankshift.config.base import Block
+from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
 from rankshift.training.tensor_files import Arrays, Damaged, read_tensors, write_tensors
 
@@ -14,7 +14,7 @@ CHECKPOINT_FORMAT = 1
 MAX_SIZE = 4096
 
 
-class Preprocessing(Block):
+class Preprocessing(SettingsBlock):
     """RGB, resized to a square without cropping, scaled to 0..1, then standardised."""
 
     size: Annotated[int, Field(ge=1, le=MAX_SIZE)]
@@ -23,7 +23,7 @@ class Preprocessing(Block):
     std: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 
-class SequenceShape(Block):
+class SequenceShape(SettingsBlock):
     kind: Literal["gru", "transformer"]
     window: PositiveInt
     width: PositiveInt
@@ -32,12 +32,12 @@ class SequenceShape(Block):
     encoder_classes: PositiveInt
 
 
-class Architecture(Block):
+class Architecture(SettingsBlock):
     backbone: str  # only ever looked up among the installed architectures
     sequence: SequenceShape | None = None
 
 
-class Card(Block):
+class Card(SettingsBlock):
     format: int = CHECKPOINT_FORMAT
     network: Architecture
     classes: tuple[str, ...] = Field(min_length=1)

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from rankshift.data.clips import CLIP_SUFFIXES, open_clip
-from rankshift.data.images import MAX_PIXELS, open_image
 from rankshift.errors import InputError
+from rankshift.readers.clips import CLIP_SUFFIXES, open_clip
+from rankshift.readers.images import MAX_PIXELS, open_image
 
 # How MP4 and MOV, Matroska and WebM, and AVI files begin.
 CLIP_START = re.compile(rb"....(ftyp|moov|mdat|wide)|\x1a\x45\xdf\xa3|RIFF....AVI ", re.DOTALL)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from rankshift import files
 from rankshift.errors import InputError
-from rankshift.training.caches import Rows, Store, frames_folder
+from rankshift.readers.array_cache import ArrayCache, CachedArrays, frames_folder
 from rankshift.training.checkpoint import Preprocessing
 from rankshift.training.decoding import Pixels, read_frame
 from rankshift.training.devices import Device
@@ -40,18 +40,18 @@ def check_unchanged(path: Path, expected_hash: str) -> None:
         raise InputError(f"{path} has changed since it was listed\n  Run the study again.")
 
 
-def cached_frames(media: Media, size: int, cache: Path) -> Rows:
+def cached_frames(media: Media, size: int, cache: Path) -> CachedArrays:
     paths = dict(zip(media.hashes, media.paths, strict=True))
 
     def decode(key: str) -> Pixels:
         check_unchanged(paths[key], key)
         return read_frame(paths[key], size)
 
-    store = Store(frames_folder(cache, size), (size, size, 3), np.uint8)
+    store = ArrayCache(frames_folder(cache, size), (size, size, 3), np.uint8)
     return store.rows(media.hashes, lambda keys: in_threads(decode, keys), f"resizing to {size} px")
 
 
-def measure_preprocessing(frames: Rows, size: int) -> Preprocessing:
+def measure_preprocessing(frames: CachedArrays, size: int) -> Preprocessing:
     """Each channel's mean and deviation over all pixels, exactly, from histograms."""
     counts = np.zeros((3, 256), np.int64)
     for index in range(len(frames)):

@@ -9,9 +9,9 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from rankshift.errors import Faults, InputError
+from rankshift.readers.array_cache import CachedArrays
 from rankshift.training.augment import augment, augments
 from rankshift.training.backbones import build_backbone, describe, size_of
-from rankshift.training.caches import Rows
 from rankshift.training.checkpoint import (
     Architecture,
     Preprocessing,
@@ -89,7 +89,7 @@ def _for_images(job: Job, backbone: Backbone, cache: Path, device: Device) -> Pr
     else:
         preprocessing = Preprocessing(size=size, mean=described.mean, std=described.std)
 
-    def feed(side: Examples, rows: Rows) -> Feed:
+    def feed(side: Examples, rows: CachedArrays) -> Feed:
         def inputs(indices: Indices, random: Generator | None) -> Tensor:
             images = to_images(rows.take(indices), device)
             if random is not None and augments(job.recipe):

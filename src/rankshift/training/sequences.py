@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankshift.training.caches import Rows, Store, embeddings_folder
+from rankshift.readers.array_cache import ArrayCache, CachedArrays, embeddings_folder
 from rankshift.training.checkpoint import Preprocessing, SequenceShape
 from rankshift.training.decoding import Window, read_window
 from rankshift.training.devices import Device
@@ -103,7 +103,7 @@ def _sinusoids(window: int, width: int) -> Tensor:
 class Embeddings:
     """Each row is a window of embeddings, followed by the clip's length in frames."""
 
-    rows: Rows
+    rows: CachedArrays
     window: int
 
     def take(self, indices: Sequence[int] | NDArray[np.int64]) -> Floats:
@@ -149,7 +149,7 @@ class Encoder:
         arithmetic = [self.device.kind, torch.get_num_threads(), torch.__version__]
         notes = {"job": [backbone, window, self.preprocessing.model_dump(), TRAINING_VERSION]}
         key = checksum({**notes, "on": arithmetic}, export_weights(self.network).items())
-        store = Store(embeddings_folder(cache, key), (window * self.features + 1,), np.float32)
+        store = ArrayCache(embeddings_folder(cache, key), (window * self.features + 1,), np.float32)
         return Embeddings(store.rows(media.hashes, compute, "embedding clips"), window)
 
 

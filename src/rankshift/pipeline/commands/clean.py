@@ -8,7 +8,7 @@ from pathlib import Path
 from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.store import Store, remove
 from rankshift.pipeline.workspace import Workspace
-from rankshift.training.caches import unused
+from rankshift.readers.array_cache import unused_cache_files
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
             for path in sorted((workspace.root / folder).glob("*/"))
             if path.name not in study.settings.ranked
         ],
-        "cache": unused(workspace.cache, hashes, used_sizes),
+        "cache": unused_cache_files(workspace.cache, hashes, used_sizes),
     }
     return [
         Leftover(kind, path, sum(s.st_size for s in _files(path)))

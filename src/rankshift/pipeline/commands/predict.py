@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.data.clips import CLIP_SUFFIXES
-from rankshift.data.images import list_images, walk
-from rankshift.data.tables import write_table
 from rankshift.errors import InputError
 from rankshift.files import atomic
+from rankshift.readers.clips import CLIP_SUFFIXES
+from rankshift.readers.images import list_images, walk
+from rankshift.readers.tables import write_table
 from rankshift.tracking.address import existing_store
 
 

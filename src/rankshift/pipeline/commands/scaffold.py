@@ -67,7 +67,7 @@ def _fill(folder: Path, params: str, draw: bool) -> None:
     _copy(FILES, folder)
     write_text(folder / "mlruns" / ".gitignore", "*\n!.gitignore\n")
     if draw:
-        from rankshift.data.demo import draw_demo
+        from rankshift.datasets.demo import draw_demo
 
         draw_demo(folder / "data")
     else:

@@ -13,9 +13,8 @@ from filelock import FileLock
 
 from rankshift.config.params import TUNED_FORMAT, Params, load_params, read_tuned
 from rankshift.config.recipes import Recipe, Tuning
-from rankshift.config.study import Model
-from rankshift.data.hashes import hash_files
-from rankshift.data.splits import capped, cut
+from rankshift.config.study import ModelSettings
+from rankshift.datasets.splits import cap_per_class, split_off_validation
 from rankshift.errors import Faults, InputError, StageError, suggest
 from rankshift.files import write_text
 from rankshift.pipeline.execution.executors import open_executor
@@ -27,6 +26,7 @@ from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Items, short_hash
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
+from rankshift.readers.hashes import hash_files
 from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.training.job import TRAINING_VERSION, Epoch, Job
@@ -150,8 +150,12 @@ def _jobs(
         pool = selector.training_pool(key, fold, model.labels)
         if (pool["group"] == "").any():
             warn(f"{key} has items without a group, so validation may share patients with training")
-        rest, held = cut(pool, settings.tuning.validation, settings.tuning.seed, where)
-        train, validation = (hashed(capped(rows, source.cap, source.seed)) for rows in (rest, held))
+        rest, held = split_off_validation(
+            pool, settings.tuning.validation, settings.tuning.seed, where
+        )
+        train, validation = (
+            hashed(cap_per_class(rows, source.cap, source.seed)) for rows in (rest, held)
+        )
         classes = tuple(sorted({*train.labels, *validation.labels}))
         network, title = backbone_of(model, workspace), f"{name}/fold-{fold}"
         job = Job(title, network, recipe, seed, classes, train.examples, validation.examples)
@@ -163,7 +167,7 @@ def _describe(
     params: Params, workspace: Workspace, name: str, fold: str, job: Job
 ) -> RunDescription:
     settings = params.settings
-    model: Model = settings.models[name]
+    model: ModelSettings = settings.models[name]
     weights = backbone_of(model, workspace).weights
     assert job.validation is not None
     key = short_hash(

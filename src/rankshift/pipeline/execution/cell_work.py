@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass
 
 from filelock import FileLock
 
-from rankshift.config.study import Head
-from rankshift.data.predictions import StoredPredictions
+from rankshift.config.study import HeadSettings
 from rankshift.errors import StageError
 from rankshift.pipeline.provenance import describe_run, environment
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Cell, Study
 from rankshift.pipeline.workspace import Workspace
+from rankshift.predictions.stored import StoredPredictions
 from rankshift.progress import say
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.description import RunDescription
@@ -78,7 +78,7 @@ def job_of(study: Study, cell: Cell, store: Store) -> Job:
     network: Backbone | SequenceHead
     if isinstance(cell.basis, Cell):
         head = study.settings.ranked[cell.model]
-        assert isinstance(head, Head)
+        assert isinstance(head, HeadSettings)
         encoder = store.checkpoint(cell.basis.fingerprint)
         network = SequenceHead(head.kind, encoder, head.window, head.width, head.layers)
     else:

@@ -16,7 +16,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from rankshift.collector import collect_seldom
+from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.pipeline.execution.work import attempt
 
 GRACE_SECONDS = 10
@@ -50,7 +50,7 @@ def _stop_with_parent() -> None:
 
 
 def _main(report: Path) -> int:
-    collect_seldom()
+    reduce_gc_overhead()
     # A worker that was started in the background passes on an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     work = pickle.load(sys.stdin.buffer)

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from rankshift.config.params import Params
-from rankshift.config.study import Head, Model
-from rankshift.data.spaces import LabelSpace, name_key
+from rankshift.config.study import HeadSettings, ModelSettings
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.planning.selection import Selector, pool_key
 from rankshift.pipeline.study import Cell, Items, Part, Side
+from rankshift.readers.spelling import name_key
 
 MOST_FILES_NAMED = 20
 
@@ -57,9 +58,9 @@ class Checks:
             elif not self.settings.targets[part.target].native:
                 self.faults.add(f"{fault} `native` is off\n  Add {space}.")
 
-    def kind(self, model: Model | Head, where: str, *sets: Items) -> None:
+    def kind(self, model: ModelSettings | HeadSettings, where: str, *sets: Items) -> None:
         """An image model takes a clip's central frame, but a head can't do with an image."""
-        if isinstance(model, Head):
+        if isinstance(model, HeadSettings):
             for items in sets:
                 if (still := items.frame["media"] != "clip").any():
                     raise InputError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rankshift.config.params import Params, load_params
-from rankshift.data.manifest import Manifest, build_manifest
+from rankshift.datasets.manifest import Manifest, build_manifest
 from rankshift.errors import Faults, InputError
 from rankshift.pipeline.planning.resolving import backbone_of, resolve
 from rankshift.pipeline.store import Store

@@ -5,7 +5,7 @@ from typing import Any
 
 from rankshift import __version__
 from rankshift.config.params import load_params
-from rankshift.data.manifest import media_root, read_manifest
+from rankshift.datasets.manifest import media_root, read_manifest
 from rankshift.errors import Faults, StageError
 from rankshift.files import read_json, write_json
 from rankshift.pipeline.planning.resolving import resolve

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from rankshift.config.params import Params
-from rankshift.config.study import Head, Model, Settings
-from rankshift.data.manifest import Manifest
-from rankshift.data.spaces import LabelSpace
+from rankshift.config.study import HeadSettings, ModelSettings, Settings
+from rankshift.datasets.manifest import Manifest
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.planning.checks import Checks
 from rankshift.pipeline.planning.selection import Selector
@@ -19,7 +19,7 @@ from rankshift.training.job import TRAINING_VERSION, Backbone
 MAX_CELLS = 10_000
 
 
-def backbone_of(model: Model, workspace: Workspace) -> Backbone:
+def backbone_of(model: ModelSettings, workspace: Workspace) -> Backbone:
     weights = workspace.base_of(model.weights) / model.weights if model.weights else None
     return Backbone(model.backbone, model.pretrained, weights, model.size)
 
@@ -100,7 +100,7 @@ class _Planner:
         seeds = [*(model.seeds or self.settings.seeds), *model.repeats]
         if sum(map(len, self.cells.values())) + len(folds) * len(seeds) > MAX_CELLS:
             raise InputError(f"params.yaml: over {MAX_CELLS:,} cells\n  Split the study up.")
-        if isinstance(model, Head) and model.encoder not in self.cells:
+        if isinstance(model, HeadSettings) and model.encoder not in self.cells:
             return  # The encoder's own fault is listed.
         cells = []
         for fold in folds:
@@ -134,9 +134,9 @@ class _Planner:
         self.check.scored(name, cells, self.targets, where)
 
     def _network(
-        self, model: Model | Head, fold: str, seed: int, where: str
+        self, model: ModelSettings | HeadSettings, fold: str, seed: int, where: str
     ) -> tuple[Backbone | Cell, dict[str, Any]]:
-        if isinstance(model, Model):
+        if isinstance(model, ModelSettings):
             backbone = backbone_of(model, self.workspace)
             start: str | bool = model.pretrained
             if backbone.weights is not None:

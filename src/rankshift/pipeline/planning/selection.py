@@ -6,24 +6,24 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rankshift.config.params import Params
-from rankshift.data.folds import Sides, make_folds, mirror_folds
-from rankshift.data.label_sources import agreed_labels
-from rankshift.data.manifest import Manifest
-from rankshift.data.spaces import LabelSpace, build_space, load_space
-from rankshift.data.splits import capped, filtered, units
+from rankshift.datasets.folds import FoldRows, make_folds, mirror_folds
+from rankshift.datasets.label_sources import agreed_labels
+from rankshift.datasets.manifest import Manifest
+from rankshift.datasets.spaces import LabelSpace, build_space, load_space
+from rankshift.datasets.splits import cap_per_class, filter_items, split_groups
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.study import Items, Part, Side, short_hash
 
 
 def pool_key(pool: pd.DataFrame) -> str:
     """Names the groups of a fold's training side, to tie tuned values to that split."""
-    return short_hash(sorted(units(pool).unique()))
+    return short_hash(sorted(split_groups(pool).unique()))
 
 
 @dataclass(frozen=True)
 class _Split:
     items: pd.DataFrame
-    folds: dict[str, Sides]
+    folds: dict[str, FoldRows]
 
 
 class Selector:
@@ -70,13 +70,13 @@ class Selector:
         else:
             split = self._split(target.source)
             everything, rows = split.items, {k: sides.test for k, sides in split.folds.items()}
-        chosen = filtered(everything, target.where, self.where("targets", name, "where"))
+        chosen = filter_items(everything, target.where, self.where("targets", name, "where"))
         chosen = self._relabelled(chosen, target.labels)
         parts = []
         for fold, held_out in (rows or {"": chosen.index}).items():
             items = chosen[chosen.index.isin(held_out)]
             if target.cap:
-                items = capped(items[items["label"] != ""], target.cap, target.seed)
+                items = cap_per_class(items[items["label"] != ""], target.cap, target.seed)
             if not (items["label"] != "").any():
                 what = f"fold {fold} of {target.source} holds out" if fold else "it has"
                 raise InputError(
@@ -109,7 +109,7 @@ class Selector:
         if name in self._splits:
             return self._splits[name]
         source, where = self.settings.sources[name], self.where("sources", name)
-        items = filtered(self._pool(source.dataset), source.where, f"{where}.where")
+        items = filter_items(self._pool(source.dataset), source.where, f"{where}.where")
         if items.empty:
             raise InputError(f"{where}: no item meets all of `where`\n  Loosen the filter.")
         if source.split_like:
@@ -129,7 +129,7 @@ class Selector:
         sides = split.folds[fold]
         items = self._for_training(split.items, name, labels)
         pool = items.loc[sides.train]
-        train = self.for_learning(capped(pool, source.cap, source.seed))
+        train = self.for_learning(cap_per_class(pool, source.cap, source.seed))
         if len(train.labels) < 2:
             raise InputError(
                 f"{self.where('sources', name)}: fold {fold} has {len(train)} training items of "

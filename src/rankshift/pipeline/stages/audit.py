@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import pandas as pd
 
-from rankshift.data.leaks.audit import Audit, Split, find_leaks
 from rankshift.errors import StageError
 from rankshift.files import write_json
+from rankshift.leaks.audit import Audit, Split, find_leaks
 from rankshift.pipeline.study import Items, Part, Study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn

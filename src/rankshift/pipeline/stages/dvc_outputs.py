@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.results import Results
-from rankshift.data.tables import write_table
 from rankshift.files import write_json
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Study
 from rankshift.pipeline.workspace import Workspace
+from rankshift.readers.tables import write_table
 
 
 def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, reports: Path) -> None:

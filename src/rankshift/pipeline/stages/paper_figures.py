@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from rankshift.analysis.raters import RaterResults
 from rankshift.analysis.results import Results
+from rankshift.raters.analysis import RaterResults
 
 
 def beside_published(

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.analysis.raters import RaterResults, analyze_raters
 from rankshift.analysis.results import Results
-from rankshift.data.leaks.audit import read_audit
-from rankshift.data.predictions import read_predictions
-from rankshift.data.splits import lottery
+from rankshift.datasets.splits import stable_random
+from rankshift.leaks.audit import read_audit
+from rankshift.leaks.report import leaks_section
 from rankshift.pipeline.provenance import environment
 from rankshift.pipeline.scoring import ScoredCell
 from rankshift.pipeline.stages.audit import audited_pairs
@@ -19,9 +18,10 @@ from rankshift.pipeline.stages.paper_figures import beside_published
 from rankshift.pipeline.store import Store
 from rankshift.pipeline.study import Study
 from rankshift.pipeline.workspace import Workspace
+from rankshift.predictions.stored import read_predictions
+from rankshift.raters.analysis import RaterResults, analyze_raters
+from rankshift.raters.report import raters_section
 from rankshift.report.context import Context
-from rankshift.report.leaks import leaks_section
-from rankshift.report.raters import raters_section
 
 FRAMES_PER_CLASS = 4
 
@@ -94,7 +94,7 @@ def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
         sets = [part.items for part in study.parts if part.target == target]
         items = pd.concat([items.frame.assign(path=items.files) for items in sets])
         items = items[(items["media"] == "image") & (items["label"] != "")]
-        drawn = items.iloc[lottery(items["item"], study.settings.analysis.seed).argsort()]
+        drawn = items.iloc[stable_random(items["item"], study.settings.analysis.seed).argsort()]
         if len(drawn):
             frames[target] = {
                 str(label): [Path(path) for path in paths.head(FRAMES_PER_CLASS)]

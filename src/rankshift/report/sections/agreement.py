@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from rankshift.report.blocks import Block, Folded
-from rankshift.report.charts.grids import Colours, heat_map
-from rankshift.report.drawing import Drawing
+from rankshift.report.figures.drawing import Drawing
+from rankshift.report.figures.grids import Colours, heat_map
 from rankshift.report.tables import EMPTY
 from rankshift.report.view import View
 from rankshift.report.words import capital, count, metric_name, p_value, span

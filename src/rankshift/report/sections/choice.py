@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from rankshift.report.blocks import Block, Cell, Folded
-from rankshift.report.charts.grids import name_grid
-from rankshift.report.charts.planes import curves
-from rankshift.report.charts.rows import intervals
+from rankshift.report.blocks import Block, Folded, SortableCell
+from rankshift.report.figures.grids import name_grid
+from rankshift.report.figures.planes import curves
+from rankshift.report.figures.rows import intervals
 from rankshift.report.view import View
 from rankshift.report.words import RULE_NAMES, capital, estimate, listing, metric_name
 
@@ -68,7 +68,9 @@ def regret(view: View) -> Iterator[Block]:
         "Evaluated on": ways["evaluated_on"],
         "Rule": ways["way"],
         "Picks": ways["model"],
-        "Rank": [Cell(f"{r.rank:.3g} of {r.models:.0f}", r.rank) for r in ways.itertuples()],
+        "Rank": [
+            SortableCell(f"{r.rank:.3g} of {r.models:.0f}", r.rank) for r in ways.itertuples()
+        ],
         "Score": ways["value"],
         "Regret": list(map(estimate, ways["regret"], ways["low"], ways["high"])),
         "Optimistic": ways["optimistic"].astype(bool),

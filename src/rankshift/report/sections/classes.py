@@ -6,9 +6,9 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.report.blocks import Block, Figure, Folded, Heading, Table
-from rankshift.report.charts.grids import Colours, heat_map
-from rankshift.report.charts.planes import reliability
+from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable
+from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.planes import reliability
 from rankshift.report.view import View
 from rankshift.report.words import estimate
 
@@ -56,7 +56,7 @@ def model_in_detail(view: View, model: str, saved: bool) -> Iterator[Block]:
     for block in _details(view, model):
         if not saved and isinstance(block, Figure):
             yield replace(block, name=f"{block.name}-{model}", saved=False)
-        elif not saved and isinstance(block, Table):
+        elif not saved and isinstance(block, ReportTable):
             yield replace(block, name="")
         else:
             yield block

@@ -5,10 +5,10 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.report.blocks import Block, Cell, Folded
-from rankshift.report.charts.grids import Colours, heat_map
-from rankshift.report.charts.planes import bubbles
-from rankshift.report.charts.rows import strips
+from rankshift.report.blocks import Block, Folded, SortableCell
+from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.planes import bubbles
+from rankshift.report.figures.rows import strips
 from rankshift.report.view import View
 from rankshift.report.words import capital, count, estimate, metric_name
 
@@ -143,8 +143,8 @@ def leaks(view: View) -> Iterator[Block]:
         "With": rows["with_leaks"],
         "Without": rows["without_leaks"],
         "Change": rows["change"],
-        "Rank with": [Cell(f"{rank:g}", rank) for rank in rows["rank_with"]],
-        "Rank without": [Cell(f"{rank:g}", rank) for rank in rows["rank_without"]],
+        "Rank with": [SortableCell(f"{rank:g}", rank) for rank in rows["rank_with"]],
+        "Rank without": [SortableCell(f"{rank:g}", rank) for rank in rows["rank_without"]],
     }
     yield Folded("The leak as a table", [view.table("leak-scores", columns, caption)])
 

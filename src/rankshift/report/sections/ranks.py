@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rankshift.report.answer import verdict
-from rankshift.report.blocks import Block, Cell, Finding, Folded
-from rankshift.report.charts.bump import bump
-from rankshift.report.charts.grids import Colours, heat_map
-from rankshift.report.charts.rows import intervals
-from rankshift.report.drawing import Drawing
+from rankshift.report.blocks import Block, Finding, Folded, SortableCell
+from rankshift.report.figures.bump import bump
+from rankshift.report.figures.drawing import Drawing
+from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.rows import intervals
 from rankshift.report.view import View
 from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, metric_name
 
@@ -124,7 +124,7 @@ def _published_intervals(view: View) -> Iterator[Block]:
             "Target": rows["target"],
             "Model": rows["model"],
             f"By the {method} method": [
-                Cell(f"{100 * mean:.2f} ± {100 * margin:.2f}", mean)
+                SortableCell(f"{100 * mean:.2f} ± {100 * margin:.2f}", mean)
                 for mean, margin in zip(rows["mean"], rows["margin"], strict=True)
             ],
             "Score (95% interval)": [

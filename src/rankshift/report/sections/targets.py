@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
-from rankshift.report.charts.rows import bars
+from rankshift.report.figures.rows import bars
 from rankshift.report.sections.classes import class_order
 from rankshift.report.view import View
 

@@ -1,0 +1,1 @@
+"""`compare`: from outside truth and prediction files to `Evidence`."""

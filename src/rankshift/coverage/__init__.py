@@ -1,0 +1,1 @@
+"""Which stations of a protocol each examination documents."""

@@ -1,1 +1,0 @@
-"""Users' tables, manifests, label spaces, splits and leaks."""

@@ -1,1 +1,0 @@
-"""Truth and prediction files as people send them, read and matched."""

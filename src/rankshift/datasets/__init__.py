@@ -1,0 +1,1 @@
+"""Dataset layouts, manifests, label spaces, folds and downloads."""

@@ -1,0 +1,123 @@
+"""The Capsule Vision 2024 challenge (Handa et al. 2024): training, validation and test."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.config.data import Fold
+from rankshift.datasets.adapters.contents import Contents, contents_of, folder_of, letters
+from rankshift.datasets.adapters.listing import Listing, Request, side_of
+from rankshift.errors import InputError, suggest
+from rankshift.readers.images import IMAGE_SUFFIXES
+from rankshift.readers.tables import base_names, groups_from_pattern, read_table
+
+CLASSES = (
+    *("Angioectasia", "Bleeding", "Erosion", "Erythema", "Foreign Body", "Lymphangiectasia"),
+    *("Normal", "Polyp", "Ulcer", "Worms"),
+)
+# Some of the test set's folders are in the plural.
+BY_LETTERS = {letters(name) + ending: name for name in CLASSES for ending in ("", "s")}
+KVASIR_VIDEO = r"^([0-9a-f]{16})_[0-9]+"
+COLUMNS = ["item", "path", "label", "split", "source"]
+
+Row = tuple[str, str, str, str, str]
+
+
+def read(request: Request) -> Listing:
+    labels, media = contents_of(request)
+    warnings: list[str] = []
+    # By split, then by what follows the split's folder: class, source and name.
+    on_disk: dict[str, dict[str, str]] = {"training": {}, "validation": {}}
+    elsewhere = []
+    for path in media.media(IMAGE_SUFFIXES):
+        parts = path.split("/")
+        split = (["", "", "", media.folder.name, *parts])[-4].lower()
+        if split in on_disk:
+            on_disk[split].setdefault("/".join(parts[-3:]).lower(), path)
+        else:
+            elsewhere.append(path)
+    rows: list[Row] = []
+    for split, images in on_disk.items():
+        rows += _development_rows(
+            split, labels.table(rf"{split}_data\.(xlsx|csv)"), images, warnings
+        )
+    rows += _test_rows(labels, media, elsewhere, warnings)
+    if not rows:
+        raise InputError(
+            f"{request.path} has no training/<class>/<source>/ folders and no label files\n"
+            "  Run `rankshift data get cv2024`, or correct `path`."
+        )
+    frame = pd.DataFrame(rows, columns=COLUMNS)
+    frame["group"] = groups_from_pattern(frame["item"], KVASIR_VIDEO)
+    present = {side_of(split) or "": (split,) for split in frame["split"].unique()}
+    folds = {"0": Fold(**present)} if "train" in present else {}
+    return Listing(frame.drop(columns="source"), frame[["source"]], folds=folds, warnings=warnings)
+
+
+def _read_labels(path: Path, warnings: list[str]) -> tuple[list[str], list[str]]:
+    table = read_table(path)
+    # The official workbooks have a second sheet of totals.
+    warnings += [warning for warning in table.warnings if "read sheet 'Sheet1'" not in warning]
+    written = table.labels()
+    known = {label: BY_LETTERS.get(letters(label), "") for label in written.unique()}
+    labels = written.map(known)
+    if (unknown := written[labels == ""]).size:
+        cause = f"'{unknown.iloc[0]}' is no class of CV2024" if unknown.iloc[0] else "has no class"
+        raise InputError(
+            f"{path}, row {unknown.index[0]}: {cause}\n  {suggest(unknown.iloc[0], CLASSES)}"
+        )
+    return table.items().str.replace("\\", "/").tolist(), labels.tolist()
+
+
+def _development_rows(
+    split: str, table: Path | None, images: dict[str, str], warnings: list[str]
+) -> list[Row]:
+    if table is None:
+        written = list(images.values())
+        folders = [path.split("/")[-3] for path in written]
+        labels = [BY_LETTERS.get(letters(folder), folder) for folder in folders]
+        if written:
+            warnings.append(f"there is no {split}_data.xlsx, so the folders give the labels")
+    else:
+        written, labels = _read_labels(table, warnings)
+    rows = []
+    for path, label in zip(written, labels, strict=True):
+        tail = "/".join(path.split("/")[-3:])
+        item = f"{split}/{tail}"
+        rows.append((item, images.get(tail.lower(), item), label, split, folder_of(tail)))
+    if unlisted := len(set(images.values()) - {row[1] for row in rows}):
+        warnings.append(f"left out {unlisted:,} {split} image(s) that the label file doesn't list")
+    return rows
+
+
+def _test_rows(
+    labels: Contents, media: Contents, images: list[str], warnings: list[str]
+) -> list[Row]:
+    """Test images are known by base name, whether they lie in one folder or in one per class."""
+    found: dict[str, str] = {}
+    folder_labels: dict[str, str] = {}
+    for path in images:
+        folder, _, name = path.rpartition("/")
+        found.setdefault(name.lower(), path)
+        if "test" in f"{media.folder.name}/{folder}".lower():
+            label = BY_LETTERS.get(letters(folder_of(path)), "")
+            if label and folder_labels.get(name, "") not in ("", label):
+                raise InputError(
+                    f"{media.folder / path} is also in the folder of {folder_labels[name]}\n"
+                    "  Remove one, or add test_data.xlsx."
+                )
+            folder_labels[name] = label or folder_labels.get(name, "")
+    if table := labels.table(r"test_data\.(xlsx|csv)"):
+        written, classes = _read_labels(table, warnings)
+        pairs = list(zip(base_names(pd.Series(written)).tolist(), classes, strict=True))
+    else:
+        pairs = list(folder_labels.items())
+        if unlabelled := sum(not label for _, label in pairs):
+            warnings.append(
+                f"{unlabelled:,} test image(s) have no label: add test_data.xlsx, or the test set "
+                "that is sorted into class folders"
+            )
+    return [
+        (f"test/{name}", found.get(name.lower(), f"Testing set/Images/{name}"), label, "test", "")
+        for name, label in pairs
+    ]

@@ -1,0 +1,205 @@
+"""Galar (Le Floch et al.): a subset with one finding per frame, chosen from the labels alone."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rankshift.datasets.adapters.contents import the_same
+from rankshift.datasets.adapters.listing import Listing, Request
+from rankshift.errors import Faults, InputError
+from rankshift.files import content_hash, read_json, write_json
+from rankshift.progress import progress
+from rankshift.readers.hashes import hash_files
+from rankshift.readers.images import walk
+from rankshift.readers.tables import Table, read_table
+
+VIDEOS = range(1, 81)
+DEFAULT_CAP = 500
+RULE_VERSION = 1  # Raise it when the same labels would give another subset.
+FINDINGS = {
+    "Angioectasia": ("angiectasia",),
+    "Bleeding": ("active bleeding", "blood"),
+    "Erosion": ("erosion",),
+    "Erythema": ("erythema",),
+    "Foreign Body": ("foreign body",),
+    "Lymphangiectasia": ("lymphangioectasis",),
+    "Ulcer": ("ulcer",),
+}
+OTHER_ABNORMALITIES = ("polyp", "IBD", "esophagitis", "varices", "hematin", "celiac", "cancer")
+SECTIONS = ("stomach", "small intestine", "colon")
+NEAR_NAMES = {
+    "angiectasia": ("angioectasia",),
+    "lymphangioectasis": ("lymphangiectasia", "lymphangiectasis", "lymphangioectasia"),
+    "esophagitis": ("oesophagitis",),
+}
+CLASSES = (*FINDINGS, "Normal")
+# What becomes of a frame: a place in CLASSES, or one of these.
+SEVERAL, ABNORMAL, ELSEWHERE, CONTRADICTED = -1, -2, -3, -4
+DROPPED = {
+    SEVERAL: "with several shared-8 findings",
+    ABNORMAL: "with no shared-8 finding but another abnormality",
+    ELSEWHERE: "with no finding outside the stomach, small intestine and colon",
+    CONTRADICTED: "whose repeated rows disagree",
+}
+VIDEO_FOLDER = re.compile(r"[0-9]{1,3}")
+LABEL_FILE = re.compile(r"([0-9]{1,3})\.csv", re.IGNORECASE)
+FRAME_SUFFIXES = (".PNG", ".png", ".jpg", ".JPG")
+
+
+def read(request: Request) -> Listing:
+    label_files, folders = _survey(request.path)
+    if request.root != request.path:
+        folders = _survey(request.root)[1]
+    if not label_files:
+        raise InputError(
+            f"{request.path} has no label files such as Labels/1.csv at any depth\n"
+            "  `rankshift data get galar` explains what to fetch."
+        )
+    files = {video: the_same(copies) for video, copies in sorted(label_files.items())}
+    subset = _remembered_subset(files, request)
+    rows = [
+        (
+            f"{video}/frame_{frame:06d}.PNG",
+            _locate(request.root, folders.get(video, []), video, frame),
+            CLASSES[label],
+            str(video),
+        )
+        for video, frame, label in subset["frames"]
+    ]
+    frame = pd.DataFrame(rows, columns=["item", "path", "label", "group"])
+    return Listing(frame, folds={}, warnings=subset["warnings"])
+
+
+def absent_videos(folder: Path) -> list[int]:
+    return sorted(set(VIDEOS) - _survey(folder)[0].keys())
+
+
+def _survey(top: Path) -> tuple[dict[int, list[Path]], dict[int, list[str]]]:
+    """Label files and frame folders by video. A frame folder is never listed."""
+    labels: dict[int, list[Path]] = {}
+    frames: dict[int, list[str]] = {}
+    for parent, folders, files in walk(top):
+        for name in files:
+            if match := LABEL_FILE.fullmatch(name):
+                labels.setdefault(int(match[1]), []).append(Path(parent, name))
+        for name in list(filter(VIDEO_FOLDER.fullmatch, folders)):
+            frames.setdefault(int(name), []).append(Path(parent, name).relative_to(top).as_posix())
+            folders.remove(name)
+    return labels, frames
+
+
+def _locate(root: Path, folders: list[str], video: int, frame: int) -> str:
+    paths = [
+        f"{folder}/frame_{frame:06d}{suffix}"
+        for suffix in FRAME_SUFFIXES
+        for folder in folders or [str(video)]
+    ]
+    return next((path for path in paths if os.path.lexists(root / path)), paths[0])
+
+
+def _remembered_subset(files: Mapping[int, Path], request: Request) -> dict[str, Any]:
+    cap, seed = request.dataset.cap or DEFAULT_CAP, request.dataset.seed
+    if request.cache is None:
+        return _choose_subset(files, cap, seed)
+    hashes = hash_files(list(files.values()), request.cache)
+    key = content_hash([RULE_VERSION, cap, seed, list(files), hashes])
+    stored = request.cache / f"galar-{key[:32]}.json"
+    with suppress(OSError, ValueError):
+        return read_json(stored)
+    subset = _choose_subset(files, cap, seed)
+    with suppress(OSError):
+        write_json(stored, subset)
+    return subset
+
+
+def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, Any]:
+    """Holds one video's labels at a time, and the `cap` frames per class with the lowest lots."""
+    kept = pd.DataFrame()
+    counts: Counter[int] = Counter()
+    warnings: list[str] = []
+    faults = Faults()
+    repeats = 0
+    with progress("reading Galar's labels", len(files)) as advance:
+        for video, path in files.items():
+            with faults.collect():
+                table = read_table(path)
+                # By name alone, so that the stored subset holds no absolute path.
+                warnings += [text.replace(str(path), path.name) for text in table.warnings]
+                own = _classify(table)
+                repeats += len(table) - len(own)
+                counts.update(own["label"].value_counts().to_dict())
+                own = own[own["label"] >= 0].assign(video=video)
+                own["lot"] = _lots(seed, video, own["frame"].to_numpy())
+                kept = pd.concat([kept, own]) if len(kept) else own
+                kept = kept.sort_values("lot").groupby("label").head(cap)
+            advance(1)
+    faults.raise_any()
+    total = sum(counts.values())
+    dropped = [
+        f"{counts[rule]:,} {reason}"
+        for rule, reason in DROPPED.items()
+        if counts[rule] or rule != CONTRADICTED
+    ]
+    capped = total - len(kept) - sum(counts[rule] for rule in DROPPED)
+    warnings.append(
+        f"kept {len(kept):,} of {total:,} frames in {len(files)} videos. Dropped: "
+        f"{'; '.join(dropped)}; {capped:,} over the cap of {cap:,} a class"
+    )
+    if repeats:
+        warnings.append(f"{repeats:,} row(s) repeat a frame number, which counts once")
+    return {"frames": kept[["video", "frame", "label"]].to_numpy().tolist(), "warnings": warnings}
+
+
+def _classify(table: Table) -> pd.DataFrame:
+    """Each frame's number, and its class or the rule that drops it."""
+    needed = ["frame", *SECTIONS, *OTHER_ABNORMALITIES]
+    needed += [name for names in FINDINGS.values() for name in names]
+    found = {name: table.find(name, *NEAR_NAMES.get(name, ())) or "" for name in needed}
+    if missing := [f"'{name}'" for name in needed if not found[name]]:
+        raise InputError(
+            f"{table.path} has no column {', '.join(missing)}\n"
+            "  Use Galar's label files as they were published."
+        )
+
+    def any_of(names: tuple[str, ...]) -> NDArray[np.bool_]:
+        return np.asarray(table.flags([found[name] for name in names]).any(axis=1))
+
+    findings = np.stack([any_of(names) for names in FINDINGS.values()], axis=1)
+    count = findings.sum(axis=1)
+    label = np.select(
+        [count > 1, count == 1, any_of(OTHER_ABNORMALITIES), ~any_of(SECTIONS)],
+        [SEVERAL, findings.argmax(axis=1), ABNORMAL, ELSEWHERE],
+        CLASSES.index("Normal"),
+    )
+    numbers = table.numbers([found["frame"]])[:, 0]
+    if (odd := (numbers % 1 != 0) | (numbers < 0) | (numbers >= 2**32)).any():
+        raise InputError(
+            f"{table.path}, row {table.rows[odd.argmax()]}: {numbers[odd.argmax()]:g} is no frame "
+            "number\n  Use Galar's label files as they were published."
+        )
+    frames = pd.DataFrame({"frame": numbers.astype(np.int64), "label": label})
+    if not frames["frame"].is_unique:
+        frames = frames.drop_duplicates()
+        frames.loc[frames["frame"].duplicated(keep=False), "label"] = CONTRADICTED
+        frames = frames.drop_duplicates()
+    return frames
+
+
+def _lots(seed: int, video: int, frames: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """A random-looking number per frame, free of file order and of NumPy's generators."""
+    salt = np.uint64(int(content_hash(seed)[:16], 16))
+    # SplitMix64's mixing function. It is one to one, so no two frames tie.
+    lots = (frames.astype(np.uint64) + np.uint64(video << 32)) * np.uint64(
+        0x9E3779B97F4A7C15
+    ) + salt
+    lots = (lots ^ (lots >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    lots = (lots ^ (lots >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return lots ^ (lots >> np.uint64(31))

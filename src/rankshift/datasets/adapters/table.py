@@ -1,0 +1,120 @@
+"""A user's own table: a row per image, with named columns."""
+
+import os
+import posixpath
+import unicodedata
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.datasets.adapters.listing import Listing, Request
+from rankshift.errors import Faults, InputError
+from rankshift.readers.clips import CLIP_SUFFIXES
+from rankshift.readers.images import IMAGE_SUFFIXES
+from rankshift.readers.tables import Table, read_table
+
+PATH_COLUMNS = ("path", "image_path", "file_path", "filename")
+GROUP_HINTS = ("patient", "patient_id", "subject", "subject_id", "case", "case_id", "video")
+
+
+def read(request: Request) -> Listing:
+    dataset = request.dataset
+    if request.path.is_dir():
+        raise InputError(
+            f"{request.path} is a folder, but `format: table` needs a table\n"
+            "  Give the table's file as `path`, or use `format: folders`."
+        )
+    table = read_table(request.path)
+    faults = Faults()
+    settings = [(key, getattr(dataset, key)) for key in ("file", "label", "group", "split")]
+    for key, name in (*settings, *(("raters", rater) for rater in dataset.raters)):
+        try:
+            if name is not None:
+                table.column(name)
+        except InputError as error:
+            faults.add(f"the dataset's `{key}` can't be used: {error}")
+    faults.raise_any()
+
+    written = table.items(dataset.file or table.find(*PATH_COLUMNS))
+    warnings = list(table.warnings)
+    paths = _relative_paths(written, request.root)
+    # Caps and splits follow from items' names, which must not change when the study moves.
+    names = written.where(written.map(os.path.isabs), paths)
+    frame = pd.DataFrame({"item": names, "path": _as_on_disk(paths, request.root, warnings)})
+    used = {written.name}
+    if dataset.label is not None or not dataset.raters or table.find("label"):
+        frame["label"] = table.labels(dataset.label)
+        used |= {table.column(dataset.label)} if dataset.label else set(table.label_columns())
+    for role, named in (("split", dataset.split), ("group", dataset.group)):
+        if role == "group" and dataset.group_pattern and not named:
+            continue
+        if column := table.find(named or role):
+            frame[role] = table.text(column)
+            # A column such as 'patient' stays too, so that `where` can name it.
+            used |= {column} if column == table.find(role) else set()
+    if "group" not in frame and not dataset.group_pattern:
+        warnings += _ungrouped(table)
+
+    raters = {table.column(name): name for name in dataset.raters}
+    extra = table.frame[[name for name in table.columns if name in raters or name not in used]]
+    return Listing(frame, extra.rename(columns=raters), dataset.raters, warnings=warnings)
+
+
+def _ungrouped(table: Table) -> list[str]:
+    if column := table.find(*GROUP_HINTS, "video_id", "lesion_id"):
+        return [
+            f"no `group` is set, so each item counts as independent. If items with the same "
+            f"'{column}' belong together, set `group: {column}`"
+        ]
+    return []
+
+
+def _relative_paths(written: pd.Series, root: Path) -> pd.Series:
+    def relative(path: str) -> str:
+        path = path.replace("\\", "/")
+        if os.path.isabs(path):  # noqa: PTH117
+            path = os.path.relpath(path, root).replace(os.sep, "/")
+        return posixpath.normpath(path)
+
+    return written.map(relative)
+
+
+def _as_on_disk(paths: pd.Series, root: Path, warnings: list[str]) -> pd.Series:
+    """Forgives what Windows and macOS forgive, and a missing ending, if only one file fits."""
+
+    def key(name: str) -> str:
+        return unicodedata.normalize("NFC", name).casefold()
+
+    @cache
+    def entries(folder: str) -> tuple[frozenset[str], dict[str, list[str]]]:
+        try:
+            names = os.listdir(root / folder)  # noqa: PTH208
+        except (OSError, ValueError):
+            names = []
+        alike: dict[str, list[str]] = {}
+        for name in names:
+            alike.setdefault(key(name), []).append(name)
+            if name.lower().endswith(IMAGE_SUFFIXES + CLIP_SUFFIXES):
+                alike.setdefault(key(name.rpartition(".")[0]), []).append(name)
+        return frozenset(names), alike
+
+    def resolve(path: str) -> str:
+        if os.path.lexists(f"{root}/{path}"):
+            return path
+        found = ""
+        for part in path.split("/"):
+            names, alike = entries(found)
+            fitting = [part] if part in names or part == ".." else alike.get(key(part), [])
+            if len(fitting) != 1:
+                return path
+            found = posixpath.join(found, fitting[0])
+        return found
+
+    resolved = paths.map(resolve)
+    if (changed := resolved != paths).any():
+        warnings.append(
+            f"{changed.sum():,} path(s) differ from their file in letter case, accents or ending, "
+            f"such as '{paths[changed].iloc[0]}' for '{resolved[changed].iloc[0]}'"
+        )
+    return resolved

@@ -1,0 +1,183 @@
+"""A dataset as one table, whatever its layout on disk."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rankshift.config.data import Dataset, Fold
+from rankshift.datasets.adapters import ADAPTERS
+from rankshift.datasets.adapters.listing import Request, side_of, usual_folds
+from rankshift.datasets.manifest_columns import assemble
+from rankshift.errors import InputError
+from rankshift.files import atomic, check_format
+from rankshift.readers.clips import check_clip
+from rankshift.readers.hashes import check_and_hash
+from rankshift.readers.images import open_image
+
+FORMAT_VERSION = 1
+SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern")
+ROOT_MARK = "<root>/"
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    """`frame` is all text, sorted by item: item, path, media, label, group, split and hash,
+    then the raters, then the dataset's other columns. What is unknown is ""."""
+
+    name: str
+    root: Path  # what `path` is relative to
+    frame: pd.DataFrame
+    raters: tuple[str, ...]
+    folds: dict[str, Fold]  # the official ones
+    warnings: tuple[str, ...]
+    faults: Mapping[str, str]  # by item, for media that is missing or unreadable
+
+    @cached_property
+    def hash(self) -> str:
+        digest = hashlib.sha256()
+        for name, column in self.frame.items():
+            digest.update(json.dumps([name, column.tolist()]).encode())
+        return digest.hexdigest()
+
+    def write(self, path: Path) -> None:
+        """The same dataset gives the same bytes, wherever it lies."""
+        about = {
+            "format": FORMAT_VERSION,
+            "name": self.name,
+            "raters": self.raters,
+            "folds": {name: fold.model_dump() for name, fold in self.folds.items()},
+            "warnings": self.warnings,
+            "faults": {
+                item: fault.replace(f"{self.root}{os.sep}", ROOT_MARK)
+                for item, fault in self.faults.items()
+            },
+        }
+        table = pa.table(
+            {name: pa.array(column.tolist(), pa.string()) for name, column in self.frame.items()},
+            metadata={"rankshift": json.dumps(about, sort_keys=True)},
+        )
+        with atomic(path) as partial:
+            pq.write_table(table, partial, compression="zstd")
+
+
+def read_manifest(path: Path, root: Path) -> Manifest:
+    try:
+        table = pq.ParquetFile(path).read()
+        about = json.loads((table.schema.metadata or {})[b"rankshift"])
+    except (OSError, pa.ArrowException, KeyError, ValueError) as error:
+        raise InputError(
+            f"{path} is missing or no manifest ({error})\n  Run the study again to rebuild it."
+        ) from None
+    check_format(about["format"], FORMAT_VERSION, path)
+    faults = about["faults"].items()
+    return Manifest(
+        about["name"],
+        root,
+        table.to_pandas(),
+        tuple(about["raters"]),
+        {name: Fold(**fold) for name, fold in about["folds"].items()},
+        tuple(about["warnings"]),
+        {item: fault.replace(ROOT_MARK, f"{root}{os.sep}") for item, fault in faults},
+    )
+
+
+def dataset_path(dataset: Dataset, base: Path) -> Path:
+    return _resolve(dataset.path, base)
+
+
+def media_root(dataset: Dataset, base: Path) -> Path:
+    """The folder that a manifest's paths start from."""
+    if dataset.root is not None:
+        return _resolve(dataset.root, base)
+    path = dataset_path(dataset, base)
+    return path.parent if dataset.format == "table" else path
+
+
+def build_manifest(
+    name: str, dataset: Dataset, base: Path, cache: Path | None, read_media: bool = True
+) -> Manifest:
+    """Lists a dataset. Without `read_media` no image or clip is opened, hashed or faulted."""
+    request = Request(dataset, dataset_path(dataset, base), media_root(dataset, base), cache)
+    _check_request(name, request)
+    listing = ADAPTERS[dataset.format].read(request)
+    frame, raters, warnings = assemble(listing, dataset, request.path)
+    folds = listing.folds
+    if folds is None:
+        splits = frame["split"].unique()
+        folds = usual_folds(splits)
+        if folds and (others := sorted(f"'{own}'" for own in splits if side_of(own) is None)):
+            warnings.append(f"the fold leaves out items whose split is {', '.join(others[:10])}")
+
+    faults: dict[str, str] = {}
+    if read_media:
+        places, paths = pd.factorize(frame["path"])
+        check = check_clip if dataset.media == "clip" else check_image
+        hashes, failed = check_and_hash(
+            [f"{request.root}{os.sep}{path}" for path in paths.tolist()], cache, check
+        )
+        frame["hash"] = pd.Series([hashes[place] for place in places], dtype=str)
+        if dataset.format == "table":
+            rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
+            failed = {
+                place: f"{request.path.name}, row {rows[paths[place]]}: {fault}"
+                for place, fault in failed.items()
+            }
+        items = zip(frame["item"].tolist(), places.tolist(), strict=True)
+        faults = {item: failed[place] for item, place in items if place in failed}
+    warnings += _label_conflicts(frame)
+
+    folder = request.path.parent if dataset.format == "table" else request.path
+    portable = (f"dataset '{name}': {text.replace(f'{folder}{os.sep}', '')}" for text in warnings)
+    return Manifest(name, request.root, frame, raters, folds, tuple(portable), faults)
+
+
+def check_image(path: Path) -> None:
+    # A JPEG decoded at an eighth of its size is still read to its end.
+    open_image(path, min_size=1)
+
+
+def _resolve(path: str, base: Path) -> Path:
+    written = Path(os.path.expanduser(path.replace("\\", "/")))  # noqa: PTH111
+    return (base / written).absolute()
+
+
+def _check_request(name: str, request: Request) -> None:
+    dataset = request.dataset
+    usable = (*SHARED_SETTINGS, *ADAPTERS[dataset.format].settings)
+    faults = [
+        f"dataset '{name}': `{setting}` has no meaning for `format: {dataset.format}`\n  Remove it."
+        for setting in dataset.model_dump(exclude_defaults=True)
+        if setting not in usable
+    ]
+    if not request.path.exists():
+        fetch = f", or run `rankshift data get {dataset.format}`"
+        faults.append(
+            f"dataset '{name}': {request.path} does not exist\n"
+            f"  Correct `path`{'' if dataset.format in ('table', 'folders') else fetch}."
+        )
+    elif not request.root.is_dir() and dataset.root is not None:
+        faults.append(f"dataset '{name}': {request.root} is not a folder\n  Correct `root`.")
+    if faults:
+        raise InputError(*faults)
+
+
+def _label_conflicts(frame: pd.DataFrame) -> list[str]:
+    labelled = frame[frame["label"] != ""]
+    content = labelled["hash"].where(labelled["hash"] != "", labelled["path"])
+    distinct = labelled.assign(content=content).drop_duplicates(["content", "label"])
+    clashing = distinct[distinct["content"].duplicated(keep=False)]
+    if clashing.empty:
+        return []
+    first, second = clashing[clashing["content"] == clashing["content"].iloc[0]]["item"].iloc[:2]
+    return [
+        f"{clashing['content'].nunique():,} file(s) occur under more than one label, such as "
+        f"'{first}' and '{second}'; all are kept"
+    ]

@@ -1,0 +1,131 @@
+"""The rules that turn any adapter's listing into a manifest's columns."""
+
+import re
+from difflib import get_close_matches
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.config.data import Dataset, LabelSource
+from rankshift.datasets.adapters.listing import Listing
+from rankshift.datasets.label_sources import agreed_labels
+from rankshift.errors import InputError, suggest
+from rankshift.readers.spelling import unify_spellings
+from rankshift.readers.tables import groups_from_pattern
+
+COLUMNS = ("item", "path", "media", "label", "group", "split", "hash")
+RESERVED = (*COLUMNS, "dataset", "leaked")  # The last two are added by the study.
+MOST_CLASSES_COMPARED = 500
+
+
+def assemble(
+    listing: Listing, dataset: Dataset, where: Path
+) -> tuple[pd.DataFrame, tuple[str, ...], list[str]]:
+    """The frame with empty hashes, the names of its rater columns, and all warnings."""
+    if listing.frame.empty:
+        raise InputError(f"{where} yields no items\n  Check `path` and `format`.")
+    warnings = list(listing.warnings)
+    frame = listing.frame.reindex(columns=COLUMNS, fill_value="").assign(media=dataset.media)
+    extra = listing.extra.reindex(frame.index)
+    if dataset.group is not None and dataset.format != "table":
+        if dataset.group not in extra:
+            raise InputError(
+                f"{where} has no column '{dataset.group}' to group by\n"
+                f"  {suggest(dataset.group, extra.columns)}"
+            )
+        frame["group"] = extra[dataset.group]
+    if dataset.group_pattern is not None:
+        frame["group"] = _matched_groups(frame, dataset.group_pattern, where)
+
+    renamed = _free_names(list(extra.columns), warnings)
+    raters = [renamed.get(name, name) for name in listing.raters]
+    extra = extra.rename(columns=renamed)
+    others = [name for name in extra.columns if name not in raters]
+    frame = pd.concat([frame, extra[raters + others]], axis=1).astype(str)
+
+    for kind, columns in (
+        ("class", ["label", *raters]),
+        ("group", ["group"]),
+        ("split", ["split"]),
+    ):
+        frame[columns], merged = unify_spellings(frame[columns], "spellings differ", kind)
+        warnings += merged[:10]
+        warnings += [f"and so for {len(merged) - 10:,} more"] if len(merged) > 10 else []
+    if "label" not in listing.frame:
+        frame["label"] = agreed_labels(frame[raters], LabelSource())
+    frame = _with_unique_items(frame, warnings)
+    return frame, tuple(raters), warnings + _likely_typos(frame) + _gaps(frame, raters)
+
+
+def _matched_groups(frame: pd.DataFrame, pattern: str, where: Path) -> pd.Series:
+    matched = groups_from_pattern(frame["path"], pattern)
+    if (matched == "").all():
+        raise InputError(
+            f"{where}: `group_pattern` '{pattern}' matches no file name, such as "
+            f"'{Path(frame['path'].iloc[0]).name}'\n  Correct the pattern; it sees no folders."
+        )
+    return matched.where(matched != "", frame["group"])
+
+
+def _free_names(names: list[str], warnings: list[str]) -> dict[str, str]:
+    renamed = {}
+    for name in names:
+        if name in RESERVED:
+            free = f"own_{name}"
+            while free in names:
+                free = f"own_{free}"
+            renamed[name] = free
+            warnings.append(f"the column name '{name}' is reserved, so that column is now '{free}'")
+    return renamed
+
+
+def _with_unique_items(frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame:
+    """Sorted. Rows that are wholly alike count once; other repeats of an item get a number."""
+    if not frame["item"].is_unique:
+        if (copies := frame.duplicated()).any():
+            warnings.append(
+                f"{copies.sum():,} row(s) repeat another in every column and count once, such as "
+                f"'{frame['item'][copies].iloc[0]}'"
+            )
+        frame = frame[~copies].sort_values(list(frame.columns), ignore_index=True)
+        number = frame.groupby("item").cumcount() + 1
+        if (again := number > 1).any():
+            warnings.append(
+                f"{again.sum():,} row(s) name a file again with other values, and are items of "
+                f"their own, such as '{frame['item'][again].iloc[0]}#2'"
+            )
+        while (again := frame["item"].duplicated()).any():
+            frame.loc[again, "item"] += "#" + number[again].astype(str)
+    return frame.sort_values("item", ignore_index=True)
+
+
+def _likely_typos(frame: pd.DataFrame) -> list[str]:
+    """Classes spelled nearly as one that is ten times as frequent. Grades 1 and 2 are not."""
+    counts = frame["label"].value_counts().drop("", errors="ignore").sort_index().to_dict()
+    if len(counts) > MOST_CLASSES_COMPARED:
+        return []
+    digits = {label: re.findall(r"[0-9]+", label) for label in counts}
+    warnings = []
+    for label, count in counts.items():
+        usual = [
+            own for own in counts if counts[own] >= 10 * count and digits[own] == digits[label]
+        ]
+        for meant in get_close_matches(label, usual, n=1, cutoff=0.8):
+            warnings.append(
+                f"'{label}' is a class of its own, with {count:,} item(s) such as "
+                f"'{frame['item'][frame['label'] == label].iloc[0]}'. Did you mean '{meant}'?"
+            )
+    return warnings
+
+
+def _gaps(frame: pd.DataFrame, raters: list[str]) -> list[str]:
+    warnings = []
+    if missing := int((frame[raters] == "").sum().sum()):
+        warnings.append(f"{missing:,} rating(s) are missing; a missing rating is no vote")
+    if not raters and (unlabelled := frame["item"][frame["label"] == ""]).size:
+        warnings.append(
+            f"{len(unlabelled):,} item(s) have no label, such as '{unlabelled.iloc[0]}'"
+        )
+    if 0 < (ungrouped := (frame["group"] == "").sum()) < len(frame):
+        warnings.append(f"{ungrouped:,} of {len(frame):,} items have no group, so each is its own")
+    return warnings

@@ -1,0 +1,106 @@
+"""Choosing items: filters, caps, and group-disjoint stratified parts.
+
+Every choice follows from a hash of the seed and a name, so it is the same under any row order
+and library version. scikit-learn's group splitters promise neither, and take no unequal shares.
+"""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rankshift.errors import InputError, suggest
+from rankshift.readers.spelling import name_key
+
+
+def stable_random(names: Iterable[str], seed: int) -> NDArray[np.float64]:
+    """A fixed number in [0, 1) for each name."""
+    digests = (hashlib.blake2b(f"{seed}/{n}".encode(), digest_size=6).digest() for n in names)
+    return np.array([int.from_bytes(digest) for digest in digests], dtype=float) / 2**48
+
+
+def find_column(items: pd.DataFrame, name: str, where: str) -> str:
+    matches = [column for column in items if name_key(column) == name_key(name)]
+    if not matches:
+        raise InputError(f"{where}: there is no column '{name}'\n  {suggest(name, items.columns)}")
+    return name if name in matches else matches[0]
+
+
+def rows_matching(items: pd.DataFrame, name: str, values: Sequence[str], where: str) -> pd.Series:
+    """Which rows have one of these values. A value that no row has is a fault."""
+    column = items[find_column(items, name, where)]
+    present = [value for value in column.unique() if value]
+    keys = {name_key(value) for value in present}
+    for value in values:
+        if name_key(value) not in keys:
+            raise InputError(f"{where}: no item has {name} '{value}'\n  {suggest(value, present)}")
+    wanted = {name_key(value) for value in values}
+    return column.isin([value for value in present if name_key(value) in wanted])
+
+
+def filter_items(
+    items: pd.DataFrame, conditions: Mapping[str, Sequence[str]], where: str
+) -> pd.DataFrame:
+    keep = pd.Series(True, index=items.index)
+    for name, values in conditions.items():
+        keep &= rows_matching(items, name, values, where)
+    return items[keep]
+
+
+def cap_per_class(items: pd.DataFrame, cap: int | None, seed: int) -> pd.DataFrame:
+    """At most `cap` items of each label. A larger cap keeps all that a smaller one does."""
+    if cap is None or items.empty:
+        return items
+    tickets = pd.Series(stable_random(items["item"], seed), index=items.index)
+    return items[tickets.groupby(items["label"]).rank(method="first") <= cap]
+
+
+def split_groups(items: pd.DataFrame) -> pd.Series:
+    """What must stay on one side: a dataset's group, or the file where no group is known."""
+    own = "group/" + items["group"]
+    if (alone := items["group"] == "").any():
+        first = items.sort_values("item").groupby(["dataset", "path"])["item"].transform("first")
+        own = own.mask(alone, "file/" + first)
+    return items["dataset"] + "/" + own if items["dataset"].nunique() > 1 else own
+
+
+def stratified_group_split(
+    groups: pd.Series, labels: pd.Series, shares: Sequence[float], seed: int, where: str
+) -> NDArray[np.intp]:
+    """The part of each item, such that groups stay whole and each label follows the shares."""
+    group_of, names = pd.factorize(groups, sort=True)
+    label_of, classes = pd.factorize(labels, sort=True)
+    if len(names) < len(shares):
+        raise InputError(
+            f"{where}: {len(names)} groups can't fill {len(shares)} parts\n"
+            "  Ask for fewer parts, or add groups."
+        )
+    counts = np.zeros((len(names), len(classes)))
+    np.add.at(counts, (group_of, label_of), 1)
+    counts = np.column_stack([counts, counts.sum(axis=1)])
+    weights = counts / counts.sum(axis=0)
+
+    # Heavy groups go first, each to the part where it adds least to the squared imbalance.
+    order = np.argsort(-np.linalg.norm(weights, axis=1) * (0.5 + stable_random(names, seed)))
+    filled = np.zeros((len(shares), weights.shape[1]))
+    part_of = np.empty(len(names), dtype=np.intp)
+    for left, group in zip(range(len(order), 0, -1), order, strict=True):
+        cost = ((2 * filled + weights[group]) * weights[group]).sum(axis=1) / shares
+        empty = filled[:, -1] == 0
+        if left <= empty.sum():
+            cost[~empty] = np.inf
+        part_of[group] = cost.round(12).argmin()
+        filled[part_of[group]] += weights[group]
+    return part_of[group_of]
+
+
+def split_off_validation(
+    items: pd.DataFrame, share: float, seed: int, where: str
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rest, and a group-disjoint part of about this share."""
+    part = stratified_group_split(
+        split_groups(items), items["label"], [1 - share, share], seed, where
+    )
+    return items[part == 0], items[part == 1]

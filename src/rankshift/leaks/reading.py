@@ -1,0 +1,153 @@
+"""Tables and folders of images, as splits to audit."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.config.params import BUILT_IN_SPACES
+from rankshift.datasets.spaces import load_space
+from rankshift.errors import Faults, InputError, suggest
+from rankshift.leaks.items import Split
+from rankshift.leaks.locating import IMAGE_FOLDER, locate
+from rankshift.progress import say, warn
+from rankshift.readers.hashes import hash_files
+from rankshift.readers.images import IMAGE_SUFFIXES, list_images
+from rankshift.readers.tables import groups_from_pattern, read_table
+
+SPLIT_NAME = re.compile(
+    r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?|holdout|fold|split)([ _-]?(set|\d+))?",
+    re.IGNORECASE,
+)
+CLIP_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
+
+
+def read_splits(
+    named: Sequence[tuple[str, Path]],
+    images: Sequence[tuple[str, Path]],
+    group: str | None,
+    pattern: str | None,
+    cache: Path,
+) -> list[Split]:
+    """`named` has each split's table or folder, and `images` the folder of a table's files."""
+    _check_arguments(named, images, group, pattern)
+    frames, faults = {}, Faults()
+    for name, path in named:
+        with faults.collect():
+            frames[name] = (
+                _folder(path) if path.is_dir() else _table(path, dict(images).get(name), group)
+            )
+    faults.raise_any()
+
+    if pattern is not None:
+        for frame in frames.values():
+            frame["group"] = groups_from_pattern(frame["item"], pattern)
+        if all((frame["group"] == "").all() for frame in frames.values()):
+            raise InputError(
+                f"--group-pattern '{pattern}' matches no item's base name\n"
+                f"  Correct it. The first item is '{frames[named[0][0]]['item'].iloc[0]}'."
+            )
+    _settle_datasets(list(frames.values()))
+    for frame in frames.values():
+        paths = frame["path"].tolist()
+        present = [path for path in dict.fromkeys(paths) if path]
+        hashes = dict(zip(present, hash_files([*map(Path, present)], cache), strict=True))
+        frame["hash"] = [hashes.get(path, "") for path in paths]
+        frame["media"] = ["clip" if p.lower().endswith(CLIP_SUFFIXES) else "image" for p in paths]
+        frame["label"] = _common_spelling(frame["label"])
+    return [Split(name, frame) for name, frame in frames.items()]
+
+
+def _check_arguments(
+    named: Sequence[tuple[str, Path]],
+    images: Sequence[tuple[str, Path]],
+    group: str | None,
+    pattern: str | None,
+) -> None:
+    faults = Faults()
+    if len(named) < 2:
+        faults.add("an audit compares splits, but only one is given\n  Add --split NAME PATH.")
+    for option, pairs in (("--split", named), ("--images", images)):
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1 or not name.strip():
+                cause = "is used twice" if count > 1 else "is empty"
+                faults.add(f"{option}: the name '{name}' {cause}\n  Give each split its own name.")
+        for name, path in pairs:
+            if not path.exists():
+                faults.add(f"{option} {name}: {path} does not exist\n  Correct the path.")
+    tables = [name for name, path in named if not path.is_dir()]
+    for name, _ in images:
+        if name not in tables:
+            faults.add(f"--images: no table is named '{name}'\n  {suggest(name, tables)}")
+    if group is not None and pattern is not None:
+        faults.add("--group and --group-pattern both name the groups\n  Give one of them.")
+    elif group is not None and not tables:
+        faults.add(f"--group {group}: folders have no columns\n  Use --group-pattern, or tables.")
+    faults.raise_any()
+
+
+def _folder(folder: Path) -> pd.DataFrame:
+    folder = folder.absolute()
+    paths = list_images(folder)
+    if not paths:
+        raise InputError(
+            f"{folder} holds no image ({', '.join(IMAGE_SUFFIXES)})\n"
+            "  Give a folder of images, or a table's own file."
+        )
+    depth = len(folder.parts)
+    # A name that isn't UTF-8 could not be written to the results as it is.
+    items = ["/".join(p.parts[depth:]).encode(errors="backslashreplace").decode() for p in paths]
+    columns = {"item": items, "path": [*map(str, paths)], "label": [*map(_folder_label, items)]}
+    return pd.DataFrame(columns | {"group": "", "dataset": ""}, dtype=object)
+
+
+def _folder_label(item: str) -> str:
+    """The first folder that is not merely called 'train', 'images' or the like."""
+    folders = item.split("/")[:-1]
+    return next(
+        (f for f in folders if not (SPLIT_NAME.fullmatch(f) or IMAGE_FOLDER.fullmatch(f))), ""
+    )
+
+
+def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
+    table = read_table(path)
+    for warning in table.warnings:
+        warn(warning)
+    frame = pd.DataFrame({"item": table.items(), "label": "", "group": "", "dataset": ""})
+    if group is not None:
+        frame["group"] = table.text(group)
+    if dataset := table.find("dataset"):
+        frame["dataset"] = table.text(dataset)
+    try:
+        frame["label"] = table.labels() if table.label_columns() else ""
+    except InputError as error:
+        warn(f"{str(error).splitlines()[0]}. The audit goes on without this table's labels.")
+
+    files = table.text(column) if (column := table.find("path")) else frame["item"]
+    frame["path"] = locate(path, files.tolist(), images)
+    found = frame["path"][frame["path"] != ""]
+    if len(found):
+        say(f"{path}: found the files of {len(found):,} of {len(frame):,} rows ({found.iloc[0]})")
+    elif images:
+        raise InputError(
+            f"{images} holds none of the files in {path}, such as '{files.iloc[0]}'\n"
+            "  Correct the folder after --images."
+        )
+    return frame
+
+
+def _settle_datasets(frames: Sequence[pd.DataFrame]) -> None:
+    """A column 'dataset' keeps groups apart only if every row has one, and it names no splits."""
+    names = {name for frame in frames for name in frame["dataset"].unique()}
+    if "" in names or any(map(SPLIT_NAME.fullmatch, names)):
+        for frame in frames:
+            frame["dataset"] = ""
+
+
+def _common_spelling(labels: pd.Series) -> pd.Series:
+    """Two names of one class in a built-in label space are no conflict."""
+    for space in map(load_space, BUILT_IN_SPACES):
+        labels = labels.map({label: space.translate(label) or label for label in labels.unique()})
+    return labels

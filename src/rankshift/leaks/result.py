@@ -1,0 +1,115 @@
+"""What an audit found, and its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.errors import InputError
+from rankshift.files import check_format, read_json, write_json
+from rankshift.readers.tables import write_table
+
+FORMAT = 1
+
+# Each kind of leak, and what its rows count.
+KINDS = {
+    "group": "shared group",
+    "same_name": "shared name",
+    "identical": "identical file",
+    "near_duplicate": "near duplicate",
+    "adjacent": "adjacent frame",
+    "label_conflict": "label conflict",
+}
+COLUMNS = {
+    "leaks": {
+        **dict.fromkeys(("kind", "split_a", "item_a", "split_b", "item_b", "status"), "str"),
+        "similarity": "float64",
+        "frames_apart": "Int64",
+        **dict.fromkeys(("label_a", "label_b"), "str"),
+        **dict.fromkeys(("rows_a", "rows_b"), "Int64"),
+    },
+    "affected": dict.fromkeys(("split_a", "split_b", "item"), "str"),
+    "counts": {
+        **dict.fromkeys(("split_a", "split_b"), "str"),
+        **dict.fromkeys(("items", "leaked", *KINDS), "Int64"),
+    },
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The tables have the columns in COLUMNS.
+
+    `leaks` has a row per pair of splits, kind and affected item or group of the later split. A
+    label conflict within one split names that split twice. `affected` lists the leaked items, with
+    groups expanded. `counts` has a row per pair: the later split's items, how many of them leak,
+    and the rows of each kind, missing where that kind could not be checked at all.
+    """
+
+    leaks: pd.DataFrame
+    affected: pd.DataFrame
+    counts: pd.DataFrame
+    unchecked: tuple[str, ...]
+
+    def leaked(self, split_a: str, split_b: str) -> set[str]:
+        pair = (self.affected["split_a"] == split_a) & (self.affected["split_b"] == split_b)
+        return set(self.affected["item"][pair])
+
+    def warnings(self) -> list[str]:
+        """One sentence for each pair of splits that leaks."""
+        sentences = []
+        suspicions = self.leaks[self.leaks["status"] == "suspected"]
+        suspected = set(suspicions[["split_a", "split_b", "kind"]].itertuples(index=False))
+        for pair in self.counts[self.counts["leaked"] > 0].fillna(0).to_dict("records"):
+            a, b = pair["split_a"], pair["split_b"]
+            found = [kind for kind in KINDS if pair[kind]]
+            doubts = [(a, b, kind) in suspected for kind in found]
+            kinds = ", ".join(
+                counted(pair[kind], KINDS[kind]) + (" (suspected)" if doubt else "")
+                for kind, doubt in zip(found, doubts, strict=True)
+            )
+            verb = "may leak" if all(doubts) else "leaks" if pair["leaked"] == 1 else "leak"
+            share = f"{pair['leaked']:,} of the {counted(pair['items'], 'item')}"
+            sentences.append(f"{share} of {b} {verb} from {a}: {kinds}.")
+        return sentences
+
+    def inner_conflicts(self) -> list[str]:
+        """One sentence for each split that gives an image two labels, which is no leak."""
+        inner = self.leaks["split_a"][self.leaks["split_a"] == self.leaks["split_b"]]
+        return [
+            f"{split} lists {counted(count, 'image')} again under another label."
+            for split, count in inner.value_counts(sort=False).items()
+        ]
+
+    def write(self, folder: Path) -> None:
+        write_table(self.leaks, folder / "leaks.csv")
+        write_table(self.affected, folder / "leaked_items.csv")
+        tables = {name: _as_lists(getattr(self, name)) for name in COLUMNS}
+        write_json(folder / "audit.json", {"format": FORMAT, "unchecked": self.unchecked, **tables})
+
+
+def build_audit(rows: dict[str, list], unchecked: list[str]) -> Audit:
+    """From each table's rows or columns, by the table's name."""
+    tables = {
+        name: pd.DataFrame(rows[name], columns=list(types)).astype(types)
+        for name, types in COLUMNS.items()
+    }
+    return Audit(**tables, unchecked=tuple(unchecked))
+
+
+def read_audit(folder: Path) -> Audit:
+    path = folder / "audit.json"
+    try:
+        stored = read_json(path)
+        check_format(stored["format"], FORMAT, path)
+        return build_audit(stored, stored["unchecked"])
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is missing or damaged\n  Run the audit again.") from None
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def _as_lists(table: pd.DataFrame) -> dict[str, list]:
+    return table.astype(object).where(table.notna(), None).to_dict("list")

@@ -1,0 +1,1 @@
+"""Prediction files: as people send them, and as a study stores them."""

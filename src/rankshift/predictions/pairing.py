@@ -1,0 +1,191 @@
+"""Which model, fold and seed each prediction file belongs to."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from rankshift.errors import Faults, InputError, suggest
+from rankshift.predictions.scores import KINDS
+from rankshift.readers.tables import Table, is_table
+from rankshift.readers.tables.data_frames import TableSource
+
+FILLER = frozenset(
+    (
+        *("val", "valid", "validation", "test", "testing", "dev", "eval", "evaluation", "set"),
+        *("predicted", "prediction", "predictions", "pred", "preds", "dataset", "data", "excel"),
+        *("results", "result", "scores", "probs", "probabilities", "output", "submission"),
+        *("testset", "valset", "testdata"),
+    )
+)
+DECLARED = ("file", "model", "target", "fold", "seed", "repeat", "scores", "title", "parameters")
+_WORD = re.compile(r"([\s_.-]*)([^\s_.-]+)")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One file or data frame of predictions."""
+
+    target: str
+    source: TableSource
+    model: str
+    fold: str = ""
+    seed: str = ""
+    repeat: bool = False
+    kind: str | None = None  # of scores
+    title: str | None = None
+    parameters: int | None = None
+
+
+def list_files(path: Path, skip: Iterable[Path] = ()) -> tuple[list[Path], list[str]]:
+    """The file itself or a folder's tables, bar `skip`, with a warning for what is passed over."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist\n  Give a prediction file, or a folder of them.")
+    if not path.is_dir():
+        return [path], []
+    skipped = {own.resolve() for own in skip}
+    visible = [
+        own
+        for own in sorted(path.iterdir())
+        if not own.name.startswith((".", "~$", "__MACOSX")) and own.resolve() not in skipped
+    ]
+    files = [own for own in visible if is_table(own)]
+    if not files:
+        raise InputError(
+            f"{path} holds no prediction files\n"
+            "  Put one CSV, TSV, xlsx, JSON or Parquet file per model directly in it."
+        )
+    others = [own.name for own in visible if own not in files]
+    warning = f"{path}: passed over {len(others):,} that are no tables: {', '.join(others[:5])}"
+    return files, [warning] if others else []
+
+
+def _stem(path: Path) -> str:
+    return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+
+
+def _words(name: str) -> list[str]:
+    return [found[2].casefold() for found in _WORD.finditer(name)]
+
+
+def _key(stem: str, filler: frozenset[str]) -> str:
+    return "".join(word for word in _words(stem) if word not in filler)
+
+
+def _model_name(stems: Sequence[str], filler: frozenset[str]) -> str:
+    """The first stem without the filler that ends it, and without any that the others lack."""
+    shared = set.intersection(*(set(_words(stem)) for stem in stems))
+    kept = [w for w in _WORD.finditer(stems[0]) if w[2].casefold() not in filler - shared]
+    while kept and kept[-1][2].casefold() in filler:
+        kept.pop()
+    return "".join(w[0] if place else w[2] for place, w in enumerate(kept)) or stems[0]
+
+
+def pair_files(files: Mapping[str, Sequence[Path]]) -> list[Entry]:
+    """Names a model after its files, one per target, that differ only in filler words, letter
+    case and separators. A name that is the same on all targets stays as it is."""
+    waiting = [(target, path) for target, own in files.items() for path in own]
+    models: list[tuple[str, list[tuple[str, Path]]]] = []
+    # From strict to loose; the last pass also takes models that some targets lack.
+    passes = [(False, False, True)] * (len(files) > 1) + [(True, False, True), (True, True, False)]
+    for loose, without_target, complete in passes:
+        filler = {t: FILLER.union(_words(t)) if without_target else FILLER for t in files}
+        alike: dict[str, list[tuple[str, Path]]] = defaultdict(list)
+        for target, path in waiting:
+            alike[_key(_stem(path), filler[target]) if loose else _stem(path)].append(
+                (target, path)
+            )
+        for key, members in alike.items():
+            targets = {target for target, _ in members}
+            if len(targets) == len(members) and (len(targets) == len(files) or not complete):
+                stems = [_stem(path) for _, path in members]
+                models.append(
+                    (_model_name(stems, filler[members[0][0]]) if loose else key, members)
+                )
+                waiting = [member for member in waiting if member not in members]
+    by_stem: dict[str, list[tuple[str, Path]]] = defaultdict(list)
+    for target, path in waiting:
+        by_stem[_stem(path)].append((target, path))
+    models += by_stem.items()
+    taken = Counter(name for name, _ in models)
+    entries = [
+        Entry(target, path, name if taken[name] == 1 else _stem(members[0][1]))
+        for name, members in models
+        for target, path in members
+    ]
+    return sorted(entries, key=lambda entry: entry.model.casefold())
+
+
+def declared_entries(table: Table, files: Mapping[str, Sequence[Path]]) -> list[Entry]:
+    """The files that a table of models names; the others are paired by their names."""
+    columns = {name: table.find(name) for name in DECLARED}
+    table.column("file"), table.column("model")
+    faults = Faults()
+    for column in set(table.columns) - set(columns.values()):
+        # Notes are welcome, but a misspelt `seed` would change the scores unnoticed.
+        if near := get_close_matches(column.casefold(), DECLARED, n=1, cutoff=0.7):
+            faults.add(f"{table.path}: unknown column '{column}'\n  Did you mean '{near[0]}'?")
+    repeats = table.flags(["repeat"])[:, 0] if columns["repeat"] else [False] * len(table)
+    entries: dict[tuple[str, Path], Entry] = {}
+    for (number, cells), repeat in zip(table.frame.iterrows(), repeats, strict=True):
+        row = {name: cells[column] if column else "" for name, column in columns.items()}
+        where = f"{table.path}, row {number}"
+        with faults.collect():
+            for target, path in _named_files(where, row, files):
+                if (target, path) in entries:
+                    raise InputError(f"{where}: {path} is listed twice\n  Keep one of its rows.")
+                entries[target, path] = _entry(where, row, bool(repeat), target, path)
+    faults.raise_any()
+    rest = {name: [p for p in own if (name, p) not in entries] for name, own in files.items()}
+    return [*entries.values(), *pair_files(rest)]
+
+
+def _named_files(
+    where: str, row: Mapping[str, str], files: Mapping[str, Sequence[Path]]
+) -> list[tuple[str, Path]]:
+    if row["target"] and row["target"] not in files:
+        raise InputError(
+            f"{where}: unknown target '{row['target']}'\n  {suggest(row['target'], files)}"
+        )
+    given = Path(row["file"].replace("\\", "/"))
+    offered = [(t, path) for t, own in files.items() if row["target"] in ("", t) for path in own]
+    found = [
+        (target, path)
+        for target, path in offered
+        if path.resolve() == given.resolve()
+        or path.absolute().parts[-len(given.parts) :] == given.parts
+        or _stem(path) == row["file"]
+    ]
+    if not found:
+        advice = suggest(given.name, [path.name for _, path in offered])
+        raise InputError(f"{where}: '{row['file']}' is not among the predictions\n  {advice}")
+    return found
+
+
+def _entry(where: str, row: Mapping[str, str], repeat: bool, target: str, path: Path) -> Entry:
+    kind = row["scores"].casefold()
+    # pandas writes whole numbers as 1.0 in a column with gaps.
+    fold, seed, count = (
+        re.sub(r"^([0-9]+)\.00?$", r"\1", row[name]) for name in ("fold", "seed", "parameters")
+    )
+    if re.fullmatch(r"[0-9]{1,3}([,.\s][0-9]{3}){2,}", count):
+        count = re.sub(r"[,.\s]", "", count)
+    if not row["model"]:
+        raise InputError(f"{where}: column 'model' is empty\n  Name the file's model.")
+    if kind not in ("", *KINDS):
+        raise InputError(f"{where}: unknown kind of scores '{kind}'\n  {suggest(kind, KINDS)}")
+    if not re.fullmatch(r"[0-9]{0,18}", count):
+        raise InputError(f"{where}: '{count}' is no count of parameters\n  Give digits alone.")
+    return Entry(
+        target=target,
+        source=path,
+        model=row["model"],
+        fold=fold,
+        seed=seed,
+        repeat=repeat,
+        kind=kind or None,
+        title=row["title"] or None,
+        parameters=int(count) if count else None,
+    )

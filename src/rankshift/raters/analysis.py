@@ -1,0 +1,217 @@
+"""How far raters agree with each other, with themselves, and with models."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rankshift.config.data import LabelSource
+from rankshift.datasets.kappa_split import encode_ratings, kappa_per_group
+from rankshift.datasets.label_sources import agreed_labels
+from rankshift.readers.tables import write_table
+from rankshift.stats.intervals import Estimates, jackknife_terms
+from rankshift.stats.kappa import (
+    Codes,
+    Tally,
+    cohen_tallies,
+    confusions,
+    fleiss_tallies,
+    item_count,
+    kappa,
+)
+
+ALL = "all"
+MOST_RATERS_IN_PAIRS = 6  # beyond this, pairs are too many to list as label sources
+
+
+@dataclass(frozen=True)
+class RaterResults:
+    """`subset` is "all" or a split's name. `low` and `high` bound a 95% interval over groups."""
+
+    raters: tuple[str, ...]
+    # subset, rater_a, rater_b, items, kappa, low, high, groups, agreement, kind. The kind is
+    # "raters", "repeat" (a rater's two readings) or "model" (the model is `rater_a`).
+    kappa: pd.DataFrame
+    fleiss: pd.DataFrame  # subset, items, kappa, low, high, groups, agreement
+    group_kappa: pd.DataFrame  # subset, group, items, kappa
+    label_counts: pd.DataFrame  # subset, label_source, label, items
+    confused_classes: pd.DataFrame  # label_a, label_b, disagreements, share
+    grouped: bool
+    warnings: tuple[str, ...]
+
+    def write(self, folder: Path) -> None:
+        for name in ("kappa", "fleiss", "group_kappa", "label_counts", "confused_classes"):
+            write_table(getattr(self, name), folder / f"{name}.csv")
+
+
+def analyze_raters(
+    ratings: pd.DataFrame,
+    groups: pd.Series,
+    subsets: pd.Series | None = None,
+    models: Mapping[str, Sequence[pd.Series]] | None = None,
+    *,
+    repeats: Mapping[str, pd.Series] | None = None,
+) -> RaterResults:
+    """`ratings` has a column per rater, with "" where a rating is missing, and a unique index.
+
+    `groups`, `subsets` and `repeats` (by rater) are indexed like it, with "" where unknown.
+    `models` holds each cell's predicted labels, for those rows that it predicted.
+    """
+    codes, classes = encode_ratings(ratings)
+    labels = pd.DataFrame(
+        np.array([*classes, ""], dtype=object)[codes], ratings.index, ratings.columns
+    )
+    known = (groups != "").to_numpy()
+    units = pd.Series(np.where(known, pd.factorize(groups, sort=True)[0], -1), ratings.index)
+    units[~known] = len(units) + np.arange((~known).sum())
+
+    pairs, fleiss, by_group, counts = [], [], [], []
+    sources = _label_sources(labels)
+    for subset, inside in _subsets(subsets, len(labels)):
+        own, members = codes[inside], _numbered(units[inside])
+        shape = (int(members.max()) + 1, len(classes))
+        for (a, first), (b, second) in combinations(enumerate(labels.columns), 2):
+            tally = cohen_tallies(own[:, a], own[:, b], members, shape)
+            pairs.append(_pair(subset, first, second, [tally], "raters"))
+        for rater, again in (repeats or {}).items():
+            tally = _tally(labels[rater][inside], again[inside], members)
+            if subset == ALL or tally.any():
+                pairs.append(_pair(subset, rater, rater, [tally], "repeat"))
+        fleiss.append({"subset": subset, **_estimate([fleiss_tallies(own, members, shape)])})
+        table = kappa_per_group(labels[inside & known], groups[inside & known])
+        by_group.append(table.reset_index(names="group").assign(subset=subset))
+        for source, agreed in sources.items():
+            found = agreed[inside].value_counts().reindex(classes, fill_value=0)
+            counts += [(subset, source, label, items) for label, items in found.items()]
+
+    disputed = ((codes >= 0) & (codes != codes.max(axis=1, keepdims=True))).any(axis=1)
+    flattered = 0
+    for model, cells in (models or {}).items():
+        predicted = np.any([labels.index.isin(cell.index) for cell in cells], axis=0)
+        flattered += disputed.any() and not disputed[predicted].any()
+        rows = labels.index[predicted]
+        members = _numbered(units[rows])
+        for rater, given in labels.loc[rows].items():
+            tallies = [_tally(cell.reindex(rows), given, members) for cell in cells]
+            pairs.append(_pair(ALL, model, rater, tallies, "model"))
+
+    kappas = pd.DataFrame(pairs)
+    group_kappa = pd.concat(by_group, ignore_index=True)[["subset", "group", "items", "kappa"]]
+    warnings = list(_warnings(labels, known, kappas, group_kappa))
+    if flattered:
+        warnings.append(
+            f"{flattered} of {len(models or {})} models predicted only items on which the raters "
+            "agree. Their kappas are too high to set beside the raters' own."
+        )
+    return RaterResults(
+        raters=tuple(labels.columns),
+        kappa=kappas,
+        fleiss=pd.DataFrame(fleiss),
+        group_kappa=group_kappa,
+        label_counts=pd.DataFrame(counts, columns=["subset", "label_source", "label", "items"]),
+        confused_classes=_confused(codes, classes),
+        grouped=bool(known.any()),
+        warnings=tuple(warnings),
+    )
+
+
+def _subsets(subsets: pd.Series | None, size: int) -> Iterator[tuple[str, np.ndarray]]:
+    yield ALL, np.ones(size, dtype=bool)
+    if subsets is not None:
+        for name in sorted(set(subsets) - {""}):
+            yield f"{name} (split)" if name == ALL else name, (subsets == name).to_numpy()
+
+
+def _numbered(units: pd.Series) -> Codes:
+    return pd.factorize(units, sort=True)[0]
+
+
+def _tally(first: pd.Series, second: pd.Series, members: Codes) -> Tally:
+    codes, classes = encode_ratings(pd.DataFrame({0: first, 1: second}))
+    shape = (int(members.max(initial=-1)) + 1, len(classes))
+    return cohen_tallies(codes[:, 0], codes[:, 1], members, shape)
+
+
+def _pair(subset: str, a: str, b: str, cells: list[Tally], kind: str) -> dict:
+    return {"subset": subset, "rater_a": a, "rater_b": b, **_estimate(cells), "kind": kind}
+
+
+def _estimate(cells: list[Tally]) -> dict[str, float]:
+    """The mean over cells, which share their groups, with the jackknife interval of scores."""
+    sizes = np.array([item_count(cell) for cell in cells])
+    used = sizes.any(axis=0)
+    totals = [cell.sum(axis=0) for cell in cells]
+    value = np.mean([kappa(total) for total in totals])
+    without = np.mean(
+        [kappa(t - cell[used]) for t, cell in zip(totals, cells, strict=True)], axis=0
+    )
+    low = high = agreement = np.nan
+    if used.sum() > 1 and np.isfinite(without).all():
+        estimates = Estimates.from_terms(np.array([value]), jackknife_terms(without)[None])
+        (low,), (high,) = estimates.interval(lowest=-1)
+    if sizes.any(axis=1).all():
+        agreement = np.mean([total[0] / item_count(total) for total in totals])
+    return {
+        "items": round(sizes.sum(axis=1).mean()),
+        "kappa": value,
+        "low": low,
+        "high": high,
+        "groups": int(used.sum()),
+        "agreement": agreement,
+    }
+
+
+def _label_sources(labels: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each rater, all of them, every majority, and every pair."""
+    raters = list(labels.columns)
+    sources = {rater: LabelSource(raters=(rater,)) for rater in raters}
+    sources[f"all {len(raters)} agree"] = LabelSource()
+    for votes in range(len(raters) - 1, len(raters) // 2, -1)[-3:]:
+        sources[f"at least {votes} agree"] = LabelSource(at_least=votes)
+    if 2 < len(raters) <= MOST_RATERS_IN_PAIRS:
+        sources |= {" + ".join(pair): LabelSource(raters=pair) for pair in combinations(raters, 2)}
+    return {name: agreed_labels(labels, source) for name, source in sources.items()}
+
+
+def _confused(codes: Codes, classes: list[str]) -> pd.DataFrame:
+    counts = np.triu(confusions(codes, len(classes)), 1)
+    a, b = np.nonzero(counts)
+    names = np.array(classes, dtype=object)
+    table = pd.DataFrame({"label_a": names[a], "label_b": names[b], "disagreements": counts[a, b]})
+    table["share"] = table["disagreements"] / counts.sum()
+    return table.sort_values("disagreements", ascending=False, kind="stable", ignore_index=True)
+
+
+def _warnings(
+    labels: pd.DataFrame, known: np.ndarray, kappas: pd.DataFrame, group_kappa: pd.DataFrame
+) -> Iterator[str]:
+    missing = (labels == "").sum()
+    if missing.any():
+        by_rater = ", ".join(f"{rater}: {n:,}" for rater, n in missing[missing > 0].items())
+        yield (
+            f"{missing.sum():,} of {labels.size:,} ratings are missing ({by_rater}). A pair's "
+            "kappa uses the items that both rated, and Fleiss' kappa those with two or more."
+        )
+    if not known.all():
+        yield (
+            f"No group is known for {(~known).sum():,} of {len(known):,} items, so each counts as "
+            "its own. If several come from one patient, the intervals are too narrow."
+        )
+    for a, b in combinations(labels.columns, 2):
+        first, second = (set(labels[rater].unique()) - {""} for rater in (a, b))
+        if first and second and not first & second:
+            yield f"{a} and {b} have no class in common. Check that they use the same names."
+    if undefined := int(kappas["kappa"].isna().sum()):
+        yield (
+            f"Cohen's kappa is undefined, and left empty, in {undefined:,} of {len(kappas):,} "
+            "rows: the two share no item, or both gave one class throughout."
+        )
+    overall = group_kappa[group_kappa["subset"] == ALL]
+    if undefined := int(overall["kappa"].isna().sum()):
+        yield (
+            f"Fleiss' kappa is undefined, and left empty, in {undefined:,} of {len(overall):,} "
+            "groups: all their ratings are one class, or no item was rated twice."
+        )

@@ -1,0 +1,172 @@
+"""The section on rater agreement, for `rankshift raters` and for a study."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from rankshift.raters.analysis import ALL, RaterResults
+from rankshift.report.blocks import Block, Bullets, Figure, Folded, ReportTable, Section
+from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.rows import boxes, intervals
+from rankshift.report.words import count, estimate
+
+MOST_CLASSES = 40  # in a figure
+
+
+def raters_section(results: RaterResults, figures: bool = True, dataset: str = "") -> Section:
+    """Where a page has several such sections, `dataset` keeps their titles and files apart."""
+    blocks: list[Block] = [*summary(results)]
+    if results.warnings:
+        blocks.append(Bullets(results.warnings, warning=True))
+    if figures:
+        blocks += [*_kappa_figures(results), *_class_figures(results)]
+    blocks += _tables(results)
+    if not dataset:
+        return Section("Agreement between raters", blocks)
+    return Section(f"Raters of {dataset}", [_prefixed(block, dataset) for block in blocks])
+
+
+def _prefixed(block: Block, prefix: str) -> Block:
+    if isinstance(block, Folded):
+        return replace(block, blocks=[_prefixed(inner, prefix) for inner in block.blocks])
+    if isinstance(block, Figure | ReportTable):
+        return replace(block, name=f"{prefix}-{block.name}")
+    return block
+
+
+def summary(results: RaterResults) -> Iterator[str]:
+    overall = results.fleiss.iloc[0]
+    raters = count(len(results.raters), "rater")
+    if pd.isna(overall["kappa"]):
+        yield f"The data can't tell how far the {raters} agree: Fleiss' kappa is undefined."
+    else:
+        over = count(overall["groups"], "group" if results.grouped else "item")
+        interval = f" (95% interval over {over}: {overall['low']:z.3f} to {overall['high']:z.3f})"
+        yield (
+            f"On {count(overall['items'], 'item')}, the {raters} agree with a Fleiss kappa of "
+            f"{overall['kappa']:z.4f}{interval * bool(pd.notna(overall['low']))}."
+        )
+    ordered = _overall(results).dropna(subset="kappa").sort_values("kappa", kind="stable")
+    for kind, opening in (("raters", "Cohen's kappa"), ("model", "A model's kappa with a rater")):
+        texts = [
+            f"{row.kappa:z.3f} ({row.rater_a} and {row.rater_b})"
+            for row in ordered[ordered["kind"] == kind].itertuples()
+        ]
+        if texts:
+            extent = f"runs from {texts[0]} to {texts[-1]}" if texts[1:] else f"is {texts[0]}"
+            yield f"{opening} {extent}."
+    for row in ordered[ordered["kind"] == "repeat"].itertuples():
+        yield (
+            f"On {count(row.items, 'item')} read twice, {row.rater_a} agrees with themselves with "
+            f"a kappa of {row.kappa:z.3f}."
+        )
+    for row in results.confused_classes.head(1).itertuples():
+        yield (
+            f"Raters most often confuse {row.label_a} with {row.label_b}: {row.share:.0%} of all "
+            "disagreements."
+        )
+
+
+def _overall(results: RaterResults) -> pd.DataFrame:
+    return results.kappa[results.kappa["subset"] == ALL]
+
+
+def _matrix(rows: pd.DataFrame, raters: list[str]) -> pd.DataFrame:
+    half = rows.pivot(index="rater_a", columns="rater_b", values="kappa")
+    half = half.reindex(index=raters, columns=raters)
+    return half.fillna(half.T)
+
+
+def _kappa_figures(results: RaterResults) -> Iterator[Block]:
+    raters = list(results.raters)
+    human = results.kappa[results.kappa["kind"] != "model"]
+    subsets = dict(iter(human.groupby("subset", sort=False)))
+    panels = {f"Raters, {name}": _matrix(rows, raters) for name, rows in subsets.items()}
+    models = results.kappa[results.kappa["kind"] == "model"]
+    if len(models):
+        against = models.pivot(index="rater_a", columns="rater_b", values="kappa")[raters]
+        best_first = against.mean(axis=1).sort_values(ascending=False, kind="stable").index
+        panels["Models against raters"] = against.loc[best_first]
+    lowest = np.floor(10 * min(results.kappa["kappa"].fillna(1).min(), 0.5)) / 10
+    yield Figure(
+        "kappa",
+        heat_map(panels, Colours("Cohen's kappa", lowest), "{:z.3f}".format, cell=(32, 18)),
+        "Cohen's kappa for each pair. The diagonal holds a rater's two readings, where given. A "
+        "model is compared on the items that it predicted.",
+    )
+    pairs = {
+        name: rows[["kappa", "low", "high"]]
+        .rename(columns={"kappa": "value"})
+        .set_axis(rows["rater_a"] + " · " + rows["rater_b"])
+        for name, rows in subsets.items()
+    }
+    if len(raters) <= 10:
+        yield Figure(
+            "kappa-intervals",
+            intervals(list(pairs[ALL].index), pairs, "Cohen's kappa"),
+            f"Cohen's kappa with 95% intervals over {'groups' if results.grouped else 'items'}. "
+            "Each panel has its own scale.",
+        )
+    samples = {
+        f"{name} ({count(len(rows), 'group')})": rows.set_index("group")["kappa"]
+        for name, rows in results.group_kappa.dropna().groupby("subset", sort=False)
+    }
+    if samples:
+        yield Figure(
+            "kappa-per-group",
+            boxes(samples, "Fleiss' kappa"),
+            "Fleiss' kappa within each group. Boxes span the quartiles, whiskers the whole range.",
+        )
+
+
+def _class_figures(results: RaterResults) -> Iterator[Block]:
+    rows = results.label_counts[results.label_counts["subset"] == ALL]
+    counts = rows.pivot(index="label", columns="label_source", values="items")
+    largest = counts.sum(axis=1).nlargest(MOST_CLASSES).index
+    counts = counts.loc[counts.index.isin(largest), rows["label_source"].unique()]
+    shown = f" The {MOST_CLASSES} largest classes are shown." * (len(rows) > counts.size)
+    if counts.empty:
+        return
+    colours = Colours("Items", 0, counts.max(axis=None))
+    yield Figure(
+        "label-counts",
+        heat_map({"": counts}, colours, "{:,.0f}".format, cell=(32, 13)),
+        f"Items per class under each label source. An item without agreement has no label.{shown}",
+    )
+    if len(confused := results.confused_classes):
+        half = confused.pivot(index="label_a", columns="label_b", values="disagreements")
+        half = half.reindex(index=counts.index, columns=counts.index).astype(float)
+        colours = Colours("Disagreements", 0, confused["disagreements"].max(), "Oranges")
+        yield Figure(
+            "confused-classes",
+            heat_map({"": half.fillna(half.T)}, colours, "{:,.0f}".format, cell=(19, 14)),
+            f"How often one rater of a pair gave an item one class, and the other another.{shown}",
+        )
+
+
+def _tables(results: RaterResults) -> Iterator[Block]:
+    def measures(rows: pd.DataFrame) -> dict:
+        return {
+            "Items": rows["items"],
+            "Kappa": list(map(estimate, rows["kappa"], rows["low"], rows["high"])),
+            "Share agreed": rows["agreement"],
+        }
+
+    over = f"with 95% intervals over {'groups' if results.grouped else 'items'}"
+    pairs, fleiss = results.kappa, results.fleiss
+    against = np.where(pairs["kind"] == "repeat", "their second reading", pairs["rater_b"])
+    names = {"Subset": pairs["subset"], "Rater or model": pairs["rater_a"], "Against": against}
+    yield ReportTable(pd.DataFrame(names | measures(pairs)), f"Cohen's kappa, {over}.", "kappa")
+    columns = {"Subset": fleiss["subset"], **measures(fleiss)}
+    yield ReportTable(pd.DataFrame(columns), f"Fleiss' kappa, {over}.", "fleiss")
+    if len(results.label_counts):
+        totals = results.label_counts.groupby(["label_source", "subset"], sort=False)["items"].sum()
+        wide = totals.unstack().loc[totals.index.unique(0), totals.index.unique(1)]
+        frame = wide.reset_index(names="Label source", allow_duplicates=True)
+        yield ReportTable(frame, "Labelled items under each label source.", "label-counts")
+    if len(confused := results.confused_classes.head(20)):
+        frame = confused.set_axis(["Class", "Confused with", "Disagreements", "Share"], axis=1)
+        table = ReportTable(frame, "The classes that raters confuse most.", "confused-classes")
+        yield Folded("The most confused classes", [table])

@@ -1,0 +1,1 @@
+"""Users' tables, images and clips, and the hashes of their files."""

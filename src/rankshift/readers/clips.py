@@ -1,0 +1,52 @@
+"""Opening a video clip, and whether it can be decoded."""
+
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rankshift.errors import InputError
+from rankshift.readers.images import MAX_PIXELS
+
+CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
+# Named, since a playlist under a clip's name would make FFmpeg open other files and addresses.
+CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
+
+
+def open_clip(stream: BinaryIO) -> Any:
+    """A PyAV container, read from the start."""
+    import av
+
+    # Before version 19, PyAV stops at tags that aren't UTF-8 unless told; since, it can't be told.
+    old = int(av.__version__.partition(".")[0]) < 19
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if old else {}
+    stream.seek(0)
+    return av.open(stream, "r", container_options=CONTAINERS, **lenient)
+
+
+def check_clip(path: Path) -> None:
+    """Decodes every frame, and refuses a clip that is damaged or ends early."""
+    import av
+
+    try:
+        with path.open("rb") as file, open_clip(file) as container:
+            if not container.streams.video:
+                raise _corrupt(path, "it has no video stream")
+            stream = container.streams.video[0]
+            stream.codec_context.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+            packets = frames = 0
+            for packet in container.demux(stream):
+                decoded = packet.decode()
+                if packet.is_corrupt or any(getattr(own, "is_corrupt", False) for own in decoded):
+                    raise _corrupt(path, f"it is damaged after frame {frames}")
+                packets += packet.size > 0
+                frames += len(decoded)
+            # AVI counts dropped frames too, so only MP4's count proves anything.
+            if not frames or ("mp4" in container.format.name and packets < stream.frames):
+                raise _corrupt(path, f"it ends after {frames} of {stream.frames} frames")
+    except (av.FFmpegError, OSError) as error:
+        raise _corrupt(path, str(error.strerror)) from None
+
+
+def _corrupt(path: Path, cause: str) -> InputError:
+    return InputError(
+        f"{path} is not a readable video clip: {cause}\n  Replace it with a whole copy."
+    )

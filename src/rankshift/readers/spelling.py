@@ -1,0 +1,37 @@
+"""Which spellings name the same class, group or split."""
+
+import re
+import unicodedata
+from collections import Counter
+
+import pandas as pd
+
+
+def name_key(name: str) -> str:
+    """Class names match whatever their letter case, and spaces count as underscores."""
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def unify_spellings(
+    labels: pd.DataFrame, where: object, kind: str = "class"
+) -> tuple[pd.DataFrame, list[str]]:
+    """Gives each class its most frequent spelling in all columns, with a warning per class.
+
+    Spellings of one class differ only in letter case, spaces, underscores, Unicode form or a
+    final full stop, or in the `.0` that pandas adds to whole numbers in a column with gaps.
+    """
+    counts: Counter[str] = Counter()
+    for _, column in labels.items():
+        counts.update(column.value_counts().to_dict())
+    classes: dict[str, list[str]] = {}
+    for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
+        key = name_key(unicodedata.normalize("NFKC", spelling)).removesuffix(".") or spelling
+        key = re.sub(r"^(-?[0-9]+)\.0$", r"\1", key)
+        classes.setdefault(key, []).append(spelling)
+    renamed = {other: usual for usual, *others in classes.values() for other in others}
+    warnings = [
+        f"{where}: read {', '.join(map(repr, others))} as the {kind} '{usual}'"
+        for usual, *others in classes.values()
+        if others
+    ]
+    return (labels.map(lambda own: renamed.get(own, own)) if renamed else labels), warnings

@@ -1,0 +1,149 @@
+"""From a file of any supported format to a tidy table."""
+
+import gzip
+import re
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rankshift.errors import InputError
+from rankshift.readers.tables import limits
+from rankshift.readers.tables.cells import Cells, Column, as_text, cleaned, filled, is_numeric
+from rankshift.readers.tables.delimited import read_delimited
+from rankshift.readers.tables.encoding import as_utf8
+from rankshift.readers.tables.names import UNNAMED, names_items
+from rankshift.readers.tables.parquet import read_parquet
+from rankshift.readers.tables.records import read_json_table
+from rankshift.readers.tables.table import Table
+from rankshift.readers.tables.workbook import read_workbook
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *JSON_SUFFIXES)
+_NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_JSON_START = re.compile(rb'\s*(\[\s*[\[{]|\{\s*")')
+
+
+def is_table(path: Path) -> bool:
+    """Whether a file in a folder is meant as a table, and is no hidden or lock file."""
+    name = path.name.lower().removesuffix(".gz")
+    return name.endswith(TABLE_SUFFIXES) and not name.startswith((".", "~$")) and path.is_file()
+
+
+def read_table(path: Path) -> Table:
+    """Reads CSV, TSV, xlsx, JSON or Parquet. The content tells which, not the name."""
+    path = Path(path)
+    try:
+        return _tidy(path, _read_cells(path))
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist\n  Check the path.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path} can't be read: {error.strerror or error}\n  Give a readable table file."
+        ) from None
+    except UnicodeError as error:
+        raise InputError(f"{path} holds broken text ({error})\n  Save it again as UTF-8.") from None
+    except MemoryError:
+        raise InputError(
+            f"{path} does not fit in memory\n  Remove the columns that aren't needed."
+        ) from None
+
+
+def _read_cells(path: Path) -> Cells:
+    limits.check_bytes(path, path.stat().st_size, limits.MAX_BYTES)
+    if path.is_file():
+        with path.open("rb") as stream:
+            start = stream.read(4)
+    else:  # A pipe can be read only once.
+        start = b""
+    if start == b"PK\x03\x04":
+        return read_workbook(path)
+    if start == b"PAR1":
+        return read_parquet(path)
+    if start == b"\xd0\xcf\x11\xe0":
+        raise InputError(
+            f"{path} is an old xls workbook, or has a password\n"
+            "  Save it as xlsx or CSV, without a password."
+        )
+    content, warnings = as_utf8(path, _content(path, packed=start.startswith(b"\x1f\x8b")))
+    if not content or content.isspace():
+        raise InputError(f"{path} is empty\n  Check that it was saved or copied whole.")
+    is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(content)
+    cells = (read_json_table if is_json else read_delimited)(path, content)
+    cells.warnings[:0] = warnings
+    return cells
+
+
+def _content(path: Path, packed: bool) -> bytes:
+    if path.is_file() and not packed:
+        return path.read_bytes()
+    blocks, size = [], 0
+    try:
+        with gzip.open(path) if packed else path.open("rb") as stream:
+            while block := stream.read(1 << 24):
+                size += len(block)
+                limits.check_bytes(path, size, limits.MAX_OBJECT_BYTES, "unpacks to")
+                blocks.append(block)
+    except (EOFError, zlib.error) as error:
+        raise InputError(f"{path} is damaged or cut off ({error})\n  Copy it again.") from None
+    return b"".join(blocks)
+
+
+def _tidy(path: Path, cells: Cells) -> Table:
+    limits.check_shape(path, len(cells.rows), len(cells.header))
+    header = cleaned(pa.array(cells.header, pa.string())).to_pylist()
+    names = [" ".join(name.split()) for name in header]
+    names = ["" if _NO_NAME.fullmatch(name) else name for name in names]
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise InputError(
+            f"{path}: more than one column is named '{repeated[0]}'\n  Rename or remove one."
+        )
+    has_items = any(map(names_items, names))
+    keep = np.zeros(len(cells.rows), bool)
+    columns: dict[str, Column] = {}
+    for place, name in enumerate(names, 1):
+        # Taken out of `cells` one by one, so that no column is held twice.
+        column = cleaned(cells.columns.pop(0))
+        used = filled(column)
+        if name or (used.any() and not (has_items and _is_counter(column, place, len(names)))):
+            while not name or (name in names and name != names[place - 1]):
+                name = f"{name}'" if name else UNNAMED.format(place)
+            columns[name] = column
+            keep |= used
+    if (headers := _repeated_headers(columns)) is not None:
+        keep &= ~headers
+        cells.warnings.append(
+            f"{path}: skipped {headers.sum():,} repeat(s) of the header "
+            f"(first: row {cells.rows[headers][0]})"
+        )
+    if not keep.any():
+        raise InputError(f"{path} has no rows below its header\n  Check that it was saved whole.")
+    if not keep.all():
+        mask = pa.array(keep)
+        columns = {name: column.filter(mask) for name, column in columns.items()}
+    return Table(path, columns, cells.rows[keep], tuple(cells.warnings))
+
+
+def _is_counter(column: Column, place: int, width: int) -> bool:
+    """The unnamed row numbers that pandas and R put first, or last in Parquet."""
+    text = as_text(column)
+    digits = pc.or_(pc.ascii_is_decimal(text), pc.equal(text, ""))
+    return place in (1, width) and pc.all(digits).as_py()
+
+
+def _repeated_headers(columns: dict[str, Column]) -> np.ndarray | None:
+    """Rows that repeat the header, as where files were joined end to end."""
+    if len(columns) < 2:
+        return None
+    same = None
+    for name, column in columns.items():
+        if is_numeric(column):
+            return None
+        equal = pc.equal(column, name).to_numpy(zero_copy_only=False)
+        same = equal if same is None else same & equal
+        if not same.any():
+            return None
+    return same

@@ -1,1 +1,0 @@
-"""Kinds of chart. Each takes labelled numbers and returns a drawing."""

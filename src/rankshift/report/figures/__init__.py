@@ -1,0 +1,1 @@
+"""The drawing layer, and the charts that are made with it."""

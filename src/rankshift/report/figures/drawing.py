@@ -1,0 +1,111 @@
+"""A figure as a list of shapes, in points from the top left.
+
+A report holds each figure once per metric and label space, often 200 in all. Laying them out from
+measured text takes milliseconds each, and leaves room for every label however many models there
+are. `svg` and `printing` turn a drawing into files.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rankshift.report.figures.style import FONT_SIZE, INK, text_width
+
+Point = tuple[float, float]
+Anchor = Literal["start", "middle", "end"]
+ANCHORS = {"start": 0, "middle": 0.5, "end": 1}
+MARGIN = 6.0
+
+
+@dataclass(frozen=True)
+class Text:
+    """One line, centred on `y`. `angle` turns it anticlockwise about (x, y)."""
+
+    x: float
+    y: float
+    text: str
+    anchor: Anchor = "start"
+    size: float = FONT_SIZE
+    colour: str = INK
+    bold: bool = False
+    angle: float = 0
+    key: str = ""  # shapes with one key light up together under the pointer
+    tip: str = ""
+
+    def corners(self) -> list[Point]:
+        width = text_width(self.text, self.size, self.bold)
+        left = -width * ANCHORS[self.anchor]
+        cos, sin = math.cos(math.radians(self.angle)), math.sin(math.radians(self.angle))
+        half = self.size * 0.55
+        box = [(left, -half), (left + width, -half), (left + width, half), (left, half)]
+        return [(self.x + x * cos + y * sin, self.y - x * sin + y * cos) for x, y in box]
+
+
+@dataclass(frozen=True)
+class Line:
+    points: Sequence[Point]
+    colour: str = INK
+    width: float = 1
+    dashed: bool = False
+    key: str = ""
+    tip: str = ""
+
+    def corners(self) -> list[Point]:
+        return list(self.points)
+
+
+@dataclass(frozen=True)
+class Box:
+    x: float
+    y: float
+    width: float
+    height: float
+    colour: str
+    key: str = ""
+    tip: str = ""
+
+    def corners(self) -> list[Point]:
+        return [(self.x, self.y), (self.x + self.width, self.y + self.height)]
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: float
+    y: float
+    radius: float = 2.6
+    colour: str = INK
+    hollow: bool = False
+    key: str = ""
+    tip: str = ""
+
+    def corners(self) -> list[Point]:
+        return [(self.x + side * self.radius, self.y + side * self.radius) for side in (-1, 1)]
+
+
+Shape = Text | Line | Box | Dot
+
+
+@dataclass
+class Drawing:
+    """Later shapes lie on top. The sheet grows to hold them all, so nothing is ever clipped."""
+
+    shapes: list[Shape] = field(default_factory=list)
+
+    def add(self, *shapes: Shape) -> None:
+        self.shapes.extend(shapes)
+
+    def bounds(self) -> tuple[float, float, float, float]:
+        """Left, top, width and height, margin included."""
+        left, top, right, bottom = extent(self.shapes)
+        return left - MARGIN, top - MARGIN, right - left + 2 * MARGIN, bottom - top + 2 * MARGIN
+
+    @property
+    def bottom(self) -> float:
+        return extent(self.shapes)[3]
+
+
+def extent(shapes: Iterable[Shape]) -> tuple[float, float, float, float]:
+    """Left, top, right and bottom."""
+    xs, ys = zip(*[point for shape in shapes for point in shape.corners()] or [(0, 0)], strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
