@@ -25,7 +25,7 @@ from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
-from rankshift.comparison.gathering import Reading, gather
+from rankshift.comparison.gathering import InputSettings, gather_evidence
 from rankshift.errors import Faults
 from rankshift.predictions.pairing import list_files, pair_files
 from rankshift.stats.resampling import Draws, scores_under
@@ -51,7 +51,9 @@ def challenge() -> tuple[Ints, list[Floats]]:
     print("the 18 teams' validation scores: 16,132 items, 10 classes")
     root = Path(folder) / "cv2024-challenge"
     entries = pair_files({"validation": list_files(root / "validation")[0]})
-    evidence = gather({"validation": root / "validation_data.xlsx"}, entries, Reading(), Faults())
+    evidence = gather_evidence(
+        {"validation": root / "validation_data.xlsx"}, entries, InputSettings(), Faults()
+    )
     labels = evidence.targets[0].parts[""]["label"]
     truth = pd.Index(evidence.predictions[0].classes).get_indexer(labels)
     return truth, [cell.scores for cell in evidence.predictions]

@@ -13,10 +13,10 @@ __all__ = ["InputError", "__version__", "compare"]
 os.environ.update(
     DVC_NO_ANALYTICS="1",
     MLFLOW_DISABLE_TELEMETRY="true",
-    MLFLOW_MODEL_CATALOG_URI="",
     HF_HUB_DISABLE_TELEMETRY="1",
     RAY_USAGE_STATS_ENABLED="0",
 )
+os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # MLflow would fetch it from the web
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,13 @@
-"""The two ways in which a command fails without a traceback."""
+"""The two ways in which a command fails without a traceback, and help with the messages."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
+
+_KEYWORDS = {"--subgroup": "subgroups", "--dataset": "datasets"}
+_called_from_python = ContextVar("called_from_python", default=False)
 
 
 class RankshiftError(Exception):
@@ -57,3 +62,21 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if not names:
         return "None is declared."
     return "Choose from: " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else ".")
+
+
+def option(flag: str, value: str | None = None) -> str:
+    """An option as its user would write it: `--group patient`, or `group='patient'` in Python."""
+    if not _called_from_python.get():
+        return flag if value is None else f"{flag} {shlex.quote(value)}"
+    keyword = _KEYWORDS.get(flag, flag.removeprefix("--").replace("-", "_"))
+    return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    """Within this block, `option` names keywords of the Python API instead of flags."""
+    token = _called_from_python.set(True)
+    try:
+        yield
+    finally:
+        _called_from_python.reset(token)

@@ -40,15 +40,18 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8, whole or not at all."""
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Writes sorted keys, so that equal content gives equal bytes."""
     write_text(path, json.dumps(content, indent=1, sort_keys=True, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:
+    """The content of a JSON file that rankshift wrote."""
     return json.loads(path.read_text(encoding="utf-8"))
 
 
@@ -64,6 +67,7 @@ def link(source: Path, destination: Path) -> None:
 
 
 def file_hash(path: Path) -> str:
+    """The SHA-256 of a file's content, as hex digits."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
@@ -73,9 +77,10 @@ def content_hash(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def check_format(found: int, supported: int, where: object) -> None:
-    if found > supported:
+def check_format(version: int, supported: int, where: object) -> None:
+    """Refuses the file `where` if its format `version` is newer than `supported`."""
+    if version > supported:
         raise InputError(
-            f"{where} has format version {found}, but this rankshift reads up to {supported}\n"
+            f"{where} has format version {version}, but this rankshift reads up to {supported}\n"
             "  Upgrade rankshift to open it."
         )

@@ -10,10 +10,12 @@ SECONDS_BETWEEN_LINES = 20
 
 
 def say(message: str) -> None:
+    """Prints a line to standard error."""
     print(message, file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
+    """Prints a warning to standard error."""
     say(f"warning: {message}")
 
 

@@ -44,7 +44,7 @@ def statuses():
     return " ".join(pd.read_csv("out/coverage.csv")["status"])
 
 
-def test_stations_are_documented_unsure_or_missing(run, tmp_path):
+def test_stations_are_documented_unsure_or_missing(run):
     assert run(*STATIONS).exit_code == 0
     assert statuses() == "documented unsure unsure missing documented missing"
     assert one(pd.read_csv("out/coverage.csv"), group="<y>", station="side")["item"] == "5.jpg"
@@ -52,6 +52,11 @@ def test_stations_are_documented_unsure_or_missing(run, tmp_path):
     misses = one(pd.read_csv("out/misses.csv"), model="net")
     counts = [misses[name] for name in ("missed", "unnoticed", "unsure", "present", "false_alarms")]
     assert counts == [3, 1, 1, 3, 1]
+
+
+@pytest.mark.slow
+def test_the_page_gives_the_unnoticed_misses(run, tmp_path):
+    run(*STATIONS)
     assert "1 of these go unnoticed (33.3%" in check_report(tmp_path / "out" / "report.html")
 
 

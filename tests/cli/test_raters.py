@@ -43,6 +43,12 @@ def test_it_reports_pairs_splits_repeats_and_models(run, tmp_path):
     assert one(kappa, subset="all", kind="repeat")["items"] == 4
     assert one(kappa, rater_a="net", rater_b="<script>")["kappa"] == 1
     assert "'NA' (7 ratings) is read as a class" in result.stderr
+
+
+@pytest.mark.slow
+def test_the_page_shows_names_as_text(run, tmp_path):
+    (tmp_path / "net.csv").write_text("file,prediction\n4.jpg,ulcer\n1.jpg,NA\n5.jpg,NA\n")
+    run(*RATERS, "--group", "patient", "--repeat", "=1+1", "again", "--predictions", "net.csv")
     assert "=1+1 and <script>" in check_report(tmp_path / "out" / "report.html")
 
 

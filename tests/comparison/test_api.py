@@ -47,7 +47,7 @@ def test_declared_folds_are_averaged_each_on_its_own_items():
     results = compare({"x": (table, given)}, group="patient", fold="fold")
     row = one(results.scores, **F1)
     assert row["value"] == pytest.approx(
-        np.mean([f1(halves[k[1]], own) for k, own in given.items()])
+        np.mean([f1(halves[k[1]], frame) for k, frame in given.items()])
     )
     assert row["varies"] == "groups and seeds"
 
@@ -111,7 +111,7 @@ def test_only_shared_items_make_two_targets_one_dataset(other, datasets, words):
     [
         ({"group": "patent"}, "no column 'patent'\n  Did you mean 'patient'"),
         ({"group": "patient", "group_pattern": "(.)"}, "exclude each other"),
-        ({"final": ["y"]}, "--final: unknown target 'y'"),
+        ({"final": ["y"]}, "`final`: unknown target 'y'"),
         ({"metric": "macro-f1"}, "Did you mean 'macro_f1'"),
         ({"interval": "gastrohun", "draws": {"x": [[0], [192]]}}, "counting rows from 0"),
     ],
@@ -178,3 +178,19 @@ def test_the_16_gastrohun_models_match_the_published_interval(reference_data, ex
     row = one(results.published_interval, model="convnext_large", **F1)
     assert (round(100 * row["mean"], 2), round(100 * row["margin"], 2)) == (88.25, 0.22)
     assert (row["low"], row["high"]) == pytest.approx((0.852, 0.911), abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"group": "patient", "group_pattern": "(.)"},
+        {"held_out": "y"},
+        {"datasets": {"y": "one"}},
+        {"draws": {"x": [[0], [1]]}},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_errors_name_keywords_not_flags(options):
+    with pytest.raises(rankshift.InputError, match=f"`{next(iter(options))}`") as caught:
+        compare({"x": (truth(), {"m": scores(truth(), 1)})}, **options)
+    assert "--" not in str(caught.value)

@@ -35,7 +35,7 @@ def test_yaml_is_read_as_people_mean_it(load):
     assert list(settings.label_spaces["x"].classes) == ["no", "yes", "007", "1.50", "NA"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_windows_encodings_change_nothing(load, encoding):
     extra = "study: {title: Hôpital}\r\n"
     assert load(extra, encoding, BASE.replace("\n", "\r\n")) == load(extra)

@@ -9,7 +9,7 @@ from rankshift.predictions.matching import match_items
 
 
 def match(truth, items, scores=None):
-    truth, items = (pd.Series(own, index=range(2, len(own) + 2)) for own in (truth, items))
+    truth, items = (pd.Series(names, index=range(2, len(names) + 2)) for names in (truth, items))
     scores = np.array(scores or range(len(items)), float)[:, None]
     rows, notes = match_items(truth, Path("truth.csv"), items, Path("m.csv"), scores)
     return rows.tolist(), " ".join(notes)

@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 
 from rankshift.errors import InputError
-from rankshift.predictions.pairing import declared_entries, list_files, pair_files
+from rankshift.predictions.pairing import declared_files, list_files, pair_files
 from rankshift.readers.tables import read_table
 
 
 def paired(**files):
-    entries = pair_files({target: list(map(Path, own)) for target, own in files.items()})
+    entries = pair_files({target: list(map(Path, names)) for target, names in files.items()})
     return {e.model: [o.source.name for o in entries if o.model == e.model] for e in entries}
 
 
@@ -52,7 +52,7 @@ def test_a_table_sets_models_folds_and_seeds_and_its_faults_come_together(tmp_pa
     table = tmp_path / "models.csv"
     table.write_text("file,model,fold,seed,repeat\nh/a.csv,net,0,007,\nw/a.csv,net,0,8.0,yes\n")
     found = [
-        (e.target, e.model, e.seed, e.repeat) for e in declared_entries(read_table(table), files)
+        (e.target, e.model, e.seed, e.repeat) for e in declared_files(read_table(table), files)
     ]
     assert found == [
         ("home", "net", "007", False),
@@ -62,4 +62,4 @@ def test_a_table_sets_models_folds_and_seeds_and_its_faults_come_together(tmp_pa
     ]
     table.write_text("file,model,sead\nb.csv,net,1\na.csv,,1\n")
     with pytest.raises(InputError, match=r"(?s)Did you mean 'seed'.*row 2: 'b.csv'.*row 3: column"):
-        declared_entries(read_table(table), files)
+        declared_files(read_table(table), files)

@@ -11,9 +11,9 @@ from rankshift.readers.tables import read_table
 
 @pytest.fixture
 def read(tmp_path):
-    def read(text, own=("NA", "Ulcer"), kind=None, space=None):
+    def read(text, true_classes=("NA", "Ulcer"), kind=None, space=None):
         (tmp_path / "m.csv").write_text(text.replace("|", "\n"))
-        vocabulary = Vocabulary(own, space=space and load_space(space))
+        vocabulary = Vocabulary(true_classes, space=space and load_space(space))
         return read_submission(read_table(tmp_path / "m.csv"), vocabulary, kind)
 
     return read

@@ -11,7 +11,7 @@ from rankshift.errors import InputError
 from rankshift.progress import say, warn
 
 if TYPE_CHECKING:
-    from rankshift.predictions.pairing import Entry
+    from rankshift.predictions.pairing import PredictionFile
 
 PATH = click.Path(path_type=Path)
 LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
@@ -104,8 +104,8 @@ def command(
         --target away away.csv predictions/away --group patient --out comparison
     """
     from rankshift.analysis.evidence import Options
-    from rankshift.comparison.api import compare_entries
-    from rankshift.comparison.gathering import Reading
+    from rankshift.comparison.api import compare_files
+    from rankshift.comparison.gathering import InputSettings
     from rankshift.datasets.spaces import load_space
     from rankshift.report.answer import answer
     from rankshift.report.context import Context
@@ -116,10 +116,10 @@ def command(
             raise InputError(f"two targets are named '{name}'\n  Give each its own name.")
     _protect([*(path for _, *paths in targets for path in paths), *filter(None, [models])], out)
     space = None if labels is None else load_space(labels)
-    results, entries = compare_entries(
+    results, entries = compare_files(
         {name: (truth, predictions) for name, truth, predictions in targets},
         models,
-        Reading(space=space, datasets=dict(datasets), draws=dict(draws), **settings),
+        InputSettings(space=space, datasets=dict(datasets), draws=dict(draws), **settings),
         Options(metric, resamples, seed, interval=interval),
     )
     _print_pairing(entries)
@@ -143,23 +143,23 @@ def _protect(inputs: Sequence[Path], out: Path) -> None:
             )
 
 
-def _cell(entry: "Entry") -> str:
+def _cell(entry: "PredictionFile") -> str:
     parts = [entry.target, entry.fold and f"fold {entry.fold}", entry.seed and f"seed {entry.seed}"]
     return ", ".join(filter(None, parts))
 
 
-def _print_pairing(entries: Sequence["Entry"]) -> None:
+def _print_pairing(entries: Sequence["PredictionFile"]) -> None:
     files = defaultdict(list)
     for entry in entries:
         files[entry.model].append(f"{Path(entry.source).name} ({_cell(entry)})")
     click.echo("Models and their files:")
-    for model, own in files.items():
-        click.echo(f"  {model}: {', '.join(own)}")
+    for model, names in files.items():
+        click.echo(f"  {model}: {', '.join(names)}")
     click.echo()
 
 
 def _methods(
-    targets: Sequence[tuple[str, Path, Path]], entries: Sequence["Entry"]
+    targets: Sequence[tuple[str, Path, Path]], entries: Sequence["PredictionFile"]
 ) -> dict[str, dict[str, str]]:
     from importlib.metadata import version
 

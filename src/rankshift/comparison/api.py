@@ -9,20 +9,20 @@ import pandas as pd
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze, check_options
-from rankshift.comparison.gathering import Draws, Reading, gather
+from rankshift.comparison.gathering import GivenDraws, InputSettings, gather_evidence
 from rankshift.comparison.truth import extra_name
 from rankshift.datasets.spaces import load_space
-from rankshift.errors import Faults, InputError, suggest
-from rankshift.predictions.pairing import Entry, declared_entries, list_files, pair_files
-from rankshift.predictions.scores import KINDS
+from rankshift.errors import Faults, InputError, naming_keywords, option, suggest
+from rankshift.predictions.pairing import PredictionFile, declared_files, list_files, pair_files
+from rankshift.predictions.scores import SCORE_KINDS
 from rankshift.readers.tables.data_frames import TableSource, load_table
 
-Cell = str | tuple[str, object, object]
-Given = Mapping[Cell, TableSource] | Path | str
+ModelKey = str | tuple[str, object, object]
+GivenPredictions = Mapping[ModelKey, TableSource] | Path | str
 
 
 def compare(
-    targets: Mapping[str, tuple[TableSource, Given]],
+    targets: Mapping[str, tuple[TableSource, GivenPredictions]],
     *,
     labels: str | Path | None = None,
     group: str | None = None,
@@ -38,7 +38,7 @@ def compare(
     fold: str | None = None,
     scores: str | None = None,
     interval: str | None = None,
-    draws: Mapping[str, Draws | Path | str] | None = None,
+    draws: Mapping[str, GivenDraws | Path | str] | None = None,
     skip_faulty: bool = False,
 ) -> Results:
     """Ranks models on each target, and tells how sure each ranking is and whether they agree.
@@ -76,7 +76,7 @@ def compare(
     Raises:
         InputError: With every fault found in any table.
     """
-    reading = Reading(
+    settings = InputSettings(
         space=None if labels is None else load_space(labels),
         group=group,
         group_pattern=group_pattern,
@@ -90,24 +90,25 @@ def compare(
         skip_faulty=skip_faulty,
     )
     options = Options(metric, resamples, seed, interval=interval)
-    return compare_entries(targets, models, reading, options)[0]
+    with naming_keywords():
+        return compare_files(targets, models, settings, options)[0]
 
 
-def compare_entries(
-    targets: Mapping[str, tuple[TableSource, Given]],
+def compare_files(
+    targets: Mapping[str, tuple[TableSource, GivenPredictions]],
     models: TableSource | None,
-    reading: Reading,
+    settings: InputSettings,
     options: Options,
-) -> tuple[Results, list[Entry]]:
+) -> tuple[Results, list[PredictionFile]]:
     """The results, and which file went to which model."""
-    _check(targets, reading, options)
+    _check(targets, settings, options)
     faults = Faults()
     entries, warnings = _entries(targets, models, faults)
-    evidence = gather(
-        {name: truth for name, (truth, _) in targets.items()}, entries, reading, faults
+    evidence = gather_evidence(
+        {name: truth for name, (truth, _) in targets.items()}, entries, settings, faults
     )
     evidence = replace(evidence, warnings=[*warnings, *evidence.warnings])
-    options = replace(options, subgroups=tuple(map(extra_name, reading.subgroups)))
+    options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
     return analyze(evidence, options), entries
 
 
@@ -115,38 +116,43 @@ def _several(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _check(targets: Mapping[str, object], reading: Reading, options: Options) -> None:
+def _check(targets: Mapping[str, object], settings: InputSettings, options: Options) -> None:
     faults = Faults()
     with faults.collect():
         check_options(options)
-    pairs = [own for own in targets.values() if isinstance(own, tuple | list) and len(own) == 2]
+    pairs = [pair for pair in targets.values() if isinstance(pair, tuple | list) and len(pair) == 2]
     if not targets or len(pairs) < len(targets) or not all(str(name).strip() for name in targets):
         faults.add("a target is missing or incomplete\n  Give each a name, truth and predictions.")
-    if reading.group is not None and reading.group_pattern is not None:
-        faults.add("--group and --group-pattern exclude each other\n  Keep one.")
-    if reading.kind not in (None, *KINDS):
+    if settings.group is not None and settings.group_pattern is not None:
         faults.add(
-            f"unknown kind of scores '{reading.kind}'\n  {suggest(str(reading.kind), KINDS)}"
+            f"{option('--group')} and {option('--group-pattern')} exclude each other\n  Keep one."
         )
-    if reading.draws and options.interval is None:
-        faults.add("--draws serves a published interval\n  Add --interval gastrohun.")
+    if (kind := settings.kind) is not None and kind not in SCORE_KINDS:
+        faults.add(f"unknown kind of scores '{kind}'\n  {suggest(str(kind), SCORE_KINDS)}")
+    if settings.draws and options.interval is None:
+        faults.add(
+            f"{option('--draws')} serves a published interval\n"
+            f"  Add {option('--interval', 'gastrohun')}."
+        )
     for flag, names in {
-        "--final": reading.final,
-        "--held-out": [] if reading.held_out is None else [reading.held_out],
-        "--dataset": reading.datasets,
-        "--draws": reading.draws,
+        "--final": settings.final,
+        "--held-out": [] if settings.held_out is None else [settings.held_out],
+        "--dataset": settings.datasets,
+        "--draws": settings.draws,
     }.items():
         for name in names:
             if name not in targets:
-                faults.add(f"{flag}: unknown target '{name}'\n  {suggest(name, targets)}")
+                faults.add(f"{option(flag)}: unknown target '{name}'\n  {suggest(name, targets)}")
     faults.raise_any()
 
 
 def _entries(
-    targets: Mapping[str, tuple[TableSource, Given]], models: TableSource | None, faults: Faults
-) -> tuple[list[Entry], list[str]]:
+    targets: Mapping[str, tuple[TableSource, GivenPredictions]],
+    models: TableSource | None,
+    faults: Faults,
+) -> tuple[list[PredictionFile], list[str]]:
     inputs = [*(truth for truth, _ in targets.values()), models]
-    not_predictions = [Path(own) for own in inputs if isinstance(own, Path | str)]
+    not_predictions = [Path(source) for source in inputs if isinstance(source, Path | str)]
     entries, warnings, files = [], [], {}
     for name, (_, given) in targets.items():
         with faults.collect():
@@ -159,7 +165,7 @@ def _entries(
         if models is None:
             entries += pair_files(files)
         else:
-            entries += declared_entries(load_table(models, "the table of models"), files)
+            entries += declared_files(load_table(models, "the table of models"), files)
     ranked = {entry.model for entry in entries if not entry.repeat}
     for model in sorted({entry.model for entry in entries} - ranked):
         faults.add(f"every file of '{model}' is declared a repeat\n  Leave one to be ranked.")
@@ -167,12 +173,12 @@ def _entries(
     if len(targets) > 1 and len(present) == len(ranked) and not faults.found:
         faults.add(
             "no model has predictions for more than one target\n"
-            "  Name a model's files alike, or pair them with --models."
+            f"  Name a model's files alike, or pair them with {option('--models')}."
         )
     return entries, warnings
 
 
-def _named_entries(target: str, given: Mapping[Cell, TableSource]) -> list[Entry]:
+def _named_entries(target: str, given: Mapping[ModelKey, TableSource]) -> list[PredictionFile]:
     if isinstance(given, pd.DataFrame) or not isinstance(given, Mapping) or not given:
         raise InputError(
             f"the predictions for {target} name no model\n  Give them as {{'model': data_frame}}."
@@ -182,6 +188,6 @@ def _named_entries(target: str, given: Mapping[Cell, TableSource]) -> list[Entry
         if isinstance(key, tuple) and len(key) != 3:
             raise InputError(f"{key} names no model\n  Give a name, or (name, fold, seed).")
         model, fold, seed = key if isinstance(key, tuple) else (key, None, None)
-        fold, seed = ("" if own is None else str(own) for own in (fold, seed))
-        entries.append(Entry(target, source, str(model), fold, seed))
+        fold, seed = ("" if value is None else str(value) for value in (fold, seed))
+        entries.append(PredictionFile(target, source, str(model), fold, seed))
     return entries

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import combinations
 
 from rankshift.comparison.truth import Truth
+from rankshift.errors import option
 from rankshift.readers.spelling import name_key
 
 
@@ -24,7 +25,7 @@ def assign_datasets(
             settled |= {first, second}
             warnings.append(
                 f"{pair[0]} and {pair[1]} share items, so their groups are resampled together. "
-                "If they are unrelated, give each its own --dataset"
+                f"If they are unrelated, give each its own {option('--dataset')}"
             )
     for first, second in combinations(truths, 2):
         if datasets[first] != datasets[second] and not {first, second} <= declared.keys():
@@ -32,7 +33,8 @@ def assign_datasets(
             if shared := (groups[0] & groups[1]) - {""}:
                 warnings.append(
                     f"{len(shared):,} group name(s) occur in both {first} and {second}, and are "
-                    "taken for different patients. If they are the same, give both one --dataset"
+                    "taken for different patients. If they are the same, give both one "
+                    f"{option('--dataset')}"
                 )
     return datasets, warnings
 
@@ -40,11 +42,11 @@ def assign_datasets(
 def _same_items(first: Truth, second: Truth) -> bool:
     """Most of the smaller one's items recur, in the same groups, with labels that agree well
     beyond chance: numbered items also recur in unrelated sets, but their labels don't."""
-    sides = [
+    tables = [
         truth.items[["item", "group", "label"]].drop_duplicates("item") for truth in (first, second)
     ]
-    both = sides[0].merge(sides[1], on=["item", "group"])
-    if len(both) < min(map(len, sides)) / 2:
+    both = tables[0].merge(tables[1], on=["item", "group"])
+    if len(both) < min(map(len, tables)) / 2:
         return False
     a, b = both["label_x"].map(name_key), both["label_y"].map(name_key)
     chance = (a.value_counts(normalize=True) * b.value_counts(normalize=True)).sum()

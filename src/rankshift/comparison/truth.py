@@ -10,7 +10,7 @@ from rankshift.errors import InputError
 from rankshift.readers.spelling import unify_spellings
 from rankshift.readers.tables import Table, groups_from_pattern
 
-OWN_COLUMNS = ("item", "label", "dataset", "group", "leaked")
+FIXED_COLUMNS = ("item", "label", "dataset", "group", "leaked")
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Truth:
 
 def extra_name(column: str) -> str:
     """What an extra column is called among the items, apart from those that always exist."""
-    return f"{column} (column)" if column in OWN_COLUMNS else column
+    return f"{column} (column)" if column in FIXED_COLUMNS else column
 
 
 def read_truth(

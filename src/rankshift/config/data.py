@@ -83,7 +83,7 @@ class Source(Selection):
     test: float | None = Field(None, gt=0, lt=1)  # one split, in place of folds
     stratify: Literal["label", "kappa"] = "label"
     leave_one_out: StrictBool | Text = False  # each dataset in turn, or each value of a column
-    split_like: Key | None = None  # every group takes the side that it has in this other source
+    split_like: Key | None = None  # each group is assigned as in this other source
 
     @model_validator(mode="after")
     def _one_way_to_split(self) -> Self:

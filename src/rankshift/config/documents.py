@@ -1,6 +1,5 @@
 """Reading a YAML file into typed settings, with faults that name the line."""
 
-import codecs
 import re
 from dataclasses import dataclass
 from functools import reduce
@@ -12,12 +11,14 @@ import yaml
 from pydantic import BaseModel, ValidationError
 
 from rankshift.errors import Faults, InputError, suggest
+from rankshift.progress import warn
+from rankshift.readers.text import decode_text
 
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 30
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 B = TypeVar("B", bound=BaseModel)
 
 
@@ -63,25 +64,25 @@ for _tag, _pattern in {
 class Document:
     name: str
     content: Any
-    lines: dict[Place, int]
+    lines: dict[KeyPath, int]
 
-    def where(self, *place: str | int) -> str:
+    def where(self, *keys: str | int) -> str:
         """For example `params.yaml, line 12: models.small.recipe`."""
-        known = [place[:n] for n in range(len(place), 0, -1) if place[:n] in self.lines]
+        known = [keys[:n] for n in range(len(keys), 0, -1) if keys[:n] in self.lines]
         line = f", line {self.lines[known[0]]}" if known else ""
-        return self.name + line + (": " + ".".join(map(str, place)) if place else "")
+        return self.name + line + (": " + ".".join(map(str, keys)) if keys else "")
 
 
 class _Builder:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.lines: dict[Place, int] = {}
+        self.lines: dict[KeyPath, int] = {}
         self.values = 0
 
     def fault(self, node: yaml.Node, message: str) -> InputError:
         return InputError(f"{self.name}, line {node.start_mark.line + 1}: {message}")
 
-    def build(self, node: yaml.Node, place: Place, depth: int = 0) -> Any:
+    def build(self, node: yaml.Node, keys: KeyPath, depth: int = 0) -> Any:
         self.values += 1
         if self.values > MAX_VALUES or depth > MAX_DEPTH:
             raise self.fault(
@@ -91,9 +92,9 @@ class _Builder:
             )
         kind = node.tag.removeprefix("tag:yaml.org,2002:")
         if isinstance(node, yaml.MappingNode) and kind == "map":
-            return self.mapping(node, place, depth)
+            return self.mapping(node, keys, depth)
         if isinstance(node, yaml.SequenceNode) and kind == "seq":
-            return [self.build(v, (*place, n), depth + 1) for n, v in enumerate(node.value)]
+            return [self.build(v, (*keys, n), depth + 1) for n, v in enumerate(node.value)]
         if isinstance(node, yaml.ScalarNode):
             return self.scalar(node, kind)
         raise self.fault(node, f"the tag {node.tag} is not read\n  Remove it.")
@@ -112,27 +113,28 @@ class _Builder:
         number.written = node.value
         return number
 
-    def mapping(self, node: yaml.MappingNode, place: Place, depth: int) -> dict[str, Any]:
+    def mapping(self, node: yaml.MappingNode, keys: KeyPath, depth: int) -> dict[str, Any]:
         merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+        entries: dict[str, Any] = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self.fault(key, "a key must be plain text\n  Check the braces and colons.")
             if key.tag.endswith(":merge"):
-                bases = self.build(value, place, depth + 1)
+                bases = self.build(value, keys, depth + 1)
                 for base in bases if isinstance(bases, list) else [bases]:
                     if not isinstance(base, dict):
                         raise self.fault(key, "`<<` takes a block of settings\n  Give its alias.")
                     merged = base | merged
                 continue
-            if key.value in own:
+            if key.value in entries:
                 raise self.fault(key, f"the key '{key.value}' is repeated\n  Keep one of the two.")
-            self.lines[(*place, key.value)] = key.start_mark.line + 1
-            own[key.value] = self.build(value, (*place, key.value), depth + 1)
-        return merged | own
+            self.lines[(*keys, key.value)] = key.start_mark.line + 1
+            entries[key.value] = self.build(value, (*keys, key.value), depth + 1)
+        return merged | entries
 
 
 def read_yaml(path: Path, name: str | None = None) -> Document:
+    """A YAML file's content and each key's line. Messages call it `name`, or its path."""
     name = name or str(path)
     try:
         with path.open("rb") as stream:
@@ -141,24 +143,22 @@ def read_yaml(path: Path, name: str | None = None) -> Document:
         raise InputError(f"{name} can't be read: {error.strerror}\n  Check the path.") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{name} is over {MAX_BYTES >> 20} MB\n  Is it the right file?")
+    text, warnings = decode_text(raw, name)
+    for warning in warnings:
+        warn(warning)
+    if pasted := re.search(r"^ *(-|[\w-]+:)?\xa0", text, re.MULTILINE):
+        line = text.count("\n", 0, pasted.start()) + 1
+        raise InputError(
+            f"{name}, line {line}: a no-break space, as text copied from a web page has\n"
+            "  Replace it by a plain space."
+        )
     builder = _Builder(name)
     try:
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-        if pasted := re.search(r"^ *(-|[\w-]+:)?\xa0", text, re.MULTILINE):
-            line = text.count("\n", 0, pasted.start()) + 1
-            raise InputError(
-                f"{name}, line {line}: a no-break space, as text copied from a web page has\n"
-                "  Replace it by a plain space."
-            )
         root = yaml.compose(text, _Loader)
     except _TooLong:
         raise InputError(
             f"{name} has over {MAX_VALUES:,} values\n  Is it the right file?"
         ) from None
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{name}, line {line}: not UTF-8 text\n  Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         at = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{name}{at}: not valid YAML: {error.problem}\n  {_fix(error)}") from None
@@ -179,33 +179,36 @@ def _fix(error: yaml.MarkedYAMLError) -> str:
 
 
 def parse(block: type[B], document: Document, unknown_keys: Faults | None = None) -> B:
-    """With `unknown_keys`, those are noted there and dropped, if nothing else is wrong."""
+    """The document as a `block`, or an InputError that gives each fault's line.
+
+    With `unknown_keys`, those are noted there and dropped, if nothing else is wrong.
+    """
     try:
         return block.model_validate(document.content)
     except ValidationError as error:
         details = error.errors()
-    places = [_in_document(d["loc"], document.content, d["type"] == "missing") for d in details]
-    faults: dict[Place, str] = {}
-    for place, detail in zip(places, details, strict=True):
+    key_paths = [_in_document(d["loc"], document.content, d["type"] == "missing") for d in details]
+    faults: dict[KeyPath, str] = {}
+    for keys, detail in zip(key_paths, details, strict=True):
         # A value that fits no side of a union fails once per side: keep the deepest.
-        if not any(other[: len(place)] == place and other != place for other in places):
-            faults.setdefault(place, f"{document.where(*place)}: {_explain(detail, block)}")
+        if not any(other[: len(keys)] == keys and other != keys for other in key_paths):
+            faults.setdefault(keys, f"{document.where(*keys)}: {_explain(detail, block)}")
     if unknown_keys is None or any(detail["type"] != "extra_forbidden" for detail in details):
         raise InputError(*faults.values())
     unknown_keys.add(*faults.values())
-    for place in faults:
-        del reduce(getitem, place[:-1], document.content)[place[-1]]
+    for keys in faults:
+        del reduce(getitem, keys[:-1], document.content)[keys[-1]]
     return parse(block, document)
 
 
-def _in_document(location: Place, content: Any, missing: bool) -> Place:
+def _in_document(location: KeyPath, content: Any, missing: bool) -> KeyPath:
     """Drops the names of types that pydantic puts in a location."""
-    place: list[str | int] = []
+    keys: list[str | int] = []
     for step in location:
         if isinstance(content, dict) and step in content:
-            place.append(step)
+            keys.append(step)
             content = content[step]
-    return (*place, location[-1]) if missing else tuple(place)
+    return (*keys, location[-1]) if missing else tuple(keys)
 
 
 def _explain(detail: Any, block: type[BaseModel]) -> str:
@@ -220,20 +223,20 @@ def _explain(detail: Any, block: type[BaseModel]) -> str:
     return f"found {detail['input']!r:.60}\n  {detail['msg']}."
 
 
-def _keys_at(block: type[BaseModel], location: Place) -> list[str]:
+def _keys_at(block: type[BaseModel], location: KeyPath) -> list[str]:
     blocks = [block]
     steps = list(location[:-1])
     while steps:
         step = steps.pop(0)
-        fields = [found.model_fields[step] for found in blocks if step in found.model_fields]
+        fields = [model.model_fields[step] for model in blocks if step in model.model_fields]
         if fields:
             blocks = _blocks_in(fields[0].annotation)
             if "dict[" in str(fields[0].annotation):
                 steps = steps[1:]  # the user's own name for the entry
-    return [key for found in blocks for key in found.model_fields]
+    return [key for model in blocks for key in model.model_fields]
 
 
 def _blocks_in(annotation: Any) -> list[type[BaseModel]]:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [found for argument in get_args(annotation) for found in _blocks_in(argument)]
+    return [model for argument in get_args(annotation) for model in _blocks_in(argument)]

@@ -26,6 +26,7 @@ class Tuned(SettingsBlock):
 
 
 def read_tuned(path: Path, name: str) -> Tuned:
+    """Reads a file of tuned values, which messages call `name`."""
     tuned = parse(Tuned, read_yaml(path, name))
     check_format(tuned.format, TUNED_FORMAT, name)
     return tuned
@@ -56,7 +57,10 @@ class Params:
 
 
 def load_params(root: Path, faults: Faults) -> Params:
-    """Unknown keys go to `faults` and loading goes on, so that other faults show with them."""
+    """Reads and checks the `params.yaml` in the folder `root`.
+
+    Unknown keys go to `faults` and loading goes on, so that other faults show with them.
+    """
     if not (root / "params.yaml").is_file():
         raise InputError(
             f"{root} has no params.yaml\n  Go to a study's folder, or make one: rankshift init DIR"
@@ -122,10 +126,10 @@ def _check_names(settings: Settings, document: Document) -> None:
     faults = Faults()
     spaces = [*settings.label_spaces, *BUILT_IN_SPACES]
 
-    def known(value: str | None, valid: Iterable[str], kind: str, *place: str) -> None:
+    def known(value: str | None, valid: Iterable[str], kind: str, *keys: str) -> None:
         if value is not None and value not in valid:
             faults.add(
-                f"{document.where(*place)}: there is no {kind} '{value}'\n  {suggest(value, valid)}"
+                f"{document.where(*keys)}: there is no {kind} '{value}'\n  {suggest(value, valid)}"
             )
 
     for name, source in settings.sources.items():
@@ -133,14 +137,7 @@ def _check_names(settings: Settings, document: Document) -> None:
             known(dataset, settings.datasets, "dataset", "sources", name, "dataset")
         known(source.space, spaces, "label space", "sources", name, "space")
         plain = [other for other, entry in settings.sources.items() if not entry.split_like]
-        known(
-            source.split_like,
-            plain,
-            "source with a split of its own",
-            "sources",
-            name,
-            "split_like",
-        )
+        known(source.split_like, plain, "source with its own split", "sources", name, "split_like")
         if len(source.dataset) > 1 and source.space is None:
             faults.add(
                 f"{document.where('sources', name)}: pooled datasets need one label space\n"
@@ -151,19 +148,19 @@ def _check_names(settings: Settings, document: Document) -> None:
         known(target.source, settings.sources, "source", "targets", name, "source")
         known(target.labels, settings.label_sources, "label source", "targets", name, "labels")
     for name, model in settings.ranked.items():
-        place = (settings.block_of(name), name)
-        known(model.source, settings.sources, "source", *place, "source")
-        known(model.recipe, settings.recipes, "recipe", *place, "recipe")
-        known(model.labels, settings.label_sources, "label source", *place, "labels")
+        keys = (settings.block_of(name), name)
+        known(model.source, settings.sources, "source", *keys, "source")
+        known(model.recipe, settings.recipes, "recipe", *keys, "recipe")
+        known(model.labels, settings.label_sources, "label source", *keys, "labels")
         for key, options in (("source", settings.sources), ("recipe", settings.recipes)):
             if getattr(model, key) is None and len(options) > 1:
                 faults.add(
-                    f"{document.where(*place)}: the study has several {key}s\n"
+                    f"{document.where(*keys)}: the study has several {key}s\n"
                     f"  Set `{key}` to one of: {', '.join(options)}."
                 )
         if both := set(model.repeats) & set(model.seeds or settings.seeds):
             faults.add(
-                f"{document.where(*place, 'repeats')}: seed {min(both)} is ranked already\n"
+                f"{document.where(*keys, 'repeats')}: seed {min(both)} is ranked already\n"
                 "  List only further seeds."
             )
     for name, head in settings.heads.items():

@@ -102,6 +102,7 @@ class Tuning(SettingsBlock):
 
 
 def takes_whole_numbers(key: str) -> bool:
+    """Whether this key of a recipe is an integer."""
     return _kind(key) == "integer"
 
 
@@ -115,5 +116,5 @@ def _fault_in(key: str, value: object) -> str | None:
     try:
         Recipe.model_validate({key: value})
     except ValidationError as error:
-        return next((found["msg"] for found in error.errors() if found["loc"]), None)
+        return next((detail["msg"] for detail in error.errors() if detail["loc"]), None)
     return None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.coverage.reading import UNLABELLED, Examinations, Sightings
+from rankshift.coverage.reading import UNLABELLED, Examinations, StationScores
 from rankshift.readers.tables import write_table
 from rankshift.stats.intervals import jackknife_terms, proportion_interval
 
@@ -88,7 +88,7 @@ def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
     )
 
 
-def _grades(seen: Sightings, thresholds: Thresholds) -> NDArray[np.int_]:
+def _grades(seen: StationScores, thresholds: Thresholds) -> NDArray[np.int_]:
     """What each image alone would make of each station."""
     top = seen.top[:, None] == np.arange(seen.probabilities.shape[1])
     unsure = top | (seen.probabilities >= thresholds.possible)

@@ -20,7 +20,7 @@ OTHERWISE = "If it is a station, list it in --stations; if it is none, give it t
 
 
 @dataclass(frozen=True)
-class Sightings:
+class StationScores:
     """One model on every image."""
 
     probabilities: NDArray[np.float64]  # (images, stations)
@@ -33,7 +33,7 @@ class Examinations:
     items: Sequence[str]
     groups: Sequence[str]
     truth: NDArray[np.intp] | None  # each image's station, NO_STATION or UNLABELLED
-    models: Mapping[str, Sightings]
+    models: Mapping[str, StationScores]
     warnings: tuple[str, ...] = ()
 
 
@@ -67,6 +67,10 @@ def load_stations(given: str = BUILT_IN, others: Sequence[str] = ()) -> LabelSpa
 def read_examinations(
     predictions: Path, items: Path, group: str, stations: LabelSpace, label: str | None = None
 ) -> Examinations:
+    """Reads the table `items`, and each model's predictions for all of its images.
+
+    `group` and `label` name its columns with the examination and the true station.
+    """
     table = read_table(items)
     named, respelled = unify_spellings(table.text(group).to_frame(), items, "examination")
     groups = named.iloc[:, 0]
@@ -80,7 +84,7 @@ def read_examinations(
     faults, models = Faults(), {}
     for name, file in files.items():
         with faults.collect():
-            models[name] = _sightings(file, stations)
+            models[name] = _station_scores(file, stations)
     faults.raise_any()
     return Examinations(
         stations.classes,
@@ -116,10 +120,10 @@ def _truth(table: Table, stations: LabelSpace, label: str | None) -> NDArray[np.
     return labels.map(numbers).to_numpy(np.intp)
 
 
-def _sightings(file: ModelFile, stations: LabelSpace) -> Sightings:
+def _station_scores(file: ModelFile, stations: LabelSpace) -> StationScores:
     submission = file.submission
     numbers = np.array([_number(name, stations) for name in submission.classes])
-    lacking = [name for place, name in enumerate(stations.classes) if place not in numbers]
+    lacking = [name for index, name in enumerate(stations.classes) if index not in numbers]
     if lacking and not submission.labels_only:
         raise InputError(
             f"{file.path}, header: unknown station {', '.join(map(repr, lacking[:8]))}, which no "
@@ -130,4 +134,4 @@ def _sightings(file: ModelFile, stations: LabelSpace) -> Sightings:
     top = np.where(
         submission.scores.any(axis=1), numbers[submission.scores.argmax(axis=1)], NO_STATION
     )
-    return Sightings(probabilities, top)
+    return StationScores(probabilities, top)

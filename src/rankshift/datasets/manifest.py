@@ -49,7 +49,7 @@ class Manifest:
 
     def write(self, path: Path) -> None:
         """The same dataset gives the same bytes, wherever it lies."""
-        about = {
+        metadata = {
             "format": FORMAT_VERSION,
             "name": self.name,
             "raters": self.raters,
@@ -62,29 +62,30 @@ class Manifest:
         }
         table = pa.table(
             {name: pa.array(column.tolist(), pa.string()) for name, column in self.frame.items()},
-            metadata={"rankshift": json.dumps(about, sort_keys=True)},
+            metadata={"rankshift": json.dumps(metadata, sort_keys=True)},
         )
         with atomic(path) as partial:
             pq.write_table(table, partial, compression="zstd")
 
 
 def read_manifest(path: Path, root: Path) -> Manifest:
+    """Reads a stored manifest, whose images lie under `root`."""
     try:
         table = pq.ParquetFile(path).read()
-        about = json.loads((table.schema.metadata or {})[b"rankshift"])
+        metadata = json.loads((table.schema.metadata or {})[b"rankshift"])
     except (OSError, pa.ArrowException, KeyError, ValueError) as error:
         raise InputError(
             f"{path} is missing or no manifest ({error})\n  Run the study again to rebuild it."
         ) from None
-    check_format(about["format"], FORMAT_VERSION, path)
-    faults = about["faults"].items()
+    check_format(metadata["format"], FORMAT_VERSION, path)
+    faults = metadata["faults"].items()
     return Manifest(
-        about["name"],
+        metadata["name"],
         root,
         table.to_pandas(),
-        tuple(about["raters"]),
-        {name: Fold(**fold) for name, fold in about["folds"].items()},
-        tuple(about["warnings"]),
+        tuple(metadata["raters"]),
+        {name: Fold(**fold) for name, fold in metadata["folds"].items()},
+        tuple(metadata["warnings"]),
         {item: fault.replace(ROOT_MARK, f"{root}{os.sep}") for item, fault in faults},
     )
 
@@ -113,25 +114,25 @@ def build_manifest(
     if folds is None:
         splits = frame["split"].unique()
         folds = usual_folds(splits)
-        if folds and (others := sorted(f"'{own}'" for own in splits if side_of(own) is None)):
+        if folds and (others := sorted(f"'{split}'" for split in splits if side_of(split) is None)):
             warnings.append(f"the fold leaves out items whose split is {', '.join(others[:10])}")
 
     faults: dict[str, str] = {}
     if read_media:
-        places, paths = pd.factorize(frame["path"])
+        path_indices, paths = pd.factorize(frame["path"])
         check = check_clip if dataset.media == "clip" else check_image
         hashes, failed = check_and_hash(
             [f"{request.root}{os.sep}{path}" for path in paths.tolist()], cache, check
         )
-        frame["hash"] = pd.Series([hashes[place] for place in places], dtype=str)
+        frame["hash"] = pd.Series([hashes[index] for index in path_indices], dtype=str)
         if dataset.format == "table":
             rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
             failed = {
-                place: f"{request.path.name}, row {rows[paths[place]]}: {fault}"
-                for place, fault in failed.items()
+                index: f"{request.path.name}, row {rows[paths[index]]}: {fault}"
+                for index, fault in failed.items()
             }
-        items = zip(frame["item"].tolist(), places.tolist(), strict=True)
-        faults = {item: failed[place] for item, place in items if place in failed}
+        items = zip(frame["item"].tolist(), path_indices.tolist(), strict=True)
+        faults = {item: failed[index] for item, index in items if index in failed}
     warnings += _label_conflicts(frame)
 
     folder = request.path.parent if dataset.format == "table" else request.path

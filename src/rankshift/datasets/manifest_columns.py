@@ -108,7 +108,9 @@ def _likely_typos(frame: pd.DataFrame) -> list[str]:
     warnings = []
     for label, count in counts.items():
         usual = [
-            own for own in counts if counts[own] >= 10 * count and digits[own] == digits[label]
+            other
+            for other in counts
+            if counts[other] >= 10 * count and digits[other] == digits[label]
         ]
         for meant in get_close_matches(label, usual, n=1, cutoff=0.8):
             warnings.append(

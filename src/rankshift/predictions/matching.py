@@ -87,22 +87,24 @@ class _Attempt:
         offered = _by_suffix(self.given, self.free, depth)
         if not (shared := [suffix for suffix in asking if suffix in offered]):
             return
-        namesakes = [Counter(s[-depth:] for s in set(side)) for side in (self.wanted, self.given)]
+        suffix_counts = [
+            Counter(s[-depth:] for s in set(side)) for side in (self.wanted, self.given)
+        ]
         for suffix in shared:
-            places, rows = asking[suffix], offered[suffix]
-            if all(len(self.wanted[place]) > depth for place in places):
+            positions, rows = asking[suffix], offered[suffix]
+            if all(len(self.wanted[position]) > depth for position in positions):
                 # Where the folders before it differ, only a suffix that is unique identifies.
-                if namesakes[0][suffix] > 1:
+                if suffix_counts[0][suffix] > 1:
                     rows = [row for row in rows if len(self.given[row]) == depth]
                 if not rows:
                     continue
-            self.missing.difference_update(places)
+            self.missing.difference_update(positions)
             self.free.difference_update(rows)
-            paths = {self.wanted[place] for place in places}
+            paths = {self.wanted[position] for position in positions}
             if len(rows) < len(paths) or not self._equal(rows):
-                self.clashes.append((places, rows))
+                self.clashes.append((positions, rows))
                 continue
-            self.rows[places] = rows[0]
+            self.rows[positions] = rows[0]
             if len(rows) > 1:
                 self.notes["some names are repeated, but with equal scores"] = None
             if self.given[rows[0]] not in paths:
@@ -112,12 +114,14 @@ class _Attempt:
         return len(rows) == 1 or bool((self.scores[rows] == self.scores[rows[0]]).all())
 
 
-def _by_suffix(paths: Sequence[Steps], places: Iterable[int], depth: int) -> dict[Steps, list[int]]:
-    found = defaultdict(list)
-    for place in sorted(places):
-        if len(paths[place]) >= depth:
-            found[paths[place][-depth:]].append(place)
-    return found
+def _by_suffix(
+    paths: Sequence[Steps], positions: Iterable[int], depth: int
+) -> dict[Steps, list[int]]:
+    by_suffix = defaultdict(list)
+    for position in sorted(positions):
+        if len(paths[position]) >= depth:
+            by_suffix[paths[position][-depth:]].append(position)
+    return by_suffix
 
 
 def _faults(
@@ -138,17 +142,20 @@ def _faults(
             f"{truth.index[first]}){spare}\n  Score these items, or remove them from the truth."
         )
     kinds: dict[bool, list[tuple[list[int], list[int]]]] = defaultdict(list)
-    for places, rows in sorted(attempt.clashes, key=lambda clash: clash[1]):
-        sides = {attempt.wanted[place] for place in places}, {attempt.given[row] for row in rows}
-        kinds[max(map(len, sides)) > 1].append((places, rows))
-    for ambiguous, ((places, rows), *others) in kinds.items():
+    for positions, rows in sorted(attempt.clashes, key=lambda clash: clash[1]):
+        sides = (
+            {attempt.wanted[position] for position in positions},
+            {attempt.given[row] for row in rows},
+        )
+        kinds[max(map(len, sides)) > 1].append((positions, rows))
+    for ambiguous, ((positions, rows), *others) in kinds.items():
         where = f"{path}, {_row_numbers(items, rows)}: '{items.iloc[rows[0]]}'"
         more = f" ({len(others):,} more item(s) have such a fault)" if others else ""
         if ambiguous:
-            names = " or ".join(f"'{name}'" for name in truth.iloc[places].unique()[:3])
+            names = " or ".join(f"'{name}'" for name in truth.iloc[positions].unique()[:3])
             faults.append(
                 f"{where} is an ambiguous match for {names} ({truth_path.name}, "
-                f"{_row_numbers(truth, places)}){more}\n"
+                f"{_row_numbers(truth, positions)}){more}\n"
                 "  Give enough of each path, in both files, to tell the items apart."
             )
         else:
@@ -159,6 +166,8 @@ def _faults(
     return faults
 
 
-def _row_numbers(items: pd.Series, places: list[int]) -> str:
-    numbers = ", ".join(map(str, items.index[places[:4]])) + (", ..." if len(places) > 4 else "")
-    return f"rows {numbers}" if len(places) > 1 else f"row {numbers}"
+def _row_numbers(items: pd.Series, positions: list[int]) -> str:
+    numbers = ", ".join(map(str, items.index[positions[:4]])) + (
+        ", ..." if len(positions) > 4 else ""
+    )
+    return f"rows {numbers}" if len(positions) > 1 else f"row {numbers}"

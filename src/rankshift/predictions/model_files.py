@@ -33,7 +33,7 @@ class _Names(Vocabulary):
     otherwise: str = ""
 
     def advice(self, name: str) -> str:
-        return f"{suggest(name, self.own)} {self.otherwise}"
+        return f"{suggest(name, self.true_classes)} {self.otherwise}"
 
 
 def read_model_files(
@@ -50,15 +50,17 @@ def read_model_files(
     notes: dict[str, list[str]] = {}
     for entry in pair_files({"": files}):
         with faults.collect():
-            own = read_table(Path(entry.source))
-            submission = read_submission(own, names, metadata=metadata)
-            wanted = items if every_item else _named_in(own, items, table.path)
-            rows, found = match_items(wanted, table.path, own.items(), own.path, submission.scores)
+            predictions = read_table(Path(entry.source))
+            submission = read_submission(predictions, names, metadata=metadata)
+            wanted = items if every_item else _named_in(predictions, items, table.path)
+            rows, match_notes = match_items(
+                wanted, table.path, predictions.items(), predictions.path, submission.scores
+            )
             ordered = replace(submission, scores=submission.scores[rows])
-            models[entry.model] = ModelFile(own.path, wanted.index, ordered)
-            warnings += own.warnings
-            for note in (*submission.notes, *found):
-                notes.setdefault(note, []).append(own.path.name)
+            models[entry.model] = ModelFile(predictions.path, wanted.index, ordered)
+            warnings += predictions.warnings
+            for note in (*submission.notes, *match_notes):
+                notes.setdefault(note, []).append(predictions.path.name)
     faults.raise_any()
     return models, warnings + [f"{_some(where)}: {note}" for note, where in notes.items()]
 

@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from rankshift.errors import Faults, InputError, suggest
-from rankshift.predictions.scores import KINDS
+from rankshift.predictions.scores import SCORE_KINDS
 from rankshift.readers.tables import Table, is_table
 from rankshift.readers.tables.data_frames import TableSource
 
@@ -25,7 +25,7 @@ _WORD = re.compile(r"([\s_.-]*)([^\s_.-]+)")
 
 
 @dataclass(frozen=True)
-class Entry:
+class PredictionFile:
     """One file or data frame of predictions."""
 
     target: str
@@ -45,19 +45,19 @@ def list_files(path: Path, skip: Iterable[Path] = ()) -> tuple[list[Path], list[
         raise InputError(f"{path} does not exist\n  Give a prediction file, or a folder of them.")
     if not path.is_dir():
         return [path], []
-    skipped = {own.resolve() for own in skip}
+    skipped = {file.resolve() for file in skip}
     visible = [
-        own
-        for own in sorted(path.iterdir())
-        if not own.name.startswith((".", "~$", "__MACOSX")) and own.resolve() not in skipped
+        file
+        for file in sorted(path.iterdir())
+        if not file.name.startswith((".", "~$", "__MACOSX")) and file.resolve() not in skipped
     ]
-    files = [own for own in visible if is_table(own)]
+    files = [file for file in visible if is_table(file)]
     if not files:
         raise InputError(
             f"{path} holds no prediction files\n"
             "  Put one CSV, TSV, xlsx, JSON or Parquet file per model directly in it."
         )
-    others = [own.name for own in visible if own not in files]
+    others = [file.name for file in visible if file not in files]
     warning = f"{path}: passed over {len(others):,} that are no tables: {', '.join(others[:5])}"
     return files, [warning] if others else []
 
@@ -67,7 +67,7 @@ def _stem(path: Path) -> str:
 
 
 def _words(name: str) -> list[str]:
-    return [found[2].casefold() for found in _WORD.finditer(name)]
+    return [word[2].casefold() for word in _WORD.finditer(name)]
 
 
 def _key(stem: str, filler: frozenset[str]) -> str:
@@ -80,13 +80,13 @@ def _model_name(stems: Sequence[str], filler: frozenset[str]) -> str:
     kept = [w for w in _WORD.finditer(stems[0]) if w[2].casefold() not in filler - shared]
     while kept and kept[-1][2].casefold() in filler:
         kept.pop()
-    return "".join(w[0] if place else w[2] for place, w in enumerate(kept)) or stems[0]
+    return "".join(w[0] if index else w[2] for index, w in enumerate(kept)) or stems[0]
 
 
-def pair_files(files: Mapping[str, Sequence[Path]]) -> list[Entry]:
+def pair_files(files: Mapping[str, Sequence[Path]]) -> list[PredictionFile]:
     """Names a model after its files, one per target, that differ only in filler words, letter
     case and separators. A name that is the same on all targets stays as it is."""
-    waiting = [(target, path) for target, own in files.items() for path in own]
+    waiting = [(target, path) for target, paths in files.items() for path in paths]
     models: list[tuple[str, list[tuple[str, Path]]]] = []
     # From strict to loose; the last pass also takes models that some targets lack.
     passes = [(False, False, True)] * (len(files) > 1) + [(True, False, True), (True, True, False)]
@@ -111,14 +111,14 @@ def pair_files(files: Mapping[str, Sequence[Path]]) -> list[Entry]:
     models += by_stem.items()
     taken = Counter(name for name, _ in models)
     entries = [
-        Entry(target, path, name if taken[name] == 1 else _stem(members[0][1]))
+        PredictionFile(target, path, name if taken[name] == 1 else _stem(members[0][1]))
         for name, members in models
         for target, path in members
     ]
     return sorted(entries, key=lambda entry: entry.model.casefold())
 
 
-def declared_entries(table: Table, files: Mapping[str, Sequence[Path]]) -> list[Entry]:
+def declared_files(table: Table, files: Mapping[str, Sequence[Path]]) -> list[PredictionFile]:
     """The files that a table of models names; the others are paired by their names."""
     columns = {name: table.find(name) for name in DECLARED}
     table.column("file"), table.column("model")
@@ -128,7 +128,7 @@ def declared_entries(table: Table, files: Mapping[str, Sequence[Path]]) -> list[
         if near := get_close_matches(column.casefold(), DECLARED, n=1, cutoff=0.7):
             faults.add(f"{table.path}: unknown column '{column}'\n  Did you mean '{near[0]}'?")
     repeats = table.flags(["repeat"])[:, 0] if columns["repeat"] else [False] * len(table)
-    entries: dict[tuple[str, Path], Entry] = {}
+    entries: dict[tuple[str, Path], PredictionFile] = {}
     for (number, cells), repeat in zip(table.frame.iterrows(), repeats, strict=True):
         row = {name: cells[column] if column else "" for name, column in columns.items()}
         where = f"{table.path}, row {number}"
@@ -138,7 +138,7 @@ def declared_entries(table: Table, files: Mapping[str, Sequence[Path]]) -> list[
                     raise InputError(f"{where}: {path} is listed twice\n  Keep one of its rows.")
                 entries[target, path] = _entry(where, row, bool(repeat), target, path)
     faults.raise_any()
-    rest = {name: [p for p in own if (name, p) not in entries] for name, own in files.items()}
+    rest = {name: [p for p in paths if (name, p) not in entries] for name, paths in files.items()}
     return [*entries.values(), *pair_files(rest)]
 
 
@@ -150,21 +150,25 @@ def _named_files(
             f"{where}: unknown target '{row['target']}'\n  {suggest(row['target'], files)}"
         )
     given = Path(row["file"].replace("\\", "/"))
-    offered = [(t, path) for t, own in files.items() if row["target"] in ("", t) for path in own]
-    found = [
+    offered = [
+        (t, path) for t, paths in files.items() if row["target"] in ("", t) for path in paths
+    ]
+    matches = [
         (target, path)
         for target, path in offered
         if path.resolve() == given.resolve()
         or path.absolute().parts[-len(given.parts) :] == given.parts
         or _stem(path) == row["file"]
     ]
-    if not found:
+    if not matches:
         advice = suggest(given.name, [path.name for _, path in offered])
         raise InputError(f"{where}: '{row['file']}' is not among the predictions\n  {advice}")
-    return found
+    return matches
 
 
-def _entry(where: str, row: Mapping[str, str], repeat: bool, target: str, path: Path) -> Entry:
+def _entry(
+    where: str, row: Mapping[str, str], repeat: bool, target: str, path: Path
+) -> PredictionFile:
     kind = row["scores"].casefold()
     # pandas writes whole numbers as 1.0 in a column with gaps.
     fold, seed, count = (
@@ -174,11 +178,13 @@ def _entry(where: str, row: Mapping[str, str], repeat: bool, target: str, path: 
         count = re.sub(r"[,.\s]", "", count)
     if not row["model"]:
         raise InputError(f"{where}: column 'model' is empty\n  Name the file's model.")
-    if kind not in ("", *KINDS):
-        raise InputError(f"{where}: unknown kind of scores '{kind}'\n  {suggest(kind, KINDS)}")
+    if kind not in ("", *SCORE_KINDS):
+        raise InputError(
+            f"{where}: unknown kind of scores '{kind}'\n  {suggest(kind, SCORE_KINDS)}"
+        )
     if not re.fullmatch(r"[0-9]{0,18}", count):
         raise InputError(f"{where}: '{count}' is no count of parameters\n  Give digits alone.")
-    return Entry(
+    return PredictionFile(
         target=target,
         source=path,
         model=row["model"],

@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from rankshift.errors import InputError
+from rankshift.errors import InputError, option
 from rankshift.predictions.vocabulary import Vocabulary, without_affix
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
-from rankshift.readers.tables.names import LABEL_COLUMNS, column_key, names_items
+from rankshift.readers.tables.names import LABEL_COLUMNS, column_key, is_item_name
 
-KINDS = ("probabilities", "percentages", "logits")
+SCORE_KINDS = ("probabilities", "percentages", "logits")
 PREDICTED = (
     *("predicted_class", "predicted_label", "prediction", "predicted", "pred", "y_pred"),
     *("pred_label", "pred_class", "predictions", "preds", "label_pred", "y_hat", "argmax"),
@@ -65,7 +65,7 @@ def read_submission(
         for column in columns
         if column not in named
         and column_key(column) not in skipped
-        and not names_items(column)
+        and not is_item_name(column)
         and _is_numeric(table, column)
     ]
     extra = _further_classes(table, list(named), others)
@@ -154,13 +154,15 @@ def _check_classes(
             faults.append(
                 f"{table.path}, header: unknown class '{name}'\n  {vocabulary.advice(name)}"
             )
-    missing = [name for name in vocabulary.own if name_key(name) not in first]
+    missing = [name for name in vocabulary.true_classes if name_key(name) not in first]
     if missing and vocabulary.space is None:
         fault = f"{table.path}, header: no column scores {', '.join(map(repr, missing[:8]))}"
         if others:
             fault += f", and '{others[0]}' is an unknown class\n  {vocabulary.advice(others[0])}"
         else:
-            fault += "\n  Give a column for every true class, or map the classes with --labels."
+            fault += (
+                f"\n  Give a column for every true class, or map them with {option('--labels')}."
+            )
         faults.append(fault)
     elif len(classes) < 2:
         faults.append(f"{table.path}, header: only one class has scores\n  Give a column for each.")
@@ -210,17 +212,18 @@ def _contradictions(
 def _read_labels(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -> Submission:
     column = table.find(*PREDICTED, *PLAIN_LABELS) or (columns[0] if len(columns) == 1 else None)
     unread = [
-        own
-        for own in columns
-        if own != column and column_key(own) not in NO_CLASSES and _is_numeric(table, own)
+        name
+        for name in columns
+        if name != column and column_key(name) not in NO_CLASSES and _is_numeric(table, name)
     ]
     # Beside scores under unknown names, a column called `label` may well hold the truth.
     if column is None or (len(unread) > 1 and not table.find(*PREDICTED)):
-        found = ", ".join(f"'{own[:40]}'" for own in columns[:8]) or "only items"
+        found = ", ".join(f"'{name[:40]}'" for name in columns[:8]) or "only items"
         raise InputError(
             f"{table.path}, header: no column names a known class or holds predicted labels; it "
             f"has {found}\n  Name each score column after its class "
-            f"({', '.join(vocabulary.own[:4])}, ...), or call the column of labels 'prediction'."
+            f"({', '.join(vocabulary.true_classes[:4])}, ...), or call the column "
+            "of labels 'prediction'."
         )
     stated = table.text(column)
     codes, labels = pd.factorize(stated)
@@ -234,7 +237,7 @@ def _read_labels(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -
     if faults:
         raise InputError(*faults)
     # A class that was never predicted is still the model's, unless it speaks other names.
-    silent = () if vocabulary.renames(names) else vocabulary.own
+    silent = () if vocabulary.renames(names) else vocabulary.true_classes
     classes = tuple(sorted({name_key(name): name for name in (*names, *silent)}.values()))
     keys = [name_key(name) for name in classes]
     scores = np.eye(len(classes))[np.array([keys.index(name_key(n)) for n in names])[codes]]

@@ -17,38 +17,41 @@ PREDICTIONS_FORMAT = 1
 
 @dataclass(frozen=True)
 class StoredPredictions:
+    """`scores` has shape (items, classes). `support` counts the training items per class."""
+
     items: tuple[str, ...]
     classes: tuple[str, ...]
     support: tuple[int, ...]
     scores: NDArray[np.float64]
 
     def write(self, path: Path) -> None:
-        facts = {"format": PREDICTIONS_FORMAT, "classes": self.classes, "support": self.support}
+        metadata = {"format": PREDICTIONS_FORMAT, "classes": self.classes, "support": self.support}
         key = "item"
         while key in self.classes:
             key += "_"
         table = pa.table(
             [pa.array(self.items), *map(pa.array, self.scores.T)],
             names=[key, *self.classes],
-            metadata={"rankshift": json.dumps(facts, sort_keys=True)},
+            metadata={"rankshift": json.dumps(metadata, sort_keys=True)},
         )
         with atomic(path) as partial:
             pq.write_table(table, partial, write_page_checksum=True)
 
 
 def read_predictions(path: Path) -> StoredPredictions:
+    """Reads a file that `StoredPredictions.write` wrote."""
     try:
         with pq.ParquetFile(path, page_checksum_verification=True) as file:
             table = file.read()
-        facts = json.loads(table.schema.metadata[b"rankshift"])
+        metadata = json.loads(table.schema.metadata[b"rankshift"])
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{path} is not a whole file of predictions\n  Run its study again to restore it."
         ) from None
-    check_format(facts["format"], PREDICTIONS_FORMAT, path)
+    check_format(metadata["format"], PREDICTIONS_FORMAT, path)
     return StoredPredictions(
         items=tuple(table.column(0).to_pylist()),
-        classes=tuple(facts["classes"]),
-        support=tuple(facts["support"]),
+        classes=tuple(metadata["classes"]),
+        support=tuple(metadata["support"]),
         scores=np.column_stack([column.to_numpy() for column in table.columns[1:]]),
     )

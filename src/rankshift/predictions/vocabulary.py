@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rankshift.datasets.spaces import LabelSpace
-from rankshift.errors import suggest
+from rankshift.errors import option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables.names import column_key
 
@@ -24,14 +24,14 @@ def without_affix(column: str) -> str:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    own: Sequence[str]  # the target's true classes
+    true_classes: Sequence[str]  # of the target
     others: Sequence[str] = ()  # those of the other targets
     space: LabelSpace | None = None
     dataset: str | None = None
 
     @cached_property
     def _names(self) -> tuple[dict[str, str], dict[str, str]]:
-        names = [*self.own, *self.others, *(self.space.classes if self.space else ())]
+        names = [*self.true_classes, *self.others, *(self.space.classes if self.space else ())]
         exact = {name_key(name): name for name in reversed(names)}
         keys = [column_key(name) for name in exact.values()]
         loose = {column_key(n): n for n in exact.values() if keys.count(column_key(n)) == 1}
@@ -56,15 +56,17 @@ class Vocabulary:
         """Whether any name is not the truth's own, yet maps to the same class as one that is."""
         if self.space is None:
             return False
-        true = {self.space.translate(name, self.dataset) for name in self.own} - {None}
+        true = {self.space.translate(name, self.dataset) for name in self.true_classes} - {None}
         return any(
-            name not in self.own and self.space.translate(name, self.dataset) in true
+            name not in self.true_classes and self.space.translate(name, self.dataset) in true
             for name in names
         )
 
     def advice(self, name: str) -> str:
-        if self.space:
-            known = dict.fromkeys([*self.space.classes, *self.own])
-            declare = f"map or ignore it in the label space '{self.space.name}'"
-            return f"{suggest(name, [own for own in known if own != name])} Otherwise, {declare}."
-        return f"{suggest(name, self.own)} Otherwise, declare it in a label space (--labels)."
+        if self.space is None:
+            declare = f"declare it in a label space ({option('--labels')})"
+            return f"{suggest(name, self.true_classes)} Otherwise, {declare}."
+        known = dict.fromkeys([*self.space.classes, *self.true_classes])
+        known.pop(name, None)
+        declare = f"map or ignore it in the label space '{self.space.name}'"
+        return f"{suggest(name, known)} Otherwise, {declare}."

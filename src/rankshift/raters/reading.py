@@ -48,10 +48,10 @@ def read_ratings(
             table.column(name)
     faults.raise_any()
     raters = [table.column(name) for name in raters]
-    again = {table.column(rater): table.column(column) for rater, column in repeats}
-    _check_columns(table, raters, again, len(repeats))
+    second_columns = {table.column(rater): table.column(column) for rater, column in repeats}
+    _check_columns(table, raters, second_columns, len(repeats))
 
-    cells = pd.DataFrame({name: table.text(name) for name in [*raters, *again.values()]})
+    cells = pd.DataFrame({name: table.text(name) for name in [*raters, *second_columns.values()]})
     absent = {name_key(text) for text in missing}
     cells = cells.mask(cells.map(name_key).isin(absent), "") if absent else cells
     cells, respelled = unify_spellings(cells, path)
@@ -75,7 +75,7 @@ def read_ratings(
         named, respelled = unify_spellings(table.text(group).to_frame(), path, "group")
         groups = named.iloc[:, 0]
         warnings += respelled
-    second = {rater: cells[column] for rater, column in again.items()}
+    second = {rater: cells[column] for rater, column in second_columns.items()}
     return Ratings(table, cells[raters], second, groups, subsets, tuple(warnings))
 
 
@@ -88,12 +88,12 @@ def read_predicted_labels(
     """
     classes = tuple(sorted(set(ratings.labels.to_numpy().ravel()) - {""}))
     mapping: dict = {(None, name_key(name)): name for name in classes}
-    for theirs, ours in aliases:
-        if theirs != ours and (None, name_key(ours)) not in mapping:
+    for alias, rated in aliases:
+        if alias != rated and (None, name_key(rated)) not in mapping:
             raise InputError(
-                f"--alias: no rater gave the class '{ours}'\n  {suggest(ours, classes)}"
+                f"--alias: no rater gave the class '{rated}'\n  {suggest(rated, classes)}"
             )
-        mapping[None, name_key(theirs)] = mapping.get((None, name_key(ours)), ours)
+        mapping[None, name_key(alias)] = mapping.get((None, name_key(rated)), rated)
     space = LabelSpace("raters", classes, mapping)
     otherwise = (
         "Give --alias NAME CLASS with the raters' name for it, or NAME twice if none has it."
@@ -105,15 +105,17 @@ def read_predicted_labels(
     }, warnings
 
 
-def _check_columns(table: Table, raters: list[str], again: dict[str, str], repeats: int) -> None:
-    columns = [*raters, *again.values()]
+def _check_columns(
+    table: Table, raters: list[str], second_columns: dict[str, str], repeats: int
+) -> None:
+    columns = [*raters, *second_columns.values()]
     if twice := [name for name in columns if columns.count(name) > 1]:
         raise InputError(f"{table.path}: column '{twice[0]}' is given twice\n  Give it once.")
-    if len(again) < repeats:
+    if len(second_columns) < repeats:
         raise InputError("a rater has more than one --repeat\n  Give one second reading each.")
-    if strangers := [rater for rater in again if rater not in raters]:
+    if unknown := [rater for rater in second_columns if rater not in raters]:
         raise InputError(
-            f"--repeat names '{strangers[0]}', who is no --rater\n  {suggest(strangers[0], raters)}"
+            f"--repeat names '{unknown[0]}', who is no --rater\n  {suggest(unknown[0], raters)}"
         )
     if len(raters) < 2:
         raise InputError("agreement needs two or more raters\n  Give --rater once per column.")

@@ -34,4 +34,4 @@ def unify_spellings(
         for usual, *others in classes.values()
         if others
     ]
-    return (labels.map(lambda own: renamed.get(own, own)) if renamed else labels), warnings
+    return (labels.map(lambda label: renamed.get(label, label)) if renamed else labels), warnings

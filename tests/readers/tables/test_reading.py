@@ -100,6 +100,20 @@ def test_what_was_interpreted_is_said(tmp_path, how, said):
     assert said in warning
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("label", ["Язва", "€", "息肉", "Ödem", "25 °C"])
+def test_unicode_is_never_taken_for_another_encoding(tmp_path, encoding, label):
+    table = read(tmp_path, f"item;label\r\n62df35657147e913;{label}\r\n1;{label}".encode(encoding))
+    assert table.text("label").tolist() == [label] * 2
+    assert not table.warnings
+
+
+def test_one_accent_at_the_end_of_a_long_file_is_read_right(tmp_path):
+    text = "item,label\n" + "a.jpg,normal\n" * 20_000 + "b.jpg,érosion\n"
+    for encoding in ("utf-8", "cp1252"):
+        assert read(tmp_path, text.encode(encoding)).text("label").iloc[-1] == "érosion"
+
+
 def test_the_index_is_the_row_that_a_spreadsheet_shows(tmp_path):
     assert read(tmp_path, "Title\n\nitem,n\na,1\n\nb,2\n").frame.index.tolist() == [4, 6]
     assert read(tmp_path, 'item,n\na,"two\nlines"\nb,2\n').frame.index.tolist() == [2, 3]

@@ -12,17 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rankshift.readers.tables.names import names_items
-
 Column = Any  # an Arrow array, chunked or not
 # Every Unicode space, and the invisible marks that come along when text is pasted.
 BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u200e\u200f\u2060\ufeff"
 LARGEST_EXACT_INTEGER = 2**53
-ROWS_TO_FIND_HEADER = 200
 
 
 @dataclass
-class Cells:
+class RawTable:
     """What a format's reader found, before blank rows and columns are taken out."""
 
     header: list[str]
@@ -32,6 +29,7 @@ class Cells:
 
 
 def cell_text(value: Any) -> str:
+    """Any value of a workbook, JSON file or data frame as text; "" if it is missing."""
     if isinstance(value, str):
         return value.strip(BLANKS)
     if value is None or value != value:
@@ -46,6 +44,7 @@ def cell_text(value: Any) -> str:
 
 
 def column_of(values: Sequence[Any]) -> Column:
+    """float64 if all values are floats, and otherwise text."""
     kinds = set(map(type, values))
     if kinds == {float}:
         return pa.array(values, pa.float64(), from_pandas=True)
@@ -83,44 +82,3 @@ def cleaned(column: Column) -> Column:
 def filled(column: Column) -> NDArray[np.bool_]:
     mask = column.is_valid() if is_numeric(column) else pc.not_equal(column, "")
     return mask.to_numpy(zero_copy_only=False)
-
-
-def find_header(rows: Sequence[Sequence[str]]) -> int | None:
-    """The place of the header among the first rows, past any titles, notes and blank rows."""
-    used = [[place for place, cell in enumerate(row) if cell.strip(BLANKS)] for row in rows]
-    places = [place for place, cells in enumerate(used) if cells]
-    if not places:
-        return None
-    # The later half, as a short table may have more notes than rows.
-    later = [used[place] for place in places[len(places) // 2 :]]
-    reach = sorted(cells[-1] for cells in later)[len(later) // 2]
-    count = sorted(map(len, later))[len(later) // 2]
-    for place in places[:-1]:
-        cells = used[place]
-        first = rows[place][cells[0]].strip(BLANKS)
-        if cells[-1] >= reach:
-            is_note = first.endswith(":") and not rows[place][cells[-1]].endswith(":")
-            is_note |= first.startswith("# ") and len(cells) != count
-        else:
-            is_note = (
-                len(cells) <= max(1, count // 2)
-                or not used[place + 1]
-                or first.startswith("#")
-                or first.endswith(":")
-            )
-        # Headings that span several columns, above the row that names each.
-        is_note |= (
-            cells[0] == 0
-            and len(used[place + 1]) > len(cells)
-            and any(map(names_items, rows[place + 1]))
-            and not any(map(names_items, rows[place]))
-        )
-        if not is_note:
-            return place
-    return places[-1]
-
-
-def title_warnings(where: object, rows: Sequence[Sequence[str]], header: int) -> list[str]:
-    if any(cell.strip(BLANKS) for row in rows[:header] for cell in row):
-        return [f"{where}: took row {header + 1} as the header, and skipped the text above it"]
-    return []

@@ -10,13 +10,13 @@ import pyarrow as pa
 from rankshift.errors import InputError
 from rankshift.readers.tables import Table, read_table
 from rankshift.readers.tables.cells import cell_text, column_of
-from rankshift.readers.tables.names import names_items
+from rankshift.readers.tables.names import is_item_name
 
 TableSource: TypeAlias = pd.DataFrame | Path | str
 
 
 def load_table(source: TableSource, name: str) -> Table:
-    """`name` stands for a data frame in messages, whose rows count from 1."""
+    """A file or data frame as a table. Messages call a frame `name`, and count its rows from 1."""
     if isinstance(source, Path | str):
         return read_table(Path(source))
     if not isinstance(source, pd.DataFrame) or source.empty:
@@ -26,11 +26,11 @@ def load_table(source: TableSource, name: str) -> Table:
     names = [cell_text(column) for column in source.columns]
     if len(set(names)) < len(names):
         raise InputError(f"{name}: several columns have the same name\n  Rename or remove one.")
-    columns = {name: source.iloc[:, place] for place, name in enumerate(names)}
+    columns = {name: source.iloc[:, position] for position, name in enumerate(names)}
     index = source.index
     if index.nlevels == 1 and (index.name or not pd.api.types.is_numeric_dtype(index)):
         index_name = cell_text(index.name) or "item"
-        if index.name or not any(map(names_items, names)):
+        if index.name or not any(map(is_item_name, names)):
             columns = {index_name: index.to_series()} | columns
     cells = {
         name: pa.array(column.to_numpy(np.float64, na_value=np.nan), from_pandas=True)

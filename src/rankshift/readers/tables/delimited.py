@@ -1,4 +1,4 @@
-"""CSV and its kin. Arrow parses regular files; Python's parser takes the ragged ones."""
+"""CSV and its kin: finding the separator and the header, and parsing the rows."""
 
 import csv
 import io
@@ -12,31 +12,26 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
-from rankshift.readers.tables.cells import (
-    BLANKS,
-    ROWS_TO_FIND_HEADER,
-    Cells,
-    Column,
-    find_header,
-    title_warnings,
-)
-from rankshift.readers.tables.names import names_items
-from rankshift.readers.tables.writing import GUARDED
+from rankshift.readers.tables.cells import BLANKS, Column, RawTable
+from rankshift.readers.tables.header import ROWS_TO_FIND_HEADER, find_header, title_warnings
+from rankshift.readers.tables.names import is_item_name
+from rankshift.readers.tables.writing import FORMULA_START
 
 SEPARATORS = "\t;|,"  # The comma is last, since it also occurs in numbers and in prose.
-SAMPLE_BYTES = 2_000_000
+SAMPLE_CHARACTERS = 2_000_000
 CELLS_PER_BATCH = 500_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class _Sample:
+    """A file's first rows, split by one separator."""
+
     separator: str
-    rows: list[list[str]]  # the first few
-    header: int
+    rows: list[list[str]]
+    header: int  # its index in `rows`
 
     @property
     def width(self) -> int:
@@ -52,152 +47,111 @@ class Layout:
         return (fitting + 1) / (len(body) + 1)
 
 
-def read_delimited(path: Path, content: bytes) -> Cells:
+def read_delimited(path: Path, text: str) -> RawTable:
     separators = SEPARATORS
-    if declared := re.match(rb'"?sep=([\t -~])"?[,;]*\n', content, re.IGNORECASE):
-        separators = declared[1].decode()
-        content = content[declared.end() - 1 :]
-    layout = _find_layout(path, content, separators)
-    limits.check_shape(path, _count(content, "\n"), layout.width)
-    warnings = title_warnings(path, layout.rows, layout.header)
-    columns = _parse_regular(content, layout) or _parse_ragged(path, content, layout, warnings)
-    header = pa.array(layout.rows[layout.header], pa.string())
-    if b"'" in content or b"=" in content:
-        header, *columns = map(_unguard, [header, *columns])
-    rows = np.arange(len(columns[0])) + layout.header + 2
-    return Cells(header.to_pylist(), columns, rows, warnings)
+    if declared := re.match(r'"?sep=([\t -~])"?[,;]*\n', text, re.IGNORECASE):
+        separators = declared[1]
+        text = text[declared.end() - 1 :]
+    sample = _find_separator(path, text[:SAMPLE_CHARACTERS], separators)
+    limits.check_shape(path, text.count("\n"), sample.width)
+    columns, warnings = _parse_columns(path, text, sample)
+    header = pa.array(sample.rows[sample.header], pa.string())
+    if "'" in text or "=" in text:
+        header, *columns = map(_unescape_formulas, [header, *columns])
+    rows = np.arange(len(columns[0])) + sample.header + 2
+    warnings[:0] = title_warnings(path, sample.rows, sample.header)
+    return RawTable(header.to_pylist(), columns, rows, warnings)
 
 
-def _records(content: bytes, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
+def _parse_rows(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    # StringIO would take four bytes a character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def _layout(sample: bytes, separator: str) -> Layout | None:
+def _split_sample(text: str, separator: str) -> _Sample | None:
     rows: list[list[str]] = []
     with suppress(csv.Error):  # The full parse names the row.
-        rows.extend(islice(_records(sample, separator), ROWS_TO_FIND_HEADER))
+        rows.extend(islice(_parse_rows(text, separator), ROWS_TO_FIND_HEADER))
     header = find_header(rows)
-    return None if header is None else Layout(separator, rows, header)
+    return None if header is None else _Sample(separator, rows, header)
 
 
-def _find_layout(path: Path, content: bytes, separators: str) -> Layout:
-    sample = content[:SAMPLE_BYTES]
-    layouts = [layout for separator in separators if (layout := _layout(sample, separator))]
-    if not layouts or not sample.strip(b' \n"' + separators.encode()):
+def _find_separator(path: Path, text: str, separators: str) -> _Sample:
+    samples = [sample for separator in separators if (sample := _split_sample(text, separator))]
+    if not samples or not text.strip(' \n"' + separators):
         raise InputError(f"{path} has no header row\n  Add one that names the columns.")
     # A wrong separator can split the rows, but then it takes the header for a title.
-    if fitting := [layout for layout in layouts if layout.fit > 0.9]:
-        return min(fitting, key=lambda layout: layout.header)
-    if split := [layout for layout in layouts if layout.width > 1]:
-        return min(split, key=lambda layout: (layout.header, -layout.fit))
-    spaced = _layout(sample, " ")
-    if spaced and spaced.width > 1 and _is_spaced(spaced):
+    if fitting := [sample for sample in samples if sample.fit > 0.9]:
+        return min(fitting, key=lambda sample: sample.header)
+    if split := [sample for sample in samples if sample.width > 1]:
+        return min(split, key=lambda sample: (sample.header, -sample.fit))
+    spaced = _split_sample(text, " ")
+    if spaced and spaced.width > 1 and _spaces_separate_columns(spaced):
         return spaced
-    return layouts[-1]
+    return samples[-1]
 
 
-def _is_spaced(layout: Layout) -> bool:
-    """Whether spaces part columns, as opposed to the words of a single column."""
-    header, *body = [row for row in layout.rows[layout.header :] if row]
+def _spaces_separate_columns(sample: _Sample) -> bool:
+    """As opposed to the words of a single column."""
+    header, *body = [row for row in sample.rows[sample.header :] if row]
     return (
         all(len(row) == len(header) for row in body)
-        and not names_items("".join(header))
-        and any(map(names_items, header))
+        and not is_item_name("".join(header))
+        and any(map(is_item_name, header))
     )
 
 
-def _parse_regular(content: bytes, layout: Layout) -> list[Column] | None:
-    """The columns, if each line is one complete row."""
-    if b'"' in content and _count(content, '"') % 2:
-        return None
-    if layout.separator == " " or any("\n" in "".join(row) for row in layout.rows):
-        return None
-    start = 0
-    for _ in range(layout.header + 1):
-        start = content.find(b"\n", start) + 1 or len(content)
-    names = [str(place) for place in range(layout.width)]
-    try:
-        table = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[start:]),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 22),
-            arrow_csv.ParseOptions(
-                delimiter=layout.separator, ignore_empty_lines=False, newlines_in_values=True
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    lines = _count(content, "\n", start) + (not content.endswith(b"\n"))
-    if table.num_rows != lines:
-        return None
-    # Arrow takes a quote after a space for text.
-    if b'"' in content and any(pc.any(_is_quoted(own)).as_py() for own in table.columns):
-        return None
-    return table.columns
-
-
-def _is_quoted(column: Column) -> Column:
-    padded = column.filter(pc.starts_with(column, " "))
-    return pc.match_substring_regex(padded, '^ +"')
-
-
-def _count(content: bytes, character: str, start: int = 0) -> int:
-    """Several times as fast as `bytes.count`."""
-    codes, step = np.frombuffer(content, np.uint8), 1 << 20
-    blocks = (codes[place : place + step] for place in range(start, len(codes), step))
-    return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
-
-
-def _parse_ragged(path: Path, content: bytes, layout: Layout, warnings: list[str]) -> list[Column]:
-    width = layout.width
-    chunks: list[list[Column]] = [[] for _ in range(width)]
-    short: list[int] = []
-    records = islice(_checked_records(path, content, layout.separator), layout.header + 1, None)
-    while batch := list(islice(records, CELLS_PER_BATCH // width)):
-        for number, row in batch:
+def _parse_columns(path: Path, text: str, sample: _Sample) -> tuple[list[Column], list[str]]:
+    width = sample.width
+    batches: list[list[Column]] = []
+    short_rows: list[int] = []
+    rows = islice(_numbered_rows(path, text, sample.separator), sample.header + 1, None)
+    while True:
+        # One flat list: holding a list per row would keep the garbage collector busy.
+        cells: list[str] = []
+        for number, row in islice(rows, CELLS_PER_BATCH // width):
             if len(row) < width:
                 if "".join(row).strip(BLANKS):
-                    short.append(number)
-                row.extend([""] * (width - len(row)))
-            elif len(row) > width and "".join(row[width:]).strip(BLANKS):
-                raise InputError(
-                    f"{path}, row {number}: {len(row)} fields, but the header has {width}\n"
-                    f"  Name every column, and put quotes around values that contain "
-                    f"{layout.separator!r}."
-                )
-        by_column = zip(*(row for _, row in batch), strict=False)
-        for chunk, values in zip(chunks, by_column, strict=False):
-            chunk.append(pa.array(values, pa.string()))
-    if short:
-        warnings.append(
-            f"{path}: {len(short):,} row(s) have fewer fields than the header (first: row "
-            f"{short[0]}); their last columns were taken as empty"
-        )
-    return [pa.chunked_array(chunk, pa.string()) for chunk in chunks]
+                    short_rows.append(number)
+                row += [""] * (width - len(row))
+            elif len(row) > width:
+                if "".join(row[width:]).strip(BLANKS):
+                    raise InputError(
+                        f"{path}, row {number}: {len(row)} fields, but the header has {width}\n"
+                        "  Name every column, and put quotes around values that contain "
+                        f"{sample.separator!r}."
+                    )
+                del row[width:]
+            cells += row
+        flat = pa.array(cells, pa.string())
+        batches.append([flat[index::width] for index in range(width)])
+        if not cells:
+            break
+    columns = [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)]
+    if not short_rows:
+        return columns, []
+    return columns, [
+        f"{path}: {len(short_rows):,} row(s) have fewer fields than the header (first: row "
+        f"{short_rows[0]}); their last columns were taken as empty"
+    ]
 
 
-def _checked_records(path: Path, content: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Numbered rows. A stray quote is harmless within a line, but must not swallow rows."""
+def _numbered_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """A stray quote is harmless within a line, but must not swallow rows."""
     number = 0
-    try:
-        for number, row in enumerate(_records(content, separator, strict=True), 1):
+    with suppress(csv.Error):
+        for number, row in enumerate(_parse_rows(text, separator, strict=True), 1):
             yield number, row
         return
-    except csv.Error:
-        pass
-    try:
-        for row in islice(_records(content + b"\n", separator), number, None):
+    with suppress(csv.Error):
+        for row in islice(_parse_rows(text + "\n", separator), number, None):
             if "\n" in "".join(row):
                 break
             number += 1
             yield number, row
         else:
             return
-    except csv.Error:
-        pass
     raise InputError(
         f"{path}, row {number + 1}: a quote is never closed, or a cell is longer than "
         f"{csv.field_size_limit():,} characters\n"
@@ -205,10 +159,10 @@ def _checked_records(path: Path, content: bytes, separator: str) -> Iterator[tup
     )
 
 
-def _unguard(column: Column) -> Column:
+def _unescape_formulas(column: Column) -> Column:
     """Undoes the two ways of making a spreadsheet keep text as it is."""
     if pc.any(pc.starts_with(column, '="')).as_py():
         column = pc.replace_substring_regex(column, '^="([^"]*)"$', r"\1")
     if pc.any(pc.starts_with(column, "'")).as_py():
-        column = pc.replace_substring_regex(column, f"^'({GUARDED})", r"\1")
+        column = pc.replace_substring_regex(column, f"^'({FORMULA_START})", r"\1")
     return column

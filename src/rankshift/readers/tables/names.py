@@ -29,7 +29,7 @@ def column_key(name: str) -> str:
 _ITEM_KEYS = frozenset(map(column_key, ITEM_COLUMNS))
 
 
-def names_items(name: str) -> bool:
+def is_item_name(name: str) -> bool:
     return column_key(name) in _ITEM_KEYS
 
 

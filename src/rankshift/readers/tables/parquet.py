@@ -9,18 +9,18 @@ import pyarrow.parquet as pq
 
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
-from rankshift.readers.tables.cells import Cells, Column, as_text, column_of
+from rankshift.readers.tables.cells import Column, RawTable, as_text, column_of
 
 
-def read_parquet(path: Path) -> Cells:
+def read_parquet(path: Path) -> RawTable:
     try:
         with path.open("rb") as stream:
-            about = pq.read_metadata(stream)
-            limits.check_shape(path, about.num_rows, about.num_columns)
-            parts = [about.row_group(place) for place in range(about.num_row_groups)]
-            _check_unpacked(path, sum(part.total_byte_size for part in parts))
+            metadata = pq.read_metadata(stream)
+            limits.check_shape(path, metadata.num_rows, metadata.num_columns)
+            row_groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+            _check_unpacked(path, sum(part.total_byte_size for part in row_groups))
             # Kept as dictionaries until measured: one long text can stand for millions of cells.
-            leaves = [about.schema.column(place).path for place in range(about.num_columns)]
+            leaves = [metadata.schema.column(index).path for index in range(metadata.num_columns)]
             table = pq.ParquetFile(stream, read_dictionary=leaves).read(use_threads=False)
         _check_unpacked(path, sum(map(_unpacked_size, table.columns)))
         columns = [_plain(column) for column in table.columns]
@@ -28,7 +28,7 @@ def read_parquet(path: Path) -> Cells:
         raise InputError(
             f"{path} is a damaged or cut-off Parquet file ({error})\n  Write or copy it again."
         ) from None
-    return Cells(table.column_names, columns, np.arange(table.num_rows) + 1)
+    return RawTable(table.column_names, columns, np.arange(table.num_rows) + 1)
 
 
 def _check_unpacked(path: Path, size: int) -> None:

@@ -12,19 +12,19 @@ import pyarrow.compute as pc
 
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
-from rankshift.readers.tables.cells import Cells, Column, as_text, cleaned, filled, is_numeric
+from rankshift.readers.tables.cells import Column, RawTable, as_text, cleaned, filled, is_numeric
 from rankshift.readers.tables.delimited import read_delimited
-from rankshift.readers.tables.encoding import as_utf8
-from rankshift.readers.tables.names import UNNAMED, names_items
+from rankshift.readers.tables.names import UNNAMED, is_item_name
 from rankshift.readers.tables.parquet import read_parquet
 from rankshift.readers.tables.records import read_json_table
 from rankshift.readers.tables.table import Table
 from rankshift.readers.tables.workbook import read_workbook
+from rankshift.readers.text import decode_text
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *JSON_SUFFIXES)
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_JSON_START = re.compile(rb'\s*(\[\s*[\[{]|\{\s*")')
+_JSON_START = re.compile(r'\s*(\[\s*[\[{]|\{\s*")')
 
 
 def is_table(path: Path) -> bool:
@@ -52,7 +52,7 @@ def read_table(path: Path) -> Table:
         ) from None
 
 
-def _read_cells(path: Path) -> Cells:
+def _read_cells(path: Path) -> RawTable:
     limits.check_bytes(path, path.stat().st_size, limits.MAX_BYTES)
     if path.is_file():
         with path.open("rb") as stream:
@@ -68,21 +68,25 @@ def _read_cells(path: Path) -> Cells:
             f"{path} is an old xls workbook, or has a password\n"
             "  Save it as xlsx or CSV, without a password."
         )
-    content, warnings = as_utf8(path, _content(path, packed=start.startswith(b"\x1f\x8b")))
-    if not content or content.isspace():
+    text, warnings = decode_text(_content(path, compressed=start.startswith(b"\x1f\x8b")), path)
+    if "\r" in text:
+        # Python's csv module on Windows ends lines with \r\r\n.
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removesuffix("\x1a")
+    if not text or text.isspace():
         raise InputError(f"{path} is empty\n  Check that it was saved or copied whole.")
-    is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(content)
-    cells = (read_json_table if is_json else read_delimited)(path, content)
+    is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(text)
+    cells = (read_json_table if is_json else read_delimited)(path, text)
     cells.warnings[:0] = warnings
     return cells
 
 
-def _content(path: Path, packed: bool) -> bytes:
-    if path.is_file() and not packed:
+def _content(path: Path, compressed: bool) -> bytes:
+    if path.is_file() and not compressed:
         return path.read_bytes()
     blocks, size = [], 0
     try:
-        with gzip.open(path) if packed else path.open("rb") as stream:
+        with gzip.open(path) if compressed else path.open("rb") as stream:
             while block := stream.read(1 << 24):
                 size += len(block)
                 limits.check_bytes(path, size, limits.MAX_OBJECT_BYTES, "unpacks to")
@@ -92,7 +96,7 @@ def _content(path: Path, packed: bool) -> bytes:
     return b"".join(blocks)
 
 
-def _tidy(path: Path, cells: Cells) -> Table:
+def _tidy(path: Path, cells: RawTable) -> Table:
     limits.check_shape(path, len(cells.rows), len(cells.header))
     header = cleaned(pa.array(cells.header, pa.string())).to_pylist()
     names = [" ".join(name.split()) for name in header]
@@ -101,16 +105,16 @@ def _tidy(path: Path, cells: Cells) -> Table:
         raise InputError(
             f"{path}: more than one column is named '{repeated[0]}'\n  Rename or remove one."
         )
-    has_items = any(map(names_items, names))
+    has_items = any(map(is_item_name, names))
     keep = np.zeros(len(cells.rows), bool)
     columns: dict[str, Column] = {}
-    for place, name in enumerate(names, 1):
+    for position, name in enumerate(names, 1):
         # Taken out of `cells` one by one, so that no column is held twice.
         column = cleaned(cells.columns.pop(0))
         used = filled(column)
-        if name or (used.any() and not (has_items and _is_counter(column, place, len(names)))):
-            while not name or (name in names and name != names[place - 1]):
-                name = f"{name}'" if name else UNNAMED.format(place)
+        if name or (used.any() and not (has_items and _is_counter(column, position, len(names)))):
+            while not name or (name in names and name != names[position - 1]):
+                name = f"{name}'" if name else UNNAMED.format(position)
             columns[name] = column
             keep |= used
     if (headers := _repeated_headers(columns)) is not None:
@@ -127,11 +131,11 @@ def _tidy(path: Path, cells: Cells) -> Table:
     return Table(path, columns, cells.rows[keep], tuple(cells.warnings))
 
 
-def _is_counter(column: Column, place: int, width: int) -> bool:
+def _is_counter(column: Column, position: int, width: int) -> bool:
     """The unnamed row numbers that pandas and R put first, or last in Parquet."""
     text = as_text(column)
     digits = pc.or_(pc.ascii_is_decimal(text), pc.equal(text, ""))
-    return place in (1, width) and pc.all(digits).as_py()
+    return position in (1, width) and pc.all(digits).as_py()
 
 
 def _repeated_headers(columns: dict[str, Column]) -> np.ndarray | None:

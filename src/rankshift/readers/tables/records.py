@@ -11,23 +11,23 @@ import numpy as np
 
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
-from rankshift.readers.tables.cells import Cells, column_of
-from rankshift.readers.tables.names import names_items
+from rankshift.readers.tables.cells import RawTable, column_of
+from rankshift.readers.tables.names import is_item_name
 
 Columns = list[tuple[Any, list[Any]]]
 _SPACE = re.compile(r"\s*")
 _FILE_NAME = re.compile(r".+\.[A-Za-z][A-Za-z0-9]{1,3}")
 
 
-def read_json_table(path: Path, content: bytes) -> Cells:
-    limits.check_bytes(path, len(content), limits.MAX_OBJECT_BYTES)
-    if content.count(b",") + content.count(b"\n{") > limits.MAX_OBJECT_CELLS:
+def read_json_table(path: Path, text: str) -> RawTable:
+    limits.check_bytes(path, len(text), limits.MAX_OBJECT_BYTES)
+    if text.count(",") + text.count("\n{") > limits.MAX_OBJECT_CELLS:
         raise InputError(
             f"{path} has more than the limit of {limits.MAX_OBJECT_CELLS:,} values\n"
             "  Save it as CSV or Parquet."
         )
     try:
-        documents, lines = _parse(content.decode())
+        documents, lines = _parse(text)
         by_line = len(documents) != 1 or path.suffix.lower() in (".jsonl", ".ndjson")
         by_line &= len(documents) != 1 or isinstance(documents[0], dict)
         named = _columns(path, documents if by_line else documents[0])
@@ -40,7 +40,7 @@ def read_json_table(path: Path, content: bytes) -> Cells:
         raise _not_a_table(path)
     count = len(columns[0])
     rows = np.array(lines[len(lines) - count :], int) if by_line else np.arange(count) + 1
-    return Cells([str(name) for name, _ in named], columns, rows)
+    return RawTable([str(name) for name, _ in named], columns, rows)
 
 
 def _parse(text: str) -> tuple[list[Any], list[int]]:
@@ -86,7 +86,7 @@ def _from_mapping(path: Path, document: dict[str, Any]) -> Columns:
         index = [("", document["index"])] if isinstance(document.get("index"), list) else []
         return index + _from_rows(path, document["columns"], document["data"])
     wrapped = [value for value in values if isinstance(value, list) and _all(value, dict)]
-    if len(wrapped) == 1 and not any(map(names_items, document)):
+    if len(wrapped) == 1 and not any(map(is_item_name, document)):
         numbered = "schema" in document  # pandas calls its row numbers 'index' in this form.
         columns = _from_records(path, wrapped[0])
         return [("" if numbered and name == "index" else name, cells) for name, cells in columns]
@@ -99,7 +99,7 @@ def _from_mapping(path: Path, document: dict[str, Any]) -> Columns:
         return [("", by_row)] + [
             (name, [cells.get(key) for key in by_row]) for name, cells in document.items()
         ]
-    if any(map(names_items, document)):
+    if any(map(is_item_name, document)):
         return _from_records(path, [document])
     if not any(isinstance(value, list | dict) for value in values):
         return [("item", list(document)), ("label", values)]
@@ -109,10 +109,10 @@ def _from_mapping(path: Path, document: dict[str, Any]) -> Columns:
 def _keyed_by_row(document: dict[str, dict[str, Any]]) -> bool:
     """Tells {row: {column: value}} from {column: {row: value}}."""
     inner = next(iter(document.values()))
-    for sign in (names_items, _FILE_NAME.fullmatch):
+    for sign in (is_item_name, _FILE_NAME.fullmatch):
         outside, inside = any(map(sign, document)), any(map(sign, inner))
         if outside != inside:
-            return inside if sign is names_items else outside
+            return inside if sign is is_item_name else outside
     return len(document) > len(inner) and not all(map(str.isdigit, inner))
 
 
@@ -139,7 +139,7 @@ def _from_rows(path: Path, header: list[Any], rows: list[Any]) -> Columns:
                 f"{path}, row {number}: not a list of {len(header)} values\n"
                 "  Give each row one value per column."
             )
-    return [(name, [row[place] for row in rows]) for place, name in enumerate(header)]
+    return [(name, [row[index] for row in rows]) for index, name in enumerate(header)]
 
 
 def _not_a_table(path: Path) -> InputError:

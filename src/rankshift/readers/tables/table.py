@@ -50,39 +50,41 @@ class Table:
         for name in names:
             if name in self._cells:
                 return name
-            found = self._by_key.get(column_key(name), [])
-            if len(found) > 1:
+            matches = self._by_key.get(column_key(name), [])
+            if len(matches) > 1:
                 raise InputError(
-                    f"{self.path}: both '{found[0]}' and '{found[1]}' could be the column "
+                    f"{self.path}: both '{matches[0]}' and '{matches[1]}' could be the column "
                     f"'{name}'\n  Rename one."
                 )
-            if found:
-                return found[0]
+            if matches:
+                return matches[0]
         return None
 
     def column(self, name: str) -> str:
-        found = self.find(name)
-        if found is None:
+        """The column's name as the file spells it. Raises InputError if there is none."""
+        column = self.find(name)
+        if column is None:
             raise InputError(f"{self.path} has no column '{name}'\n  {suggest(name, self.columns)}")
-        return found
+        return column
 
     def text(self, column: str) -> pd.Series:
+        """A column's cells as text, with "" for an empty one."""
         name = self.column(column)
         return self._series(as_text(self._cells[name]).to_pandas(), name)
 
     def numbers(self, columns: Sequence[str]) -> NDArray[np.float64]:
         """Shape (rows, columns). Each is the float64 nearest to what the file says."""
         numbers = np.empty((len(self), len(columns)))
-        for place, name in enumerate(columns):
-            numbers[:, place] = _parse_numbers(self._cells[self.column(name)])
+        for index, name in enumerate(columns):
+            numbers[:, index] = _parse_numbers(self._cells[self.column(name)])
         faulty = ~np.isfinite(numbers)
         if faulty.any():
-            row, place = divmod(int(faulty.argmax()), len(columns))
-            value = self.text(columns[place]).iloc[row]
+            row, index = divmod(int(faulty.argmax()), len(columns))
+            value = self.text(columns[index]).iloc[row]
             cause = f"holds '{value[:60]}', which is not a finite number" if value else "is empty"
             raise self._fault(
                 np.asarray(faulty.any(axis=1)),
-                f"column '{columns[place]}' {cause}",
+                f"column '{columns[index]}' {cause}",
                 "Put a number there.",
             )
         return numbers
@@ -90,8 +92,8 @@ class Table:
     def flags(self, columns: Sequence[str]) -> NDArray[np.bool_]:
         """Shape (rows, columns), from 1 and 0 or true and false. An empty cell is false."""
         flags = np.empty((len(self), len(columns)), bool)
-        for place, name in enumerate(columns):
-            flags[:, place], faulty = _parse_flags(self._cells[self.column(name)])
+        for index, name in enumerate(columns):
+            flags[:, index], faulty = _parse_flags(self._cells[self.column(name)])
             if faulty.any():
                 value = self.text(name).iloc[faulty.argmax()]
                 raise self._fault(faulty, f"column '{name}' holds '{value[:60]}'", "Use 1 or 0.")
@@ -115,13 +117,13 @@ class Table:
             )
         if len(files) == 1:
             return files[0]
-        found = named or self.find(UNNAMED.format(1), UNNAMED.format(len(self.columns)))
-        if found is None:
+        column = named or self.find(UNNAMED.format(1), UNNAMED.format(len(self.columns)))
+        if column is None:
             raise InputError(
                 f"{self.path} has no column that names the items; it has {self._listing}\n"
                 "  Call that column 'item', 'path' or 'filename'."
             )
-        return found
+        return column
 
     def items(self, column: str | None = None) -> pd.Series:
         """The items as written. The Series is named after its column."""
@@ -153,7 +155,7 @@ class Table:
             return self.text(columns[0])
         flags = self.flags(columns)
         if (several := flags.sum(axis=1) > 1).any():
-            marked = [columns[place] for place in np.flatnonzero(flags[several.argmax()])]
+            marked = [columns[index] for index in np.flatnonzero(flags[several.argmax()])]
             raise self._fault(
                 several,
                 f"both '{marked[0]}' and '{marked[1]}' are marked",
@@ -225,9 +227,9 @@ def _parse_numbers(cells: Column) -> NDArray[np.float64]:
 def _parse_flags(cells: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Which cells are true, and which are neither true nor false."""
     distinct = pc.unique(cells)
-    places = pc.index_in(cells, distinct).to_numpy(zero_copy_only=False)
+    codes = pc.index_in(cells, distinct).to_numpy(zero_copy_only=False)
     yes, no = (
         pc.match_substring_regex(as_text(distinct), pattern).to_numpy(zero_copy_only=False)
         for pattern in (YES, NO)
     )
-    return yes[places], ~(yes | no)[places]
+    return yes[codes], ~(yes | no)[codes]

@@ -13,15 +13,9 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
-from rankshift.readers.tables.cells import (
-    ROWS_TO_FIND_HEADER,
-    Cells,
-    cell_text,
-    column_of,
-    find_header,
-    title_warnings,
-)
-from rankshift.readers.tables.names import column_key, names_items
+from rankshift.readers.tables.cells import RawTable, cell_text, column_of
+from rankshift.readers.tables.header import ROWS_TO_FIND_HEADER, find_header, title_warnings
+from rankshift.readers.tables.names import column_key, is_item_name
 
 # Cells that hold something; an empty but formatted one closes itself, and costs nothing.
 CELL = re.compile(rb""" r=["']([A-Z]+)([0-9]+)["'][^>]*(?<!/)>""")
@@ -45,7 +39,7 @@ class Sheet:
         return any(re.match(r"(?i)(grand )?total\b", row[0]) for row in self.top)
 
 
-def read_workbook(path: Path) -> Cells:
+def read_workbook(path: Path) -> RawTable:
     try:
         _check_size(path)
         with path.open("rb") as stream:
@@ -60,28 +54,28 @@ def read_workbook(path: Path) -> Cells:
     if others := [f"'{other.name}'" for other in sheets if other is not sheet]:
         warnings.append(f"{path}: read sheet '{sheet.name}', and not {', '.join(others)}")
     header, body = sheet.top[sheet.header], sheet.rows[sheet.header + 1 :]
-    columns = [column_of([row[place] for row in body]) for place in range(len(header))]
-    return Cells(header, columns, np.arange(len(body)) + sheet.header + 2, warnings)
+    columns = [column_of([row[index] for row in body]) for index in range(len(header))]
+    return RawTable(header, columns, np.arange(len(body)) + sheet.header + 2, warnings)
 
 
 def _sheets(path: Path, book: CalamineWorkbook) -> Iterator[Sheet]:
-    room = limits.MAX_OBJECT_CELLS
-    for about in book.sheets_metadata:
-        if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            rows = book.get_sheet_by_name(about.name).to_python(skip_empty_area=False)
+    cells_left = limits.MAX_OBJECT_CELLS
+    for metadata in book.sheets_metadata:
+        if metadata.typ == SheetTypeEnum.WorkSheet and metadata.visible == SheetVisibleEnum.Visible:
+            rows = book.get_sheet_by_name(metadata.name).to_python(skip_empty_area=False)
             width = len(rows[0]) if rows else 0
-            limits.check_shape(path, len(rows), width, room)
-            room -= len(rows) * width
+            limits.check_shape(path, len(rows), width, cells_left)
+            cells_left -= len(rows) * width
             top = [list(map(cell_text, row)) for row in rows[:ROWS_TO_FIND_HEADER]]
             if (header := find_header(top)) is not None:
-                yield Sheet(about.name, top, header, rows)
+                yield Sheet(metadata.name, top, header, rows)
 
 
 def _choose(path: Path, sheets: list[Sheet]) -> Sheet:
     """The longest sheet, among those with an item column and no totals if there are any."""
     if not sheets:
         raise InputError(f"{path} has no visible sheet with a table\n  Check that it was saved.")
-    tables = [sheet for sheet in sheets if any(map(names_items, sheet.keys))] or sheets
+    tables = [sheet for sheet in sheets if any(map(is_item_name, sheet.keys))] or sheets
     tables = [sheet for sheet in tables if not sheet.is_summary] or tables
     chosen = max(tables, key=lambda sheet: len(sheet.rows))
     for other in tables:
@@ -121,8 +115,8 @@ def _shared_text(archive: zipfile.ZipFile, unpacked: int) -> int:
     for member in archive.infolist():
         with archive.open(member) as stream:
             for block in _blocks(stream):
-                places = map(int, SHARED_CELL.findall(block))
-                total += sum(lengths[place] for place in places if place < len(lengths))
+                indices = map(int, SHARED_CELL.findall(block))
+                total += sum(lengths[index] for index in indices if index < len(lengths))
     return total
 
 
@@ -136,9 +130,9 @@ def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
 def _extent(stream: IO[bytes]) -> tuple[int, int]:
     rows = columns = 0
     for block in _blocks(stream):
-        found = CELL.findall(block)
-        rows = max([rows, *(int(row[:12]) for row in {row for _, row in found})])
-        columns = max([columns, *map(_column_number, {letters for letters, _ in found})])
+        cells = CELL.findall(block)
+        rows = max([rows, *(int(row[:12]) for row in {row for _, row in cells})])
+        columns = max([columns, *map(_column_number, {letters for letters, _ in cells})])
     return rows, columns
 
 

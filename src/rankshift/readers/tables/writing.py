@@ -10,17 +10,17 @@ import pandas as pd
 from rankshift.files import atomic
 
 # Text that begins so gets an apostrophe in front, which the reader takes off again.
-GUARDED = r"'*\s*[=+\-@]"
-_FORMULA = re.compile(GUARDED)
+FORMULA_START = r"'*\s*[=+\-@]"
+_FORMULA = re.compile(FORMULA_START)
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Writes UTF-8 CSV without the index, whole or not at all. Floats keep every digit."""
-    safe = frame.set_axis([_guard(str(name)) for name in frame.columns], axis=1)
-    for place, dtype in enumerate(safe.dtypes):
+    safe = frame.set_axis([_escape_formula(str(name)) for name in frame.columns], axis=1)
+    for index, dtype in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(place, safe.iloc[:, place].astype(object).map(_guard))
+            safe.isetitem(index, safe.iloc[:, index].astype(object).map(_escape_formula))
     # Unquoted, another separator could mislead a reader, or start a formula's cell.
     text = [
         safe.columns.to_series(),
@@ -32,7 +32,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         safe.to_csv(partial, index=False, encoding="utf-8", lineterminator="\n", quoting=quoting)
 
 
-def _guard(value: Any) -> Any:
+def _escape_formula(value: Any) -> Any:
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value
     return value
