@@ -18,9 +18,9 @@ import numpy as np
 from scipy.special import softmax
 
 from rankshift.stats.intervals import Estimates, jackknife_terms
-from rankshift.stats.metrics import METRICS, all_metrics, lowest
-from rankshift.stats.resampling import Draws, scores_under
-from rankshift.stats.tallies import Floats, Ints, Tallier, join
+from rankshift.stats.metrics import METRICS, all_metrics, lower_bound
+from rankshift.stats.resampling import BootstrapWeights, weighted_metrics
+from rankshift.stats.tallies import Floats, Ints, Tallier, concat_tallies
 
 SHOWN = ("macro_f1", "mcc", "mauroc")
 PREVALENCE = np.array([0.4, 0.2, 0.15, 0.15, 0.1])
@@ -70,7 +70,7 @@ def sample(
         skill * hot + shared + 0.6 * per_lesion() + 0.6 * random.normal(size=hot.shape)
         for skill in skills
     )
-    return truth, groups, [softmax(own, axis=1) for own in logits]
+    return truth, groups, [softmax(values, axis=1) for values in logits]
 
 
 def true_scores(design: Design, population: int) -> dict[float, Floats]:
@@ -80,7 +80,7 @@ def true_scores(design: Design, population: int) -> dict[float, Floats]:
     skills = np.unique(SKILLS)
     truth, groups, models = sample(whole, skills, np.random.default_rng(0))
     return {
-        skill: all_metrics(Tallier(truth, scores, groups, population).whole())[:, 0]
+        skill: all_metrics(Tallier(truth, scores, groups, population).unweighted())[:, 0]
         for skill, scores in zip(skills, models, strict=True)
     }
 
@@ -92,9 +92,13 @@ def estimate(
     truth, groups, models = sample(design, skills, random)
     units = np.arange(len(truth)) if design.by_frame else groups
     talliers = [Tallier(truth, scores, units, units[-1] + 1) for scores in models]
-    values = np.hstack([all_metrics(own.whole()) for own in talliers])
-    left_out = np.stack([all_metrics(join(list(own.leave_each_out()))) for own in talliers], axis=1)
-    drawn = scores_under(talliers[0], Draws.plain(units[-1] + 1, draws, random.integers(2**32)))
+    values = np.hstack([all_metrics(tallier.unweighted()) for tallier in talliers])
+    left_out = np.stack(
+        [all_metrics(concat_tallies(list(tallier.leave_one_out()))) for tallier in talliers], axis=1
+    )
+    drawn = weighted_metrics(
+        talliers[0], BootstrapWeights.plain(units[-1] + 1, draws, random.integers(2**32))
+    )
     return list(map(Estimates.from_terms, values, jackknife_terms(left_out))), drawn
 
 
@@ -107,22 +111,22 @@ def simulate(design: Design, studies: int, population: int = 40_000, draws: int 
     random = np.random.default_rng([1, design.groups])
     shares = np.zeros((6, len(METRICS)))
     for _ in range(studies):
-        here, drawn = estimate(design, SKILLS[0], random, draws)
-        there, _ = estimate(design, SKILLS[1], random, 0)
+        first_target, drawn = estimate(design, SKILLS[0], random, draws)
+        second_target, _ = estimate(design, SKILLS[1], random, 0)
         for row, metric in enumerate(METRICS):
             truth = truths[0, :, row]
-            low, high = here[row].interval(lowest(metric))
+            low, high = first_target[row].interval(lower_bound(metric))
             percentiles = np.quantile(drawn[row], [0.025, 0.975])
-            rank_low, rank_high = here[row].rank_sets()
-            found = here[row].beats(2) & there[row].beats(2).T
+            rank_low, rank_high = first_target[row].rank_sets()
+            reversals = first_target[row].beats(2) & second_target[row].beats(2).T
             shares[:, row] += [
                 np.mean((low <= truth) & (truth <= high)),
                 percentiles[0] <= truth[0] <= percentiles[1],
                 # A tied model's set must hold every rank of its tie.
                 np.all((rank_low <= first) & (last <= rank_high)),
                 rank_high[SKILLS[0].argmax()] < rank_low[SKILLS[0].argmin()],
-                (found & ~reversed_pairs).any(),
-                found[4, 5],
+                (reversals & ~reversed_pairs).any(),
+                reversals[4, 5],
             ]
     return Outcome(*shares / studies)
 

@@ -23,7 +23,7 @@ def main(path: str, group: str, *raters: str) -> None:
     for size in (5, 20, 59):
         covered = 0
         for _ in range(SAMPLES):
-            drawn = [rows[place] for place in random.integers(len(rows), size=size)]
+            drawn = [rows[index] for index in random.integers(len(rows), size=size)]
             labels = read.labels.iloc[np.concatenate(drawn)].reset_index(drop=True)
             groups = pd.Series(np.repeat(np.arange(size), list(map(len, drawn)))).astype(str)
             row = analyze_raters(labels, groups).kappa.iloc[0]

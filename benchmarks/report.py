@@ -1,10 +1,12 @@
 """What a report costs, against one plain Matplotlib figure per figure in it.
 
-Run `python benchmarks/report.py`. The studies are made up: 3 targets, 2 folds, 2 seeds.
+Run `python benchmarks/report.py [--long]`. The studies are made up: 3 targets, 2 folds, 2 seeds.
+With --long, a study of 30 models in 4 label spaces is added.
 """
 
 import sys
 import time
+from argparse import ArgumentParser
 from collections.abc import Callable
 from io import BytesIO
 from pathlib import Path
@@ -32,9 +34,12 @@ def plain_figure(names: tuple[str, ...]) -> None:
     figure.savefig(BytesIO(), format="svg")
 
 
-def main() -> None:
+def main(long: bool) -> None:
+    studies = [(3, False), (18, False)]
+    if long:
+        studies.append((30, True))
     print("models  spaces  figures  seconds  without figures  page MB  plain Matplotlib / report")
-    for models, spaces in ((3, False), (18, False), (30, True)):
+    for models, spaces in studies:
         names = model_names(models)
         results = study(names, spaces=spaces)
         with TemporaryDirectory() as folder:
@@ -51,4 +56,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--long", action="store_true")
+    main(parser.parse_args().long)

@@ -1,9 +1,10 @@
 """Resampling against a scikit-learn loop, its growth with the items, and its memory.
 
-    python benchmarks/resampling.py [speed] [growth] [memory]
+    python benchmarks/resampling.py [speed] [growth] [memory] [--long]
 
 With RANKSHIFT_REFERENCE_DATA set, speed and growth use the 18 teams' validation scores of the
 Capsule Vision 2024 challenge; otherwise, and for memory, generated scores. One thread throughout.
+With --long, memory is also measured with 50,000 groups, which takes about nine minutes.
 """
 
 import os
@@ -13,6 +14,7 @@ os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 import resource
 import sys
 import time
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -28,7 +30,7 @@ from rankshift.analysis.run import analyze
 from rankshift.comparison.gathering import Reading, gather
 from rankshift.errors import Faults
 from rankshift.predictions.pairing import list_files, pair_files
-from rankshift.stats.resampling import Draws, scores_under
+from rankshift.stats.resampling import BootstrapWeights, weighted_metrics
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
 DRAWS = 2000
@@ -67,10 +69,12 @@ def loop(truth: Ints, scores: Floats, weights: Floats) -> list[float]:
     ]
 
 
-def timed(truth: Ints, scores: Floats, groups: Ints, draws: Draws) -> tuple[float, Floats]:
+def timed(
+    truth: Ints, scores: Floats, groups: Ints, draws: BootstrapWeights
+) -> tuple[float, Floats]:
     """Seconds for one model: sorting, tables, all nine metrics and, at first, the weights."""
     started = time.process_time()
-    values = scores_under(Tallier(truth, scores, groups, draws.size), draws)
+    values = weighted_metrics(Tallier(truth, scores, groups, draws.size), draws)
     return time.process_time() - started, values
 
 
@@ -79,20 +83,20 @@ def grouping(items: int, size: int) -> Ints:
 
 
 def speed(truth: Ints, models: Sequence[Floats]) -> None:
-    for name, size, wanted in (("items", len(truth), 300), ("60 groups", 60, 2000)):
-        groups, draws = grouping(len(truth), size), Draws.plain(size, DRAWS, 0)
-        ours = theirs = error = 0.0
+    for name, size, target in (("items", len(truth), 300), ("60 groups", 60, 2000)):
+        groups, draws = grouping(len(truth), size), BootstrapWeights.plain(size, DRAWS, 0)
+        fast = reference = error = 0.0
         for scores in models:
             seconds, values = timed(truth, scores, groups, draws)
-            ours += seconds / DRAWS / len(models)
+            fast += seconds / DRAWS / len(models)
             weights = next(iter(draws))[groups, :LOOP_DRAWS].T.astype(np.float64, order="C")
             started = time.process_time()
-            expected = [loop(truth, scores, own) for own in weights]
-            theirs += (time.process_time() - started) / LOOP_DRAWS / len(models)
+            expected = [loop(truth, scores, draw) for draw in weights]
+            reference += (time.process_time() - started) / LOOP_DRAWS / len(models)
             error = max(error, np.abs(values[:3, :LOOP_DRAWS].T - expected).max())
         print(
-            f"over {name}: {ours * 1e3:.4f} ms a draw and model, scikit-learn "
-            f"{theirs * 1e3:.1f} ms: {theirs / ours:,.0f} times faster (target {wanted:,}); "
+            f"over {name}: {fast * 1e3:.4f} ms a draw and model, scikit-learn "
+            f"{reference * 1e3:.1f} ms: {reference / fast:,.0f} times faster (target {target:,}); "
             f"largest difference {error:.0e}"
         )
 
@@ -102,7 +106,7 @@ def growth(truth: Ints, models: Sequence[Floats]) -> None:
     random = np.random.default_rng(2)
     order = random.permutation(10 * len(truth)) % len(truth)
     for name, sizes in (("items", (len(truth), len(order))), ("60 groups", (60, 60))):
-        few, many = (Draws.plain(size, DRAWS, 0) for size in sizes)
+        few, many = (BootstrapWeights.plain(size, DRAWS, 0) for size in sizes)
         small = large = 0.0
         for scores in models:
             more = scores[order] * random.uniform(0.99, 1.01, (len(order), CLASSES))
@@ -128,7 +132,7 @@ def whole_analysis(size: int) -> tuple[float, float]:
             "group": grouping(len(truth), size).astype(str),
         }
     )
-    cells = [Predictions(f"m{n}", "all", "", classes, own) for n, own in enumerate(models)]
+    cells = [Predictions(f"m{n}", "all", "", classes, scores) for n, scores in enumerate(models)]
     started = time.process_time()
     analyze(
         Evidence([Target("all", {"": items})], [Model(c.model) for c in cells], cells), Options()
@@ -137,8 +141,8 @@ def whole_analysis(size: int) -> tuple[float, float]:
     return peak * (1 if sys.platform == "darwin" else 1024) / 1e9, time.process_time() - started
 
 
-def memory() -> None:
-    for size in (50, 50_000):
+def memory(long: bool) -> None:
+    for size in (50, 50_000) if long else (50,):
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             peak, seconds = fresh.submit(whole_analysis, size).result()
         print(
@@ -149,10 +153,13 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    wanted = sys.argv[1:] or ["speed", "growth", "memory"]
-    if runs := [run for run in (speed, growth) if run.__name__ in wanted]:
+    parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", default=["speed", "growth", "memory"])
+    parser.add_argument("--long", action="store_true")
+    arguments = parser.parse_args()
+    if runs := [run for run in (speed, growth) if run.__name__ in arguments.parts]:
         inputs = challenge()
         for run in runs:
             run(*inputs)
-    if "memory" in wanted:
-        memory()
+    if "memory" in arguments.parts:
+        memory(arguments.long)

@@ -34,10 +34,10 @@ def open_page(address, ignore=()):
     def admit(route):
         asked = route.request.url
         if isinstance(address, Path):
-            own = asked.split("#")[0] == url
+            allowed = asked.split("#")[0] == url
         else:
-            own = urlsplit(asked)[:2] == urlsplit(url)[:2]
-        if own:
+            allowed = urlsplit(asked)[:2] == urlsplit(url)[:2]
+        if allowed:
             route.continue_()
         else:
             problems.append(f"request: {asked}")

@@ -33,11 +33,14 @@ def evidence(skills, folds=("",), seeds=("",), tables=None, targets=None, **more
     tables = {name: items(name) for name in skills} | (tables or {})
     return Evidence(
         [Target(name, {"": tables[name]}, **(targets or {}).get(name, {})) for name in skills],
-        [Model(name) for name in dict.fromkeys(m for own in skills.values() for m in own)],
+        [
+            Model(name)
+            for name in dict.fromkeys(m for by_model in skills.values() for m in by_model)
+        ],
         [
             predict(tables[target], model, target, skill, random, fold=fold, seed=seed)
-            for target, own in skills.items()
-            for model, skill in own.items()
+            for target, by_model in skills.items()
+            for model, skill in by_model.items()
             for fold in folds
             for seed in seeds
         ],

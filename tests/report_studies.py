@@ -16,23 +16,23 @@ TARGETS = ("Held-out folds", "University hospital, second capsule", "Site C", "S
 
 
 def model_names(number):
-    return tuple(f"{FAMILIES[place % 4]} {place + 1}" for place in range(number))
+    return tuple(f"{FAMILIES[index % 4]} {index + 1}" for index in range(number))
 
 
 def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=False):
     random = np.random.default_rng(1)
     general = random.uniform(0.8, 2.4, len(models))
     sites, cells = [], []
-    for place, title in enumerate(targets):
-        name = f"t{place}"
-        table = items(name, groups=24, size=18 + 6 * place, classes=classes)
+    for index, title in enumerate(targets):
+        name = f"t{index}"
+        table = items(name, groups=24, size=18 + 6 * index, classes=classes)
         table["sex"] = np.where(table["group"].str[1:].astype(int) % 2, "female", "male")
-        table["leaked"] = (place == 1) & table["group"].isin(["p0", "p1", "p2"])
-        if spaces and place == 2:
+        table["leaked"] = (index == 1) & table["group"].isin(["p0", "p1", "p2"])
+        if spaces and index == 2:
             table = table[table["label"] != classes[0]].reset_index(drop=True)
-        held_out_of = None if place else "clinic"
-        sites.append(Target(name, {"": table}, title, final=place == 2, held_out_of=held_out_of))
-        for model, skill in enumerate(general + random.normal(0, 0.25, len(models)) - 0.2 * place):
+        held_out_of = None if index else "clinic"
+        sites.append(Target(name, {"": table}, title, final=index == 2, held_out_of=held_out_of))
+        for model, skill in enumerate(general + random.normal(0, 0.25, len(models)) - 0.2 * index):
             cells += [
                 predict(table, f"m{model}", name, skill, random, "", classes, fold=fold, seed=seed)
                 for fold in "01"

@@ -140,14 +140,14 @@ def test_seeds_widen_intervals_and_repeats_feed_only_the_spread():
         analyze(Evidence([Target("x", {"": table})], [], [*cells, rival]), QUICK)
         for cells in (seeds, repeats)
     )
-    wide, narrow = (one(own.scores, model="m", **F1) for own in (ranked, repeated))
+    wide, narrow = (one(outcome.scores, model="m", **F1) for outcome in (ranked, repeated))
     assert narrow["value"] == pytest.approx(f1(seeds[0]))
     assert wide["high"] - wide["low"] > 3 * (narrow["high"] - narrow["low"])
     assert (wide["varies"], narrow["varies"]) == ("groups and seeds", "groups")
     assert 0.15 < wide["p_best"] < 0.85
-    for own in (ranked, repeated):
+    for outcome in (ranked, repeated):
         expected = np.std([f1(cell) for cell in seeds], ddof=1)
-        assert one(own.spread, model="m", **F1)["seed_sd"] == pytest.approx(expected)
+        assert one(outcome.spread, model="m", **F1)["seed_sd"] == pytest.approx(expected)
     assert "unequal_seeds" in set(ranked.caveats["kind"]) - set(repeated.caveats["kind"])
 
 

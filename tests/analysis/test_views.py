@@ -27,7 +27,7 @@ def single(labels, classes, scores, spaces=(), **more):
 
 
 def restricted(given):
-    return build_views(given)[-1].cell(given.predictions[0])
+    return build_views(given)[-1].cell_scores(given.predictions[0])
 
 
 def test_restriction_equals_masking_the_logits():

@@ -27,12 +27,12 @@ def test_the_official_kappas_and_counts_are_reproduced(reference_data, kind):
     assert one(results.fleiss, subset="all")["kappa"] == pytest.approx(expected["fleiss"], abs=1e-9)
     for subset, pairs in expected["cohen"].items():
         rows = pick(results.kappa, subset=subset)
-        found = dict(zip(rows["rater_a"] + " | " + rows["rater_b"], rows["kappa"], strict=True))
-        assert found == pytest.approx(pairs, abs=1e-9)
+        actual = dict(zip(rows["rater_a"] + " | " + rows["rater_b"], rows["kappa"], strict=True))
+        assert actual == pytest.approx(pairs, abs=1e-9)
     splits = results.label_counts[results.label_counts["subset"] != "all"]
     counts = splits.groupby(["label_source", "subset"])["items"].sum().unstack()
     assert counts.loc["all 4 agree"].to_dict() == expected["labelled"]["Complete agreement"]
-    published = sorted(list(own.values()) for own in expected["labelled"].values())
+    published = sorted(list(by_split.values()) for by_split in expected["labelled"].values())
     assert sorted(counts.to_numpy().tolist()) == published
     assert (
         results.group_kappa["subset"].value_counts().drop("all").to_dict() == expected["patients"]
@@ -82,7 +82,7 @@ def test_a_missing_rating_drops_the_item_for_that_rater_alone(ratings):
 
 def test_copies_within_a_group_do_not_narrow_the_interval(ratings):
     groups = groups_of(ratings)
-    copies = [pd.concat([own] * 4, ignore_index=True) for own in (ratings, groups)]
+    copies = [pd.concat([data] * 4, ignore_index=True) for data in (ratings, groups)]
     once, often = analyze_raters(ratings, groups).kappa, analyze_raters(*copies).kappa
     pd.testing.assert_frame_equal(once.drop(columns="items"), often.drop(columns="items"))
     ungrouped = analyze_raters(copies[0], copies[1].str[:0])
@@ -95,8 +95,8 @@ def test_a_model_gets_the_mean_kappa_of_its_cells_and_a_rater_that_of_two_readin
     results = analyze_raters(
         ratings[["a", "b"]], groups_of(ratings), None, {"m": cells}, repeats={"a": ratings["d"]}
     )
-    wanted = np.mean([cohen_kappa_score(cell, ratings["b"][cell.index]) for cell in cells])
-    assert one(results.kappa, kind="model", rater_b="b")["kappa"] == pytest.approx(wanted)
+    expected = np.mean([cohen_kappa_score(cell, ratings["b"][cell.index]) for cell in cells])
+    assert one(results.kappa, kind="model", rater_b="b")["kappa"] == pytest.approx(expected)
     repeat = one(results.kappa, kind="repeat", rater_a="a", rater_b="a")
     assert repeat["kappa"] == pytest.approx(cohen_kappa_score(ratings["a"], ratings["d"]))
 

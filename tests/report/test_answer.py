@@ -15,19 +15,19 @@ from rankshift.report.words import gap, listing, ordinal
 SWAPPED = {"home": {"ant": 4, "bee": 1, "cat": 0}, "away": {"ant": 0, "bee": 1, "cat": 4}}
 
 
-def told(given, context=None):
+def answer_text(given, context=None):
     return " ".join(answer(analyze(given, Options(resamples=50)), context))
 
 
 def macro_f1(given, target, model):
     (cell,) = (p for p in given.predictions if (p.target, p.model) == (target, model))
-    (truth,) = (own.parts[""]["label"] for own in given.targets if own.name == target)
+    (truth,) = (t.parts[""]["label"] for t in given.targets if t.name == target)
     return f1_score(truth, [cell.classes[i] for i in cell.scores.argmax(axis=1)], average="macro")
 
 
 def test_a_choice_that_fails_elsewhere_is_named_with_its_rank_and_cost():
     given = evidence(SWAPPED)
-    text = told(given)
+    text = answer_text(given)
     cost = macro_f1(given, "away", "cat") - macro_f1(given, "away", "ant")
     assert text.startswith(
         "Choosing by macro F1 on home picks ant, but that choice does not hold on away."
@@ -39,14 +39,14 @@ def test_a_choice_that_fails_elsewhere_is_named_with_its_rank_and_cost():
 
 
 def test_a_choice_that_wins_everywhere_holds():
-    text = told(evidence({"home": SWAPPED["home"], "away": SWAPPED["home"]}))
+    text = answer_text(evidence({"home": SWAPPED["home"], "away": SWAPPED["home"]}))
     assert "picks ant, and that choice holds on away." in text
     assert "Every other model is clearly behind it" in text
 
 
 def test_equally_good_models_get_the_answer_that_the_data_cannot_tell():
     equal = dict.fromkeys(["ant", "bee", "cat", "dog"], 1.5)
-    text = told(evidence({"home": equal, "away": equal}))
+    text = answer_text(evidence({"home": equal, "away": equal}))
     assert "The data can't tell which of the 4 models is best" in text
     assert "but the data can't tell the models apart." in text
 
@@ -56,45 +56,45 @@ def test_a_narrow_lead_everywhere_is_called_noise():
     given = evidence({"home": skills})
     copies = [replace(cell, target="away") for cell in given.predictions]
     targets = [*given.targets, replace(given.targets[0], name="away")]
-    text = told(replace(given, targets=targets, predictions=[*given.predictions, *copies]))
+    text = answer_text(replace(given, targets=targets, predictions=[*given.predictions, *copies]))
     assert "holds on away, though its lead is within noise." in text
 
 
 def test_identical_models_tie():
     given = evidence({"home": {"ant": 3, "cat": 0}})
     twin = replace(given.predictions[0], model="bee")
-    text = told(replace(given, predictions=[*given.predictions, twin]))
+    text = answer_text(replace(given, predictions=[*given.predictions, twin]))
     assert "gives a tie between ant and bee" in text
     assert "No other target is scored" in text
 
 
 def test_a_final_target_is_reported_on_but_never_chooses():
-    text = told(evidence(SWAPPED, targets={"home": {"final": True}}))
+    text = answer_text(evidence(SWAPPED, targets={"home": {"final": True}}))
     assert "on away picks cat" in text
     assert "On the final target home, cat ranks 3rd of 3" in text
     assert "together" not in text
 
 
 def test_with_only_final_targets_nothing_is_chosen():
-    text = told(evidence(SWAPPED, targets={name: {"final": True} for name in SWAPPED}))
+    text = answer_text(evidence(SWAPPED, targets={name: {"final": True} for name in SWAPPED}))
     assert "picks" not in text
     assert "On away the best macro F1 is that of cat" in text
 
 
 def test_a_compromise_is_picked_by_the_worst_regret():
     skills = {"home": {"ant": 4, "bee": 2.2, "cat": 0}, "away": {"ant": 0, "bee": 2.2, "cat": 4}}
-    assert "the smallest worst regret pick bee" in told(evidence(skills))
+    assert "the smallest worst regret pick bee" in answer_text(evidence(skills))
 
 
 def test_a_chosen_model_without_scores_elsewhere_is_untested():
-    text = told(evidence({"home": SWAPPED["home"], "away": {"bee": 1, "cat": 2}}))
+    text = answer_text(evidence({"home": SWAPPED["home"], "away": {"bee": 1, "cat": 2}}))
     assert "there is no score for ant, so the choice is untested" in text
     assert "choice holds on" not in text
 
 
 def test_one_group_gives_no_interval_and_no_certainty():
     tables = {name: items(name, groups=1, size=80) for name in SWAPPED}
-    text = told(evidence(SWAPPED, tables=tables))
+    text = answer_text(evidence(SWAPPED, tables=tables))
     assert "(no interval)" in text
     assert "clearly" not in text
     assert "nan" not in text
@@ -111,7 +111,7 @@ def test_another_metric_that_picks_another_model_is_named():
 
 def test_what_weakens_the_answer_is_part_of_it():
     given = evidence(SWAPPED, synthetic=True, left_out={"dog": "its cell failed"})
-    text = told(given, Context(partial=True, caveats=["Two videos are in both folds."]))
+    text = answer_text(given, Context(partial=True, caveats=["Two videos are in both folds."]))
     for words in ("synthetic", "not ranked", "few groups", "partial", "Two videos"):
         assert words in text
 
@@ -126,7 +126,7 @@ def test_a_target_on_which_no_model_beats_guessing_weakens_the_answer(skill, fla
 
 def test_models_that_share_a_title_stay_apart():
     models = [Model("ant", "Net"), Model("bee", "Bee"), Model("cat", "Net")]
-    text = told(replace(evidence(SWAPPED), models=models))
+    text = answer_text(replace(evidence(SWAPPED), models=models))
     assert "picks Net (ant)" in text
     assert "below the best, Net (cat)" in text
 
@@ -145,5 +145,5 @@ def test_the_answer_needs_no_matplotlib():
         (gap(0.0001), "less than 0.001"),
     ],
 )
-def test_numbers_and_lists_read_as_words(found, wanted):
-    assert found == wanted
+def test_numbers_and_lists_read_as_words(actual, expected):
+    assert actual == expected

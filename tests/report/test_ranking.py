@@ -15,7 +15,7 @@ from rankshift.analysis.run import analyze
 from rankshift.cli.main import main
 from rankshift.report.context import Context
 from rankshift.report.figures import printing
-from rankshift.report.figures.drawing import Text, extent
+from rankshift.report.figures.drawing import Label, extent
 from rankshift.report.ranking import write_report
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", "a_b & $50%")
@@ -42,7 +42,7 @@ def few_metrics(results):
 
 def overlapping(drawing):
     """Pairs of labels that no edge of either one separates."""
-    labels = [shape for shape in drawing.shapes if isinstance(shape, Text) and shape.text]
+    labels = [shape for shape in drawing.shapes if isinstance(shape, Label) and shape.text]
     left, top, right, bottom = np.array([extent([label]) for label in labels]).T
     near = (left[:, None] < right) & (top[:, None] < bottom)
     pairs = []

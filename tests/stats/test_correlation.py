@@ -18,7 +18,7 @@ def test_correlations_and_p_values_equal_scipys_with_ties(pairs):
     assert correlation.kendall(a, b) == pytest.approx(stats.kendalltau(a, b).statistic)
     exact = stats.permutation_test(
         (b,),
-        lambda own, axis: np.abs((own - b.mean()) @ (a - a.mean())),
+        lambda order, axis: np.abs((order - b.mean()) @ (a - a.mean())),
         permutation_type="pairings",
         alternative="greater",
         n_resamples=np.inf,

@@ -54,7 +54,7 @@ def test_one_group_gives_no_interval_and_separates_nothing():
 
 def test_intervals_stay_within_the_metrics_range():
     terms = np.random.default_rng(0).normal(0, 0.1, (3, 6))
-    low, high = Estimates.from_terms(np.array([-0.9, 0.99, 1.0]), terms).interval(lowest=-1)
+    low, high = Estimates.from_terms(np.array([-0.9, 0.99, 1.0]), terms).interval(minimum=-1)
     assert (low >= -1).all() and (high <= 1).all()
     assert low[0] < -0.9 < high[0]
 

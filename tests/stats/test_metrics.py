@@ -8,14 +8,14 @@ from sklearn import metrics as reference
 
 from rankshift.stats import tallies
 from rankshift.stats.metrics import METRICS, all_metrics, average_precision, brier, point_scores
-from rankshift.stats.tallies import TRACE, Tallier, join
+from rankshift.stats.tallies import LEFT_OUT_WEIGHT, Tallier, concat_tallies
 
 
 def by_scikit_learn(truth, scores, weights):
     predicted, labels = scores.argmax(axis=1), np.unique(truth)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = {
+        actual = {
             "mcc": reference.matthews_corrcoef(truth, predicted, sample_weight=weights),
             "balanced_accuracy": reference.balanced_accuracy_score(
                 truth, predicted, sample_weight=weights
@@ -28,13 +28,13 @@ def by_scikit_learn(truth, scores, weights):
             ),
         }
     if len(labels) == 1 or len(set(predicted)) == 1:
-        found["mcc"] = 0  # by its definition; with weights, its 0/0 can round to anything
+        actual["mcc"] = 0  # by its definition; with weights, its 0/0 can round to anything
     for average in ("macro", "weighted"):
         values = reference.precision_recall_fscore_support(
             truth, predicted, labels=labels, average=average, sample_weight=weights, zero_division=0
         )
-        found |= {f"{average}_{n}": values[k] for k, n in enumerate(("precision", "recall", "f1"))}
-    return np.array([found[metric] for metric in METRICS])
+        actual |= {f"{average}_{n}": values[k] for k, n in enumerate(("precision", "recall", "f1"))}
+    return np.array([actual[metric] for metric in METRICS])
 
 
 @st.composite
@@ -57,8 +57,10 @@ def test_weighted_metrics_equal_scikit_learns(few_groups, study):
     truth, scores, groups, size, weights = study
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tallies, "FEW_GROUPS", few_groups)
-        found = all_metrics(Tallier(truth, scores, groups, size).weigh(weights))[:, 0]
-    np.testing.assert_allclose(found, by_scikit_learn(truth, scores, weights[groups, 0]), atol=1e-9)
+        actual = all_metrics(Tallier(truth, scores, groups, size).weighted(weights))[:, 0]
+    np.testing.assert_allclose(
+        actual, by_scikit_learn(truth, scores, weights[groups, 0]), atol=1e-9
+    )
 
 
 @given(studies())
@@ -72,19 +74,19 @@ def test_point_scores_equal_scikit_learns(study):
 def test_the_jackknifes_shortcut_equals_weighing_each_group_down(study):
     truth, scores, groups, size, _ = study
     tallier = Tallier(truth, scores, groups, size)
-    expected = tallier.weigh(1 - (1 - TRACE) * np.eye(size))
+    expected = tallier.weighted(1 - (1 - LEFT_OUT_WEIGHT) * np.eye(size))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tallies, "FEW_GROUPS", 0)
-        found = join(list(tallier.leave_each_out()))
-    np.testing.assert_allclose(found, expected, atol=1e-10)
+        actual = concat_tallies(list(tallier.leave_one_out()))
+    np.testing.assert_allclose(actual, expected, atol=1e-10)
 
 
 def test_a_subset_is_scored_on_the_classes_that_it_has():
     random = np.random.default_rng(0)
     truth, scores = np.arange(60) % 3, random.random((60, 3))
-    found = all_metrics(Tallier(truth, scores, truth, 3).weigh(np.array([[1.0], [1.0], [0.0]])))
+    actual = all_metrics(Tallier(truth, scores, truth, 3).weighted(np.array([[1.0], [1.0], [0.0]])))
     kept = truth < 2
-    np.testing.assert_allclose(found[:, 0], by_scikit_learn(truth[kept], scores[kept], None))
+    np.testing.assert_allclose(actual[:, 0], by_scikit_learn(truth[kept], scores[kept], None))
 
 
 def test_single_precision_weights_keep_the_mcc_of_a_nearly_constant_model():
@@ -92,9 +94,9 @@ def test_single_precision_weights_keep_the_mcc_of_a_nearly_constant_model():
     truth, scores = random.choice(3, 20_000, p=[0.8, 0.1, 0.1]), np.tile([1.0, 0, 0], (20_000, 1))
     scores[0, 1] = 2
     weights = random.standard_exponential((20_000, 8), np.float32)
-    found = all_metrics(Tallier(truth, scores, np.arange(20_000), 20_000).weigh(weights))
+    actual = all_metrics(Tallier(truth, scores, np.arange(20_000), 20_000).weighted(weights))
     expected = by_scikit_learn(truth, scores, weights[:, 0].astype(float))
-    np.testing.assert_allclose(found[:, 0], expected, atol=1e-5)
+    np.testing.assert_allclose(actual[:, 0], expected, atol=1e-5)
 
 
 def test_undefined_scores_are_nan():
@@ -105,9 +107,9 @@ def test_undefined_scores_are_nan():
 @given(studies())
 def test_average_precision_and_brier_equal_scikit_learns(study):
     truth, scores, *_ = study
-    positive, own = truth == truth[0], scores[:, truth[0]]
-    assert average_precision(positive, own) == pytest.approx(
-        reference.average_precision_score(positive, own)
+    positive, column = truth == truth[0], scores[:, truth[0]]
+    assert average_precision(positive, column) == pytest.approx(
+        reference.average_precision_score(positive, column)
     )
     hot = np.eye(scores.shape[1])[truth]
     expected = reference.mean_squared_error(hot, scores) * scores.shape[1]

@@ -2,7 +2,12 @@ import numpy as np
 from scipy import stats
 
 from rankshift.stats import resampling
-from rankshift.stats.resampling import Draws, Stream, Subsets, half_of_each_group
+from rankshift.stats.resampling import (
+    BootstrapWeights,
+    GroupSubsets,
+    WeightStream,
+    half_of_each_group,
+)
 
 
 def matrix(blocks):
@@ -10,29 +15,33 @@ def matrix(blocks):
 
 
 def test_weights_are_exponential_and_strictly_positive():
-    weights = matrix(Draws.plain(50, 1000, seed=0))
+    weights = matrix(BootstrapWeights.plain(50, 1000, seed=0))
     assert weights.shape == (50, 1000)
     assert weights.min() > 0
     assert stats.kstest(weights.ravel(), "expon").statistic < 0.01
 
 
 def test_a_group_has_one_weight_whatever_it_is_drawn_beside():
-    whole = matrix(Draws([Stream(7, 5, np.arange(5))], 70, seed=1))
-    mixed = matrix(Draws([Stream(8, 5, np.arange(5)), Stream(7, 5, np.array([1, 4]))], 70, seed=1))
+    whole = matrix(BootstrapWeights([WeightStream(7, 5, np.arange(5))], 70, seed=1))
+    mixed = matrix(
+        BootstrapWeights(
+            [WeightStream(8, 5, np.arange(5)), WeightStream(7, 5, np.array([1, 4]))], 70, seed=1
+        )
+    )
     np.testing.assert_array_equal(mixed[5:], whole[[1, 4]])
     assert not np.array_equal(mixed[:5], whole)
 
 
 def test_weights_too_large_to_keep_are_the_same_for_every_model(monkeypatch):
-    kept = matrix(Draws.plain(300, 40, seed=0))
+    kept = matrix(BootstrapWeights.plain(300, 40, seed=0))
     monkeypatch.setattr(resampling, "KEPT_BYTES", 0)
-    draws = Draws.plain(300, 40, seed=0)
+    draws = BootstrapWeights.plain(300, 40, seed=0)
     np.testing.assert_array_equal([matrix(draws), matrix(draws)], [kept, kept])
 
 
 def test_subsets_double_up_to_half_the_groups_and_come_with_their_complements():
     present = np.arange(2, 23)
-    subsets = Subsets(present, 23, [0])
+    subsets = GroupSubsets(present, 23, [0])
     inside, outside = matrix(subsets)[present].T.reshape(*subsets.shape, len(present))
     assert subsets.sizes == [1, 2, 4, 8, 10]
     assert (subsets.sizes == inside.sum(axis=-1).T).all()

@@ -6,30 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from rankshift.analysis.rows import Rows
-from rankshift.analysis.scoring import Board, Ranking, shared_models
+from rankshift.analysis.results import CORRELATION_COLUMNS
+from rankshift.analysis.scoring import Ranking, ResampledScores, shared_models
+from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats import correlation
 from rankshift.stats.intervals import percentile_interval
 from rankshift.stats.ranks import ranks
 from rankshift.stats.tallies import Floats
 
-_FIGURES = (
-    "spearman",
-    "p_t",
-    "p_permutation",
-    "kendall",
-    "low_groups",
-    "high_groups",
-    "low_models",
-    "high_models",
-    "ceiling",
-)
 
-
-def correlate(first: Board, second: Board) -> dict[str, Any]:
-    """The agreement columns, over the models that both boards have."""
+def correlate(first: ResampledScores, second: ResampledScores) -> dict[str, Any]:
+    """The agreement columns, over the models that both rankings have."""
     models = shared_models(first, second)
-    row: dict[str, Any] = dict.fromkeys(_FIGURES, np.nan) | {"models": len(models), "note": ""}
+    row: dict[str, Any] = dict.fromkeys(CORRELATION_COLUMNS.split(), np.nan)
+    row |= {"models": len(models), "note": ""}
     if len(models) < 3:
         return row | {"note": "fewer than three models"}
     a, b = first.among(models).ranks, second.among(models).ranks
@@ -50,30 +40,34 @@ def correlate(first: Board, second: Board) -> dict[str, Any]:
     }
 
 
-def add_ceiling(rows: Rows, ranking: Ranking, subsets: Floats) -> float:
-    """`subsets` has shape (subset or complement, sizes, repeats, models); the last size is half."""
+def add_ceiling(tables: TableBuilder, ranking: Ranking, subsets: Floats) -> float:
+    """Adds and returns the noise ceiling.
+
+    `subsets` has shape (subset or complement, sizes, repeats, models); the last size is half.
+    """
     split_half = ceiling = np.nan
     if subsets.shape[1]:
         split_half, ceiling = correlation.split_half(*ranks(subsets[:, -1]))
-    rows.add("ceilings", **ranking.key, split_half=split_half, ceiling=ceiling)
+    tables.add("ceilings", **ranking.key, split_half=split_half, ceiling=ceiling)
     return ceiling
 
 
-def add_between_targets(rows: Rows, rankings: Sequence[Ranking], ceilings: Sequence[float]) -> None:
+def add_between_targets(
+    tables: TableBuilder, rankings: Sequence[Ranking], ceilings: Sequence[float]
+) -> None:
     """`rankings` are all the targets of one space and metric."""
     for (first, a), (second, b) in combinations(zip(rankings, ceilings, strict=True), 2):
-        rows.add(
-            "agreement",
-            space=first.view.name,
-            metric=first.metric,
-            target_a=first.target,
-            target_b=second.target,
-            **correlate(first.board, second.board) | {"ceiling": correlation.joint_ceiling(a, b)},
-        )
+        row = correlate(first.resampled, second.resampled) | {
+            "ceiling": correlation.joint_ceiling(a, b)
+        }
+        tables.add("agreement", **first.key, target_a=first.target, target_b=second.target, **row)
 
 
-def add_within(rows: Rows, kind: str, key: Mapping[str, str], boards: Mapping[str, Board]) -> None:
-    for (a, first), (b, second) in combinations(boards.items(), 2):
+def add_within(
+    tables: TableBuilder, kind: str, key: Mapping[str, str], scores: Mapping[str, ResampledScores]
+) -> None:
+    """Agreement on one target. `scores` is by metric, space, fold or seed, as `kind` says."""
+    for (a, first), (b, second) in combinations(scores.items(), 2):
         if shared_models(first, second):
             columns = {"space": "", "metric": "", **key, **correlate(first, second)}
-            rows.add("agreement_within", kind=kind, a=a, b=b, **columns)
+            tables.add("agreement_within", kind=kind, a=a, b=b, **columns)

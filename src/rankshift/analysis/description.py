@@ -6,20 +6,22 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from rankshift.analysis.evidence import Evidence, Model, Target
-from rankshift.analysis.rows import Rows
-from rankshift.analysis.views import COMMON, NATIVE, View, mapped_columns
+from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.views import COMMON, NATIVE, TargetView, mapped_columns
 
 FEW_GROUPS = 20  # below this, intervals are wide and even clear differences go unseen
 THIN_CLASS = 5
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
+    """The first `most` names between commas, then how many more there are."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def ungrouped(target: Target) -> int:
+    """The number of items whose group is unknown."""
     return sum(int((part["group"] == "").sum()) for part in target.parts.values())
 
 
@@ -27,31 +29,34 @@ def size(target: Target) -> int:
     return sum(len(part) for part in target.parts.values())
 
 
-def describe(rows: Rows, evidence: Evidence, views: Sequence[View]) -> None:
+def describe(tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView]) -> None:
+    """Adds the tables of targets, models and counts, and the caveats that need no scores."""
     if evidence.synthetic:
-        rows.caveat("synthetic", "The data is synthetic: the findings say nothing of real images.")
+        tables.caveat(
+            "synthetic", "The data is synthetic: the findings say nothing of real images."
+        )
     for model, reason in evidence.left_out.items():
-        rows.caveat("left_out", f"{model} is left out: {reason}")
+        tables.caveat("left_out", f"{model} is left out: {reason}")
     for warning in evidence.warnings:
-        rows.caveat("input", warning)
-    ranked = _add_models(rows, evidence)
+        tables.caveat("input", warning)
+    ranked = _add_models(tables, evidence)
     for target in evidence.targets:
-        own = [view for view in views if view.target is target]
-        if not own:
-            rows.caveat("not_scored", f"No model has predictions for {target.name}.", target.name)
+        target_views = [view for view in views if view.target is target]
+        if not target_views:
+            tables.caveat("not_scored", f"No model has predictions for {target.name}.", target.name)
             continue
-        _add_target(rows, target, own[0].units.size)
-        for view in own:
-            _add_counts(rows, view)
-            _note_lost_mass(rows, view)
+        _add_target(tables, target, target_views[0].units.size)
+        for view in target_views:
+            _add_counts(tables, view)
+            _note_lost_mass(tables, view)
             if not view.name.endswith(COMMON):
-                _note_thin_classes(rows, view)
-                _note_models(rows, view, ranked)
+                _note_thin_classes(tables, view)
+                _note_models(tables, view, ranked)
     for space in dict.fromkeys(view.name for view in views):
-        _note_differing_classes(rows, space, views)
+        _note_differing_classes(tables, space, views)
 
 
-def _add_models(rows: Rows, evidence: Evidence) -> list[str]:
+def _add_models(tables: TableBuilder, evidence: Evidence) -> list[str]:
     cells = defaultdict(list)
     for cell in evidence.predictions:
         if not cell.repeat and cell.model not in evidence.left_out:
@@ -62,7 +67,7 @@ def _add_models(rows: Rows, evidence: Evidence) -> list[str]:
         if name in cells:
             model = declared.get(name, Model(name))
             seeds[name] = len({cell.seed for cell in cells[name]})
-            rows.add(
+            tables.add(
                 "models",
                 model=name,
                 title=model.title or name,
@@ -72,13 +77,13 @@ def _add_models(rows: Rows, evidence: Evidence) -> list[str]:
                 seeds=seeds[name],
             )
     if len(set(seeds.values())) > 1:
-        rows.caveat(
+        tables.caveat(
             "unequal_seeds",
             f"The ranked models have unequal numbers of seeds ({_by_value(seeds)}), so some "
             "scores are steadier than others.",
         )
     elif set(seeds.values()) == {1} and all(cells[name][0].seed for name in seeds):
-        rows.caveat(
+        tables.caveat(
             "one_seed",
             "Each model is ranked on one seed. The intervals vary the test groups only, and "
             "training again may move a score by more. Use three or more seeds to cover that.",
@@ -87,15 +92,16 @@ def _add_models(rows: Rows, evidence: Evidence) -> list[str]:
 
 
 def _by_value(values: Mapping[str, object]) -> str:
+    """Such as "3 for a, b; 1 for c"."""
     return "; ".join(
         f"{value} for {listing((name for name in values if values[name] == value), 4)}"
         for value in dict.fromkeys(values.values())
     )
 
 
-def _add_target(rows: Rows, target: Target, groups: int) -> None:
-    name, items, alone = target.name, size(target), ungrouped(target)
-    rows.add(
+def _add_target(tables: TableBuilder, target: Target, groups: int) -> None:
+    name, items, no_group = target.name, size(target), ungrouped(target)
+    tables.add(
         "targets",
         target=name,
         title=target.title or name,
@@ -104,36 +110,36 @@ def _add_target(rows: Rows, target: Target, groups: int) -> None:
         parts=len(target.parts),
         items=items,
         groups=groups,
-        ungrouped=alone,
+        ungrouped=no_group,
     )
-    if alone:
-        share = "the" if alone == items else f"{alone:,} of the"
-        rows.caveat(
+    if no_group:
+        share = "the" if no_group == items else f"{no_group:,} of the"
+        tables.caveat(
             "no_groups",
             f"No group is known for {share} {items:,} items of {name}, so they are resampled one "
             "by one. If several come from one patient or video, the intervals are too narrow.",
             name,
         )
     if groups == 1:
-        rows.caveat("few_groups", f"{name} is a single group, so it has no intervals.", name)
+        tables.caveat("few_groups", f"{name} is a single group, so it has no intervals.", name)
     elif groups < FEW_GROUPS:
-        unit = "items" if alone == items else "groups"
+        unit = "items" if no_group == items else "groups"
         text = f"{name} has only {groups} {unit}, so its intervals are rough."
-        rows.caveat("few_groups", text, name)
+        tables.caveat("few_groups", text, name)
     parts = [part for part in target.parts.values() if "leaked" in part]
     if leaked := sum(int(part["leaked"].sum()) for part in parts):
         text = f"{leaked:,} of the {items:,} items of {name} leak from a source, and are scored."
-        rows.caveat("leak", text, name)
+        tables.caveat("leak", text, name)
 
 
-def _add_counts(rows: Rows, view: View) -> None:
-    items = len(view.whole.rows)
+def _add_counts(tables: TableBuilder, view: TargetView) -> None:
+    items = len(view.all_items.rows)
     reason = "no label" if view.space is None else f"label outside {view.name}"
     excluded = {**view.target.excluded}
     excluded[reason] = excluded.get(reason, 0) + size(view.target) - items
     excluded = {reason: count for reason, count in excluded.items() if count}
-    rows.add("exclusions", **view.key, reason=list(excluded), items=list(excluded.values()))
-    rows.add(
+    tables.add("exclusions", **view.key, reason=list(excluded), items=list(excluded.values()))
+    tables.add(
         "counts",
         **view.key,
         items=items,
@@ -142,75 +148,75 @@ def _add_counts(rows: Rows, view: View) -> None:
         excluded=sum(excluded.values()),
     )
     for label, (items, groups) in view.class_sizes.items():
-        rows.add("class_counts", **view.key, label=label, items=items, groups=groups)
+        tables.add("class_counts", **view.key, label=label, items=items, groups=groups)
 
 
-def _note_thin_classes(rows: Rows, view: View) -> None:
+def _note_thin_classes(tables: TableBuilder, view: TargetView) -> None:
+    """Warns of classes with few groups in some part."""
     fewest: dict[str, int] = {}
     for part in view.parts.values():
         pairs = np.unique(part.truth * view.units.size + part.units)
-        for label, groups in zip(
-            *np.unique(pairs // view.units.size, return_counts=True), strict=True
-        ):
+        labels, counts = np.unique(pairs // view.units.size, return_counts=True)
+        for label, groups in zip(labels, counts, strict=True):
             fewest[view.classes[label]] = min(groups, fewest.get(view.classes[label], groups))
     if thin := {label: groups for label, groups in sorted(fewest.items()) if groups < THIN_CLASS}:
         where = " in some fold" if len(view.parts) > 1 else ""
-        single = (
-            " No method sees how a class with one group varies, so the intervals are too narrow."
-            if min(thin.values()) == 1
-            else ""
-        )
-        rows.caveat(
-            "thin_classes",
-            f"On {view.target.name}, these classes rest on fewer than five groups{where}: "
-            f"{listing(f'{label} ({groups})' for label, groups in thin.items())}.{single}",
-            view.target.name,
-        )
+        text = f"On {view.target.name}, these classes rest on fewer than five groups{where}: "
+        text += f"{listing(f'{label} ({groups})' for label, groups in thin.items())}."
+        if min(thin.values()) == 1:
+            text += (
+                " No method sees how a class with one group varies, so the intervals are too "
+                "narrow."
+            )
+        tables.caveat("thin_classes", text, view.target.name)
 
 
-def _note_lost_mass(rows: Rows, view: View) -> None:
+def _note_lost_mass(tables: TableBuilder, view: TargetView) -> None:
+    """Warns of rows whose probability lies wholly outside the label space."""
     if view.space is None:
         return
     for model, cells in view.predictions.items():
-        scored = found = 0
-        for cell in (own for own in cells if not own.labels_only):
+        scored = total = 0
+        for cell in (cell for cell in cells if not cell.labels_only):
             kept = [column for column, _ in mapped_columns(cell, view.space)]
             empty = cell.scores[:, kept].sum(axis=1) <= 0
-            own = int(empty[view.parts[cell.part].rows].sum()), int(empty.sum())
-            scored, found = max((scored, found), own)
-        if scored or (found and not view.name.endswith(COMMON)):
-            rows.caveat(
+            counts = int(empty[view.parts[cell.part].rows].sum()), int(empty.sum())
+            scored, total = max((scored, total), counts)
+        if scored or (total and not view.name.endswith(COMMON)):
+            tables.caveat(
                 "no_mass",
-                f"On {view.target.name}, {model} leaves {found:,} row(s) with no probability for "
+                f"On {view.target.name}, {model} leaves {total:,} row(s) with no probability for "
                 f"any class of {view.name}. They become uniform; {scored:,} of them are scored.",
                 view.target.name,
             )
 
 
-def _note_models(rows: Rows, view: View, ranked: Sequence[str]) -> None:
+def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) -> None:
+    """Warns of models that lack scores, parts, folds or classes."""
     name = view.target.name
     if absent := [model for model in ranked if model not in view.predictions]:
         text = f"On {name} in the {view.name} space there are no scores for {listing(absent)}."
-        rows.caveat("not_scored", text, name)
+        tables.caveat("not_scored", text, name)
     for kind in ("part", "fold"):
-        own = {
+        by_model = {
             model: listing(sorted({getattr(c, kind) or "none" for c in cells if not c.repeat}))
             for model, cells in view.predictions.items()
         }
-        if len(set(own.values())) > 1:
-            text = f"On {name} the models are averaged over different {kind}s ({_by_value(own)})."
-            rows.caveat("unequal_cells", text, name)
+        if len(set(by_model.values())) > 1:
+            text = (
+                f"On {name} the models are averaged over different {kind}s ({_by_value(by_model)})."
+            )
+            tables.caveat("unequal_cells", text, name)
             break
     if view.space is None:
         return
     lacking = defaultdict(set)
-    for model, cells in view.predictions.items():
-        for cell in (own for own in cells if not own.labels_only):
-            known = {label for _, label in mapped_columns(cell, view.space)}
-            for label in set(view.labels) - known:
-                lacking[label].add(model)
+    for cell in (cell for cell in view.cells if not cell.labels_only):
+        known = {label for _, label in mapped_columns(cell, view.space)}
+        for label in set(view.labels) - known:
+            lacking[label].add(cell.model)
     for label, models in sorted(lacking.items()):
-        rows.caveat(
+        tables.caveat(
             "classes_differ",
             f"{name} has the class {label}, which some or all cells of "
             f"{listing(sorted(models), 4)} never learnt and can't predict.",
@@ -218,15 +224,15 @@ def _note_models(rows: Rows, view: View, ranked: Sequence[str]) -> None:
         )
 
 
-def _note_differing_classes(rows: Rows, space: str, views: Sequence[View]) -> None:
-    own = [view for view in views if view.name == space]
+def _note_differing_classes(tables: TableBuilder, space: str, views: Sequence[TargetView]) -> None:
+    in_space = [view for view in views if view.name == space]
     common = next((view for view in views if view.name == space + COMMON), None)
-    counts = listing(f"{view.target.name} has {len(view.labels)}" for view in own)
+    counts = listing(f"{view.target.name} has {len(view.labels)}" for view in in_space)
     opening = f"The targets differ in their {space} classes ({counts}), which alone moves scores."
     if common:
         text = f"{opening} {common.name} compares them on the {len(common.classes)} they share."
-        rows.caveat("classes_differ", text)
-    elif len({frozenset(label.casefold() for label in view.labels) for view in own}) > 1 and (
-        space != NATIVE or len(own) == len(views)
+        tables.caveat("classes_differ", text)
+    elif len({frozenset(label.casefold() for label in view.labels) for view in in_space}) > 1 and (
+        space != NATIVE or len(in_space) == len(views)
     ):
-        rows.caveat("classes_differ", f"{opening} They share too few to be compared on those.")
+        tables.caveat("classes_differ", f"{opening} They share too few to be compared on those.")

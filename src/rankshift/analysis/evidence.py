@@ -14,8 +14,8 @@ from rankshift.datasets.spaces import LabelSpace
 class Target:
     """Labelled items, in one part, or in one per fold where each fold holds out other items.
 
-    A part has the text columns `item`, `label` (in its dataset's own names), `dataset` and
-    `group` ("" where none is known), then any others. A draw weighs each (dataset, group) once.
+    A part has the text columns `item`, `label` (as its dataset spells it), `dataset` and `group`
+    ("" where none is known), then any others. Each (dataset, group) is resampled as one unit.
     A boolean column `leaked` marks items that leak from a source.
     """
 
@@ -24,7 +24,7 @@ class Target:
     title: str | None = None
     final: bool = False
     native: bool = True  # False: score in label spaces only
-    held_out_of: str | None = None  # the source whose own held-out data this is
+    held_out_of: str | None = None  # the source whose held-out data this is
     excluded: Mapping[str, int] = field(default_factory=dict)  # items left out, by reason
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
@@ -32,7 +32,10 @@ class Target:
 
 @dataclass(frozen=True)
 class Predictions:
-    """One cell's probabilities for one part of a target, in that part's row order."""
+    """One cell's probabilities for one part of a target.
+
+    `scores` has shape (items, classes), with the items in that part's row order.
+    """
 
     model: str
     target: str
@@ -49,6 +52,8 @@ class Predictions:
 
 @dataclass(frozen=True)
 class Model:
+    """What the report says of a model: its title, the source it was trained on, and its size."""
+
     name: str
     title: str | None = None
     source: str | None = None
@@ -57,6 +62,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Evidence:
+    """Everything that is analysed: targets, models in the order to list them, and predictions."""
+
     targets: Sequence[Target]
     models: Sequence[Model]
     predictions: Sequence[Predictions]
@@ -69,6 +76,8 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Options:
+    """How to analyse. `resamples` and `seed` are the bootstrap's; `subgroups` names columns."""
+
     metric: str = "macro_f1"  # the one that the answer leads with
     resamples: int = 2000
     seed: int = 0

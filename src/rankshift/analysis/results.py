@@ -19,11 +19,11 @@ from rankshift.readers.tables import write_table
 
 TIE = " | "  # joins the names of tied winners
 
-_CORRELATION = (
+CORRELATION_COLUMNS = (
     "models spearman p_t p_permutation kendall low_groups high_groups low_models high_models "
     "ceiling note"
 )
-_REGRET = "model tied rank models value regret low high optimistic"
+_REGRET_COLUMNS = "model tied rank models value regret low high optimistic"
 
 
 def _table(columns: str) -> Any:
@@ -33,6 +33,8 @@ def _table(columns: str) -> Any:
 
 @dataclass(frozen=True)
 class Results:
+    """The result tables, and the label space and metric that the report leads with."""
+
     options: Options
     space: str  # the one to lead with
     metric: str  # the one to lead with
@@ -80,11 +82,11 @@ class Results:
 
     # Each pair of targets once. Spearman's rho has an interval over groups (these models, other
     # patients) and one over models (Bonett-Wright). `note` says why a cell is empty.
-    agreement: pd.DataFrame = _table(f"space metric target_a target_b {_CORRELATION}")
+    agreement: pd.DataFrame = _table(f"space metric target_a target_b {CORRELATION_COLUMNS}")
 
     # `kind` is "metric", "space", "fold" or "seed", and `a` and `b` name two of that kind. The
     # column `metric` or `space` is "" where it is the kind. `ceiling` is NaN throughout.
-    agreement_within: pd.DataFrame = _table(f"kind target space metric a b {_CORRELATION}")
+    agreement_within: pd.DataFrame = _table(f"kind target space metric a b {CORRELATION_COLUMNS}")
 
     # A target's agreement with itself: the mean over splits, and that after Spearman-Brown.
     ceilings: pd.DataFrame = _table("target space metric split_half ceiling")
@@ -93,19 +95,19 @@ class Results:
     # another. `tied` winners are joined by TIE and averaged. The interval is the regret's.
     # `optimistic`: the evaluated target took part in the choice. Final targets never select.
     selection: pd.DataFrame = _table(
-        f"space metric selected_on evaluated_on evaluated_metric {_REGRET}"
+        f"space metric selected_on evaluated_on evaluated_metric {_REGRET_COLUMNS}"
     )
 
     # The same for each rule: "source_best" (if a target is a source's held-out data),
     # "mean_score", "mean_rank", "worst_regret" (over the other targets), "oracle" and "random"
     # (`model` is ""). `selected_on` joins the targets that the rule saw by TIE.
-    rules: pd.DataFrame = _table(f"space metric evaluated_on rule selected_on {_REGRET}")
+    rules: pd.DataFrame = _table(f"space metric evaluated_on rule selected_on {_REGRET_COLUMNS}")
 
     # Choosing on `groups` random groups and scoring on the rest: the mean regret, its 10th and
     # 90th percentile over subsets, and the mean regret of a random choice.
     budget: pd.DataFrame = _table("target space metric groups regret p10 p90 random")
 
-    # Each cell's own score.
+    # Each cell's score.
     cells: pd.DataFrame = _table("target space model fold seed part repeat metric value")
 
     # Deviations between a model's seeds (repeats included) and between its folds, beside its
@@ -164,13 +166,15 @@ class Results:
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """The text of every caveat."""
         return tuple(self.caveats["text"])
 
     def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, by name."""
         return {name: getattr(self, name) for name in COLUMNS}
 
     def write(self, folder: Path) -> None:
-        """One CSV file per table. An empty table leaves none, bar the three main ones."""
+        """Writes one CSV file per table. Of the empty tables, only the three main ones get one."""
         for name, table in self.tables().items():
             path = folder / f"{name}.csv"
             if len(table) or name in ("scores", "agreement", "selection"):

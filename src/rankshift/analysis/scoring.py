@@ -1,27 +1,28 @@
-"""Scores every cell of a view, whole and resampled, and averages them into models' scores."""
+"""Scores every cell of a view, as observed and resampled, and averages the cells per model."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from rankshift.analysis.diagnostics import Diagnostics
 from rankshift.analysis.evidence import Predictions
-from rankshift.analysis.rows import Rows
+from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import View
+from rankshift.analysis.views import TargetView
 from rankshift.stats.intervals import Estimates, jackknife_terms
-from rankshift.stats.metrics import METRICS, all_metrics, ratio
-from rankshift.stats.ranks import ranks
-from rankshift.stats.resampling import Draws, Subsets, scores_under
+from rankshift.stats.metrics import METRICS, all_metrics, lower_bound, safe_divide
+from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
+from rankshift.stats.resampling import BootstrapWeights, GroupSubsets, weighted_metrics
 from rankshift.stats.tallies import Floats
 
 
 @dataclass(frozen=True)
-class Board:
-    """Models' scores by one metric: row 0 as observed, then one row per draw."""
+class ResampledScores:
+    """Models' scores (1 + draws, models) by one metric: row 0 as observed, then the draws."""
 
     models: tuple[str, ...]
     scores: Floats
@@ -31,24 +32,32 @@ class Board:
     def ranks(self) -> Floats:
         return ranks(self.scores).astype(np.float32)
 
-    def among(self, models: Sequence[str]) -> "Board":
+    @cached_property
+    def winner_shares(self) -> Floats:
+        return winner_shares(self.scores)
+
+    @cached_property
+    def gap_to_best(self) -> Floats:
+        return gap_to_best(self.scores)
+
+    def among(self, models: Sequence[str]) -> "ResampledScores":
         if tuple(models) == self.models:
             return self
         columns = [self.models.index(model) for model in models]
-        return Board(tuple(models), self.scores[:, columns], self.groups)
+        return ResampledScores(tuple(models), self.scores[:, columns], self.groups)
 
 
-def shared_models(*boards: Board) -> list[str]:
-    return [model for model in boards[0].models if all(model in own.models for own in boards)]
+def shared_models(first: ResampledScores, *others: ResampledScores) -> list[str]:
+    return [model for model in first.models if all(model in other.models for other in others)]
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """One target, space and metric."""
+    """The models' scores on one target, in one label space, by one metric."""
 
-    view: View
+    view: TargetView
     metric: str
-    board: Board
+    resampled: ResampledScores
     estimates: Estimates
 
     @property
@@ -56,21 +65,32 @@ class Ranking:
         return self.view.target.name
 
     @property
+    def models(self) -> tuple[str, ...]:
+        return self.resampled.models
+
+    @property
+    def score_columns(self) -> dict[str, Any]:
+        """The columns model, value, low and high, with a row per model."""
+        low, high = self.estimates.interval(lower_bound(self.metric))
+        return {"model": self.models, "value": self.estimates.value, "low": low, "high": high}
+
+    @property
     def key(self) -> dict[str, str]:
         return self.view.key | {"metric": self.metric}
 
 
 @dataclass(frozen=True)
-class Scored:
-    """A view's rankings, with what is needed only while that view is at hand."""
+class ViewScores:
+    """A view's rankings, with the large arrays that are dropped once its tables are filled."""
 
     rankings: Mapping[str, Ranking]  # by metric
-    subsets: Mapping[str, Floats]  # by metric: `Subsets.shape`, then models
-    slices: Mapping[tuple[str, str], Mapping[str, Board]]  # by (kind, metric), then fold or seed
+    subsets: Mapping[str, Floats]  # by metric: `GroupSubsets.shape`, then models
+    # By ("fold" or "seed", metric), then by the fold's or seed's name.
+    slices: Mapping[tuple[str, str], Mapping[str, ResampledScores]]
 
 
 @dataclass
-class Mean:
+class RunningMean:
     """A running mean of arrays, over those in which an entry is defined."""
 
     total: Floats | float = 0.0
@@ -83,143 +103,137 @@ class Mean:
 
     @property
     def value(self) -> Floats:
-        return ratio(np.asarray(self.total), np.asarray(self.count), np.nan)
+        return safe_divide(np.asarray(self.total), np.asarray(self.count), np.nan)
 
 
 @dataclass
-class _Model:
-    """Arrays have the metrics on their first axis."""
+class _ModelScores:
+    """One model's means over its cells. Arrays have the metrics on their first axis."""
 
     scores: Floats
     terms: Floats
     subsets: Floats
     seed_variance: Floats
     seeds: int
-    slices: dict[tuple[str, str], Floats] = field(default_factory=dict)
+    slices: dict[tuple[str, str], Floats]  # `scores` by ("fold" or "seed", its name)
 
 
 def score_view(
-    view: View,
-    draws: Draws | None = None,
-    subsets: Subsets | None = None,
-    rows: Rows | None = None,
+    view: TargetView,
+    draws: BootstrapWeights | None = None,
+    subsets: GroupSubsets | None = None,
+    tables: TableBuilder | None = None,
     advance: Callable[[int], None] = lambda steps: None,
-) -> Scored:
-    """Given `rows`, each model's cells and diagnostics are added to it."""
+) -> ViewScores:
+    """Ranks the view's models by every metric, also under `draws` and `subsets` if given.
+
+    Each model's cells and diagnostics are added to `tables`. `advance` reports cells done.
+    """
     models = {}
     for name, cells in view.predictions.items():
-        if scored := _score_model(view, cells, draws, subsets, rows):
+        if scored := _score_model(view, cells, draws, subsets, tables):
             models[name] = scored
         advance(len(cells))
     # Weights cancel within a part that is one group, so nothing there shows any variation.
     varied = any(part.units.min() < part.units.max() for part in view.parts.values())
     groups = len(view.present) if varied else 1
     rankings, on_subsets = {}, {}
-    slices: dict[tuple[str, str], dict[str, Board]] = defaultdict(dict)
+    slices: dict[tuple[str, str], dict[str, ResampledScores]] = defaultdict(dict)
     for row, metric in enumerate(METRICS):
-        own = {name: model for name, model in models.items() if np.isfinite(model.scores[row, 0])}
-        if not own:
+        ranked = {name: m for name, m in models.items() if np.isfinite(m.scores[row, 0])}
+        if not ranked:
             continue
-        board = _board({name: model.scores[row] for name, model in own.items()}, groups)
+        resampled = _stack_models({name: m.scores[row] for name, m in ranked.items()}, groups)
         estimates = Estimates.from_terms(
-            board.scores[0],
-            np.stack([model.terms[row, :groups] for model in own.values()]),
-            np.array([model.seed_variance[row] for model in own.values()]),
-            np.array([model.seeds for model in own.values()]),
+            resampled.scores[0],
+            np.stack([model.terms[row, :groups] for model in ranked.values()]),
+            [model.seed_variance[row] for model in ranked.values()],
+            [model.seeds for model in ranked.values()],
         )
-        rankings[metric] = Ranking(view, metric, board, estimates)
+        rankings[metric] = Ranking(view, metric, resampled, estimates)
         if subsets:
-            stacked = np.stack([model.subsets[row] for model in own.values()], axis=-1)
-            on_subsets[metric] = stacked.reshape(*subsets.shape, len(own))
-        for key in dict.fromkeys(key for model in own.values() for key in model.slices):
-            sliced = {name: m.slices[key][row] for name, m in own.items() if key in m.slices}
+            stacked = np.stack([model.subsets[row] for model in ranked.values()], axis=-1)
+            on_subsets[metric] = stacked.reshape(*subsets.shape, len(ranked))
+        for key in dict.fromkeys(key for model in ranked.values() for key in model.slices):
+            sliced = {name: m.slices[key][row] for name, m in ranked.items() if key in m.slices}
             if sliced := {name: s for name, s in sliced.items() if np.isfinite(s[0])}:
-                slices[key[0], metric][key[1]] = _board(sliced, groups)
-    return Scored(rankings, on_subsets, slices)
+                slices[key[0], metric][key[1]] = _stack_models(sliced, groups)
+    return ViewScores(rankings, on_subsets, slices)
 
 
-def _board(scores: Mapping[str, Floats], groups: int) -> Board:
+def _stack_models(scores: Mapping[str, Floats], groups: int) -> ResampledScores:
     # Column by column in memory, since sums and maxima run over the few models.
-    return Board(tuple(scores), np.stack(list(scores.values())).T, groups)
+    return ResampledScores(tuple(scores), np.stack(list(scores.values())).T, groups)
 
 
 def _score_model(
-    view: View,
+    view: TargetView,
     cells: Sequence[Predictions],
-    draws: Draws | None,
-    subsets: Subsets | None,
-    rows: Rows | None,
-) -> _Model | None:
-    scores, left_out, on_subsets = Mean(), Mean(), Mean()
-    slices: dict[tuple[str, str], Mean] = defaultdict(Mean)
+    draws: BootstrapWeights | None,
+    subsets: GroupSubsets | None,
+    tables: TableBuilder | None,
+) -> _ModelScores | None:
+    scores, left_out, on_subsets = RunningMean(), RunningMean(), RunningMean()
+    slices: dict[tuple[str, str], RunningMean] = defaultdict(RunningMean)
     diagnostics = Diagnostics(view, cells[0].model)
-    counted: list[tuple[Predictions, Floats]] = []
+    ranked: list[tuple[Predictions, Floats]] = []
     for predictions in cells:
-        cell = view.cell(predictions)
+        cell = view.cell_scores(predictions)
         tallier = cell.tallier(view.units.size)
-        whole = tallier.whole()
-        point = all_metrics(whole)
-        if rows is not None:
-            add_cell(rows, view, predictions, point[:, 0])
+        tally = tallier.unweighted()
+        point = all_metrics(tally)
+        if tables is not None:
+            add_cell(tables, view, predictions, point[:, 0])
         if predictions.repeat:
             continue
-        counted.append((predictions, point[:, 0]))
-        own = np.concatenate([point, scores_under(tallier, draws or ())], axis=1)
-        scores.add(own)
-        slices["fold", predictions.fold].add(own)
-        slices["seed", predictions.seed].add(own)
-        without = list(tallier.leave_each_out())
-        left_out.add(np.concatenate([all_metrics(tally) for tally in without], axis=1))
-        on_subsets.add(scores_under(tallier, subsets or ()))
-        if rows is not None:
-            diagnostics.add(predictions.part, cell, tallier.predicted, whole, without)
-    if not counted:
+        ranked.append((predictions, point[:, 0]))
+        values = np.concatenate([point, weighted_metrics(tallier, draws or ())], axis=1)
+        for running in (scores, slices["fold", predictions.fold], slices["seed", predictions.seed]):
+            running.add(values)
+        jackknife = list(tallier.leave_one_out())
+        left_out.add(np.concatenate([all_metrics(block) for block in jackknife], axis=1))
+        on_subsets.add(weighted_metrics(tallier, subsets or ()))
+        if tables is not None:
+            diagnostics.add(predictions.part, cell, tallier.predicted, tally, jackknife)
+    if not ranked:
         return None
-    if rows is not None:
-        diagnostics.write(rows)
+    if tables is not None:
+        diagnostics.write(tables)
     mean = scores.value
-    if any(predictions.labels_only for predictions, _ in counted):
+    if any(predictions.labels_only for predictions, _ in ranked):
         mean[METRICS.index("mauroc")] = np.nan
-    effects = _seed_effects(counted)
+    effects = _seed_effects(ranked)
     seeds = effects.shape[1]
     if draws and seeds > 1:
         generator = np.random.default_rng([draws.seed, text_key(cells[0].model), 1])
-        times = generator.multinomial(seeds, np.full(seeds, 1 / seeds), draws.count)
-        mean[:, 1:] += effects @ (times.T - 1)
-    return _Model(
+        counts = generator.multinomial(seeds, np.full(seeds, 1 / seeds), draws.count)
+        mean[:, 1:] += effects @ (counts.T - 1)
+    return _ModelScores(
         scores=mean,
         terms=np.nan_to_num(jackknife_terms(left_out.value[:, view.present])).astype(np.float32),
         subsets=on_subsets.value,
         seed_variance=np.square(effects).sum(axis=1) * seeds / max(seeds - 1, 1),
         seeds=seeds,
-        slices={key: own.value for key, own in slices.items()},
+        slices={key: running.value for key, running in slices.items()},
     )
 
 
-def _seed_effects(cells: Iterable[tuple[Predictions, Floats]]) -> Floats:
-    """What each seed adds to the model's mean, apart from its folds' levels: (metrics, seeds)."""
-    cells = list(cells)
-    levels: dict[tuple[str, str], Mean] = defaultdict(Mean)
+def _seed_effects(cells: Sequence[tuple[Predictions, Floats]]) -> Floats:
+    """What each seed adds to the model's mean, after removing fold effects: (metrics, seeds)."""
+    fold_means: dict[tuple[str, str], RunningMean] = defaultdict(RunningMean)
     for cell, values in cells:
-        levels[cell.fold, cell.part].add(values)
-    if len(levels) == len(cells):
+        fold_means[cell.fold, cell.part].add(values)
+    if len(fold_means) == len(cells):
         return np.zeros((len(METRICS), 1))
     effects: dict[str, Floats] = defaultdict(lambda: np.zeros(len(METRICS)))
     for cell, values in cells:
-        effects[cell.seed] += np.nan_to_num(values - levels[cell.fold, cell.part].value)
+        effects[cell.seed] += np.nan_to_num(values - fold_means[cell.fold, cell.part].value)
     return np.stack([effects[seed] for seed in sorted(effects)], axis=1) / len(cells)
 
 
-def add_cell(rows: Rows, view: View, cell: Predictions, values: Floats) -> None:
+def add_cell(tables: TableBuilder, view: TargetView, cell: Predictions, values: Floats) -> None:
+    """Adds one cell's `values` (metrics,), except those that are undefined."""
     defined = np.isfinite(values)
-    rows.add(
-        "cells",
-        **view.key,
-        model=cell.model,
-        fold=cell.fold,
-        seed=cell.seed,
-        part=cell.part,
-        repeat=cell.repeat,
-        metric=np.array(METRICS)[defined],
-        value=values[defined],
-    )
+    key = view.key | {name: getattr(cell, name) for name in ("model", "fold", "seed", "part")}
+    metrics = np.array(METRICS)[defined]
+    tables.add("cells", **key, repeat=cell.repeat, metric=metrics, value=values[defined])

@@ -7,79 +7,72 @@ from typing import Any
 import numpy as np
 
 from rankshift.analysis.results import TIE
-from rankshift.analysis.rows import Rows
-from rankshift.analysis.scoring import Board, Ranking, shared_models
+from rankshift.analysis.scoring import Ranking, ResampledScores, shared_models
+from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats.intervals import percentile_interval
-from rankshift.stats.ranks import RULES, choice, regret, shortfall
+from rankshift.stats.ranks import RULES, gap_to_best, regret, winner_shares
 from rankshift.stats.tallies import Floats
 
 
-def _outcome(chosen: Floats, board: Board, losses: Floats, groups: int) -> dict[str, Any]:
-    """`chosen` and `losses` are `choice` and `shortfall`, for each row of the board."""
-    regrets = np.einsum("dm,dm->d", chosen, losses)
-    low, high = percentile_interval(regrets[1:], min(groups, board.groups))
+def _regret_columns(chosen: Floats, evaluated: ResampledScores, groups: int) -> dict[str, Any]:
+    """`chosen` (1 + draws, models) holds the `winner_shares` of the selection criterion."""
+    regrets = np.einsum("dm,dm->d", chosen, evaluated.gap_to_best)
+    low, high = percentile_interval(regrets[1:], min(groups, evaluated.groups))
     return {
-        "model": TIE.join(compress(board.models, chosen[0])),
+        "model": TIE.join(compress(evaluated.models, chosen[0])),
         "tied": np.count_nonzero(chosen[0]),
-        "rank": board.ranks[0][chosen[0] > 0].mean(dtype=np.float64),
-        "models": len(board.models),
-        "value": chosen[0] @ board.scores[0],
+        "rank": evaluated.ranks[0][chosen[0] > 0].mean(dtype=np.float64),
+        "models": len(evaluated.models),
+        "value": chosen[0] @ evaluated.scores[0],
         "regret": regrets[0],
         "low": float(low),
         "high": float(high),
     }
 
 
-def add_selection(rows: Rows, rankings: Sequence[Ranking]) -> None:
+def add_selection(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
     """`rankings` are all the targets and metrics of one space."""
-    losses = [shortfall(ranking.board.scores) for ranking in rankings]
-    for selecting in rankings:
-        if selecting.view.target.final:
-            continue
-        usual = choice(selecting.board.scores)
-        for evaluated, loss in zip(rankings, losses, strict=True):
-            chosen, board = usual, evaluated.board
-            if board.models != selecting.board.models:
-                if not (models := shared_models(selecting.board, board)):
-                    continue
-                chosen, board = choice(selecting.board.among(models).scores), board.among(models)
-                loss = shortfall(board.scores)
-            rows.add(
+    for selecting, evaluated in product(rankings, repeat=2):
+        models = shared_models(selecting.resampled, evaluated.resampled)
+        if models and not selecting.view.target.final:
+            selection, evaluation = (r.resampled.among(models) for r in (selecting, evaluated))
+            tables.add(
                 "selection",
-                space=selecting.view.name,
-                metric=selecting.metric,
+                **selecting.key,
                 selected_on=selecting.target,
                 evaluated_on=evaluated.target,
                 evaluated_metric=evaluated.metric,
                 optimistic=selecting.target == evaluated.target,
-                **_outcome(chosen, board, loss, selecting.board.groups),
+                **_regret_columns(selection.winner_shares, evaluation, selection.groups),
             )
 
 
-def add_rules(rows: Rows, rankings: Sequence[Ranking], sources: Mapping[str, str | None]) -> None:
+def add_rules(
+    tables: TableBuilder, rankings: Sequence[Ranking], sources: Mapping[str, str | None]
+) -> None:
     """`rankings` are all the targets of one space and metric. Every rule that is judged on a
     target chooses among the same models: those scored on it and on all that may select."""
     selecting = [ranking for ranking in rankings if not ranking.view.target.final]
     for evaluated in rankings:
-        models = shared_models(evaluated.board, *(ranking.board for ranking in selecting))
+        models = shared_models(evaluated.resampled, *(ranking.resampled for ranking in selecting))
         if not models:
             continue
-        board = evaluated.board.among(models)
-        merits: dict[str, tuple[Floats, list[Ranking]]] = {}
-        if held_out := _own_held_out(selecting, models, sources):
-            merits["source_best"] = held_out
+        resampled = evaluated.resampled.among(models)
+        criteria: dict[str, tuple[Floats, list[Ranking]]] = {}
+        if held_out := _held_out_scores(selecting, models, sources):
+            criteria["source_best"] = held_out
         if others := [ranking for ranking in selecting if ranking is not evaluated]:
-            scores = np.stack([ranking.board.among(models).scores.T for ranking in others])
-            merits |= {name: (rule(scores.swapaxes(1, 2)), others) for name, rule in RULES.items()}
-        merits["oracle"] = board.scores, [evaluated]
-        merits["random"] = np.zeros_like(board.scores), []
-        for rule, (merit, seen) in merits.items():
-            groups = min(ranking.board.groups for ranking in (evaluated, *seen))
-            outcome = _outcome(choice(merit), board, shortfall(board.scores), groups)
-            rows.add(
+            scores = np.stack([ranking.resampled.among(models).scores.T for ranking in others])
+            for name, function in RULES.items():
+                criteria[name] = function(scores.swapaxes(1, 2)), others
+        criteria["oracle"] = resampled.scores, [evaluated]
+        criteria["random"] = np.zeros_like(resampled.scores), []
+        for rule, (criterion, seen) in criteria.items():
+            groups = min(ranking.resampled.groups for ranking in (evaluated, *seen))
+            outcome = _regret_columns(winner_shares(criterion), resampled, groups)
+            tables.add(
                 "rules",
-                space=evaluated.view.name,
-                metric=evaluated.metric,
+                **evaluated.key,
                 evaluated_on=evaluated.target,
                 rule=rule,
                 selected_on=TIE.join(ranking.target for ranking in seen),
@@ -88,37 +81,34 @@ def add_rules(rows: Rows, rankings: Sequence[Ranking], sources: Mapping[str, str
             )
 
 
-def _own_held_out(
+def _held_out_scores(
     rankings: Sequence[Ranking], models: Sequence[str], sources: Mapping[str, str | None]
 ) -> tuple[Floats, list[Ranking]] | None:
-    """Each model's scores on its own source's held-out data, if every model has such."""
+    """Each model's scores (1 + draws, models) on its source's held-out data, and those rankings.
+
+    None unless every model has such scores.
+    """
     scores: dict[str, list[Floats]] = {model: [] for model in models}
     seen = {}
     for model, ranking in product(models, rankings):
         source = ranking.view.target.held_out_of
         if source is not None and sources.get(model) in (source, None):
-            scores[model].append(ranking.board.scores[:, ranking.board.models.index(model)])
+            scores[model].append(ranking.resampled.scores[:, ranking.models.index(model)])
             seen[ranking.target] = ranking
     if not all(scores.values()):
         return None
-    return np.stack([np.mean(own, axis=0) for own in scores.values()]).T, list(seen.values())
+    means = [np.mean(by_target, axis=0) for by_target in scores.values()]
+    return np.stack(means).T, list(seen.values())
 
 
-def add_budget(rows: Rows, ranking: Ranking, sizes: Sequence[int], subsets: Floats) -> None:
+def add_budget(tables: TableBuilder, ranking: Ranking, sizes: list[int], subsets: Floats) -> None:
     """`subsets` has shape (subset or complement, sizes, repeats, models)."""
-    if len(ranking.board.models) < 2:
+    if len(ranking.models) < 2:
         return
     for size, labelled, rest in zip(sizes, *subsets, strict=True):
         scored = ~np.isnan(rest).any(axis=1)
         if scored.any():
             regrets = regret(labelled[scored], rest[scored])
             p10, p90 = np.quantile(regrets, [0.1, 0.9])
-            rows.add(
-                "budget",
-                **ranking.key,
-                groups=size,
-                regret=regrets.mean(),
-                p10=p10,
-                p90=p90,
-                random=shortfall(rest[scored]).mean(),
-            )
+            row = {"regret": regrets.mean(), "random": gap_to_best(rest[scored]).mean()}
+            tables.add("budget", **ranking.key, groups=size, p10=p10, p90=p90, **row)

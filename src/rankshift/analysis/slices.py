@@ -2,81 +2,79 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import compress
+from itertools import compress, islice
 
 import numpy as np
 
 from rankshift.analysis.results import TIE
-from rankshift.analysis.rows import Rows
-from rankshift.analysis.scoring import Mean, Scored, score_view
-from rankshift.analysis.units import Units
-from rankshift.analysis.views import View
+from rankshift.analysis.scoring import RunningMean, ViewScores, score_view
+from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.units import ResamplingUnits
+from rankshift.analysis.views import TargetView
 from rankshift.stats.intervals import margin_of_the_mean
-from rankshift.stats.metrics import METRICS, lowest
+from rankshift.stats.metrics import METRICS
 from rankshift.stats.ranks import regret, winners
-from rankshift.stats.resampling import BLOCK, half_of_each_group, scores_under
+from rankshift.stats.resampling import BLOCK, half_of_each_group, weighted_metrics
 from rankshift.stats.tallies import Ints
 
 PUBLISHED_DRAWS = 100
 EMPTY = "(empty)"
 
 
-def _score(view: View) -> Scored:
-    """Without the groups that have no item left, which would cost time and show nothing."""
+def _score(view: TargetView) -> ViewScores:
+    """Scores a subset of the items, after dropping the groups that have none left."""
     if not view.predictions:
-        return Scored({}, {}, {})
+        return ViewScores({}, {}, {})
     parts = {
         name: replace(part, units=np.searchsorted(view.present, part.units))
         for name, part in view.parts.items()
     }
-    return score_view(replace(view, parts=parts, units=Units({}, (), len(view.present))))
+    return score_view(replace(view, parts=parts, units=ResamplingUnits({}, (), len(view.present))))
 
 
-def add_subgroups(rows: Rows, view: View, column: str) -> None:
+def add_subgroups(tables: TableBuilder, view: TargetView, column: str) -> None:
+    """Scores the items of each value of the target's `column` alone."""
     values = {
         part: view.column(column, part).fillna("").astype(str).to_numpy()
         for part in view.parts
         if column in view.target.parts[part]
     }
-    for value in sorted({value for own in values.values() for value in own}):
-        subgroup = view.where({part: own == value for part, own in values.items()})
-        for metric, ranking in _score(subgroup).rankings.items():
-            low, high = ranking.estimates.interval(lowest(metric))
-            rows.add(
+    for value in sorted({value for in_part in values.values() for value in in_part}):
+        subgroup = view.where({part: in_part == value for part, in_part in values.items()})
+        for ranking in _score(subgroup).rankings.values():
+            tables.add(
                 "subgroups",
                 **ranking.key,
                 column=column,
                 subgroup=value or EMPTY,
-                model=ranking.board.models,
-                value=ranking.estimates.value,
-                low=low,
-                high=high,
-                items=len(subgroup.whole.rows),
+                **ranking.score_columns,
+                items=len(subgroup.all_items.rows),
                 groups=len(subgroup.present),
                 classes=len(subgroup.labels),
             )
 
 
-def add_leaks(rows: Rows, view: View) -> None:
+def add_leaks(tables: TableBuilder, view: TargetView) -> None:
+    """Scores with and without the leaked items, on the classes that have unleaked items."""
     leaked = {
         name: view.column("leaked", name).fillna(False).to_numpy(dtype=bool)
         if "leaked" in view.target.parts[name]
         else np.zeros(len(part.rows), dtype=bool)
         for name, part in view.parts.items()
     }
-    if not (count := sum(int(own.sum()) for own in leaked.values())):
+    if not (count := sum(int(mask.sum()) for mask in leaked.values())):
         return
     surviving, lost = {}, []
     for name, part in view.parts.items():
         surviving[name] = np.isin(part.truth, part.truth[~leaked[name]])
-        if gone := [view.classes[label] for label in np.unique(part.truth[~surviving[name]])]:
-            lost.append(", ".join(gone) + (f" (part {name})" if len(view.parts) > 1 else ""))
+        if labels := [view.classes[label] for label in np.unique(part.truth[~surviving[name]])]:
+            lost.append(", ".join(labels) + (f" (part {name})" if len(view.parts) > 1 else ""))
     with_leaks = _score(view.where(surviving)).rankings
-    without = _score(view.where({name: ~own for name, own in leaked.items()})).rankings
+    without = _score(view.where({name: ~mask for name, mask in leaked.items()})).rankings
     for metric, clean in without.items():
-        models = clean.board.models
-        before, after = with_leaks[metric].board.among(models), clean.board
-        rows.add(
+        models = clean.models
+        before, after = with_leaks[metric].resampled.among(models), clean.resampled
+        tables.add(
             "leak_scores",
             **clean.key,
             model=models,
@@ -86,7 +84,7 @@ def add_leaks(rows: Rows, view: View) -> None:
             rank_with=before.ranks[0],
             rank_without=after.ranks[0],
         )
-        rows.add(
+        tables.add(
             "leak_choice",
             **clean.key,
             leaked=count,
@@ -97,50 +95,39 @@ def add_leaks(rows: Rows, view: View) -> None:
         )
 
 
-def add_published_interval(rows: Rows, view: View, scored: Scored, method: str, seed: int) -> None:
-    """The mean over draws of half of each group's items, with that mean's own margin."""
+def add_published_interval(
+    tables: TableBuilder, view: TargetView, scored: ViewScores, method: str, seed: int
+) -> None:
+    """The mean over draws of half of each group's items, and the margin of that mean."""
     drawn = {name: _published_draws(view, name, seed) for name in view.parts}
-    if not all(len(own) for draws in drawn.values() for own in draws):
-        rows.caveat(
+    if not all(len(draw) for draws in drawn.values() for draw in draws):
+        tables.caveat(
             "not_scored",
             f"The {method} interval takes half of each group's items, which leaves nothing of "
             f"{view.target.name}: it needs groups of two items or more.",
             view.target.name,
         )
         return
-    means: dict[str, Mean] = defaultdict(Mean)
-    for model, cells in view.predictions.items():
-        for predictions in (own for own in cells if not own.repeat):
-            cell = view.cell(predictions)
-            items, draws = len(cell.truth), drawn[predictions.part]
-            blocks = (
-                np.stack([np.bincount(own, None, items) for own in draws[n : n + BLOCK]], axis=1)
-                for n in range(0, len(draws), BLOCK)
-            )
-            tallier = replace(cell, units=np.arange(items)).tallier(items)
-            means[model].add(scores_under(tallier, (own.astype(np.float64) for own in blocks)))
+    means: dict[str, RunningMean] = defaultdict(RunningMean)
+    for predictions in (cell for cell in view.cells if not cell.repeat):
+        cell = view.cell_scores(predictions)
+        items, draws = len(cell.truth), drawn[predictions.part]
+        counts = (np.bincount(draw, None, items) for draw in draws)
+        blocks = (np.stack(list(islice(counts, BLOCK)), 1, dtype=float) for _ in draws[::BLOCK])
+        tallier = replace(cell, units=np.arange(items)).tallier(items)
+        means[predictions.model].add(weighted_metrics(tallier, blocks))
     for metric, ranking in scored.rankings.items():
-        scores = np.stack([means[m].value[METRICS.index(metric)] for m in ranking.board.models])
-        low, high = ranking.estimates.interval(lowest(metric))
-        rows.add(
-            "published_interval",
-            **ranking.key,
-            model=ranking.board.models,
-            method=method,
-            mean=scores.mean(axis=1),
-            margin=margin_of_the_mean(scores),
-            value=ranking.estimates.value,
-            low=low,
-            high=high,
-        )
+        scores = np.stack([means[m].value[METRICS.index(metric)] for m in ranking.models])
+        row = {"method": method, "mean": scores.mean(axis=1), "margin": margin_of_the_mean(scores)}
+        tables.add("published_interval", **ranking.key, **ranking.score_columns, **row)
 
 
-def _published_draws(view: View, name: str, seed: int) -> list[Ints]:
+def _published_draws(view: TargetView, name: str, seed: int) -> list[Ints]:
     """Each draw as positions among the part's items that count in this view."""
     part = view.parts[name]
     if view.target.draws is None:
         return half_of_each_group(part.units, PUBLISHED_DRAWS, seed)
     position = np.full(len(view.target.parts[name]), -1)
     position[part.rows] = np.arange(len(part.rows))
-    found = (position[np.asarray(rows, dtype=np.intp)] for rows in view.target.draws)
-    return [own[own >= 0] for own in found]
+    draws = (position[np.asarray(given, dtype=np.intp)] for given in view.target.draws)
+    return [draw[draw >= 0] for draw in draws]

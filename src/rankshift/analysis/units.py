@@ -1,4 +1,4 @@
-"""What is resampled: a dataset's groups, and its items where they have none."""
+"""Resampling units: a dataset's groups, and its single items where no group is known."""
 
 import zlib
 from collections import defaultdict
@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Target
-from rankshift.stats.resampling import Stream
+from rankshift.stats.resampling import WeightStream
 from rankshift.stats.tallies import Ints
 
 
 @dataclass(frozen=True)
-class Units:
+class ResamplingUnits:
     """A target's units, numbered from 0, and where their weights come from."""
 
     of_part: Mapping[str, Ints]  # each row's unit
-    streams: Sequence[Stream]
+    streams: Sequence[WeightStream]
     size: int
 
 
@@ -27,7 +27,7 @@ def text_key(text: str) -> int:
     return zlib.crc32(text.encode(errors="replace"))
 
 
-def find_units(targets: Sequence[Target]) -> dict[str, Units]:
+def find_units(targets: Sequence[Target]) -> dict[str, ResamplingUnits]:
     """Numbers units by name, so that row order doesn't matter and targets share their draws."""
     tables = {
         (target.name, name): pd.DataFrame({"dataset": part["dataset"], "unit": _unit_names(part)})
@@ -35,13 +35,13 @@ def find_units(targets: Sequence[Target]) -> dict[str, Units]:
         for name, part in target.parts.items()
     }
     everything = pd.concat(tables.values(), ignore_index=True)
-    overall = everything.groupby(["dataset", "unit"], sort=True).ngroup().to_numpy()
-    bounds = pd.Series(overall).groupby(everything["dataset"]).agg(["min", "max"])
+    unit_ids = everything.groupby(["dataset", "unit"], sort=True).ngroup().to_numpy()
+    bounds = pd.Series(unit_ids).groupby(everything["dataset"]).agg(["min", "max"])
     ends = np.cumsum([len(table) for table in tables.values()])
     parts: dict[str, dict[str, Ints]] = defaultdict(dict)
-    for (target, name), numbers in zip(tables, np.split(overall, ends[:-1]), strict=True):
+    for (target, name), numbers in zip(tables, np.split(unit_ids, ends[:-1]), strict=True):
         parts[target][name] = numbers
-    return {target: _renumber(own, bounds) for target, own in parts.items()}
+    return {target: _renumber(numbers, bounds) for target, numbers in parts.items()}
 
 
 def _unit_names(part: pd.DataFrame) -> pd.Series:
@@ -49,12 +49,12 @@ def _unit_names(part: pd.DataFrame) -> pd.Series:
     return ("g" + group).where(group != "", "i" + item)
 
 
-def _renumber(parts: Mapping[str, Ints], bounds: pd.DataFrame) -> Units:
+def _renumber(parts: Mapping[str, Ints], bounds: pd.DataFrame) -> ResamplingUnits:
     used = np.unique(np.concatenate(list(parts.values())))
     streams = [
-        Stream(text_key(str(dataset)), last - first + 1, rows)
+        WeightStream(text_key(str(dataset)), last - first + 1, rows)
         for dataset, first, last in bounds.itertuples()
         if len(rows := used[(first <= used) & (used <= last)] - first)
     ]
     of_part = {name: np.searchsorted(used, numbers) for name, numbers in parts.items()}
-    return Units(of_part, streams, len(used))
+    return ResamplingUnits(of_part, streams, len(used))

@@ -1,7 +1,7 @@
-"""A target seen in one label space: which items count, and each cell's scores for them."""
+"""A target in one label space: which items count, and each cell's scores for them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.analysis.evidence import Evidence, Predictions, Target
-from rankshift.analysis.units import Units, find_units
+from rankshift.analysis.units import ResamplingUnits, find_units
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
@@ -22,37 +22,41 @@ OUTSIDE = "(outside)"
 
 
 @dataclass(frozen=True)
-class Part:
-    rows: Ints  # of the target's part
-    truth: Ints  # in the view's classes
-    units: Ints
+class PartItems:
+    """The items of a target's part that count in a view. Arrays have shape (items,)."""
 
-    def where(self, keep: NDArray[np.bool_]) -> "Part":
-        return Part(self.rows[keep], self.truth[keep], self.units[keep])
+    rows: Ints  # indices into the part's table
+    truth: Ints  # indices into the view's classes
+    units: Ints  # resampling units
+
+    def where(self, keep: NDArray[np.bool_]) -> "PartItems":
+        return PartItems(self.rows[keep], self.truth[keep], self.units[keep])
 
 
 @dataclass(frozen=True)
-class Cell:
-    """Scores ready to count. Columns are sorted by name, which settles ties."""
+class CellScores:
+    """One cell's scores (items, classes) in a view. Columns are sorted by name, to settle ties."""
 
     classes: tuple[str, ...]
     truth: Ints
     scores: Floats
     units: Ints
-    ranked: bool  # False for bare labels
+    has_scores: bool  # False for bare labels
 
     def tallier(self, size: int) -> Tallier:
-        return Tallier(self.truth, self.scores, self.units, size, self.ranked)
+        return Tallier(self.truth, self.scores, self.units, size, self.has_scores)
 
 
 @dataclass(frozen=True)
-class View:
+class TargetView:
+    """A target in one label space, with the predictions that can be scored there."""
+
     target: Target
     space: LabelSpace | None  # None for native
     classes: tuple[str, ...]  # sorted
-    parts: Mapping[str, Part]  # those with any item
+    parts: Mapping[str, PartItems]  # those with any item
     predictions: Mapping[str, Sequence[Predictions]]  # by model
-    units: Units
+    units: ResamplingUnits
 
     @property
     def name(self) -> str:
@@ -64,66 +68,65 @@ class View:
         return {"target": self.target.name, "space": self.name}
 
     @cached_property
-    def whole(self) -> Part:
-        parts = self.parts.values()
-        return Part(
-            np.concatenate([part.rows for part in parts]),
-            np.concatenate([part.truth for part in parts]),
-            np.concatenate([part.units for part in parts]),
-        )
+    def all_items(self) -> PartItems:
+        """The items of all parts together."""
+        columns = zip(*((p.rows, p.truth, p.units) for p in self.parts.values()), strict=True)
+        return PartItems(*map(np.concatenate, columns))
 
     @cached_property
     def present(self) -> Ints:
         """The units with any item."""
-        return np.unique(self.whole.units)
+        return np.unique(self.all_items.units)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The classes with truth."""
-        return tuple(self.classes[label] for label in np.unique(self.whole.truth))
+        return tuple(self.classes[label] for label in np.unique(self.all_items.truth))
 
     @cached_property
     def class_sizes(self) -> dict[str, tuple[int, int]]:
-        """Each true class's items and groups."""
-        units = {
-            label: self.whole.units[self.whole.truth == self.classes.index(label)]
-            for label in self.labels
-        }
-        return {label: (len(own), len(np.unique(own))) for label, own in units.items()}
+        """Each true class's number of items and of groups."""
+        truth, units = self.all_items.truth, self.all_items.units
+        by_class = {self.classes[label]: units[truth == label] for label in np.unique(truth)}
+        return {label: (len(rows), len(np.unique(rows))) for label, rows in by_class.items()}
+
+    @property
+    def cells(self) -> list[Predictions]:
+        return [cell for cells in self.predictions.values() for cell in cells]
 
     def column(self, name: str, part: str) -> pd.Series:
         """A column of the target, for the rows of a part that count here."""
         return self.target.parts[part][name].iloc[self.parts[part].rows]
 
-    def where(self, keep: Mapping[str, NDArray[np.bool_]]) -> "View":
-        """Some of each part's items. It may have no model left."""
-        parts = {name: self.parts[name].where(own) for name, own in keep.items() if own.any()}
-        cells = (cell for own in self.predictions.values() for cell in own)
-        return replace(self, parts=parts, predictions=_by_model(cells, parts))
+    def where(self, keep: Mapping[str, NDArray[np.bool_]]) -> "TargetView":
+        """The view of the items in a mask per part. It may have no model left."""
+        parts = {name: self.parts[name].where(mask) for name, mask in keep.items() if mask.any()}
+        return replace(self, parts=parts, predictions=_by_model(self.cells, parts))
 
-    def cell(self, predictions: Predictions) -> Cell:
+    def cell_scores(self, predictions: Predictions) -> CellScores:
+        """One cell's scores for the items that count, mapped into the label space."""
         part = self.parts[predictions.part]
         scores = predictions.scores
         if len(part.rows) < len(scores):
             scores = scores[part.rows]
-        ranked = not predictions.labels_only
+        has_scores = not predictions.labels_only
         if self.space is None:
             spelling = {name_key(label): label for label in self.classes}
-            names = [spelling.get(name_key(own), own) for own in predictions.classes]
+            names = [spelling.get(name_key(name), name) for name in predictions.classes]
             order = sorted(range(len(names)), key=names.__getitem__)
             classes = tuple(names[column] for column in order)
-            place = np.array([classes.index(own) if own in classes else -1 for own in self.classes])
-            return Cell(classes, place[part.truth], scores[:, order], part.units, ranked)
+            index = np.array([classes.index(c) if c in classes else -1 for c in self.classes])
+            return CellScores(classes, index[part.truth], scores[:, order], part.units, has_scores)
         summed = np.zeros((len(scores), len(self.classes)), order="F")
         for column, label in mapped_columns(predictions, self.space):
             summed[:, self.classes.index(label)] += scores[:, column]
         mass = summed.sum(axis=1, keepdims=True)
         empty = mass[:, 0] <= 0
-        if not ranked:
+        if not has_scores:
             with_outside = np.column_stack([summed, empty])
-            return Cell((*self.classes, OUTSIDE), part.truth, with_outside, part.units, False)
+            return CellScores((*self.classes, OUTSIDE), part.truth, with_outside, part.units, False)
         summed[empty], mass[empty] = 1, len(self.classes)
-        return Cell(self.classes, part.truth, summed / mass, part.units, True)
+        return CellScores(self.classes, part.truth, summed / mass, part.units, True)
 
 
 def mapped_columns(predictions: Predictions, space: LabelSpace) -> list[tuple[int, str]]:
@@ -136,41 +139,38 @@ def mapped_columns(predictions: Predictions, space: LabelSpace) -> list[tuple[in
     ]
 
 
-def build_views(evidence: Evidence) -> list[View]:
+def build_views(evidence: Evidence) -> list[TargetView]:
     """Every target that has predictions, in every space that it can be scored in."""
-    _check(evidence)
-    order = {model.name: place for place, model in enumerate(evidence.models)}
+    _check_scores(evidence)
+    order = {model.name: index for index, model in enumerate(evidence.models)}
     cells: dict[str, list[Predictions]] = defaultdict(list)
-    for cell in sorted(evidence.predictions, key=lambda own: order.get(own.model, len(order))):
+    for cell in sorted(evidence.predictions, key=lambda cell: order.get(cell.model, len(order))):
         if cell.model not in evidence.left_out:
             cells[cell.target].append(cell)
     targets = [target for target in evidence.targets if cells[target.name]]
     if not targets:
         return []
     units = find_units(targets)
-    views: list[View] = []
+    views: list[TargetView] = []
     for space in (None, *evidence.spaces):
-        found = [
-            view
-            for target in targets
-            if (view := _view(target, space, cells[target.name], units[target.name]))
-        ]
-        views += found + _in_common(found)
+        candidates = (_view(t, space, cells[t.name], units[t.name]) for t in targets)
+        in_space = [view for view in candidates if view]
+        views += in_space + _common_class_views(in_space)
     return views
 
 
-def check_usable(evidence: Evidence, views: Sequence[View]) -> None:
+def check_usable(evidence: Evidence, views: Sequence[TargetView]) -> None:
     """Every target with predictions must be scored in some space."""
     cells = {c.target: c for c in evidence.predictions if c.model not in evidence.left_out}
     if faults := [
-        _unusable(target, cells[target.name])
+        _unusable_message(target, cells[target.name])
         for target in evidence.targets
         if target.name in cells and not any(view.target is target for view in views)
     ]:
         raise InputError(*faults)
 
 
-def _check(evidence: Evidence) -> None:
+def _check_scores(evidence: Evidence) -> None:
     parts = {(t.name, name): part for t in evidence.targets for name, part in t.parts.items()}
     for cell in evidence.predictions:
         shape = (len(parts[cell.target, cell.part]), len(cell.classes))
@@ -182,78 +182,69 @@ def _check(evidence: Evidence) -> None:
 
 
 def _view(
-    target: Target, space: LabelSpace | None, cells: Sequence[Predictions], units: Units
-) -> View | None:
+    target: Target, space: LabelSpace | None, cells: Sequence[Predictions], units: ResamplingUnits
+) -> TargetView | None:
+    """None if no model can be scored on the target in this space (None for native)."""
     if space is None:
-        spelling: dict[str, str] = {}
-        for label in sorted(_labels(target)):
-            spelling.setdefault(name_key(label), label)
-        classes = tuple(sorted(spelling.values()))
-        unfit = {c.model for c in cells if not spelling.keys() <= set(map(name_key, c.classes))}
         if not target.native:
             return None
-        mapping = LabelSpace(NATIVE, classes, {(None, key): own for key, own in spelling.items()})
+        spelling = {name_key(label): label for label in sorted(_labels(target), reverse=True)}
+        classes = tuple(sorted(spelling.values()))
+        unusable = {c.model for c in cells if not spelling.keys() <= set(map(name_key, c.classes))}
+        mapping = _identity_space(NATIVE, classes)
     else:
         classes, mapping = tuple(sorted(space.classes)), space
-        unfit = {c.model for c in cells if not c.labels_only and not mapped_columns(c, space)}
+        unusable = {c.model for c in cells if not c.labels_only and not mapped_columns(c, space)}
     parts = {}
     for name, table in target.parts.items():
         pairs = table.groupby(["label", "dataset"], observed=True)
         codes, labels = pairs.ngroup(), [mapping.translate(*pair) for pair in pairs.size().index]
-        truth = np.array([-1 if own is None else classes.index(own) for own in labels], int)[codes]
+        truth = np.array([-1 if c is None else classes.index(c) for c in labels], int)[codes]
         if len(rows := np.flatnonzero(truth >= 0)):
-            parts[name] = Part(rows, truth[rows], units.of_part[name][rows])
-    predictions = _by_model((cell for cell in cells if cell.model not in unfit), parts)
-    used = {cell.part for own in predictions.values() for cell in own}
-    parts = {name: part for name, part in parts.items() if name in used}
-    return View(target, space, classes, parts, predictions, units) if predictions else None
+            parts[name] = PartItems(rows, truth[rows], units.of_part[name][rows])
+    usable = [cell for cell in cells if cell.model not in unusable and cell.part in parts]
+    parts = {name: part for name, part in parts.items() if any(c.part == name for c in usable)}
+    predictions = _by_model(usable, parts)
+    return TargetView(target, space, classes, parts, predictions, units) if usable else None
+
+
+def _identity_space(name: str, classes: tuple[str, ...]) -> LabelSpace:
+    return LabelSpace(name, classes, {(None, name_key(label)): label for label in classes})
 
 
 def _labels(target: Target) -> set[str]:
     return {label for part in target.parts.values() for label in part["label"].unique()} - {""}
 
 
-def _by_model(
-    cells: Iterable[Predictions], parts: Mapping[str, Part]
-) -> dict[str, list[Predictions]]:
-    found: dict[str, list[Predictions]] = defaultdict(list)
+def _by_model(cells: Iterable[Predictions], parts: Container[str]) -> dict[str, list[Predictions]]:
+    by_model: dict[str, list[Predictions]] = {}
     for cell in cells:
         if cell.part in parts:
-            found[cell.model].append(cell)
-    return dict(found)
+            by_model.setdefault(cell.model, []).append(cell)
+    return by_model
 
 
-def _in_common(views: Sequence[View]) -> list[View]:
-    """Where targets differ in their classes, all of them again on those that they share."""
+def _common_class_views(views: Sequence[TargetView]) -> list[TargetView]:
+    """If the targets differ in their classes, their views on the classes that all of them have."""
     keys = [set(map(name_key, view.labels)) for view in views]
     shared = set.intersection(*keys) if keys else set()
-    if len(shared) < 2 or all(own == shared for own in keys):
+    if len(shared) < 2 or all(labels == shared for labels in keys):
         return []
     first = views[0]
     classes = tuple(label for label in first.labels if name_key(label) in shared)
-    entries = first.space.mapping if first.space else {(None, name_key(c)): c for c in classes}
+    entries = (first.space or _identity_space(NATIVE, classes)).mapping
     mapping = {key: label if label in classes else None for key, label in entries.items()}
     space = LabelSpace(first.name + COMMON, classes, mapping)
-    return [
-        found
-        for view in views
-        if (
-            found := _view(
-                view.target,
-                space,
-                [c for own in view.predictions.values() for c in own],
-                view.units,
-            )
-        )
-    ]
+    restricted = (_view(view.target, space, view.cells, view.units) for view in views)
+    return [view for view in restricted if view]
 
 
-def _unusable(target: Target, cell: Predictions) -> str:
+def _unusable_message(target: Target, cell: Predictions) -> str:
     known = set(map(name_key, cell.classes))
-    foreign = sorted(label for label in _labels(target) if name_key(label) not in known)
+    unknown = sorted(label for label in _labels(target) if name_key(label) not in known)
     cause = (
-        f"model '{cell.model}' has no class {', '.join(map(repr, foreign[:8]))}"
-        if foreign and target.native
+        f"model '{cell.model}' has no class {', '.join(map(repr, unknown[:8]))}"
+        if unknown and target.native
         else "it is not scored in its own classes"
     )
     return (

@@ -31,6 +31,8 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Coverage:
+    """The result tables of `rankshift coverage`, with their columns listed below."""
+
     thresholds: Thresholds
     # model, group, station, status, confidence, item, truth ("present", "absent" or "")
     coverage: pd.DataFrame
@@ -40,44 +42,46 @@ class Coverage:
     warnings: tuple[str, ...]
 
     def write(self, folder: Path) -> None:
+        """Writes one CSV file per table."""
         for name in ("coverage", "examinations", "misses"):
             write_table(getattr(self, name), folder / f"{name}.csv")
 
 
 def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
-    members, groups = pd.factorize(np.array(data.groups, dtype=object))
+    """Each station's status per model and examination, and the misses if there are true labels."""
+    exam_ids, groups = pd.factorize(np.array(data.groups, dtype=object))
     stations, items = np.array(data.stations, dtype=object), np.array(data.items, dtype=object)
     shape = (len(groups), len(stations))
-    labelled = np.zeros(len(members), bool) if data.truth is None else data.truth != UNLABELLED
+    labelled = np.zeros(len(exam_ids), bool) if data.truth is None else data.truth != UNLABELLED
     present = np.zeros(shape, bool)
     if data.truth is not None:
-        present[members[data.truth >= 0], data.truth[data.truth >= 0]] = True
-    doubtful = np.bincount(members, ~labelled) > 0
-    truth = np.where(present, "present", np.where(doubtful[:, None], "", "absent"))
+        present[exam_ids[data.truth >= 0], data.truth[data.truth >= 0]] = True
+    partly_unlabelled = np.bincount(exam_ids, ~labelled) > 0
+    truth = np.where(present, "present", np.where(partly_unlabelled[:, None], "", "absent"))
 
     details, summaries, misses = [], [], []
-    for model, seen in data.models.items():
-        grades = _grades(seen, thresholds)
-        best = _best_images(grades, seen.probabilities, members)
-        status = np.take_along_axis(grades, best, axis=0)
+    for model, predictions in data.models.items():
+        statuses = _image_statuses(predictions, thresholds)
+        best = _best_images(statuses, predictions.probabilities, exam_ids)
+        status = np.take_along_axis(statuses, best, axis=0)
         columns = {
             "model": model,
             "group": groups.repeat(len(stations)),
             "station": np.tile(stations, len(groups)),
             "status": np.array(STATUSES)[status].ravel(),
-            "confidence": np.take_along_axis(seen.probabilities, best, axis=0).ravel(),
+            "confidence": np.take_along_axis(predictions.probabilities, best, axis=0).ravel(),
             "item": np.where(status == MISSING, "", items[best]).ravel(),
             "truth": truth.ravel(),
         }
         details.append(pd.DataFrame(columns))
-        summary = {"model": model, "group": groups, "images": np.bincount(members)}
+        summary = {"model": model, "group": groups, "images": np.bincount(exam_ids)}
         summaries.append(pd.DataFrame(summary | _summary(status, stations)))
         if labelled.any():
-            # An image without a label might show any station, so neither side gets to see it.
-            judged = np.full(shape, MISSING)
-            np.maximum.at(judged, members[labelled], grades[labelled])
-            known = np.unique(members[labelled])
-            misses.append({"model": model, **_misses(judged[known], present[known])})
+            # An image without a label might show any station, so it is left out here.
+            labelled_status = np.full(shape, MISSING)
+            np.maximum.at(labelled_status, exam_ids[labelled], statuses[labelled])
+            known = np.unique(exam_ids[labelled])
+            misses.append({"model": model, **_misses(labelled_status[known], present[known])})
 
     return Coverage(
         thresholds,
@@ -88,23 +92,24 @@ def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
     )
 
 
-def _grades(seen: Sightings, thresholds: Thresholds) -> NDArray[np.int_]:
-    """What each image alone would make of each station."""
-    top = seen.top[:, None] == np.arange(seen.probabilities.shape[1])
-    unsure = top | (seen.probabilities >= thresholds.possible)
-    return np.select([top & (seen.probabilities >= thresholds.sure), unsure], [DOCUMENTED, UNSURE])
+def _image_statuses(predictions: Sightings, thresholds: Thresholds) -> NDArray[np.int_]:
+    """The status that each image alone gives each station: shape (images, stations)."""
+    probabilities = predictions.probabilities
+    top = predictions.top[:, None] == np.arange(probabilities.shape[1])
+    unsure = top | (probabilities >= thresholds.possible)
+    return np.select([top & (probabilities >= thresholds.sure), unsure], [DOCUMENTED, UNSURE])
 
 
-def _best_images(grades: NDArray, probabilities: NDArray, members: NDArray) -> NDArray[np.intp]:
-    """Per examination and station, the image with the best grade, then the highest probability."""
-    last = np.bincount(members).cumsum() - 1
-    pairs = zip(probabilities.T, grades.T, strict=True)
-    return np.column_stack([np.lexsort((*pair, members))[last] for pair in pairs])
+def _best_images(statuses: NDArray, probabilities: NDArray, exam_ids: NDArray) -> NDArray[np.intp]:
+    """The image with the best status, then the highest probability: (examinations, stations)."""
+    last = np.bincount(exam_ids).cumsum() - 1
+    pairs = zip(probabilities.T, statuses.T, strict=True)
+    return np.column_stack([np.lexsort((*pair, exam_ids))[last] for pair in pairs])
 
 
 def _summary(status: NDArray, stations: NDArray) -> dict:
     return {
-        **{STATUSES[own]: (status == own).sum(axis=1) for own in (DOCUMENTED, UNSURE, MISSING)},
+        **{STATUSES[code]: (status == code).sum(axis=1) for code in (DOCUMENTED, UNSURE, MISSING)},
         "complete": (status == DOCUMENTED).all(axis=1),
         "unsure_stations": [", ".join(stations[row == UNSURE]) for row in status],
         "missing_stations": [", ".join(stations[row == MISSING]) for row in status],
@@ -119,8 +124,8 @@ def _misses(status: NDArray, present: NDArray) -> dict[str, float]:
     if missed.any():
         rate = unnoticed.sum() / missed.sum()
     if (incomplete := missed > 0).sum() > 1:
-        without = (unnoticed.sum() - unnoticed[incomplete]) / (missed.sum() - missed[incomplete])
-        variance = np.square(jackknife_terms(without)).sum()
+        left_out = (unnoticed.sum() - unnoticed[incomplete]) / (missed.sum() - missed[incomplete])
+        variance = np.square(jackknife_terms(left_out)).sum()
         low, high = proportion_interval(rate, variance, missed.sum(), incomplete.sum())
     return {
         "examinations": len(status),

@@ -22,16 +22,18 @@ from rankshift.report.figures.style import BLUE, ORANGE, tint
 from rankshift.report.page import write_page
 from rankshift.report.words import count, estimate, listing
 
-MOST_EXAMINATIONS = 150  # in a picture
+MAX_EXAMINATIONS = 150  # in a picture
+UNNOTICED = "Documented, but truly missed"
 STYLES = {
     "Documented": (tint(BLUE), ""),
     "Unsure": ("#f0e442", "?"),
     "Missing": (ORANGE, "×"),
-    "Documented, but truly missed": ("#000000", "!"),
+    UNNOTICED: ("#000000", "!"),
 }
 
 
 def write_coverage(results: Coverage, out: Path) -> Path:
+    """Writes report.html, figures/ and tables/ into the folder `out`. Returns the page's path."""
     models = _models(results)
     rule = (
         "A station is documented if it is some image's top class, with a probability of at least "
@@ -51,13 +53,14 @@ def write_coverage(results: Coverage, out: Path) -> Path:
 
 
 def summary(results: Coverage) -> Iterator[str]:
+    """The main findings as sentences, for the terminal and the page."""
     models, misses = _models(results), results.misses.set_index("model")
-    own = results.examinations[results.examinations["model"] == models[0]]
+    exams = results.examinations[results.examinations["model"] == models[0]]
     stations = results.coverage["station"].nunique()
     yield (
         f"{models[0]} finds all {count(stations, 'station')} documented in "
-        f"{own['complete'].sum():,} of {count(len(own), 'examination')}, and at least one missing "
-        f"in {(own['missing'] > 0).sum():,}."
+        f"{exams['complete'].sum():,} of {count(len(exams), 'examination')}, and at least one "
+        f"missing in {(exams['missing'] > 0).sum():,}."
     )
     if misses.empty:
         yield "Without true labels, the data can't tell how often a missed station goes unnoticed."
@@ -73,7 +76,7 @@ def summary(results: Coverage) -> Iterator[str]:
     interval = f"; 95% interval over examinations: {best.low:.1%} to {best.high:.1%}"
     yield (
         f"With {models[0]}, {best.unnoticed:,} of these go unnoticed ({best.unnoticed_rate:.1%}"
-        f"{interval * bool(pd.notna(best.low))}), and it reports {best.false_alarms:,} of the "
+        f"{interval if pd.notna(best.low) else ''}), and it reports {best.false_alarms:,} of the "
         f"{best.present:,} present stations as missing."
     )
     if (worst := misses["unnoticed_rate"].max()) > best.unnoticed_rate:
@@ -123,22 +126,19 @@ def _misses(results: Coverage) -> Iterator[Block]:
 
 
 def _one_model(results: Coverage, model: str) -> Iterator[Block]:
-    own = results.examinations[results.examinations["model"] == model]
-    own = own.sort_values(["documented", "unsure"], kind="stable")
+    exams = results.examinations[results.examinations["model"] == model]
+    exams = exams.sort_values(["documented", "unsure"], kind="stable")
     rows = results.coverage[results.coverage["model"] == model]
-    *_, overlooked = STYLES
-    fooled = (rows["status"] == "documented") & (rows["truth"] == "absent")
-    marked = rows.assign(mark=rows["status"].str.capitalize().mask(fooled, overlooked))
+    unnoticed = (rows["status"] == "documented") & (rows["truth"] == "absent")
+    marked = rows.assign(mark=rows["status"].str.capitalize().mask(unnoticed, UNNOTICED))
     cells = marked.pivot(index="group", columns="station", values="mark")
-    cells = cells.loc[own["group"].head(MOST_EXAMINATIONS), rows["station"].unique()]
-    styles = {name: style for name, style in STYLES.items() if name != overlooked or fooled.any()}
-    yield Figure(
-        f"coverage-{model}",
-        category_map(cells, styles, model),
-        f"What {model} finds in each examination (rows), the least complete first."
-        + f" {len(cells)} of {len(own):,} are drawn." * (len(own) > len(cells)),
-        saved=model == _models(results)[0],
-    )
+    cells = cells.loc[exams["group"].head(MAX_EXAMINATIONS), rows["station"].unique()]
+    styles = {name: style for name, style in STYLES.items() if name != UNNOTICED or unnoticed.any()}
+    caption = f"What {model} finds in each examination (rows), the least complete first."
+    if len(exams) > len(cells):
+        caption += f" {len(cells)} of {len(exams):,} are drawn."
+    drawing = category_map(cells, styles, model)
+    yield Figure(f"coverage-{model}", drawing, caption, saved=model == _models(results)[0])
     names = {
         "group": "Examination",
         "images": "Images",
@@ -146,6 +146,5 @@ def _one_model(results: Coverage, model: str) -> Iterator[Block]:
         "unsure_stations": "Unsure",
         "missing_stations": "Missing",
     }
-    yield ReportTable(
-        own[list(names)].rename(columns=names), "examinations.csv has every row and model."
-    )
+    table = exams[list(names)].rename(columns=names)
+    yield ReportTable(table, "examinations.csv has every row and model.")

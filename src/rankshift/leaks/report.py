@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.leaks.result import KINDS, Audit, counted
-from rankshift.report.page import (
+from rankshift.report.blocks import (
     Block,
     Bullets,
     Folded,
@@ -26,7 +26,10 @@ LISTED = 25
 
 
 def leaks_section(audit: Audit, locate: Locate | None) -> Section:
-    """`locate` gives the file of a split's item. Without it, the page holds no pictures."""
+    """The report section of an audit.
+
+    `locate(split, item)` gives an item's image file, or None. Without it there are no pictures.
+    """
     if audit.counts.empty:
         return Section("Leaks", ["There was no pair of splits to check."])
     blocks: list[Block] = [
@@ -49,19 +52,18 @@ def leaks_section(audit: Audit, locate: Locate | None) -> Section:
 
 
 def no_leak(audit: Audit) -> str:
+    """The sentence for an audit that found no leak."""
     return "No leak was found" + (", but not everything was checked." if audit.unchecked else ".")
 
 
 def _counts(counts: pd.DataFrame) -> pd.DataFrame:
     titles = {"items": "Items", "leaked": "Leaked"}
-    titles |= {kind: f"{thing.capitalize()}s" for kind, thing in KINDS.items()}
+    titles |= {kind: f"{noun.capitalize()}s" for kind, noun in KINDS.items()}
     table = pd.DataFrame({"Earlier": counts["split_a"], "Later": counts["split_b"]})
     for column, title in titles.items():
         table[title] = [
-            SortableCell("not checked", -1)
-            if pd.isna(count)
-            else SortableCell(f"{count:,}", float(count))
-            for count in counts[column]
+            SortableCell("not checked", -1) if pd.isna(n) else SortableCell(f"{n:,}", float(n))
+            for n in counts[column]
         ]
     return table
 
@@ -85,20 +87,20 @@ def _examples(kind: str, rows: pd.DataFrame, locate: Locate | None) -> Iterator[
 def _pictures(rows: pd.DataFrame, locate: Locate) -> list[tuple[str, list[Picture]]]:
     """Pairs from the closest match to the weakest, so that a reader can judge the threshold."""
     rows = rows[rows["status"] == "found"].sort_values("similarity", ascending=False, kind="stable")
-    spread = np.linspace(0, len(rows) - 1, min(PICTURED, len(rows))).round().astype(int)
+    indices = np.linspace(0, len(rows) - 1, min(PICTURED, len(rows))).round().astype(int)
     pairs = []
-    for row in rows.iloc[spread].to_dict("records"):
+    for row in rows.iloc[indices].to_dict("records"):
         pictures = []
-        for side in "ab":
-            split, item, label = (row[f"{field}_{side}"] for field in ("split", "item", "label"))
+        for suffix in "ab":
+            split, item, label = (row[f"{field}_{suffix}"] for field in ("split", "item", "label"))
             if path := locate(split, item):
                 pictures.append(Picture(path, f"{split}: {item}" + (label and f" ({label})")))
         if len(pictures) == 2:
-            pairs.append((_closeness(row), pictures))
+            pairs.append((_match_label(row), pictures))
     return pairs
 
 
-def _closeness(row: dict) -> str:
+def _match_label(row: dict) -> str:
     if row["kind"] == "adjacent":
         return f"{counted(row['frames_apart'], 'frame')} apart"
     if row["kind"] == "near_duplicate":

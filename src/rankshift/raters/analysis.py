@@ -15,7 +15,7 @@ from rankshift.readers.tables import write_table
 from rankshift.stats.intervals import Estimates, jackknife_terms
 from rankshift.stats.kappa import (
     Codes,
-    Tally,
+    KappaTally,
     cohen_tallies,
     confusions,
     fleiss_tallies,
@@ -24,7 +24,7 @@ from rankshift.stats.kappa import (
 )
 
 ALL = "all"
-MOST_RATERS_IN_PAIRS = 6  # beyond this, pairs are too many to list as label sources
+MAX_RATERS_IN_PAIRS = 6  # beyond this, pairs are too many to list as label sources
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class RaterResults:
     warnings: tuple[str, ...]
 
     def write(self, folder: Path) -> None:
+        """Writes one CSV file per table."""
         for name in ("kappa", "fleiss", "group_kappa", "label_counts", "confused_classes"):
             write_table(getattr(self, name), folder / f"{name}.csv")
 
@@ -55,56 +56,57 @@ def analyze_raters(
     *,
     repeats: Mapping[str, pd.Series] | None = None,
 ) -> RaterResults:
-    """`ratings` has a column per rater, with "" where a rating is missing, and a unique index.
+    """Cohen's kappa for each pair and Fleiss' for all raters, overall and per subset.
 
-    `groups`, `subsets` and `repeats` (by rater) are indexed like it, with "" where unknown.
-    `models` holds each cell's predicted labels, for those rows that it predicted.
+    `ratings` has a text column per rater, with "" where a rating is missing, and a unique index.
+    `groups`, `subsets` and `repeats` (a rater's second reading) are indexed like it, with "" where
+    unknown. `models` holds each cell's predicted labels, for the rows that it predicted.
     """
     codes, classes = encode_ratings(ratings)
-    labels = pd.DataFrame(
-        np.array([*classes, ""], dtype=object)[codes], ratings.index, ratings.columns
-    )
-    known = (groups != "").to_numpy()
-    units = pd.Series(np.where(known, pd.factorize(groups, sort=True)[0], -1), ratings.index)
-    units[~known] = len(units) + np.arange((~known).sum())
+    names = np.array([*classes, ""], dtype=object)
+    labels = pd.DataFrame(names[codes], ratings.index, ratings.columns)
+    has_group = (groups != "").to_numpy()
+    units = pd.Series(np.where(has_group, pd.factorize(groups, sort=True)[0], -1), ratings.index)
+    units[~has_group] = len(units) + np.arange((~has_group).sum())
 
     pairs, fleiss, by_group, counts = [], [], [], []
     sources = _label_sources(labels)
-    for subset, inside in _subsets(subsets, len(labels)):
-        own, members = codes[inside], _numbered(units[inside])
-        shape = (int(members.max()) + 1, len(classes))
+    for subset, mask in _subsets(subsets, len(labels)):
+        subset_codes, unit_ids = codes[mask], _renumber(units[mask])
+        shape = (int(unit_ids.max()) + 1, len(classes))
         for (a, first), (b, second) in combinations(enumerate(labels.columns), 2):
-            tally = cohen_tallies(own[:, a], own[:, b], members, shape)
-            pairs.append(_pair(subset, first, second, [tally], "raters"))
-        for rater, again in (repeats or {}).items():
-            tally = _tally(labels[rater][inside], again[inside], members)
+            tally = cohen_tallies(subset_codes[:, a], subset_codes[:, b], unit_ids, shape)
+            pairs.append(_pair_row(subset, first, second, [tally], "raters"))
+        for rater, second_reading in (repeats or {}).items():
+            tally = _tally(labels[rater][mask], second_reading[mask], unit_ids)
             if subset == ALL or tally.any():
-                pairs.append(_pair(subset, rater, rater, [tally], "repeat"))
-        fleiss.append({"subset": subset, **_estimate([fleiss_tallies(own, members, shape)])})
-        table = kappa_per_group(labels[inside & known], groups[inside & known])
+                pairs.append(_pair_row(subset, rater, rater, [tally], "repeat"))
+        tally = fleiss_tallies(subset_codes, unit_ids, shape)
+        fleiss.append({"subset": subset, **_estimate([tally])})
+        table = kappa_per_group(labels[mask & has_group], groups[mask & has_group])
         by_group.append(table.reset_index(names="group").assign(subset=subset))
         for source, agreed in sources.items():
-            found = agreed[inside].value_counts().reindex(classes, fill_value=0)
-            counts += [(subset, source, label, items) for label, items in found.items()]
+            per_class = agreed[mask].value_counts().reindex(classes, fill_value=0)
+            counts += [(subset, source, label, items) for label, items in per_class.items()]
 
     disputed = ((codes >= 0) & (codes != codes.max(axis=1, keepdims=True))).any(axis=1)
-    flattered = 0
+    undisputed_only = 0
     for model, cells in (models or {}).items():
         predicted = np.any([labels.index.isin(cell.index) for cell in cells], axis=0)
-        flattered += disputed.any() and not disputed[predicted].any()
+        undisputed_only += disputed.any() and not disputed[predicted].any()
         rows = labels.index[predicted]
-        members = _numbered(units[rows])
+        unit_ids = _renumber(units[rows])
         for rater, given in labels.loc[rows].items():
-            tallies = [_tally(cell.reindex(rows), given, members) for cell in cells]
-            pairs.append(_pair(ALL, model, rater, tallies, "model"))
+            tallies = [_tally(cell.reindex(rows), given, unit_ids) for cell in cells]
+            pairs.append(_pair_row(ALL, model, rater, tallies, "model"))
 
     kappas = pd.DataFrame(pairs)
     group_kappa = pd.concat(by_group, ignore_index=True)[["subset", "group", "items", "kappa"]]
-    warnings = list(_warnings(labels, known, kappas, group_kappa))
-    if flattered:
+    warnings = list(_warnings(labels, has_group, kappas, group_kappa))
+    if undisputed_only:
         warnings.append(
-            f"{flattered} of {len(models or {})} models predicted only items on which the raters "
-            "agree. Their kappas are too high to set beside the raters' own."
+            f"{undisputed_only} of {len(models or {})} models predicted only items on which the "
+            "raters agree. Their kappas are too high to set beside the raters' own."
         )
     return RaterResults(
         raters=tuple(labels.columns),
@@ -112,8 +114,8 @@ def analyze_raters(
         fleiss=pd.DataFrame(fleiss),
         group_kappa=group_kappa,
         label_counts=pd.DataFrame(counts, columns=["subset", "label_source", "label", "items"]),
-        confused_classes=_confused(codes, classes),
-        grouped=bool(known.any()),
+        confused_classes=_confused_classes(codes, classes),
+        grouped=bool(has_group.any()),
         warnings=tuple(warnings),
     )
 
@@ -125,33 +127,31 @@ def _subsets(subsets: pd.Series | None, size: int) -> Iterator[tuple[str, np.nda
             yield f"{name} (split)" if name == ALL else name, (subsets == name).to_numpy()
 
 
-def _numbered(units: pd.Series) -> Codes:
+def _renumber(units: pd.Series) -> Codes:
     return pd.factorize(units, sort=True)[0]
 
 
-def _tally(first: pd.Series, second: pd.Series, members: Codes) -> Tally:
+def _tally(first: pd.Series, second: pd.Series, unit_ids: Codes) -> KappaTally:
     codes, classes = encode_ratings(pd.DataFrame({0: first, 1: second}))
-    shape = (int(members.max(initial=-1)) + 1, len(classes))
-    return cohen_tallies(codes[:, 0], codes[:, 1], members, shape)
+    shape = (int(unit_ids.max(initial=-1)) + 1, len(classes))
+    return cohen_tallies(codes[:, 0], codes[:, 1], unit_ids, shape)
 
 
-def _pair(subset: str, a: str, b: str, cells: list[Tally], kind: str) -> dict:
+def _pair_row(subset: str, a: str, b: str, cells: list[KappaTally], kind: str) -> dict:
     return {"subset": subset, "rater_a": a, "rater_b": b, **_estimate(cells), "kind": kind}
 
 
-def _estimate(cells: list[Tally]) -> dict[str, float]:
-    """The mean over cells, which share their groups, with the jackknife interval of scores."""
+def _estimate(cells: list[KappaTally]) -> dict[str, float]:
+    """Kappa's mean over cells, which share their groups, with a jackknife interval."""
     sizes = np.array([item_count(cell) for cell in cells])
     used = sizes.any(axis=0)
-    totals = [cell.sum(axis=0) for cell in cells]
-    value = np.mean([kappa(total) for total in totals])
-    without = np.mean(
-        [kappa(t - cell[used]) for t, cell in zip(totals, cells, strict=True)], axis=0
-    )
+    totals = np.array([cell.sum(axis=0) for cell in cells])
+    value = kappa(totals).mean()
+    left_out = np.mean([kappa(cell.sum(axis=0) - cell[used]) for cell in cells], axis=0)
     low = high = agreement = np.nan
-    if used.sum() > 1 and np.isfinite(without).all():
-        estimates = Estimates.from_terms(np.array([value]), jackknife_terms(without)[None])
-        (low,), (high,) = estimates.interval(lowest=-1)
+    if used.sum() > 1 and np.isfinite(left_out).all():
+        estimates = Estimates.from_terms(np.array([value]), jackknife_terms(left_out)[None])
+        (low,), (high,) = estimates.interval(minimum=-1)
     if sizes.any(axis=1).all():
         agreement = np.mean([total[0] / item_count(total) for total in totals])
     return {
@@ -171,12 +171,12 @@ def _label_sources(labels: pd.DataFrame) -> dict[str, pd.Series]:
     sources[f"all {len(raters)} agree"] = LabelSource()
     for votes in range(len(raters) - 1, len(raters) // 2, -1)[-3:]:
         sources[f"at least {votes} agree"] = LabelSource(at_least=votes)
-    if 2 < len(raters) <= MOST_RATERS_IN_PAIRS:
+    if 2 < len(raters) <= MAX_RATERS_IN_PAIRS:
         sources |= {" + ".join(pair): LabelSource(raters=pair) for pair in combinations(raters, 2)}
     return {name: agreed_labels(labels, source) for name, source in sources.items()}
 
 
-def _confused(codes: Codes, classes: list[str]) -> pd.DataFrame:
+def _confused_classes(codes: Codes, classes: list[str]) -> pd.DataFrame:
     counts = np.triu(confusions(codes, len(classes)), 1)
     a, b = np.nonzero(counts)
     names = np.array(classes, dtype=object)
@@ -186,7 +186,7 @@ def _confused(codes: Codes, classes: list[str]) -> pd.DataFrame:
 
 
 def _warnings(
-    labels: pd.DataFrame, known: np.ndarray, kappas: pd.DataFrame, group_kappa: pd.DataFrame
+    labels: pd.DataFrame, has_group: np.ndarray, kappas: pd.DataFrame, group_kappa: pd.DataFrame
 ) -> Iterator[str]:
     missing = (labels == "").sum()
     if missing.any():
@@ -195,10 +195,10 @@ def _warnings(
             f"{missing.sum():,} of {labels.size:,} ratings are missing ({by_rater}). A pair's "
             "kappa uses the items that both rated, and Fleiss' kappa those with two or more."
         )
-    if not known.all():
+    if not has_group.all():
         yield (
-            f"No group is known for {(~known).sum():,} of {len(known):,} items, so each counts as "
-            "its own. If several come from one patient, the intervals are too narrow."
+            f"No group is known for {(~has_group).sum():,} of {len(has_group):,} items, so each "
+            "counts as its own. If several come from one patient, the intervals are too narrow."
         )
     for a, b in combinations(labels.columns, 2):
         first, second = (set(labels[rater].unique()) - {""} for rater in (a, b))

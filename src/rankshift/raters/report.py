@@ -8,15 +8,18 @@ import pandas as pd
 
 from rankshift.raters.analysis import ALL, RaterResults
 from rankshift.report.blocks import Block, Bullets, Figure, Folded, ReportTable, Section
-from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.grids import Colours, heat_map, symmetric
 from rankshift.report.figures.rows import boxes, intervals
-from rankshift.report.words import count, estimate
+from rankshift.report.words import count, estimates
 
-MOST_CLASSES = 40  # in a figure
+MAX_CLASSES = 40  # in a figure
 
 
 def raters_section(results: RaterResults, figures: bool = True, dataset: str = "") -> Section:
-    """Where a page has several such sections, `dataset` keeps their titles and files apart."""
+    """The report section of `results`, with or without `figures`.
+
+    Where a page has several such sections, `dataset` keeps their titles and files apart.
+    """
     blocks: list[Block] = [*summary(results)]
     if results.warnings:
         blocks.append(Bullets(results.warnings, warning=True))
@@ -37,6 +40,7 @@ def _prefixed(block: Block, prefix: str) -> Block:
 
 
 def summary(results: RaterResults) -> Iterator[str]:
+    """The main findings as sentences, for the terminal and the page."""
     overall = results.fleiss.iloc[0]
     raters = count(len(results.raters), "rater")
     if pd.isna(overall["kappa"]):
@@ -46,9 +50,10 @@ def summary(results: RaterResults) -> Iterator[str]:
         interval = f" (95% interval over {over}: {overall['low']:z.3f} to {overall['high']:z.3f})"
         yield (
             f"On {count(overall['items'], 'item')}, the {raters} agree with a Fleiss kappa of "
-            f"{overall['kappa']:z.4f}{interval * bool(pd.notna(overall['low']))}."
+            f"{overall['kappa']:z.4f}{interval if pd.notna(overall['low']) else ''}."
         )
-    ordered = _overall(results).dropna(subset="kappa").sort_values("kappa", kind="stable")
+    pairs = results.kappa[results.kappa["subset"] == ALL]
+    ordered = pairs.dropna(subset="kappa").sort_values("kappa", kind="stable")
     for kind, opening in (("raters", "Cohen's kappa"), ("model", "A model's kappa with a rater")):
         texts = [
             f"{row.kappa:z.3f} ({row.rater_a} and {row.rater_b})"
@@ -69,21 +74,14 @@ def summary(results: RaterResults) -> Iterator[str]:
         )
 
 
-def _overall(results: RaterResults) -> pd.DataFrame:
-    return results.kappa[results.kappa["subset"] == ALL]
-
-
-def _matrix(rows: pd.DataFrame, raters: list[str]) -> pd.DataFrame:
-    half = rows.pivot(index="rater_a", columns="rater_b", values="kappa")
-    half = half.reindex(index=raters, columns=raters)
-    return half.fillna(half.T)
-
-
 def _kappa_figures(results: RaterResults) -> Iterator[Block]:
     raters = list(results.raters)
     human = results.kappa[results.kappa["kind"] != "model"]
     subsets = dict(iter(human.groupby("subset", sort=False)))
-    panels = {f"Raters, {name}": _matrix(rows, raters) for name, rows in subsets.items()}
+    panels = {
+        f"Raters, {name}": symmetric(rows, "rater_a", "rater_b", "kappa", raters)
+        for name, rows in subsets.items()
+    }
     models = results.kappa[results.kappa["kind"] == "model"]
     if len(models):
         against = models.pivot(index="rater_a", columns="rater_b", values="kappa")[raters]
@@ -97,9 +95,7 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         "model is compared on the items that it predicted.",
     )
     pairs = {
-        name: rows[["kappa", "low", "high"]]
-        .rename(columns={"kappa": "value"})
-        .set_axis(rows["rater_a"] + " · " + rows["rater_b"])
+        name: rows.assign(value=rows["kappa"]).set_axis(rows["rater_a"] + " · " + rows["rater_b"])
         for name, rows in subsets.items()
     }
     if len(raters) <= 10:
@@ -124,35 +120,31 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
 def _class_figures(results: RaterResults) -> Iterator[Block]:
     rows = results.label_counts[results.label_counts["subset"] == ALL]
     counts = rows.pivot(index="label", columns="label_source", values="items")
-    largest = counts.sum(axis=1).nlargest(MOST_CLASSES).index
+    largest = counts.sum(axis=1).nlargest(MAX_CLASSES).index
     counts = counts.loc[counts.index.isin(largest), rows["label_source"].unique()]
-    shown = f" The {MOST_CLASSES} largest classes are shown." * (len(rows) > counts.size)
+    note = f" The {MAX_CLASSES} largest classes are shown." if len(rows) > counts.size else ""
     if counts.empty:
         return
     colours = Colours("Items", 0, counts.max(axis=None))
     yield Figure(
         "label-counts",
         heat_map({"": counts}, colours, "{:,.0f}".format, cell=(32, 13)),
-        f"Items per class under each label source. An item without agreement has no label.{shown}",
+        f"Items per class under each label source. An item without agreement has no label.{note}",
     )
     if len(confused := results.confused_classes):
-        half = confused.pivot(index="label_a", columns="label_b", values="disagreements")
-        half = half.reindex(index=counts.index, columns=counts.index).astype(float)
+        matrix = symmetric(confused, "label_a", "label_b", "disagreements", list(counts.index))
         colours = Colours("Disagreements", 0, confused["disagreements"].max(), "Oranges")
         yield Figure(
             "confused-classes",
-            heat_map({"": half.fillna(half.T)}, colours, "{:,.0f}".format, cell=(19, 14)),
-            f"How often one rater of a pair gave an item one class, and the other another.{shown}",
+            heat_map({"": matrix}, colours, "{:,.0f}".format, cell=(19, 14)),
+            f"How often one rater of a pair gave an item one class, and the other another.{note}",
         )
 
 
 def _tables(results: RaterResults) -> Iterator[Block]:
     def measures(rows: pd.DataFrame) -> dict:
-        return {
-            "Items": rows["items"],
-            "Kappa": list(map(estimate, rows["kappa"], rows["low"], rows["high"])),
-            "Share agreed": rows["agreement"],
-        }
+        kappas = estimates(rows, "kappa")
+        return {"Items": rows["items"], "Kappa": kappas, "Share agreed": rows["agreement"]}
 
     over = f"with 95% intervals over {'groups' if results.grouped else 'items'}"
     pairs, fleiss = results.kappa, results.fleiss

@@ -1,18 +1,19 @@
-"""The answer in a few sentences, each read off the result tables."""
+"""The answer in a few sentences, each derived from the result tables."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import pandas as pd
 
 from rankshift.analysis.results import Results
 from rankshift.report.context import Context
-from rankshift.report.view import View, leading_view
+from rankshift.report.view import ReportView, leading_view
 from rankshift.report.words import RULE_NAMES, count, gap, listing, metric_name, ordinal
 from rankshift.stats.ranks import RULES, winners
 
-MOST_TARGETS = 4  # that get a sentence each
-# The kinds of caveat that weaken the answer, the gravest first. The others only inform.
+MAX_TARGETS = 4  # that get a sentence each
+# The kinds of caveat that weaken the answer, the most serious first. The others only inform.
 WEAKNESSES = {
     "synthetic": "the data are synthetic and say nothing about real images",
     "leak": "items leak from training",
@@ -31,23 +32,23 @@ PARTIAL = "These results are partial: some cells failed, so the best model may b
 
 
 def answer(results: Results, context: Context | None = None) -> list[str]:
-    """Plain text. It leaves the details of each caveat to `results.warnings`."""
+    """The report's opening sentences, as plain text. `results.warnings` details each caveat."""
     context = context or Context()
     return [*findings(leading_view(results)), *weaknesses(results, context), *context.caveats]
 
 
-def findings(view: View) -> list[str]:
+def findings(view: ReportView) -> list[str]:
     if not view.scores:
         return [f"No model has a score for {view.measure}, so the data can't tell which to choose."]
-    return [*verdict(view), *_over_targets(view), *_agreement(view), *_other_metrics(view)]
+    return [*verdict(view), *_selection_rules(view), *_agreement(view), *_other_metrics(view)]
 
 
-def verdict(view: View) -> Iterator[str]:
+def verdict(view: ReportView) -> Iterator[str]:
     """The choice, how sure it is, and whether it holds on the other targets."""
-    home = _home(view)
+    home = _selection_target(view)
     if home is None:
         yield "Only final targets are scored here, and these never choose a model."
-        for target in list(view.scores)[:MOST_TARGETS]:
+        for target in list(view.scores)[:MAX_TARGETS]:
             yield (
                 f"On {target} the best {view.measure} is that of {listing(view.winners(target))}: "
                 f"{_score(view, target, view.winners(target)[0])}. {_rivals(view, target)}"
@@ -60,26 +61,26 @@ def verdict(view: View) -> Iterator[str]:
         yield f"{chosen[0]} is the only model ranked on {home}. Its {view.measure} is {score}."
     else:
         picks = "picks" if len(chosen) == 1 else "gives a tie between"
-        outlook = _outlook(view, home)
+        outlook = _headline_ending(view, home)
         yield f"Choosing by {view.measure} on {home} {picks} {listing(chosen)}{outlook}."
         yield (
             f"{'It scores' if len(chosen) == 1 else 'Each scores'} {score}, which is optimistic, "
             f"as that target made the choice. {_rivals(view, home)}"
         )
 
-    def urgency(target: str) -> tuple[bool, float]:
+    def priority(target: str) -> tuple[bool, float]:
         values = view.scores[target]["value"]
         return target not in view.final, values.reindex(chosen).fillna(0).mean() - values.max()
 
-    others = sorted((target for target in view.scores if target != home), key=urgency)
-    told = max(MOST_TARGETS - 1, sum(target in view.final for target in others))
-    told = len(others) if len(others) <= told + 1 else told
-    for target in others[:told]:
-        yield _elsewhere(view, chosen, target)
-    if rest := others[told:]:
-        own = [view.scores[target].reindex(chosen) for target in rest]
-        first = sum(table["best"].eq(True).all() for table in own)
-        behind = sum(table["near_best"].eq(False).any() for table in own)
+    others = sorted((target for target in view.scores if target != home), key=priority)
+    shown = max(MAX_TARGETS - 1, sum(target in view.final for target in others))
+    shown = len(others) if len(others) <= shown + 1 else shown  # never summarise just one
+    for target in others[:shown]:
+        yield _on_other_target(view, chosen, target)
+    if rest := others[shown:]:
+        tables = [view.scores[target].reindex(chosen) for target in rest]
+        first = sum(table["best"].eq(True).all() for table in tables)
+        behind = sum(table["near_best"].eq(False).any() for table in tables)
         yield (
             f"Of the {len(rest)} remaining targets, the choice ranks first on {first} and is "
             f"clearly behind on {behind}."
@@ -89,44 +90,42 @@ def verdict(view: View) -> Iterator[str]:
 
 
 def weaknesses(results: Results, context: Context) -> list[str]:
-    kinds = {*results.caveats["kind"], *["synthetic"] * results.synthetic}
+    kinds = {"synthetic" if results.synthetic else "", *results.caveats["kind"]}
     reasons = [reason for kind, reason in WEAKNESSES.items() if kind in kinds]
     summary = [f"What weakens this: {'; '.join(reasons)}."] if reasons else []
-    return [PARTIAL] * context.partial + summary
+    return [PARTIAL, *summary] if context.partial else summary
 
 
-def _home(view: View) -> str | None:
+def _selection_target(view: ReportView) -> str | None:
     return next((target for target in view.scores if target not in view.final), None)
 
 
-def _outlook(view: View, home: str) -> str:
-    """The end of the headline, for a reader who reads no further."""
+def _headline_ending(view: ReportView, home: str) -> str:
+    """The end of the headline: whether the choice holds on the other targets."""
     chosen = view.winners(home)
-    others = {
-        target: table.reindex(chosen) for target, table in view.scores.items() if target != home
-    }
-    if behind := [target for target, own in others.items() if own["near_best"].eq(False).all()]:
+    others = {name: table.reindex(chosen) for name, table in view.scores.items() if name != home}
+    if behind := [name for name, rows in others.items() if rows["near_best"].eq(False).all()]:
         return f", but that choice does not hold on {listing(behind, 3)}"
-    near = [set(table.index[table["near_best"].astype(bool)]) for table in view.scores.values()]
-    if len(near[0].intersection(*near)) == len(view.models) > len(chosen):
+    near_best = set.intersection(*(set(view.near_best(target)) for target in view.scores))
+    if len(near_best) == len(view.models) > len(chosen):
         return ", but the data can't tell the models apart"
-    if others and all(own["best"].eq(True).all() for own in others.values()):
-        close = bool(near[0].intersection(*near) - set(chosen))
-        lead = ", though its lead is within noise" * close
+    if others and all(rows["best"].eq(True).all() for rows in others.values()):
+        lead = ", though its lead is within noise" if near_best - set(chosen) else ""
         return f", and that choice holds on {listing(others, 3)}{lead}"
-    return ", but the data can't tell whether that choice holds everywhere" * bool(others)
+    return ", but the data can't tell whether that choice holds everywhere" if others else ""
 
 
-def _score(view: View, target: str, model: str) -> str:
+def _score(view: ReportView, target: str, model: str) -> str:
     value, low, high = view.scores[target].loc[model, ["value", "low", "high"]]
     if pd.isna(low + high):
         return f"{value:z.3f} (no interval)"
     return f"{value:z.3f} (95% interval over {view.varied(target)}: {low:z.3f} to {high:z.3f})"
 
 
-def _rivals(view: View, target: str) -> str:
+def _rivals(view: ReportView, target: str) -> str:
+    """Which models can't be told apart from the winner on a target."""
     table, chosen = view.scores[target], view.winners(target)
-    near = [name for name in table.index[table["near_best"].astype(bool)] if name not in chosen]
+    near = [name for name in view.near_best(target) if name not in chosen]
     it = "it" if len(chosen) == 1 else "them"
     if len(table) == 1:
         return ""
@@ -137,64 +136,71 @@ def _rivals(view: View, target: str) -> str:
     return f"Every other model is clearly behind {it} there."
 
 
-def _elsewhere(view: View, chosen: list[str], target: str) -> str:
+def _on_other_target(view: ReportView, chosen: list[str], target: str) -> str:
+    """How the chosen models do on another target."""
     table = view.scores[target]
-    place = f"the final target {target}" if target in view.final else target
+    where = f"the final target {target}" if target in view.final else target
     if absent := [name for name in chosen if name not in table.index]:
-        return f"On {place} there is no score for {listing(absent)}, so the choice is untested."
-    own, best = table.loc[chosen], view.winners(target)
+        return f"On {where} there is no score for {listing(absent)}, so the choice is untested."
+    rows, best = table.loc[chosen], view.winners(target)
     if len(table) == 1:
-        return f"On {place} it scores {_score(view, target, chosen[0])}."
+        return f"On {where} it scores {_score(view, target, chosen[0])}."
     if len(chosen) > 1:
-        if own["best"].all():
-            return f"On {place}, the tied models rank first too."
-        ranks = listing(f"{name} {ordinal(rank)}" for name, rank in own["rank"].items())
-        behind = listing(own.index[~own["near_best"].astype(bool)])
-        sure = f"Clearly behind it: {behind}." if behind else "That is within noise."
+        if rows["best"].all():
+            return f"On {where}, the tied models rank first too."
+        ranks = listing(f"{name} {ordinal(rank)}" for name, rank in rows["rank"].items())
+        behind = listing(rows.index[~rows["near_best"].astype(bool)])
+        certainty = f"Clearly behind it: {behind}." if behind else "That is within noise."
         return (
-            f"On {place} the tied models rank {ranks} of {len(table)}, on average "
-            f"{gap(table['value'].max() - own['value'].mean())} below {best[0]}. {sure}"
+            f"On {where} the tied models rank {ranks} of {len(table)}, on average "
+            f"{gap(table['value'].max() - rows['value'].mean())} below {best[0]}. {certainty}"
         )
 
     (model,) = chosen
     if model in best:
         first = "first" if len(best) == 1 else "joint first"
         return (
-            f"On {place}, {model} ranks {first} too, with "
+            f"On {where}, {model} ranks {first} too, with "
             f"{_score(view, target, model)}. {_rivals(view, target)}"
         )
     pairs = view.rows("differences", target=target)
     pairs = pairs[pairs["model_a"].isin(best) & (pairs["model_b"] == model)]
     pair = pairs.sort_values("distinct", kind="stable").iloc[0]  # of tied winners, the least sure
-    interval = (
-        f" (95% interval over {view.varied(target)}, for all pairs at once: "
-        f"{pair['low_all']:z.3f} to {pair['high_all']:z.3f})"
-    ) * bool(pd.notna(pair["low_all"]))
-    sure = (
-        "The data can't tell the two apart." if own["near_best"].all() else "That is beyond noise."
-    )
+    interval = ""
+    if pd.notna(pair["low_all"]):
+        interval = f" (95% interval over {view.varied(target)}, for all pairs at once: "
+        interval += f"{pair['low_all']:z.3f} to {pair['high_all']:z.3f})"
+    near = model in view.near_best(target)
+    certainty = "The data can't tell the two apart." if near else "That is beyond noise."
     return (
-        f"On {place}, {model} ranks {ordinal(own['rank'].iloc[0])} of {len(table)} and scores "
-        f"{gap(pair['difference'])} below the best, {pair['model_a']}{interval}. {sure}"
+        f"On {where}, {model} ranks {ordinal(rows['rank'].iloc[0])} of {len(table)} and scores "
+        f"{gap(pair['difference'])} below the best, {pair['model_a']}{interval}. {certainty}"
     )
 
 
-def _over_targets(view: View) -> Iterator[str]:
-    """What each rule would take to a new site, having seen every target that may choose."""
+def _selection_rules(view: ReportView) -> Iterator[str]:
+    """What each selection rule picks, given every target that may select."""
     seen = {name: table["value"] for name, table in view.scores.items() if name not in view.final}
     scores = pd.DataFrame(seen).dropna()
     if min(scores.shape) < 2:
         return
-    rules: dict[str, list[str]] = {}
-    for name, merit in RULES.items():
+    rules = defaultdict(list)
+    for name, criterion in RULES.items():
         rule = f"the {RULE_NAMES[name].removesuffix(' elsewhere')}"
-        picked = scores.index[winners(merit(scores.to_numpy(float).T))]
-        rules.setdefault(listing(picked) + " (tied)" * (len(picked) > 1), []).append(rule)
-    picks = (f"{listing(own)} pick{'s' * (len(own) == 1)} {name}" for name, own in rules.items())
-    yield f"Choosing on {listing(seen, 4)} together, {'; '.join(picks)}."
+        picked = scores.index[winners(criterion(scores.to_numpy(float).T))]
+        rules[f"{listing(picked)} (tied)" if len(picked) > 1 else listing(picked)].append(rule)
+    yield f"Choosing on {listing(seen, 4)} together, {_picks(rules)}."
 
 
-def _agreement(view: View) -> Iterator[str]:
+def _picks(by_model: Mapping[str, list[str]]) -> str:
+    """Such as "MCC picks a; macro F1 and mAUROC pick b"."""
+    return "; ".join(
+        f"{listing(criteria, 8)} {'picks' if len(criteria) == 1 else 'pick'} {model}"
+        for model, criteria in by_model.items()
+    )
+
+
+def _agreement(view: ReportView) -> Iterator[str]:
     pairs = view.rows("agreement").dropna(subset="spearman").sort_values("spearman", kind="stable")
     if pairs.empty:
         return
@@ -207,58 +213,42 @@ def _agreement(view: View) -> Iterator[str]:
     )
     rho = f"{worst['spearman']:z.2f}"
     highest = f"{pairs['spearman'].iloc[-1]:z.2f}"
-    opening = (
-        f"Between the rankings on {between}, Spearman's rho is {rho} ({ceiling})."
-        if len(pairs) == 1
-        else f"Between targets, Spearman's rho runs from {rho} ({between}; {ceiling}) to {highest}."
-        if rho != highest
-        else f"Between any two targets' rankings, Spearman's rho is {rho}."
-    )
+    if len(pairs) == 1:
+        opening = f"Between the rankings on {between}, Spearman's rho is {rho} ({ceiling})."
+    elif rho == highest:
+        opening = f"Between any two targets' rankings, Spearman's rho is {rho}."
+    else:
+        opening = f"Between targets, Spearman's rho runs from {rho} ({between}; {ceiling}) "
+        opening += f"to {highest}."
     swaps = view.rows("reversals")
-    sure = swaps[swaps["significant"].astype(bool)]
-    number = len({frozenset(pair) for pair in zip(sure["model_a"], sure["model_b"], strict=True)})
-    if number:
+    reversals = swaps[swaps["significant"].astype(bool)]
+    if number := len(set(map(frozenset, reversals[["model_a", "model_b"]].to_numpy()))):
         yield f"{opening} The order of {count(number, 'pair')} of models reverses beyond noise."
     else:
-        yield opening + " Every swap of two models is within noise." * bool(len(swaps))
+        yield f"{opening} Every swap of two models is within noise." if len(swaps) else opening
 
 
-def _other_metrics(view: View) -> Iterator[str]:
-    home = _home(view)
+def _other_metrics(view: ReportView) -> Iterator[str]:
+    home = _selection_target(view)
     if home is None or len(view.scores[home]) < 2:
         return
-    same = False
-    differing: dict[str, list[str]] = {}
-    views = [replace(view, metric=metric) for metric in view.results.metrics]
-    for other in views:
-        # A metric that leaves the chosen model unscored, as mAUROC may, has no say on it.
-        if other.metric == view.metric or not _scores_all(other, home, view.winners(home)):
-            continue
-        if set(other.winners(home)) == set(view.winners(home)):
-            same = True
-        else:
-            picked = listing(other.winners(home))
-            differing.setdefault(picked, []).append(metric_name(other.metric))
-    if differing:
-        picks = (
-            f"{listing(metrics, 8)} pick{'s' * (len(metrics) == 1)} {name}"
-            for name, metrics in differing.items()
-        )
-        yield f"The metric matters on {home}: {'; '.join(picks)}."
-    elif same:
+    others = [replace(view, metric=name) for name in view.results.metrics if name != view.metric]
+
+    def comparable(target: str) -> list[ReportView]:
+        """Leaves out a metric that has no score for the winner, as mAUROC may."""
+        scored = (other for other in others if target in other.scores)
+        return [o for o in scored if set(view.winners(target)) <= set(o.scores[target].index)]
+
+    def disagreeing(target: str) -> list[ReportView]:
+        chosen = set(view.winners(target))
+        return [other for other in comparable(target) if set(other.winners(target)) != chosen]
+
+    metrics = defaultdict(list)
+    for other in disagreeing(home):
+        metrics[listing(other.winners(home))].append(metric_name(other.metric))
+    if metrics:
+        yield f"The metric matters on {home}: {_picks(metrics)}."
+    elif comparable(home):
         yield f"Every other metric makes the same choice on {home}."
-    if varying := [
-        target
-        for target in view.scores
-        if target != home
-        and any(
-            set(other.winners(target)) != set(view.winners(target))
-            for other in views
-            if _scores_all(other, target, view.winners(target))
-        )
-    ]:
+    if varying := [target for target in view.scores if target != home and disagreeing(target)]:
         yield f"On {listing(varying, 3)}, the winner depends on the metric."
-
-
-def _scores_all(view: View, target: str, models: list[str]) -> bool:
-    return target in view.scores and set(models) <= set(view.scores[target].index)

@@ -65,13 +65,13 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Finding:
-    """A paragraph in which these names stand out."""
+    """A paragraph in which `names` are set in bold."""
 
     text: str
     names: Sequence[str]
 
     def parts(self) -> list[str]:
-        """Plain text and names, by turns."""
+        """The text split so that plain text and names alternate."""
         names = sorted((n for n in self.names if len(n) > 2 and not n.isdigit()), key=len)
         pattern = "|".join(map(re.escape, reversed(names)))
         return re.split(rf"(?<!\w)({pattern})(?!\w)", self.text) if names else [self.text]
@@ -79,6 +79,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list. With `warning`, it is highlighted."""
+
     items: Sequence[str]
     warning: bool = False
 
@@ -92,6 +94,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class Heading:
+    """A heading within a section."""
+
     text: str
 
 
@@ -117,13 +121,17 @@ Block = str | Finding | ReportTable | Figure | Gallery | Bullets | Facts | Headi
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of the page, with an entry in its navigation."""
+
     title: str
     blocks: Sequence[Block]
-    lead: bool = False  # set apart, as the page's answer
+    lead: bool = False  # highlighted, as the page's answer
 
 
 @dataclass(frozen=True)
 class Switch:
+    """A drop-down menu, whose value decides which `When` blocks show."""
+
     name: str
     title: str
     options: Mapping[str, str]  # value to title

@@ -11,12 +11,14 @@ from rankshift.report.blocks import Section
 
 @dataclass(frozen=True)
 class Context:
+    """What a study or `compare` adds to the report: methods, frames, sections and caveats."""
+
     title: str = "Which model should I choose?"
     # Settings, hashes and versions: heading, then key, then text, in the order given.
     methods: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # Target name, then class, then a few image files. Empty where frames are switched off.
     frames: Mapping[str, Mapping[str, Sequence[Path]]] = field(default_factory=dict)
-    # Published figures beside the user's own, in the columns what, published and yours.
+    # Published figures beside the user's, in the columns what, published and yours.
     published: pd.DataFrame | None = None
     sections: Sequence[Section] = ()  # shown before the methods
     caveats: Sequence[str] = ()  # sentences that weaken the answer

@@ -10,7 +10,7 @@ from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from rankshift import __version__
 from rankshift.errors import InputError
@@ -18,36 +18,15 @@ from rankshift.files import check_format, read_json, write_json, write_text
 from rankshift.report import tables
 from rankshift.report.blocks import (
     Block,
-    Bullets,
-    Facts,
     Figure,
     Folded,
     Gallery,
-    Heading,
     Picture,
     ReportTable,
     Section,
-    SortableCell,
     Switch,
     When,
 )
-
-__all__ = [
-    "Block",
-    "Bullets",
-    "Facts",
-    "Figure",
-    "Folded",
-    "Gallery",
-    "Heading",
-    "Picture",
-    "ReportTable",
-    "Section",
-    "SortableCell",
-    "Switch",
-    "When",
-    "write_page",
-]
 
 SAVED_LIST = ".saved.json"
 SAVED_FORMAT = 1
@@ -58,27 +37,27 @@ def write_page(
     out: Path,
     title: str,
     sections: Sequence[Section],
-    *,
     subtitle: str = "",
     switches: Sequence[Switch] = (),
+    *,
     figures: bool = True,
     stamp: str = "",
 ) -> Path:
     """Writes report.html, figures/ and tables/ into the folder `out`, and returns the page.
 
     Without `figures`, figures and galleries are left out. A `stamp` goes on every figure and
-    saved table, since those travel without the page.
+    saved table, since those are shared without the page.
     """
     sections = [
-        replace(section, blocks=_kept(section.blocks, figures, stamp)) for section in sections
+        replace(section, blocks=kept)
+        for section in sections
+        if (kept := _prepare(section.blocks, figures, stamp))
     ]
-    sections = [section for section in sections if section.blocks]
-    blocks = [block for section in sections for block in _walk(section.blocks)]
-    _forget_others(out, list(_save(blocks, out)))
+    blocks = [block for section in sections for block in _flatten(section.blocks)]
+    _delete_stale(out, list(_save(blocks, out)))
 
     script = _asset("page.js")
-    page = _templates().get_template("page.html.jinja")
-    html = page.render(
+    html = _template().render(
         title=title,
         subtitle=subtitle,
         sections=sections,
@@ -99,11 +78,12 @@ def file_stem(name: str) -> str:
     return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _kept(blocks: Sequence[Block], figures: bool, stamp: str) -> list[Block]:
+def _prepare(blocks: Sequence[Block], figures: bool, stamp: str) -> list[Block]:
+    """The blocks to show, stamped, without containers that end up empty."""
     kept = []
     for block in blocks:
         if isinstance(block, Folded | When):
-            block = replace(block, blocks=_kept(block.blocks, figures, stamp))
+            block = replace(block, blocks=_prepare(block.blocks, figures, stamp))
             if not block.blocks:
                 continue
         if figures or not isinstance(block, Figure | Gallery):
@@ -115,21 +95,22 @@ def _stamped(block: Block, stamp: str) -> Block:
     if isinstance(block, ReportTable) and block.name:
         return replace(block, caption=f"{block.caption} {stamp}.".lstrip())
     if isinstance(block, Figure):
-        from rankshift.report.figures.drawing import Drawing, Text
+        from rankshift.report.figures.drawing import Drawing, Label
         from rankshift.report.figures.style import ORANGE, SMALL
 
         left, top, width, height = block.drawing.bounds()
-        mark = Text(left + width, top + height, stamp, "end", SMALL, ORANGE)
+        mark = Label(left + width, top + height, stamp, "end", SMALL, ORANGE)
         return replace(block, drawing=Drawing([*block.drawing.shapes, mark]))
     return block
 
 
-def _walk(blocks: Sequence[Block]) -> Iterator[Block]:
+def _flatten(blocks: Sequence[Block]) -> Iterator[Block]:
     for block in blocks:
-        yield from _walk(block.blocks) if isinstance(block, Folded | When) else [block]
+        yield from _flatten(block.blocks) if isinstance(block, Folded | When) else [block]
 
 
 def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
+    """Writes the named tables and saved figures, and yields their paths relative to `out`."""
     for block in blocks:
         if isinstance(block, ReportTable) and block.name:
             stem = f"tables/{file_stem(block.name)}"
@@ -145,8 +126,8 @@ def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
             yield from (f"{stem}.svg", f"{stem}.pdf", f"{stem}.png")
 
 
-def _forget_others(out: Path, saved: list[str]) -> None:
-    """Removes what an earlier page saved and this one didn't, so no stale figure gets published."""
+def _delete_stale(out: Path, saved: list[str]) -> None:
+    """Deletes what an earlier page saved and this one didn't, so no stale figure is published."""
     record = out / SAVED_LIST
     if record.exists():
         try:
@@ -168,7 +149,7 @@ def _svg(figure: Figure) -> str:
 
 
 def _thumbnail(picture: Picture, size: int) -> str:
-    """A data URI, or "" for a file that can't be shown, which must not cost the whole report."""
+    """A data URI, or "" for an unreadable image, which must not fail the whole report."""
     from rankshift.readers.images import open_image
 
     source = picture.source
@@ -187,7 +168,7 @@ def _asset(name: str) -> str:
     return (resources.files("rankshift.report") / "assets" / name).read_text(encoding="utf-8")
 
 
-def _templates() -> Environment:
+def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("rankshift.report", "assets"),
         autoescape=True,
@@ -204,4 +185,4 @@ def _templates() -> Environment:
         file_stem=file_stem,
         json=lambda state: json.dumps(dict(state)),
     )
-    return templates
+    return templates.get_template("page.html.jinja")

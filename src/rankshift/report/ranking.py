@@ -20,12 +20,12 @@ from rankshift.report.context import Context
 from rankshift.report.page import write_page
 from rankshift.report.sections import agreement, choice, classes, influences, ranks, targets
 from rankshift.report.sections.methods import methods
-from rankshift.report.view import View, leading_view, titles
+from rankshift.report.view import ReportView, leading_view, titles
 from rankshift.report.words import capital, count, metric_name
 
-Part = Callable[[View], Iterable[Block]]
+BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
-SECTIONS: dict[str, list[Part]] = {
+SECTIONS: dict[str, list[BlockBuilder]] = {
     "Ranking": [ranks.ranking, ranks.every_metric],
     "Do the rankings agree?": [agreement.between_targets, agreement.between_metrics],
     "What a choice costs": [choice.winners, choice.regret, choice.budget],
@@ -35,8 +35,8 @@ SECTIONS: dict[str, list[Part]] = {
     "Subgroups": [influences.subgroups],
     "Classes and calibration": [classes.per_class, classes.calibration],
 }
-# These parts are the same for every metric.
-PER_SPACE: set[Part] = {
+# These give the same blocks for every metric.
+PER_SPACE: set[BlockBuilder] = {
     ranks.every_metric,
     agreement.between_metrics,
     choice.winners,
@@ -47,7 +47,7 @@ PER_SPACE: set[Part] = {
 
 
 def write_report(results: Results, out: Path, context: Context | None = None) -> Path:
-    """Writes report.html, figures/ and tables/ into the folder `out`, and returns the page."""
+    """Writes report.html, figures/ and tables/ into the folder `out`. Returns the page's path."""
     context = context or Context()
     lead = leading_view(results, context.figures)
     views = [
@@ -58,17 +58,12 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     models = list(dict.fromkeys([*lead.models, *lead.results.models["model"]]))
     names = titles(results.targets, "target")
     frames = {names.get(name, name): files for name, files in context.frames.items()}
+    galleries = targets.frames(frames if lead.figures else {})
     sections = [
         Section("The answer", list(_opening(lead, context)), lead=True),
-        *(Section(title, list(_switched(parts, views))) for title, parts in SECTIONS.items()),
+        *(Section(title, list(_switched(builders, views))) for title, builders in SECTIONS.items()),
         Section("One model in detail", list(_model_details(views, models))),
-        Section(
-            "The targets",
-            [
-                *_switched([targets.contents], views),
-                *targets.frames(frames if lead.figures else {}),
-            ],
-        ),
+        Section("The targets", [*_switched([targets.contents], views), *galleries]),
         Section("Beside the published figures", list(_published(context))),
         *context.sections,
         Section("Methods", list(methods(lead.results, context))),
@@ -80,45 +75,44 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
         Switch("model", "Model in detail", {name: name for name in models}, [*models, ""][0]),
     ]
     subtitle = f"{count(len(models), 'model')} on {count(len(names), 'target')}"
-    subtitle += " · synthetic data" * results.synthetic + " · partial results" * context.partial
+    if results.synthetic:
+        subtitle += " · synthetic data"
+    if context.partial:
+        subtitle += " · partial results"
+    stamp = "Synthetic data" if results.synthetic else ""
     return write_page(
-        out,
-        context.title,
-        sections,
-        subtitle=subtitle,
-        switches=switches,
-        figures=context.figures,
-        stamp="Synthetic data" * results.synthetic,
+        out, context.title, sections, subtitle, switches, figures=context.figures, stamp=stamp
     )
 
 
-def _opening(view: View, context: Context) -> Iterator[Block]:
+def _opening(view: ReportView, context: Context) -> Iterator[Block]:
     yield from (Finding(text, view.models) for text in findings(view))
     if weak := [*weaknesses(view.results, context), *context.caveats]:
         yield Bullets(weak, warning=True)
     caveats = view.results.caveats
-    grave = caveats["kind"].isin(list(WEAKNESSES))
-    for title, texts in (("caveat", caveats["text"][grave]), ("note", caveats["text"][~grave])):
-        if len(texts):
-            about = " in detail" if title == "caveat" else " on the input"
-            yield Folded(count(len(texts), title) + about, [Bullets(list(texts))])
+    weakens = caveats["kind"].isin(list(WEAKNESSES))
+    if texts := list(caveats["text"][weakens]):
+        yield Folded(f"{count(len(texts), 'caveat')} in detail", [Bullets(texts)])
+    if texts := list(caveats["text"][~weakens]):
+        yield Folded(f"{count(len(texts), 'note')} on the input", [Bullets(texts)])
 
 
-def _switched(parts: list[Part], views: list[View]) -> Iterator[Block]:
-    for part in parts:
+def _switched(builders: list[BlockBuilder], views: list[ReportView]) -> Iterator[Block]:
+    """Each builder's blocks for every view, shown when the page's switches select that view."""
+    for builder in builders:
         for view in views:
             state = {"space": view.space}
-            if part not in PER_SPACE:
+            if builder not in PER_SPACE:
                 state["metric"] = view.metric
             elif view.metric != view.results.metric:
                 continue
             if view.scores:
-                yield When(state, list(part(view)))
-            elif part is ranks.ranking:
+                yield When(state, list(builder(view)))
+            elif builder is ranks.ranking:
                 yield When(state, findings(view))
 
 
-def _model_details(views: list[View], models: list[str]) -> Iterator[Block]:
+def _model_details(views: list[ReportView], models: list[str]) -> Iterator[Block]:
     for view in views:
         if view.metric == view.results.metric:
             for model in models:
@@ -128,7 +122,5 @@ def _model_details(views: list[View], models: list[str]) -> Iterator[Block]:
 
 def _published(context: Context) -> Iterator[Block]:
     if context.published is not None and len(context.published):
-        frame = context.published.rename(columns=capital)
-        yield ReportTable(
-            frame, "Published figures beside this study's own.", "published", digits=4
-        )
+        caption = "Published figures beside this study's own."
+        yield ReportTable(context.published.rename(columns=capital), caption, "published", digits=4)

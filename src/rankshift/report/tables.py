@@ -28,7 +28,7 @@ LATEX = str.maketrans(
 
 
 def cells(frame: pd.DataFrame, digits: int) -> list[list[SortableCell]]:
-    """Text has the value NaN."""
+    """The frame's rows as cells, numbers rounded to `digits`. Text has the sort value NaN."""
     rows = frame.itertuples(index=False, name=None)
     return [[_cell(value, digits) for value in row] for row in rows]
 
@@ -40,8 +40,6 @@ def numeric_columns(rows: list[list[SortableCell]], count: int) -> list[bool]:
 def _cell(value: object, digits: int) -> SortableCell:
     if isinstance(value, SortableCell):
         return value
-    if isinstance(value, str):
-        return SortableCell(value, math.nan)
     if isinstance(value, bool | np.bool_):
         return SortableCell("yes" if value else "no", math.nan)
     if value is None or pd.isna(value) is True:
@@ -54,14 +52,14 @@ def _cell(value: object, digits: int) -> SortableCell:
 
 
 def to_latex(table: ReportTable) -> str:
-    def text(words: str) -> str:
-        return re.sub("-(?=-)", "-{}", " ".join(words.split())).translate(LATEX)
+    def text(raw: str) -> str:
+        return re.sub("-(?=-)", "-{}", " ".join(raw.split())).translate(LATEX)
 
     def line(row: list[SortableCell]) -> str:
         texts = (rf"\textbf{{{text(cell.text)}}}" if cell.bold else text(cell.text) for cell in row)
         return " & ".join(texts) + r" \\"
 
-    header, rows, numeric = _parts(table)
+    header, rows, numeric = _layout(table)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
@@ -81,21 +79,21 @@ def to_latex(table: ReportTable) -> str:
 
 
 def to_markdown(table: ReportTable) -> str:
-    def text(words: str) -> str:
-        escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(words.split()))
+    def text(raw: str) -> str:
+        escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(raw.split()))
         return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
     def line(row: list[SortableCell]) -> str:
         texts = (f"**{text(cell.text)}**" if cell.bold else text(cell.text) for cell in row)
         return "| " + " | ".join(texts) + " |"
 
-    header, rows, numeric = _parts(table)
+    header, rows, numeric = _layout(table)
     rule = "| " + " | ".join("---:" if right else "---" for right in numeric) + " |"
     caption = [text(table.caption), ""] if table.caption else []
     return "\n".join([*caption, line(header), rule, *map(line, rows)]) + "\n"
 
 
-def _parts(table: ReportTable) -> tuple[list[SortableCell], list[list[SortableCell]], list[bool]]:
+def _layout(table: ReportTable) -> tuple[list[SortableCell], list[list[SortableCell]], list[bool]]:
     header = [SortableCell(str(column), math.nan) for column in table.frame.columns]
     rows = cells(table.frame, table.digits)
     return header, rows, numeric_columns(rows, len(header))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from rankshift.analysis.results import TIE, Results
 from rankshift.report.blocks import Block, Figure, ReportTable
-from rankshift.report.words import count, metric_name
+from rankshift.report.words import capital, count, metric_name
 
 if TYPE_CHECKING:
     from rankshift.report.figures.drawing import Drawing
@@ -22,7 +22,7 @@ TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on
 
 
 def titles(table: pd.DataFrame, column: str) -> dict[str, str]:
-    """By name. A title that two share gets the name as well."""
+    """The title of each name in `column`. A title that two share gets the name in brackets."""
     uses = Counter(table["title"])
     return {
         name: title if uses[title] == 1 else f"{title} ({name})"
@@ -31,6 +31,7 @@ def titles(table: pd.DataFrame, column: str) -> dict[str, str]:
 
 
 def with_titles(results: Results) -> Results:
+    """The results with titles in place of the names of models and targets."""
     models, targets = titles(results.models, "model"), titles(results.targets, "target")
     if all(name == title for name, title in [*models.items(), *targets.items()]):
         return results
@@ -51,32 +52,37 @@ def with_titles(results: Results) -> Results:
 
 
 @dataclass(frozen=True)
-class View:
+class ReportView:
+    """What a report section draws from: the results, filtered to one label space and metric."""
+
     results: Results
     space: str
     metric: str
     figures: bool = True
     names: Mapping[str, str] = field(default_factory=dict)  # targets' names by title, for files
-    # Tables cut by some columns, shared by all views of one report.
-    cuts: dict[tuple, dict] = field(default_factory=dict, repr=False, compare=False)
+    # Row indices by table and filter columns, shared by all views of one report.
+    index_cache: dict[tuple, dict] = field(default_factory=dict, repr=False, compare=False)
 
-    def rows(self, name: str, **wanted: str | None) -> pd.DataFrame:
-        """A result table's rows for this space and metric. None lifts either restriction."""
+    def rows(self, name: str, **where: str | None) -> pd.DataFrame:
+        """A result table's rows for this space and metric, filtered further by `where`.
+
+        `space=None` or `metric=None` lifts that filter.
+        """
         table: pd.DataFrame = getattr(self.results, name)
-        own = {"space": self.space, "metric": self.metric}
-        asked = {column: value for column, value in own.items() if column in table} | wanted
-        asked = {column: value for column, value in asked.items() if value is not None}
-        if not asked:
+        defaults = {"space": self.space, "metric": self.metric}
+        filters = {column: value for column, value in defaults.items() if column in table} | where
+        filters = {column: value for column, value in filters.items() if value is not None}
+        if not filters:
             return table
-        key = (name, *asked)
-        if key not in self.cuts:
-            places = table.groupby(list(asked), sort=False).indices
-            self.cuts[key] = {k if len(asked) > 1 else (k,): v for k, v in places.items()}
-        return table.take(self.cuts[key].get(tuple(asked.values()), []))
+        key = (name, *filters)
+        if key not in self.index_cache:
+            indices = table.groupby(list(filters), sort=False).indices
+            self.index_cache[key] = {k if len(filters) > 1 else (k,): v for k, v in indices.items()}
+        return table.take(self.index_cache[key].get(tuple(filters.values()), []))
 
     @cached_property
     def scores(self) -> dict[str, pd.DataFrame]:
-        """By target, the choosing one first. Each is indexed by model, the best first."""
+        """Scores by target, the selection target first. Each is indexed by model, best first."""
         known = self.rows("scores").dropna(subset="value").sort_values("rank", kind="stable")
         order = sorted(self.results.targets["target"], key=lambda t: t != self.results.selected_on)
         tables = {target: known[known["target"] == target].set_index("model") for target in order}
@@ -95,10 +101,15 @@ class View:
         table = self.scores[target]
         return list(table.index[table["best"].astype(bool)])
 
-    def per_target(self, name: str, **wanted: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
+    def near_best(self, target: str) -> list[str]:
+        """The winners, and the models that can't be told apart from one."""
+        table = self.scores[target]
+        return list(table.index[table["near_best"].astype(bool)])
+
+    def per_target(self, name: str, **where: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
         """A result table's rows for each target that has any."""
         for target in self.scores:
-            if len(rows := self.rows(name, target=target, **wanted)):
+            if len(rows := self.rows(name, target=target, **where)):
                 yield target, rows
 
     def varied(self, target: str) -> str:
@@ -109,6 +120,7 @@ class View:
 
     @property
     def leading(self) -> bool:
+        """Whether the page opens with this view."""
         return (self.space, self.metric) == (self.results.space, self.results.metric)
 
     @property
@@ -117,31 +129,35 @@ class View:
         return metric_name(self.metric) + self.within
 
     @property
+    def axis_title(self) -> str:
+        return capital(metric_name(self.metric))
+
+    @property
     def within(self) -> str:
+        """The label space in brackets where there is more than one, to append to a phrase."""
         return f" ({self.space} classes)" if len(self.results.spaces) > 1 else ""
 
     def figure(self, name: str, draw: Callable[[], Drawing], caption: str) -> list[Block]:
-        """Only the view that the page opens with is saved as files."""
+        """A figure block, or none if figures are off. Only the leading view's is saved as files."""
         if not self.figures:
             return []
         name = name if self.leading else f"{name}-{self.space}-{self.metric}"
         return [Figure(name, draw(), caption, saved=self.leading)]
 
-    def table(self, name: str, columns: dict, caption: str) -> ReportTable:
-        frame = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
-        return self._table(name, frame, caption)
+    def table(self, name: str, columns: dict | pd.DataFrame, caption: str) -> ReportTable:
+        """A table block. Those of the leading metric are saved, for every label space."""
+        if isinstance(columns, dict):
+            columns = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
+        saved = bool(name) and self.metric == self.results.metric
+        suffix = "" if self.leading else f"-{self.space}"
+        return ReportTable(columns, caption, name + suffix if saved else "")
 
     def grid(self, name: str, corner: str, frame: pd.DataFrame, caption: str) -> ReportTable:
         """A table whose index becomes its first column, headed `corner`."""
-        return self._table(name, frame.reset_index(names=corner, allow_duplicates=True), caption)
-
-    def _table(self, name: str, frame: pd.DataFrame, caption: str) -> ReportTable:
-        """Tables of the leading metric are saved, for every label space."""
-        saved = bool(name) and self.metric == self.results.metric
-        suffix = "" if self.leading else f"-{self.space}"
-        return ReportTable(frame, caption, name + suffix if saved else "")
+        return self.table(name, frame.reset_index(names=corner, allow_duplicates=True), caption)
 
 
-def leading_view(results: Results, figures: bool = True) -> View:
+def leading_view(results: Results, figures: bool = True) -> ReportView:
+    """The view that the page opens with."""
     names = {title: name for name, title in titles(results.targets, "target").items()}
-    return View(with_titles(results), results.space, results.metric, figures, names)
+    return ReportView(with_titles(results), results.space, results.metric, figures, names)

@@ -1,17 +1,14 @@
-"""Names and numbers as a reader would say them."""
+"""Formats names, numbers and lists for the report."""
 
-import math
 from collections.abc import Iterable
+from math import isnan, nan
+
+import pandas as pd
 
 from rankshift.report.blocks import SortableCell
 from rankshift.report.tables import EMPTY
 
-METRICS = {
-    "macro_f1": "macro F1",
-    "mcc": "MCC",
-    "mauroc": "mAUROC",
-    "weighted_f1": "weighted F1",
-}
+METRIC_NAMES = {"mcc": "MCC", "mauroc": "mAUROC"}
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
@@ -24,19 +21,22 @@ RULE_NAMES = {
 
 
 def metric_name(metric: str) -> str:
-    return METRICS.get(metric, metric.replace("_", " "))
+    """A metric's name in a sentence, such as "macro F1"."""
+    return METRIC_NAMES.get(metric, metric.replace("_", " ").replace("f1", "F1"))
 
 
 def capital(text: str) -> str:
-    """Leaves a name such as mAUROC alone."""
+    """Capitalises the first letter, but leaves a name such as mAUROC alone."""
     return text if text[1:2].isupper() else text[:1].upper() + text[1:]
 
 
-def count(number: float, noun: str, plural: str = "") -> str:
-    return f"{number:,.0f} {noun if number == 1 else plural or noun + 's'}"
+def count(number: float, noun: str) -> str:
+    """Such as "1 model" or "1,200 items"."""
+    return f"{number:,.0f} {noun if number == 1 else noun + 's'}"
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:
+    """Such as "a, b and c". Beyond `most` names, it ends in "and 3 others"."""
     words = list(names)
     if len(words) > most:
         words = [*words[: most - 1], f"{len(words) - most + 1} others"]
@@ -59,25 +59,27 @@ def gap(value: float) -> str:
 
 
 def estimate(
-    value: float,
-    low: float = math.nan,
-    high: float = math.nan,
-    form: str = "z.3f",
-    bold: bool = False,
+    value: float, low: float = nan, high: float = nan, form: str = "z.3f", bold: bool = False
 ) -> SortableCell:
-    if math.isnan(value):
-        return SortableCell(EMPTY, math.nan)
-    interval = "" if math.isnan(low + high) else f" ({low:{form}} to {high:{form}})"
+    """A table cell such as "0.812 (0.790 to 0.834)", with numbers in the format `form`."""
+    if isnan(value):
+        return SortableCell(EMPTY, nan)
+    interval = "" if isnan(low + high) else f" ({low:{form}} to {high:{form}})"
     return SortableCell(f"{value:{form}}{interval}", value, bold)
 
 
+def estimates(rows: pd.DataFrame, value: str, prefix: str = "") -> list[SortableCell]:
+    """An `estimate` per row, from the columns `value`, `prefix` + low and `prefix` + high."""
+    return list(map(estimate, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"]))
+
+
 def span(low: float, high: float) -> SortableCell:
-    if math.isnan(low + high):
-        return SortableCell(EMPTY, math.nan)
+    if isnan(low + high):
+        return SortableCell(EMPTY, nan)
     return SortableCell(f"{low:z.2f} to {high:z.2f}", low)
 
 
 def p_value(value: float) -> SortableCell:
-    if math.isnan(value):
-        return SortableCell(EMPTY, math.nan)
+    if isnan(value):
+        return SortableCell(EMPTY, nan)
     return SortableCell("< 0.0001" if value < 1e-4 else f"{value:.4f}", value)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri, stdtr
 
 from rankshift.stats.intervals import TAIL
-from rankshift.stats.metrics import ratio
+from rankshift.stats.metrics import safe_divide
 from rankshift.stats.tallies import Floats, Ints
 
 EXACT_MODELS = 12
@@ -14,19 +14,19 @@ PERMUTATIONS = 100_000
 
 
 def spearman(a: Floats, b: Floats) -> Floats:
-    """Rho; NaN where either ranking is all ties."""
+    """Spearman's rho of ranks (..., models): shape (...). NaN where a ranking is all ties."""
     middle = (a.shape[-1] + 1) / 2
     return _cosine(a - middle, b - middle)
 
 
 def kendall(a: Floats, b: Floats) -> float:
-    """Tau-b of two single rankings."""
+    """Kendall's tau-b of two rankings of shape (models,)."""
     return float(_cosine(np.sign(a[:, None] - a).ravel(), np.sign(b[:, None] - b).ravel()))
 
 
 def _cosine(a: Floats, b: Floats) -> Floats:
     ab, aa, bb = (np.einsum("...m,...m->...", x, y) for x, y in ((a, b), (a, a), (b, b)))
-    return ratio(ab, np.sqrt(aa * bb), np.nan).clip(-1, 1)
+    return safe_divide(ab, np.sqrt(aa * bb), np.nan).clip(-1, 1)
 
 
 def p_t(rho: float, models: int) -> float:
@@ -37,11 +37,14 @@ def p_t(rho: float, models: int) -> float:
 
 
 def p_permutation(a: Floats, b: Floats) -> float:
-    """The share of orders with as large an absolute rho; exact up to EXACT_MODELS models."""
+    """The two-sided permutation p value of rho for two rankings of shape (models,).
+
+    It is exact up to EXACT_MODELS models, and a Monte Carlo estimate beyond.
+    """
     models = len(a)
-    x, y = (np.rint(2 * own).astype(np.intp) - (models + 1) for own in (a, b))
-    patterns = sorted(tuple(sorted(own.tolist())) for own in (x, y))
-    products, counts = _null_distribution(*patterns)
+    x, y = (np.rint(2 * ranks).astype(np.intp) - (models + 1) for ranks in (a, b))
+    sorted_ranks = sorted(tuple(sorted(ranks.tolist())) for ranks in (x, y))
+    products, counts = _null_distribution(*sorted_ranks)
     extreme = counts[np.abs(products) >= abs(x @ y)].sum()
     observed = int(models > EXACT_MODELS)  # so that a Monte Carlo p value is never zero
     return float((extreme + observed) / (counts.sum() + observed))
@@ -53,21 +56,21 @@ def _null_distribution(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Ints, In
     models = len(x)
     if models > EXACT_MODELS:
         return np.unique(np.array(y)[_random_orders(models)] @ np.array(x), return_counts=True)
-    # ways[subset] counts, by sum, the ways to pair the first entries of x with that subset of y.
-    reach = int(np.sort(np.abs(x)) @ np.sort(np.abs(y)))
-    width = 2 * reach + 1
-    ways = {0: np.eye(1, width, reach, dtype=np.int32)[0]}
-    for factor in x:
-        grown: dict[int, Ints] = {}
-        for subset, counts in ways.items():
-            for place, other in enumerate(y):
-                if not subset >> place & 1:
-                    if (larger := subset | 1 << place) not in grown:
-                        grown[larger] = np.zeros(width, dtype=np.int32)
-                    up, down = max(factor * other, 0), max(-factor * other, 0)
-                    grown[larger][up : width - down] += counts[down : width - up]
-        ways = grown
-    return np.arange(-reach, reach + 1), ways.popitem()[1].astype(np.int64)
+    # For each subset of y (a bit mask): how many pairings with x's first entries give each sum.
+    max_sum = int(np.sort(np.abs(x)) @ np.sort(np.abs(y)))
+    width = 2 * max_sum + 1
+    by_subset = {0: np.eye(1, width, max_sum, dtype=np.int32)[0]}
+    for x_rank in x:
+        extended: dict[int, Ints] = {}
+        for subset, counts in by_subset.items():
+            for index, y_rank in enumerate(y):
+                if not subset >> index & 1:
+                    if (superset := subset | 1 << index) not in extended:
+                        extended[superset] = np.zeros(width, dtype=np.int32)
+                    up, down = max(x_rank * y_rank, 0), max(-x_rank * y_rank, 0)
+                    extended[superset][up : width - down] += counts[down : width - up]
+        by_subset = extended
+    return np.arange(-max_sum, max_sum + 1), by_subset.popitem()[1].astype(np.int64)
 
 
 @lru_cache(maxsize=2)
@@ -85,9 +88,9 @@ def bonett_wright(rho: float, models: int) -> tuple[float, float]:
 
 
 def split_half(first: Floats, second: Floats) -> tuple[float, float]:
-    """The mean rho between halves (splits, models), and its Spearman-Brown correction.
+    """The mean rho between two halves' ranks (splits, models), and its Spearman-Brown correction.
 
-    A split in which a half ranks nothing counts as no agreement.
+    A split in which a half ties all models counts as rho 0.
     """
     rho = spearman(first, second)
     if first.shape[-1] < 3 or np.isnan(rho).all():
@@ -97,5 +100,5 @@ def split_half(first: Floats, second: Floats) -> tuple[float, float]:
 
 
 def joint_ceiling(a: float, b: float) -> float:
-    """The agreement that two targets would show if only noise set them apart."""
+    """The noise ceiling of rho between two targets, from each one's split-half reliability."""
     return float(np.sqrt(a * b)) if a > 0 and b > 0 else np.nan

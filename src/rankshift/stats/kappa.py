@@ -1,7 +1,7 @@
 """Cohen's and Fleiss' kappa, from sums per group.
 
-Labels are class numbers, and a negative one is a missing rating. Both kappas are one function of a
-tally: the agreement summed over items, then each side's count of every class. Tallies add up, so
+Labels are class indices, and a negative one is a missing rating. Both kappas are one function of a
+tally: the number of agreements, then each rater's count of every class. Tallies add up, so
 weighting or leaving out groups costs nothing per item.
 """
 
@@ -9,41 +9,48 @@ import numpy as np
 from numpy.typing import NDArray
 
 Codes = NDArray[np.intp]
-Tally = NDArray[np.float64]  # (..., 1 + 2 * classes)
+KappaTally = NDArray[np.float64]  # (..., 1 + 2 * classes)
 
 
-def cohen_tallies(first: Codes, second: Codes, groups: Codes, shape: tuple[int, int]) -> Tally:
-    """One tally per group, of the items that both rated. `shape` is (groups, classes)."""
+def cohen_tallies(first: Codes, second: Codes, groups: Codes, shape: tuple[int, int]) -> KappaTally:
+    """Tallies (groups, 1 + 2 * classes) of the items that both raters rated.
+
+    `first`, `second` and `groups` have shape (items,). `shape` is (groups, classes).
+    """
     both = (first >= 0) & (second >= 0)
     first, second, groups = first[both], second[both], groups[both]
     agreed = np.bincount(groups, first == second, minlength=shape[0])
     return np.column_stack([agreed, _counts(groups, first, shape), _counts(groups, second, shape)])
 
 
-def fleiss_tallies(ratings: Codes, groups: Codes, shape: tuple[int, int]) -> Tally:
-    """One tally per group, from ratings of shape (items, raters).
+def fleiss_tallies(ratings: Codes, groups: Codes, shape: tuple[int, int]) -> KappaTally:
+    """Tallies (groups, 1 + 2 * classes) of `ratings` (items, raters) and `groups` (items,).
 
     Each item with at least two ratings counts once, by the share of its pairs of ratings that
-    agree. With no rating missing, that is Fleiss' own definition.
+    agree. With no rating missing, that is Fleiss' definition. `shape` is (groups, classes).
     """
     enough = (ratings >= 0).sum(axis=1) >= 2
     ratings, groups = ratings[enough], groups[enough]
     items, raters = np.nonzero(ratings >= 0)
     votes = _counts(items, ratings[items, raters], (len(ratings), shape[1]))
-    given = votes.sum(axis=1)
-    agreed = (votes * (votes - 1)).sum(axis=1) / (given * (given - 1))
-    shares = votes / given[:, None]
+    n_ratings = votes.sum(axis=1)
+    agreed = (votes * (votes - 1)).sum(axis=1) / (n_ratings * (n_ratings - 1))
+    shares = votes / n_ratings[:, None]
     tallies = np.zeros((shape[0], 1 + 2 * shape[1]))
     np.add.at(tallies, groups, np.column_stack([agreed, shares, shares]))
     return tallies
 
 
-def item_count(tally: Tally) -> NDArray[np.float64]:
+def item_count(tally: KappaTally) -> NDArray[np.float64]:
+    """The number of items in each tally (..., 1 + 2 * classes): shape (...)."""
     return tally[..., 1:].sum(axis=-1) / 2
 
 
-def kappa(tally: Tally) -> NDArray[np.float64]:
-    """NaN without items, or where every rating is one class, so that chance explains it all."""
+def kappa(tally: KappaTally) -> NDArray[np.float64]:
+    """The kappa of each tally (..., 1 + 2 * classes): shape (...).
+
+    NaN without items, or where every rating is one class, so that chance explains it all.
+    """
     first, second = np.split(tally[..., 1:], 2, axis=-1)
     items = item_count(tally)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -53,7 +60,9 @@ def kappa(tally: Tally) -> NDArray[np.float64]:
 
 
 def confusions(ratings: Codes, classes: int) -> NDArray[np.int64]:
-    """How many pairs of raters gave one item these two classes: a symmetric matrix."""
+    """From `ratings` (items, raters), a symmetric matrix (classes, classes) that counts the pairs
+    of raters who gave one item these two classes.
+    """
     counts = np.zeros((classes, classes), np.int64)
     for a, b in zip(*np.triu_indices(ratings.shape[1], 1), strict=True):
         both = ratings[:, [a, b]][(ratings[:, [a, b]] >= 0).all(axis=1)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,40 +10,44 @@ from rankshift.stats.metrics import METRICS, all_metrics
 from rankshift.stats.tallies import FEW_GROUPS, Floats, Ints, Tallier
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
-KEPT_BYTES = 1.5e9  # larger weights are made again for each model, the same each time
+CACHE_BYTES = 1.5e9  # larger weights are generated again for each model, from the same seed
 # Looking up one of 65,536 quantiles is several times faster than sampling, and never gives zero.
 _EXPONENTIAL = -np.log((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class Stream:
-    """The groups `rows` (ascending) of a population of `size`. Equal keys get equal weights."""
+class WeightStream:
+    """A source of weights for `size` groups, of which `rows` (ascending) are used.
+
+    Streams with equal keys give a group the same weights.
+    """
 
     key: int
     size: int
     rows: Ints
 
 
-class Draws:
-    """The Bayesian bootstrap: exponential weights, in blocks of shape (groups, draws)."""
+class BootstrapWeights:
+    """The Bayesian bootstrap. Iterating gives exponential weights in blocks (groups, draws)."""
 
-    def __init__(self, streams: Sequence[Stream], count: int, seed: int) -> None:
+    def __init__(self, streams: Sequence[WeightStream], count: int, seed: int) -> None:
         self.streams, self.count, self.seed = streams, count, seed
         self.size = sum(len(stream.rows) for stream in streams)
-        self._kept: list[Floats] | None = None
+        self._cached: list[Floats] | None = None
 
     @classmethod
-    def plain(cls, size: int, count: int, seed: int) -> "Draws":
-        return cls([Stream(0, size, np.arange(size))], count, seed)
+    def plain(cls, size: int, count: int, seed: int) -> Self:
+        """Weights for `size` groups of one dataset."""
+        return cls([WeightStream(0, size, np.arange(size))], count, seed)
 
     def __iter__(self) -> Iterator[Floats]:
-        if 4 * self.size * self.count > KEPT_BYTES:
-            return self._make()
-        if self._kept is None:
-            self._kept = list(_widened(self._make(), self.size))
-        return iter(self._kept)
+        if 4 * self.size * self.count > CACHE_BYTES:
+            return self._blocks()
+        if self._cached is None:
+            self._cached = list(_merge_if_few_groups(self._blocks(), self.size))
+        return iter(self._cached)
 
-    def _make(self) -> Iterator[Floats]:
+    def _blocks(self) -> Iterator[Floats]:
         generators = [np.random.default_rng([self.seed, stream.key]) for stream in self.streams]
         for start in range(0, self.count, BLOCK):
             width = min(BLOCK, self.count - start)
@@ -55,7 +60,7 @@ class Draws:
             yield _EXPONENTIAL.take(np.concatenate(pieces), mode="wrap")
 
 
-class Subsets:
+class GroupSubsets:
     """Random subsets of the groups `present`, each with its complement, as weights of 0 and 1.
 
     Their sizes are 1, 2, 4, ... and half the groups. Columns run over `shape`: subset or
@@ -67,38 +72,41 @@ class Subsets:
         self.sizes = sorted({2**power for power in range(half.bit_length())} | {half} - {0})
         self.shape = (2, len(self.sizes), 6 * BLOCK if size <= 2000 else 2 * BLOCK)
         generator = np.random.default_rng(seed)
-        self._turn = np.full((size, self.shape[2]), -1, dtype=np.int32)
+        self._position = np.full((size, self.shape[2]), -1, dtype=np.int32)
         for repeat in range(self.shape[2]):
-            self._turn[present, repeat] = generator.permutation(len(present))
+            self._position[present, repeat] = generator.permutation(len(present))
 
     def __iter__(self) -> Iterator[Floats]:
-        return _widened(self._make(), len(self._turn))
+        return _merge_if_few_groups(self._blocks(), len(self._position))
 
-    def _make(self) -> Iterator[Floats]:
-        width = self.shape[2] if len(self._turn) <= FEW_GROUPS else BLOCK
+    def _blocks(self) -> Iterator[Floats]:
+        width = self.shape[2] if len(self._position) <= FEW_GROUPS else BLOCK
         for inside in (True, False):
             for size in self.sizes:
                 for start in range(0, self.shape[2], width):
-                    turn = self._turn[:, start : start + width]
-                    yield ((turn < size) == inside).astype(np.float32)
+                    position = self._position[:, start : start + width]
+                    yield ((position < size) == inside).astype(np.float32)
 
 
-def _widened(blocks: Iterator[Floats], size: int) -> Iterator[Floats]:
+def _merge_if_few_groups(blocks: Iterator[Floats], size: int) -> Iterator[Floats]:
     """With few groups, one wide product beats many narrow ones."""
     if size > FEW_GROUPS:
         yield from blocks
-    elif listed := list(blocks):
-        yield np.concatenate(listed, axis=1, dtype=np.float64)
+    elif all_blocks := list(blocks):
+        yield np.concatenate(all_blocks, axis=1, dtype=np.float64)
 
 
-def scores_under(tallier: Tallier, blocks: Iterable[Floats]) -> Floats:
-    """Every metric under every weighting: shape (metrics, weightings)."""
-    scores = [all_metrics(tallier.weigh(block)) for block in blocks]
+def weighted_metrics(tallier: Tallier, blocks: Iterable[Floats]) -> Floats:
+    """Every metric under `blocks` of weights (groups, weightings): shape (metrics, weightings)."""
+    scores = [all_metrics(tallier.weighted(block)) for block in blocks]
     return np.concatenate([np.empty((len(METRICS), 0)), *scores], axis=1)
 
 
 def half_of_each_group(groups: Ints, draws: int, seed: int) -> list[Ints]:
-    """Draws of half of every group's items, rounded down, without replacement."""
+    """Per draw, the indices of half of each group's items, rounded down, without replacement.
+
+    `groups` (items,) holds each item's group.
+    """
     generator = np.random.default_rng(seed)
     sizes = np.bincount(groups)
     ordered = np.sort(groups)

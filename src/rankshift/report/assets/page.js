@@ -39,17 +39,17 @@ async function save(figure, format) {
   Object.assign(document.createElement("a"), { href: address, download }).click();
 }
 
-function pick(shape) {
-  for (const svg of document.querySelectorAll("svg.picking")) svg.classList.remove("picking");
+function highlight(shape) {
+  document.querySelector("svg.highlighting")?.classList.remove("highlighting");
   if (!shape) return;
-  shape.ownerSVGElement.classList.add("picking");
+  shape.ownerSVGElement.classList.add("highlighting");
   for (const other of shape.ownerSVGElement.querySelectorAll("[data-key]")) {
-    other.classList.toggle("picked", other.dataset.key === shape.dataset.key);
+    other.classList.toggle("highlighted", other.dataset.key === shape.dataset.key);
   }
 }
 
 document.addEventListener("change", applySwitches);
-document.addEventListener("mouseover", ({ target }) => pick(target.closest("[data-key]")));
+document.addEventListener("mouseover", ({ target }) => highlight(target.closest("[data-key]")));
 document.addEventListener("click", ({ target }) => {
   if (target.closest("th")) sortBy(target.closest("th"));
   if (target.dataset.save) save(target.closest("figure"), target.dataset.save);

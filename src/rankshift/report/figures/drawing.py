@@ -19,8 +19,8 @@ MARGIN = 6.0
 
 
 @dataclass(frozen=True)
-class Text:
-    """One line, centred on `y`. `angle` turns it anticlockwise about (x, y)."""
+class Label:
+    """One line of text, centred on `y`. `angle` rotates it anticlockwise about (x, y)."""
 
     x: float
     y: float
@@ -30,8 +30,8 @@ class Text:
     colour: str = INK
     bold: bool = False
     angle: float = 0
-    key: str = ""  # shapes with one key light up together under the pointer
-    tip: str = ""
+    key: str = ""  # shapes with one key are highlighted together on hover
+    tip: str = ""  # the tooltip
 
     def corners(self) -> list[Point]:
         width = text_width(self.text, self.size, self.bold)
@@ -80,15 +80,15 @@ class Dot:
     tip: str = ""
 
     def corners(self) -> list[Point]:
-        return [(self.x + side * self.radius, self.y + side * self.radius) for side in (-1, 1)]
+        return [(self.x + sign * self.radius, self.y + sign * self.radius) for sign in (-1, 1)]
 
 
-Shape = Text | Line | Box | Dot
+Shape = Label | Line | Box | Dot
 
 
 @dataclass
 class Drawing:
-    """Later shapes lie on top. The sheet grows to hold them all, so nothing is ever clipped."""
+    """Later shapes lie on top. The canvas grows to hold them all, so nothing is ever clipped."""
 
     shapes: list[Shape] = field(default_factory=list)
 

@@ -1,15 +1,15 @@
 """Heat maps, and grids of names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from rankshift.report.figures.drawing import Box, Drawing, Text
-from rankshift.report.figures.parts import (
+from rankshift.report.figures.drawing import Box, Drawing, Label
+from rankshift.report.figures.layout import (
+    PAGE_WIDTH,
     ROW,
-    SHEET,
     heading,
     heading_height,
     legend,
@@ -23,6 +23,8 @@ from rankshift.report.figures.style import MUTED, PALETTE, SMALL, STRIPE, WHITE,
 
 @dataclass(frozen=True)
 class Colours:
+    """A colour scale: maps values from `low` to `high` onto the Matplotlib colour map `ramp`."""
+
     title: str
     low: float = 0
     high: float = 1
@@ -47,10 +49,14 @@ def heat_map(
     colours: Colours,
     text: Callable[[float], str] | Mapping[str, pd.DataFrame] = "{:z.2f}".format,
     *,
-    across: str = "",
+    x_title: str = "",
     cell: tuple[float, float] = (28, 16),
 ) -> Drawing:
-    """`text` formats a value, or holds each panel's texts. NaN stays grey."""
+    """One heat map per titled frame of numbers. NaN stays grey.
+
+    `text` formats a value, or holds each panel's texts. `x_title` names the columns, and `cell`
+    is a cell's least width and its height, in points.
+    """
     grids = {}
     for title, frame in panels.items():
         values = frame.to_numpy(float).tolist()
@@ -59,11 +65,17 @@ def heat_map(
             if callable(text)
             else text[title].to_numpy().tolist()
         )
-        paint = [["" if np.isnan(value) else colours(value) for value in row] for row in values]
-        grids[title] = Grid(list(frame.index), list(map(str, frame.columns)), paint, texts)
-    drawing = draw_grids(grids, cell, across)
+        fills = [["" if np.isnan(value) else colours(value) for value in row] for row in values]
+        grids[title] = Grid(list(frame.index), list(map(str, frame.columns)), fills, texts)
+    drawing = draw_grids(grids, cell, x_title)
     _colour_bar(drawing, colours)
     return drawing
+
+
+def symmetric(pairs: pd.DataFrame, a: str, b: str, value: str, names: list[str]) -> pd.DataFrame:
+    """The matrix (names, names) of a table's column `value`, given each pair (a, b) once."""
+    half = pairs.pivot(index=a, columns=b, values=value).reindex(index=names, columns=names)
+    return half.astype(float).fillna(half.T.astype(float))
 
 
 def name_grid(names: pd.DataFrame) -> Drawing:
@@ -72,62 +84,56 @@ def name_grid(names: pd.DataFrame) -> Drawing:
     frequent = frequent.sort_values(ascending=False, kind="stable")
     tints = dict(zip(frequent.index, map(tint, PALETTE), strict=False))
     short = dict(zip(frequent.index, shorten(frequent.index), strict=True))
-    cells = names.to_numpy().tolist()
-    grid = Grid(
-        list(names.index),
-        list(names.columns),
-        [[tints.get(name, "") for name in row] for row in cells],
-        [[short.get(name, "") for name in row] for row in cells],
-    )
+    grid = _grid(names, lambda name: tints.get(name, ""), lambda name: short.get(name, ""))
     return draw_grids({"": grid}, (100, 18))
 
 
 def category_map(cells: pd.DataFrame, styles: Mapping[str, tuple[str, str]], title: str) -> Drawing:
-    """`styles` gives each category's colour and mark."""
-    values = cells.to_numpy().tolist()
-    grid = Grid(
-        list(cells.index),
-        list(cells.columns),
-        [[styles[value][0] for value in row] for row in values],
-        [[styles[value][1] for value in row] for row in values],
-    )
+    """A grid from a frame of category names. `styles` gives each category's colour and mark."""
+    grid = _grid(cells, lambda name: styles[name][0], lambda name: styles[name][1])
     drawing = draw_grids({title: grid}, (17, 11.5))
     entries = [
         (f"{name} ({mark})" if mark else name, Box(0, 0, 0, 0, colour))
         for name, (colour, mark) in styles.items()
     ]
-    legend(drawing, entries, SHEET - 170)
+    legend(drawing, entries)
     return drawing
 
 
-def draw_grids(grids: Mapping[str, Grid], cell: tuple[float, float], across: str = "") -> Drawing:
-    """Side by side while they fit, sharing rows that are the same. Cells widen to their text."""
+def _grid(frame: pd.DataFrame, colour: Callable[[str], str], text: Callable[[str], str]) -> Grid:
+    cells = frame.to_numpy().tolist()
+    colours, texts = ([list(map(style, row)) for row in cells] for style in (colour, text))
+    return Grid(list(frame.index), list(frame.columns), colours, texts)
+
+
+def draw_grids(grids: Mapping[str, Grid], cell: tuple[float, float], x_title: str = "") -> Drawing:
+    """Grids side by side while they fit, sharing equal row labels. Cells widen to their text."""
     drawing = Drawing()
     texts = {text for grid in grids.values() for row in grid.texts for text in row}
     width, height = max(cell[0], widest(texts, SMALL) + 4), cell[1]
     spans = {title: len(grid.columns) * width for title, grid in grids.items()}
-    heads = {title: _column_labels(grid.columns, width) for title, grid in grids.items()}
-    corners = [point for labels in heads.values() for text in labels for point in text.corners()]
-    head = -min(y for _, y in corners) + ROW * bool(across)
+    headers = {title: _column_labels(grid.columns, width) for title, grid in grids.items()}
+    corners = [point for labels in headers.values() for text in labels for point in text.corners()]
+    header_height = -min(y for _, y in corners) + (ROW if x_title else 0)
     left = top = 0.0
-    rows, room = None, 0.0
+    rows, max_width = None, 0.0
     for title, grid in grids.items():
-        reach = max(x for text in heads[title] for x, _ in text.corners())
-        span = max(spans[title], reach, 110 if title or across else 0)
+        labels_end = max(x for text in headers[title] for x, _ in text.corners())
+        span = max(spans[title], labels_end, 110 if title or x_title else 0)
         margin = widest(shorten(grid.rows))
-        left += (margin + 7) * (grid.rows != rows)
-        if left + span > room:
-            left, rows, room = 0, None, SHEET - margin
-            top = drawing.bottom + 12 + head + heading_height(grids, max(min(spans.values()), 110))
+        left += margin + 7 if grid.rows != rows else 0
+        if left + span > max_width:
+            left, rows, max_width = 0, None, PAGE_WIDTH - margin
+            title_height = heading_height(grids, max(min(spans.values()), 110))
+            top = drawing.bottom + 12 + header_height + title_height
         if grid.rows != rows:
             rows = grid.rows
             row_labels(drawing, rows, top, height, left)
-        heading(drawing, title, left, top - head, span)
-        if across:
-            drawing.add(Text(left, top - head + 5, across, size=SMALL, colour=MUTED))
-        for label in heads[title]:
-            x, y = left + label.x, top + label.y
-            drawing.add(Text(x, y, label.text, label.anchor, SMALL, angle=label.angle))
+        heading(drawing, title, left, top - header_height, span)
+        if x_title:
+            drawing.add(Label(left, top - header_height + 5, x_title, size=SMALL, colour=MUTED))
+        for label in headers[title]:
+            drawing.add(replace(label, x=left + label.x, y=top + label.y))
         _cells(drawing, grid, Box(left, top, width, height, STRIPE))
         left += span + 18
     return drawing
@@ -144,26 +150,26 @@ def _cells(drawing: Drawing, grid: Grid, first: Box) -> None:
                 drawing.add(Box(x + 0.4, y + 0.4, width - 0.8, height - 0.8, colour))
             if text:
                 ink = ink_on(colour or WHITE)
-                labels.append(Text(x + width / 2, y + height / 2, text, "middle", SMALL, ink))
+                labels.append(Label(x + width / 2, y + height / 2, text, "middle", SMALL, ink))
     drawing.add(*labels)
 
 
-def _column_labels(columns: Sequence[str], width: float) -> list[Text]:
+def _column_labels(columns: Sequence[str], width: float) -> list[Label]:
     """Above a grid whose corner is (0, 0): level if they fit in three lines, or else slanted."""
     names = shorten(columns)
-    places = [(column + 0.5) * width for column in range(len(names))]
+    xs = [(column + 0.5) * width for column in range(len(names))]
     if all(name.isdigit() for name in names) and widest(names, SMALL) > width - 2:
         names = [name if name == "1" or int(name) % 5 == 0 else "" for name in names]
-        return [Text(x, -7, name, "middle", SMALL) for x, name in zip(places, names, strict=True)]
+        return [Label(x, -7, name, "middle", SMALL) for x, name in zip(xs, names, strict=True)]
     lines = [wrap(name, width - 2, SMALL) for name in names]
     words = {word for name in names for word in name.split()}
     if widest(words, SMALL) <= width - 2 and max(map(len, lines)) <= 3:
         return [
-            Text(x, -7 - 8.5 * row, line, "middle", SMALL)
-            for x, label in zip(places, lines, strict=True)
+            Label(x, -7 - 8.5 * row, line, "middle", SMALL)
+            for x, label in zip(xs, lines, strict=True)
             for row, line in enumerate(reversed(label or [""]))
         ]
-    return [Text(x, -5, name, size=SMALL, angle=45) for x, name in zip(places, names, strict=True)]
+    return [Label(x, -5, name, size=SMALL, angle=45) for x, name in zip(xs, names, strict=True)]
 
 
 def _colour_bar(drawing: Drawing, colours: Colours) -> None:
@@ -171,7 +177,7 @@ def _colour_bar(drawing: Drawing, colours: Colours) -> None:
     values = np.linspace(colours.low, colours.high, steps)
     drawing.add(*(Box(i * width, y, width + 0.3, 7, colours(v)) for i, v in enumerate(values)))
     drawing.add(
-        Text(0, y + 14, f"{colours.low:.3g}", "start", SMALL, MUTED),
-        Text(steps * width, y + 14, f"{colours.high:.3g}", "end", SMALL, MUTED),
-        Text(steps * width + 8, y + 3.5, colours.title),
+        Label(0, y + 14, f"{colours.low:.3g}", "start", SMALL, MUTED),
+        Label(steps * width, y + 14, f"{colours.high:.3g}", "end", SMALL, MUTED),
+        Label(steps * width + 8, y + 3.5, colours.title),
     )

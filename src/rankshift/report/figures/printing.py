@@ -19,12 +19,12 @@ from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
 from rankshift.files import atomic
-from rankshift.report.figures.drawing import ANCHORS, Box, Drawing, Line, Text
+from rankshift.report.figures.drawing import ANCHORS, Box, Drawing, Label, Line
 from rankshift.report.figures.style import WHITE, font_file
 from rankshift.report.figures.svg import BASELINE
 
 DPI = 200
-MOST_PIXELS = 16e6
+MAX_PIXELS = 16e6
 
 
 def save(drawing: Drawing, *paths: Path) -> None:
@@ -38,7 +38,7 @@ def save(drawing: Drawing, *paths: Path) -> None:
             artist = _artist(list(run))
             artist.set(transform=to_inches + figure.dpi_scale_trans, zorder=order, snap=False)
             figure.add_artist(artist)
-        dpi = min(DPI, 72 * math.sqrt(MOST_PIXELS / width / height))
+        dpi = min(DPI, 72 * math.sqrt(MAX_PIXELS / width / height))
         for path in paths:
             undated = {"CreationDate": None} if path.suffix == ".pdf" else {}
             with atomic(path) as partial:
@@ -48,7 +48,7 @@ def save(drawing: Drawing, *paths: Path) -> None:
 def _artist(shapes: list[Any]) -> Artist:
     """One artist for a run of shapes of one kind."""
     colours = [shape.colour for shape in shapes]
-    if isinstance(shapes[0], Text):
+    if isinstance(shapes[0], Label):
         return PathCollection(list(map(_outline, shapes)), facecolors=colours, linewidths=0)
     if isinstance(shapes[0], Line):
         return LineCollection(
@@ -71,12 +71,12 @@ def _artist(shapes: list[Any]) -> Artist:
     )
 
 
-def _outline(label: Text) -> Outline:
-    """Letters as shapes: no journal can object to a font, and embedding one takes 0.3 s a file."""
+def _outline(label: Label) -> Outline:
+    """Text as outlines, so that no font is embedded, which would take 0.3 s a file."""
     letters, width = _letters(" ".join(label.text.split()), label.bold)
     shift = -width * ANCHORS[label.anchor], -BASELINE
-    place = Affine2D().translate(*shift).rotate_deg(label.angle).scale(label.size, -label.size)
-    return letters.transformed(place.translate(label.x, label.y))
+    transform = Affine2D().translate(*shift).rotate_deg(label.angle).scale(label.size, -label.size)
+    return letters.transformed(transform.translate(label.x, label.y))
 
 
 @lru_cache(maxsize=4096)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from rankshift.report.figures.drawing import Box, Dot, Drawing, Line, Text
-from rankshift.report.figures.parts import ROW, SHEET, legend, linear_scale, row_panels, x_axis
+from rankshift.report.figures.drawing import Box, Dot, Drawing, Label, Line
+from rankshift.report.figures.layout import ROW, legend, linear_scale, row_panels, x_axis
 from rankshift.report.figures.style import BLUE, INK, MUTED, ORANGE, PALETTE, SMALL, text_width
 
 Panels = Mapping[str, pd.DataFrame]
@@ -28,14 +28,12 @@ def intervals(
     """
     drawing = Drawing()
     styles = [Dot(0, 0, 3.3, ORANGE), Dot(0, 0, 2.5, BLUE), Dot(0, 0, 2.3, MUTED, hollow=True)]
-    for (left, right, top), panel in zip(
-        row_panels(drawing, rows, list(panels)), panels.values(), strict=True
-    ):
+    for panel, left, right, top in row_panels(drawing, rows, panels):
         table = panel.reindex(index=rows, columns=["value", "low", "high", "kind"])
         others = panel.reindex(index=rows, columns=["second_low", "second_high"]).to_numpy(float)
         numbers = table.to_numpy(float)
-        shown = [*numbers[:, :3].ravel(), *others.ravel(), *[0] * from_zero]
-        scale = linear_scale(shown, left, right)
+        shown = [*numbers[:, :3].ravel(), *others.ravel()]
+        scale = linear_scale([0, *shown] if from_zero else shown, left, right)
         x_axis(drawing, scale, top, top + len(rows) * ROW, axis)
         lines, dots = [], []
         for row, ((value, low, high, kind), other) in enumerate(zip(numbers, others, strict=True)):
@@ -49,70 +47,66 @@ def intervals(
                 tip = f"{value:.3f}"
                 dots.append(Dot(scale(value), y, style.radius, style.colour, style.hollow, tip=tip))
         drawing.add(*lines, *dots)
-    entries: list[tuple[str, Dot | Line]] = [
-        (name, style) for name, style in zip(kinds, styles, strict=False) if name
-    ]
-    legend(drawing, entries + [(second, Line([], INK, 1.6))] * bool(second), SHEET - 170)
+    entries: list[tuple[str, Dot | Line]] = list(zip(kinds, styles, strict=False))
+    if second:
+        entries.append((second, Line([], INK, 1.6)))
+    legend(drawing, entries)
     return drawing
 
 
 def strips(rows: Sequence[str], panels: Panels, axis: str) -> Drawing:
-    """Every value as a point. A panel has the columns row, value and series."""
+    """A strip plot with a row per model. A panel has the columns model, value and series."""
     drawing = Drawing()
     series = sorted({name for panel in panels.values() for name in panel["series"]})
     styles = {
-        name: Dot(0, 0, 2.1, PALETTE[place % len(PALETTE)], hollow=place % 2 == 1)
-        for place, name in enumerate(series)
+        name: Dot(0, 0, 2.1, PALETTE[index % len(PALETTE)], hollow=index % 2 == 1)
+        for index, name in enumerate(series)
     }
-    lifts = dict(zip(series, np.linspace(-5, 5, len(series) + 2)[1:-1], strict=True))
-    for (left, right, top), panel in zip(
-        row_panels(drawing, rows, list(panels)), panels.values(), strict=True
-    ):
+    offsets = dict(zip(series, np.linspace(-5, 5, len(series) + 2)[1:-1], strict=True))
+    for panel, left, right, top in row_panels(drawing, rows, panels):
         scale = linear_scale(panel["value"], left, right)
         x_axis(drawing, scale, top, top + len(rows) * ROW, axis)
         heights = {name: top + (row + 0.5) * ROW for row, name in enumerate(rows)}
         known = panel.dropna(subset="value")
-        for row, low, high in known.groupby("row")["value"].agg(["min", "max"]).itertuples():
+        for row, low, high in known.groupby("model")["value"].agg(["min", "max"]).itertuples():
             drawing.add(Line([(scale(low), heights[row]), (scale(high), heights[row])], MUTED, 0.6))
-        for row, value, name in known[["row", "value", "series"]].itertuples(index=False):
-            style, y = styles[name], heights[row] + lifts[name]
+        for row, value, name in known[["model", "value", "series"]].itertuples(index=False):
+            style, y = styles[name], heights[row] + offsets[name]
             drawing.add(Dot(scale(value), y, 2.1, style.colour, style.hollow, tip=f"{value:.3f}"))
     if len(series) > 1:
-        legend(drawing, list(styles.items()), SHEET - 170)
+        legend(drawing, list(styles.items()))
     return drawing
 
 
 def bars(rows: Sequence[str], panels: Panels) -> Drawing:
     """Labelled bars from zero. A panel is indexed by row, with the columns value and text."""
     drawing = Drawing()
-    for (left, right, top), panel in zip(
-        row_panels(drawing, rows, list(panels)), panels.values(), strict=True
-    ):
-        room = right - left - 4 - max(text_width(text, SMALL) for text in panel["text"])
-        unit = max(room, 10) / max(panel["value"].max(), 1)
-        found = [
+    for panel, left, right, top in row_panels(drawing, rows, panels):
+        available = right - left - 4 - max(text_width(text, SMALL) for text in panel["text"])
+        unit = max(available, 10) / max(panel["value"].max(), 1)
+        placed = [
             (top + row * ROW, panel.at[name, "value"] * unit, panel.at[name, "text"])
             for row, name in enumerate(rows)
             if name in panel.index
         ]
-        drawing.add(*(Box(left, y + 2, width, ROW - 4, BLUE) for y, width, _ in found))
-        drawing.add(*(Text(left + w + 3, y + ROW / 2, text, size=SMALL) for y, w, text in found))
+        drawing.add(*(Box(left, y + 2, width, ROW - 4, BLUE) for y, width, _ in placed))
+        drawing.add(*(Label(left + w + 3, y + ROW / 2, text, size=SMALL) for y, w, text in placed))
     return drawing
 
 
 def boxes(samples: Mapping[str, pd.Series], axis: str) -> Drawing:
-    """Quartiles and median over every point, whose tip is its index. No sample may be empty."""
+    """A box plot over the points of each named sample. No sample may be empty."""
     drawing, step = Drawing(), 36
-    ((left, right, top),) = row_panels(drawing, list(samples), [""], step)
+    ((_, left, right, top),) = row_panels(drawing, list(samples), {"": None}, step)
     scale = linear_scale(pd.concat(samples.values()), left, right)
     x_axis(drawing, scale, top, top + len(samples) * step, axis)
     for row, sample in enumerate(samples.values()):
         y = top + (row + 0.5) * step
-        least, low, median, high, most = map(scale, np.quantile(sample, [0, 0.25, 0.5, 0.75, 1]))
-        scatter = (np.arange(len(sample)) * 0.618 % 1 - 0.5) * 18
-        for (name, value), lift in zip(sample.items(), scatter, strict=True):
-            drawing.add(Dot(scale(value), y + lift, 1.2, PALETTE[5], tip=f"{name}: {value:.3f}"))
+        first, low, median, high, last = map(scale, np.quantile(sample, [0, 0.25, 0.5, 0.75, 1]))
+        jitter = (np.arange(len(sample)) * 0.618 % 1 - 0.5) * 18
+        for (name, value), offset in zip(sample.items(), jitter, strict=True):
+            drawing.add(Dot(scale(value), y + offset, 1.2, PALETTE[5], tip=f"{name}: {value:.3f}"))
         outline = [(low, y - 12), (high, y - 12), (high, y + 12), (low, y + 12), (low, y - 12)]
         drawing.add(Line(outline), Line([(median, y - 12), (median, y + 12)], width=2))
-        drawing.add(Line([(least, y), (low, y)]), Line([(high, y), (most, y)]))
+        drawing.add(Line([(first, y), (low, y)]), Line([(high, y), (last, y)]))
     return drawing

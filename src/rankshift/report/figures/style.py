@@ -1,4 +1,4 @@
-"""Type and colour. Colours are Okabe and Ito's, and never the only thing that carries meaning."""
+"""Fonts and colours. Colours are Okabe and Ito's, and never the only carrier of meaning."""
 
 import unicodedata
 from functools import cache
@@ -24,7 +24,7 @@ PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 
 
 def font_file(bold: bool) -> Path:
-    """Matplotlib's own copy, so that figures are the same on every machine."""
+    """The copy that ships with Matplotlib, so that figures are the same on every machine."""
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
     return Path(matplotlib.get_data_path()) / "fonts" / "ttf" / name
 
@@ -61,11 +61,12 @@ def shade(share: float, ramp: str = "Blues") -> str:
 
 @cache
 def ink_on(colour: str) -> str:
+    """The text colour that is readable on this background."""
     red, green, blue = to_rgb(colour)
     return WHITE if 0.299 * red + 0.587 * green + 0.114 * blue < 0.52 else INK
 
 
 def tint(colour: str) -> str:
-    """A pale form, to lie behind dark text."""
+    """A pale form of a colour, as a background for dark text. Both are hex strings."""
     red, green, blue = (0.7 + 0.3 * channel for channel in to_rgb(colour))
     return to_hex((red, green, blue))

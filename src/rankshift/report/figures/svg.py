@@ -3,7 +3,7 @@
 import re
 from html import escape
 
-from rankshift.report.figures.drawing import Box, Dot, Drawing, Line, Shape, Text
+from rankshift.report.figures.drawing import Box, Dot, Drawing, Label, Line, Shape
 from rankshift.report.figures.style import FONT_SIZE, INK, WHITE
 
 # Text is measured in DejaVu Sans. The others are narrower, so they fit as well.
@@ -25,43 +25,42 @@ def to_svg(drawing: Drawing) -> str:
 
 
 def _element(shape: Shape) -> str:
-    content = f"<title>{_text(shape.tip)}</title>" if shape.tip else ""
+    content = f"<title>{_escape(shape.tip)}</title>" if shape.tip else ""
     match shape:
-        case Text():
-            tag, settings = "text", _text_settings(shape)
-            content += _text(shape.text)
+        case Label():
+            tag, attributes = "text", _text_attributes(shape)
+            content += _escape(shape.text)
         case Line():
             points = " ".join(f"{x:.1f},{y:.1f}" for x, y in shape.points)
-            tag = "polyline"
-            settings = (
-                f'points="{points}" fill="none" stroke="{shape.colour}" '
-                f'stroke-width="{shape.width:g}"' + ' stroke-dasharray="3 2"' * shape.dashed
-            )
+            tag, attributes = "polyline", f'points="{points}" fill="none" stroke="{shape.colour}"'
+            attributes += f' stroke-width="{shape.width:g}"'
+            if shape.dashed:
+                attributes += ' stroke-dasharray="3 2"'
         case Box():
-            tag = "rect"
-            settings = (
-                f'x="{shape.x:.1f}" y="{shape.y:.1f}" width="{shape.width:.1f}" '
-                f'height="{shape.height:.1f}" fill="{shape.colour}"'
-            )
+            tag, attributes = "rect", f'x="{shape.x:.1f}" y="{shape.y:.1f}"'
+            attributes += f' width="{shape.width:.1f}" height="{shape.height:.1f}"'
+            attributes += f' fill="{shape.colour}"'
         case Dot():
-            tag = "circle"
+            tag, attributes = "circle", f'cx="{shape.x:.1f}" cy="{shape.y:.1f}"'
             paint = f'"{WHITE}" stroke="{shape.colour}"' if shape.hollow else f'"{shape.colour}"'
-            settings = f'cx="{shape.x:.1f}" cy="{shape.y:.1f}" r="{shape.radius:.1f}" fill={paint}'
+            attributes += f' r="{shape.radius:.1f}" fill={paint}'
     if shape.key:
-        settings += f' data-key="{_text(shape.key)}"'
-    return f"<{tag} {settings}>{content}</{tag}>" if content else f"<{tag} {settings}/>"
+        attributes += f' data-key="{_escape(shape.key)}"'
+    return f"<{tag} {attributes}>{content}</{tag}>" if content else f"<{tag} {attributes}/>"
 
 
-def _text_settings(text: Text) -> str:
-    return (
-        f'x="{text.x:.1f}" y="{text.y + BASELINE * text.size:.1f}"'
-        + f' text-anchor="{text.anchor}"' * (text.anchor != "start")
-        + f' font-size="{text.size:g}"' * (text.size != FONT_SIZE)
-        + f' fill="{text.colour}"' * (text.colour != INK)
-        + ' font-weight="bold"' * text.bold
-        + f' transform="rotate({-text.angle:g} {text.x:.1f} {text.y:.1f})"' * bool(text.angle)
-    )
+def _text_attributes(text: Label) -> str:
+    """Defaults are left out, to keep the page small."""
+    optional = {
+        f'text-anchor="{text.anchor}"': text.anchor != "start",
+        f'font-size="{text.size:g}"': text.size != FONT_SIZE,
+        f'fill="{text.colour}"': text.colour != INK,
+        'font-weight="bold"': text.bold,
+        f'transform="rotate({-text.angle:g} {text.x:.1f} {text.y:.1f})"': text.angle != 0,
+    }
+    position = f'x="{text.x:.1f}" y="{text.y + BASELINE * text.size:.1f}"'
+    return " ".join([position, *(attribute for attribute, needed in optional.items() if needed)])
 
 
-def _text(text: str) -> str:
+def _escape(text: str) -> str:
     return escape(NOT_XML.sub(" ", text))

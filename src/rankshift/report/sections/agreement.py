@@ -7,16 +7,16 @@ import pandas as pd
 
 from rankshift.report.blocks import Block, Folded
 from rankshift.report.figures.drawing import Drawing
-from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.grids import Colours, heat_map, symmetric
 from rankshift.report.tables import EMPTY
-from rankshift.report.view import View
+from rankshift.report.view import ReportView
 from rankshift.report.words import capital, count, metric_name, p_value, span
 
 RHO = Colours("Spearman's rho", -1, 1, "RdBu")
-MOST_REVERSALS = 30
+MAX_REVERSALS = 30
 
 
-def between_targets(view: View) -> Iterator[Block]:
+def between_targets(view: ReportView) -> Iterator[Block]:
     pairs = view.rows("agreement")
     if pairs["spearman"].notna().any():
         yield from view.figure(
@@ -35,15 +35,10 @@ def between_targets(view: View) -> Iterator[Block]:
         )
         yield from _reversals(view)
 
-    within = pd.concat(
-        [
-            view.rows("agreement_within", kind="space", space=""),
-            view.rows("agreement_within", kind="fold"),
-            view.rows("agreement_within", kind="seed"),
-        ]
-    )
+    by_space = view.rows("agreement_within", kind="space", space="")
+    by_fold, by_seed = (view.rows("agreement_within", kind=kind) for kind in ("fold", "seed"))
+    within = pd.concat([by_space, by_fold, by_seed])
     ceilings = view.rows("ceilings")
-    tables = []
     if len(ceilings):
         columns = {
             "Target": ceilings["target"],
@@ -54,7 +49,7 @@ def between_targets(view: View) -> Iterator[Block]:
             f"How well each target agrees with itself by {view.measure}. A low or empty ceiling "
             "means that the target is too small to rank these models."
         )
-        tables.append(view.table("ceilings", columns, caption))
+        yield view.table("ceilings", columns, caption)
     if len(within):
         columns = {
             "Target": within["target"],
@@ -65,16 +60,15 @@ def between_targets(view: View) -> Iterator[Block]:
             f"Agreement within each target by {view.measure}. The noise ceiling leaves out the "
             "noise of training, which folds and seeds show."
         )
-        tables.append(view.table("agreement-within", columns, caption))
-    yield from tables
+        yield view.table("agreement-within", columns, caption)
 
 
-def between_metrics(view: View) -> Iterator[Block]:
+def between_metrics(view: ReportView) -> Iterator[Block]:
     panels = {}
     for target, rows in view.per_target("agreement_within", kind="metric", metric=""):
         if rows["spearman"].notna().any():
             names = {metric: metric_name(metric) for metric in view.results.metrics}
-            square = _square(rows, "a", "b", "spearman", list(names))
+            square = symmetric(rows, "a", "b", "spearman", list(names))
             panels[target] = square.rename(index=names, columns=names)
     if panels:
         caption = f"Spearman's rho between the rankings that two metrics give{view.within}."
@@ -82,18 +76,12 @@ def between_metrics(view: View) -> Iterator[Block]:
         yield Folded("Agreement between metrics", figure)
 
 
-def _square(rows: pd.DataFrame, a: str, b: str, value: str, names: list[str]) -> pd.DataFrame:
-    half = rows.pivot(index=a, columns=b, values=value).reindex(index=names, columns=names)
-    return half.astype(float).fillna(half.T.astype(float))
-
-
-def _target_map(view: View, pairs: pd.DataFrame) -> Drawing:
+def _target_map(view: ReportView, pairs: pd.DataFrame) -> Drawing:
     names = list(view.scores)
-    rho, ceiling = (
-        _square(pairs, "target_a", "target_b", column, names) for column in ("spearman", "ceiling")
-    )
-    own = view.rows("ceilings").set_index("target")["ceiling"]
-    ceiling = ceiling.mask(np.eye(len(names), dtype=bool), own.reindex(names), axis=0)
+    rho = symmetric(pairs, "target_a", "target_b", "spearman", names)
+    ceiling = symmetric(pairs, "target_a", "target_b", "ceiling", names)
+    diagonal = view.rows("ceilings").set_index("target")["ceiling"]
+    ceiling = ceiling.mask(np.eye(len(names), dtype=bool), diagonal.reindex(names), axis=0)
 
     def text(value: float) -> str:
         return EMPTY if pd.isna(value) else f"{value:z.2f}"
@@ -121,19 +109,20 @@ def _correlations(rows: pd.DataFrame) -> dict:
     return columns
 
 
-def _reversals(view: View) -> Iterator[Block]:
+def _reversals(view: ReportView) -> Iterator[Block]:
     swaps = view.rows("reversals")
-    sure = swaps[swaps["significant"].astype(bool)]
+    reversals = swaps[swaps["significant"].astype(bool)]
     yield (
-        f"Swaps of two models between two targets: {len(swaps):,}. Of these, {len(sure):,} are "
-        "reversals, in which both differences exclude zero by 95% intervals that hold for all "
+        f"Swaps of two models between two targets: {len(swaps):,}. Of these, {len(reversals):,} "
+        "are reversals, in which both differences exclude zero by 95% intervals that hold for all "
         "pairs and targets at once. The others are within noise."
         if len(swaps)
         else "No two models swap places between targets."
     )
-    if len(sure):
-        size = np.minimum(sure["difference_a"], -sure["difference_b"])
-        shown = sure.loc[size.sort_values(ascending=False, kind="stable").index[:MOST_REVERSALS]]
+    if len(reversals):
+        size = np.minimum(reversals["difference_a"], -reversals["difference_b"])
+        shown = reversals.loc[size.sort_values(ascending=False, kind="stable").index]
+        shown = shown.head(MAX_REVERSALS)
         columns = {
             "Model": shown["model_a"],
             "Against": shown["model_b"],
@@ -144,4 +133,4 @@ def _reversals(view: View) -> Iterator[Block]:
         }
         caption = f"The largest reversals in {view.measure}. reversals.csv has them all."
         table = view.table("reversals", columns, caption)
-        yield Folded(capital(count(len(sure), "reversal")), [table])
+        yield Folded(capital(count(len(reversals), "reversal")), [table])

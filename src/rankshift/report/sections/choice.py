@@ -1,27 +1,28 @@
 """What each way of choosing picks, and what that costs."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.figures.grids import name_grid
-from rankshift.report.figures.planes import curves
 from rankshift.report.figures.rows import intervals
-from rankshift.report.view import View
-from rankshift.report.words import RULE_NAMES, capital, estimate, listing, metric_name
+from rankshift.report.figures.xy import curves
+from rankshift.report.view import ReportView
+from rankshift.report.words import RULE_NAMES, capital, estimates, listing, metric_name
 
 KINDS = ("Random choice", "Chosen without this target", "Chosen with it, so optimistic")
 
 
-def winners(view: View) -> Iterator[Block]:
+def winners(view: ReportView) -> Iterator[Block]:
     best = {
         target: rows[rows["best"].astype(bool)].groupby("metric", sort=False)["model"]
         for target, rows in view.per_target("scores", metric=None)
     }
 
     def names(most: int) -> pd.DataFrame:
-        columns = {target: own.agg(listing, most) for target, own in best.items()}
+        columns = {target: models.agg(listing, most) for target, models in best.items()}
         grid = pd.DataFrame(columns).reindex(view.results.metrics).dropna(how="all").fillna("")
         return grid.rename(index=lambda metric: capital(metric_name(metric)))
 
@@ -31,25 +32,25 @@ def winners(view: View) -> Iterator[Block]:
     yield Folded("The winners as a table", [table])
 
 
-def regret(view: View) -> Iterator[Block]:
-    plain, rules = view.rows("selection", evaluated_metric=view.metric), view.rows("rules")
-    ways = pd.concat(
+def regret(view: ReportView) -> Iterator[Block]:
+    selection, rules = view.rows("selection", evaluated_metric=view.metric), view.rows("rules")
+    choices = pd.concat(
         [
-            plain.assign(way="Best on " + plain["selected_on"].astype(str), rule=""),
-            rules.assign(way=rules["rule"].map(lambda rule: capital(RULE_NAMES[rule]))),
+            selection.assign(title="Best on " + selection["selected_on"].astype(str), rule=""),
+            rules.assign(title=rules["rule"].map(lambda rule: capital(RULE_NAMES[rule]))),
         ]
     ).dropna(subset="regret")
-    if ways.empty or len(view.models) < 2:
+    if choices.empty or len(view.models) < 2:
         return
-    order = {rule: place for place, rule in enumerate(["", *RULE_NAMES])}
-    ways = ways.sort_values("rule", key=lambda rules: rules.map(order), kind="stable")
-    kind = (1 + ways["optimistic"].astype(int)).mask(ways["rule"].eq("random").to_numpy(), 0)
-    ways = ways.assign(kind=kind.to_numpy())
-    parts = {target: ways[ways["evaluated_on"] == target] for target in view.scores}
+    order = {rule: index for index, rule in enumerate(["", *RULE_NAMES])}
+    choices = choices.sort_values("rule", key=lambda rules: rules.map(order), kind="stable")
+    kind = (1 + choices["optimistic"].astype(int)).mask(choices["rule"].eq("random").to_numpy(), 0)
+    choices = choices.assign(kind=kind.to_numpy())
+    by_target = {target: choices[choices["evaluated_on"] == target] for target in view.scores}
     panels = {
-        f"Evaluated on {target}": own.assign(value=own["regret"]).set_index("way")
-        for target, own in parts.items()
-        if len(own)
+        f"Evaluated on {target}": rows.assign(value=rows["regret"]).set_index("title")
+        for target, rows in by_target.items()
+        if len(rows)
     }
     caption = (
         f"Regret in {view.measure}: the best score on a target minus that of the chosen model. "
@@ -57,28 +58,24 @@ def regret(view: View) -> Iterator[Block]:
         "other targets, bar final ones; the oracle sees the evaluated target."
     )
     if len(view.scores) > 1:
-        rows = list(ways["way"].unique())
-        yield from view.figure(
-            "regret",
-            lambda: intervals(rows, panels, "Regret", kinds=KINDS, from_zero=True),
-            caption,
-        )
-    ways = pd.concat(parts.values())
+        titles = list(choices["title"].unique())
+        draw = partial(intervals, titles, panels, "Regret", kinds=KINDS, from_zero=True)
+        yield from view.figure("regret", draw, caption)
+    choices = pd.concat(by_target.values())
+    ranks = zip(choices["rank"], choices["models"], strict=True)
     columns = {
-        "Evaluated on": ways["evaluated_on"],
-        "Rule": ways["way"],
-        "Picks": ways["model"],
-        "Rank": [
-            SortableCell(f"{r.rank:.3g} of {r.models:.0f}", r.rank) for r in ways.itertuples()
-        ],
-        "Score": ways["value"],
-        "Regret": list(map(estimate, ways["regret"], ways["low"], ways["high"])),
-        "Optimistic": ways["optimistic"].astype(bool),
+        "Evaluated on": choices["evaluated_on"],
+        "Rule": choices["title"],
+        "Picks": choices["model"],
+        "Rank": [SortableCell(f"{rank:.3g} of {models:.0f}", rank) for rank, models in ranks],
+        "Score": choices["value"],
+        "Regret": estimates(choices, "regret"),
+        "Optimistic": choices["optimistic"].astype(bool),
     }
     yield Folded("What each rule picks", [view.table("regret", columns, caption)])
 
 
-def budget(view: View) -> Iterator[Block]:
+def budget(view: ReportView) -> Iterator[Block]:
     names = {"groups": "x", "regret": "value", "p10": "low", "p90": "high", "random": "baseline"}
     panels = {
         target: rows.sort_values("groups").rename(columns=names)
@@ -87,14 +84,14 @@ def budget(view: View) -> Iterator[Block]:
     }
     if not panels or len(view.models) < 2:
         return
-    singly = [name for name in panels if view.scores[name]["varies"].iloc[0].startswith("items")]
-    axis = "Items labelled" if len(singly) == len(panels) else "Groups labelled"
+    by_item = [name for name in panels if view.scores[name]["varies"].iloc[0].startswith("items")]
+    axis = "Items labelled" if len(by_item) == len(panels) else "Groups labelled"
     legend = ("Mean regret", "10th to 90th percentile", "Random choice")
-    yield from view.figure(
-        "budget",
-        lambda: curves(panels, axis, "Regret on the rest", legend),
+    caption = (
         f"The labelling budget: choose by {view.measure} on a few random groups of a target, then "
         "score on its other groups."
-        + f" On {listing(singly)} no group is known, so single items count."
-        * bool(singly),
     )
+    if by_item:
+        caption += f" On {listing(by_item)} no group is known, so single items count."
+    draw = partial(curves, panels, axis, "Regret on the rest", legend)
+    yield from view.figure("budget", draw, caption)

@@ -8,40 +8,40 @@ import pandas as pd
 
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable
 from rankshift.report.figures.grids import Colours, heat_map
-from rankshift.report.figures.planes import reliability
-from rankshift.report.view import View
-from rankshift.report.words import estimate
+from rankshift.report.figures.xy import reliability
+from rankshift.report.view import ReportView
+from rankshift.report.words import estimates
 
-MOST_CLASSES = 60  # in a figure
+MAX_CLASSES = 60  # in a figure
 
 
-def per_class(view: View) -> Iterator[Block]:
-    labels = class_order(view)[:MOST_CLASSES]
-    found = dict(view.per_target("classes"))
-    if not found:
+def per_class(view: ReportView) -> Iterator[Block]:
+    every_label = class_order(view)
+    labels = every_label[:MAX_CLASSES]
+    by_target = dict(view.per_target("classes"))
+    if not by_target:
         return
-    shown = f" Only the first {MOST_CLASSES} classes are drawn." * (labels != class_order(view))
+    note = f" Only the first {MAX_CLASSES} classes are drawn." if labels != every_label else ""
     for column, name in (("f1", "F1"), ("sensitivity", "Sensitivity")):
         panels = {
-            target: rows.pivot(index="model", columns="label", values=column).reindex(
-                index=view.models,
-                columns=[label for label in labels if label in set(rows["label"])],
-            )
-            for target, rows in found.items()
+            target: rows.pivot(index="model", columns="label", values=column)
+            .reindex(view.models)
+            .filter(labels)
+            for target, rows in by_target.items()
         }
         figure = view.figure(
             f"class-{column}",
             partial(heat_map, panels, Colours(name), cell=(22, 13)),
-            f"{name} of each model in each class{view.within}.{shown}",
+            f"{name} of each model in each class{view.within}.{note}",
         )
         yield from figure if column == "f1" else [Folded(f"{name} per class", figure)]
 
 
-def calibration(view: View) -> Iterator[Block]:
+def calibration(view: ReportView) -> Iterator[Block]:
     columns: dict = {}
     for target, rows in view.per_target("calibration"):
-        own = rows.set_index("model").reindex(view.models)
-        columns |= {f"{target}: Brier": own["brier"], f"{target}: ECE": own["ece"]}
+        by_model = rows.set_index("model").reindex(view.models)
+        columns |= {f"{target}: Brier": by_model["brier"], f"{target}: ECE": by_model["ece"]}
     if columns:
         caption = (
             f"The multiclass Brier score, and the expected calibration error (ECE) of the top "
@@ -51,7 +51,7 @@ def calibration(view: View) -> Iterator[Block]:
         yield Folded("Calibration of every model", [table])
 
 
-def model_in_detail(view: View, model: str, saved: bool) -> Iterator[Block]:
+def model_in_detail(view: ReportView, model: str, saved: bool) -> Iterator[Block]:
     """Only with `saved` do the figures and tables become files."""
     for block in _details(view, model):
         if not saved and isinstance(block, Figure):
@@ -62,18 +62,18 @@ def model_in_detail(view: View, model: str, saved: bool) -> Iterator[Block]:
             yield block
 
 
-def class_order(view: View) -> list[str]:
+def class_order(view: ReportView) -> list[str]:
     return list(view.rows("class_counts")["label"].unique())
 
 
-def _details(view: View, model: str) -> Iterator[Block]:
+def _details(view: ReportView, model: str) -> Iterator[Block]:
     rows = view.rows("classes", model=model)
     yield Heading(model)
     if rows.empty:
         yield f"{model} has no scores{view.within}."
         return
     labels = class_order(view)
-    if view.figures and len(labels) <= MOST_CLASSES:
+    if view.figures and len(labels) <= MAX_CLASSES:
         panels = {
             target: _confusion(cells, labels)
             for target, cells in view.per_target("confusion", model=model)
@@ -84,7 +84,7 @@ def _details(view: View, model: str) -> Iterator[Block]:
                 panels,
                 Colours("Percent of the true class", 0, 100),
                 lambda share: "<1" if share < 0.5 else f"{share:.0f}",
-                across="Predicted",
+                x_title="Predicted",
                 cell=(19, 15),
             ),
             f"What {model} predicts for each true class (rows), in percent{view.within}.",
@@ -94,12 +94,8 @@ def _details(view: View, model: str) -> Iterator[Block]:
         "Class": rows["label"],
         "Items": rows["items"],
         "Groups": rows["groups"],
-        **{
-            name.capitalize(): list(
-                map(estimate, rows[name], rows[f"{name}_low"], rows[f"{name}_high"])
-            )
-            for name in ("sensitivity", "specificity")
-        },
+        "Sensitivity": estimates(rows, "sensitivity", "sensitivity_"),
+        "Specificity": estimates(rows, "specificity", "specificity_"),
         "Precision": rows["precision"],
         "F1": rows["f1"],
         "AUROC": rows["auroc"],
@@ -115,7 +111,7 @@ def _details(view: View, model: str) -> Iterator[Block]:
     if bins := dict(view.per_target("reliability", model=model)):
         yield from view.figure(
             "reliability",
-            lambda: reliability({name: own.sort_values("bin") for name, own in bins.items()}),
+            lambda: reliability({name: rows.sort_values("bin") for name, rows in bins.items()}),
             f"Calibration of {model}{view.within}: points below the diagonal are overconfident. A "
             "point's size shows how many items it holds.",
         )

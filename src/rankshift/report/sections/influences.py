@@ -7,17 +7,17 @@ import pandas as pd
 
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.figures.grids import Colours, heat_map
-from rankshift.report.figures.planes import bubbles
 from rankshift.report.figures.rows import strips
-from rankshift.report.view import View
-from rankshift.report.words import capital, count, estimate, metric_name
+from rankshift.report.figures.xy import bubbles
+from rankshift.report.view import ReportView
+from rankshift.report.words import capital, count, estimates
 
-MOST_SUBGROUPS = 20
+MAX_SUBGROUPS = 20
 
 
-def folds_and_seeds(view: View) -> Iterator[Block]:
+def folds_and_seeds(view: ReportView) -> Iterator[Block]:
     panels = {
-        target: rows.assign(row=rows["model"], series="Fold " + rows["fold"].astype(str))
+        target: rows.assign(series="Fold " + rows["fold"].astype(str))
         for target, rows in view.per_target("cells")
         if rows["model"].duplicated().any()
     }
@@ -25,7 +25,7 @@ def folds_and_seeds(view: View) -> Iterator[Block]:
         return
     yield from view.figure(
         "spread",
-        lambda: strips(view.models, panels, capital(metric_name(view.metric))),
+        lambda: strips(view.models, panels, view.axis_title),
         f"{capital(view.measure)} of every fold and seed, repeats included. Where a model's points "
         "spread wider than the gap to its neighbour, their order is partly luck.",
     )
@@ -46,21 +46,20 @@ def folds_and_seeds(view: View) -> Iterator[Block]:
         yield Folded("The spread as a table", [view.table("spread", columns, caption)])
 
 
-def size(view: View) -> Iterator[Block]:
+def size(view: ReportView) -> Iterator[Block]:
     parameters = view.results.models.set_index("model")["parameters"].dropna().astype(float)
     for target, table in view.scores.items():
         points = table.assign(x=parameters[parameters > 0], y=table["value"]).dropna(subset="x")
         if len(points) > 1:
-            axis = capital(metric_name(view.metric))
             yield from view.figure(
                 f"size-{view.names[target]}",
-                partial(bubbles, points, target, "Parameters", axis),
+                partial(bubbles, points, target, "Parameters", view.axis_title),
                 f"{capital(view.measure)} on {target} against the number of parameters, which "
                 "also sets the size of each bubble. The winner is filled.",
             )
 
 
-def sources(view: View) -> Iterator[Block]:
+def sources(view: ReportView) -> Iterator[Block]:
     rows = view.rows("transfer").dropna(subset="value")
     if len(rows[["source", "fold"]].drop_duplicates()) < 2 or not rows["source"].ne("").any():
         return
@@ -71,50 +70,43 @@ def sources(view: View) -> Iterator[Block]:
         f"{capital(view.measure)} by what was trained on (rows) and scored on (columns): the mean "
         "over the models of that source. transfer.csv has each model."
     )
-    colours = _range(view, means)
-    yield from view.figure(
-        "transfer", lambda: heat_map({"": means}, colours, "{:z.3f}".format, cell=(62, 22)), caption
-    )
+    draw = partial(heat_map, {"": means}, _colours(view, means), "{:z.3f}".format, cell=(62, 22))
+    yield from view.figure("transfer", draw, caption)
     table = view.grid("transfer", "Trained on", means, caption)
     yield Folded("Source against target as a table", [table])
 
 
-def subgroups(view: View) -> Iterator[Block]:
-    for target, found in view.per_target("subgroups"):
-        for column, rows in found.groupby("column", sort=False):
+def subgroups(view: ReportView) -> Iterator[Block]:
+    for target, target_rows in view.per_target("subgroups"):
+        for column, rows in target_rows.groupby("column", sort=False):
             sizes = rows.groupby("subgroup")["items"].max()
-            largest = sizes.nlargest(MOST_SUBGROUPS).sort_index().index
+            largest = sizes.nlargest(MAX_SUBGROUPS).sort_index().index
             values = rows.pivot(index="model", columns="subgroup", values="value")
             values = values.reindex(index=view.scores[target].index, columns=largest)
-            yield from view.figure(
-                f"subgroups-{view.names[target]}-{column}",
-                partial(heat_map, {f"{target}, by {column}": values}, _range(view, values)),
+            name = f"subgroups-{view.names[target]}-{column}"
+            caption = (
                 f"{capital(view.measure)} on {target} by {column}. A subgroup is scored on the "
                 "classes that it has, so compare models within a column."
-                + f" The {len(largest)} largest of {len(sizes):,} are shown."
-                * (len(sizes) > len(largest)),
             )
+            if len(sizes) > len(largest):
+                caption += f" The {len(largest)} largest of {len(sizes):,} are shown."
+            draw = partial(heat_map, {f"{target}, by {column}": values}, _colours(view, values))
+            yield from view.figure(name, draw, caption)
             model = view.winners(target)[0]
-            own = rows[rows["model"] == model]
-            columns = {
-                "Subgroup": own["subgroup"],
-                "Items": own["items"],
-                "Groups": own["groups"],
-                "Classes": own["classes"],
-                "Score": list(map(estimate, own["value"], own["low"], own["high"])),
-            }
+            winner = rows[rows["model"] == model]
+            counts = winner[["subgroup", "items", "groups", "classes"]].rename(columns=capital)
             caption = (
                 f"{capital(view.measure)} of {model} on {target} by {column}, with 95% intervals "
                 "over each subgroup's groups. subgroups.csv has every model."
             )
-            table = view.table(f"subgroups-{view.names[target]}-{column}", columns, caption)
+            table = view.table(name, counts.assign(Score=estimates(winner, "value")), caption)
             yield Folded(f"The winner on {target}, by {column}", [table])
 
 
-def leaks(view: View) -> Iterator[Block]:
+def leaks(view: ReportView) -> Iterator[Block]:
     for row in view.rows("leak_choice").itertuples():
         opening = f"On {row.target}, {count(row.leaked, 'item')} leaked from training."
-        lost = f" Classes with no other items: {row.classes_lost}." * bool(row.classes_lost)
+        lost = f" Classes with no other items: {row.classes_lost}." if row.classes_lost else ""
         if pd.isna(row.regret):
             yield f"{opening} Too little is left without them to score the models.{lost}"
         elif row.chosen_with == row.chosen_without:
@@ -129,14 +121,12 @@ def leaks(view: View) -> Iterator[Block]:
         return
     series = {"with_leaks": "With leaked items", "without_leaks": "Without them"}
     panels = {
-        target: own.rename(columns=series | {"model": "row"}).melt(
-            "row", list(series.values()), "series"
-        )
-        for target, own in view.per_target("leak_scores")
+        target: scores.rename(columns=series).melt("model", list(series.values()), "series")
+        for target, scores in view.per_target("leak_scores")
     }
     caption = f"{capital(view.measure)} with and without leaked items, on the classes that remain."
-    axis = capital(metric_name(view.metric))
-    yield from view.figure("leak-scores", lambda: strips(view.models, panels, axis), caption)
+    draw = partial(strips, view.models, panels, view.axis_title)
+    yield from view.figure("leak-scores", draw, caption)
     columns = {
         "Target": rows["target"],
         "Model": rows["model"],
@@ -149,7 +139,7 @@ def leaks(view: View) -> Iterator[Block]:
     yield Folded("The leak as a table", [view.table("leak-scores", columns, caption)])
 
 
-def _range(view: View, values: pd.DataFrame) -> Colours:
+def _colours(view: ReportView, values: pd.DataFrame) -> Colours:
     low, high = values.min(axis=None), values.max(axis=None)
     ends = (low, high) if high - low > 1e-9 else (0, 1)
-    return Colours(capital(metric_name(view.metric)), *ends)
+    return Colours(view.axis_title, *ends)

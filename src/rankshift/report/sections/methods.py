@@ -28,15 +28,12 @@ DEFINITIONS = {
 
 def methods(results: Results, context: Context) -> Iterator[Block]:
     yield Facts(DEFINITIONS)
-    yield Heading("This analysis")
-    yield Facts(
-        {
-            "Leading metric": metric_name(results.metric),
-            "Leading label space": results.space,
-            "Chosen on": results.selected_on or "no target, as all are final",
-            "Draws": f"{results.options.resamples:,}, with seed {results.options.seed}",
-        }
-    )
-    for heading, entries in context.methods.items():
+    settings = {
+        "Leading metric": metric_name(results.metric),
+        "Leading label space": results.space,
+        "Chosen on": results.selected_on or "no target, as all are final",
+        "Draws": f"{results.options.resamples:,}, with seed {results.options.seed}",
+    }
+    for heading, entries in [("This analysis", settings), *context.methods.items()]:
         yield Heading(heading)
         yield Facts(entries)

@@ -10,13 +10,13 @@ from rankshift.report.figures.bump import bump
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.grids import Colours, heat_map
 from rankshift.report.figures.rows import intervals
-from rankshift.report.view import View
+from rankshift.report.view import ReportView
 from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, metric_name
 
 KINDS = ("Best", "Can't be told apart from the best", "Clearly behind")
 
 
-def ranking(view: View) -> Iterator[Block]:
+def ranking(view: ReportView) -> Iterator[Block]:
     if not view.leading:
         yield Finding(" ".join(verdict(view)), view.models)
     if len(view.scores) > 1:
@@ -61,13 +61,13 @@ def ranking(view: View) -> Iterator[Block]:
     yield from _published_intervals(view)
 
 
-def every_metric(view: View) -> Iterator[Block]:
+def every_metric(view: ReportView) -> Iterator[Block]:
     tables = []
     for target, rows in view.per_target("scores", metric=None):
         models = [name for name in view.models if name in set(rows["model"])]
         columns: dict = {"Model": models}
-        for metric, own in rows.groupby("metric", sort=False):
-            ordered = own.set_index("model").reindex(models)
+        for metric, by_metric in rows.groupby("metric", sort=False):
+            ordered = by_metric.set_index("model").reindex(models)
             columns[capital(metric_name(metric))] = [
                 estimate(row.value, bold=row.best is True) for row in ordered.itertuples()
             ]
@@ -76,26 +76,23 @@ def every_metric(view: View) -> Iterator[Block]:
     yield Folded("Every metric, per target", tables)
 
 
-def _scores(view: View) -> Drawing:
+def _scores(view: ReportView) -> Drawing:
     panels = {
         target: table.assign(kind=2 - table["best"].astype(int) - table["near_best"].astype(int))
         for target, table in view.scores.items()
     }
     second = ""
     for target, rows in view.per_target("published_interval"):
-        own = rows.set_index("model")
-        panels[target] = panels[target].assign(
-            second_low=own["mean"] - own["margin"], second_high=own["mean"] + own["margin"]
-        )
-        second = f"The {_method(own)} interval"
-    axis = capital(metric_name(view.metric))
-    return intervals(view.models, panels, axis, kinds=KINDS, second=second)
+        mean, margin = (rows.set_index("model")[column] for column in ("mean", "margin"))
+        panels[target] = panels[target].assign(second_low=mean - margin, second_high=mean + margin)
+        second = f"The {_method(rows)} interval"
+    return intervals(view.models, panels, view.axis_title, kinds=KINDS, second=second)
 
 
-def _distribution(view: View) -> Drawing:
+def _distribution(view: ReportView) -> Drawing:
     panels, few = {}, len(view.models) <= 12
     for target, rows in view.per_target("rank_distribution"):
-        order = view.models if few else view.scores[target].index  # few share their row labels
+        order = view.models if few else view.scores[target].index  # one order, shared row labels
         ranks = range(1, len(view.scores[target]) + 1)
         shares = 100 * rows.pivot(index="model", columns="rank", values="share")
         panels[target] = shares.reindex(index=order, columns=ranks).where(lambda s: s >= 0.5)
@@ -103,7 +100,7 @@ def _distribution(view: View) -> Drawing:
         panels,
         Colours("Percent of draws", 0, 100),
         "{:.0f}".format if few else lambda _: "",
-        across="Rank",
+        x_title="Rank",
         cell=(19, 14) if few else (8.5, 11),
     )
 
@@ -112,7 +109,7 @@ def _method(rows: pd.DataFrame) -> str:
     return INTERVAL_NAMES.get(rows["method"].iloc[0], rows["method"].iloc[0])
 
 
-def _published_intervals(view: View) -> Iterator[Block]:
+def _published_intervals(view: ReportView) -> Iterator[Block]:
     rows = view.rows("published_interval")
     if rows.empty:
         return

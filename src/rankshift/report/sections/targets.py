@@ -8,13 +8,12 @@ import pandas as pd
 from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import bars
 from rankshift.report.sections.classes import class_order
-from rankshift.report.view import View
+from rankshift.report.view import ReportView
 
 
-def contents(view: View) -> Iterator[Block]:
+def contents(view: ReportView) -> Iterator[Block]:
     targets = view.results.targets.drop(columns=["items", "groups"])
     rows = view.rows("counts").merge(targets, on="target")
-    ungrouped = rows["ungrouped"] > 0
     columns = {
         "Target": rows["target"],
         "Role": [
@@ -26,24 +25,9 @@ def contents(view: View) -> Iterator[Block]:
         "Classes": rows["classes"],
         "Items left out": rows["excluded"],
     }
-    yield view.table(
-        "targets",
-        columns,
-        f"What is scored{view.within}."
-        + " An item with no known group counts as a group." * bool(ungrouped.any()),
-    )
-    panels = {
-        target: pd.DataFrame(
-            {
-                "value": own["items"],
-                "text": [
-                    f"{items:,}" + f" ({groups:,})" * (groups < items)
-                    for items, groups in zip(own["items"], own["groups"], strict=True)
-                ],
-            }
-        ).set_axis(own["label"])
-        for target, own in view.per_target("class_counts")
-    }
+    note = " An item with no known group counts as a group." if rows["ungrouped"].any() else ""
+    yield view.table("targets", columns, f"What is scored{view.within}.{note}")
+    panels = {target: _bars(counts) for target, counts in view.per_target("class_counts")}
     if panels:
         yield from view.figure(
             "class-counts",
@@ -54,6 +38,14 @@ def contents(view: View) -> Iterator[Block]:
     if len(reasons := view.rows("exclusions")):
         columns = {name.capitalize(): reasons[name] for name in ("target", "reason", "items")}
         yield Folded("Why items are left out", [view.table("", columns, "")])
+
+
+def _bars(counts: pd.DataFrame) -> pd.DataFrame:
+    texts = [
+        f"{items:,} ({groups:,})" if groups < items else f"{items:,}"
+        for items, groups in zip(counts["items"], counts["groups"], strict=True)
+    ]
+    return counts.assign(value=counts["items"], text=texts).set_index("label")
 
 
 def frames(files: Mapping[str, Mapping[str, Sequence[Path]]]) -> Iterator[Block]:

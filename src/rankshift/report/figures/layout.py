@@ -1,15 +1,16 @@
 """Axes, labels and legends that all charts share."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from rankshift.report.figures.drawing import Anchor, Box, Dot, Drawing, Line, Text
+from rankshift.report.figures.drawing import Anchor, Box, Dot, Drawing, Label, Line, Shape
 from rankshift.report.figures.style import (
     FONT_SIZE,
     GRID,
@@ -20,10 +21,12 @@ from rankshift.report.figures.style import (
     text_width,
 )
 
-ROW = 13.0
-SHEET = 660.0  # panels wrap at this width
-LONGEST_LABEL = 170.0
-TICK_ROOM = 25.0
+T = TypeVar("T")
+
+ROW = 13.0  # a row's height
+PAGE_WIDTH = 660.0  # panels wrap at this width
+MAX_LABEL_WIDTH = 170.0
+TICK_SPACING = 25.0
 
 
 @dataclass(frozen=True)
@@ -39,14 +42,14 @@ class Scale:
         return self.start + (value - low) / (high - low) * (self.end - self.start)
 
 
-def linear_scale(values: ArrayLike, start: float, end: float, least: float = 0.01) -> Scale:
-    """Round ticks that enclose the values, over a range of at least `least`."""
+def linear_scale(values: ArrayLike, start: float, end: float, min_range: float = 0.01) -> Scale:
+    """A scale with round ticks that enclose the values, over a range of at least `min_range`."""
     numbers = np.asarray(values, dtype=float)
     numbers = numbers[np.isfinite(numbers)]
     low, high = (numbers.min(), numbers.max()) if numbers.size else (0.0, 1.0)
-    if high - low < least:
-        low, high = (high - least, high) if high > least else (low, low + least)
-    bins = max(2, int(abs(end - start) / TICK_ROOM))
+    if high - low < min_range:
+        low, high = (high - min_range, high) if high > min_range else (low, low + min_range)
+    bins = max(2, int(abs(end - start) / TICK_SPACING))
     ticks = MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(low, high)
     digits = max(0, -int(np.floor(np.log10(ticks[1] - ticks[0]) + 1e-9)))
     return Scale(tuple((tick, f"{tick:z,.{digits}f}") for tick in ticks), start, end)
@@ -55,22 +58,22 @@ def linear_scale(values: ArrayLike, start: float, end: float, least: float = 0.0
 def x_axis(drawing: Drawing, scale: Scale, top: float, bottom: float, title: str) -> None:
     ticks = [(scale(value), label) for value, label in scale.ticks]
     drawing.add(*(Line([(x, top), (x, bottom)], GRID, 0.6) for x, _ in ticks))
-    free = -np.inf
+    next_free = -np.inf
     for x, label in ticks:
         half = text_width(label, SMALL) / 2
-        if label and x - half >= free:
-            drawing.add(Text(x, bottom + 8, label, "middle", SMALL, MUTED))
-            free = x + half + 5
+        if label and x - half >= next_free:
+            drawing.add(Label(x, bottom + 8, label, "middle", SMALL, MUTED))
+            next_free = x + half + 5
     for row, line in enumerate(wrap(title, scale.end - scale.start)):
-        drawing.add(Text((scale.start + scale.end) / 2, bottom + 20 + 10 * row, line, "middle"))
+        drawing.add(Label((scale.start + scale.end) / 2, bottom + 20 + 10 * row, line, "middle"))
 
 
 def y_axis(drawing: Drawing, scale: Scale, left: float, right: float, title: str) -> None:
     ticks = [(scale(value), label) for value, label in scale.ticks]
     drawing.add(*(Line([(left, y), (right, y)], GRID, 0.6) for y, _ in ticks))
-    drawing.add(*(Text(left - 5, y, label, "end", SMALL, MUTED) for y, label in ticks))
+    drawing.add(*(Label(left - 5, y, label, "end", SMALL, MUTED) for y, label in ticks))
     x = left - 14 - widest((label for _, label in ticks), SMALL)
-    drawing.add(Text(x, (scale.start + scale.end) / 2, title, "middle", angle=90))
+    drawing.add(Label(x, (scale.start + scale.end) / 2, title, "middle", angle=90))
 
 
 def widest(labels: Iterable[str], size: float = FONT_SIZE, bold: bool = False) -> float:
@@ -79,16 +82,16 @@ def widest(labels: Iterable[str], size: float = FONT_SIZE, bold: bool = False) -
 
 def shorten(labels: Iterable[object]) -> list[str]:
     """Cuts the middle out of long labels, unless that would make two of them alike."""
-    whole = [" ".join(str(label).split()) for label in labels]
-    cut = [_cut(label) for label in whole]
-    uses = Counter(cut)
-    return [short if uses[short] == 1 else full for short, full in zip(cut, whole, strict=True)]
+    originals = [" ".join(str(label).split()) for label in labels]
+    shortened = [_elide(label) for label in originals]
+    uses = Counter(shortened)
+    return [s if uses[s] == 1 else full for s, full in zip(shortened, originals, strict=True)]
 
 
 @cache
-def _cut(label: str) -> str:
+def _elide(label: str) -> str:
     short, keep = label, min(len(label) // 2, 40)
-    while text_width(short) > LONGEST_LABEL:
+    while text_width(short) > MAX_LABEL_WIDTH:
         keep -= 1
         short = f"{label[:keep]}…{label[-keep:]}"
     return short
@@ -113,7 +116,7 @@ def heading(
     drawing: Drawing, text: str, x: float, bottom: float, width: float, anchor: Anchor = "start"
 ) -> None:
     for row, line in enumerate(reversed(wrap(text, width, HEADING, True))):
-        drawing.add(Text(x, bottom - 9 - 11 * row, line, anchor, HEADING, bold=True))
+        drawing.add(Label(x, bottom - 9 - 11 * row, line, anchor, HEADING, bold=True))
 
 
 def heading_height(texts: Iterable[str], width: float) -> float:
@@ -126,32 +129,33 @@ def row_labels(
     """Labels that end just before `left`."""
     for row, (short, full) in enumerate(zip(shorten(labels), labels, strict=True)):
         tip = "" if short == full else str(full)
-        drawing.add(Text(left - 7, top + (row + 0.5) * step, short, "end", tip=tip))
+        drawing.add(Label(left - 7, top + (row + 0.5) * step, short, "end", tip=tip))
 
 
 def row_panels(
-    drawing: Drawing, rows: Sequence[str], titles: Sequence[str], step: float = ROW
-) -> Iterator[tuple[float, float, float]]:
-    """Lays out striped panels that share their rows. Yields the left, right and top of each."""
-    gap, room = 30, max(SHEET - widest(shorten(rows)), 300)
-    bands = -(-len(titles) // int((room + gap) // (120 + gap)))
-    across = -(-len(titles) // bands)
-    width = min((room + gap) / across - gap, 320)
+    drawing: Drawing, rows: Sequence[str], panels: Mapping[str, T], step: float = ROW
+) -> Iterator[tuple[T, float, float, float]]:
+    """Lays out titled, striped panels that share their rows. Yields each, with its left, right
+    and top."""
+    titles = list(panels)
+    gap, available = 30, max(PAGE_WIDTH - widest(shorten(rows)), 300)
+    lines = -(-len(titles) // int((available + gap) // (120 + gap)))
+    per_line = -(-len(titles) // lines)
+    width = min((available + gap) / per_line - gap, 320)
     top = 0.0
-    for place, title in enumerate(titles):
-        if place % across == 0:
-            top = drawing.bottom + 10 + heading_height(titles[place : place + across], width)
+    for index, title in enumerate(titles):
+        if index % per_line == 0:
+            top = drawing.bottom + 10 + heading_height(titles[index : index + per_line], width)
             row_labels(drawing, rows, top, step)
-        left = place % across * (width + gap)
+        left = index % per_line * (width + gap)
         heading(drawing, title, left, top, width)
-        drawing.add(
-            *(Box(left, top + r * step, width, step, STRIPE) for r in range(len(rows))[::2])
-        )
-        yield left, left + width, top
+        for row in range(0, len(rows), 2):
+            drawing.add(Box(left, top + row * step, width, step, STRIPE))
+        yield panels[title], left, left + width, top
 
 
-def legend(drawing: Drawing, entries: Sequence[tuple[str, Dot | Box | Line]], width: float) -> None:
-    """Below all else. Of each sample shape, only the kind and the paint count."""
+def legend(drawing: Drawing, entries: Sequence[tuple[str, Shape]], width: float = 490) -> None:
+    """A legend below everything else. Only the type and style of each sample shape are used."""
     x, y = 0.0, drawing.bottom + 14
     for label, (_, sample) in zip(shorten(name for name, _ in entries), entries, strict=True):
         if x and x + 18 + text_width(label) > width:
@@ -163,11 +167,11 @@ def legend(drawing: Drawing, entries: Sequence[tuple[str, Dot | Box | Line]], wi
                 drawing.add(Box(x + 3, y - 4.5, 9, 9, sample.colour))
             case Line():
                 drawing.add(Line([(x, y), (x + 12, y)], sample.colour, sample.width, sample.dashed))
-        drawing.add(Text(x + 16, y, label))
+        drawing.add(Label(x + 16, y, label))
         x += 30 + text_width(label)
 
 
-def spread(positions: Sequence[float], gap: float) -> list[float]:
+def separate(positions: Sequence[float], gap: float) -> list[float]:
     """Moves positions as little as possible to lie `gap` apart, in the same order."""
     from scipy.optimize import isotonic_regression
 

@@ -1,21 +1,21 @@
-"""Charts with two numeric axes, whose lines and points are named where they lie."""
+"""Charts with two numeric axes: reliability diagrams, curves and bubbles."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rankshift.report.figures.drawing import Dot, Drawing, Line, Text, extent
-from rankshift.report.figures.parts import (
+from rankshift.report.figures.drawing import Dot, Drawing, Label, Line, extent
+from rankshift.report.figures.layout import (
     Scale,
     heading,
     heading_height,
     legend,
     linear_scale,
+    separate,
     shorten,
-    spread,
     x_axis,
     y_axis,
 )
@@ -24,21 +24,23 @@ from rankshift.report.figures.style import BLUE, MUTED, ORANGE, SMALL, tint
 PANEL = (160, 130)
 
 
-def _corners(drawing: Drawing, titles: list[str]) -> Iterator[tuple[float, float]]:
-    """Heads each panel, three to a row, and yields its left and top."""
+def _panels(
+    drawing: Drawing, panels: Mapping[str, pd.DataFrame]
+) -> Iterator[tuple[pd.DataFrame, float, float]]:
+    """Lays out titled panels, three to a row. Yields each, with its left and top."""
     top = 0.0
-    for place, title in enumerate(titles):
-        if place % 3 == 0:
-            top = drawing.bottom + 14 + heading_height(titles, PANEL[0])
-        left = place % 3 * (PANEL[0] + 62)
+    for index, (title, panel) in enumerate(panels.items()):
+        if index % 3 == 0:
+            top = drawing.bottom + 14 + heading_height(panels, PANEL[0])
+        left = index % 3 * (PANEL[0] + 62)
         heading(drawing, title, left, top - 3, PANEL[0])
-        yield left, top
+        yield panel, left, top
 
 
 def reliability(panels: Mapping[str, pd.DataFrame]) -> Drawing:
     """Accuracy against confidence. A point's area shows its share of the column `items`."""
     drawing, (width, height) = Drawing(), PANEL
-    for (left, top), panel in zip(_corners(drawing, list(panels)), panels.values(), strict=True):
+    for panel, left, top in _panels(drawing, panels):
         x, y = linear_scale([0, 1], left, left + width), linear_scale([0, 1], top + height, top)
         x_axis(drawing, x, top, top + height, "Confidence")
         y_axis(drawing, y, left, left + width, "Accuracy")
@@ -58,7 +60,7 @@ def curves(
     `names` are those of the curve, of its range and of the baseline.
     """
     drawing, (width, height) = Drawing(), PANEL
-    for (left, top), panel in zip(_corners(drawing, list(panels)), panels.values(), strict=True):
+    for panel, left, top in _panels(drawing, panels):
         steps = np.log2(panel["x"].to_numpy(float))
         ticks = [(step, f"{2**step:,.0f}") for step in steps]
         x = Scale(((steps[0] - 0.3, ""), *ticks, (steps[-1] + 0.3, "")), left, left + width)
@@ -77,7 +79,7 @@ def curves(
         known = [point for point in value if math.isfinite(point[1])]
         drawing.add(Line(known, BLUE, 1.6), *(Dot(*point, colour=BLUE) for point in known))
     samples = Line([], BLUE, 1.6), Line([], tint(BLUE), 5), Line([], MUTED, 1, dashed=True)
-    legend(drawing, [entry for entry in zip(names, samples, strict=True) if entry[0]], 520)
+    legend(drawing, list(zip(names, samples, strict=True)), 520)
     return drawing
 
 
@@ -85,20 +87,19 @@ def bubbles(points: pd.DataFrame, title: str, x_title: str, y_title: str) -> Dra
     """Named points, from the columns x, y and best. x is logarithmic, and sets a point's size."""
     drawing = Drawing()
     width, height = (340, 220) if len(points) <= 8 else (480, 330)
-    along = np.log10(points["x"].to_numpy(float))
-    x = _logarithmic(along, width)
+    logs = np.log10(points["x"].to_numpy(float))
+    x = _log_scale(logs, width)
     y = linear_scale(points["y"], height, 0)
     heading(drawing, title, -14, -22, width)
     x_axis(drawing, x, -14, height + 14, x_title)
     y_axis(drawing, y, -14, width + 14, y_title)
     radii = 2.5 + 6.5 * np.sqrt(points["x"] / points["x"].max())
+    rows = zip(points.index, logs, points["y"], points["best"], radii, strict=True)
     dots = [
-        Dot(x(a), y(b), radius, ORANGE if best else BLUE, not best, str(place), str(name))
-        for place, (name, a, b, best, radius) in enumerate(
-            zip(points.index, along, points["y"], points["best"], radii, strict=True)
-        )
+        Dot(x(log), y(value), radius, ORANGE if best else BLUE, not best, str(index), str(name))
+        for index, (name, log, value, best, radius) in enumerate(rows)
     ]
-    labels = _place(dots, shorten(points.index), width + 14, height + 14)
+    labels = _place_labels(dots, shorten(points.index), width + 14, height + 14)
     for dot, label in zip(dots, labels, strict=True):
         left, top, right, bottom = extent([label])
         end = (min(max(dot.x, left - 1), right + 1), min(max(dot.y, top), bottom))
@@ -108,7 +109,7 @@ def bubbles(points: pd.DataFrame, title: str, x_title: str, y_title: str) -> Dra
     return drawing
 
 
-def _logarithmic(logs: np.ndarray, width: float) -> Scale:
+def _log_scale(logs: np.ndarray, width: float) -> Scale:
     steps = [m * 10.0**power for power in range(14) for m in (1, 3)]
     first = max([0, *(i for i, step in enumerate(steps) if math.log10(step) <= logs.min())])
     last = min(i for i, step in enumerate(steps) if math.log10(step) >= logs.max() and i > first)
@@ -120,20 +121,17 @@ def _logarithmic(logs: np.ndarray, width: float) -> Scale:
     return Scale(tuple(ticks), 0, width)
 
 
-def _place(dots: list[Dot], names: list[str], right: float, bottom: float) -> list[Text]:
+def _place_labels(dots: list[Dot], names: list[str], right: float, bottom: float) -> list[Label]:
     """Puts each name at the nearest free spot, or else in a column beside the chart."""
     taken = [extent([dot]) for dot in dots]
-    labels: list[Text] = []
+    labels: list[Label] = []
     crowded = []
     for dot, name in zip(dots, names, strict=True):
-        label = Text(right + 12, dot.y, name, size=SMALL, bold=not dot.hollow, key=dot.key)
-        for spot in _spots(dot, label):
-            a, b, c, d = box = extent([spot])
-            inside = a >= -14 and c <= right + 6 and b >= -20 and d <= bottom
-            if inside and not any(
-                a - 2 < r and left < c + 2 and b - 0.5 < e and t < d + 0.5
-                for left, t, r, e in taken
-            ):
+        label = Label(right + 12, dot.y, name, size=SMALL, bold=not dot.hollow, key=dot.key)
+        for spot in _label_positions(dot, label):
+            x0, y0, x1, y1 = box = extent([spot])
+            inside = x0 >= -14 and x1 <= right + 6 and y0 >= -20 and y1 <= bottom
+            if inside and not any(_overlap(box, other) for other in taken):
                 label = spot
                 taken.append(box)
                 break
@@ -141,17 +139,22 @@ def _place(dots: list[Dot], names: list[str], right: float, bottom: float) -> li
             crowded.append(len(labels))
         labels.append(label)
     if crowded:
-        for place, y in zip(crowded, spread([labels[i].y for i in crowded], 9), strict=True):
-            labels[place] = replace(labels[place], y=y)
+        for index, y in zip(crowded, separate([labels[i].y for i in crowded], 9), strict=True):
+            labels[index] = replace(labels[index], y=y)
     return labels
 
 
-def _spots(dot: Dot, label: Text) -> Iterator[Text]:
+def _overlap(a: Sequence[float], b: Sequence[float]) -> bool:
+    """Whether two boxes (left, top, right, bottom) overlap or nearly touch."""
+    return a[0] - 2 < b[2] and b[0] < a[2] + 2 and a[1] - 0.5 < b[3] and b[1] < a[3] + 0.5
+
+
+def _label_positions(dot: Dot, label: Label) -> Iterator[Label]:
     for distance in (2.5, 10, 19, 30, 44):
-        reach = dot.radius + distance
+        offset = dot.radius + distance
         for degrees in (0, 180, 90, 270, 35, 325, 145, 215, 65, 295, 115, 245):
             cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-            x, y = dot.x + reach * cos, dot.y - (reach + 3) * sin
+            x, y = dot.x + offset * cos, dot.y - (offset + 3) * sin
             if degrees in (90, 270):
                 yield replace(label, x=x, y=y, anchor="middle")
             else:
