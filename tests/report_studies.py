@@ -19,7 +19,7 @@ def model_names(number):
     return tuple(f"{FAMILIES[index % 4]} {index + 1}" for index in range(number))
 
 
-def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=False):
+def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=False, seeds="01"):
     random = np.random.default_rng(1)
     general = random.uniform(0.8, 2.4, len(models))
     sites, cells = [], []
@@ -36,7 +36,7 @@ def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=Fa
             cells += [
                 predict(table, f"m{model}", name, skill, random, "", classes, fold=fold, seed=seed)
                 for fold in "01"
-                for seed in "01"
+                for seed in seeds
             ]
     sizes = np.round(10 ** random.uniform(6.8, 8.4, len(models))).astype(int)
     ranked = [Model(f"m{i}", title, "clinic", sizes[i]) for i, title in enumerate(models)]

@@ -17,6 +17,7 @@ def audit(tmp_path):
     return find_leaks([(earlier, later)], tmp_path)
 
 
+@pytest.mark.slow
 def test_the_page_shows_counts_gaps_and_the_pair_with_names_as_text(audit, tmp_path):
     page = write_page(tmp_path, "Audit", [leaks_section(audit, lambda _, item: tmp_path / item)])
     text = check_report(page)

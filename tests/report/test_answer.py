@@ -110,7 +110,7 @@ def test_another_metric_that_picks_another_model_is_named():
 
 
 def test_what_weakens_the_answer_is_part_of_it():
-    given = evidence(SWAPPED, synthetic=True, left_out={"dog": "its cell failed"})
+    given = evidence({"home": {"ant": 1}}, synthetic=True, left_out={"dog": "its cell failed"})
     text = answer_text(given, Context(partial=True, caveats=["Two videos are in both folds."]))
     for words in ("synthetic", "not ranked", "few groups", "partial", "Two videos"):
         assert words in text
@@ -137,7 +137,7 @@ def test_the_answer_needs_no_matplotlib():
 
 
 @pytest.mark.parametrize(
-    ("found", "wanted"),
+    ("actual", "expected"),
     [
         ([ordinal(rank) for rank in (1, 2, 12, 23, 2.5)], ["1st", "2nd", "12th", "23rd", "2.5"]),
         (listing("abcdefg"), "a, b, c, d and 3 others"),

@@ -89,6 +89,7 @@ def test_names_stay_text_in_latex_and_markdown():
     ]
 
 
+@pytest.mark.slow
 def test_the_controls_sort_switch_and_save(tmp_path):
     Image.new("RGB", (300, 200), "red").save(tmp_path / "frame.png")
     (tmp_path / "broken.png").write_text("no image")
@@ -98,9 +99,9 @@ def test_the_controls_sort_switch_and_save(tmp_path):
     switch = Switch("side", "Side", {"left": "Left", "right": "Right"}, "right")
     with open_page(write_page(tmp_path, "Title", sections, switches=[switch])) as page:
         names = page.locator("tbody td:first-child")
-        for column, wanted in [("Name", "a b9 b10"), ("Score", "a b10 b9"), ("Score", "b10 a b9")]:
+        for column, order in [("Name", "a b9 b10"), ("Score", "a b10 b9"), ("Score", "b10 a b9")]:
             page.get_by_role("button", name=column).click()
-            assert names.all_inner_texts() == wanted.split()
+            assert names.all_inner_texts() == order.split()
 
         assert page.locator("[data-when]:visible").all_inner_texts() == ["Seen from the right"]
         page.select_option("select", "left")
@@ -114,6 +115,7 @@ def test_the_controls_sort_switch_and_save(tmp_path):
             assert download.value.path().read_bytes().startswith(start)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ['<img src="other.png">', "<script>missing()</script>"])
 def test_the_page_check_notices_a_request_and_an_error(tmp_path, fault):
     (tmp_path / "page.html").write_text(fault)

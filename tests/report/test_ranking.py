@@ -29,11 +29,11 @@ FIGURES = {
 @pytest.fixture
 def drawn(monkeypatch):
     """The saved drawings by name, without the time that printing them takes."""
-    found = {}
+    drawings = {}
     monkeypatch.setattr(
-        printing, "save", lambda drawing, path, _: found.update({path.stem: drawing})
+        printing, "save", lambda drawing, path, _: drawings.update({path.stem: drawing})
     )
-    return found
+    return drawings
 
 
 def few_metrics(results):
@@ -59,22 +59,24 @@ def overlapping(drawing):
 
 @pytest.mark.parametrize(("models", "targets"), [(3, 5), (18, 3), (30, 2)])
 def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models, targets):
-    results = study(model_names(models), targets=TARGETS[:targets], resamples=30)
+    results = study(model_names(models), targets=TARGETS[:targets], resamples=30, seeds="0")
     write_report(few_metrics(results), tmp_path)
     assert drawn.keys() >= FIGURES
     assert {name: pairs for name in drawn if (pairs := overlapping(drawn[name]))} == {}
 
 
+@pytest.mark.slow
 def test_the_page_shows_the_figures_of_the_chosen_metric_and_space(tmp_path, drawn):
-    results = few_metrics(study(model_names(3), targets=TARGETS[:2], spaces=True, resamples=30))
+    results = study(model_names(3), targets=TARGETS[:2], spaces=True, resamples=30, seeds="0")
+    results = few_metrics(results)
     with open_page(write_report(results, tmp_path)) as page:
         for space, metric in (("native", "mauroc"), ("shared", "macro_f1")):
             page.select_option("[name=space]", space)
             page.select_option("[name=metric]", metric)
             row = one(results.scores, target="t0", space=space, metric=metric, model="m2")
             shown = page.locator("table:visible").first.locator("tr", has_text="ViT 3")
-            wanted = f"{row['value']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
-            assert shown.locator("td").nth(1).inner_text() == wanted
+            expected = f"{row['value']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
+            assert shown.locator("td").nth(1).inner_text() == expected
         clipped = """() => [...document.querySelectorAll("svg text")].filter(text => {
             const [a, b] = [text, text.ownerSVGElement].map(e => e.getBoundingClientRect());
             return a.width && (a.left < b.left || a.right > b.right || a.top < b.top);
@@ -82,8 +84,9 @@ def test_the_page_shows_the_figures_of_the_chosen_metric_and_space(tmp_path, dra
         assert page.evaluate(clipped) == 0
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text_everywhere(tmp_path, drawn):
-    results = few_metrics(study(HOSTILE, (*HOSTILE, CLASSES[0]), HOSTILE, resamples=30))
+    results = few_metrics(study(HOSTILE, (*HOSTILE, CLASSES[0]), HOSTILE, resamples=30, seeds="0"))
     Image.new("RGB", (64, 64)).save(tmp_path / "frame.png")
     context = Context(
         title=HOSTILE[0],
@@ -160,6 +163,7 @@ def test_without_figures_nothing_is_drawn(tmp_path):
     assert not (tmp_path / "figures").exists()
 
 
+@pytest.mark.slow
 def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_data):
     folder = reference_data / "cv2024-challenge"
     arguments = ["compare", "--resamples", "20", "--out", str(tmp_path)]

@@ -34,7 +34,7 @@ def test_a_group_has_one_weight_whatever_it_is_drawn_beside():
 
 def test_weights_too_large_to_keep_are_the_same_for_every_model(monkeypatch):
     kept = matrix(BootstrapWeights.plain(300, 40, seed=0))
-    monkeypatch.setattr(resampling, "KEPT_BYTES", 0)
+    monkeypatch.setattr(resampling, "CACHE_BYTES", 0)
     draws = BootstrapWeights.plain(300, 40, seed=0)
     np.testing.assert_array_equal([matrix(draws), matrix(draws)], [kept, kept])
 

@@ -9,9 +9,9 @@ SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "cove
 Design, simulate = SIMULATION["Design"], SIMULATION["simulate"]
 
 
-@pytest.mark.parametrize("groups", [25, 60])
-def test_intervals_rank_sets_and_reversals_keep_their_promise(groups):
-    outcome = simulate(Design(groups), studies=150, population=5000, draws=1)
+@pytest.mark.parametrize(("groups", "frames"), [(25, 25), (60, 8)])
+def test_intervals_rank_sets_and_reversals_keep_their_promise(groups, frames):
+    outcome = simulate(Design(groups, frames), studies=150, population=5000, draws=1)
     assert outcome.covered.min() >= 0.90
     # Over the nine metrics, as 150 studies tell one metric's share only to two points.
     assert outcome.ranks_covered.mean() >= 0.93

@@ -94,10 +94,7 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         "Cohen's kappa for each pair. The diagonal holds a rater's two readings, where given. A "
         "model is compared on the items that it predicted.",
     )
-    pairs = {
-        name: rows.assign(value=rows["kappa"]).set_axis(rows["rater_a"] + " · " + rows["rater_b"])
-        for name, rows in subsets.items()
-    }
+    pairs = {name: _by_pair(rows) for name, rows in subsets.items()}
     if len(raters) <= 10:
         yield Figure(
             "kappa-intervals",
@@ -115,6 +112,11 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
             boxes(samples, "Fleiss' kappa"),
             "Fleiss' kappa within each group. Boxes span the quartiles, whiskers the whole range.",
         )
+
+
+def _by_pair(rows: pd.DataFrame) -> pd.DataFrame:
+    points = rows[["low", "high"]].assign(value=rows["kappa"])
+    return points.set_axis(rows["rater_a"] + " · " + rows["rater_b"])
 
 
 def _class_figures(results: RaterResults) -> Iterator[Block]:

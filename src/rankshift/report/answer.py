@@ -26,7 +26,7 @@ WEAKNESSES = {
     "thin_classes": "some classes rest on very few groups",
     "classes_differ": "targets differ in their classes",
     "unequal_seeds": "models have unequal numbers of seeds",
-    "one_seed": "each model has one seed, so the noise of training is in no interval",
+    "one_seed": "each model has one seed, so intervals leave out variation between training runs",
 }
 PARTIAL = "These results are partial: some cells failed, so the best model may be missing."
 

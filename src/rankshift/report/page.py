@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -168,6 +169,7 @@ def _asset(name: str) -> str:
     return (resources.files("rankshift.report") / "assets" / name).read_text(encoding="utf-8")
 
 
+@cache
 def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("rankshift.report", "assets"),

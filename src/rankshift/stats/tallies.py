@@ -90,8 +90,9 @@ class SortedScores:
         above = self._negatives_above()
         below = np.bincount(self.positive_bin, None, self.n_bins)[::-1].cumsum()[::-1]
         outscored = below[self.negative_bin] * self.negative_share
-        involved = np.bincount(self.positive_group, above[self.positive_bin], groups)
-        involved = involved + np.bincount(self.negative_group, outscored, groups)
+        involved = np.zeros(groups)
+        involved += np.bincount(self.positive_group, above[self.positive_bin], groups)
+        involved += np.bincount(self.negative_group, outscored, groups)
         keys = self.negative_group * self.n_bins + self.negative_bin
         order = np.argsort(keys)
         keys, cumulative = keys[order], np.append(0, self.negative_share[order].cumsum())

@@ -57,8 +57,8 @@ def between_targets(view: ReportView) -> Iterator[Block]:
             **_correlations(within),
         }
         caption = (
-            f"Agreement within each target by {view.measure}. The noise ceiling leaves out the "
-            "noise of training, which folds and seeds show."
+            f"Agreement within each target by {view.measure}. The noise ceiling leaves out "
+            "variation between training runs, which folds and seeds show."
         )
         yield view.table("agreement-within", columns, caption)
 

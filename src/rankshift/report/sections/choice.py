@@ -54,8 +54,8 @@ def regret(view: ReportView) -> Iterator[Block]:
     }
     caption = (
         f"Regret in {view.measure}: the best score on a target minus that of the chosen model. "
-        "Its 95% interval makes the choice anew in each draw. Rules marked “elsewhere” see the "
-        "other targets, bar final ones; the oracle sees the evaluated target."
+        "Its 95% interval repeats the choice in each draw. Rules marked “elsewhere” see the "
+        "other targets, except final ones; the oracle sees the evaluated target."
     )
     if len(view.scores) > 1:
         titles = list(choices["title"].unique())

@@ -15,7 +15,7 @@ DEFINITIONS = {
     "have.",
     "Intervals": "Those of scores and differences come from a jackknife over groups (patients or "
     "videos) with a t quantile, for scores on the logit scale. They add the variance between seeds "
-    "where there are several. Where no group is known, each item is its own.",
+    "where there are several. Where no group is known, each item counts as one.",
     "Draws": "Rank distributions and the intervals of rho and regret come from draws. Each gives "
     "every group one exponential weight, the same for all models, and resamples seeds per model.",
     "Ranks": "Rank 1 is best, and tied models share their mean rank. Ranges of ranks, and which "
