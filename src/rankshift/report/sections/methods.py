@@ -15,7 +15,7 @@ DEFINITIONS = {
     "have.",
     "Intervals": "Those of scores and differences come from a jackknife over groups (patients or "
     "videos) with a t quantile, for scores on the logit scale. They add the variance between seeds "
-    "where there are several. Where no group is known, each item is its own.",
+    "where there are several. Where no group is known, each item counts as one.",
     "Draws": "Rank distributions and the intervals of rho and regret come from draws. Each gives "
     "every group one exponential weight, the same for all models, and resamples seeds per model.",
     "Ranks": "Rank 1 is best, and tied models share their mean rank. Ranges of ranks, and which "
@@ -28,15 +28,12 @@ DEFINITIONS = {
 
 def methods(results: Results, context: Context) -> Iterator[Block]:
     yield Facts(DEFINITIONS)
-    yield Heading("This analysis")
-    yield Facts(
-        {
-            "Leading metric": metric_name(results.metric),
-            "Leading label space": results.space,
-            "Chosen on": results.selected_on or "no target, as all are final",
-            "Draws": f"{results.options.resamples:,}, with seed {results.options.seed}",
-        }
-    )
-    for heading, entries in context.methods.items():
+    settings = {
+        "Leading metric": metric_name(results.metric),
+        "Leading label space": results.space,
+        "Chosen on": results.selected_on or "no target, as all are final",
+        "Draws": f"{results.options.resamples:,}, with seed {results.options.seed}",
+    }
+    for heading, entries in [("This analysis", settings), *context.methods.items()]:
         yield Heading(heading)
         yield Facts(entries)
