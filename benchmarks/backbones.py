@@ -21,7 +21,7 @@ from rankshift.training.checkpoint import read_checkpoint
 from rankshift.training.devices import reseed
 from rankshift.training.inference import predict
 from rankshift.training.job import Backbone, Examples, Job, Media
-from rankshift.training.layers import learning_parameters
+from rankshift.training.layers import trainable_parameters
 from rankshift.training.loop import train
 
 CAPSULE = {
@@ -70,13 +70,13 @@ def step_and_predict(backbone: Backbone, recipe: Recipe, folder: Path) -> bool:
         for name, weights in start.named_parameters()
         if not torch.equal(weights, torch.from_numpy(end[name]))
     }
-    learning = set(learning_parameters(start, recipe.unfreeze))
+    trainable = set(trainable_parameters(start, recipe.unfreeze))
     # Not all move at once: a residual branch that starts at zero passes no gradient yet.
-    sound = bool(moved) and moved <= learning and np.allclose(scores.sum(axis=1), 1)
+    sound = bool(moved) and moved <= trainable and np.allclose(scores.sum(axis=1), 1)
     print(
         f"{'ok' if sound else 'FAILED':6} {backbone.name:48} {outcome.size} px "
-        f"{outcome.parameters / 1e6:6.1f} M parameters, {len(moved)} of {len(learning)} learning "
-        f"tensors moved, {len(moved - learning)} frozen ones, "
+        f"{outcome.parameters / 1e6:6.1f} M parameters, {len(moved)} of {len(trainable)} trainable "
+        f"tensors moved, {len(moved - trainable)} frozen ones, "
         f"{time.perf_counter() - started:.0f} s",
         flush=True,
     )

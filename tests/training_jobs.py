@@ -22,11 +22,11 @@ def media_of(paths):
 def draw_images(folder: Path, counts=(8, 8, 8), seed=0):
     """Noise, tinted in the colour that names the class."""
     folder.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     paths, labels = [], []
     for channel, count in enumerate(counts):
         for number in range(count):
-            pixels = random.integers(0, 160, (40, 48, 3), np.uint8)
+            pixels = rng.integers(0, 160, (40, 48, 3), np.uint8)
             pixels[..., channel] += 80
             paths.append(folder / f"{CLASSES[channel]}-{number}.png")
             labels.append(CLASSES[channel])

@@ -157,7 +157,7 @@ def test_known_content_is_not_decoded_again_unless_the_cache_is_damaged(
     assert check(earlier, renamed).leaked("a", "b") == {"z.jpg"}
     assert len(decoded) == 2
 
-    (stored,) = (tmp_path / "signatures").rglob("*.npy")
+    (stored,) = (tmp_path / "signatures").rglob("*.rows")
     stored.write_bytes(stored.read_bytes()[:300])
     assert check(earlier, renamed).leaked("a", "b") == {"z.jpg"}
     assert len(decoded) == 4

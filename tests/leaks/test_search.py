@@ -4,13 +4,13 @@ from alterations import ALTERATIONS, altered_thumbnails, bordered, real_frames, 
 from PIL import Image
 
 from rankshift.datasets.demo import draw_demo
-from rankshift.leaks.detail import ORIENTATIONS, SIDE, describe, orient
+from rankshift.leaks.detail import ORIENTATIONS, SIZE, describe, orient
 from rankshift.leaks.search import closest
 from rankshift.leaks.signatures import thumbnail
 
 
 def details(images):
-    return describe(np.stack([image.convert("L").resize((SIDE, SIDE)) for image in images]))
+    return describe(np.stack([image.convert("L").resize((SIZE, SIZE)) for image in images]))
 
 
 @pytest.fixture(scope="module")
@@ -29,15 +29,15 @@ def real(reference_data):
 @pytest.mark.parametrize("alter", ALTERATIONS)
 def test_an_altered_copy_is_matched_with_its_original(frames, alter):
     rng = np.random.default_rng(0)
-    found = closest(details(frames), details(alter(frame, rng) for frame in frames))
-    assert found.copied.all()
-    assert found.rows.tolist() == list(range(len(frames)))
+    nearest = closest(details(frames), details(alter(frame, rng) for frame in frames))
+    assert nearest.copied.all()
+    assert nearest.rows.tolist() == list(range(len(frames)))
 
 
-@pytest.mark.parametrize("way", range(ORIENTATIONS))
-def test_a_crop_is_found_in_any_orientation_whichever_side_has_it(frames, way):
+@pytest.mark.parametrize("orientation", range(ORIENTATIONS))
+def test_a_crop_is_found_in_any_orientation_whichever_side_has_it(frames, orientation):
     crops = (np.asarray(frame.crop((12, 0, 128, 122)).convert("L")) for frame in frames)
-    cropped = details(Image.fromarray(orient(crop, way)) for crop in crops)
+    cropped = details(Image.fromarray(orient(crop, orientation)) for crop in crops)
     assert closest(details(frames), cropped).copied.all()
     assert closest(cropped, details(frames)).copied.all()
 

@@ -9,7 +9,7 @@ from training_jobs import draw_images, media_of
 
 from rankshift.errors import InputError
 from rankshift.readers import array_cache
-from rankshift.readers.array_cache import ArrayCache, frames_folder, unused_cache_files
+from rankshift.readers.array_cache import ArrayCache, cache_folder, unused_cache_files
 from rankshift.training.frames import cached_frames
 
 
@@ -17,7 +17,7 @@ class Numbers:
     """A store whose row for "7" is full of sevens, and which notes what it computes."""
 
     def __init__(self, cache, size=4):
-        self.store = ArrayCache(frames_folder(cache, size), (5,), np.uint8)
+        self.store = ArrayCache(cache_folder(cache, "frames", size), (5,), np.uint8)
         self.computed = []
 
     def compute(self, keys):
@@ -26,7 +26,7 @@ class Numbers:
         return (np.full(5, int(key)) for key in keys)
 
     def get(self, keys):
-        return self.store.rows(list(keys), self.compute, "test").take(range(len(keys))).tolist()
+        return self.store.load(list(keys), self.compute, "test").take(range(len(keys))).tolist()
 
     def shards(self):
         return sorted(self.store.folder.glob("*.rows"))
@@ -42,6 +42,16 @@ def test_each_row_is_computed_once_and_comes_in_the_order_asked(tmp_path, monkey
     for keys in ("31213", "5432", "15"):
         assert numbers.get(keys) == expected(keys)
     assert numbers.computed == list("31254")
+
+
+def test_a_row_that_cannot_be_computed_is_left_out_and_tried_again(tmp_path):
+    numbers = Numbers(tmp_path)
+    assert numbers.store.load(["2"], lambda keys: [None], "test").hashes == []
+    assert numbers.shards() == []
+    cached = numbers.store.load(list("123"), lambda keys: [[1] * 5, None, [3] * 5], "test")
+    assert (cached.hashes, cached.take([0, 1]).tolist()) == (["1", "3"], expected("13"))
+    assert numbers.get("123") == expected("123")
+    assert numbers.computed == ["2"]
 
 
 def test_readers_at_once_share_the_work(tmp_path):

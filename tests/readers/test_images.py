@@ -1,5 +1,6 @@
 import hashlib
 import os
+import warnings
 
 import numpy as np
 import pytest
@@ -76,6 +77,13 @@ def test_what_has_no_single_meaning_is_refused_by_name(tmp_path):
     for name in ("float.tif", "pages.tif", "postscript.jpg", "empty.png", "absent.png"):
         with pytest.raises(InputError, match=name):
             open_image(tmp_path / name)
+
+
+@pytest.mark.parametrize("action", ["ignore", "error"])
+def test_too_many_pixels_are_refused_whatever_the_warning_filters(tmp_path, action):
+    Image.new("1", (10_000, 9_000)).save(tmp_path / "a.png")
+    with warnings.catch_warnings(action=action), pytest.raises(InputError, match="Scale it down"):
+        open_image(tmp_path / "a.png")
 
 
 def test_listing_skips_litter_and_follows_links_but_not_circles(tmp_path):

@@ -13,7 +13,7 @@ from rankshift.errors import InputError
 from rankshift.training import backbones
 from rankshift.training.backbones import build_backbone, check_backbone
 from rankshift.training.devices import Device
-from rankshift.training.frozen import find_cut
+from rankshift.training.frozen import find_frozen_prefix
 from rankshift.training.inference import predict
 from rankshift.training.job import Backbone
 from rankshift.training.layers import enter_training_mode, freeze
@@ -47,7 +47,7 @@ def test_the_last_40_percent_of_the_layers_learn(name, first):
     freeze(network, 0.4)
     enter_training_mode(network, 0.4)
     learns = {name: weights.requires_grad for name, weights in network.named_parameters()}
-    start = next(place for place, name in enumerate(learns) if name.startswith(f"{first}."))
+    start = next(index for index, name in enumerate(learns) if name.startswith(f"{first}."))
     assert list(learns.values()) == [False] * start + [True] * (len(learns) - start)
     for module in network.modules():
         if not list(module.children()):
@@ -87,7 +87,7 @@ def test_a_cut_is_not_made_where_something_bypasses_it():
             early = self.stem(images)
             return (self.branch(early) + self.gate * early).mean((2, 3))
 
-    assert find_cut(Bypass(), 4, Device("cpu", "float32")) is None
+    assert find_frozen_prefix(Bypass(), 4, Device("cpu", "float32")) is None
 
 
 @pytest.mark.parametrize(

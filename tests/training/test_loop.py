@@ -188,7 +188,7 @@ def test_running_frozen_layers_once_learns_what_running_them_always_does(
     with torch.nn.modules.module.register_module_forward_pre_hook(count_images):
         once, _ = run(job, tmp_path, "once")
         assert len(seen) == 2 * 33
-        monkeypatch.setattr(phase, "MAX_SPILLED_BYTES", 0)
+        monkeypatch.setattr(phase, "MAX_FEATURE_CACHE_BYTES", 0)
         always, _ = run(job, tmp_path, "always")
         assert len(seen) == (2 + 6) * 33
     expected = read_checkpoint(always)[1]

@@ -30,7 +30,7 @@ def convolve(layer, width, context):
     ],
 )
 def test_a_strided_convolution_down_to_one_pixel_is_exact(kind, shape, width):
-    layer = REDUCED.place(kind(24, 48, **shape))
+    layer = REDUCED.move(kind(24, 48, **shape))
     exact, exact_gradient = convolve(layer, width, torch.autocast("cpu", enabled=False))
     found, gradient = convolve(layer, width, REDUCED.autocast())
     assert found.shape[-1] == 1
@@ -40,7 +40,7 @@ def test_a_strided_convolution_down_to_one_pixel_is_exact(kind, shape, width):
 
 @pytest.mark.parametrize(("stride", "padding", "width"), [(2, 1, 3), (1, 1, 1), (1, "same", 4)])
 def test_other_convolutions_stay_in_bfloat16(stride, padding, width):
-    layer = REDUCED.place(nn.Conv2d(24, 48, 3, stride, padding))
+    layer = REDUCED.move(nn.Conv2d(24, 48, 3, stride, padding))
     expected = convolve(layer, width, torch.autocast("cpu", torch.bfloat16))
     found = convolve(layer, width, REDUCED.autocast())
     assert all(map(torch.equal, found, expected))

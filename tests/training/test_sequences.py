@@ -81,11 +81,11 @@ def test_a_corrupt_clip_is_named(tmp_path, damage, index_first):
 def moving_bars(folder, pairs, seed):
     """Clips in pairs, one the other played backwards, and their central frames."""
     folder.mkdir()
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     videos, stills = [], []
     for pair in range(pairs):
-        scene = random.integers(0, 60, (32, 32, 3), np.uint8)
-        frames, centre = np.stack([scene] * 11), random.integers(10, 18)
+        scene = rng.integers(0, 60, (32, 32, 3), np.uint8)
+        frames, centre = np.stack([scene] * 11), rng.integers(10, 18)
         for time, frame in enumerate(frames):
             frame[:, centre + 2 * (time - 5) :][:, :4] = 230
         for name, ordered in zip(DIRECTIONS, (frames[::-1], frames), strict=True):

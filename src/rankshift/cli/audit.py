@@ -12,7 +12,7 @@ from rankshift.progress import say, warn
 @click.command("audit")
 @click.option(
     "--split",
-    "named",
+    "split_paths",
     type=(str, click.Path(path_type=Path)),
     metavar="NAME PATH",
     multiple=True,
@@ -51,7 +51,7 @@ from rankshift.progress import say, warn
     help="The folder for leaks.csv and report.html.",
 )
 def command(
-    named: tuple[tuple[str, Path], ...],
+    split_paths: tuple[tuple[str, Path], ...],
     images: tuple[tuple[str, Path], ...],
     group: str | None,
     group_pattern: str | None,
@@ -76,7 +76,7 @@ def command(
     from rankshift.report.page import write_page
 
     cache = cache or out / ".cache"
-    splits = read_splits(named, images, group, group_pattern, cache)
+    splits = read_splits(split_paths, images, group, group_pattern, cache)
     audit = find_leaks(list(combinations(splits, 2)), cache, distance)
     audit.write(out)
 

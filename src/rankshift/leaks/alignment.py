@@ -1,10 +1,10 @@
-"""Laying one map of detail over another, to undo a crop, and measuring how well they agree."""
+"""Registering one detail map to another, to undo a crop, and measuring their correlation."""
 
 from functools import cache
 
 import numpy as np
 
-from rankshift.leaks.detail import Floats, centres, kernel, resample, unit, window
+from rankshift.leaks.detail import Float32s, centres, kernel, resample, unit, window
 
 RADIUS = 0.40
 WIDTH = 0.65  # pixels; every sample is smoothed alike, wherever it falls between pixels
@@ -13,38 +13,40 @@ STEPS = 512  # positions across the picture at which weights are tabulated
 LIMITS = np.array([0.09, 0.09, 0.26, 0.26], np.float32)
 
 
-def align(fixed: Floats, moving: Floats, start: Floats, rounds: int) -> tuple[Floats, Floats]:
+def align(
+    fixed: Float32s, moving: Float32s, start: Float32s, rounds: int
+) -> tuple[Float32s, Float32s]:
     """The correlation of each pair after the best shift and stretch, and that warp.
 
-    `fixed` is (pictures, side, side), `moving` is (pictures, candidates, side, side), and warps
-    are (pictures, candidates, 4), in the order of LIMITS. This is Lucas and Kanade's method.
+    `fixed` is (images, size, size), `moving` is (images, candidates, size, size), and warps
+    are (images, candidates, 4), in the order of LIMITS. This is Lucas and Kanade's method.
     """
-    count, candidates, side, _ = moving.shape
-    grid, weight, table = _sampling(side)
-    target = resample(fixed, kernel(grid, side, WIDTH))
-    down, across = np.gradient(target, 1 / side, axis=(1, 2))
-    slopes = np.stack([down, across, down * grid[:, None], across * grid], axis=1) * weight
+    count, candidates, size, _ = moving.shape
+    grid, weight, kernels = _sampling(size)
+    target = resample(fixed, kernel(grid, size, WIDTH))
+    down, across = np.gradient(target, 1 / size, axis=(1, 2))
+    jacobian = np.stack([down, across, down * grid[:, None], across * grid], axis=1) * weight
     target = (target * weight).reshape(count, 1, -1)
-    slopes = slopes.reshape(count, 4, -1) / np.sqrt(np.vecdot(target, target) + 1e-9)[..., None]
+    jacobian = jacobian.reshape(count, 4, -1) / np.sqrt(np.vecdot(target, target) + 1e-9)[..., None]
     target = unit(target)
-    curvature = slopes @ slopes.mT + np.float32(1e-2) * np.eye(4, dtype=np.float32)
-    solve = slopes.mT @ np.linalg.inv(curvature)
+    hessian = jacobian @ jacobian.mT + np.float32(1e-2) * np.eye(4, dtype=np.float32)
+    solve = jacobian.mT @ np.linalg.inv(hessian)
 
-    def read(warp: Floats) -> Floats:
+    def warped(warp: Float32s) -> Float32s:
         positions = warp[..., :2, None] + (1 + warp[..., 2:, None]) * grid
-        weights = table[np.rint((positions + 0.5) * STEPS).astype(np.intp).clip(0, STEPS)]
-        seen = weights[:, :, 0] @ moving @ weights[:, :, 1].mT
-        return unit((seen * weight).reshape(count, candidates, -1))
+        weights = kernels[np.rint((positions + 0.5) * STEPS).astype(np.intp).clip(0, STEPS)]
+        samples = weights[:, :, 0] @ moving @ weights[:, :, 1].mT
+        return unit((samples * weight).reshape(count, candidates, -1))
 
     warp = start
     for _ in range(rounds):
-        warp = (warp + (target - read(warp)) @ solve).clip(-LIMITS, LIMITS)
-    return np.vecdot(read(warp), target), warp
+        warp = (warp + (target - warped(warp)) @ solve).clip(-LIMITS, LIMITS)
+    return np.vecdot(warped(warp), target), warp
 
 
 @cache
-def _sampling(side: int) -> tuple[Floats, Floats, Floats]:
+def _sampling(size: int) -> tuple[Float32s, Float32s, Float32s]:
     """The positions that are compared, their weights, and the kernels for any position."""
-    kept = abs(centres(side)) < RADIUS + 0.02
-    table = kernel(np.linspace(-0.5, 0.5, STEPS + 1, dtype=np.float32), side, WIDTH)
-    return centres(side)[kept], window(side, RADIUS)[np.ix_(kept, kept)], table
+    kept = abs(centres(size)) < RADIUS + 0.02
+    kernels = kernel(np.linspace(-0.5, 0.5, STEPS + 1, dtype=np.float32), size, WIDTH)
+    return centres(size)[kept], window(size, RADIUS)[np.ix_(kept, kept)], kernels

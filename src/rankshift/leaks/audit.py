@@ -12,23 +12,28 @@ from rankshift.leaks.signatures import Signatures, load_signatures
 
 __all__ = ["Audit", "Split", "find_leaks", "read_audit"]
 
-Row = dict[str, Any]
+TableRow = dict[str, Any]
 
 
 def find_leaks(pairs: Sequence[tuple[Split, Split]], cache: Path, distance: int = 1) -> Audit:
-    """Checks each pair (earlier, later). Frames up to `distance` apart are adjacent."""
+    """Checks each pair (earlier, later) of splits for every kind of leak.
+
+    Thumbnails are kept under the folder `cache`. Frames up to `distance` apart are adjacent.
+    """
     splits = {split: items_of(split) for pair in pairs for split in pair}
     files = {i.hash: i.path for items in splits.values() for i in items if _has_image(i)}
     signatures = load_signatures(files, cache)
 
-    rows: dict[str, list[Row]] = {"leaks": [], "affected": [], "counts": []}
+    rows: dict[str, list[TableRow]] = {"leaks": [], "affected": [], "counts": []}
     unchecked = [
-        gap for split, items in splits.items() for gap in _gaps(split.name, items, signatures)
+        note
+        for split, items in splits.items()
+        for note in _unchecked_notes(split.name, items, signatures)
     ]
     for first, second in pairs:
         names = {"split_a": first.name, "split_b": second.name}
         earlier, later = splits[first], splits[second]
-        matches, shared, notes = _check(earlier, later, signatures, distance)
+        matches, shared, notes = _check_pair(earlier, later, signatures, distance)
         unchecked += [f"{first.name} and {second.name} {note}" for note in notes]
 
         leaks = [*_group_rows(shared), *_match_rows(matches)]
@@ -46,12 +51,15 @@ def find_leaks(pairs: Sequence[tuple[Split, Split]], cache: Path, distance: int 
     return build_audit(rows, list(dict.fromkeys(unchecked)))
 
 
-def _check(
+def _check_pair(
     earlier: Sequence[Item], later: Sequence[Item], signatures: Signatures, distance: int
 ) -> tuple[list[Match], list[groups.SharedGroup], list[str]]:
-    same = [*copies.identical(earlier, later), *copies.near_duplicates(earlier, later, signatures)]
-    shared, coincidences = groups.shared_groups(earlier, later, same)
-    matches = [*same, *copies.same_names(earlier, later, same, signatures)]
+    duplicates = [
+        *copies.identical(earlier, later),
+        *copies.near_duplicates(earlier, later, signatures),
+    ]
+    shared, coincidences = groups.shared_groups(earlier, later, duplicates)
+    matches = [*duplicates, *copies.same_names(earlier, later, duplicates, signatures)]
     notes = []
     if coincidences:
         notes.append(
@@ -67,8 +75,8 @@ def _check(
     return matches, shared, notes
 
 
-def _group_rows(shared: Sequence[groups.SharedGroup]) -> Iterable[Row]:
-    rows: dict[str, Row] = {}
+def _group_rows(shared: Sequence[groups.SharedGroup]) -> Iterable[TableRow]:
+    rows: dict[str, TableRow] = {}
     for group in shared:
         names = {"kind": "group", "item_a": group.name, "item_b": group.name, "status": "found"}
         sizes = {"label_a": "", "label_b": "", "rows_a": len(group.earlier), "rows_b": 0}
@@ -76,12 +84,11 @@ def _group_rows(shared: Sequence[groups.SharedGroup]) -> Iterable[Row]:
     return rows.values()
 
 
-def _match_rows(matches: Iterable[Match]) -> Iterator[Row]:
+def _match_rows(matches: Iterable[Match]) -> Iterator[TableRow]:
     """One row per kind and item, though a table may list an item twice."""
     unique: dict[tuple[int, str], Match] = {}
-    order = list(KINDS)
     for match in matches:
-        unique.setdefault((order.index(match.kind), match.b.item), match)
+        unique.setdefault((list(KINDS).index(match.kind), match.b.item), match)
     for _, match in sorted(unique.items()):
         yield {
             "kind": match.kind,
@@ -111,7 +118,7 @@ def _checkable(earlier: Sequence[Item], later: Sequence[Item]) -> Iterator[str]:
         yield "label_conflict"
 
 
-def _gaps(name: str, items: Sequence[Item], signatures: Signatures) -> Iterator[str]:
+def _unchecked_notes(name: str, items: Sequence[Item], signatures: Signatures) -> Iterator[str]:
     """A sentence for each reason why some of a split's items escaped a check."""
     rows, blank = signatures.rows, signatures.details.blank
     bytes_only = "so only identical files could be found, not near duplicates"
@@ -130,6 +137,7 @@ def _gaps(name: str, items: Sequence[Item], signatures: Signatures) -> Iterator[
     }
     total = len({item.item for item in items})
     for reason, applies in reasons.items():
-        if found := {item.item for item in items if applies(item)}:
-            some = f"{len(found):,} of the {total:,} items of {name} (first: {min(found)})"
-            yield f"{f'Every item of {name}' if len(found) == total else some}: {reason}."
+        if skipped := {item.item for item in items if applies(item)}:
+            subject = f"{len(skipped):,} of the {total:,} items of {name} (first: {min(skipped)})"
+            subject = f"Every item of {name}" if len(skipped) == total else subject
+            yield f"{subject}: {reason}."

@@ -27,11 +27,9 @@ def across(earlier: Sequence[Item], matches: Sequence[Match]) -> Iterator[Match]
 
 
 def comparable(earlier: Sequence[Item], later: Sequence[Item]) -> bool:
-    """Whether both sides have labels, in one vocabulary as far as can be told."""
-    first, second = (
-        {name_key(label) for label in {item.label for item in side} if label}
-        for side in (earlier, later)
-    )
+    """Whether both splits have labels, in one vocabulary as far as can be told."""
+    labels = ({item.label for item in items} - {""} for items in (earlier, later))
+    first, second = (set(map(name_key, names)) for names in labels)
     return bool(first & second) or len(first) == len(second) == 1
 
 

@@ -1,11 +1,8 @@
-"""The same picture on both sides: by its bytes, by its look, or by its name alone."""
+"""The same image in two splits: by its bytes, by its appearance, or by its name alone."""
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from rankshift.leaks import search
-from rankshift.leaks.detail import Details
 from rankshift.leaks.items import Item, Match, index_by
 from rankshift.leaks.signatures import Signatures
 from rankshift.progress import progress
@@ -27,15 +24,13 @@ def near_duplicates(
 ) -> Iterator[Match]:
     """Only for items without an identical match, which is always the closer one."""
     originals = index_by(earlier, lambda a: a.hash if a.hash in signatures.rows else "")
-    queries = index_by(
-        later, lambda b: b.hash if b.hash in signatures.rows and b.hash not in originals else ""
-    )
+    readable = (b for b in later if b.hash in signatures.rows)
+    queries = index_by(readable, lambda b: "" if b.hash in originals else b.hash)
     with progress("Comparing images", len(queries)) as advance:
-        found = search.closest(
-            _details(signatures, list(originals)), _details(signatures, list(queries)), advance
-        )
+        details = signatures.details_of(originals), signatures.details_of(queries)
+        nearest = search.closest(*details, advance)
     candidates = list(originals.values())
-    for items, row, similarity, copied in zip(queries.values(), *found, strict=True):
+    for items, row, similarity, copied in zip(queries.values(), *nearest, strict=True):
         if copied:
             for b in items:
                 yield Match("near_duplicate", candidates[row][0], b, similarity=float(similarity))
@@ -51,11 +46,11 @@ def same_names(
 
     # A file's namesakes without a file stay suspect, and so do all those of an item without one.
     by_name = index_by(earlier, lambda a: a.name)
-    unseen = index_by(earlier, lambda a: "" if a.hash else a.name)
+    without_file = index_by(earlier, lambda a: "" if a.hash else a.name)
     for b in later:
         if b in confirmed:
             yield confirmed[b]._replace(kind="same_name")
-        elif namesakes := (unseen if b.hash else by_name).get(b.name):
+        elif namesakes := (without_file if b.hash else by_name).get(b.name):
             a = max(namesakes, key=lambda a: (a.group == b.group, a.label == b.label))
             yield Match("same_name", a, b, suspected=True)
 
@@ -64,20 +59,12 @@ def _like_a_namesake(
     earlier: Sequence[Item], later: Sequence[Item], signatures: Signatures
 ) -> Iterator[Match]:
     by_name = index_by(earlier, lambda a: a.name if a.hash in signatures.rows else "")
-    pairs = [
-        (a, b)
-        for b in later
-        if b.hash in signatures.rows
-        for a in by_name.get(b.name, [])[:NAMESAKES]
-    ]
-    rows = np.array([signatures.rows[a.hash] for a, _ in pairs], np.intp)
-    found = search.compare(
-        signatures.details, rows, _details(signatures, [b.hash for _, b in pairs])
+    readable = (b for b in later if b.hash in signatures.rows)
+    pairs = [(a, b) for b in readable for a in by_name.get(b.name, [])[:NAMESAKES]]
+    nearest = search.compare(
+        signatures.details_of(a.hash for a, _ in pairs),
+        signatures.details_of(b.hash for _, b in pairs),
     )
-    for (a, b), _, similarity, copied in zip(pairs, *found, strict=True):
+    for (a, b), _, similarity, copied in zip(pairs, *nearest, strict=True):
         if copied:
             yield Match("same_name", a, b, similarity=float(similarity))
-
-
-def _details(signatures: Signatures, contents: Sequence[str]) -> Details:
-    return signatures.details.take(np.array([signatures.rows[key] for key in contents], np.intp))

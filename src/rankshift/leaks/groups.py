@@ -1,4 +1,4 @@
-"""The same patient or video on both sides, and neighbouring frames of it."""
+"""The same patient or video in two splits, and neighbouring frames of it."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -21,27 +21,29 @@ class SharedGroup:
 def shared_groups(
     earlier: Sequence[Item], later: Sequence[Item], copies: Sequence[Match]
 ) -> tuple[list[SharedGroup], list[str]]:
-    """The groups on both sides, and the names that two unrelated datasets merely both use.
+    """The groups in both splits, and the names that two unrelated datasets merely both use.
 
-    Datasets do share a group if its name is random, or if a picture lies in it on both sides.
+    Datasets do share a group if its name is random, or if it holds the same image in both splits.
     """
     proven = {(a.dataset, b.dataset, b.group) for _, a, b, *_ in copies if a.group == b.group}
-    before = index_by(earlier, lambda a: a.group)
+    earlier_by_group = index_by(earlier, lambda a: a.group)
     shared, coincidences = [], []
-    for name, after in sorted(index_by(later, lambda b: b.group).items()):
-        if name not in before:
+    for name, later_items in sorted(index_by(later, lambda b: b.group).items()):
+        if name not in earlier_by_group:
             continue
         links = [
             (first, second)
-            for first in {a.dataset for a in before[name]}
-            for second in {b.dataset for b in after}
+            for first in {a.dataset for a in earlier_by_group[name]}
+            for second in {b.dataset for b in later_items}
             if first == second or RANDOM_NAME.fullmatch(name) or (first, second, name) in proven
         ]
         if not links:
             coincidences.append(name)
         for dataset in sorted({second for _, second in links}):
-            own = [a for a in before[name] if (a.dataset, dataset) in links]
-            shared.append(SharedGroup(name, own, [b for b in after if b.dataset == dataset]))
+            linked = [a for a in earlier_by_group[name] if (a.dataset, dataset) in links]
+            shared.append(
+                SharedGroup(name, linked, [b for b in later_items if b.dataset == dataset])
+            )
     return shared, coincidences
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
-Key = TypeVar("Key", bound=Hashable)
+K = TypeVar("Key", bound=Hashable)
 
 LAST_NUMBER = re.compile(r"(\d+)\D*$")
 EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}$")
@@ -16,9 +16,11 @@ EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}$")
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`items` has the text columns of `Item`, with "" for whatever is unknown.
+    """A named set of items to audit.
 
-    `path` is absolute, `hash` is the file's SHA-256, and `media` is "image" or "clip".
+    `items` has the text columns item, path, hash, label, group, dataset and media, with "" for
+    whatever is unknown. `path` is absolute, `hash` is the file's SHA-256, and `media` is
+    "image" or "clip".
     """
 
     name: str
@@ -40,8 +42,8 @@ class Item(NamedTuple):
 
     @property
     def frame(self) -> int | None:
-        found = LAST_NUMBER.search(EXTENSION.sub("", self.name))
-        return int(found[1]) if found else None
+        match = LAST_NUMBER.search(EXTENSION.sub("", self.name))
+        return int(match[1]) if match else None
 
 
 class Match(NamedTuple):
@@ -65,10 +67,10 @@ def items_of(split: Split) -> list[Item]:
     return sorted(map(Item._make, zip(*columns, strict=True)))
 
 
-def index_by(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+def index_by(items: Iterable[Item], key: Callable[[Item], K]) -> dict[K, list[Item]]:
     """Items by their key, without those whose key is empty."""
-    found = defaultdict(list)
+    index = defaultdict(list)
     for item in items:
         if value := key(item):
-            found[value].append(item)
-    return dict(found)
+            index[value].append(item)
+    return dict(index)

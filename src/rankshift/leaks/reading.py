@@ -23,22 +23,24 @@ SPLIT_NAME = re.compile(
 )
 CLIP_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
 
+NamedPaths = Sequence[tuple[str, Path]]
+
 
 def read_splits(
-    named: Sequence[tuple[str, Path]],
-    images: Sequence[tuple[str, Path]],
-    group: str | None,
-    pattern: str | None,
-    cache: Path,
+    split_paths: NamedPaths, images: NamedPaths, group: str | None, pattern: str | None, cache: Path
 ) -> list[Split]:
-    """`named` has each split's table or folder, and `images` the folder of a table's files."""
-    _check_arguments(named, images, group, pattern)
+    """Lists and hashes the items of each split, in the order given.
+
+    `split_paths` pairs each split's name with its table or folder, and `images` a table's name
+    with the folder of its files. Groups come from the column `group`, or from the first capture
+    of `pattern` in a base name. `cache` is the folder of the cache of file hashes.
+    """
+    _check_arguments(split_paths, images, group, pattern)
     frames, faults = {}, Faults()
-    for name, path in named:
+    for name, path in split_paths:
         with faults.collect():
-            frames[name] = (
-                _folder(path) if path.is_dir() else _table(path, dict(images).get(name), group)
-            )
+            image_folder = dict(images).get(name)
+            frames[name] = _folder(path) if path.is_dir() else _table(path, image_folder, group)
     faults.raise_any()
 
     if pattern is not None:
@@ -47,9 +49,9 @@ def read_splits(
         if all((frame["group"] == "").all() for frame in frames.values()):
             raise InputError(
                 f"--group-pattern '{pattern}' matches no item's base name\n"
-                f"  Correct it. The first item is '{frames[named[0][0]]['item'].iloc[0]}'."
+                f"  Correct it. The first item is '{frames[split_paths[0][0]]['item'].iloc[0]}'."
             )
-    _settle_datasets(list(frames.values()))
+    _check_dataset_column(list(frames.values()))
     for frame in frames.values():
         paths = frame["path"].tolist()
         present = [path for path in dict.fromkeys(paths) if path]
@@ -61,23 +63,22 @@ def read_splits(
 
 
 def _check_arguments(
-    named: Sequence[tuple[str, Path]],
-    images: Sequence[tuple[str, Path]],
-    group: str | None,
-    pattern: str | None,
+    split_paths: NamedPaths, images: NamedPaths, group: str | None, pattern: str | None
 ) -> None:
     faults = Faults()
-    if len(named) < 2:
+    if len(split_paths) < 2:
         faults.add("an audit compares splits, but only one is given\n  Add --split NAME PATH.")
-    for option, pairs in (("--split", named), ("--images", images)):
+    for option, pairs in (("--split", split_paths), ("--images", images)):
         for name, count in Counter(name for name, _ in pairs).items():
             if count > 1 or not name.strip():
                 cause = "is used twice" if count > 1 else "is empty"
-                faults.add(f"{option}: the name '{name}' {cause}\n  Give each split its own name.")
+                faults.add(
+                    f"{option}: the name '{name}' {cause}\n  Give each split a different name."
+                )
         for name, path in pairs:
             if not path.exists():
                 faults.add(f"{option} {name}: {path} does not exist\n  Correct the path.")
-    tables = [name for name, path in named if not path.is_dir()]
+    tables = [name for name, path in split_paths if not path.is_dir()]
     for name, _ in images:
         if name not in tables:
             faults.add(f"--images: no table is named '{name}'\n  {suggest(name, tables)}")
@@ -94,7 +95,7 @@ def _folder(folder: Path) -> pd.DataFrame:
     if not paths:
         raise InputError(
             f"{folder} holds no image ({', '.join(IMAGE_SUFFIXES)})\n"
-            "  Give a folder of images, or a table's own file."
+            "  Give a folder of images, or a table."
         )
     depth = len(folder.parts)
     # A name that isn't UTF-8 could not be written to the results as it is.
@@ -105,10 +106,8 @@ def _folder(folder: Path) -> pd.DataFrame:
 
 def _folder_label(item: str) -> str:
     """The first folder that is not merely called 'train', 'images' or the like."""
-    folders = item.split("/")[:-1]
-    return next(
-        (f for f in folders if not (SPLIT_NAME.fullmatch(f) or IMAGE_FOLDER.fullmatch(f))), ""
-    )
+    folders = (name for name in item.split("/")[:-1] if not SPLIT_NAME.fullmatch(name))
+    return next((name for name in folders if not IMAGE_FOLDER.fullmatch(name)), "")
 
 
 def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
@@ -127,9 +126,9 @@ def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
 
     files = table.text(column) if (column := table.find("path")) else frame["item"]
     frame["path"] = locate(path, files.tolist(), images)
-    found = frame["path"][frame["path"] != ""]
-    if len(found):
-        say(f"{path}: found the files of {len(found):,} of {len(frame):,} rows ({found.iloc[0]})")
+    paths = frame["path"][frame["path"] != ""]
+    if len(paths):
+        say(f"{path}: found the files of {len(paths):,} of {len(frame):,} rows ({paths.iloc[0]})")
     elif images:
         raise InputError(
             f"{images} holds none of the files in {path}, such as '{files.iloc[0]}'\n"
@@ -138,7 +137,7 @@ def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
     return frame
 
 
-def _settle_datasets(frames: Sequence[pd.DataFrame]) -> None:
+def _check_dataset_column(frames: Sequence[pd.DataFrame]) -> None:
     """A column 'dataset' keeps groups apart only if every row has one, and it names no splits."""
     names = {name for frame in frames for name in frame["dataset"].unique()}
     if "" in names or any(map(SPLIT_NAME.fullmatch, names)):

@@ -52,6 +52,7 @@ class Audit:
     unchecked: tuple[str, ...]
 
     def leaked(self, split_a: str, split_b: str) -> set[str]:
+        """The items of `split_b` that leak from `split_a`."""
         pair = (self.affected["split_a"] == split_a) & (self.affected["split_b"] == split_b)
         return set(self.affected["item"][pair])
 
@@ -62,13 +63,13 @@ class Audit:
         suspected = set(suspicions[["split_a", "split_b", "kind"]].itertuples(index=False))
         for pair in self.counts[self.counts["leaked"] > 0].fillna(0).to_dict("records"):
             a, b = pair["split_a"], pair["split_b"]
-            found = [kind for kind in KINDS if pair[kind]]
-            doubts = [(a, b, kind) in suspected for kind in found]
+            present = [kind for kind in KINDS if pair[kind]]
+            is_suspected = [(a, b, kind) in suspected for kind in present]
             kinds = ", ".join(
-                counted(pair[kind], KINDS[kind]) + (" (suspected)" if doubt else "")
-                for kind, doubt in zip(found, doubts, strict=True)
+                counted(pair[kind], KINDS[kind]) + (" (suspected)" if suspicion else "")
+                for kind, suspicion in zip(present, is_suspected, strict=True)
             )
-            verb = "may leak" if all(doubts) else "leaks" if pair["leaked"] == 1 else "leak"
+            verb = "may leak" if all(is_suspected) else "leaks" if pair["leaked"] == 1 else "leak"
             share = f"{pair['leaked']:,} of the {counted(pair['items'], 'item')}"
             sentences.append(f"{share} of {b} {verb} from {a}: {kinds}.")
         return sentences
@@ -82,6 +83,7 @@ class Audit:
         ]
 
     def write(self, folder: Path) -> None:
+        """Writes leaks.csv, leaked_items.csv and audit.json."""
         write_table(self.leaks, folder / "leaks.csv")
         write_table(self.affected, folder / "leaked_items.csv")
         tables = {name: _as_lists(getattr(self, name)) for name in COLUMNS}
@@ -98,6 +100,7 @@ def build_audit(rows: dict[str, list], unchecked: list[str]) -> Audit:
 
 
 def read_audit(folder: Path) -> Audit:
+    """The audit that `Audit.write` stored in `folder`."""
     path = folder / "audit.json"
     try:
         stored = read_json(path)
@@ -107,8 +110,8 @@ def read_audit(folder: Path) -> Audit:
         raise InputError(f"{path} is missing or damaged\n  Run the audit again.") from None
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _as_lists(table: pd.DataFrame) -> dict[str, list]:

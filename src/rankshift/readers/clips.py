@@ -12,7 +12,7 @@ CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
 
 def open_clip(stream: BinaryIO) -> Any:
-    """A PyAV container, read from the start."""
+    """The PyAV container of an open file, read from the start."""
     import av
 
     # Before version 19, PyAV stops at tags that aren't UTF-8 unless told; since, it can't be told.
@@ -22,31 +22,34 @@ def open_clip(stream: BinaryIO) -> Any:
     return av.open(stream, "r", container_options=CONTAINERS, **lenient)
 
 
+def strict_video_stream(container: Any) -> Any:
+    """The container's first video stream, set to raise on damage instead of concealing it."""
+    if not container.streams.video:
+        raise ValueError("it has no video stream")
+    stream = container.streams.video[0]
+    stream.codec_context.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+    return stream
+
+
 def check_clip(path: Path) -> None:
-    """Decodes every frame, and refuses a clip that is damaged or ends early."""
+    """Decodes every frame, and raises InputError if the clip is damaged or ends early."""
     import av
 
     try:
         with path.open("rb") as file, open_clip(file) as container:
-            if not container.streams.video:
-                raise _corrupt(path, "it has no video stream")
-            stream = container.streams.video[0]
-            stream.codec_context.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+            stream = strict_video_stream(container)
             packets = frames = 0
             for packet in container.demux(stream):
                 decoded = packet.decode()
-                if packet.is_corrupt or any(getattr(own, "is_corrupt", False) for own in decoded):
-                    raise _corrupt(path, f"it is damaged after frame {frames}")
+                if packet.is_corrupt or any(frame.is_corrupt for frame in decoded):
+                    raise ValueError(f"it is damaged after frame {frames}")
                 packets += packet.size > 0
                 frames += len(decoded)
             # AVI counts dropped frames too, so only MP4's count proves anything.
             if not frames or ("mp4" in container.format.name and packets < stream.frames):
-                raise _corrupt(path, f"it ends after {frames} of {stream.frames} frames")
-    except (av.FFmpegError, OSError) as error:
-        raise _corrupt(path, str(error.strerror)) from None
-
-
-def _corrupt(path: Path, cause: str) -> InputError:
-    return InputError(
-        f"{path} is not a readable video clip: {cause}\n  Replace it with a whole copy."
-    )
+                raise ValueError(f"it ends after {frames} of {stream.frames} frames")
+    except (av.FFmpegError, OSError, ValueError) as error:
+        raise InputError(
+            f"{path} is not a readable video clip: {getattr(error, 'strerror', error)}\n"
+            "  Replace it with a whole copy."
+        ) from None

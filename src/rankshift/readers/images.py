@@ -1,8 +1,7 @@
-"""Images as they come, as 8-bit RGB the right way up."""
+"""Listing image files, and decoding them to upright 8-bit RGB."""
 
 import os
 import re
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -15,14 +14,14 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".w
 # Named, since some of Pillow's other readers start programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 MAX_PIXELS = 80_000_000
-LITTER = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.DOTALL)
-
-# Pillow warns of sizes that are refused here anyway.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+IGNORED_FILES = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.DOTALL)
 
 
 def open_image(path: Path, min_size: int | None = None) -> Image.Image:
-    """Decodes the whole image. With `min_size`, a JPEG may come smaller, but not below that."""
+    """The decoded RGB image, or InputError if any part of the file is unreadable.
+
+    With `min_size`, a JPEG may be decoded at a reduced size of at least that many pixels a side.
+    """
     try:
         with Image.open(path, formats=FORMATS) as image:
             _check(path, image)
@@ -35,7 +34,7 @@ def open_image(path: Path, min_size: int | None = None) -> Image.Image:
         raise
     except FileNotFoundError:
         raise InputError(f"{path} does not exist\n  Restore it, or correct the path.") from None
-    except Image.DecompressionBombError:
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise _too_large(path) from None
     except Image.UnidentifiedImageError:
         raise InputError(
@@ -62,7 +61,7 @@ def _too_large(path: Path) -> InputError:
 
 def _as_rgb(path: Path, image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16"):
-        # Pillow's own conversion would clip everything above 255 to white.
+        # Pillow's conversion would clip everything above 255 to white.
         tags = getattr(image, "tag_v2", {})
         bits = tags.get(ExifTags.Base.BitsPerSample, (16,))[0]
         scaled = np.asarray(image, np.float32) * (255 / (2**bits - 1))
@@ -81,16 +80,16 @@ def _as_rgb(path: Path, image: Image.Image) -> Image.Image:
 
 
 def walk(folder: Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    """`os.walk` in sorted order, through links but not round in circles, without litter."""
-    above: dict[str, tuple[str, ...]] = {}
+    """`os.walk` in sorted order, following links but not cycles, without IGNORED_FILES."""
+    ancestors: dict[str, tuple[str, ...]] = {}
     for parent, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
-        trail = (*above.pop(parent, ()), os.path.realpath(parent))
-        if trail[-1] in trail[:-1]:
+        real_paths = (*ancestors.pop(parent, ()), os.path.realpath(parent))
+        if real_paths[-1] in real_paths[:-1]:
             folders.clear()
             continue
-        folders[:] = sorted(name for name in folders if not LITTER.fullmatch(name))
-        yield parent, folders, sorted(name for name in files if not LITTER.fullmatch(name))
-        above.update({os.path.join(parent, name): trail for name in folders})  # noqa: PTH118
+        folders[:] = sorted(name for name in folders if not IGNORED_FILES.fullmatch(name))
+        yield parent, folders, sorted(name for name in files if not IGNORED_FILES.fullmatch(name))
+        ancestors.update({os.path.join(parent, name): real_paths for name in folders})  # noqa: PTH118
 
 
 def _unreadable(error: OSError) -> None:

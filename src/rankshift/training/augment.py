@@ -15,7 +15,8 @@ from torch.nn import functional
 
 from rankshift.config.recipes import Recipe
 
-Change = Callable[[Tensor, Generator], Tensor]
+Transform = Callable[[Tensor, Generator], Tensor]
+Policy = tuple[tuple[Transform, float], ...]  # each with the rate at which it is applied
 
 GEOMETRIC_RATE = 0.5
 MAX_DEGREES = 15
@@ -31,77 +32,75 @@ def augments(recipe: Recipe) -> bool:
     return recipe.geometric or recipe.photometric != "none"
 
 
-def augment(images: Tensor, recipe: Recipe, random: Generator) -> Tensor:
+def augment(images: Tensor, recipe: Recipe, rng: Generator) -> Tensor:
     # Colours first, so that the corners which a rotation leaves stay black.
-    _apply_one_of(images, PHOTOMETRIC[recipe.photometric], random)
+    _apply_one_of(images, PHOTOMETRIC[recipe.photometric], rng)
     if recipe.geometric:
-        for change in (_mirror, _flip, _rotate):
-            _apply_one_of(images, ((change, GEOMETRIC_RATE),), random)
+        for transform in (_flip_horizontally, _flip_vertically, _rotate):
+            _apply_one_of(images, ((transform, GEOMETRIC_RATE),), rng)
     return images
 
 
-def _apply_one_of(
-    images: Tensor, changes: tuple[tuple[Change, float], ...], random: Generator
-) -> None:
-    draws = random.random(len(images))
+def _apply_one_of(images: Tensor, transforms: Policy, rng: Generator) -> None:
+    draws = rng.random(len(images))
     low = 0.0
-    for change, rate in changes:
+    for transform, rate in transforms:
         chosen = np.flatnonzero((low <= draws) & (draws < low + rate))
         low += rate
         if len(chosen):
             index = torch.from_numpy(chosen).to(images.device)
-            images[index] = change(images[index], random)
+            images[index] = transform(images[index], rng)
 
 
-def _like(images: Tensor, values: NDArray[np.float64]) -> Tensor:
+def _to_device(images: Tensor, values: NDArray[np.float64]) -> Tensor:
     return torch.from_numpy(values.astype(np.float32)).to(images.device)
 
 
-def _mirror(images: Tensor, _: Generator) -> Tensor:
+def _flip_horizontally(images: Tensor, _: Generator) -> Tensor:
     return images.flip(3)
 
 
-def _flip(images: Tensor, _: Generator) -> Tensor:
+def _flip_vertically(images: Tensor, _: Generator) -> Tensor:
     return images.flip(2)
 
 
-def _rotate(images: Tensor, random: Generator) -> Tensor:
-    angles = np.radians(random.uniform(-MAX_DEGREES, MAX_DEGREES, len(images)))
+def _rotate(images: Tensor, rng: Generator) -> Tensor:
+    angles = np.radians(rng.uniform(-MAX_DEGREES, MAX_DEGREES, len(images)))
     cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(len(images))
-    matrices = np.stack([cos, -sin, zero, sin, cos, zero], axis=1).reshape(-1, 2, 3)
-    grid = functional.affine_grid(_like(images, matrices), list(images.shape), align_corners=False)
+    theta = _to_device(images, np.stack([cos, -sin, zero, sin, cos, zero], 1).reshape(-1, 2, 3))
+    grid = functional.affine_grid(theta, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, align_corners=False)
 
 
-def _channel_affine(images: Tensor, random: Generator) -> Tensor:
+def _channel_affine(images: Tensor, rng: Generator) -> Tensor:
     shape = (len(images), 3, 1, 1)
-    gain = _like(images, random.uniform(1 - MAX_GAIN, 1 + MAX_GAIN, shape))
-    bias = _like(images, random.uniform(-MAX_BIAS, MAX_BIAS, shape))
+    gain = _to_device(images, rng.uniform(1 - MAX_GAIN, 1 + MAX_GAIN, shape))
+    bias = _to_device(images, rng.uniform(-MAX_BIAS, MAX_BIAS, shape))
     return images.mul_(gain).add_(bias).clamp_(0, 1)
 
 
-def _color_jitter(images: Tensor, random: Generator) -> Tensor:
+def _color_jitter(images: Tensor, rng: Generator) -> Tensor:
     """Brightness, contrast, saturation and hue, as one matrix per image."""
     count = len(images)
-    brightness, contrast, saturation = random.uniform(1 - MAX_JITTER, 1 + MAX_JITTER, (3, count))
-    hue = 2 * math.pi * random.uniform(-MAX_HUE, MAX_HUE, count)
+    brightness, contrast, saturation = rng.uniform(1 - MAX_JITTER, 1 + MAX_JITTER, (3, count))
+    hue = 2 * math.pi * rng.uniform(-MAX_HUE, MAX_HUE, count)
     cos, sin, zero = saturation * np.cos(hue), saturation * np.sin(hue), np.zeros(count)
-    turn = np.stack([zero + 1, zero, zero, zero, cos, -sin, zero, sin, cos], 1).reshape(-1, 3, 3)
-    matrices = np.linalg.inv(RGB_TO_YIQ) @ turn @ RGB_TO_YIQ
+    rotation = np.stack([zero + 1, zero, zero, zero, cos, -sin, zero, sin, cos], 1)
+    matrices = np.linalg.inv(RGB_TO_YIQ) @ rotation.reshape(-1, 3, 3) @ RGB_TO_YIQ
     matrices *= (brightness * contrast)[:, None, None]
-    grey = images.mean((2, 3)) @ _like(images, RGB_TO_YIQ[0])
-    offset = grey * _like(images, brightness * (1 - contrast))
-    mixed = torch.einsum("nij,njhw->nihw", _like(images, matrices), images)
+    grey = images.mean((2, 3)) @ _to_device(images, RGB_TO_YIQ[0])
+    offset = grey * _to_device(images, brightness * (1 - contrast))
+    mixed = torch.einsum("nij,njhw->nihw", _to_device(images, matrices), images)
     return mixed.add_(offset[:, None, None, None]).clamp_(0, 1)
 
 
-def _drop_channel(images: Tensor, random: Generator) -> Tensor:
-    kept = 1 - np.eye(3)[random.integers(3, size=len(images))]
-    return images.mul_(_like(images, kept)[:, :, None, None])
+def _drop_channel(images: Tensor, rng: Generator) -> Tensor:
+    kept = 1 - np.eye(3)[rng.integers(3, size=len(images))]
+    return images.mul_(_to_device(images, kept)[:, :, None, None])
 
 
-# Each image gets at most one change of its policy, at these rates.
-PHOTOMETRIC: dict[str, tuple[tuple[Change, float], ...]] = {
+# Each image gets at most one transform of its policy, at these rates.
+PHOTOMETRIC: dict[str, Policy] = {
     "none": (),
     "channel_affine": ((_channel_affine, 0.5),),
     "color_jitter": ((_color_jitter, 0.5),),

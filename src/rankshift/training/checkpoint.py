@@ -1,14 +1,15 @@
-"""A trained model as one file: its weights and a card. Importing this does not import torch."""
+"""A trained model as one file: weights and a model card. Importing this does not import torch."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
+import pydantic
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
-from pydantic import ValidationError as InvalidCard
 
 from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
-from rankshift.training.tensor_files import Arrays, Damaged, read_tensors, write_tensors
+from rankshift.training.job import SequenceHead
+from rankshift.training.tensor_files import Arrays, DamagedFile, read_tensors, write_tensors
 
 CHECKPOINT_FORMAT = 1
 MAX_SIZE = 4096
@@ -31,6 +32,11 @@ class SequenceShape(SettingsBlock):
     features: PositiveInt  # of one frame's embedding
     encoder_classes: PositiveInt
 
+    @classmethod
+    def of(cls, head: SequenceHead, features: int, encoder_classes: int) -> Self:
+        settings = {name: getattr(head, name) for name in ("kind", "window", "width", "layers")}
+        return cls(**settings, features=features, encoder_classes=encoder_classes)
+
 
 class Architecture(SettingsBlock):
     backbone: str  # only ever looked up among the installed architectures
@@ -38,6 +44,8 @@ class Architecture(SettingsBlock):
 
 
 class Card(SettingsBlock):
+    """A checkpoint's metadata: all that is needed to rebuild the network and feed it."""
+
     format: int = CHECKPOINT_FORMAT
     network: Architecture
     classes: tuple[str, ...] = Field(min_length=1)
@@ -66,18 +74,18 @@ def write_checkpoint(path: Path, card: Card, weights: Arrays) -> None:
 
 def read_checkpoint(path: Path) -> tuple[Card, Arrays]:
     try:
-        notes, weights = read_tensors(path, CHECKPOINT_FORMAT)
-        return Card.model_validate(notes), weights
+        metadata, weights = read_tensors(path, CHECKPOINT_FORMAT)
+        return Card.model_validate(metadata), weights
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}\n  Check the path.") from None
-    except Damaged as error:
+    except DamagedFile as error:
         raise unusable(path, str(error)) from None
-    except InvalidCard:
+    except pydantic.ValidationError:
         raise unusable(path, "its card is not valid") from None
 
 
 def read_card(path: Path) -> Card:
-    """Also checks every weight against the checksum."""
+    """The model card of a checkpoint file. Raises InputError if any part of it is damaged."""
     return read_checkpoint(path)[0]
 
 

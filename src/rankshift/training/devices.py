@@ -1,8 +1,8 @@
-"""Where the arithmetic runs, in which precision, and how it is made to repeat."""
+"""Choosing the device and the precision, seeding, and deterministic execution."""
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from rankshift.errors import StageError
 from rankshift.training.narrow_convolutions import NarrowConvolutionsInFloat32
 
 M = TypeVar("M", bound=nn.Module)
@@ -26,8 +27,8 @@ class Device:
         # Several of MPS's backward passes fail on channels-last tensors.
         return torch.contiguous_format if self.kind == "mps" else torch.channels_last
 
-    def place(self, network: M) -> M:
-        # Convolutions only: some networks reshape other weights in ways that need row order.
+    def move(self, network: M) -> M:
+        # Convolutions only: some networks reshape other weights in ways that need them contiguous.
         for module in network.to(self.kind).modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=self.layout)
@@ -36,17 +37,18 @@ class Device:
     def tensor(self, array: NDArray[Any]) -> Tensor:
         if self.kind == "cuda":
             return torch.from_numpy(array).pin_memory().to("cuda", non_blocking=True)
-        # A copy is aligned alike every time, which some CPU kernels' rounding depends on.
+        # A copy always has the same alignment, on which some CPU kernels' rounding depends.
         return torch.from_numpy(array).to(self.kind, copy=True)
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
-        if self.precision == "float32":
-            with torch.autocast("cpu", enabled=False):
-                yield
-            return
-        guard = NarrowConvolutionsInFloat32() if self.kind == "cpu" else nullcontext()
-        with torch.autocast(self.kind, getattr(torch, self.precision)), guard:
+        with ExitStack() as contexts:
+            if self.precision == "float32":
+                contexts.enter_context(torch.autocast("cpu", enabled=False))
+            else:
+                contexts.enter_context(torch.autocast(self.kind, getattr(torch, self.precision)))
+                if self.kind == "cpu":
+                    contexts.enter_context(NarrowConvolutionsInFloat32())
             yield
 
     def wait(self) -> None:
@@ -55,35 +57,30 @@ class Device:
 
 
 def find_device(precision: str = "float32") -> Device:
-    if torch.cuda.is_available():
-        kind = "cuda"
-    elif torch.backends.mps.is_available():
-        kind = "mps"
-    else:
-        kind = "cpu"
+    """The first available of CUDA, MPS and the CPU. The precision "auto" is its fastest."""
+    has_mps = torch.backends.mps.is_available()
+    kind = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
     return Device(kind, _fastest_precision(kind) if precision == "auto" else precision)
 
 
 def gpu_count() -> int:
+    """The number of visible CUDA devices."""
     return torch.cuda.device_count()
 
 
 def _fastest_precision(kind: str) -> str:
     if kind == "cuda":
-        generation = torch.cuda.get_device_capability()[0]
-        return "bfloat16" if generation >= 8 else "float16" if generation == 7 else "float32"
+        capability = torch.cuda.get_device_capability()[0]
+        return "bfloat16" if capability >= 8 else "float16" if capability == 7 else "float32"
     # Without these instructions bfloat16 is emulated, and slower than float32.
-    return "bfloat16" if kind == "cpu" and cpu_has_bfloat16() else "float32"
-
-
-def cpu_has_bfloat16() -> bool:
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    is_native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return "bfloat16" if kind == "cpu" and is_native else "float32"
 
 
 def reseed(seed: int, stream: int) -> np.random.Generator:
     """Seeds torch, and returns a generator, from nothing but the two numbers.
 
-    Each epoch is a stream of its own, so resuming needs no stored random state.
+    Each epoch has a separate stream, so resuming needs no stored random state.
     """
     generator = np.random.default_rng([stream, seed])
     torch.manual_seed(int(generator.integers(2**63)))
@@ -91,34 +88,45 @@ def reseed(seed: int, stream: int) -> np.random.Generator:
 
 
 @contextmanager
-def repeatable(strict: bool = False) -> Iterator[None]:
-    """Deterministic kernels and true float32, leaving the caller's settings as they were.
+def deterministic(strict: bool = False) -> Iterator[None]:
+    """Deterministic kernels and no TF32. Restores the caller's settings and random state.
 
-    If `strict`, an operation that can't repeat raises. Only then does attention on CUDA
+    If `strict`, a nondeterministic operation raises. Only then does attention on CUDA
     choose its deterministic backward pass.
     """
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-    mode = torch.get_deterministic_debug_mode()
     memory: Any = torch.utils.deterministic
     fills = memory.fill_uninitialized_memory
-    torch.set_deterministic_debug_mode("error" if strict else "warn")
-    memory.fill_uninitialized_memory = False
+    kind = find_device().kind
+    gpus = [] if kind == "cpu" else range(getattr(torch, kind).device_count())
+    with (
+        torch.random.fork_rng(gpus, device_type=kind),
+        torch.backends.cudnn.flags(True, benchmark=False, deterministic=True, allow_tf32=False),
+        ExitStack() as undo,
+    ):
+        if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
+            os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
+            undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)
+        undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
+        undo.callback(setattr, memory, "fill_uninitialized_memory", fills)
+        torch.set_deterministic_debug_mode("error" if strict else "warn")
+        memory.fill_uninitialized_memory = False
+        yield
+
+
+@contextmanager
+def oom_as_error(message: str) -> Iterator[None]:
+    """Turns running out of memory, on any device, into a StageError with this message."""
     try:
-        with (
-            torch.random.fork_rng(devices=[]),
-            torch.backends.cudnn.flags(
-                enabled=True, benchmark=False, deterministic=True, allow_tf32=False
-            ),
-        ):
-            yield
-    finally:
-        torch.set_deterministic_debug_mode(mode)
-        memory.fill_uninitialized_memory = fills
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise StageError(message) from None
+        raise
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an exception of its own.
-    signs = ("out of memory", "can't allocate memory", "not enough memory", "_ALLOC_FAILED")
+    # Only CUDA has an exception type for it.
+    messages = ("out of memory", "can't allocate memory", "not enough memory", "_ALLOC_FAILED")
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+        isinstance(error, RuntimeError) and any(text in str(error) for text in messages)
     )

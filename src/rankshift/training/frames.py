@@ -10,13 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from rankshift import files
 from rankshift.errors import InputError
-from rankshift.readers.array_cache import ArrayCache, CachedArrays, frames_folder
+from rankshift.readers.array_cache import ArrayCache, CachedArrays, cache_folder
 from rankshift.training.checkpoint import Preprocessing
 from rankshift.training.decoding import Pixels, read_frame
 from rankshift.training.devices import Device
 from rankshift.training.job import Media
+from rankshift.training.resume import checked_file_hash
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,35 +30,36 @@ def in_threads(work: Callable[[T], R], items: Sequence[T], ahead: int = 16) -> I
             yield from pool.map(work, items[start : start + ahead * threads])
 
 
-def check_unchanged(path: Path, expected_hash: str) -> None:
-    """Otherwise one file's content would be cached under another's hash, for good."""
-    try:
-        found = files.file_hash(path)
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}\n  Restore the file.") from None
-    if found != expected_hash:
-        raise InputError(f"{path} has changed since it was listed\n  Run the study again.")
+def decode_by_hash(
+    media: Media, decode: Callable[[Path], R], ahead: int = 16
+) -> Callable[[list[str]], Iterator[R]]:
+    """A function that decodes the files with the given hashes, in order and in threads."""
+    paths = dict(zip(media.hashes, media.paths, strict=True))
+
+    def verify_and_decode(content_hash: str) -> R:
+        # Otherwise one file's content would be cached under another's hash, for good.
+        if checked_file_hash(path := paths[content_hash]) != content_hash:
+            raise InputError(f"{path} has changed since it was listed\n  Run the study again.")
+        return decode(path)
+
+    return lambda hashes: in_threads(verify_and_decode, hashes, ahead)
 
 
 def cached_frames(media: Media, size: int, cache: Path) -> CachedArrays:
-    paths = dict(zip(media.hashes, media.paths, strict=True))
-
-    def decode(key: str) -> Pixels:
-        check_unchanged(paths[key], key)
-        return read_frame(paths[key], size)
-
-    store = ArrayCache(frames_folder(cache, size), (size, size, 3), np.uint8)
-    return store.rows(media.hashes, lambda keys: in_threads(decode, keys), f"resizing to {size} px")
+    """The resized frame of each file, as uint8 of shape (size, size, 3)."""
+    decode = decode_by_hash(media, lambda path: read_frame(path, size))
+    store = ArrayCache(cache_folder(cache, "frames", size), (size, size, 3), np.uint8)
+    return store.load(media.hashes, decode, f"resizing to {size} px")
 
 
 def measure_preprocessing(frames: CachedArrays, size: int) -> Preprocessing:
-    """Each channel's mean and deviation over all pixels, exactly, from histograms."""
+    """Each channel's mean and standard deviation over all pixels, exactly, from histograms."""
     counts = np.zeros((3, 256), np.int64)
     for index in range(len(frames)):
         counts += np.reshape(Image.fromarray(frames.take([index])[0]).histogram(), (3, 256))
-    shares, levels = counts / counts.sum(axis=1, keepdims=True), np.arange(256) / 255
-    mean = (shares * levels).sum(axis=1)
-    std = np.sqrt((shares * (levels - mean[:, None]) ** 2).sum(axis=1))
+    frequencies, levels = counts / counts.sum(axis=1, keepdims=True), np.arange(256) / 255
+    mean = (frequencies * levels).sum(axis=1)
+    std = np.sqrt((frequencies * (levels - mean[:, None]) ** 2).sum(axis=1))
     std = np.maximum(std, 1 / 255)  # a channel may be constant
     return Preprocessing(size=size, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
 

@@ -1,7 +1,7 @@
-"""Running the frozen start of a network once per image, not once per epoch.
+"""Running the frozen first layers of a network once per image, not once per epoch.
 
-No architecture is known here. The network is cut at the input of a module around its first
-learning layer, and a cut is used only once a probe has shown that nothing bypasses it.
+No architecture is known here. The network is split at the input of a module that contains its
+first trainable layer, and a split is used only if a probe shows that no skip connection crosses it.
 """
 
 import tempfile
@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from rankshift.training.devices import Device
 
 
-class _Reached(Exception):
+class _StopForward(Exception):
     """Ends a forward pass early, carrying what was computed."""
 
 
@@ -27,40 +27,42 @@ def input_of(network: nn.Module, module: nn.Module, images: Tensor) -> Any:
     """Runs the network only as far as `module`."""
 
     def stop(_: nn.Module, arguments: tuple[Any, ...]) -> None:
-        raise _Reached(arguments[0] if arguments else None)
+        raise _StopForward(arguments[0] if arguments else None)
 
     with module.register_forward_pre_hook(stop):
         try:
             network(images)
-        except _Reached as reached:
-            return reached.args[0]
+        except _StopForward as stopped:
+            return stopped.args[0]
     return None
 
 
 @dataclass(frozen=True)
-class Cut:
+class FrozenPrefix:
+    """The layers of `network` that run before the module `entry`."""
+
     network: nn.Module
     entry: nn.Module
-    # One image that drives the network's own code up to the entry. None if the entry is last.
-    blank: Tensor | None
+    # One image, to run the network's forward method up to the entry. None if the entry is last.
+    dummy: Tensor | None
     item_bytes: int
 
-    def before(self, images: Tensor) -> Tensor:
+    def frozen_part(self, images: Tensor) -> Tensor:
         return input_of(self.network, self.entry, images)
 
-    def after(self, features: Tensor) -> Tensor:
-        if self.blank is None:
+    def trainable_part(self, features: Tensor) -> Tensor:
+        if self.dummy is None:
             return self.entry(features)
-        with self.entry.register_forward_pre_hook(lambda _, given: (features, *given[1:])):
-            return self.network(self.blank)
+        with self.entry.register_forward_pre_hook(lambda _, inputs: (features, *inputs[1:])):
+            return self.network(self.dummy)
 
 
-def find_cut(network: nn.Module, size: int, device: Device) -> Cut | None:
-    """The latest place that only frozen layers lead to, and that everything passes through."""
+def find_frozen_prefix(network: nn.Module, size: int, device: Device) -> FrozenPrefix | None:
+    """The longest run of frozen layers whose output is all that the later layers need."""
     network.eval()
     probe = torch.randn(2, 3, size, size, generator=torch.Generator().manual_seed(0))
     probe = probe.to(device.kind, memory_format=device.layout)
-    path, expected = _first_to_learn(network, probe)
+    path, expected = _first_trainable_module(network, probe)
     while path:
         entry = network.get_submodule(path)
         path = path.rpartition(".")[0]
@@ -70,44 +72,39 @@ def find_cut(network: nn.Module, size: int, device: Device) -> Cut | None:
             continue
         if features.shape == probe.shape:
             return None  # nothing is saved
-        # NaN shows a bypass even where a weight of zero would hide it today.
-        for blank in (None, torch.full_like(probe[:1], torch.nan)):
-            if _gives(Cut(network, entry, blank, 0), features, expected):
-                zeros = None if blank is None else torch.zeros_like(blank)
-                return Cut(network, entry, zeros, features[0].nbytes)
+        # NaN shows a skip connection even where a weight of zero would hide it today.
+        for dummy in (None, torch.full_like(probe[:1], torch.nan)):
+            if _reproduces(FrozenPrefix(network, entry, dummy, 0), features, expected):
+                zeros = None if dummy is None else torch.zeros_like(dummy)
+                return FrozenPrefix(network, entry, zeros, features[0].nbytes)
     return None
 
 
 @torch.no_grad()
-def _first_to_learn(network: nn.Module, probe: Tensor) -> tuple[str, Tensor]:
-    names = {module: name for name, module in network.named_modules()}
+def _first_trainable_module(network: nn.Module, probe: Tensor) -> tuple[str, Tensor]:
     called: list[str] = []
     with ExitStack() as hooks:
-        for module in names:
+        for name, module in network.named_modules():
             if any(parameter.requires_grad for parameter in module.parameters(recurse=False)):
-                note = module.register_forward_pre_hook(lambda own, _: called.append(names[own]))
-                hooks.enter_context(note)
+                hook = module.register_forward_pre_hook(lambda *_, name=name: called.append(name))
+                hooks.enter_context(hook)
         output = network(probe)
     return called[0] if called else "", output
 
 
 @torch.no_grad()
-def _gives(cut: Cut, features: Tensor, expected: Tensor) -> bool:
+def _reproduces(prefix: FrozenPrefix, features: Tensor, expected: Tensor) -> bool:
     try:
-        found = cut.after(features.clone())
-    except (RuntimeError, TypeError, ValueError, AssertionError):
+        output = prefix.trainable_part(features.clone())
+        return output.shape == expected.shape and torch.allclose(output, expected, 1e-4, 1e-6)
+    except (RuntimeError, TypeError, ValueError, AssertionError, AttributeError):
         return False
-    return (
-        isinstance(found, Tensor)
-        and found.shape == expected.shape
-        and torch.allclose(found, expected, rtol=1e-4, atol=1e-6)
-    )
 
 
-def spill(
+def cache_features(
     batches: Iterable[Tensor], folder: Path, device: Device
 ) -> Callable[[NDArray[np.int64]], Tensor]:
-    """Keeps features in a mapped file without a name, and returns a function to fetch them."""
+    """Writes features to a memory-mapped temporary file. Returns a function to fetch rows."""
     folder.mkdir(parents=True, exist_ok=True)
     count = 0
     with tempfile.TemporaryFile(dir=folder) as stream:

@@ -16,17 +16,12 @@ from rankshift.training.allocator import reusing_memory
 from rankshift.training.backbones import build_backbone
 from rankshift.training.checkpoint import Card, read_checkpoint, unusable
 from rankshift.training.decoding import Pixels, read_frame, read_window
-from rankshift.training.devices import find_device, is_out_of_memory, repeatable
-from rankshift.training.frames import (
-    cached_frames,
-    in_threads,
-    standardize,
-    to_images,
-)
+from rankshift.training.devices import deterministic, find_device, is_out_of_memory, oom_as_error
+from rankshift.training.frames import cached_frames, in_threads, standardize, to_images
 from rankshift.training.job import Backbone, Media
-from rankshift.training.sequences import Encoder, SequenceModel, short_clips_warning
+from rankshift.training.sequences import Encoder, SequenceModel, short_clip_warnings
 from rankshift.training.tensor_files import Arrays
-from rankshift.training.weights import check_fit, import_weights, under
+from rankshift.training.weights import import_weights, strip_prefix
 
 BATCH_SIZE = 32
 
@@ -34,6 +29,10 @@ Probabilities = NDArray[np.float64]  # (items, classes)
 
 
 def predict(checkpoint: Path, media: Media, cache: Path | None) -> Probabilities:
+    """Probabilities (items, classes) for `media`, with the classes in the checkpoint's order.
+
+    With a `cache` folder, resized frames and embeddings are kept there for later calls.
+    """
     classifier = Classifier.load(checkpoint)
     if cache is None:
         return classifier.probabilities(media.paths)
@@ -46,8 +45,8 @@ def restore_backbone(card: Card, weights: Arrays, path: Path) -> nn.Module:
     sequence = card.network.sequence
     backbone = Backbone(card.network.backbone, pretrained=False, size=card.size)
     classes = sequence.encoder_classes if sequence else len(card.classes)
-    own = under("encoder.", weights) if sequence else weights
-    return _restore(lambda: build_backbone(backbone, classes), own, path)
+    weights = strip_prefix("encoder.", weights) if sequence else weights
+    return _restore(lambda: build_backbone(backbone, classes), weights, path)
 
 
 def _restore(build: Callable[[], nn.Module], weights: Arrays, path: Path) -> nn.Module:
@@ -56,7 +55,9 @@ def _restore(build: Callable[[], nn.Module], weights: Arrays, path: Path) -> nn.
             network = build()
     except (RuntimeError, AssertionError, ValueError) as error:
         raise unusable(path, f"its network can't be built ({str(error)[:100]})") from None
-    check_fit(network, weights, path)
+    shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+    if shapes != {name: array.shape for name, array in weights.items()}:
+        raise unusable(path, "its weights don't fit the installed version of its network")
     import_weights(network, weights)
     return network.eval()
 
@@ -70,15 +71,16 @@ class Classifier:
         self._device = find_device()
         self._encoder: Encoder | None = None
         network = restore_backbone(card, weights, path)
-        with self._computing():
+        with self._inference_context():
             if shape := card.network.sequence:
                 self._encoder = Encoder(network, card.preprocessing, self._device)
-                own = under("sequence.", weights)
-                network = _restore(lambda: SequenceModel(shape, len(card.classes)), own, path)
-            self._network = self._device.place(network)
+                weights = strip_prefix("sequence.", weights)
+                network = _restore(lambda: SequenceModel(shape, len(card.classes)), weights, path)
+            self._network = self._device.move(network)
 
     @classmethod
     def load(cls, checkpoint: Path) -> Self:
+        """Reads a checkpoint file onto the first available device."""
         return cls(*read_checkpoint(checkpoint), checkpoint)
 
     @property
@@ -86,7 +88,7 @@ class Classifier:
         return self.card.classes
 
     def probabilities(self, sources: Sequence[Path | bytes]) -> Probabilities:
-        """Each source is a file's path or its content."""
+        """Probabilities (sources, classes). Each source is a file's path or its content."""
         size, shape, encoder = self.card.size, self.card.network.sequence, self._encoder
         short = [False] * len(sources)
 
@@ -103,20 +105,22 @@ class Classifier:
                 embeddings.append(encoder.embed(window))
             return self._device.tensor(np.stack(embeddings))
 
-        with self._computing():
+        with self._inference_context():
             scores = self._score(len(sources), clips if shape else images)
         names = [f"clip {n}" if isinstance(s, bytes) else s for n, s in enumerate(sources, 1)]
-        self._warn_of_short(names, short)
+        for message in short_clip_warnings(names, short, shape.window) if shape else ():
+            warn(message)
         return scores
 
     def cached_probabilities(self, media: Media, cache: Path) -> Probabilities:
         shape = self.card.network.sequence
-        with self._computing():
+        with self._inference_context():
             if shape is None or self._encoder is None:
                 frames = cached_frames(media, self.card.size, cache)
                 return self._score(len(media), lambda indices: self._images(frames.take(indices)))
             clips = self._encoder.cached(media, shape.window, self.card.network.backbone, cache)
-            self._warn_of_short(media.paths, clips.are_short())
+            for message in short_clip_warnings(media.paths, clips.are_short(), shape.window):
+                warn(message)
             return self._score(len(media), lambda indices: self._device.tensor(clips.take(indices)))
 
     def _images(self, pixels: Pixels) -> Tensor:
@@ -145,20 +149,11 @@ class Classifier:
             )
         return scores
 
-    def _warn_of_short(self, names: Sequence[object], short: list[bool]) -> None:
-        shape = self.card.network.sequence
-        if shape and (message := short_clips_warning(names, short, shape.window)):
-            warn(message)
-
     @contextmanager
-    def _computing(self) -> Iterator[None]:
-        try:
-            with repeatable(), torch.no_grad():
-                yield
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise StageError(
-                f"{self._path}: the {self._device.kind} device ran out of memory for one item\n"
-                "  Close what else uses the device, or use a larger one."
-            ) from None
+    def _inference_context(self) -> Iterator[None]:
+        message = (
+            f"{self._path}: the {self._device.kind} device ran out of memory for one item\n"
+            "  Close what else uses the device, or use a larger one."
+        )
+        with oom_as_error(message), deterministic(), torch.no_grad():
+            yield

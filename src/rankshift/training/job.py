@@ -1,4 +1,4 @@
-"""What training is given and what it hands back. Importing this does not import torch."""
+"""The inputs and results of training. Importing this does not import torch."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,13 +23,15 @@ class Media:
 
 @dataclass(frozen=True)
 class Examples:
+    """Files, each with the name of its class."""
+
     media: Media
     labels: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """A timm name, or `torchvision/NAME`. Without a size, its weights' own is used."""
+    """A timm name, or `torchvision/NAME`. `size` defaults to that of the pretrained weights."""
 
     name: str
     pretrained: bool = True
@@ -50,6 +52,8 @@ class SequenceHead:
 
 @dataclass(frozen=True)
 class Job:
+    """One network to train with one recipe and seed. `classes` orders its outputs."""
+
     name: str  # for messages only
     network: Backbone | SequenceHead
     recipe: Recipe
@@ -57,6 +61,15 @@ class Job:
     classes: tuple[str, ...]
     train: Examples
     validation: Examples | None = None
+
+    @property
+    def support(self) -> tuple[int, ...]:
+        """The number of training items of each class."""
+        return tuple(map(self.train.labels.count, self.classes))
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.validation and self.validation.labels)
 
 
 @dataclass(frozen=True)
@@ -69,6 +82,8 @@ class Epoch:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a training run reports. The fields are stored in training.json under these names."""
+
     history: tuple[Epoch, ...]
     kept_epoch: int
     parameters: int

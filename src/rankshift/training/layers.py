@@ -1,4 +1,4 @@
-"""A network as stem, layers and head, and which of them learn."""
+"""A network as stem, layers and head, and which of them are trainable."""
 
 import math
 import re
@@ -22,52 +22,52 @@ LAYER_PATTERNS = (
 def head_names(network: Any) -> list[str]:
     """The modules that turn features into class scores. Distilled networks have two."""
     if hasattr(network, "get_classifier"):
-        found = network.get_classifier()
-        heads = found if isinstance(found, tuple) else (found,)
+        head = network.get_classifier()
+        heads = head if isinstance(head, tuple) else (head,)
         if names := [name for name, module in network.named_modules() if module in heads]:
             return names
     last = [name for name, _ in network.named_parameters()][-1]
     return [last.rpartition(".")[0]]
 
 
-def learning_parameters(network: nn.Module, share: float) -> list[str]:
-    """The names of what learns when the last `share` of the layers does.
+def trainable_parameters(network: nn.Module, fraction: float) -> list[str]:
+    """The names of the parameters to train when the last `fraction` of the layers is unfrozen.
 
     At 0 that is the head alone, and at 1 everything. In between, the stem and the first
-    layers (their number rounded down) are frozen, and whatever follows the layers learns.
+    layers (their number rounded down) are frozen, and whatever follows the layers is trained.
     """
     names = [name for name, _ in network.named_parameters()]
-    if share == 1:
+    if fraction == 1:
         return names
     heads = tuple(f"{head}." for head in head_names(network))
-    if share == 0:
+    if fraction == 0:
         return [name for name in names if name.startswith(heads)]
     if hasattr(network, "group_matcher"):
         stem, layers = _timm_layers(network, heads)
     else:
         stem, layers = _layers_by_name(names)
-    count = math.floor(round((1 - share) * len(layers), 9))
+    count = math.floor(round((1 - fraction) * len(layers), 9))
     frozen = set(stem).union(*layers[:count])
     return [name for name in names if name not in frozen or name.startswith(heads)]
 
 
-def freeze(network: nn.Module, share: float) -> None:
-    learning = set(learning_parameters(network, share))
+def freeze(network: nn.Module, fraction: float) -> None:
+    trainable = set(trainable_parameters(network, fraction))
     for name, parameter in network.named_parameters():
-        parameter.requires_grad_(name in learning)
+        parameter.requires_grad_(name in trainable)
         parameter.grad = None
 
 
-def enter_training_mode(network: nn.Module, share: float) -> None:
+def enter_training_mode(network: nn.Module, fraction: float) -> None:
     """Frozen layers stay in evaluation mode: no dropout, and fixed batch statistics."""
-    network.train(share > 0)
-    if share == 0:
+    network.train(fraction > 0)
+    if fraction == 0:
         for head in head_names(network):
             network.get_submodule(head).train()
-    elif share < 1:
+    elif fraction < 1:
         for module in network.modules():
-            learns = [parameter.requires_grad for parameter in module.parameters()]
-            if learns and not any(learns):
+            trainable = [parameter.requires_grad for parameter in module.parameters()]
+            if trainable and not any(trainable):
                 module.eval()
 
 
@@ -87,8 +87,8 @@ def _layers_by_name(names: list[str]) -> tuple[list[str], list[list[str]]]:
     for pattern in LAYER_PATTERNS:
         layers: dict[str, list[str]] = {}
         for name in names:
-            if found := re.match(pattern, name):
-                layers.setdefault(found[0], []).append(name)
+            if match := re.match(pattern, name):
+                layers.setdefault(match[0], []).append(name)
         if layers:
             first = next(iter(layers.values()))[0]
             return names[: names.index(first)], list(layers.values())

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,40 +11,34 @@ from rankshift.errors import StageError
 from rankshift.progress import progress, say, warn
 from rankshift.training.allocator import reusing_memory
 from rankshift.training.checkpoint import Card, write_checkpoint
-from rankshift.training.devices import Device, find_device, is_out_of_memory, repeatable, reseed
-from rankshift.training.job import Epoch, Job, Outcome, SequenceHead
-from rankshift.training.layers import learning_parameters
+from rankshift.training.devices import Device, deterministic, find_device, oom_as_error, reseed
+from rankshift.training.job import Epoch, Job, Outcome
+from rankshift.training.layers import trainable_parameters
 from rankshift.training.phase import Phase
-from rankshift.training.preparation import Prepared, prepare
-from rankshift.training.recipe import learning_rate, steps_per_epoch
-from rankshift.training.resume import State, identity, load_state, save_state
+from rankshift.training.preparation import TrainingSetup, prepare
+from rankshift.training.recipe import learning_rate, steps_per_epoch, trainable_fraction
+from rankshift.training.resume import ResumeState, job_fingerprint, load_state, save_state
 from rankshift.training.weights import export_weights, import_weights, with_prefix
 
 OnEpoch = Callable[[Epoch], None]
 
 
-class OutOfMemory(StageError):
-    pass
-
-
 def train(
     job: Job, checkpoint: Path, scratch: Path, cache: Path, on_epoch: OnEpoch | None = None
 ) -> Outcome:
-    """Writes `checkpoint`, whole or not at all.
+    """Trains `job`, writes `checkpoint` atomically, and returns the history and run details.
 
-    `scratch` is this job's own, and is the caller's to delete once the outcome is safe.
-    `cache` may be shared with other processes. `on_epoch` hears of each epoch that this
+    `scratch` holds this job's resume state; the caller deletes it once the outcome is stored.
+    `cache` may be shared with other processes. `on_epoch` is called for each epoch that this
     call runs, after it is saved, and may raise to end the training.
     """
     device = find_device(job.recipe.precision)
     try:
-        with reusing_memory():
-            return _as_repeatably_as_possible(
+        with oom_as_error(out_of_memory_message(job, device)), reusing_memory():
+            return _deterministic_if_possible(
                 job.name, lambda: _train(job, checkpoint, scratch, cache, on_epoch, device)
             )
-    except (RuntimeError, MemoryError, ValueError) as error:
-        if is_out_of_memory(error):
-            raise out_of_memory(job, device) from None
+    except (RuntimeError, ValueError) as error:
         if "more than 1 value per channel" in str(error):
             raise StageError(
                 f"{job.name}: batch norm can't learn from a batch of one item at this size\n"
@@ -53,17 +47,17 @@ def train(
         raise
 
 
-def _as_repeatably_as_possible(name: str, training: Callable[[], Outcome]) -> Outcome:
+def _deterministic_if_possible(name: str, training: Callable[[], Outcome]) -> Outcome:
     try:
-        with repeatable(strict=True):
+        with deterministic(strict=True):
             return training()
     except RuntimeError as error:
-        operation, found, _ = str(error).partition(" does not have a deterministic")
-        if not found:
+        operation, matched, _ = str(error).partition(" does not have a deterministic")
+        if not matched:
             raise
     message = f"{operation} is not repeatable on this device, so a rerun may give other weights"
     warn(f"{name}: {message}")
-    with repeatable():
+    with deterministic():
         outcome = training()  # from the last saved epoch
     return replace(outcome, warnings=(*outcome.warnings, message))
 
@@ -72,37 +66,34 @@ def _train(
     job: Job, checkpoint: Path, scratch: Path, cache: Path, on_epoch: OnEpoch | None, device: Device
 ) -> Outcome:
     started = time.monotonic()
-    job_identity = identity(job)
-    prepared = prepare(job, cache, device)
-    state, restart = load_state(scratch, job_identity)
-    warnings = [*prepared.warnings, *filter(None, [restart])]
+    fingerprint = job_fingerprint(job)
+    setup = prepare(job, cache, device)
+    state, restart_warnings = load_state(scratch, fingerprint)
+    warnings = [*setup.warnings, *restart_warnings]
     for message in warnings:
         warn(f"{job.name}: {message}")
     started -= state.seconds
 
-    def record(state: State) -> None:
-        save_state(scratch, job_identity, state)
-        if on_epoch:
-            on_epoch(state.history[-1])
-
-    import_weights(prepared.network, state.weights)
-    if not _is_over(job.recipe, state.history):
-        state = _run_epochs(job, prepared, device, scratch, state, started, record)
-    import_weights(prepared.network, state.best)
+    import_weights(setup.network, state.weights)
+    if not _is_finished(job.recipe, state.history):
+        for state in _run_epochs(job, setup, device, scratch, state, started):  # noqa: B020
+            save_state(scratch, fingerprint, state)
+            if on_epoch:
+                on_epoch(state.history[-1])
+    import_weights(setup.network, state.best)
     if job.recipe.needs_validation and _best_epoch(job.recipe, state.history) is None:
         warnings.append(
             f"{job.recipe.monitor} is undefined on the validation items, so the last epoch is kept"
         )
         warn(f"{job.name}: {warnings[-1]}")
 
-    kept = _kept_epoch(job.recipe, state.history)
-    _write(checkpoint, job, prepared, kept)
-    own_parameters = sum(parameter.numel() for parameter in prepared.network.parameters())
+    kept_epoch = _kept_epoch(job.recipe, state.history)
+    _save_checkpoint(checkpoint, job, setup, kept_epoch)
     return Outcome(
         history=state.history,
-        kept_epoch=kept,
-        parameters=own_parameters + prepared.encoder_parameters,
-        size=prepared.preprocessing.size,
+        kept_epoch=kept_epoch,
+        parameters=sum(p.numel() for p in setup.network.parameters()) + setup.encoder_parameters,
+        size=setup.preprocessing.size,
         device=device.kind,
         precision=device.precision,
         seconds=time.monotonic() - started,
@@ -112,57 +103,48 @@ def _train(
 
 def _run_epochs(
     job: Job,
-    prepared: Prepared,
+    setup: TrainingSetup,
     device: Device,
     scratch: Path,
-    state: State,
+    state: ResumeState,
     started: float,
-    record: Callable[[State], None],
-) -> State:
-    recipe, network = job.recipe, prepared.network
-    steps = steps_per_epoch(recipe, len(prepared.train.labels))
-    learning = learning_parameters(network, share_that_learns(job, recipe.epochs))
-    constant = {name for name, _ in network.named_parameters()}.difference(learning)
+) -> Iterator[ResumeState]:
+    """Continues from `state`, and yields the state after each epoch."""
+    recipe, network = job.recipe, setup.network
+    steps = steps_per_epoch(recipe, len(setup.train.labels))
+    trainable = trainable_parameters(network, trainable_fraction(job, recipe.epochs))
+    always_frozen = {name for name, _ in network.named_parameters()}.difference(trainable)
     if state.history:
         say(f"{job.name}: resuming after epoch {len(state.history)}")
     for first, last in ((1, recipe.head_epochs), (recipe.head_epochs + 1, recipe.epochs)):
         done = len(state.history)
         if done >= last:
             continue
-        phase = Phase(job.name, recipe, prepared, device, share_that_learns(job, first))
+        phase = Phase(job, setup, device, trainable_fraction(job, first))
         if last > first:
-            phase.skip_frozen_layers(scratch)
+            phase.precompute_frozen_layers(scratch)
         if done >= first:
             phase.import_state(state.optimizer, state.scaler)
-        title = f"{job.name}, epochs {first} to {last}"
-        with progress(title, (last - done) * steps) as advance:
+        with progress(f"{job.name}, epochs {first} to {last}", (last - done) * steps) as advance:
             for number in range(done + 1, last + 1):
                 loss = phase.run_epoch(number, reseed(job.seed, number), advance)
                 metrics = {"train_loss": loss, "lr": learning_rate(recipe, number, 0, steps)}
                 history = (*state.history, Epoch(number, metrics | phase.validate(number)))
-                is_kept = _kept_epoch(recipe, history) == number
-                is_over = _is_over(recipe, history)
-                state = State(
+                is_finished = _is_finished(recipe, history)
+                state = ResumeState(
                     history,
                     time.monotonic() - started,
-                    export_weights(network, without=constant),
-                    {} if is_kept else state.best or state.weights,
-                    *(({}, {}) if is_over else phase.export_state()),
+                    export_weights(network, without=always_frozen),
+                    {} if _kept_epoch(recipe, history) == number else state.best or state.weights,
+                    *(({}, {}) if is_finished else phase.export_state()),
                 )
-                record(state)
-                if is_over:
-                    break
-    return state
-
-
-def share_that_learns(job: Job, epoch: int) -> float:
-    if isinstance(job.network, SequenceHead):
-        return 1.0  # all of it is a head
-    return 0.0 if epoch <= job.recipe.head_epochs else job.recipe.unfreeze
+                yield state
+                if is_finished:
+                    return
 
 
 def _best_epoch(recipe: Recipe, history: Sequence[Epoch]) -> int | None:
-    """The earliest of the best. None if the metric was never defined."""
+    """The earliest epoch with the highest monitored metric, or None if it was never defined."""
     scores = {epoch.number: epoch.metrics[f"val_{recipe.monitor}"] for epoch in history}
     defined = [number for number, score in scores.items() if not math.isnan(score)]
     return max(defined, key=scores.__getitem__, default=None)
@@ -172,7 +154,7 @@ def _kept_epoch(recipe: Recipe, history: Sequence[Epoch]) -> int:
     return (_best_epoch(recipe, history) if recipe.keep == "best" else None) or len(history)
 
 
-def _is_over(recipe: Recipe, history: Sequence[Epoch]) -> bool:
+def _is_finished(recipe: Recipe, history: Sequence[Epoch]) -> bool:
     if len(history) >= recipe.epochs:
         return True
     if recipe.patience is None or (best := _best_epoch(recipe, history)) is None:
@@ -181,28 +163,26 @@ def _is_over(recipe: Recipe, history: Sequence[Epoch]) -> bool:
     return len(history) - max(best, recipe.head_epochs) >= recipe.patience
 
 
-def _write(checkpoint: Path, job: Job, prepared: Prepared, kept_epoch: int) -> None:
+def _save_checkpoint(checkpoint: Path, job: Job, setup: TrainingSetup, kept_epoch: int) -> None:
     card = Card(
-        network=prepared.architecture,
+        network=setup.architecture,
         classes=job.classes,
-        support=tuple(prepared.support.tolist()),
-        preprocessing=prepared.preprocessing,
+        support=job.support,
+        preprocessing=setup.preprocessing,
         kept_epoch=kept_epoch,
     )
-    weights = export_weights(prepared.network)
-    if prepared.architecture.sequence:
-        weights = {**with_prefix("sequence.", weights), **with_prefix("encoder.", prepared.encoder)}
+    weights = export_weights(setup.network)
+    if setup.architecture.sequence:
+        weights = {**with_prefix("sequence.", weights), **with_prefix("encoder.", setup.encoder)}
     write_checkpoint(checkpoint, card, weights)
 
 
-def out_of_memory(job: Job, device: Device) -> OutOfMemory:
+def out_of_memory_message(job: Job, device: Device) -> str:
     recipe = job.recipe
-    at_once = math.ceil(recipe.batch_size / recipe.accumulate)
+    per_pass = math.ceil(recipe.batch_size / recipe.accumulate)
     fix = "Choose a smaller `size` or backbone."
-    if at_once > 2:
+    if per_pass > 2:
         passes = min(2 * recipe.accumulate, recipe.batch_size)
         fix = f"Set `accumulate: {passes}` in its recipe, which keeps the batch size."
-    return OutOfMemory(
-        f"{job.name}: the {device.kind} device ran out of memory with {at_once} items at once\n"
-        f"  {fix}"
-    )
+    cause = f"the {device.kind} device ran out of memory with {per_pass} items at once"
+    return f"{job.name}: {cause}\n  {fix}"

@@ -1,4 +1,4 @@
-"""A recipe's arithmetic: batches, learning rates, losses and the optimiser."""
+"""What a recipe specifies: batches, learning rates, losses and the optimiser."""
 
 import math
 from collections.abc import Iterable
@@ -9,10 +9,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rankshift.config.recipes import Recipe
+from rankshift.training.job import Job, SequenceHead
 
 SGD_MOMENTUM = 0.9
 
 Indices = NDArray[np.int64]
+
+
+def trainable_fraction(job: Job, epoch: int) -> float:
+    """The fraction of the layers that is trained in an epoch (from 1), besides the head."""
+    if isinstance(job.network, SequenceHead):
+        return 1.0  # all of it is a head
+    return 0.0 if epoch <= job.recipe.head_epochs else job.recipe.unfreeze
 
 
 def steps_per_epoch(recipe: Recipe, items: int) -> int:
@@ -21,13 +29,13 @@ def steps_per_epoch(recipe: Recipe, items: int) -> int:
     return steps - 1 if steps > 1 and items % recipe.batch_size == 1 else steps
 
 
-def draw_batches(recipe: Recipe, labels: Indices, random: np.random.Generator) -> list[Indices]:
+def draw_batches(recipe: Recipe, labels: Indices, rng: np.random.Generator) -> list[Indices]:
     count = len(labels)
     if recipe.sampling == "inverse_frequency":
         weights = 1 / np.bincount(labels)[labels]
-        order = random.choice(count, count, p=weights / weights.sum())
+        order = rng.choice(count, count, p=weights / weights.sum())
     else:
-        order = random.permutation(count)
+        order = rng.permutation(count)
     return np.split(order, np.arange(1, steps_per_epoch(recipe, count)) * recipe.batch_size)
 
 
@@ -48,7 +56,7 @@ def learning_rate(recipe: Recipe, epoch: int, step: int, steps: int) -> float:
 
 
 def class_weights(recipe: Recipe, support: Indices) -> NDArray[np.float32]:
-    """Each class with training items weighs the same in all."""
+    """Inverse-frequency weights from the training items per class, both of shape (classes,)."""
     if not recipe.class_weights:
         return np.ones(len(support), np.float32)
     weights = support.sum() / (np.count_nonzero(support) * np.maximum(support, 1))
@@ -59,8 +67,8 @@ def item_losses(recipe: Recipe, logits: Tensor, labels: Tensor) -> Tensor:
     losses = torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
     if recipe.loss == "focal":
         # The floor keeps the gradient finite where gamma is below 1 and the model is sure.
-        doubt = (-torch.expm1(-losses)).clamp_min(1e-12)
-        return doubt**recipe.focal_gamma * losses
+        error_probability = (-torch.expm1(-losses)).clamp_min(1e-12)
+        return error_probability**recipe.focal_gamma * losses
     return losses
 
 
@@ -69,5 +77,5 @@ def build_optimizer(recipe: Recipe, parameters: Iterable[Tensor]) -> torch.optim
     if recipe.optimizer == "sgd":
         # Fused SGD leaves its momentum unset when float16 skips the first step.
         return torch.optim.SGD(parameters, lr, SGD_MOMENTUM, weight_decay=decay, foreach=True)
-    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
-    return kind(parameters, lr, weight_decay=decay, fused=True)
+    optimizer = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
+    return optimizer(parameters, lr, weight_decay=decay, fused=True)

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankshift.readers.array_cache import ArrayCache, CachedArrays, embeddings_folder
+from rankshift.readers.array_cache import ArrayCache, CachedArrays, cache_folder
 from rankshift.training.checkpoint import Preprocessing, SequenceShape
-from rankshift.training.decoding import Window, read_window
+from rankshift.training.decoding import ClipWindow, read_window
 from rankshift.training.devices import Device
-from rankshift.training.frames import check_unchanged, in_threads, standardize, to_images
+from rankshift.training.frames import decode_by_hash, standardize, to_images
 from rankshift.training.frozen import input_of
 from rankshift.training.job import TRAINING_VERSION, Media
 from rankshift.training.layers import head_names
@@ -22,11 +22,9 @@ from rankshift.training.weights import export_weights
 
 DROPOUT = 0.1
 
-Floats = NDArray[np.float32]
-
 
 class SequenceModel(nn.Module):
-    """Scores (clips, window, features) from its state at the centre and its mean state."""
+    """From embeddings (clips, window, features) to logits, by the central and the mean state."""
 
     mean: Tensor
     std: Tensor
@@ -60,7 +58,7 @@ class SequenceModel(nn.Module):
 class _Gru(nn.Module):
     def __init__(self, shape: SequenceShape) -> None:
         super().__init__()
-        # Layer by layer: cuDNN's own dropout keeps a random state that reseeding can miss.
+        # Layer by layer: cuDNN's built-in dropout keeps a random state that reseeding can miss.
         self.layers = nn.ModuleList(
             nn.GRU(shape.width * (2 if n else 1), shape.width, batch_first=True, bidirectional=True)
             for n in range(shape.layers)
@@ -106,7 +104,7 @@ class Embeddings:
     rows: CachedArrays
     window: int
 
-    def take(self, indices: Sequence[int] | NDArray[np.int64]) -> Floats:
+    def take(self, indices: Sequence[int] | NDArray[np.int64]) -> NDArray[np.float32]:
         windows = np.ascontiguousarray(self.rows.take(indices)[:, :-1])
         return windows.reshape(len(indices), self.window, -1)
 
@@ -118,45 +116,44 @@ class Encoder:
     """An image network up to the input of its head, in float32."""
 
     def __init__(self, network: nn.Module, preprocessing: Preprocessing, device: Device) -> None:
-        self.network = device.place(network).eval()
+        self.network = device.move(network).eval()
         self.preprocessing = preprocessing
         self.device = device
         self.head = network.get_submodule(head_names(network)[0])
         size = preprocessing.size
-        self.features = self.embed(Window(np.zeros((1, size, size, 3), np.uint8), 1)).shape[1]
+        self.features = self.embed(ClipWindow(np.zeros((1, size, size, 3), np.uint8), 1)).shape[1]
 
     @torch.no_grad()
-    def embed(self, window: Window) -> Floats:
-        # A clip is always a batch of its own, so its numbers don't depend on other clips.
+    def embed(self, window: ClipWindow) -> NDArray[np.float32]:
+        # Each clip is a separate batch, so its embeddings don't depend on other clips.
         images = standardize(to_images(window.frames, self.device), self.preprocessing)
-        found = input_of(self.network, self.head, images)
-        if found.ndim > 2:  # a few heads do their own pooling, over pixels or tokens
-            found = found.mean((2, 3) if found.ndim == 4 else 1)
-        return found.cpu().numpy()
+        features = input_of(self.network, self.head, images)
+        if features.ndim > 2:  # a few heads pool by themselves, over pixels or tokens
+            features = features.mean((2, 3) if features.ndim == 4 else 1)
+        return features.cpu().numpy()
 
     def cached(self, media: Media, window: int, backbone: str, cache: Path) -> Embeddings:
-        paths = dict(zip(media.hashes, media.paths, strict=True))
+        """The embedded window of each clip, computed only if the cache lacks it."""
+        size = self.preprocessing.size
+        decode = decode_by_hash(media, lambda path: read_window(path, window, size), ahead=2)
 
-        def decode(key: str) -> Window:
-            check_unchanged(paths[key], key)
-            return read_window(paths[key], window, self.preprocessing.size)
-
-        def compute(keys: list[str]) -> Iterator[Floats]:
-            for clip in in_threads(decode, keys, ahead=2):
+        def compute(keys: list[str]) -> Iterator[NDArray[np.float32]]:
+            for clip in decode(keys):
                 yield np.append(self.embed(clip), np.float32(clip.clip_length))
 
         # Whatever can move the last bit is in the key, so a warm cache changes no result.
-        arithmetic = [self.device.kind, torch.get_num_threads(), torch.__version__]
-        notes = {"job": [backbone, window, self.preprocessing.model_dump(), TRAINING_VERSION]}
-        key = checksum({**notes, "on": arithmetic}, export_weights(self.network).items())
-        store = ArrayCache(embeddings_folder(cache, key), (window * self.features + 1,), np.float32)
-        return Embeddings(store.rows(media.hashes, compute, "embedding clips"), window)
+        runtime = [self.device.kind, torch.get_num_threads(), torch.__version__]
+        settings = [backbone, window, self.preprocessing.model_dump(), TRAINING_VERSION]
+        key = checksum({"job": settings, "on": runtime}, export_weights(self.network))
+        folder = cache_folder(cache, "embeddings", key[:32])
+        store = ArrayCache(folder, (window * self.features + 1,), np.float32)
+        return Embeddings(store.load(media.hashes, compute, "embedding clips"), window)
 
 
-def short_clips_warning(names: Sequence[object], short: Sequence[bool], window: int) -> str | None:
+def short_clip_warnings(names: Sequence[object], short: Sequence[bool], window: int) -> list[str]:
     if not any(short):
-        return None
-    return (
+        return []
+    return [
         f"{sum(short):,} of {len(short):,} clips have fewer than {window} frames, so their first "
         f"and last frames are repeated (first: {names[short.index(True)]})"
-    )
+    ]

@@ -22,13 +22,13 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 def save_sheet(media: Media, recipe: Recipe, size: int, seed: int, out: Path) -> None:
-    """A row per frame: first as evaluation sees it, then as training might."""
+    """Writes an image with a row for each of a few frames: the original, then augmented copies."""
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{out} is no name for a picture\n  End it in .png, .jpg or .webp.")
     if not len(media):
         raise InputError("there are no frames to show\n  Check the source and its filters.")
-    random = np.random.default_rng(seed)
-    chosen = random.choice(len(media), min(ROWS, len(media)), replace=False)
+    rng = np.random.default_rng(seed)
+    chosen = rng.choice(len(media), min(ROWS, len(media)), replace=False)
     step = size + GAP
     sheet = Image.new("RGB", ((DRAWS + 1) * step + GAP, HEADER + len(chosen) * step), "white")
     for column, title in enumerate(("original", "augmented")):
@@ -36,7 +36,7 @@ def save_sheet(media: Media, recipe: Recipe, size: int, seed: int, out: Path) ->
     for row, index in enumerate(chosen):
         frame = read_frame(media.paths[index], size)
         images = to_images(np.stack([frame] * DRAWS), Device("cpu", "float32"))
-        draws = augment(images, recipe, random).mul(255).round().byte().permute(0, 2, 3, 1)
+        draws = augment(images, recipe, rng).mul(255).round().byte().permute(0, 2, 3, 1)
         for column, pixels in enumerate([frame, *draws.numpy()]):
             sheet.paste(Image.fromarray(pixels), (GAP + column * step, HEADER + row * step))
     with files.atomic(out) as partial:

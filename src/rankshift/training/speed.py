@@ -12,12 +12,12 @@ from rankshift.training.allocator import reusing_memory
 from rankshift.training.augment import augments
 from rankshift.training.backbones import build_backbone, size_of
 from rankshift.training.checkpoint import SequenceShape
-from rankshift.training.devices import Device, find_device, is_out_of_memory, repeatable
-from rankshift.training.frozen import find_cut
+from rankshift.training.devices import Device, deterministic, find_device, oom_as_error
+from rankshift.training.frozen import find_frozen_prefix
 from rankshift.training.job import Job, SequenceHead
 from rankshift.training.layers import enter_training_mode, freeze
-from rankshift.training.loop import out_of_memory, share_that_learns
-from rankshift.training.recipe import build_optimizer
+from rankshift.training.loop import out_of_memory_message
+from rankshift.training.recipe import build_optimizer, trainable_fraction
 from rankshift.training.sequences import SequenceModel
 
 CPU_BATCH = 4  # a CPU is about as fast per item on few as on many
@@ -32,13 +32,8 @@ def seconds_per_item(job: Job) -> tuple[float, int]:
     include its encoder only if that has been trained.
     """
     device = find_device(job.recipe.precision)
-    try:
-        with repeatable(), reusing_memory():
-            return _measure(job, device)
-    except (RuntimeError, MemoryError) as error:
-        if is_out_of_memory(error):
-            raise out_of_memory(job, device) from None
-        raise
+    with oom_as_error(out_of_memory_message(job, device)), deterministic(), reusing_memory():
+        return _measure(job, device)
 
 
 def _measure(job: Job, device: Device) -> tuple[float, int]:
@@ -50,15 +45,7 @@ def _measure(job: Job, device: Device) -> tuple[float, int]:
         head = job.network
         if head.encoder.is_file():
             encoder_bytes = head.encoder.stat().st_size
-        shape = SequenceShape(
-            kind=head.kind,
-            window=head.window,
-            width=head.width,
-            layers=head.layers,
-            features=ASSUMED_FEATURES,
-            encoder_classes=1,
-        )
-        network = SequenceModel(shape, len(job.classes))
+        network = SequenceModel(SequenceShape.of(head, ASSUMED_FEATURES, 1), len(job.classes))
         inputs = torch.randn(count, head.window, ASSUMED_FEATURES, device=device.kind)
     else:
         size = size_of(job.network)
@@ -67,32 +54,27 @@ def _measure(job: Job, device: Device) -> tuple[float, int]:
         if device.kind == "cpu":
             count = min(count, max(CPU_BATCH, CPU_BATCH * 224**2 // size**2))
         inputs = torch.randn(count, 3, size, size).to(device.kind, memory_format=device.layout)
-    network = device.place(network)
-    seconds = 0.0
-    for first, epochs in (
-        (1, recipe.head_epochs),
-        (recipe.head_epochs + 1, recipe.epochs - recipe.head_epochs),
-    ):
-        if epochs:
-            seconds += _phase_seconds(job, network, inputs, first, epochs, device)
-    own_bytes = sum(tensor.nbytes for tensor in network.state_dict().values())
-    return seconds / recipe.epochs, own_bytes + encoder_bytes
+    network = device.move(network)
+    phases = [(1, recipe.head_epochs), (recipe.head_epochs + 1, recipe.epochs - recipe.head_epochs)]
+    seconds = sum(_time_phase(job, network, inputs, device, first, n) for first, n in phases if n)
+    network_bytes = sum(tensor.nbytes for tensor in network.state_dict().values())
+    return seconds / recipe.epochs, network_bytes + encoder_bytes
 
 
-def _phase_seconds(
-    job: Job, network: nn.Module, inputs: Tensor, first: int, epochs: int, device: Device
+def _time_phase(
+    job: Job, network: nn.Module, inputs: Tensor, device: Device, first: int, epochs: int
 ) -> float:
-    share, count = share_that_learns(job, first), len(inputs)
-    freeze(network, share)
+    fraction, count = trainable_fraction(job, first), len(inputs)
+    freeze(network, fraction)
     forward: Callable[[Tensor], Tensor] = network
-    once = 0.0
-    skips = share < 1 and epochs > 1 and not augments(job.recipe)
-    if skips and (cut := find_cut(network, inputs.shape[-1], device)):
+    precompute_seconds = 0.0
+    precomputes = fraction < 1 and epochs > 1 and not augments(job.recipe)
+    if precomputes and (prefix := find_frozen_prefix(network, inputs.shape[-1], device)):
         images = inputs
         with torch.no_grad(), device.autocast():
-            inputs, forward = cut.before(images), cut.after
-            once = _time(lambda: cut.before(images), device)
-    enter_training_mode(network, share)
+            inputs, forward = prefix.frozen_part(images), prefix.trainable_part
+            precompute_seconds = _time(lambda: prefix.frozen_part(images), device)
+    enter_training_mode(network, fraction)
     optimizer = build_optimizer(job.recipe, (p for p in network.parameters() if p.requires_grad))
 
     def backward() -> None:
@@ -100,8 +82,8 @@ def _phase_seconds(
             logits = forward(inputs)
         logits.float().logsumexp(1).mean().backward()
 
-    each = _time(backward, device) / count + _time(optimizer.step, device) / job.recipe.batch_size
-    return once / count + epochs * each
+    step = _time(backward, device) / count + _time(optimizer.step, device) / job.recipe.batch_size
+    return precompute_seconds / count + epochs * step
 
 
 def _time(work: Callable[[], object], device: Device) -> float:

@@ -1,11 +1,11 @@
-"""Safetensors files that are written whole, repeat byte for byte and show any damage."""
+"""Safetensors files that are written atomically and reproducibly, with a checksum."""
 
 import errno
 import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,30 +22,30 @@ METADATA_KEY = "rankshift"
 Arrays = Mapping[str, NDArray[Any]]
 
 
-class Damaged(Exception):
+class DamagedFile(Exception):
     """The file is not as `write_tensors` left it. The message says how."""
 
 
-def checksum(notes: Mapping[str, Any], arrays: Iterable[tuple[str, NDArray[Any]]]) -> str:
-    """Covers the notes and every array's name, type, shape and values."""
-    parts = {
+def checksum(metadata: Mapping[str, Any], arrays: Arrays) -> str:
+    """Covers the metadata and every array's name, type, shape and values."""
+    digests = {
         name: [array.dtype.str, array.shape, hashlib.sha256(array.ravel().data).hexdigest()]
-        for name, array in arrays
+        for name, array in arrays.items()
     }
-    return files.content_hash([notes, parts])
+    return files.content_hash([metadata, digests])
 
 
-def write_tensors(path: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
-    packed = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    text = json.dumps({**notes, "checksum": checksum(notes, packed.items())}, sort_keys=True)
+def write_tensors(path: Path, arrays: Arrays, metadata: Mapping[str, Any]) -> None:
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    text = json.dumps({**metadata, "checksum": checksum(metadata, contiguous)}, sort_keys=True)
     with files.atomic(path) as partial:
         partial.touch()
         mode = partial.stat().st_mode  # safetensors would make the file private to its owner
         try:
-            save_file(packed, partial, metadata={METADATA_KEY: text})
+            save_file(contiguous, partial, metadata={METADATA_KEY: text})
         except SafetensorError as error:
-            found = re.search(r"os error (\d+)", str(error))
-            code = int(found[1]) if found else errno.EIO
+            match = re.search(r"os error (\d+)", str(error))
+            code = int(match[1]) if match else errno.EIO
             raise OSError(code, os.strerror(code), str(path)) from error
         partial.chmod(mode)
         with partial.open("rb+") as stream:
@@ -53,21 +53,20 @@ def write_tensors(path: Path, arrays: Arrays, notes: Mapping[str, Any]) -> None:
 
 
 def read_tensors(path: Path, supported_format: int) -> tuple[dict[str, Any], Arrays]:
-    """The notes and the arrays. Raises Damaged, or InputError for a newer format."""
-    path.open("rb").close()  # safetensors' own OSErrors carry no reason
+    """The metadata and the arrays. Raises DamagedFile, or InputError for a newer format."""
+    path.open("rb").close()  # the OSErrors of safetensors carry no reason
     try:
         with safe_open(path, framework="np") as stored:
-            text = (stored.metadata() or {}).get(METADATA_KEY)
-            if text is None:
-                raise Damaged("rankshift did not write it")
-            notes = json.loads(text)
-            files.check_format(notes["format"], supported_format, path)
-            expected = notes.pop("checksum")
+            if (text := (stored.metadata() or {}).get(METADATA_KEY)) is None:
+                raise DamagedFile("rankshift did not write it")
+            metadata = json.loads(text)
+            files.check_format(metadata["format"], supported_format, path)
+            expected = metadata.pop("checksum")
             arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
     except SafetensorError:
-        raise Damaged("it is cut off, or no safetensors file") from None
+        raise DamagedFile("it is cut off, or no safetensors file") from None
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise Damaged("its metadata can't be read") from None
-    if checksum(notes, arrays.items()) != expected:
-        raise Damaged("its content does not match its checksum")
-    return notes, arrays
+        raise DamagedFile("its metadata can't be read") from None
+    if checksum(metadata, arrays) != expected:
+        raise DamagedFile("its content does not match its checksum")
+    return metadata, arrays

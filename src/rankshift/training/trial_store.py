@@ -17,8 +17,8 @@ TUNING_FORMAT = 1
 STUDY_NAME = "rankshift"
 
 
-class _HeldAlready:
-    """Stands in for Optuna's lock file, which outlives a killed process. Ours does not."""
+class _NoLock:
+    """Replaces Optuna's lock file, which outlives a killed process. TrialStore locks instead."""
 
     def acquire(self) -> bool:
         return True
@@ -36,7 +36,7 @@ class TrialStore:
         self._lock = FileLock(folder / ".lock")
         with self._exclusive():
             self._check_search(search)
-            backend = JournalFileBackend(str(self._journal), _HeldAlready())  # type: ignore[arg-type]
+            backend = JournalFileBackend(str(self._journal), _NoLock())  # type: ignore[arg-type]
             self._storage = JournalStorage(backend)
             if not optuna.get_all_study_names(self._storage):
                 optuna.create_study(
@@ -55,7 +55,7 @@ class TrialStore:
         trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, number)
         return optuna.Trial(study, trial_id)
 
-    def owner_lock(self, number: int) -> FileLock:
+    def trial_lock(self, number: int) -> FileLock:
         """Held while a trial runs. The system frees it when its process dies."""
         return FileLock(self.folder / "trials" / f"{number}.lock", timeout=0)
 
@@ -86,7 +86,7 @@ class TrialStore:
         try:
             stored = files.read_json(path)
             files.check_format(stored["format"], TUNING_FORMAT, path)
-            same = stored["search"] == search
+            is_same_search = stored["search"] == search
             if self._journal.exists():
                 JournalStorage(JournalFileBackend(str(self._journal)))
         except (ValueError, KeyError, TypeError, AssertionError):
@@ -94,7 +94,7 @@ class TrialStore:
                 f"the tuning store in {self.folder} is damaged\n"
                 "  Restore the folder, or delete it to search again."
             ) from None
-        if not same:
+        if not is_same_search:
             raise InputError(
                 f"{self.folder} holds a search with other settings or data\n"
                 "  Restore those settings, or delete the folder to search again."

@@ -21,37 +21,38 @@ from rankshift.errors import InputError, StageError
 from rankshift.progress import say, warn
 from rankshift.training.job import Epoch, Job
 from rankshift.training.loop import train
-from rankshift.training.resume import identity, load_state
+from rankshift.training.resume import job_fingerprint, load_state
 from rankshift.training.trial_store import TrialStore
 
 RANDOM_TRIALS = 5  # before the sampler starts to follow the results
 UNPRUNED_TRIALS = 3
 POLL_SECONDS = 0.5
 
-Ending = Literal["complete", "pruned", "failed"]
+TrialStatus = Literal["complete", "pruned", "failed"]
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
 class Observer(Protocol):
     def epoch(self, epoch: Epoch, /) -> None: ...
 
-    def finish(self, state: Ending, value: float | None, /) -> None: ...
+    def finish(self, state: TrialStatus, value: float | None, /) -> None: ...
 
 
-Observe = Callable[[int, dict[str, Any]], AbstractContextManager[Observer]]
+StartTrial = Callable[[int, dict[str, Any]], AbstractContextManager[Observer]]
 
 
-def run_trials(job: Job, tuning: Tuning, folder: Path, cache: Path, observe: Observe) -> None:
-    """Returns once `tuning.trials` trials have ended, in this process or in others.
+def run_trials(job: Job, tuning: Tuning, folder: Path, cache: Path, observe: StartTrial) -> None:
+    """Runs the search stored in `folder` until `tuning.trials` have ended, in any process.
 
+    `observe` is called with each trial's number and parameters, and its observer gets the epochs.
     A trial whose process died is taken over from its last epoch, and `observe` is then
     entered again with the same number and parameters. Numbers start at 0.
     """
-    store = _open(job, tuning, folder)
+    store = _open_store(job, tuning, folder)
     while True:
-        with ExitStack() as ownership:
+        with ExitStack() as locks:
             with store.study() as study:
-                number = _claim(study, store, tuning, ownership)
+                number = _claim(study, store, tuning, locks)
                 if number is not None:
                     params = _parameters(study, store, tuning, number)
                 elif all(trial.state.is_finished() for trial in study.trials[: tuning.trials]):
@@ -60,18 +61,18 @@ def run_trials(job: Job, tuning: Tuning, folder: Path, cache: Path, observe: Obs
                 time.sleep(POLL_SECONDS)  # the other trials' processes may yet die
                 continue
             with observe(number, params) as observer:
-                ending, value = _attempt(job, tuning, params, store, number, cache, observer)
-                observer.finish(ending, value)
+                status, value = _run_trial(job, tuning, params, store, number, cache, observer)
+                observer.finish(status, value)
             with store.study() as study:
-                study.tell(number, value if ending == "complete" else None, STATES[ending])
+                study.tell(number, value if status == "complete" else None, STATES[status])
             shutil.rmtree(store.scratch(number), ignore_errors=True)
             score = "" if value is None else f", {tuning.metric} {value:.4f}"
-            say(f"{job.name}, trial {number}: {ending}{score}")
+            say(f"{job.name}, trial {number}: {status}{score}")
 
 
 def best_recipe(job: Job, tuning: Tuning, folder: Path) -> tuple[Recipe, float, int]:
     """The best of the first `tuning.trials` trials: its recipe, its value and its number."""
-    with _open(job, tuning, folder).study() as study:
+    with _open_store(job, tuning, folder).study() as study:
         trials = study.trials[: tuning.trials]
     complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     if not complete:
@@ -83,26 +84,26 @@ def best_recipe(job: Job, tuning: Tuning, folder: Path) -> tuple[Recipe, float, 
     return _recipe_with(job.recipe, best.params), best.values[0], best.number
 
 
-def _open(job: Job, tuning: Tuning, folder: Path) -> TrialStore:
+def _open_store(job: Job, tuning: Tuning, folder: Path) -> TrialStore:
     if not tuning.space:
         raise InputError(
             "`tuning.space` is empty\n"
             "  Name what to search, such as `lr: {low: 1.0e-5, high: 1.0e-2, log: true}`."
         )
-    if not (job.validation and job.validation.labels):
+    if not job.has_validation:
         raise InputError(f"{job.name} has no validation items\n  Raise `tuning.validation`.")
     # The budget is no part of a search, so that it can be raised later.
     search = tuning.model_dump(mode="json", exclude={"trials"})
-    return TrialStore(folder, files.content_hash([identity(job), search]))
+    return TrialStore(folder, files.content_hash([job_fingerprint(job), search]))
 
 
-def _claim(study: optuna.Study, store: TrialStore, tuning: Tuning, held: ExitStack) -> int | None:
+def _claim(study: optuna.Study, store: TrialStore, tuning: Tuning, locks: ExitStack) -> int | None:
     """Takes a trial that has lost its process, or else starts one while the budget lasts."""
     trials = study.trials
     running = [trial.number for trial in trials[: tuning.trials] if not trial.state.is_finished()]
-    for number in running + [len(trials)] * (len(trials) < tuning.trials):
+    for number in [*running, len(trials)] if len(trials) < tuning.trials else running:
         try:
-            held.enter_context(store.owner_lock(number))
+            locks.enter_context(store.trial_lock(number))
         except Timeout:
             continue
         if number == len(trials):
@@ -134,7 +135,7 @@ def _recipe_with(recipe: Recipe, params: dict[str, Any]) -> Recipe:
     return Recipe.model_validate(recipe.model_dump(exclude_unset=True) | params)
 
 
-def _attempt(
+def _run_trial(
     job: Job,
     tuning: Tuning,
     params: dict[str, Any],
@@ -142,8 +143,8 @@ def _attempt(
     number: int,
     cache: Path,
     observer: Observer,
-) -> tuple[Ending, float | None]:
-    """A fault that is not the trial's own, such as a full disk, leaves it to be resumed."""
+) -> tuple[TrialStatus, float | None]:
+    """An error that the trial did not cause, such as a full disk, leaves it to be resumed."""
     name, metric = f"{job.name}, trial {number}", f"val_{tuning.metric}"
     try:
         job = replace(job, name=name, recipe=_recipe_with(job.recipe, params))
@@ -152,7 +153,7 @@ def _attempt(
         return "failed", None
     pruner = optuna.pruners.MedianPruner(n_startup_trials=UNPRUNED_TRIALS)
 
-    def judge(epoch: Epoch) -> None:
+    def report_and_prune(epoch: Epoch) -> None:
         value = epoch.metrics[metric]
         with store.study(pruner) as study:
             trial = store.trial(study, number)
@@ -165,12 +166,12 @@ def _attempt(
 
     def on_epoch(epoch: Epoch) -> None:
         observer.epoch(epoch)
-        judge(epoch)
+        report_and_prune(epoch)
 
     scratch = store.scratch(number)
     try:
-        for epoch in load_state(scratch, identity(job))[0].history[-1:]:
-            judge(epoch)  # the kill may have come between saving and judging it
+        for epoch in load_state(scratch, job_fingerprint(job))[0].history[-1:]:
+            report_and_prune(epoch)  # the kill may have come between saving and reporting it
         outcome = train(job, scratch / "model.safetensors", scratch, cache, on_epoch)
     except optuna.TrialPruned as pruned:
         return "pruned", None if math.isnan(pruned.args[0]) else pruned.args[0]

@@ -1,14 +1,12 @@
 """Moving a network's tensors to plain arrays and back."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankshift.training.checkpoint import unusable
 from rankshift.training.tensor_files import Arrays
 
 
@@ -28,15 +26,10 @@ def import_weights(network: nn.Module, arrays: Arrays) -> None:
         state[name].copy_(torch.from_numpy(array))
 
 
-def check_fit(network: nn.Module, arrays: Arrays, path: Path) -> None:
-    shapes = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
-    if shapes != {name: array.shape for name, array in arrays.items()}:
-        raise unusable(path, "its weights don't fit the installed version of its network")
-
-
 def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
     return {prefix + name: array for name, array in arrays.items()}
 
 
-def under(prefix: str, arrays: Arrays) -> Arrays:
+def strip_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays whose names start with `prefix`, without it."""
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
