@@ -128,9 +128,9 @@ def kvasir_capsule(folder, videos=3, per_class=1, seed=0):
         rows = [["filename", "label"]]
         for _ in range(videos):
             video = rng.bytes(8).hex()
-            for place, (label, home) in enumerate([*KVASIR_CLASSES.items()] * per_class):
-                rows.append([f"{video}_{100 * place}.jpg", label])
-                draw(folder / "labelled_images" / home / rows[-1][0], place % 11 / 11, rng)
+            for index, (label, home) in enumerate([*KVASIR_CLASSES.items()] * per_class):
+                rows.append([f"{video}_{100 * index}.jpg", label])
+                draw(folder / "labelled_images" / home / rows[-1][0], index % 11 / 11, rng)
         write_rows(folder / "official_splits" / f"split_{fold}.csv", rows)
     return folder
 

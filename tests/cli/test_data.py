@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import re
+import stat
 import tarfile
 import threading
 import zipfile
@@ -15,7 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 from rankshift.cli.main import main
-from rankshift.datasets.catalog import CATALOG, Article, Part, PublicDataset, RemoteFile
+from rankshift.datasets.catalog import CATALOG, Article, DownloadPart, PublicDataset, RemoteFile
 from rankshift.datasets.download import transfer
 
 
@@ -95,7 +96,7 @@ def offer(server, monkeypatch):
     def publish(archive, *parts, checksum=True, items=None):
         server.files["/a.zip"] = archive
         digest = f"sha256:{hashlib.sha256(archive).hexdigest()}" if checksum else None
-        images = Part("images", (RemoteFile("a.zip", f"{server.url}/moved/a.zip", digest),))
+        images = DownloadPart("images", (RemoteFile("a.zip", f"{server.url}/moved/a.zip", digest),))
         dataset = PublicDataset(
             "Toy", "Be kind.", "The toy paper.", (images, *parts), "", items or {}
         )
@@ -139,7 +140,7 @@ def test_a_dataset_in_nested_archives_is_fetched_and_passes_the_check(server, of
         url = f"{server.url}/{path.name}"
         listing.append({"name": path.name, "download_url": url, "computed_md5": digest})
     server.files["/article"] = json.dumps(listing).encode()
-    splits = Part("official_splits", Article(f"{server.url}/article", r".*\.csv"))
+    splits = DownloadPart("official_splits", Article(f"{server.url}/article", r".*\.csv"))
     offer(zipped(classes), splits, items={"image": {"split_0": 33, "split_1": 33}})
 
     result = get()
@@ -217,15 +218,31 @@ def test_a_login_page_or_a_missing_file_is_named(server, offer):
 
 
 @pytest.mark.parametrize(
-    "kind", ["up", "up on Windows", "absolute", "up inside", "link inside", "huge"]
+    "kind",
+    [
+        "up",
+        "up on Windows",
+        "absolute",
+        "link",
+        "huge",
+        "up inside",
+        "absolute inside",
+        "link inside",
+        "huge inside",
+    ],
 )
 def test_an_unsafe_archive_leaves_nothing(offer, tmp_path, kind):
+    link = zipfile.ZipInfo("escaped")
+    link.external_attr = stat.S_IFLNK << 16
     members = {
         "up": lambda: {"../../../escaped": b"x"},
         "up on Windows": lambda: {"..\\..\\..\\escaped": b"x"},
         "absolute": lambda: {f"{tmp_path}/escaped": b"x"},
         "up inside": lambda: {"b.tar.gz": tarred({"../../../../escaped": b"x"})},
         "link inside": lambda: {"b.tar.gz": tarred({"escaped": b""}, tarfile.SYMTYPE)},
+        "link": lambda: {link: b".."},
+        "absolute inside": lambda: {"b.tar.gz": tarred({f"{tmp_path}/escaped": b"x"})},
+        "huge inside": lambda: {"b.tar.gz": tarred({"escaped": bytes(60_000_000)})},
         "huge": lambda: {"escaped": bytes(60_000_000)},
     }[kind]()
     offer(zipped({"harmless": b"x", **members}))
@@ -237,7 +254,10 @@ def test_an_unsafe_archive_leaves_nothing(offer, tmp_path, kind):
 
 def test_a_second_run_fetches_only_the_clips_that_are_asked_for(server, offer, tmp_path):
     server.files["/clips.zip"] = zipped({"c.mp4": b"clip"})
-    offer(ARCHIVE, Part("clips", (RemoteFile("c.zip", f"{server.url}/clips.zip"),), clips=True))
+    offer(
+        ARCHIVE,
+        DownloadPart("clips", (RemoteFile("c.zip", f"{server.url}/clips.zip"),), clips=True),
+    )
     assert "is now in there" in get("--dir", "there").stdout
     assert not (tmp_path / "there/clips").exists()
     server.requests.clear()

@@ -31,10 +31,10 @@ def test_the_387_real_patients_are_split_evenly_in_every_quartile(reference_data
     kappas = pd.Series({name: textbook_fleiss(rows) for name, rows in ratings.groupby(patients)})
     quartiles = pd.qcut(kappas.round(12), 4, labels=False)
     splits = [split_by_kappa(ratings, patients, 0.15, 0.15, seed)[0] for seed in range(3)]
-    for sides in splits:
-        assert sides.keys() == set(patients)
-        assert pd.Series(sides).value_counts()[SHARES.index].tolist() == [271, 58, 58]
-        for _, counts in pd.crosstab(quartiles, pd.Series(sides)).iterrows():
+    for subsets in splits:
+        assert subsets.keys() == set(patients)
+        assert pd.Series(subsets).value_counts()[SHARES.index].tolist() == [271, 58, 58]
+        for _, counts in pd.crosstab(quartiles, pd.Series(subsets)).iterrows():
             assert (counts - counts.sum() * SHARES).abs().max() < 1
     assert splits[0] != splits[1]
     rows = table.sample(frac=1, random_state=0).index
@@ -44,16 +44,16 @@ def test_the_387_real_patients_are_split_evenly_in_every_quartile(reference_data
 
 @given(st.integers(7, 60), st.integers(0, 99))
 def test_the_shares_hold_over_all_groups(patients, seed):
-    sides, _ = split_by_kappa(*made_up(patients, seed), 0.15, 0.15, seed)
-    assert (pd.Series(sides).value_counts() - patients * SHARES).abs().max() < 1.5
+    subsets, _ = split_by_kappa(*made_up(patients, seed), 0.15, 0.15, seed)
+    assert (pd.Series(subsets).value_counts() - patients * SHARES).abs().max() < 1.5
 
 
 def test_undefined_kappas_and_missing_ratings_are_counted_and_still_split():
     ratings, groups = made_up(20)
     ratings.loc[groups == "p0"] = "x"
     ratings.loc[groups == "p1", ["a", "b"]] = ""
-    sides, warnings = split_by_kappa(ratings, groups, 0, 0.25, 0)
-    assert pd.Series(sides).value_counts().to_dict() == {"train": 15, "test": 5}
+    subsets, warnings = split_by_kappa(ratings, groups, 0, 0.25, 0)
+    assert pd.Series(subsets).value_counts().to_dict() == {"train": 15, "test": 5}
     starts = ["Kappa is undefined in 1 of 20", "No item was rated twice in 1 of 20", "16 of 480"]
     assert all(text.startswith(start) for text, start in zip(warnings, starts, strict=True))
 

@@ -40,10 +40,10 @@ def test_folds_are_about_as_even_as_scikit_learns():
     def unevenness(part, labels):
         return pd.crosstab(part, labels.to_numpy(), normalize="columns").std().mean()
 
-    ours, theirs = [], []
+    rankshift_folds, sklearn_folds = [], []
     for seed in range(10):
         frame = items(seed=seed)
-        ours.append(
+        rankshift_folds.append(
             unevenness(
                 stratified_group_split(frame["group"], frame["label"], [0.2] * 5, 0, ""),
                 frame["label"],
@@ -53,21 +53,23 @@ def test_folds_are_about_as_even_as_scikit_learns():
         folds = StratifiedGroupKFold(5).split(frame, frame["label"], frame["group"])
         for fold, (_, rows) in enumerate(folds):
             part[rows] = fold
-        theirs.append(unevenness(part, frame["label"]))
-    assert np.mean(ours) < 1.5 * np.mean(theirs)
+        sklearn_folds.append(unevenness(part, frame["label"]))
+    assert np.mean(rankshift_folds) < 1.5 * np.mean(sklearn_folds)
 
 
 def test_shares_are_met_and_another_source_can_follow_them():
     frame = items(200)
     source = Source(dataset="d", validation=0.15, test=0.25)
     folds, _ = make_folds(frame, source, {"d": {}}, (), "")
-    sides = folds["0"]
-    shares = [len(rows) / len(frame) for rows in (sides.train, sides.validation, sides.test)]
+    fold_rows = folds["0"]
+    shares = [
+        len(rows) / len(frame) for rows in (fold_rows.train, fold_rows.validation, fold_rows.test)
+    ]
     assert shares == pytest.approx([0.6, 0.15, 0.25], abs=0.02)
 
     clips = items(150, seed=1)
     mirrored = mirror_folds(clips, frame, folds, "")["0"]
-    assert set(clips.loc[mirrored.test, "group"]) <= set(frame.loc[sides.test, "group"])
+    assert set(clips.loc[mirrored.test, "group"]) <= set(frame.loc[fold_rows.test, "group"])
     with pytest.raises(InputError, match="g200"):
         mirror_folds(items(201), frame, folds, "")
 
@@ -81,7 +83,7 @@ def test_a_columns_values_are_left_out_in_turn():
 
 def test_a_split_may_not_both_train_and_test():
     source = Source(dataset="d", folds={"x": Fold(train="a", test="A")})
-    with pytest.raises(InputError, match="two sides"):
+    with pytest.raises(InputError, match="uses a split twice"):
         make_folds(items().assign(split="a"), source, {"d": {}}, (), "")
 
 

@@ -38,15 +38,15 @@ def get(dataset: str, folder: Path | None, clips: bool) -> None:
       rankshift data get cv2024 --dir ~/datasets/cv2024
     """
     from rankshift.datasets.catalog import credit, look_up
-    from rankshift.datasets.download import install
+    from rankshift.datasets.download.install import install
     from rankshift.errors import InputError
 
     public = look_up(dataset)
     if clips and not any(part.clips for part in public.parts):
         raise InputError(f"{public.title} has no clips to fetch\n  Leave out --clips.")
     click.echo(credit(public) + "\n")
-    if public.by_hand:
-        click.echo(public.by_hand)
+    if public.manual_steps:
+        click.echo(public.manual_steps)
         return
     folder = folder or Path("data", dataset)
     state = "is now" if install(public, folder, clips) else "is already"

@@ -1,4 +1,4 @@
-"""Whether a copy of a dataset is whole, and what it holds."""
+"""Whether a copy of a dataset is complete, and what it holds."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ FAULTS_SHOWN = 10
 NONE = "(none)"
 
 
-class Datasets(BaseModel):
+class DatasetsBlock(BaseModel):
     """The one block of params.yaml that a check needs."""
 
     datasets: dict[Text, Dataset]
@@ -31,13 +31,13 @@ class Inventory:
 
 
 def find_dataset(name: str, folder: Path | None, clips: bool) -> Dataset:
-    """As params.yaml here declares it, unless a folder is given; or else the public one."""
+    """The settings of `name`: those in ./params.yaml if no folder is given, or the public ones."""
     settings = Path("params.yaml")
     document = read_yaml(settings) if folder is None and settings.is_file() else None
     content = document.content if document else None
     declared = content.get("datasets") if isinstance(content, dict) else None
     if document and isinstance(declared, dict) and name in declared:
-        dataset = parse(Datasets, document).datasets[name]
+        dataset = parse(DatasetsBlock, document).datasets[name]
     else:
         look_up(name)
         dataset = Dataset.model_validate({"format": name, "path": str(folder or f"data/{name}")})
@@ -45,7 +45,7 @@ def find_dataset(name: str, folder: Path | None, clips: bool) -> Dataset:
 
 
 def take_inventory(name: str, dataset: Dataset, base: Path) -> Inventory:
-    """Decodes every image or clip afresh."""
+    """Counts the items, and decodes each without a cache. Relative paths start from `base`."""
     manifest = build_manifest(name, dataset, base, cache=None)
     faults = _shortfalls(manifest, dataset, base)
     if broken := list(dict.fromkeys(manifest.faults.values())):
@@ -60,11 +60,11 @@ def _shortfalls(manifest: Manifest, dataset: Dataset, base: Path) -> list[str]:
         return []
     fix = f"`rankshift data get {dataset.format}` fetches it, or says how."
     frame = manifest.frame
-    found = frame["split"].value_counts()
+    counts = frame["split"].value_counts()
     faults = [
-        f"{split} has {found.get(split, 0):,} items, and the published dataset {count:,}\n  {fix}"
+        f"{split} has {counts.get(split, 0):,} items, and the published dataset {count:,}\n  {fix}"
         for split, count in CATALOG[dataset.format].items.get(dataset.media, {}).items()
-        if found.get(split, 0) != count
+        if counts.get(split, 0) != count
     ]
     if not manifest.raters and (unlabelled := (frame["label"] == "").sum()):
         faults.append(f"{unlabelled:,} items have no label\n  {fix}")

@@ -1,4 +1,4 @@
-"""Draws the demo's synthetic frames: three sites, with their own optics, names and prevalence."""
+"""Draws the demo's synthetic frames: three sites, with different optics, names and prevalence."""
 
 import csv
 import sys
@@ -23,7 +23,7 @@ class Site:
     blur: float
     noise: float
     vignette: float
-    # By the site's own class name: the shape that is drawn, and how common it is.
+    # By the site's class name: the shape that is drawn, and how common it is.
     findings: dict[str, tuple[str, float]]
 
 
@@ -47,14 +47,14 @@ SITES = {
 
 
 def draw_demo(folder: Path, patients: int = 30, frames: int = 32) -> None:
-    """Writes `<site>/labels.csv` and the frames that it lists."""
+    """Writes `<site>/labels.csv` and the frames that it lists: `frames` for each patient."""
     for number, (name, site) in enumerate(SITES.items()):
         with atomic_folder(folder / name) as partial:
             _draw_site(partial, name[-1], site, np.random.default_rng(number), patients, frames)
 
 
 def _draw_site(
-    folder: Path, prefix: str, site: Site, random: np.random.Generator, patients: int, frames: int
+    folder: Path, prefix: str, site: Site, rng: np.random.Generator, patients: int, frames: int
 ) -> None:
     (folder / "frames").mkdir()
     names = list(site.findings)
@@ -62,36 +62,31 @@ def _draw_site(
     rows = [("file", "finding", "patient", "age")]
     for patient in range(1, patients + 1):
         # A patient's frames share their tissue, the look of their lesions, and their case mix.
-        tissue = np.array([0.78, 0.47, 0.38]) + random.normal(0, 0.035, 3)
-        folds = random.normal(0, 4.5, (4, 2))
-        extent, contrast = random.uniform(0.17, 0.32), random.uniform(0.4, 0.95)
-        mix = random.dirichlet(12 * prevalence)
-        age = "under 60" if random.random() < 0.5 else "60 and over"
+        tissue = np.array([0.78, 0.47, 0.38]) + rng.normal(0, 0.035, 3)
+        folds = rng.normal(0, 4.5, (4, 2))
+        extent, contrast = rng.uniform(0.17, 0.32), rng.uniform(0.4, 0.95)
+        mix = rng.dirichlet(12 * prevalence)
+        age = "under 60" if rng.random() < 0.5 else "60 and over"
         for frame in range(frames):
-            finding = names[random.choice(len(names), p=mix)]
-            waves = np.sum(
-                [np.sin((u * X + v * Y) / site.zoom + random.uniform(0, 6)) for u, v in folds],
-                axis=0,
-            )
-            canvas = tissue * (1 + 0.045 * waves)[..., None]
-            canvas = _lesion(
-                canvas, site.findings[finding][0], extent * site.zoom, contrast, random
-            )
+            finding = names[rng.choice(len(names), p=mix)]
+            waves = [np.sin((u * X + v * Y) / site.zoom + rng.uniform(0, 6)) for u, v in folds]
+            canvas = tissue * (1 + 0.045 * np.sum(waves, axis=0))[..., None]
+            canvas = _lesion(canvas, site.findings[finding][0], extent * site.zoom, contrast, rng)
             file = f"frames/{prefix}{patient:02d}_{frame:03d}.png"
-            _through_optics(canvas, site, random).save(folder / file)
+            _through_optics(canvas, site, rng).save(folder / file)
             rows.append((file, finding, f"{prefix}{patient:02d}", age))
     with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as stream:
         csv.writer(stream, lineterminator="\n").writerows(rows)
 
 
 def _lesion(
-    canvas: Canvas, shape: str, radius: float, contrast: float, random: np.random.Generator
+    canvas: Canvas, shape: str, radius: float, contrast: float, rng: np.random.Generator
 ) -> Canvas:
     def paint(mask: Canvas, colour: tuple[float, float, float]) -> Canvas:
         return canvas + contrast * mask[..., None] * (np.array(colour) - canvas)
 
-    x, y = random.uniform(-0.45, 0.45, 2)
-    distance = np.hypot(X - x, (Y - y) * random.uniform(0.75, 1.3)) / radius
+    x, y = rng.uniform(-0.45, 0.45, 2)
+    distance = np.hypot(X - x, (Y - y) * rng.uniform(0.75, 1.3)) / radius
     inside = 1 / (1 + distance**6)
     rim = np.exp(-(((distance - 1.1) / 0.25) ** 2))
     if shape in ("pool", "clot"):
@@ -103,15 +98,15 @@ def _lesion(
         canvas = paint(rim * (0.6 + 0.4 * np.tanh((Y - y) / radius)), (0.3, 0.15, 0.12))
         canvas = paint(np.exp(-2 * distance**2), (0.98, 0.7, 0.62))
     elif shape == "bubbles":
-        for x, y in random.uniform(-0.6, 0.6, (6, 2)):
+        for x, y in rng.uniform(-0.6, 0.6, (6, 2)):
             canvas = paint(np.exp(-(((np.hypot(X - x, Y - y) - 0.14) / 0.04) ** 2)), (1, 1, 0.9))
     return canvas
 
 
-def _through_optics(canvas: Canvas, site: Site, random: np.random.Generator) -> Image.Image:
+def _through_optics(canvas: Canvas, site: Site, rng: np.random.Generator) -> Image.Image:
     reach = X**2 + Y**2
-    light = random.uniform(0.85, 1.1) * (1 - site.vignette * reach) * (reach < 1.3)
-    canvas = canvas * site.tint * light[..., None] + random.normal(0, site.noise, canvas.shape)
+    light = rng.uniform(0.85, 1.1) * (1 - site.vignette * reach) * (reach < 1.3)
+    canvas = canvas * site.tint * light[..., None] + rng.normal(0, site.noise, canvas.shape)
     image = Image.fromarray((canvas.clip(0, 1) * 255).round().astype(np.uint8))
     return image.filter(ImageFilter.GaussianBlur(site.blur))
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rankshift.config.data import Fold, Source
 from rankshift.datasets.splits import (
+    SUBSETS,
     find_column,
     rows_matching,
     split_groups,
@@ -18,12 +19,11 @@ from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 
 DEFAULT_FOLDS = 5
-SIDES = ("train", "validation", "test")
 
 
 @dataclass(frozen=True)
 class FoldRows:
-    """Labels of rows in the source's table of items."""
+    """Index labels of the rows of each subset, in the source's table of items."""
 
     train: pd.Index
     validation: pd.Index
@@ -37,9 +37,13 @@ def make_folds(
     raters: Sequence[str],
     where: str,
 ) -> tuple[dict[str, FoldRows], list[str]]:
-    """The folds by name, and warnings. `official` has each dataset's own folds."""
+    """The folds that `source` asks for, by name, and warnings.
+
+    `items` has a manifest's columns and `dataset`. `official` has each dataset's published folds,
+    and `raters` names the columns of ratings. Errors start with `where`.
+    """
     if source.test is not None:
-        return _by_shares(items, source, source.test, raters, where)
+        return _holdout(items, source, source.test, raters, where)
     names = {tuple(folds) for folds in official.values()}
     if source.leave_one_out:
         folds = _leaving_one_out(items, source.leave_one_out, where)
@@ -50,42 +54,40 @@ def make_folds(
     elif source.folds is None and names != {()}:
         if len(names) > 1:
             raise InputError(
-                f"{where}: these datasets' own folds don't line up\n"
+                f"{where}: these datasets' official folds don't line up\n"
                 "  Set `folds`, `test` or `leave_one_out`."
             )
         folds = _by_split_column(items, official, where)
     else:
         count = source.folds or DEFAULT_FOLDS
-        part = stratified_group_split(
-            split_groups(items), items["label"], [1 / count] * count, source.seed, where
-        )
-        rows = items.index
+        groups, shares, rows = split_groups(items), [1 / count] * count, items.index
+        part = stratified_group_split(groups, items["label"], shares, source.seed, where)
         folds = {str(k): FoldRows(rows[part != k], rows[:0], rows[part == k]) for k in range(count)}
     if source.validation is not None:
-        for name, sides in folds.items():
+        for name, fold_rows in folds.items():
             train, validation = split_off_validation(
-                items.loc[sides.train], source.validation, source.seed, where
+                items.loc[fold_rows.train], source.validation, source.seed, where
             )
-            folds[name] = replace(sides, train=train.index, validation=validation.index)
+            folds[name] = replace(fold_rows, train=train.index, validation=validation.index)
     return folds, []
 
 
 def mirror_folds(
     items: pd.DataFrame, other: pd.DataFrame, folds: Mapping[str, FoldRows], where: str
 ) -> dict[str, FoldRows]:
-    """Puts each group on the side that it has among `other`'s items."""
+    """Folds of `items` that assign each `group` to the subset that it has in `other`'s `folds`."""
     mirrored = {}
-    for name, sides in folds.items():
-        groups = [set(other.loc[getattr(sides, side), "group"]) - {""} for side in SIDES]
-        member = [items["group"].isin(side) for side in groups]
-        unclear = items[sum(member) != 1]
+    for name, rows in folds.items():
+        groups = [set(other.loc[getattr(rows, subset), "group"]) - {""} for subset in SUBSETS]
+        masks = [items["group"].isin(names) for names in groups]
+        unclear = items[sum(masks) != 1]
         if len(unclear):
             raise InputError(
                 f"{where}: the group '{unclear['group'].iloc[0]}' of {unclear['item'].iloc[0]} is "
-                f"not on exactly one side of the other source's fold {name}\n"
-                "  Leave it out with `where`, or give this source a split of its own."
+                f"not in exactly one subset of the other source's fold {name}\n"
+                "  Leave it out with `where`, or split this source separately."
             )
-        mirrored[name] = FoldRows(*(items.index[side] for side in member))
+        mirrored[name] = FoldRows(*(items.index[mask] for mask in masks))
     return mirrored
 
 
@@ -94,20 +96,20 @@ def _by_split_column(
 ) -> dict[str, FoldRows]:
     split = items["split"].map({value: name_key(value) for value in items["split"].unique()})
 
-    def rows(name: str, side: str) -> pd.Index:
+    def rows(name: str, subset: str) -> pd.Index:
         chosen = pd.Series(False, index=items.index)
-        for dataset, folds in declared.items():
-            values = [name_key(value) for value in getattr(folds[name], side)]
+        for dataset, by_name in declared.items():
+            values = [name_key(value) for value in getattr(by_name[name], subset)]
             chosen |= (items["dataset"] == dataset) & split.isin(values)
         return items.index[chosen]
 
-    made = {}
+    folds = {}
     for name in next(iter(declared.values())):
-        sides = [rows(name, side) for side in SIDES]
-        if sides[0].append(sides[1:]).has_duplicates:
-            raise InputError(f"{where}: fold {name} has a split on two sides\n  Keep it on one.")
-        made[name] = FoldRows(*sides)
-    return made
+        subsets = [rows(name, subset) for subset in SUBSETS]
+        if subsets[0].append(subsets[1:]).has_duplicates:
+            raise InputError(f"{where}: fold {name} uses a split twice\n  List it once.")
+        folds[name] = FoldRows(*subsets)
+    return folds
 
 
 def _leaving_one_out(items: pd.DataFrame, by: bool | str, where: str) -> dict[str, FoldRows]:
@@ -119,12 +121,10 @@ def _leaving_one_out(items: pd.DataFrame, by: bool | str, where: str) -> dict[st
             "  Fill it in, or leave such items out with `where`."
         )
     rows = items.index
-    folds = {
-        "without-" + re.sub(r"[^A-Za-z0-9_-]+", "-", site): FoldRows(
-            rows[sites != site], rows[:0], rows[sites == site]
-        )
-        for site in sorted(sites.unique())
-    }
+    folds = {}
+    for site in sorted(sites.unique()):
+        name = "without-" + re.sub(r"[^A-Za-z0-9_-]+", "-", site)
+        folds[name] = FoldRows(rows[sites != site], rows[:0], rows[sites == site])
     if len({name.lower() for name in folds}) < sites.nunique():
         raise InputError(
             f"{where}: some values of {column} differ only in case, accents or punctuation\n"
@@ -133,10 +133,11 @@ def _leaving_one_out(items: pd.DataFrame, by: bool | str, where: str) -> dict[st
     return folds
 
 
-def _by_shares(
+def _holdout(
     items: pd.DataFrame, source: Source, test: float, raters: Sequence[str], where: str
 ) -> tuple[dict[str, FoldRows], list[str]]:
     validation = source.validation or 0.0
+    groups = split_groups(items)
     warnings: list[str] = []
     if source.stratify == "kappa":
         if len(raters) < 2:
@@ -146,14 +147,13 @@ def _by_shares(
             )
         from rankshift.datasets.kappa_split import split_by_kappa
 
-        groups = split_groups(items)
-        side_of, found = split_by_kappa(items[list(raters)], groups, validation, test, source.seed)
-        side, warnings = groups.map(side_of), list(found)
+        ratings = items[list(raters)]
+        by_group, warnings = split_by_kappa(ratings, groups, validation, test, source.seed)
+        subset = groups.map(by_group)
     else:
         shares = {"train": 1 - validation - test, "validation": validation, "test": test}
-        used = [name for name in SIDES if shares[name]]
-        part = stratified_group_split(
-            split_groups(items), items["label"], [shares[n] for n in used], source.seed, where
-        )
-        side = pd.Series([used[k] for k in part], index=items.index)
-    return {"0": FoldRows(*(items.index[side == name] for name in SIDES))}, warnings
+        used = [name for name in SUBSETS if shares[name]]
+        fractions = [shares[name] for name in used]
+        part = stratified_group_split(groups, items["label"], fractions, source.seed, where)
+        subset = pd.Series([used[k] for k in part], index=items.index)
+    return {"0": FoldRows(*(items.index[subset == name] for name in SUBSETS))}, warnings

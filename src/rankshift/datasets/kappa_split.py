@@ -1,4 +1,4 @@
-"""A split of groups in which every side has its share of the easy and the disputed ones."""
+"""A split of groups that is stratified by how well the raters agree on each group."""
 
 import hashlib
 
@@ -6,27 +6,33 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.datasets.splits import SUBSETS
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 from rankshift.stats.kappa import Codes, fleiss_tallies, item_count, kappa
 
-SIDES = ("train", "validation", "test")
 UNRATED = 4  # the stratum, after the four quartiles, of groups with no item rated twice
 
 
 def encode_ratings(labels: pd.DataFrame) -> tuple[Codes, list[str]]:
-    """Class numbers, -1 where missing, and the classes in their first spelling by sort order."""
+    """Class indices of shape (items, raters), -1 where missing, and the sorted class names.
+
+    `labels` has a text column per rater. Of a class's spellings, the first in sort order is used.
+    """
     text = labels.fillna("").to_numpy(dtype=object)
-    found, spellings = pd.factorize(text.ravel())
+    spelling_of, spellings = pd.factorize(text.ravel())
     names = {name_key(label): label for label in sorted(spellings, reverse=True)}
     keys = sorted(set(names) - {""})
-    number = {key: place for place, key in enumerate(keys)}
-    codes = np.array([number.get(name_key(label), -1) for label in spellings], dtype=np.intp)
-    return codes[found].reshape(text.shape), [names[key] for key in keys]
+    code_of = {key: index for index, key in enumerate(keys)}
+    codes = np.array([code_of.get(name_key(label), -1) for label in spellings], dtype=np.intp)
+    return codes[spelling_of].reshape(text.shape), [names[key] for key in keys]
 
 
 def kappa_per_group(ratings: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
-    """By group: the `items` that were rated twice or more, and their Fleiss `kappa` or NaN."""
+    """A row per group: the count of `items` rated twice or more, and their Fleiss `kappa` or NaN.
+
+    `ratings` has a text column per rater, and `groups` names the group of each of its rows.
+    """
     codes, classes = encode_ratings(ratings)
     members, names = pd.factorize(groups.to_numpy(), sort=True)
     tallies = fleiss_tallies(codes, members, (len(names), len(classes)))
@@ -37,7 +43,7 @@ def kappa_per_group(ratings: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
 def split_by_kappa(
     ratings: pd.DataFrame, groups: pd.Series, validation: float, test: float, seed: int
 ) -> tuple[dict[str, str], list[str]]:
-    """Each group's side, and warnings. The shares are of all groups, and hold in each quartile.
+    """Each group's subset, and warnings. The shares are of all groups, and hold in each quartile.
 
     The result doesn't depend on the order of rows or raters, nor on any library's version.
     """
@@ -64,7 +70,7 @@ def split_by_kappa(
     edges = np.quantile(agreement[~unrated], [0.25, 0.5, 0.75])
     strata = np.where(unrated, UNRATED, np.searchsorted(edges, agreement))
 
-    sides: dict[str, str] = {}
+    subsets: dict[str, str] = {}
     totals = np.zeros(3, dtype=int)
     for stratum in np.unique(strata):
         names = sorted(
@@ -72,11 +78,11 @@ def split_by_kappa(
             key=lambda name: hashlib.sha256(f"{seed}/{name}".encode()).digest(),
         )
         counts = _apportion(len(names), shares, totals)
-        sides |= zip(names, np.repeat(SIDES, counts).tolist(), strict=True)
+        subsets |= zip(names, np.repeat(SUBSETS, counts).tolist(), strict=True)
         totals += counts
-    if empty := [side for side, n, s in zip(SIDES, totals, shares, strict=True) if s and not n]:
+    if empty := [name for name, n, s in zip(SUBSETS, totals, shares, strict=True) if s and not n]:
         raise InputError(
-            f"{len(sides)} groups are too few for these shares: none is left for {empty[0]}\n"
+            f"{len(subsets)} groups are too few for these shares: none is left for {empty[0]}\n"
             "  Raise that share, or add groups."
         )
 
@@ -96,11 +102,11 @@ def split_by_kappa(
             f"{missing:,} of {ratings.size:,} ratings are missing. A group's kappa rests on its "
             "items with at least two ratings."
         )
-    return dict(sorted(sides.items())), warnings
+    return dict(sorted(subsets.items())), warnings
 
 
 def _apportion(size: int, shares: NDArray[np.float64], totals: NDArray) -> NDArray[np.int_]:
-    """Rounds each share of `size` down or up: up for the sides furthest behind over all strata."""
+    """Rounds each share of `size` down or up: up for the subsets furthest behind so far."""
     exact = (size * shares).round(9)
     counts = np.floor(exact).astype(int)
     behind = ((totals.sum() + size) * shares - totals - counts).round(9)

@@ -29,7 +29,9 @@ def agreed_labels(ratings: pd.DataFrame, source: LabelSource) -> pd.Series:
         )
     given = ratings[raters].fillna("").to_numpy(dtype=object)
     codes = pd.factorize(given.ravel())[0].reshape(given.shape)
-    votes = np.stack([(codes == own[:, None]).sum(axis=1) for own in codes.T], axis=1)
+    votes = np.stack(
+        [(codes == rater_codes[:, None]).sum(axis=1) for rater_codes in codes.T], axis=1
+    )
     votes[given == ""] = 0
     most = votes.max(axis=1)
     # Exactly `most` raters are in the lead when a single label is.

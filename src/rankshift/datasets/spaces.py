@@ -1,4 +1,4 @@
-"""Label spaces: ordered classes, and which of a dataset's own names map to each."""
+"""Label spaces: ordered classes, and which of a dataset's labels map to each."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from rankshift.readers.spelling import name_key
 
 @dataclass(frozen=True)
 class LabelSpace:
+    """The classes that models are scored on, and the class that each label stands for."""
+
     name: str
     classes: tuple[str, ...]
     # By (dataset or None, `name_key`); the value None means ignored.
@@ -34,11 +36,12 @@ class LabelSpace:
 
 
 def build_space(name: str, space: Space, where: str) -> LabelSpace:
+    """The label space that a settings block declares. Errors start with `where`."""
     entries: list[tuple[str | None, str, str | None]] = [
-        *((None, own, own) for own in space.classes),
-        *((None, other, own) for own, others in space.classes.items() for other in others),
+        *((None, label, label) for label in space.classes),
+        *((None, alias, label) for label, aliases in space.classes.items() for alias in aliases),
         *((None, label, None) for label in space.ignore),
-        *((dataset, *pair) for dataset, own in space.datasets.items() for pair in own.items()),
+        *((dataset, *pair) for dataset, pairs in space.datasets.items() for pair in pairs.items()),
     ]
     mapping: dict[tuple[str | None, str], str | None] = {}
     for dataset, label, mapped in entries:

@@ -14,9 +14,11 @@ from numpy.typing import NDArray
 from rankshift.errors import InputError, suggest
 from rankshift.readers.spelling import name_key
 
+SUBSETS = ("train", "validation", "test")
+
 
 def stable_random(names: Iterable[str], seed: int) -> NDArray[np.float64]:
-    """A fixed number in [0, 1) for each name."""
+    """A pseudo-random number in [0, 1) for each name, fixed by that name and the seed."""
     digests = (hashlib.blake2b(f"{seed}/{n}".encode(), digest_size=6).digest() for n in names)
     return np.array([int.from_bytes(digest) for digest in digests], dtype=float) / 2**48
 
@@ -32,9 +34,9 @@ def rows_matching(items: pd.DataFrame, name: str, values: Sequence[str], where: 
     """Which rows have one of these values. A value that no row has is a fault."""
     column = items[find_column(items, name, where)]
     present = [value for value in column.unique() if value]
-    keys = {name_key(value) for value in present}
+    known = {name_key(value) for value in present}
     for value in values:
-        if name_key(value) not in keys:
+        if name_key(value) not in known:
             raise InputError(f"{where}: no item has {name} '{value}'\n  {suggest(value, present)}")
     wanted = {name_key(value) for value in values}
     return column.isin([value for value in present if name_key(value) in wanted])
@@ -43,6 +45,7 @@ def rows_matching(items: pd.DataFrame, name: str, values: Sequence[str], where: 
 def filter_items(
     items: pd.DataFrame, conditions: Mapping[str, Sequence[str]], where: str
 ) -> pd.DataFrame:
+    """The rows with one of the listed values in every named column. Errors start with `where`."""
     keep = pd.Series(True, index=items.index)
     for name, values in conditions.items():
         keep &= rows_matching(items, name, values, where)
@@ -50,20 +53,23 @@ def filter_items(
 
 
 def cap_per_class(items: pd.DataFrame, cap: int | None, seed: int) -> pd.DataFrame:
-    """At most `cap` items of each label. A larger cap keeps all that a smaller one does."""
+    """At most `cap` rows of each `label`, chosen by `item`. A larger cap keeps a superset."""
     if cap is None or items.empty:
         return items
-    tickets = pd.Series(stable_random(items["item"], seed), index=items.index)
-    return items[tickets.groupby(items["label"]).rank(method="first") <= cap]
+    draws = pd.Series(stable_random(items["item"], seed), index=items.index)
+    return items[draws.groupby(items["label"]).rank(method="first") <= cap]
 
 
 def split_groups(items: pd.DataFrame) -> pd.Series:
-    """What must stay on one side: a dataset's group, or the file where no group is known."""
-    own = "group/" + items["group"]
-    if (alone := items["group"] == "").any():
+    """A key per row for the unit that a split keeps together: its group, or else its file.
+
+    `items` has the columns item, path, group and dataset.
+    """
+    keys = "group/" + items["group"]
+    if (ungrouped := items["group"] == "").any():
         first = items.sort_values("item").groupby(["dataset", "path"])["item"].transform("first")
-        own = own.mask(alone, "file/" + first)
-    return items["dataset"] + "/" + own if items["dataset"].nunique() > 1 else own
+        keys = keys.mask(ungrouped, "file/" + first)
+    return items["dataset"] + "/" + keys if items["dataset"].nunique() > 1 else keys
 
 
 def stratified_group_split(
@@ -86,10 +92,10 @@ def stratified_group_split(
     order = np.argsort(-np.linalg.norm(weights, axis=1) * (0.5 + stable_random(names, seed)))
     filled = np.zeros((len(shares), weights.shape[1]))
     part_of = np.empty(len(names), dtype=np.intp)
-    for left, group in zip(range(len(order), 0, -1), order, strict=True):
+    for remaining, group in zip(range(len(order), 0, -1), order, strict=True):
         cost = ((2 * filled + weights[group]) * weights[group]).sum(axis=1) / shares
         empty = filled[:, -1] == 0
-        if left <= empty.sum():
+        if remaining <= empty.sum():
             cost[~empty] = np.inf
         part_of[group] = cost.round(12).argmin()
         filled[part_of[group]] += weights[group]
@@ -99,8 +105,10 @@ def stratified_group_split(
 def split_off_validation(
     items: pd.DataFrame, share: float, seed: int, where: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rest, and a group-disjoint part of about this share."""
-    part = stratified_group_split(
-        split_groups(items), items["label"], [1 - share, share], seed, where
-    )
+    """The training rows, and group-disjoint validation rows that make up about `share` of all.
+
+    `items` has the columns item, path, label, group and dataset. Errors start with `where`.
+    """
+    groups = split_groups(items)
+    part = stratified_group_split(groups, items["label"], [1 - share, share], seed, where)
     return items[part == 0], items[part == 1]

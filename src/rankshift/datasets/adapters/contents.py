@@ -10,12 +10,7 @@ from rankshift.errors import InputError
 from rankshift.readers.images import walk
 
 
-def letters(name: str) -> str:
-    """'Blood - fresh' and 'blood_fresh' are one name."""
-    return re.sub(r"[\W_]+", "", name).casefold()
-
-
-class Contents:
+class FileIndex:
     """Every file under a folder, by its name in lower case."""
 
     def __init__(self, folder: Path) -> None:
@@ -39,21 +34,21 @@ class Contents:
 
     def table(self, pattern: str) -> Path | None:
         """The one file whose whole name matches. Copies of it do no harm."""
-        compiled = re.compile(pattern)
-        names = [name for name in self.parents if compiled.fullmatch(name)]
-        found = sorted(self.folder / path for name in names for path in self.named(name))
-        return the_same(found) if found else None
+        names = filter(re.compile(pattern).fullmatch, self.parents)
+        paths = sorted(self.folder / path for name in names for path in self.named(name))
+        return one_of_identical(paths) if paths else None
 
 
-def contents_of(request: Request) -> tuple[Contents, Contents]:
+def index_files(request: Request) -> tuple[FileIndex, FileIndex]:
     """Where the label files are, and where the media are: usually one place."""
     if not request.path.is_dir():
         raise InputError(f"{request.path} is not a folder\n  Give the dataset's folder as `path`.")
-    labels = Contents(request.path)
-    return labels, labels if request.root == request.path else Contents(request.root)
+    labels = FileIndex(request.path)
+    return labels, labels if request.root == request.path else FileIndex(request.root)
 
 
-def the_same(copies: Sequence[Path]) -> Path:
+def one_of_identical(copies: Sequence[Path]) -> Path:
+    """The first of these files, which must all have the same bytes."""
     first, *others = copies
     for other in others:
         if other.read_bytes() != first.read_bytes():

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.config.data import Fold
-from rankshift.datasets.adapters.contents import Contents, contents_of, folder_of, letters
-from rankshift.datasets.adapters.listing import Listing, Request, side_of
-from rankshift.errors import InputError, suggest
+from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
+from rankshift.datasets.adapters.listing import Listing, Request, letters, side_of, to_classes
+from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.tables import base_names, groups_from_pattern, read_table
 
@@ -20,11 +20,11 @@ BY_LETTERS = {letters(name) + ending: name for name in CLASSES for ending in (""
 KVASIR_VIDEO = r"^([0-9a-f]{16})_[0-9]+"
 COLUMNS = ["item", "path", "label", "split", "source"]
 
-Row = tuple[str, str, str, str, str]
+ItemRow = tuple[str, str, str, str, str]
 
 
 def read(request: Request) -> Listing:
-    labels, media = contents_of(request)
+    labels, media = index_files(request)
     warnings: list[str] = []
     # By split, then by what follows the split's folder: class, source and name.
     on_disk: dict[str, dict[str, str]] = {"training": {}, "validation": {}}
@@ -36,11 +36,10 @@ def read(request: Request) -> Listing:
             on_disk[split].setdefault("/".join(parts[-3:]).lower(), path)
         else:
             elsewhere.append(path)
-    rows: list[Row] = []
+    rows: list[ItemRow] = []
     for split, images in on_disk.items():
-        rows += _development_rows(
-            split, labels.table(rf"{split}_data\.(xlsx|csv)"), images, warnings
-        )
+        table = labels.table(rf"{split}_data\.(xlsx|csv)")
+        rows += _development_rows(split, table, images, warnings)
     rows += _test_rows(labels, media, elsewhere, warnings)
     if not rows:
         raise InputError(
@@ -58,20 +57,13 @@ def _read_labels(path: Path, warnings: list[str]) -> tuple[list[str], list[str]]
     table = read_table(path)
     # The official workbooks have a second sheet of totals.
     warnings += [warning for warning in table.warnings if "read sheet 'Sheet1'" not in warning]
-    written = table.labels()
-    known = {label: BY_LETTERS.get(letters(label), "") for label in written.unique()}
-    labels = written.map(known)
-    if (unknown := written[labels == ""]).size:
-        cause = f"'{unknown.iloc[0]}' is no class of CV2024" if unknown.iloc[0] else "has no class"
-        raise InputError(
-            f"{path}, row {unknown.index[0]}: {cause}\n  {suggest(unknown.iloc[0], CLASSES)}"
-        )
+    labels = to_classes(table.labels(), BY_LETTERS, path, "CV2024")
     return table.items().str.replace("\\", "/").tolist(), labels.tolist()
 
 
 def _development_rows(
     split: str, table: Path | None, images: dict[str, str], warnings: list[str]
-) -> list[Row]:
+) -> list[ItemRow]:
     if table is None:
         written = list(images.values())
         folders = [path.split("/")[-3] for path in written]
@@ -91,14 +83,14 @@ def _development_rows(
 
 
 def _test_rows(
-    labels: Contents, media: Contents, images: list[str], warnings: list[str]
-) -> list[Row]:
+    labels: FileIndex, media: FileIndex, images: list[str], warnings: list[str]
+) -> list[ItemRow]:
     """Test images are known by base name, whether they lie in one folder or in one per class."""
-    found: dict[str, str] = {}
+    paths: dict[str, str] = {}
     folder_labels: dict[str, str] = {}
     for path in images:
         folder, _, name = path.rpartition("/")
-        found.setdefault(name.lower(), path)
+        paths.setdefault(name.lower(), path)
         if "test" in f"{media.folder.name}/{folder}".lower():
             label = BY_LETTERS.get(letters(folder_of(path)), "")
             if label and folder_labels.get(name, "") not in ("", label):
@@ -118,6 +110,6 @@ def _test_rows(
                 "that is sorted into class folders"
             )
     return [
-        (f"test/{name}", found.get(name.lower(), f"Testing set/Images/{name}"), label, "test", "")
+        (f"test/{name}", paths.get(name.lower(), f"Testing set/Images/{name}"), label, "test", "")
         for name, label in pairs
     ]

@@ -4,7 +4,7 @@ import unicodedata
 
 import pandas as pd
 
-from rankshift.datasets.adapters.contents import contents_of
+from rankshift.datasets.adapters.contents import index_files
 from rankshift.datasets.adapters.listing import Listing, Request, side_of
 from rankshift.errors import InputError
 from rankshift.readers.clips import CLIP_SUFFIXES
@@ -12,7 +12,7 @@ from rankshift.readers.images import IMAGE_SUFFIXES
 
 
 def read(request: Request) -> Listing:
-    contents, _ = contents_of(request)
+    contents, _ = index_files(request)
     media = request.dataset.media
     suffixes = CLIP_SUFFIXES if media == "clip" else IMAGE_SUFFIXES
     paths = contents.media(suffixes)
@@ -25,15 +25,14 @@ def read(request: Request) -> Listing:
     parts = [unicodedata.normalize("NFC", path).split("/") for path in paths]
     while _is_wrapped(parts):
         warnings.append(f"took the folders inside '{parts[0][0]}' as the classes or splits")
-        parts = [own[1:] for own in parts]
+        parts = [path_parts[1:] for path_parts in parts]
     has_splits = _has_splits(parts)
     rows = []
     for path, (*folders, name) in zip(paths, parts, strict=True):
         item = "/".join([*folders, name])
         split = folders.pop(0) if has_splits and folders else ""
-        rows.append(
-            (item, path, split, folders[0].strip() if folders else "", "/".join(folders[1:]))
-        )
+        label = folders[0].strip() if folders else ""
+        rows.append((item, path, split, label, "/".join(folders[1:])))
     frame = pd.DataFrame(rows, columns=["item", "path", "split", "label", "folder"])
     if others := sorted(set(contents.media(("",))) - set(paths)):
         warnings.append(
@@ -44,15 +43,15 @@ def read(request: Request) -> Listing:
 
 
 def _is_wrapped(parts: list[list[str]]) -> bool:
-    """Whether all lies in one more folder, as after unpacking an archive."""
+    """Whether everything lies in one more folder, as after unpacking an archive."""
     top = parts[0][0]
-    return side_of(top) is None and all(len(own) > 2 and own[0] == top for own in parts)
+    return side_of(top) is None and all(len(path) > 2 and path[0] == top for path in parts)
 
 
 def _has_splits(parts: list[list[str]]) -> bool:
-    tops = {own[0] for own in parts if len(own) > 1}
-    sides = {top for top in tops if side_of(top)}
-    inner = {own[1] for own in parts if len(own) > 2 and own[0] in sides}
+    tops = {path[0] for path in parts if len(path) > 1}
+    splits = {top for top in tops if side_of(top)}
+    classes = {path[1] for path in parts if len(path) > 2 and path[0] in splits}
     # One such name is a class, as 'train' beside 'car', unless the others hold its classes too.
-    shared = any(len(own) > 2 and own[0] not in sides and own[1] in inner for own in parts)
-    return bool(inner) and (len(sides) >= min(2, len(tops)) or shared)
+    shared = any(len(path) > 2 and path[0] not in splits and path[1] in classes for path in parts)
+    return bool(classes) and (len(splits) >= min(2, len(tops)) or shared)

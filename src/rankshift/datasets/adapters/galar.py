@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.datasets.adapters.contents import the_same
+from rankshift.datasets.adapters.contents import one_of_identical
 from rankshift.datasets.adapters.listing import Listing, Request
 from rankshift.errors import Faults, InputError
 from rankshift.files import content_hash, read_json, write_json
@@ -41,7 +41,7 @@ NEAR_NAMES = {
     "esophagitis": ("oesophagitis",),
 }
 CLASSES = (*FINDINGS, "Normal")
-# What becomes of a frame: a place in CLASSES, or one of these.
+# What becomes of a frame: an index into CLASSES, or one of these.
 SEVERAL, ABNORMAL, ELSEWHERE, CONTRADICTED = -1, -2, -3, -4
 DROPPED = {
     SEVERAL: "with several shared-8 findings",
@@ -55,34 +55,29 @@ FRAME_SUFFIXES = (".PNG", ".png", ".jpg", ".JPG")
 
 
 def read(request: Request) -> Listing:
-    label_files, folders = _survey(request.path)
+    label_files, folders = _find_files(request.path)
     if request.root != request.path:
-        folders = _survey(request.root)[1]
+        folders = _find_files(request.root)[1]
     if not label_files:
         raise InputError(
             f"{request.path} has no label files such as Labels/1.csv at any depth\n"
             "  `rankshift data get galar` explains what to fetch."
         )
-    files = {video: the_same(copies) for video, copies in sorted(label_files.items())}
-    subset = _remembered_subset(files, request)
-    rows = [
-        (
-            f"{video}/frame_{frame:06d}.PNG",
-            _locate(request.root, folders.get(video, []), video, frame),
-            CLASSES[label],
-            str(video),
-        )
-        for video, frame, label in subset["frames"]
-    ]
+    files = {video: one_of_identical(copies) for video, copies in sorted(label_files.items())}
+    subset = _cached_subset(files, request)
+    rows = []
+    for video, number, label in subset["frames"]:
+        path = _locate(request.root, folders.get(video, []), video, number)
+        rows.append((f"{video}/frame_{number:06d}.PNG", path, CLASSES[label], str(video)))
     frame = pd.DataFrame(rows, columns=["item", "path", "label", "group"])
     return Listing(frame, folds={}, warnings=subset["warnings"])
 
 
 def absent_videos(folder: Path) -> list[int]:
-    return sorted(set(VIDEOS) - _survey(folder)[0].keys())
+    return sorted(set(VIDEOS) - _find_files(folder)[0].keys())
 
 
-def _survey(top: Path) -> tuple[dict[int, list[Path]], dict[int, list[str]]]:
+def _find_files(top: Path) -> tuple[dict[int, list[Path]], dict[int, list[str]]]:
     """Label files and frame folders by video. A frame folder is never listed."""
     labels: dict[int, list[Path]] = {}
     frames: dict[int, list[str]] = {}
@@ -97,15 +92,12 @@ def _survey(top: Path) -> tuple[dict[int, list[Path]], dict[int, list[str]]]:
 
 
 def _locate(root: Path, folders: list[str], video: int, frame: int) -> str:
-    paths = [
-        f"{folder}/frame_{frame:06d}{suffix}"
-        for suffix in FRAME_SUFFIXES
-        for folder in folders or [str(video)]
-    ]
+    folders = folders or [str(video)]
+    paths = [f"{f}/frame_{frame:06d}{suffix}" for suffix in FRAME_SUFFIXES for f in folders]
     return next((path for path in paths if os.path.lexists(root / path)), paths[0])
 
 
-def _remembered_subset(files: Mapping[int, Path], request: Request) -> dict[str, Any]:
+def _cached_subset(files: Mapping[int, Path], request: Request) -> dict[str, Any]:
     cap, seed = request.dataset.cap or DEFAULT_CAP, request.dataset.seed
     if request.cache is None:
         return _choose_subset(files, cap, seed)
@@ -121,7 +113,7 @@ def _remembered_subset(files: Mapping[int, Path], request: Request) -> dict[str,
 
 
 def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, Any]:
-    """Holds one video's labels at a time, and the `cap` frames per class with the lowest lots."""
+    """Holds one video's labels at a time, and the `cap` frames per class with the lowest keys."""
     kept = pd.DataFrame()
     counts: Counter[int] = Counter()
     warnings: list[str] = []
@@ -133,13 +125,13 @@ def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, 
                 table = read_table(path)
                 # By name alone, so that the stored subset holds no absolute path.
                 warnings += [text.replace(str(path), path.name) for text in table.warnings]
-                own = _classify(table)
-                repeats += len(table) - len(own)
-                counts.update(own["label"].value_counts().to_dict())
-                own = own[own["label"] >= 0].assign(video=video)
-                own["lot"] = _lots(seed, video, own["frame"].to_numpy())
-                kept = pd.concat([kept, own]) if len(kept) else own
-                kept = kept.sort_values("lot").groupby("label").head(cap)
+                frames = _classify(table)
+                repeats += len(table) - len(frames)
+                counts.update(frames["label"].value_counts().to_dict())
+                frames = frames[frames["label"] >= 0].assign(video=video)
+                frames["key"] = _random_keys(seed, video, frames["frame"].to_numpy())
+                kept = pd.concat([kept, frames]) if len(kept) else frames
+                kept = kept.sort_values("key").groupby("label").head(cap)
             advance(1)
     faults.raise_any()
     total = sum(counts.values())
@@ -162,15 +154,15 @@ def _classify(table: Table) -> pd.DataFrame:
     """Each frame's number, and its class or the rule that drops it."""
     needed = ["frame", *SECTIONS, *OTHER_ABNORMALITIES]
     needed += [name for names in FINDINGS.values() for name in names]
-    found = {name: table.find(name, *NEAR_NAMES.get(name, ())) or "" for name in needed}
-    if missing := [f"'{name}'" for name in needed if not found[name]]:
+    columns = {name: table.find(name, *NEAR_NAMES.get(name, ())) or "" for name in needed}
+    if missing := [f"'{name}'" for name in needed if not columns[name]]:
         raise InputError(
             f"{table.path} has no column {', '.join(missing)}\n"
             "  Use Galar's label files as they were published."
         )
 
     def any_of(names: tuple[str, ...]) -> NDArray[np.bool_]:
-        return np.asarray(table.flags([found[name] for name in names]).any(axis=1))
+        return np.asarray(table.flags([columns[name] for name in names]).any(axis=1))
 
     findings = np.stack([any_of(names) for names in FINDINGS.values()], axis=1)
     count = findings.sum(axis=1)
@@ -179,11 +171,11 @@ def _classify(table: Table) -> pd.DataFrame:
         [SEVERAL, findings.argmax(axis=1), ABNORMAL, ELSEWHERE],
         CLASSES.index("Normal"),
     )
-    numbers = table.numbers([found["frame"]])[:, 0]
-    if (odd := (numbers % 1 != 0) | (numbers < 0) | (numbers >= 2**32)).any():
+    numbers = table.numbers([columns["frame"]])[:, 0]
+    if (invalid := (numbers % 1 != 0) | (numbers < 0) | (numbers >= 2**32)).any():
         raise InputError(
-            f"{table.path}, row {table.rows[odd.argmax()]}: {numbers[odd.argmax()]:g} is no frame "
-            "number\n  Use Galar's label files as they were published."
+            f"{table.path}, row {table.rows[invalid.argmax()]}: {numbers[invalid][0]:g} is no "
+            "frame number\n  Use Galar's label files as they were published."
         )
     frames = pd.DataFrame({"frame": numbers.astype(np.int64), "label": label})
     if not frames["frame"].is_unique:
@@ -193,13 +185,12 @@ def _classify(table: Table) -> pd.DataFrame:
     return frames
 
 
-def _lots(seed: int, video: int, frames: NDArray[np.int64]) -> NDArray[np.uint64]:
-    """A random-looking number per frame, free of file order and of NumPy's generators."""
+def _random_keys(seed: int, video: int, frames: NDArray[np.int64]) -> NDArray[np.uint64]:
+    """A pseudo-random number per frame, independent of file order and of NumPy's generators."""
     salt = np.uint64(int(content_hash(seed)[:16], 16))
     # SplitMix64's mixing function. It is one to one, so no two frames tie.
-    lots = (frames.astype(np.uint64) + np.uint64(video << 32)) * np.uint64(
-        0x9E3779B97F4A7C15
-    ) + salt
-    lots = (lots ^ (lots >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    lots = (lots ^ (lots >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return lots ^ (lots >> np.uint64(31))
+    keys = frames.astype(np.uint64) + np.uint64(video << 32)
+    keys = keys * np.uint64(0x9E3779B97F4A7C15) + salt
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return keys ^ (keys >> np.uint64(31))

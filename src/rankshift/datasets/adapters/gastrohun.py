@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from rankshift.datasets.adapters.contents import Contents, contents_of, folder_of
+from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
 from rankshift.datasets.adapters.listing import Listing, Request, side_of
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.readers.tables import base_names, read_table
@@ -22,7 +22,7 @@ FILES = {
 
 
 def read(request: Request) -> Listing:
-    labels, media = contents_of(request)
+    labels, media = index_files(request)
     official, metadata, folder = FILES[request.dataset.media]
     path = labels.table(official) or labels.table(metadata)
     if path is None:
@@ -52,7 +52,7 @@ def read(request: Request) -> Listing:
     frame = pd.DataFrame({"item": patients + "/" + names, "group": patients})
     frame["path"] = [_locate(media, folder, item) for item in frame["item"].tolist()]
     if split:
-        frame["split"] = table.text(split).map(lambda own: SPLITS.get(side_of(own) or "", own))
+        frame["split"] = table.text(split).map(lambda name: SPLITS.get(side_of(name) or "", name))
     else:
         warnings.append(
             f"{path} holds no split; add official_splits/{official} from the authors' code"
@@ -60,10 +60,10 @@ def read(request: Request) -> Listing:
     return Listing(frame, extra, tuple(RATERS), warnings=warnings)
 
 
-def _locate(media: Contents, folder: str, item: str) -> str:
+def _locate(media: FileIndex, folder: str, item: str) -> str:
     patient, _, name = item.rpartition("/")
     copies = media.named(name)
-    own = [path for path in copies if folder_of(path).lstrip("0") == patient.lstrip("0")]
+    of_patient = [path for path in copies if folder_of(path).lstrip("0") == patient.lstrip("0")]
     # Another patient's file of the same name is not this one.
     loose = [path for path in copies if not folder_of(path).isdigit()]
-    return own[0] if own else loose[0] if len(loose) == 1 else f"{folder}/{item}"
+    return of_patient[0] if of_patient else loose[0] if len(loose) == 1 else f"{folder}/{item}"

@@ -1,11 +1,13 @@
 """Kvasir-Capsule with its two official folds (Smedsrud et al. 2021)."""
 
+from functools import partial
+
 import pandas as pd
 
 from rankshift.config.data import Fold
-from rankshift.datasets.adapters.contents import Contents, contents_of, folder_of, letters
-from rankshift.datasets.adapters.listing import Listing, Request
-from rankshift.errors import InputError, suggest
+from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
+from rankshift.datasets.adapters.listing import Listing, Request, letters, to_classes
+from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.tables import base_names, groups_from_pattern, read_table
 
@@ -26,7 +28,7 @@ CLASSES = {
     "Reduced mucosal view": (),
     "Ulcer": (),
 }
-BY_LETTERS = {letters(name): own for own, others in CLASSES.items() for name in (own, *others)}
+BY_LETTERS = {letters(n): name for name, aliases in CLASSES.items() for n in (name, *aliases)}
 VIDEO = r"^(.+)_[0-9]+\.[A-Za-z]+$"
 FOLDS = {
     "0": Fold(train=("split_0",), test=("split_1",)),
@@ -35,18 +37,14 @@ FOLDS = {
 
 
 def read(request: Request) -> Listing:
-    labels, media = contents_of(request)
+    labels, media = index_files(request)
     warnings: list[str] = []
-    frame = pd.concat(
-        [_read_fold(labels, split, warnings) for split in ("split_0", "split_1")], ignore_index=True
-    )
+    folds = [_read_fold(labels, split, warnings) for split in ("split_0", "split_1")]
+    frame = pd.concat(folds, ignore_index=True)
     names = frame.pop("name")
     frame["item"] = frame["split"] + "/" + frame["label"] + "/" + names
     frame["group"] = groups_from_pattern(names, VIDEO)
-    frame["path"] = [
-        _locate(media, name, label)
-        for name, label in zip(names.tolist(), frame["label"].tolist(), strict=True)
-    ]
+    frame["path"] = list(map(partial(_locate, media), names.tolist(), frame["label"].tolist()))
 
     listed = set(names.str.lower().tolist())
     if unused := sum(name.endswith(IMAGE_SUFFIXES) for name in media.parents.keys() - listed):
@@ -58,7 +56,7 @@ def read(request: Request) -> Listing:
     return Listing(frame, folds=FOLDS, warnings=warnings)
 
 
-def _read_fold(contents: Contents, split: str, warnings: list[str]) -> pd.DataFrame:
+def _read_fold(contents: FileIndex, split: str, warnings: list[str]) -> pd.DataFrame:
     path = contents.table(rf"{split}\.csv")
     if path is None:
         raise InputError(
@@ -68,21 +66,12 @@ def _read_fold(contents: Contents, split: str, warnings: list[str]) -> pd.DataFr
         )
     table = read_table(path)
     warnings += table.warnings
-    written = table.labels("label")
-    labels = written.map({label: BY_LETTERS.get(letters(label), "") for label in written.unique()})
-    if (unknown := written[labels == ""]).size:
-        raise InputError(
-            f"{path}, row {unknown.index[0]}: '{unknown.iloc[0]}' is no class of Kvasir-Capsule\n"
-            f"  {suggest(unknown.iloc[0], CLASSES)}"
-        )
+    labels = to_classes(table.labels("label"), BY_LETTERS, path, "Kvasir-Capsule")
     return pd.DataFrame({"name": base_names(table.items()), "label": labels, "split": split})
 
 
-def _locate(media: Contents, name: str, label: str) -> str:
+def _locate(media: FileIndex, name: str, label: str) -> str:
     """A name stands for one frame, so any copy will do if its class's folder has none."""
     copies = media.named(name)
-    if len(copies) > 1:
-        copies = [
-            own for own in copies if BY_LETTERS.get(letters(folder_of(own))) == label
-        ] or copies
-    return copies[0] if copies else f"labelled_images/{label}/{name}"
+    in_class = [path for path in copies if BY_LETTERS.get(letters(folder_of(path))) == label]
+    return (in_class or copies or [f"labelled_images/{label}/{name}"])[0]

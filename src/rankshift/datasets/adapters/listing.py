@@ -1,15 +1,16 @@
 """What an adapter is given and what it returns."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from rankshift.config.data import Dataset, Fold
+from rankshift.errors import InputError, suggest
 
-SIDES = {
+SUBSET_SPELLINGS = {
     "train": r"train|training|trn",
     "validation": r"val|valid|validate|validation|dev|development|tune|tuning",
     "test": r"test|testing|tst|holdout|heldout",
@@ -41,20 +42,35 @@ class Adapter:
     settings: tuple[str, ...]  # besides those that every format takes
 
 
+def letters(name: str) -> str:
+    """The letters and digits in lower case, so that 'Blood - fresh' matches 'blood_fresh'."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def to_classes(written: pd.Series, classes: Mapping[str, str], path: Path, title: str) -> pd.Series:
+    """Each label of the table at `path` as the dataset's class. `classes` is keyed by `letters`."""
+    labels = written.map({label: classes.get(letters(label), "") for label in written.unique()})
+    if (unknown := written[labels == ""]).size:
+        cause = f"'{unknown.iloc[0]}' is no class of {title}" if unknown.iloc[0] else "has no class"
+        fix = suggest(unknown.iloc[0], dict.fromkeys(classes.values()))
+        raise InputError(f"{path}, row {unknown.index[0]}: {cause}\n  {fix}")
+    return labels
+
+
 def side_of(split: str) -> str | None:
     """'train', 'validation' or 'test' for any usual spelling, such as 'Training set'."""
     letters = re.sub(r"[\s_-]+", "", split).casefold()
-    for side, spellings in SIDES.items():
+    for subset, spellings in SUBSET_SPELLINGS.items():
         if re.fullmatch(f"({spellings})(set|data|dataset|split|images)?", letters):
-            return side
+            return subset
     return None
 
 
 def usual_folds(splits: Iterable[str]) -> dict[str, Fold]:
-    """One fold if there is a training split and something to hold against it."""
+    """One fold if the split names include a training one and a validation or test one."""
     names = sorted(set(splits))
     train, validation, test = (
-        tuple(name for name in names if side_of(name) == side) for side in SIDES
+        tuple(name for name in names if side_of(name) == subset) for subset in SUBSET_SPELLINGS
     )
     if not train or not (validation or test):
         return {}

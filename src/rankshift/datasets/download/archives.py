@@ -6,9 +6,9 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
-from typing import IO
+from typing import TypeVar
 
 from rankshift.errors import InputError, StageError
 from rankshift.progress import progress
@@ -18,7 +18,7 @@ SUFFIXES = (".zip", ".tar.gz", ".tgz")
 MAX_GROWTH = 200
 MIN_ALLOWANCE = 50_000_000
 
-Member = tuple[str, int, IO[bytes]]  # name, size and content
+T = TypeVar("T")
 
 
 def is_archive(path: Path) -> bool:
@@ -34,25 +34,14 @@ def check_space(folder: Path, needed: int, name: str) -> None:
 
 
 def unpack(archive: Path, folder: Path) -> None:
-    size = archive.stat().st_size
-    allowance = max(MIN_ALLOWANCE, MAX_GROWTH * size)
+    """Extracts the archive's files into `folder`. Raises InputError if it is unsafe or damaged."""
     folder.mkdir(parents=True, exist_ok=True)
-    check_space(folder, size, f"unpacking {archive.name}")
-    members = _zip_members if archive.suffix.lower() == ".zip" else _tar_members
     try:
-        with progress(f"unpacking {archive.name}", size) as advance:
-            for name, length, content in members(archive):
-                allowance -= length
-                if allowance < 0:
-                    raise _unsafe(archive, f"unpacks to over {MAX_GROWTH} times its size")
-                destination = _inside(archive, folder, name)
-                destination.parent.mkdir(parents=True, exist_ok=True)
-                with destination.open("wb") as stream:
-                    shutil.copyfileobj(content, stream, 1 << 20)
-                advance(length)
+        (_unzip if archive.suffix.lower() == ".zip" else _untar)(archive, folder)
     except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        cause = str(error).partition(":\n")[0]  # tarfile lists each compression that it tried
         raise InputError(
-            f"{archive.name} is cut off or damaged ({error})\n  Run the command to fetch it again."
+            f"{archive.name} is cut off or damaged ({cause})\n  Run the command to fetch it again."
         ) from None
     except RuntimeError as error:  # A password, or a compression method that Python lacks.
         raise StageError(
@@ -61,38 +50,47 @@ def unpack(archive: Path, folder: Path) -> None:
         ) from None
 
 
-def _inside(archive: Path, folder: Path, name: str) -> Path:
-    # Windows' rules are the stricter: both slashes part folders, and drives exist.
-    path = PureWindowsPath(name)
+def _unzip(archive: Path, folder: Path) -> None:
+    with zipfile.ZipFile(archive) as opened:
+        members = [m for m in opened.infolist() if not m.filename.endswith(("/", "\\"))]
+        for m in members:
+            m.filename = _safe_name(archive, m.filename, not stat.S_ISLNK(m.external_attr >> 16))
+        _check_size(archive, folder, sum(m.file_size for m in members))
+        opened.extractall(folder, _with_progress(archive, members))
+
+
+def _untar(archive: Path, folder: Path) -> None:
+    with tarfile.open(archive) as opened:
+        members = [m for m in opened if not m.isdir()]
+        for m in members:
+            m.name = _safe_name(archive, m.name, m.isfile())
+        _check_size(archive, folder, sum(m.size for m in members))
+        while opened.fileobj.read(1 << 20):  # gzip's checksum comes last, and tarfile skips it
+            pass
+        opened.extractall(folder, _with_progress(archive, members), filter="data")
+
+
+def _safe_name(archive: Path, name: str, is_regular_file: bool) -> str:
+    """Refuses what `extractall` would silently rename. Backslashes become slashes."""
+    path = PureWindowsPath(name)  # the stricter rules: both slashes part folders, and drives exist
     if path.anchor or ".." in path.parts or not path.parts or ":" in name:
         raise _unsafe(archive, f"would write '{name}' outside its folder")
-    return folder.joinpath(*path.parts)
+    if not is_regular_file:
+        raise _unsafe(archive, f"holds the link or device '{name}'")
+    return path.as_posix()
 
 
-def _zip_members(archive: Path) -> Iterator[Member]:
-    with zipfile.ZipFile(archive) as opened:
-        for member in opened.infolist():
-            if stat.S_ISLNK(member.external_attr >> 16):
-                raise _unsafe(archive, f"holds the link '{member.filename}'")
-            if not member.filename.endswith(("/", "\\")):
-                with opened.open(member) as content:
-                    yield member.filename, member.file_size, content
+def _check_size(archive: Path, folder: Path, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(MIN_ALLOWANCE, MAX_GROWTH * archive.stat().st_size):
+        raise _unsafe(archive, f"unpacks to over {MAX_GROWTH} times its size")
+    check_space(folder, unpacked_bytes, f"unpacking {archive.name}")
 
 
-def _tar_members(archive: Path) -> Iterator[Member]:
-    with archive.open("rb") as raw:
-        packed = raw.read(2) == b"\x1f\x8b"  # Some plain tar files are named .tar.gz.
-    with (
-        gzip.open(archive) if packed else archive.open("rb") as stream,
-        tarfile.open(fileobj=stream, mode="r:") as opened,
-    ):
-        for member in opened:
-            if member.isfile() and (content := opened.extractfile(member)):
-                yield member.name, member.size, content
-            elif not member.isdir():
-                raise _unsafe(archive, f"holds the link or device '{member.name}'")
-        while stream.read(1 << 20):  # gzip's checksum comes last.
-            pass
+def _with_progress(archive: Path, members: Sequence[T]) -> Iterator[T]:
+    with progress(f"unpacking {archive.name}", len(members)) as advance:
+        for member in members:
+            yield member
+            advance(1)
 
 
 def _unsafe(archive: Path, cause: str) -> InputError:

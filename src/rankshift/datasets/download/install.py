@@ -5,28 +5,25 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from rankshift.datasets.catalog import Article, Part, PublicDataset, credit
+from rankshift.datasets.catalog import Article, DownloadPart, PublicDataset, credit
 from rankshift.datasets.download.archives import is_archive, unpack
 from rankshift.datasets.download.transfer import fetch, list_article
 from rankshift.errors import InputError, StageError
 from rankshift.files import link, write_text
 
-RECEIPT = "SOURCE.txt"
+SOURCE_FILE = "SOURCE.txt"
 
 
 def install(dataset: PublicDataset, folder: Path, clips: bool = False) -> bool:
-    """Adds the parts that `folder` lacks, and tells whether there were any."""
+    """Downloads the parts that `folder` lacks, and returns whether there were any."""
     folder = folder.resolve()
-    if not _is_free(folder) and not _is_ours(folder, dataset):
+    if not _is_empty(folder) and not _is_installed(folder, dataset):
         raise InputError(
             f"{folder} already holds something else, which was left alone\n"
             "  Test it with `rankshift data check`, or choose another folder with --dir."
         )
-    parts = [
-        part
-        for part in dataset.parts
-        if (clips or not part.clips) and not (folder / part.folder).exists()
-    ]
+    wanted = [part for part in dataset.parts if clips or not part.clips]
+    parts = [part for part in wanted if not (folder / part.folder).exists()]
     if not parts:
         return False
     work = folder.with_name(f".{folder.name}.download")
@@ -40,30 +37,34 @@ def install(dataset: PublicDataset, folder: Path, clips: bool = False) -> bool:
     return True
 
 
-def _is_free(folder: Path) -> bool:
+def _is_empty(folder: Path) -> bool:
     return not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
 
 
-def _is_ours(folder: Path, dataset: PublicDataset) -> bool:
-    receipt = folder / RECEIPT
-    return receipt.is_file() and receipt.read_bytes().startswith(f"{dataset.title}\n".encode())
+def _is_installed(folder: Path, dataset: PublicDataset) -> bool:
+    source_file = folder / SOURCE_FILE
+    return source_file.is_file() and source_file.read_bytes().startswith(
+        f"{dataset.title}\n".encode()
+    )
 
 
-def _fetch_and_move(dataset: PublicDataset, parts: list[Part], work: Path, folder: Path) -> None:
+def _fetch_and_move(
+    dataset: PublicDataset, parts: list[DownloadPart], work: Path, folder: Path
+) -> None:
     # Every list first, so that a changed article shows before hours of downloading.
     files = [
         (part.folder, file)
         for part in parts
         for file in (list_article(part.source) if isinstance(part.source, Article) else part.source)
     ]
-    fetched = [(home, fetch(file, work / "files" / home)) for home, file in files]
+    fetched = [(subfolder, fetch(file, work / "files" / subfolder)) for subfolder, file in files]
     staged = work / "unpacked"
     shutil.rmtree(staged, ignore_errors=True)
     try:
-        for home, path in fetched:
-            _place(path, staged / home)
-        write_text(staged / RECEIPT, credit(dataset) + "\n")
-        if _is_free(folder):
+        for subfolder, path in fetched:
+            _unpack_or_link(path, staged / subfolder)
+        write_text(staged / SOURCE_FILE, credit(dataset) + "\n")
+        if _is_empty(folder):
             if folder.exists():
                 folder.rmdir()
             staged.rename(folder)
@@ -74,21 +75,17 @@ def _fetch_and_move(dataset: PublicDataset, parts: list[Part], work: Path, folde
         shutil.rmtree(staged, ignore_errors=True)
 
 
-def _place(path: Path, home: Path) -> None:
+def _unpack_or_link(path: Path, subfolder: Path) -> None:
     if not is_archive(path):
-        link(path, home / path.name)
+        link(path, subfolder / path.name)
         return
     try:
-        unpack(path, home)
-        for inner in sorted(filter(is_archive, home.rglob("*"))):
+        unpack(path, subfolder)
+        for inner in sorted(filter(is_archive, subfolder.rglob("*"))):
             if inner.is_file():
-                unpack(inner, _home_of(inner))
+                # Its files may lie loose, and its name be their class.
+                unpack(inner, inner.with_name(inner.stem.removesuffix(".tar")))
                 inner.unlink()
     except InputError:
-        path.unlink()  # or the next run would stumble on the same bytes
+        path.unlink()  # or the next run would fail on the same bytes
         raise
-
-
-def _home_of(inner: Path) -> Path:
-    """A folder named after the archive, as its files may lie loose and its name be their class."""
-    return inner.with_name(inner.stem.removesuffix(".tar"))

@@ -1,4 +1,4 @@
-"""One file over HTTP, resumed after a break and checked before it gets its name."""
+"""One file over HTTP, resumed after a break and checked before it gets its final name."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ PAUSES_SECONDS = (1.0, 2.0, 5.0, 15.0)  # between attempts that got no further
 HEADERS = {"User-Agent": f"rankshift/{__version__}"}
 
 
-class BrokenOff(Exception):
+class TransferInterrupted(Exception):
     """The transfer failed in a way that another attempt may get past."""
 
 
@@ -54,18 +54,18 @@ def list_article(article: Article) -> tuple[RemoteFile, ...]:
 
 
 def fetch(file: RemoteFile, folder: Path) -> Path:
-    whole = folder / file.name
-    if whole.exists():
-        return whole
+    complete = folder / file.name
+    if complete.exists():
+        return complete
     folder.mkdir(parents=True, exist_ok=True)
     partial = folder / f"{file.name}.part"
     partial.touch()
     furthest, failures = partial.stat().st_size, 0
     while True:
         try:
-            _continue(file, partial)
+            _resume(file, partial)
             break
-        except BrokenOff as error:
+        except TransferInterrupted as error:
             size = partial.stat().st_size
             failures = 0 if size > furthest else failures + 1
             furthest = max(furthest, size)
@@ -77,24 +77,24 @@ def fetch(file: RemoteFile, folder: Path) -> Path:
             say(f"{file.name}: {error}; trying again")
             time.sleep(PAUSES_SECONDS[failures - 1] if failures else 0)
     _verify(file, partial)
-    return partial.replace(whole)
+    return partial.replace(complete)
 
 
-def _continue(file: RemoteFile, partial: Path) -> None:
-    # With the server's own mark of the file's version, parts of two versions are never joined.
-    version = partial.with_suffix(".version")
-    mark = version.read_text("latin-1") if version.exists() else ""
-    have = partial.stat().st_size
-    headers = {**HEADERS, **({"Range": f"bytes={have}-"} if have else {})}
-    if have and mark:
-        headers["If-Range"] = mark
+def _resume(file: RemoteFile, partial: Path) -> None:
+    # With the server's ETag or date, parts of two versions are never joined.
+    version_file = partial.with_suffix(".version")
+    stored_version = version_file.read_text("latin-1") if version_file.exists() else ""
+    offset = partial.stat().st_size
+    headers = {**HEADERS, **({"Range": f"bytes={offset}-"} if offset else {})}
+    if offset and stored_version:
+        headers["If-Range"] = stored_version
     try:
         response = urlopen(Request(file.url, headers=headers), timeout=TIMEOUT_SECONDS)
     except HTTPError as error:
         with error:
             return _refused(file, partial, error)
     except (OSError, HTTPException) as error:
-        raise BrokenOff(getattr(error, "reason", error)) from None
+        raise TransferInterrupted(getattr(error, "reason", error)) from None
     with response:
         if response.status not in (200, 206) or response.headers.get_content_type() == "text/html":
             raise StageError(
@@ -102,20 +102,21 @@ def _continue(file: RemoteFile, partial: Path) -> None:
                 "  Sign in to your network if it asks, or fetch the file with a browser."
             )
         tag = response.headers.get("ETag", "")
-        now = response.headers.get("Last-Modified", "") if tag[:2] in ("", "W/") else tag
+        server_version = response.headers.get("Last-Modified", "") if tag[:2] in ("", "W/") else tag
         total = int(response.headers.get("Content-Length", 0))
         if response.status == 206:
             span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-            if not span or int(span[1]) != have or (mark and now and now != mark):
+            has_changed = stored_version and server_version and server_version != stored_version
+            if not span or int(span[1]) != offset or has_changed:
                 partial.write_bytes(b"")
-                raise BrokenOff("the server's file no longer fits the part fetched")
+                raise TransferInterrupted("the server's file no longer fits the part fetched")
             total = int(span[2])
         else:
-            have = 0
+            offset = 0
             partial.write_bytes(b"")
-        version.write_text(now, "latin-1")
-        check_space(partial.parent, total - have, file.name)
-        return _receive(response, partial, have, total)
+        version_file.write_text(server_version, "latin-1")
+        check_space(partial.parent, total - offset, file.name)
+        return _receive(response, partial, offset, total)
 
 
 def _refused(file: RemoteFile, partial: Path, error: HTTPError) -> None:
@@ -124,27 +125,27 @@ def _refused(file: RemoteFile, partial: Path, error: HTTPError) -> None:
             return
         partial.write_bytes(b"")
     if error.code in (408, 416, 429) or error.code >= 500:
-        raise BrokenOff(error) from None
+        raise TransferInterrupted(error) from None
     raise StageError(
         f"{file.url} refused {file.name}: {error}\n"
         "  It may have moved. Fetch the dataset by hand, and run `rankshift data check`."
     ) from None
 
 
-def _receive(response: HTTPResponse, partial: Path, have: int, total: int) -> None:
-    say(f"fetching {partial.stem}" + (f", {(total - have) / 1e6:,.1f} MB" if total else ""))
-    with partial.open("ab") as stream, progress(partial.stem, total - have) as advance:
+def _receive(response: HTTPResponse, partial: Path, offset: int, total: int) -> None:
+    say(f"fetching {partial.stem}" + (f", {(total - offset) / 1e6:,.1f} MB" if total else ""))
+    with partial.open("ab") as stream, progress(partial.stem, total - offset) as advance:
         while True:
             try:
                 block = response.read1(1 << 20)
             except (OSError, HTTPException) as error:
-                raise BrokenOff(error) from None
+                raise TransferInterrupted(error) from None
             if not block:
                 break
-            have += stream.write(block)
+            offset += stream.write(block)
             advance(len(block))
-    if have < total:
-        raise BrokenOff("the connection closed early")
+    if offset < total:
+        raise TransferInterrupted("the connection closed early")
 
 
 def _verify(file: RemoteFile, partial: Path) -> None:
