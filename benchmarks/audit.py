@@ -1,6 +1,6 @@
 """The audit's time against only decoding the frames, its memory, and its recall in a crowd.
 
-    python benchmarks/audit.py [--frames 50000] [--keep FOLDER]
+    python benchmarks/audit.py [--long] [--frames N] [--keep FOLDER]
 
 The frames are 224 px JPEGs: those under RANKSHIFT_REFERENCE_DATA, or else made-up ones, each
 turned by many angles. Every tenth later frame is an altered copy of an earlier one.
@@ -29,8 +29,8 @@ def draw(folder: Path, count: int) -> None:
     sources = min(len(real) or 5000, count)
     turns = -(-count // sources)
     rng = np.random.default_rng(0)
-    for side in ("earlier", "later"):
-        (folder / side).mkdir(parents=True, exist_ok=True)
+    for split in ("earlier", "later"):
+        (folder / split).mkdir(parents=True, exist_ok=True)
     for number in range(count):
         source, turn = divmod(number, turns)
         if turn == 0:
@@ -55,7 +55,7 @@ def decode(paths: list[Path]) -> np.ndarray:
 
 
 def audit(folder: Path, out: Path) -> float:
-    splits = [part for side in ("earlier", "later") for part in ("--split", side, folder / side)]
+    splits = [part for split in ("earlier", "later") for part in ("--split", split, folder / split)]
     command = [sys.executable, "-m", "rankshift", "audit", *splits, "--out", out]
     started = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
@@ -64,16 +64,18 @@ def audit(folder: Path, out: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=int, default=50_000, help="on each side")
+    parser.add_argument("--long", action="store_true", help="50,000 frames a split, not 10,000")
+    parser.add_argument("--frames", type=int, help="another number of frames in each split")
     parser.add_argument("--keep", type=Path, help="where to keep the frames for another run")
     options = parser.parse_args()
+    options.frames = options.frames or (50_000 if options.long else 10_000)
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch) / "out"
         folder = (options.keep or Path(scratch)) / str(options.frames)
         if not (folder / "complete").exists():
             draw(folder, options.frames)
         paths = sorted(folder.glob("*/*.jpg"))
-        # Half before and half after, so that a change in the machine's load hits both sides.
+        # Half before and half after, so that a change in the machine's load affects both times.
         before = decode(paths[::2])
         first = audit(folder, out)
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -82,8 +84,8 @@ def main() -> None:
         print(f"audit: {first:.1f} s, {first / decoding:.2f} times the decoding (target: 2)")
         print(f"in processor time: {(usage.ru_utime + usage.ru_stime) / work:.2f} times")
         print(f"peak memory: {usage.ru_maxrss / 1e6:.2f} GB (target: 2)", flush=True)
-        found = pd.read_csv(out / "leaked_items.csv")["item"].str.startswith("copy").sum()
-        print(f"altered copies found: {found:,} of {len(range(0, options.frames, 10)):,}")
+        detected = pd.read_csv(out / "leaked_items.csv")["item"].str.startswith("copy").sum()
+        print(f"altered copies found: {detected:,} of {len(range(0, options.frames, 10)):,}")
         print(f"repeat: {audit(folder, out) / decoding:.2f} times the decoding")
 
 

@@ -37,14 +37,14 @@ def main() -> None:
     for alter in ALTERATIONS:
         with tempfile.TemporaryDirectory() as scratch:
             copies = altered_thumbnails([paths[row] for row in chosen], alter, Path(scratch))
-        rows, _, found = closest(originals, describe(copies))
-        own = (found & (rows == chosen)).mean()
-        print(f"{alter.__name__:12} found {found.mean():.1%}, with its own original {own:.1%}")
+        rows, _, copied = closest(originals, describe(copies))
+        correct = (copied & (rows == chosen)).mean()
+        print(f"{alter.__name__:12} found {copied.mean():.1%}, with its own original {correct:.1%}")
 
-    sides = {"Kvasir": np.arange(len(kvasir)), "SEE-AI": np.arange(len(kvasir), len(paths))}
+    hospitals = {"Kvasir": np.arange(len(kvasir)), "SEE-AI": np.arange(len(kvasir), len(paths))}
     for earlier, later in (("Kvasir", "SEE-AI"), ("SEE-AI", "Kvasir")):
         _, similarity, flagged = closest(
-            originals.take(sides[earlier]), originals.take(sides[later])
+            originals.take(hospitals[earlier]), originals.take(hospitals[later])
         )
         print(
             f"{later} against {earlier}: {flagged.sum()} of "

@@ -1,9 +1,10 @@
 """Training's speed and memory, beside a plain PyTorch loop and beside the ceiling.
 
-    python benchmarks/training.py [ROW]... [--scale N] [--workers N]
+    python benchmarks/training.py [ROW]... [--long] [--scale N] [--workers N]
 
-Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. They are sized
-for two idle cores. Each contender has a process of its own, and they take turns.
+Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. They are sized for two
+idle cores. Without a row it runs plain and warm-up, or all of them with --long. Each contender
+has a separate process, and they take turns.
 On a busy machine set OMP_NUM_THREADS=1 and read the processor time.
 """
 
@@ -33,7 +34,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from rankshift import progress
 from rankshift.config.recipes import Recipe
 from rankshift.files import file_hash
-from rankshift.training.allocator import reusing_memory
+from rankshift.training.allocator import allow_allocator_tuning, reusing_memory
 from rankshift.training.devices import find_device
 from rankshift.training.inference import predict
 from rankshift.training.job import Backbone, Examples, Job, Media
@@ -48,6 +49,7 @@ PRECISIONS = tuple(dict.fromkeys(("float32", find_device("auto").precision)))
 AUGMENTED = {"geometric": True, "photometric": "color_jitter"}
 
 progress.SECONDS_BETWEEN_LINES = 10**9  # its estimates would count the others' turns
+allow_allocator_tuning()  # as the rankshift command does
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,13 @@ class Options:
 
 def draw(folder: Path, count: int, width: int, height: int) -> list[Path]:
     """Smooth colours with grain, faintly tinted by class."""
-    random = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     paths = [folder / f"{number}.jpg" for number in range(count)]
     for number, path in enumerate(paths):
-        coarse = random.integers(30, 190, (8, 8, 3), np.uint8)
+        coarse = rng.integers(30, 190, (8, 8, 3), np.uint8)
         coarse += 20 * np.eye(4, 3, dtype=np.uint8)[number % 4]
         smooth = np.asarray(Image.fromarray(coarse).resize((width, height)))
-        grain = random.integers(0, 8, (height, width, 1), np.uint8)
+        grain = rng.integers(0, 8, (height, width, 1), np.uint8)
         Image.fromarray(smooth + grain).save(path, quality=90)
     return paths
 
@@ -76,38 +78,38 @@ def in_turn(count: int) -> list[int]:
     return [number % len(CLASSES) for number in range(count)]
 
 
-def our_job(
+def make_job(
     backbone: Backbone,
     recipe: Recipe,
-    sides: list[tuple[list[Path], list[int]]],
+    subsets: list[tuple[list[Path], list[int]]],
     seed: int = 0,
 ) -> Job:
     examples = [
         Examples(Media(tuple(paths), tuple(map(file_hash, paths))), tuple(map(str, labels)))
-        for paths, labels in sides
+        for paths, labels in subsets
     ]
-    classes = tuple(map(str, sorted(set(sides[0][1]))))
+    classes = tuple(map(str, sorted(set(subsets[0][1]))))
     return Job("benchmark", backbone, recipe, seed, classes, *examples)
 
 
-def our_training(job: Job, on_epoch: Any = None, predict_on: Any = None) -> Any:
+def rankshift_training(job: Job, on_epoch: Any = None, predict_on: Any = None) -> Any:
     with tempfile.TemporaryDirectory() as name:
         checkpoint, cache = Path(name, "model.safetensors"), Path(name, "cache")
         train(job, checkpoint, Path(name, "scratch"), cache, on_epoch)
         return predict(checkpoint, predict_on, cache) if predict_on else None
 
 
-def our_epochs(paths: list[Path], settings: dict[str, Any], lap: Lap) -> None:
+def rankshift_epochs(paths: list[Path], settings: dict[str, Any], lap: Lap) -> None:
     backbone = Backbone("resnet18", pretrained=False, size=224)
-    job = our_job(backbone, Recipe(epochs=99, **settings), [(paths, in_turn(len(paths)))])
-    our_training(job, lambda _: lap())
+    job = make_job(backbone, Recipe(epochs=99, **settings), [(paths, in_turn(len(paths)))])
+    rankshift_training(job, lambda _: lap())
 
 
 @reusing_memory()
 def ceiling_epochs(count: int, compiled: bool, lap: Lap) -> None:
     """Our steps alone, with our layout, precision, optimiser and allocator."""
     device = find_device("auto")
-    network = device.place(timm.create_model("resnet18", num_classes=len(CLASSES)))
+    network = device.move(timm.create_model("resnet18", num_classes=len(CLASSES)))
     optimizer = torch.optim.AdamW(network.parameters(), 1e-5, fused=True)
     forward = torch.compile(network) if compiled else network
     images = torch.randn(count, 3, 224, 224).to(DEVICE, memory_format=device.layout)
@@ -133,7 +135,7 @@ def plain_epochs(paths: list[Path], workers: int, augmented: bool, lap: Lap) -> 
         plain_loop.run_epoch(network, optimizer, data)
 
 
-def our_warm_up(training: list[Path], validation: list[Path], lap: Lap) -> None:
+def rankshift_warm_up(training: list[Path], validation: list[Path], lap: Lap) -> None:
     recipe = Recipe(
         epochs=10,
         head_epochs=10,
@@ -145,10 +147,10 @@ def our_warm_up(training: list[Path], validation: list[Path], lap: Lap) -> None:
         keep="best",
     )
     backbone = Backbone("torchvision/resnet18", pretrained=False, size=224)
-    sides = [(paths, in_turn(len(paths))) for paths in (training, validation)]
+    subsets = [(paths, in_turn(len(paths))) for paths in (training, validation)]
     while True:
         lap()
-        our_training(our_job(backbone, recipe, sides))
+        rankshift_training(make_job(backbone, recipe, subsets))
 
 
 def plain_warm_up(training: list[Path], validation: list[Path], workers: int, lap: Lap) -> None:
@@ -167,8 +169,8 @@ def plain_warm_up(training: list[Path], validation: list[Path], workers: int, la
 
 def clocks() -> np.ndarray:
     """Seconds on the wall, and on the processor for this process and its workers."""
-    own = psutil.Process()
-    used = sum(sum(process.cpu_times()[:2]) for process in (own, *own.children()))
+    parent = psutil.Process()
+    used = sum(sum(process.cpu_times()[:2]) for process in (parent, *parent.children()))
     return np.array([time.perf_counter(), used])
 
 
@@ -210,9 +212,9 @@ def race(contenders: dict[str, Contender], rounds: int) -> dict[str, np.ndarray]
     """Each contender's best lap."""
     runners = {name: Runner(contender) for name, contender in contenders.items()}
     laps = np.array([[runner.lap() for runner in runners.values()] for _ in range(rounds)])
-    for (name, runner), own in zip(runners.items(), laps.transpose(1, 0, 2), strict=True):
+    for (name, runner), times in zip(runners.items(), laps.transpose(1, 0, 2), strict=True):
         runner.stop()
-        print(f"  {name}:", ", ".join(f"{wall:.1f} s ({used:.1f})" for wall, used in own))
+        print(f"  {name}:", ", ".join(f"{wall:.1f} s ({used:.1f})" for wall, used in times))
     return dict(zip(runners, laps.min(axis=0), strict=True))
 
 
@@ -225,42 +227,45 @@ def ceiling(folder: Path, options: Options) -> None:
     best = race(
         {
             "ceiling": partial(ceiling_epochs, len(paths), False),
-            "ours": partial(our_epochs, paths, {}),
-            "ours, augmented": partial(our_epochs, paths, AUGMENTED),
+            "rankshift": partial(rankshift_epochs, paths, {}),
+            "rankshift, augmented": partial(rankshift_epochs, paths, AUGMENTED),
         },
         rounds=3,
     )
-    for name in ("ours", "ours, augmented"):
+    for name in ("rankshift", "rankshift, augmented"):
         report(f"{name}, share of the ceiling's speed", best["ceiling"] / best[name], "0.90")
 
 
 def plain(folder: Path, options: Options, augmented: bool = False) -> None:
     paths = draw(folder, options.frames(128), 336, 336)
     settings = AUGMENTED if augmented else {}
-    others = {
+    plain_runs = {
         f"plain, {n} workers": partial(plain_epochs, paths, n, augmented) for n in options.workers
     }
-    ours = {p: partial(our_epochs, paths, settings | {"precision": p}) for p in PRECISIONS}
-    best = race(others | ours, rounds=3)
-    fastest = np.min([best[name] for name in others], axis=0)
-    for name in ours:
-        what = f"{name}{', augmented' * augmented}, times the plain loop's speed"
+    rankshift_runs = {
+        p: partial(rankshift_epochs, paths, settings | {"precision": p}) for p in PRECISIONS
+    }
+    best = race(plain_runs | rankshift_runs, rounds=3)
+    fastest = np.min([best[name] for name in plain_runs], axis=0)
+    for name in rankshift_runs:
+        what = f"{name}{', augmented' if augmented else ''}, times the plain loop's speed"
         report(what, fastest / best[name], "1.2" if name == "float32" else "2")
 
 
 def warm_up(folder: Path, options: Options) -> None:
     paths = draw(folder, options.frames(96), 1350, 1080)
-    sides = paths[: options.frames(80)], paths[options.frames(80) :]
-    others = [Runner(partial(plain_warm_up, *sides, workers)) for workers in options.workers]
-    firsts = [runner.lap() for runner in others]
+    subsets = paths[: options.frames(80)], paths[options.frames(80) :]
+    plain_runs = [Runner(partial(plain_warm_up, *subsets, workers)) for workers in options.workers]
+    firsts = [runner.lap() for runner in plain_runs]
     fastest = int(np.argmin([wall for wall, _ in firsts]))
-    ours = Runner(partial(our_warm_up, *sides))
-    theirs = firsts[fastest] + sum(others[fastest].lap() for _ in range(4))
-    own = ours.lap()
-    theirs += sum(others[fastest].lap() for _ in range(5))
-    print(f"  plain, {options.workers[fastest]} workers: {theirs[0]:.1f} s; ours: {own[0]:.1f} s")
-    report("ten warm-up epochs, times the plain loop's speed", theirs / own, "5")
-    for runner in (*others, ours):
+    rankshift_run = Runner(partial(rankshift_warm_up, *subsets))
+    plain_time = firsts[fastest] + sum(plain_runs[fastest].lap() for _ in range(4))
+    rankshift_time = rankshift_run.lap()
+    plain_time += sum(plain_runs[fastest].lap() for _ in range(5))
+    print(f"  plain, {options.workers[fastest]} workers: {plain_time[0]:.1f} s")
+    print(f"  rankshift: {rankshift_time[0]:.1f} s")
+    report("ten warm-up epochs, times the plain loop's speed", plain_time / rankshift_time, "5")
+    for runner in (*plain_runs, rankshift_run):
         runner.stop()
 
 
@@ -268,8 +273,8 @@ def peak_memory(paths: list[Path]) -> float:
     """In MB, without mapped files where the system tells them apart."""
     backbone = Backbone("test_resnet", pretrained=False, size=32)
     recipe = Recipe(epochs=3, head_epochs=2, batch_size=128, normalize="training_set")
-    job = our_job(backbone, recipe, [(paths, in_turn(len(paths)))])
-    training = threading.Thread(target=our_training, args=(job,))
+    job = make_job(backbone, recipe, [(paths, in_turn(len(paths)))])
+    training = threading.Thread(target=rankshift_training, args=(job,))
     training.start()
     peak, process = 0, psutil.Process()
     while training.is_alive():
@@ -298,31 +303,36 @@ def same(folder: Path, options: Options) -> None:
     if not paths:
         paths, labels = draw(folder, 2 * count, 336, 336), in_turn(2 * count)
     chosen = np.random.default_rng(0).permutation(len(paths))[: 2 * count].reshape(2, -1)
-    sides = [([paths[n] for n in side], [labels[n] for n in side]) for side in chosen]
+    subsets = [([paths[n] for n in subset], [labels[n] for n in subset]) for subset in chosen]
     backbone = Backbone("resnet18.a1_in1k", size=64)
     scores: dict[str, list[tuple[float, float]]] = {n: [] for n in ("plain", *PRECISIONS)}
     for seed in range(5):
         outputs = {}
         for precision in PRECISIONS:
-            job = our_job(backbone, Recipe(epochs=3, lr=1e-3, precision=precision), sides[:1], seed)
-            scored = our_job(backbone, job.recipe, sides[1:]).train.media
-            outputs[precision] = our_training(job, predict_on=scored)
+            job = make_job(
+                backbone, Recipe(epochs=3, lr=1e-3, precision=precision), subsets[:1], seed
+            )
+            scored = make_job(backbone, job.recipe, subsets[1:]).train.media
+            outputs[precision] = rankshift_training(job, predict_on=scored)
         torch.manual_seed(seed)
         network = timm.create_model(backbone.name, True, num_classes=len(job.classes)).to(DEVICE)
         optimizer = torch.optim.AdamW(network.parameters(), 1e-3, weight_decay=1e-4)
-        data, held_out = (plain_loop.Frames(*side, 64) for side in sides)
+        data, held_out = (plain_loop.Frames(*subset, 64) for subset in subsets)
         for _ in range(3):
             plain_loop.run_epoch(network, optimizer, plain_loop.loader(data, 32))
-        theirs = plain_loop.probabilities(network, plain_loop.loader(held_out, 32, shuffle=False))
-        for name, found in (("plain", theirs.numpy()), *outputs.items()):
-            f1 = f1_score(sides[1][1], found.argmax(axis=1), average="macro")
-            scores[name].append((f1, roc_auc_score(sides[1][1], found, multi_class="ovr")))
+        in_order = plain_loop.loader(held_out, 32, shuffle=False)
+        outputs["plain"] = plain_loop.probabilities(network, in_order).numpy()
+        for name, probabilities in outputs.items():
+            f1 = f1_score(subsets[1][1], probabilities.argmax(axis=1), average="macro")
+            scores[name].append(
+                (f1, roc_auc_score(subsets[1][1], probabilities, multi_class="ovr"))
+            )
     for column, metric in enumerate(("macro F1", "mAUROC")):
         for precision in PRECISIONS:
-            theirs, ours = ([seed[column] for seed in scores[n]] for n in ("plain", precision))
-            inside = min(theirs) <= statistics.mean(ours) <= max(theirs)
+            baseline, values = ([seed[column] for seed in scores[n]] for n in ("plain", precision))
+            inside = min(baseline) <= statistics.mean(values) <= max(baseline)
             print(
-                f"{metric} over 5 seeds: {precision} {spread(ours)}, plain {spread(theirs)}; "
+                f"{metric} over 5 seeds: {precision} {spread(values)}, plain {spread(baseline)}; "
                 f"our mean is {'within' if inside else 'OUTSIDE'} the plain loop's range"
             )
 
@@ -349,11 +359,13 @@ ROWS = {
     "same": same,
     "compile": compiled,
 }
+DEFAULT_ROWS = ("plain", "warm-up")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--long", action="store_true", help="run every row")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of frames")
     parser.add_argument("--workers", type=int, action="append", help="the plain loop's, to try")
     arguments = parser.parse_args()
@@ -361,7 +373,7 @@ def main() -> None:
         parser.error(f"unknown row '{min(unknown)}'. Choose from: {', '.join(ROWS)}")
     options = Options(arguments.scale, arguments.workers or WORKER_COUNTS)
     print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}", flush=True)
-    for row in arguments.rows or ROWS:
+    for row in arguments.rows or (ROWS if arguments.long else DEFAULT_ROWS):
         with tempfile.TemporaryDirectory() as folder:
             ROWS[row](Path(folder), options)
 
