@@ -8,7 +8,6 @@ The search's settings were chosen on the frames whose SHA-256 is even. The other
 import argparse
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +34,7 @@ def main() -> None:
     chosen = np.random.default_rng(1).permutation(len(paths))[: options.frames]
     print(f"{len(chosen):,} altered frames among {len(paths):,} originals")
     for alter in ALTERATIONS:
-        with tempfile.TemporaryDirectory() as scratch:
-            copies = altered_thumbnails([paths[row] for row in chosen], alter, Path(scratch))
+        copies = altered_thumbnails([paths[row] for row in chosen], alter)
         rows, _, copied = closest(originals, describe(copies))
         correct = (copied & (rows == chosen)).mean()
         print(f"{alter.__name__:12} found {copied.mean():.1%}, with its own original {correct:.1%}")

@@ -105,8 +105,8 @@ ALTERATIONS = (
 )
 
 
-def altered_thumbnails(paths, alter, scratch):
-    """The signatures of altered copies, each read from a file as a user's would be."""
+def altered_thumbnails(paths, alter):
+    """The signatures of altered copies, each encoded and decoded as a user's file would be."""
     rng = np.random.default_rng(2)
     thumbnails = []
     for path in paths:
@@ -114,8 +114,7 @@ def altered_thumbnails(paths, alter, scratch):
             copy = alter(image, rng)
             # A recompressed copy stays a JPEG, since those are decoded at a reduced size.
             stored = copy.fp.getvalue() if copy.format == "JPEG" else encode(copy, "BMP")
-        (scratch / "copy").write_bytes(stored)
-        thumbnails.append(thumbnail(scratch / "copy"))
+        thumbnails.append(thumbnail(io.BytesIO(stored)))
     return np.stack(thumbnails)
 
 

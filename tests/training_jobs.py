@@ -30,7 +30,7 @@ def draw_images(folder: Path, counts=(8, 8, 8), seed=0):
             pixels[..., channel] += 80
             paths.append(folder / f"{CLASSES[channel]}-{number}.png")
             labels.append(CLASSES[channel])
-            Image.fromarray(pixels).save(paths[-1])
+            Image.fromarray(pixels).save(paths[-1], compress_level=0)
     return Examples(media_of(paths), tuple(labels))
 
 

@@ -1,14 +1,11 @@
-"""A small search that writes down all it does. As a script, it can kill itself midway."""
+"""A small search that writes down all it does."""
 
 import json
 import os
 import signal
-import sys
 from contextlib import contextmanager
-from pathlib import Path
 from types import SimpleNamespace
 
-import torch
 from training_jobs import small_job
 
 from rankshift.config.recipes import Tuning
@@ -40,15 +37,10 @@ def search(job, folder, tuning=TUNING, on_event=lambda event: None):
 
 
 def events(folder, kind):
-    found = map(json.loads, (folder / "events").read_text().splitlines())
-    return [tuple(event[1:]) for event in found if event[0] == kind]
+    records = map(json.loads, (folder / "events").read_text().splitlines())
+    return [tuple(event[1:]) for event in records if event[0] == kind]
 
 
 def kill_in_the_third_trial(event):
     if event == ("epoch", 2, 2):
         os.kill(os.getpid(), signal.SIGKILL)
-
-
-if __name__ == "__main__":
-    torch.set_num_threads(int(sys.argv[2]))
-    search(search_job(Path(sys.argv[1])), Path(sys.argv[1]), on_event=kill_in_the_third_trial)

@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from rankshift.cli.main import main
 from rankshift.files import file_hash, read_json
 
 VIDEO = ("--group-pattern", "^([0-9a-f]{16})_")
+CV2024_PARTS = ("training", "validation")
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +51,8 @@ def table(name, *lines):
 
 def test_every_split_is_checked_against_each_earlier_one():
     draw(a__x=0, b__y=0, c__z=0)
-    found = leaks("a", "b", "c")
-    assert (found["split_a"] + found["split_b"]).tolist() == ["ab", "ac", "bc"]
+    rows = leaks("a", "b", "c")
+    assert (rows["split_a"] + rows["split_b"]).tolist() == ["ab", "ac", "bc"]
 
 
 def test_fail_on_leak_fails_only_on_a_leak_and_still_writes_the_results():
@@ -88,14 +90,14 @@ def test_class_folders_are_labels_and_known_spellings_agree():
 )
 def test_a_tables_files_are_found_where_datasets_keep_them(file, listing, item, options):
     draw(**{file: 0}, b__y=0)
-    found = leaks(table(listing, "file,label", f"{item},cat"), "b", options=options)
-    assert pairs_of(found, "identical") == [[item, "y.png"]]
+    rows = leaks(table(listing, "file,label", f"{item},cat"), "b", options=options)
+    assert pairs_of(rows, "identical") == [[item, "y.png"]]
 
 
 def test_a_name_that_fits_two_different_files_gets_neither():
     draw(images__cat__x=0, images__dog__x=1, b__x=0)
-    found = leaks(table("t.csv", "file,label", "x.png,cat"), "b")
-    assert found[["kind", "status"]].to_numpy().tolist() == [["same_name", "suspected"]]
+    rows = leaks(table("t.csv", "file,label", "x.png,cat"), "b")
+    assert rows[["kind", "status"]].to_numpy().tolist() == [["same_name", "suspected"]]
 
 
 @pytest.mark.parametrize(
@@ -148,40 +150,46 @@ def test_the_audit_imports_neither_torch_mlflow_nor_dvc():
 
 def test_kvasirs_official_folds_share_seven_videos(reference_data, expected):
     folds = sorted((reference_data / "kvasir-capsule-labels/official_splits").glob("*.csv"))
-    found, known = leaks(*folds, options=VIDEO), expected["kvasir_official_folds"]
-    videos = found.query("kind == 'group'")
+    rows, known = leaks(*folds, options=VIDEO), expected["kvasir_official_folds"]
+    videos = rows.query("kind == 'group'")
     assert videos["item_b"].tolist() == known["videos_in_both"]
     assert videos[["rows_a", "rows_b"]].sum().tolist() == known["rows_of_those_videos"]
-    conflicts = found.query("kind == 'label_conflict' and split_a == split_b")["split_b"]
+    conflicts = rows.query("kind == 'label_conflict' and split_a == split_b")["split_b"]
     assert [(conflicts == fold).sum() for fold in "ab"] == known["files_with_two_labels"]
 
 
-def test_cv2024_validates_on_neighbours_of_its_training_frames(reference_data, expected):
-    folder = reference_data / "cv2024-challenge"
-    found = leaks(folder / "training_data.xlsx", folder / "validation_data.xlsx", options=VIDEO)
+@pytest.fixture(scope="module")
+def cv2024_leaks(reference_data, tmp_path_factory):
+    """leaks.csv for Kvasir's folds (a) and CV2024's training (b) and validation (c) tables."""
+    folds = (reference_data / "kvasir-capsule-labels/official_splits").glob("*.csv")
+    parts = [reference_data / f"cv2024-challenge/{part}_data.xlsx" for part in CV2024_PARTS]
+    with contextlib.chdir(tmp_path_factory.mktemp("cv2024")):
+        pd.concat(map(pd.read_csv, folds)).to_csv("folds.csv", index=False)
+        return leaks("folds.csv", *parts, options=VIDEO)
+
+
+def test_cv2024_validates_on_neighbours_of_its_training_frames(cv2024_leaks, expected):
+    rows = cv2024_leaks.query("split_a == 'b' and split_b == 'c'")
     assert expected["cv2024_training_vs_validation"] == {
-        "kvasir_videos_in_both": len(pairs_of(found, "group")),
-        "validation_kvasir_rows": found["rows_b"].sum(),
-        "of_those_with_a_training_frame_at_distance_1": len(pairs_of(found, "adjacent")),
+        "kvasir_videos_in_both": len(pairs_of(rows, "group")),
+        "validation_kvasir_rows": rows["rows_b"].sum(),
+        "of_those_with_a_training_frame_at_distance_1": len(pairs_of(rows, "adjacent")),
     }
 
 
-def test_cv2024_names_frames_of_kvasirs_folds(reference_data, expected):
-    folds = (reference_data / "kvasir-capsule-labels/official_splits").glob("*.csv")
-    pd.concat(map(pd.read_csv, folds)).to_csv("folds.csv", index=False)
-    named = expected["cv2024_rows_named_in_kvasir_folds"]
-    files = [reference_data / f"cv2024-challenge/{part}_data.xlsx" for part in named]
-    found = leaks("folds.csv", *files).query("kind == 'same_name' and split_a == 'a'")
-    assert found["split_b"].value_counts(sort=False).tolist() == list(named.values())
+def test_cv2024_names_frames_of_kvasirs_folds(cv2024_leaks, expected):
+    rows = cv2024_leaks.query("kind == 'same_name' and split_a == 'a'")
+    counts = dict(zip(CV2024_PARTS, rows["split_b"].value_counts(sort=False), strict=True))
+    assert counts == expected["cv2024_rows_named_in_kvasir_folds"]
 
 
 def test_the_frames_that_the_two_samples_share_are_found(reference_data):
     kvasir, cv2024 = reference_data / "kvasir-capsule-sample", reference_data / "cv2024-sample"
     names = {path.name for path in kvasir.rglob("*.jpg")}
     shared = {path for path in cv2024.rglob("*.jpg") if path.name in names}
-    found = leaks(kvasir, cv2024).query("split_a == 'a' and split_b == 'b'")
-    identical = pairs_of(found, "identical")
+    rows = leaks(kvasir, cv2024).query("split_a == 'a' and split_b == 'b'")
+    identical = pairs_of(rows, "identical")
     assert shared
     assert {cv2024 / item for _, item in identical} == shared
     assert all(file_hash(kvasir / a) == file_hash(cv2024 / b) for a, b in identical)
-    assert not found["item_b"].str.contains("SEE-AI").any()
+    assert not rows["item_b"].str.contains("SEE-AI").any()

@@ -58,13 +58,17 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture(autouse=True)
-def server(monkeypatch, tmp_path):
-    """Also empties the catalog of addresses, so that no test here can ask for a real one."""
+def no_addresses(monkeypatch, tmp_path):
+    """Empties the catalog of addresses, so that no test here can ask for a real one."""
     for name, dataset in CATALOG.items():
         monkeypatch.setitem(CATALOG, name, replace(dataset, parts=()))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(transfer, "PAUSES_SECONDS", (0, 0))
-    monkeypatch.chdir(tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
         served.files, served.failures, served.requests, served.resumes = {}, {}, [], True
         served.url = f"http://127.0.0.1:{served.server_port}"
@@ -125,6 +129,7 @@ def fetched(tmp_path):
     return (tmp_path / "data/kvasir-capsule/images/x/file").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_dataset_in_nested_archives_is_fetched_and_passes_the_check(server, offer, tmp_path):
     origin = layouts.kvasir_capsule(tmp_path / "origin")
     classes = {
@@ -161,6 +166,7 @@ def test_a_dataset_in_nested_archives_is_fetched_and_passes_the_check(server, of
     assert f"{lost.name} does not exist" in checked.stderr
 
 
+@pytest.mark.slow
 def test_a_transfer_that_breaks_off_goes_on_where_it_stopped(server, offer, tmp_path):
     offer(ARCHIVE)
     server.failures["/a.zip"] = [1000, "busy", 500, 500, 500]
@@ -169,6 +175,7 @@ def test_a_transfer_that_breaks_off_goes_on_where_it_stopped(server, offer, tmp_
     assert fetched(tmp_path) == CONTENT
 
 
+@pytest.mark.slow
 def test_a_failed_run_leaves_no_dataset_and_the_next_resumes(server, offer, tmp_path):
     offer(ARCHIVE)
     server.failures["/a.zip"] = [1000, 0, 0, 0]
@@ -181,6 +188,7 @@ def test_a_failed_run_leaves_no_dataset_and_the_next_resumes(server, offer, tmp_
     assert fetched(tmp_path) == CONTENT
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_resume_starts_again(server, offer, tmp_path):
     offer(ARCHIVE, checksum=False)
     server.resumes, server.failures["/a.zip"] = False, [1000]
@@ -188,6 +196,7 @@ def test_a_server_that_cannot_resume_starts_again(server, offer, tmp_path):
     assert fetched(tmp_path) == CONTENT
 
 
+@pytest.mark.slow
 def test_parts_of_two_versions_are_not_joined(server, offer, tmp_path):
     offer(ARCHIVE, checksum=False)
     server.failures["/a.zip"] = [1000, 0, 0, 0]
@@ -198,6 +207,7 @@ def test_parts_of_two_versions_are_not_joined(server, offer, tmp_path):
 
 
 @pytest.mark.parametrize(("checksum", "cause"), [(True, "checksum"), (False, "damaged")])
+@pytest.mark.slow
 def test_an_altered_download_is_refused_and_not_reused(server, offer, tmp_path, checksum, cause):
     offer(ARCHIVE, checksum=checksum)
     server.files["/a.zip"] = ARCHIVE[:3000] + b"!" + ARCHIVE[3001:]
@@ -209,6 +219,7 @@ def test_an_altered_download_is_refused_and_not_reused(server, offer, tmp_path, 
     assert get().exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_login_page_or_a_missing_file_is_named(server, offer):
     offer(ARCHIVE)
     server.failures["/a.zip"] = ["login"]
@@ -231,6 +242,7 @@ def test_a_login_page_or_a_missing_file_is_named(server, offer):
         "huge inside",
     ],
 )
+@pytest.mark.slow
 def test_an_unsafe_archive_leaves_nothing(offer, tmp_path, kind):
     link = zipfile.ZipInfo("escaped")
     link.external_attr = stat.S_IFLNK << 16
@@ -252,6 +264,7 @@ def test_an_unsafe_archive_leaves_nothing(offer, tmp_path, kind):
     assert not {"escaped", "harmless", "kvasir-capsule"} & {p.name for p in tmp_path.rglob("*")}
 
 
+@pytest.mark.slow
 def test_a_second_run_fetches_only_the_clips_that_are_asked_for(server, offer, tmp_path):
     server.files["/clips.zip"] = zipped({"c.mp4": b"clip"})
     offer(
@@ -267,6 +280,7 @@ def test_a_second_run_fetches_only_the_clips_that_are_asked_for(server, offer, t
     assert (tmp_path / "there/clips/c.mp4").read_bytes() == b"clip"
 
 
+@pytest.mark.slow
 def test_a_folder_with_other_files_is_left_alone(server, offer, tmp_path):
     offer(ARCHIVE)
     (tmp_path / "mine").touch()

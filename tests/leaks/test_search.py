@@ -71,11 +71,18 @@ def test_a_single_earlier_picture_is_enough(frames):
     assert closest(details(frames[:1]), details(frames[:2])).copied.tolist() == [True, False]
 
 
-@pytest.mark.parametrize("alter", ALTERATIONS)
-def test_98_percent_of_altered_real_frames_are_found(real, alter, tmp_path):
+@pytest.fixture(scope="module")
+def share_found(real):
+    """By alteration. One search serves all, since building the index takes most of the time."""
     paths, originals, _ = real
-    copies = altered_thumbnails(paths[::12], alter, tmp_path)
-    assert closest(originals, describe(copies)).copied.mean() >= 0.98
+    copies = [altered_thumbnails(paths[::12], alter) for alter in ALTERATIONS]
+    copied = closest(originals, describe(np.concatenate(copies))).copied
+    return dict(zip(ALTERATIONS, copied.reshape(len(ALTERATIONS), -1).mean(axis=1), strict=True))
+
+
+@pytest.mark.parametrize("alter", ALTERATIONS)
+def test_98_percent_of_altered_real_frames_are_found(share_found, alter):
+    assert share_found[alter] >= 0.98
 
 
 def test_at_most_one_in_a_thousand_frames_of_another_hospital_is_flagged(real):

@@ -56,6 +56,18 @@ def test_the_last_40_percent_of_the_layers_learn(name, first):
     assert [len(weights) for weights in network.parameters() if weights.requires_grad] == [23, 23]
 
 
+@pytest.fixture
+def few_blocks(monkeypatch):
+    """The same architectures with fewer weights, whose number is what takes the time."""
+
+    def override(network_class, **settings):
+        init = network_class.__init__
+        monkeypatch.setattr(network_class, "__init__", lambda net, **k: init(net, **k | settings))
+
+    override(timm.models.MetaFormer, depths=[1, 1, 2, 2], dims=[32, 32, 64, 64])
+    override(timm.models.VisionTransformerDistilled, depth=3)
+
+
 @pytest.mark.parametrize(
     ("name", "size"),
     [
@@ -66,7 +78,7 @@ def test_the_last_40_percent_of_the_layers_learn(name, first):
         ("torchvision/squeezenet1_1", 48),
     ],
 )
-def test_a_backbone_trains_in_two_phases_and_predicts(tmp_path, name, size):
+def test_a_backbone_trains_in_two_phases_and_predicts(few_blocks, tmp_path, name, size):
     backbone = Backbone(name, pretrained=False, size=size)
     job = small_job(tmp_path, backbone, (2, 1, 1), epochs=4, head_epochs=2, unfreeze=0.4, lr=1e-4)
     checkpoint, outcome = run(job, tmp_path)
@@ -75,7 +87,7 @@ def test_a_backbone_trains_in_two_phases_and_predicts(tmp_path, name, size):
     assert outcome.history[-1].metrics["val_loss"] == pytest.approx(loss, abs=1e-5)
 
 
-def test_a_cut_is_not_made_where_something_bypasses_it():
+def test_frozen_layers_are_not_precomputed_across_a_skip_connection():
     class Bypass(torch.nn.Module):
         def __init__(self):
             super().__init__()
@@ -131,10 +143,12 @@ def test_a_failed_download_never_falls_back_on_random_weights(offline, tmp_path,
 
 
 def assert_same_but_for_the_head(network, source, head):
+    state = network.state_dict()
     for name, weights in source.state_dict().items():
-        assert torch.equal(network.state_dict()[name], weights) != name.startswith(head)
+        assert torch.equal(state[name], weights) != name.startswith(head)
 
 
+@pytest.mark.slow
 def test_pretrained_weights_are_the_hubs():
     backbone = Backbone("resnet18.a1_in1k")
     check_backbone(backbone)
@@ -151,13 +165,17 @@ def test_torchvision_is_asked_for_its_first_imagenet_weights(offline, monkeypatc
     assert_same_but_for_the_head(build_backbone(Backbone("torchvision/resnet50"), 3), source, "fc.")
 
 
+@pytest.fixture(scope="module")
+def resnet18():
+    return torchvision.models.resnet18(num_classes=3)
+
+
 @pytest.mark.parametrize("save", [save_file, torch.save])
 @pytest.mark.parametrize("name", ["resnet18", "torchvision/resnet18"])
-def test_local_weights_need_no_network(offline, tmp_path, name, save):
-    source = torchvision.models.resnet18(num_classes=3)
-    save(source.state_dict(), tmp_path / "weights")
+def test_local_weights_need_no_network(offline, resnet18, tmp_path, name, save):
+    save(resnet18.state_dict(), tmp_path / "weights")
     network = build_backbone(Backbone(name, weights=tmp_path / "weights"), 3)
-    assert_same_but_for_the_head(network, source, "fc.")
+    assert_same_but_for_the_head(network, resnet18, "fc.")
 
 
 def test_local_weights_are_adapted_to_another_size(offline, tmp_path):

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,6 +71,21 @@ def script_scores(monkeypatch, scores):
     monkeypatch.setattr(phase, "point_scores", lambda *_: {"macro_f1": next(remaining)})
 
 
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    """The default small job, its checkpoint and its outcome."""
+    folder = tmp_path_factory.mktemp("plain")
+    job = small_job(folder)
+    return job, *run(job, folder)
+
+
+@pytest.fixture(scope="module")
+def every_part(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("every_part")
+    job = small_job(folder, **EVERY_PART)
+    return job, *run(job, folder)
+
+
 def test_a_model_learns_and_its_validation_scores_are_those_of_its_checkpoint(tmp_path):
     job = small_job(tmp_path, epochs=8)
     checkpoint, outcome = run(job, tmp_path)
@@ -83,9 +97,8 @@ def test_a_model_learns_and_its_validation_scores_are_those_of_its_checkpoint(tm
     assert (outcome.kept_epoch, outcome.size, outcome.precision) == (8, 32, "float32")
 
 
-def test_the_same_job_gives_the_same_bytes_whatever_ran_before(tmp_path):
-    job = small_job(tmp_path, **EVERY_PART)
-    cold, _ = run(job, tmp_path, "cold")
+def test_the_same_job_gives_the_same_bytes_whatever_ran_before(every_part, tmp_path):
+    job, cold, _ = every_part
     other, _ = run(replace(job, seed=1), tmp_path, "other")
     torch.rand(7)
     elsewhere = replace(small_job(tmp_path / "moved", **EVERY_PART), name="renamed")
@@ -114,7 +127,7 @@ def test_the_checkpoint_has_one_key_of_sorted_json_and_ordinary_permissions(tmp_
     ],
 )
 def test_an_interrupted_job_ends_with_the_same_bytes(tmp_path, network, recipe, stops):
-    job = small_job(tmp_path, network, **recipe)
+    job = small_job(tmp_path, network, (6, 5, 5), **recipe)
     whole, expected = run(job, tmp_path, "whole")
     for number in stops:
         with pytest.raises(Stop):
@@ -135,7 +148,7 @@ def test_a_killed_process_is_resumed_by_another(tmp_path):
         "kill = lambda epoch: epoch.number == 3 and os.kill(os.getpid(), 9)\n"
         f"run(small_job(folder, **{recipe}), folder, 'killed', kill)"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     child = subprocess.run([sys.executable, "-c", script, tmp_path], env=environment)
     assert child.returncode == -signal.SIGKILL
     job, heard = small_job(tmp_path, **recipe), []
@@ -145,8 +158,8 @@ def test_a_killed_process_is_resumed_by_another(tmp_path):
 
 
 @pytest.mark.parametrize("fault", ["flipped", "cut", "another job"])
-def test_unusable_resume_state_restarts_the_job_with_a_warning(tmp_path, fault):
-    job = small_job(tmp_path)
+def test_unusable_resume_state_restarts_the_job_with_a_warning(plain, tmp_path, fault):
+    job, uninterrupted, _ = plain
     with pytest.raises(Stop):
         run(replace(job, seed=int(fault == "another job")), tmp_path, on_epoch=stop_after(1))
     state = tmp_path / "cell" / "state.safetensors"
@@ -157,7 +170,7 @@ def test_unusable_resume_state_restarts_the_job_with_a_warning(tmp_path, fault):
     checkpoint, outcome = run(job, tmp_path, on_epoch=heard.append)
     assert len(heard) == 2
     assert "training starts again" in outcome.warnings[0]
-    assert checkpoint.read_bytes() == run(job, tmp_path, "whole")[0].read_bytes()
+    assert checkpoint.read_bytes() == uninterrupted.read_bytes()
 
 
 def test_head_epochs_change_only_the_head(tmp_path):
@@ -167,9 +180,8 @@ def test_head_epochs_change_only_the_head(tmp_path):
 
 @pytest.mark.parametrize("augmentation", [{}, AUGMENTED])
 def test_frozen_layers_keep_their_weights_and_batch_statistics(tmp_path, augmentation):
-    network = Backbone("torchvision/resnet18", pretrained=False, size=32)
-    job = small_job(tmp_path, network, (3, 3, 2), epochs=3, head_epochs=1, unfreeze=0.4)
-    job = replace(job, recipe=job.recipe.model_copy(update=augmentation))
+    recipe = {"epochs": 3, "head_epochs": 1, "unfreeze": 0.4, **augmentation}
+    job = small_job(tmp_path, counts=(3, 3, 2), **recipe)  # 2 of its 4 blocks are frozen
     expected = {n for n in starting_weights(job) if n.startswith(("layer3", "layer4", "fc"))}
     assert changed(job, run(job, tmp_path)[0]) == expected
 
@@ -222,7 +234,7 @@ def test_the_optimiser_follows_the_schedule(tmp_path):
 
 
 @pytest.mark.parametrize("passes", [1, 3, 12])
-def test_a_step_equals_torchs_weighted_step_however_the_batch_is_cut(tmp_path, passes):
+def test_a_step_equals_torchs_weighted_step_however_many_passes_it_takes(tmp_path, passes):
     recipe = {"optimizer": "sgd", "lr": 0.1, "class_weights": True, "accumulate": passes}
     job = small_job(tmp_path, VIT, (7, 4, 1), epochs=1, batch_size=12, **recipe)
     checkpoint, outcome = run(job, tmp_path)
@@ -239,38 +251,39 @@ def test_a_step_equals_torchs_weighted_step_however_the_batch_is_cut(tmp_path, p
         np.testing.assert_allclose(weights, network.state_dict()[name], atol=1e-5)
 
 
-def test_augmentation_reaches_training_but_not_evaluation(tmp_path):
+def test_augmentation_reaches_training_but_not_evaluation(plain, tmp_path):
     job = small_job(tmp_path, **AUGMENTED)
     checkpoint, outcome = run(job, tmp_path)
-    assert checkpoint.read_bytes() != run(small_job(tmp_path), tmp_path, "plain")[0].read_bytes()
+    assert checkpoint.read_bytes() != plain[1].read_bytes()
     scores = predict(checkpoint, job.validation.media, None)
     truth = [CLASSES.index(label) for label in job.validation.labels]
     assert outcome.history[-1].metrics["val_loss"] == pytest.approx(log_loss(truth, scores), 1e-5)
 
 
 def test_validation_items_do_not_change_the_last_epochs_weights(tmp_path):
-    job = small_job(tmp_path, **EVERY_PART | {"keep": "last"})
+    job = small_job(tmp_path, counts=(4, 3, 3), **EVERY_PART | {"keep": "last"})
     without, _ = run(replace(job, validation=None), tmp_path, "without")
     assert run(job, tmp_path)[0].read_bytes() == without.read_bytes()
 
 
 def test_normalisation_is_measured_on_the_training_items_alone(tmp_path):
     job = small_job(tmp_path, counts=(6, 1, 1), epochs=1, normalize="training_set")
-    found = read_card(run(job, tmp_path)[0]).preprocessing
+    preprocessing = read_card(run(job, tmp_path)[0]).preprocessing
     resized = [Image.open(p).resize((32, 32), Image.LANCZOS) for p in job.train.media.paths]
     pixels = np.stack(resized).reshape(-1, 3) / 255
-    np.testing.assert_allclose([found.mean, found.std], [pixels.mean(0), pixels.std(0)])
+    np.testing.assert_allclose(
+        [preprocessing.mean, preprocessing.std], [pixels.mean(0), pixels.std(0)]
+    )
 
 
-def test_early_stopping_keeps_the_best_epoch_across_a_resume(tmp_path, monkeypatch):
+def test_early_stopping_keeps_the_best_epoch_across_a_resume(plain, tmp_path, monkeypatch):
     job = small_job(tmp_path, epochs=9, keep="best", patience=3)
     script_scores(monkeypatch, [0.1, 0.5, 0.4, 0.5, 0.2])
     with pytest.raises(Stop):
         run(job, tmp_path, on_epoch=stop_after(4))
     checkpoint, outcome = run(job, tmp_path)
     assert (len(outcome.history), outcome.kept_epoch) == (5, 2)
-    monkeypatch.undo()
-    assert checkpoint.read_bytes() == run(small_job(tmp_path), tmp_path, "two")[0].read_bytes()
+    assert checkpoint.read_bytes() == plain[1].read_bytes()  # which has two epochs
 
 
 def test_patience_starts_after_the_head_epochs(tmp_path, monkeypatch):
@@ -348,15 +361,16 @@ def test_a_job_that_cannot_run_lists_its_faults(tmp_path):
 
 def test_a_finished_cell_frees_its_tensors_without_the_garbage_collector(tmp_path):
     def tensors():
-        return sum(issubclass(type(found), torch.Tensor) for found in gc.get_objects())
+        return sum(issubclass(type(value), torch.Tensor) for value in gc.get_objects())
 
-    job = small_job(tmp_path, **EVERY_PART)
+    job = small_job(tmp_path, counts=(3, 3, 2), **EVERY_PART)
     run(job, tmp_path, "first")  # PyTorch keeps a few for good on first use
-    gc.collect()
     gc.disable()
+    gc.freeze()  # hides the existing objects from get_objects, which is slow on so many
     try:
         before = tensors()
         predict(run(job, tmp_path, "second")[0], job.train.media, tmp_path / "cache")
         assert tensors() == before
     finally:
+        gc.unfreeze()
         gc.enable()

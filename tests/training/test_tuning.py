@@ -1,18 +1,17 @@
+import multiprocessing
 import signal
-import subprocess
-import sys
 import threading
 from dataclasses import replace
 
 import pytest
 import torch
-import training_trials
 from training_jobs import run
-from training_trials import TUNING, events, search, search_job
+from training_trials import TUNING, events, kill_in_the_third_trial, search, search_job
 
 from rankshift.config.recipes import Tuning
 from rankshift.errors import InputError, StageError
 from rankshift.training import tuning
+from rankshift.training.devices import find_device
 from rankshift.training.job import Epoch, Outcome
 from rankshift.training.tuning import best_recipe
 
@@ -50,8 +49,12 @@ def test_the_best_recipe_reproduces_its_score(unbroken, tmp_path):
 
 def test_a_killed_search_ends_as_the_unbroken_one(unbroken, tmp_path):
     job, reference = unbroken
-    command = [sys.executable, training_trials.__file__, tmp_path, str(torch.get_num_threads())]
-    assert subprocess.run(command).returncode == -signal.SIGKILL
+    # Forking saves importing torch again, but a process that has used a GPU can't fork.
+    context = multiprocessing.get_context("fork" if find_device().kind == "cpu" else "spawn")
+    child = context.Process(target=search, args=(job, tmp_path, TUNING, kill_in_the_third_trial))
+    child.start()
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
     with (tmp_path / "search" / "trials.journal").open("a") as journal:
         journal.write('{"op_code": 6, "wor')  # as if the kill had come in mid-write
     search(job, tmp_path)
@@ -87,7 +90,7 @@ def test_trials_below_the_median_are_pruned(unbroken, tmp_path, instant, prune):
         weak = len(complete) >= 3 and value < torch.tensor(complete).quantile(0.5)
         assert state == ("pruned" if weak and prune else "complete")
         assert ((number, 2) in events(tmp_path, "epoch")) == (state == "complete")
-        complete += [value] * (state == "complete")
+        complete += [value] if state == "complete" else []
         pruned += state == "pruned"
     assert (pruned > 0) == prune
 

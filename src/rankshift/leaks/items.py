@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
-K = TypeVar("Key", bound=Hashable)
+K = TypeVar("K", bound=Hashable)
 
 LAST_NUMBER = re.compile(r"(\d+)\D*$")
 EXTENSION = re.compile(r"\.[A-Za-z][A-Za-z0-9]{1,4}$")

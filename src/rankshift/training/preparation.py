@@ -1,7 +1,7 @@
 """Building a job's network on the device, and the loaders of its batches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +42,7 @@ class TrainingSetup:
     preprocessing: Preprocessing
     train: BatchLoader
     validation: BatchLoader | None = None
+    _: KW_ONLY
     encoder: Arrays = field(default_factory=dict)  # a sequence model's fixed weights
     encoder_parameters: int = 0
     warnings: tuple[str, ...] = ()
@@ -122,13 +123,11 @@ def _for_clips(job: Job, head: SequenceHead, cache: Path, device: Device) -> Tra
     warnings = short_clip_warnings(paths, short, head.window)
     if augments(job.recipe):
         warnings.append("a sequence model learns from fixed embeddings, so it is not augmented")
-    loaders = list(map(loader, _subsets(job), clips))
     return TrainingSetup(
         device.move(network),
         Architecture(backbone=backbone, sequence=shape),
         card.preprocessing,
-        loaders[0],
-        loaders[1] if job.has_validation else None,
+        *map(loader, _subsets(job), clips),
         encoder=weights,
         encoder_parameters=sum(parameter.numel() for parameter in encoder.network.parameters()),
         warnings=tuple(warnings),
