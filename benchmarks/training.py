@@ -3,7 +3,8 @@
     python benchmarks/training.py [ROW]... [--long] [--scale N] [--workers N]
 
 Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. They are sized for two
-idle cores. Without a row it runs plain and warm-up, or all of them with --long. Each contender
+idle cores. Without a row it runs plain and warm-up, or all of them with --long, which also times
+three epochs instead of two, and tries more numbers of workers for the plain loop. Each contender
 has a separate process, and they take turns.
 On a busy machine set OMP_NUM_THREADS=1 and read the processor time.
 """
@@ -56,6 +57,7 @@ allow_allocator_tuning()  # as the rankshift command does
 class Options:
     scale: float
     workers: list[int]
+    rounds: int
 
     def frames(self, usual: int) -> int:
         return max(2, round(usual * self.scale))
@@ -230,7 +232,7 @@ def ceiling(folder: Path, options: Options) -> None:
             "rankshift": partial(rankshift_epochs, paths, {}),
             "rankshift, augmented": partial(rankshift_epochs, paths, AUGMENTED),
         },
-        rounds=3,
+        rounds=options.rounds,
     )
     for name in ("rankshift", "rankshift, augmented"):
         report(f"{name}, share of the ceiling's speed", best["ceiling"] / best[name], "0.90")
@@ -245,7 +247,7 @@ def plain(folder: Path, options: Options, augmented: bool = False) -> None:
     rankshift_runs = {
         p: partial(rankshift_epochs, paths, settings | {"precision": p}) for p in PRECISIONS
     }
-    best = race(plain_runs | rankshift_runs, rounds=3)
+    best = race(plain_runs | rankshift_runs, rounds=options.rounds)
     fastest = np.min([best[name] for name in plain_runs], axis=0)
     for name in rankshift_runs:
         what = f"{name}{', augmented' if augmented else ''}, times the plain loop's speed"
@@ -365,13 +367,14 @@ DEFAULT_ROWS = ("plain", "warm-up")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
-    parser.add_argument("--long", action="store_true", help="run every row")
+    parser.add_argument("--long", action="store_true", help="more rows, epochs and contenders")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the number of frames")
     parser.add_argument("--workers", type=int, action="append", help="the plain loop's, to try")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - set(ROWS):
         parser.error(f"unknown row '{min(unknown)}'. Choose from: {', '.join(ROWS)}")
-    options = Options(arguments.scale, arguments.workers or WORKER_COUNTS)
+    workers = WORKER_COUNTS if arguments.long else [0, WORKER_COUNTS[-1]]
+    options = Options(arguments.scale, arguments.workers or workers, 3 if arguments.long else 2)
     print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}", flush=True)
     for row in arguments.rows or (ROWS if arguments.long else DEFAULT_ROWS):
         with tempfile.TemporaryDirectory() as folder:
