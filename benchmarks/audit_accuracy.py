@@ -8,7 +8,6 @@ The search's settings were chosen on the frames whose SHA-256 is even. The other
 import argparse
 import os
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -35,16 +34,15 @@ def main() -> None:
     chosen = np.random.default_rng(1).permutation(len(paths))[: options.frames]
     print(f"{len(chosen):,} altered frames among {len(paths):,} originals")
     for alter in ALTERATIONS:
-        with tempfile.TemporaryDirectory() as scratch:
-            copies = altered_thumbnails([paths[row] for row in chosen], alter, Path(scratch))
-        rows, _, found = closest(originals, describe(copies))
-        own = (found & (rows == chosen)).mean()
-        print(f"{alter.__name__:12} found {found.mean():.1%}, with its own original {own:.1%}")
+        copies = altered_thumbnails([paths[row] for row in chosen], alter)
+        rows, _, copied = closest(originals, describe(copies))
+        correct = (copied & (rows == chosen)).mean()
+        print(f"{alter.__name__:12} found {copied.mean():.1%}, with its own original {correct:.1%}")
 
-    sides = {"Kvasir": np.arange(len(kvasir)), "SEE-AI": np.arange(len(kvasir), len(paths))}
+    hospitals = {"Kvasir": np.arange(len(kvasir)), "SEE-AI": np.arange(len(kvasir), len(paths))}
     for earlier, later in (("Kvasir", "SEE-AI"), ("SEE-AI", "Kvasir")):
         _, similarity, flagged = closest(
-            originals.take(sides[earlier]), originals.take(sides[later])
+            originals.take(hospitals[earlier]), originals.take(hospitals[later])
         )
         print(
             f"{later} against {earlier}: {flagged.sum()} of "

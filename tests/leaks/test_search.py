@@ -4,13 +4,13 @@ from alterations import ALTERATIONS, altered_thumbnails, bordered, real_frames, 
 from PIL import Image
 
 from rankshift.datasets.demo import draw_demo
-from rankshift.leaks.detail import ORIENTATIONS, SIDE, describe, orient
+from rankshift.leaks.detail import ORIENTATIONS, SIZE, describe, orient
 from rankshift.leaks.search import closest
 from rankshift.leaks.signatures import thumbnail
 
 
 def details(images):
-    return describe(np.stack([image.convert("L").resize((SIDE, SIDE)) for image in images]))
+    return describe(np.stack([image.convert("L").resize((SIZE, SIZE)) for image in images]))
 
 
 @pytest.fixture(scope="module")
@@ -29,15 +29,15 @@ def real(reference_data):
 @pytest.mark.parametrize("alter", ALTERATIONS)
 def test_an_altered_copy_is_matched_with_its_original(frames, alter):
     rng = np.random.default_rng(0)
-    found = closest(details(frames), details(alter(frame, rng) for frame in frames))
-    assert found.copied.all()
-    assert found.rows.tolist() == list(range(len(frames)))
+    nearest = closest(details(frames), details(alter(frame, rng) for frame in frames))
+    assert nearest.copied.all()
+    assert nearest.rows.tolist() == list(range(len(frames)))
 
 
-@pytest.mark.parametrize("way", range(ORIENTATIONS))
-def test_a_crop_is_found_in_any_orientation_whichever_side_has_it(frames, way):
+@pytest.mark.parametrize("orientation", range(ORIENTATIONS))
+def test_a_crop_is_found_in_any_orientation_whichever_side_has_it(frames, orientation):
     crops = (np.asarray(frame.crop((12, 0, 128, 122)).convert("L")) for frame in frames)
-    cropped = details(Image.fromarray(orient(crop, way)) for crop in crops)
+    cropped = details(Image.fromarray(orient(crop, orientation)) for crop in crops)
     assert closest(details(frames), cropped).copied.all()
     assert closest(cropped, details(frames)).copied.all()
 
@@ -71,11 +71,18 @@ def test_a_single_earlier_picture_is_enough(frames):
     assert closest(details(frames[:1]), details(frames[:2])).copied.tolist() == [True, False]
 
 
-@pytest.mark.parametrize("alter", ALTERATIONS)
-def test_98_percent_of_altered_real_frames_are_found(real, alter, tmp_path):
+@pytest.fixture(scope="module")
+def share_found(real):
+    """By alteration. One search serves all, since building the index takes most of the time."""
     paths, originals, _ = real
-    copies = altered_thumbnails(paths[::12], alter, tmp_path)
-    assert closest(originals, describe(copies)).copied.mean() >= 0.98
+    copies = [altered_thumbnails(paths[::12], alter) for alter in ALTERATIONS]
+    copied = closest(originals, describe(np.concatenate(copies))).copied
+    return dict(zip(ALTERATIONS, copied.reshape(len(ALTERATIONS), -1).mean(axis=1), strict=True))
+
+
+@pytest.mark.parametrize("alter", ALTERATIONS)
+def test_98_percent_of_altered_real_frames_are_found(share_found, alter):
+    assert share_found[alter] >= 0.98
 
 
 def test_at_most_one_in_a_thousand_frames_of_another_hospital_is_flagged(real):
