@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
+from rankshift.columns.items import read_items
 from rankshift.readers.tables import read_table
 
 CLASSES = [f"class {number}" for number in range(10)]
@@ -46,7 +47,7 @@ def main() -> None:
             for _ in range(3):
                 started = time.perf_counter()
                 table = read_table(path)
-                table.items()
+                read_items(table)
                 scores = table.numbers(CLASSES)
                 ours.append(time.perf_counter() - started)
                 expected = PANDAS[suffix](path)[CLASSES].to_numpy()

@@ -1,13 +1,18 @@
 """The two ways in which a command fails without a traceback, and help with the messages."""
 
+import json
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
+from typing import Literal
 
+OptionStyle = Literal["flags", "keywords", "dataset keys"]
 _KEYWORDS = {"--subgroup": "subgroups", "--dataset": "datasets"}
-_called_from_python = ContextVar("called_from_python", default=False)
+_DATASET_KEYS = {"--item-column": "file", "--label-column": "label"}
+_option_style: ContextVar[OptionStyle] = ContextVar("option_style", default="flags")
+_command_line: ContextVar[Sequence[str]] = ContextVar("command_line", default=())
 
 
 class RankshiftError(Exception):
@@ -54,29 +59,44 @@ class Faults:
             raise InputError(*self.found)
 
 
-def suggest(name: str, valid: Iterable[str]) -> str:
+def suggest(name: str, valid: Iterable[str], or_list: bool = True) -> str:
     """A sentence that names the nearest valid name, or else lists a few."""
     names = list(valid)
     if nearest := get_close_matches(name, names, n=1, cutoff=0.5):
         return f"Did you mean '{nearest[0]}'?"
+    if not or_list:
+        return ""
     if not names:
         return "None is declared."
     return "Choose from: " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else ".")
 
 
 def option(flag: str, value: str | None = None) -> str:
-    """An option as its user would write it: `--group patient`, or `group='patient'` in Python."""
-    if not _called_from_python.get():
+    """An option as its user writes it: `--missing NA`, `missing='NA'` or `missing: "NA"`."""
+    style, name = _option_style.get(), flag.removeprefix("--").replace("-", "_")
+    if style == "flags":
         return flag if value is None else f"{flag} {shlex.quote(value)}"
-    keyword = _KEYWORDS.get(flag, flag.removeprefix("--").replace("-", "_"))
-    return f"`{keyword}`" if value is None else f"{keyword}={value!r}"
+    name = (_KEYWORDS if style == "keywords" else _DATASET_KEYS).get(flag, name)
+    if value is None:
+        return f"`{name}`"
+    if style == "keywords":
+        return f"{name}={value!r}"
+    return f"`{name}: {json.dumps(value, ensure_ascii=False)}`"
+
+
+def rerun_with(options: Sequence[str]) -> str:
+    """The command that is running with these options added, or else the options alone."""
+    if _option_style.get() == "flags" and (command := _command_line.get()):
+        return " ".join([shlex.join(command), *options])
+    return "give " + " and ".join(options)
 
 
 @contextmanager
-def naming_keywords() -> Iterator[None]:
-    """Within this block, `option` names keywords of the Python API instead of flags."""
-    token = _called_from_python.set(True)
+def naming_options(style: OptionStyle, command: Sequence[str] = ()) -> Iterator[None]:
+    """Sets how messages in this block name options, and the `command` that they may repeat."""
+    tokens = _option_style.set(style), _command_line.set(command)
     try:
         yield
     finally:
-        _called_from_python.reset(token)
+        _option_style.reset(tokens[0])
+        _command_line.reset(tokens[1])

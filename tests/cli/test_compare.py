@@ -1,3 +1,4 @@
+import html
 import subprocess
 import sys
 
@@ -44,6 +45,16 @@ def test_every_format_is_scored_without_the_heavy_libraries(expected, tmp_path):
         row = one(scores, model=model, metric="macro_f1")
         assert (row["value"], row["rank"]) == (pytest.approx(expected), 3)
     assert "SHA-256" in (tmp_path / "out/report.html").read_text()
+
+
+def test_each_layout_is_printed_once_and_kept_in_the_report(expected, tmp_path):
+    result = CliRunner().invoke(main, [*ARGUMENTS, "--no-figures", "--out", "out"])
+    layout = "item: 'item'; probabilities: 'a', 'b', 'c', 'd'"
+    assert result.stdout.count(layout) == 1
+    assert "truth.csv (truth): item: 'item'; truth: 'label'; unused: " in result.stdout
+    page = html.unescape((tmp_path / "out/report.html").read_text())
+    assert layout in page
+    assert "<svg" not in page
 
 
 def test_faults_of_all_files_are_named_and_nothing_is_written(expected, tmp_path):

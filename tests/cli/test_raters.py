@@ -76,6 +76,48 @@ def test_bad_input_is_named_and_writes_nothing(run, tmp_path, arguments, cause):
     assert not (tmp_path / "out").exists()
 
 
+LONG = "image,reader,grade,patient,seconds\n" + "".join(
+    f"{item}.jpg,{reader},{grade},p{item // 2},{item}\n"
+    for reader, grades in {"A": "low mid high high low mid", "B": "low low high mid low"}.items()
+    for item, grade in enumerate(grades.split())
+)
+TWO_READERS = ["--rater", "A", "--rater", "B", "--group", "patient"]
+
+
+def test_a_row_per_rating_with_ordered_classes(run, tmp_path):
+    (tmp_path / "labels.csv").write_text(LONG)
+    result = run(*TWO_READERS, "--order", "low,mid,high")
+    assert "rater: 'reader'; rating: 'grade'" in result.stdout
+    row = one(pd.read_csv("out/kappa.csv"))
+    for column, weights in (("kappa", None), ("linear_kappa", "linear")):
+        wanted = cohen_kappa_score([0, 1, 2, 2, 0], [0, 0, 2, 1, 0], weights=weights)
+        assert row[column] == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize(
+    ("table", "arguments", "cause"),
+    [
+        (LONG + "0.jpg,A,high,p0,1\n", [], "row 13: column 'grade' differs"),
+        (LONG + "0.jpg,C,high,p9,1\n", [], "row 13: column 'patient' differs"),
+        (LONG, ["--rater", "C"], "column 'reader' has no rater 'C'"),
+        (LONG, ["--order", "low,high"], "--order lacks 'mid'"),
+        (LONG.replace("seconds", "rating"), [], "--label-column"),
+    ],
+    ids=["two ratings", "two patients", "unknown rater", "short order", "two rating columns"],
+)
+def test_a_faulty_long_table_is_refused(run, tmp_path, table, arguments, cause):
+    (tmp_path / "labels.csv").write_text(table)
+    result = run(*TWO_READERS, *arguments)
+    assert result.exit_code == 2
+    assert cause in result.stderr
+
+
+def test_a_copy_of_a_raters_labels_is_no_model(run, tmp_path):
+    (tmp_path / "net.csv").write_text("file,label,net\n1.jpg,NA,ulcer\n4.jpg,ulcer,NA\n")
+    assert run(*RATERS, "--predictions", "net.csv").exit_code == 0
+    assert one(pd.read_csv("out/kappa.csv"), rater_a="net", rater_b="<script>")["agreement"] == 0
+
+
 def test_raters_and_coverage_need_no_training_library():
     code = (
         "import sys, rankshift.raters.report, rankshift.coverage.report, rankshift.raters.reading\n"

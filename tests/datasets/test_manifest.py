@@ -56,7 +56,9 @@ def test_a_table_gives_sorted_items_with_hashes_and_its_other_columns(tmp_path):
         "site": "A",
     }
     assert built.folds == {"0": Fold(train="Training set", validation="VAL")}
-    assert (built.warnings, built.faults) == ((), {})
+    (warning,) = built.warnings
+    assert "'NA' (1 rows) is read as a class" in warning
+    assert not built.faults
 
 
 def test_a_manifest_has_the_same_bytes_in_any_place_and_row_order(tmp_path):
@@ -222,3 +224,44 @@ def test_building_a_manifest_needs_no_heavy_library():
     heavy = "{'torch', 'sklearn', 'scipy', 'av', 'mlflow'}"
     code = f"import sys, rankshift.datasets.manifest; print({heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_table_keeps_its_usual_label_column_and_names_the_other(tmp_path):
+    rows = ("path,target,diagnosis", "a.png,0,nevus", "b.png,1,melanoma")
+    built = from_table(tmp_path, *rows, read_media=False)
+    assert built.frame["label"].tolist() == ["nevus", "melanoma"]
+    assert warned(built, "'target' could hold them too. To use that, give `label: \"target\"`")
+    assert not from_table(tmp_path, *rows, read_media=False, label="target").warnings
+
+
+def test_unmarked_rows_may_be_a_class(tmp_path):
+    rows = ("path,melanoma,keratosis", "a.png,0,0", "b.png,1,0", "c.png,0,1")
+    assert warned(from_table(tmp_path, *rows, read_media=False), "name it with `rest_class`")
+    built = from_table(tmp_path, *rows, read_media=False, rest_class="nevus")
+    assert built.frame["label"].tolist() == ["nevus", "melanoma", "keratosis"]
+
+
+def test_text_may_mean_no_label_no_rating_or_no_group(tmp_path):
+    rows = ("path,label,group,second", "a.png,NA,NA,-1", "b.png,ulcer,7,ulcer")
+    built = from_table(tmp_path, *rows, read_media=False, raters=["second"])
+    for kind, text in (("label", "NA"), ("group", "NA"), ("rating", "-1")):
+        assert warned(built, f'there is no {kind}, give `missing: "{text}"`')
+    built = from_table(tmp_path, *rows, read_media=False, raters=["second"], missing=["NA", -1])
+    assert built.frame.loc[0, ["label", "group", "second"]].tolist() == ["", "", ""]
+
+
+def test_two_hospitals_may_each_have_a_patient_1(tmp_path):
+    rows = ("path,label,patient,Site", "a.png,x,1,north", "b.png,x,1,south", "c.png,x,,south")
+    built = from_table(tmp_path, *rows, read_media=False, group="patient", group_within="site")
+    assert built.frame["group"].tolist() == ["north/1", "south/1", ""]
+
+
+@pytest.mark.parametrize("prefix", ["", "train/"])
+def test_a_table_whose_files_are_all_elsewhere_gets_one_fault(tmp_path, prefix):
+    images(tmp_path, "jpeg/train/a.png", "jpeg/train/b.png")
+    rows = ("path,label", f"{prefix}a.png,x", f"{prefix}b,y")
+    (fault,) = set(from_table(tmp_path, *rows).faults.values())
+    root = "jpeg" if prefix else "jpeg/train"
+    assert "none of the 2 files in labels.csv exists" in fault
+    assert f"Set `root: {root}`" in fault
+    assert not from_table(tmp_path, *rows, root=root).faults

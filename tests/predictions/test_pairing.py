@@ -3,12 +3,17 @@ from pathlib import Path
 import pytest
 
 from rankshift.errors import InputError
-from rankshift.predictions.pairing import declared_files, list_files, pair_files
+from rankshift.predictions.folders import list_files, stem
+from rankshift.predictions.pairing import declared_files, pair_files
 from rankshift.readers.tables import read_table
 
 
+def listed(*names):
+    return {Path(name): stem(Path(name)) for name in names}
+
+
 def paired(**files):
-    entries = pair_files({target: list(map(Path, names)) for target, names in files.items()})
+    entries = pair_files({target: listed(*names) for target, names in files.items()})
     return {e.model: [o.source.name for o in entries if o.model == e.model] for e in entries}
 
 
@@ -40,15 +45,15 @@ def test_similar_names_are_not_guessed_to_be_one_model():
 
 
 def test_a_folders_lock_files_and_truth_are_no_models(tmp_path):
-    for name in ("m.csv", "~$m.xlsx", ".DS_Store", "truth.csv", "n.npy"):
+    for name in ("m.csv", "~$m.xlsx", ".DS_Store", "truth.csv", "m.npy"):
         (tmp_path / name).touch()
     files, warnings = list_files(tmp_path, [tmp_path / "truth.csv"])
-    assert files == [tmp_path / "m.csv"]
-    assert warnings[0].endswith("no tables: n.npy")
+    assert files == {tmp_path / "m.csv": "m"}
+    assert warnings[0].endswith("no tables of predictions: m.npy")
 
 
 def test_a_table_sets_models_folds_and_seeds_and_its_faults_come_together(tmp_path):
-    files = {"home": [Path("h/a.csv"), Path("h/c.csv")], "away": [Path("w/a.csv"), Path("w/c.csv")]}
+    files = {"home": listed("h/a.csv", "h/c.csv"), "away": listed("w/a.csv", "w/c.csv")}
     table = tmp_path / "models.csv"
     table.write_text("file,model,fold,seed,repeat\nh/a.csv,net,0,007,\nw/a.csv,net,0,8.0,yes\n")
     found = [

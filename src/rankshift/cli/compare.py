@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from rankshift.cli.columns import column_flags, print_layouts
+from rankshift.columns.options import ColumnOptions
 from rankshift.errors import InputError
 from rankshift.progress import say, warn
 
@@ -25,12 +28,15 @@ LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
     metavar="NAME TRUTH PREDICTIONS",
     multiple=True,
     required=True,
-    help="A table of true labels, and a prediction file or a folder with one per model.",
+    help="A table of true labels, and a prediction file, or a folder of files or of folders.",
 )
 @click.option("--labels", metavar="SPACE", help="Also score in shared8, or a YAML file's space.")
 @click.option("--group", metavar="COLUMN", help="The truth's column with the patient or video.")
 @click.option(
     "--group-pattern", metavar="REGEX", help="Its first capture in a base name is the group."
+)
+@click.option(
+    "--group-within", metavar="COLUMN", help="The hospital's column, where each has a patient 1."
 )
 @click.option(
     "--metric", metavar="NAME", default="macro_f1", show_default=True, help="To lead with."
@@ -60,12 +66,7 @@ LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
     "scores, title and parameters.",
 )
 @click.option("--fold", metavar="COLUMN", help="The truth's column with each item's held-out fold.")
-@click.option(
-    "--scores",
-    "kind",
-    type=click.Choice(["probabilities", "percentages", "logits"]),
-    help="What the scores are.  [default: told from each file]",
-)
+@column_flags
 @click.option(
     "--interval", type=click.Choice(["gastrohun"]), help="Add that paper's interval to the default."
 )
@@ -77,6 +78,7 @@ LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
     help="Given draws for --interval: JSON lists of the truth's rows, counted from 0.",
 )
 @click.option("--skip-faulty", is_flag=True, help="Leave out and list models with a faulty file.")
+@click.option("--no-figures", is_flag=True, help="Write a report of words and tables only.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -93,6 +95,8 @@ def command(
     models: Path | None,
     interval: str | None,
     draws: tuple[tuple[str, Path], ...],
+    columns: ColumnOptions,
+    no_figures: bool,
     out: Path,
     **settings: Any,
 ) -> None:
@@ -105,7 +109,7 @@ def command(
     """
     from rankshift.analysis.evidence import Options
     from rankshift.comparison.api import compare_files
-    from rankshift.comparison.gathering import InputSettings
+    from rankshift.comparison.settings import InputSettings
     from rankshift.datasets.spaces import load_space
     from rankshift.report.answer import answer
     from rankshift.report.context import Context
@@ -116,17 +120,19 @@ def command(
             raise InputError(f"two targets are named '{name}'\n  Give each its own name.")
     _protect([*(path for _, *paths in targets for path in paths), *filter(None, [models])], out)
     space = None if labels is None else load_space(labels)
-    results, entries = compare_files(
+    results, gathered = compare_files(
         {name: (truth, predictions) for name, truth, predictions in targets},
         models,
-        InputSettings(space=space, datasets=dict(datasets), draws=dict(draws), **settings),
+        InputSettings(columns, space=space, datasets=dict(datasets), draws=dict(draws), **settings),
         Options(metric, resamples, seed, interval=interval),
     )
-    _print_pairing(entries)
+    _print_pairing(gathered.files)
+    print_layouts(gathered.layouts)
     for warning in results.warnings:
         warn(warning)
     results.write(out)
-    write_report(results, out, Context(methods=_methods(targets, entries)))
+    methods = {"Columns": gathered.layouts} | _methods(targets, gathered.files)
+    write_report(results, out, Context(methods=methods, figures=not no_figures))
     click.echo("\n".join(answer(results)))
     say(f"Wrote {out / 'report.html'}")
 
@@ -165,6 +171,7 @@ def _methods(
 
     from rankshift.files import file_hash
 
+    @cache
     def described(path: Path) -> str:
         return f"{path.name}, SHA-256 {file_hash(path)}" if path.is_file() else path.name
 

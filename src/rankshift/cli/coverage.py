@@ -1,9 +1,12 @@
 """`rankshift coverage`: which stations of a protocol each examination documents."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from rankshift.cli.columns import column_flags, print_layouts
+from rankshift.columns.options import ColumnOptions
 from rankshift.errors import InputError
 from rankshift.progress import say, warn
 
@@ -18,7 +21,7 @@ from rankshift.progress import say, warn
     help="One row per image, with its examination and, if known, its true label.",
 )
 @click.option("--group", metavar="COLUMN", required=True, help="The examination's column.")
-@click.option("--label", metavar="COLUMN", help="The true labels' column, if not found by name.")
+@click.option("--label", metavar="COLUMN", help="The same as --label-column.")
 @click.option(
     "--stations",
     metavar="LIST",
@@ -41,6 +44,7 @@ from rankshift.progress import say, warn
     show_default=True,
     help="The probability from which a station is unsure rather than missing.",
 )
+@column_flags
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -56,6 +60,7 @@ def command(
     other: tuple[str, ...],
     sure: float,
     possible: float,
+    columns: ColumnOptions,
     out: Path,
 ) -> None:
     """Find the stations that each examination documents or misses.
@@ -75,10 +80,12 @@ def command(
             f"--sure {sure:g} and --possible {possible:g} must be probabilities\n"
             "  Give each between 0 and 1, and --possible above 0."
         )
-    data = read_examinations(predictions, items, group, load_stations(stations, other), label)
+    columns = replace(columns, label_column=columns.label_column or label)
+    data = read_examinations(predictions, items, group, load_stations(stations, other), columns)
     results = analyze_coverage(data, Thresholds(sure, possible))
     results.write(out)
-    page = write_coverage(results, out)
+    page = write_coverage(results, out, data.layouts)
+    print_layouts(data.layouts)
     for warning in results.warnings:
         warn(warning)
     click.echo("\n".join(summary(results)))

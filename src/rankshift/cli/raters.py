@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from rankshift.cli.columns import column_flags, print_layouts
+from rankshift.columns.options import ColumnOptions, comma_separated
 from rankshift.progress import say, warn
 
 
@@ -15,7 +17,7 @@ from rankshift.progress import say, warn
     metavar="COLUMN",
     multiple=True,
     required=True,
-    help="A column with one rater's labels. Give two or more.",
+    help="A rater's column, or their name in a table with a row per rating. Give two or more.",
 )
 @click.option("--group", metavar="COLUMN", help="The column that names the patient or video.")
 @click.option(
@@ -31,7 +33,11 @@ from rankshift.progress import say, warn
     multiple=True,
     help="The column with that rater's second reading.",
 )
-@click.option("--missing", metavar="TEXT", multiple=True, help="Text that means no rating.")
+@click.option(
+    "--order",
+    metavar="A,B,...",
+    help="Ordered classes, lowest first, for weighted kappa.  [default: whole numbers by value]",
+)
 @click.option(
     "--predictions",
     type=click.Path(path_type=Path),
@@ -45,6 +51,7 @@ from rankshift.progress import say, warn
     multiple=True,
     help="The predictions' class NAME is the raters' CLASS.",
 )
+@column_flags
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
@@ -57,14 +64,15 @@ def command(
     group: str | None,
     split: str | None,
     repeats: tuple[tuple[str, str], ...],
-    missing: tuple[str, ...],
+    order: str | None,
     predictions: Path | None,
     aliases: tuple[tuple[str, str], ...],
+    columns: ColumnOptions,
     out: Path,
 ) -> None:
     """Measure how far raters agree with each other, and with models.
 
-    TABLE has one row per item and one column per rater.
+    TABLE has one row per item and one column per rater, or one row per rating.
 
     \b
     Example:
@@ -74,16 +82,25 @@ def command(
     from dataclasses import replace
 
     from rankshift.raters.analysis import analyze_raters
-    from rankshift.raters.reading import read_predicted_labels, read_ratings
+    from rankshift.raters.reading import class_order, read_predicted_labels, read_ratings
     from rankshift.raters.report import raters_section, summary
+    from rankshift.report.blocks import Facts, Section
     from rankshift.report.page import write_page
 
-    read = read_ratings(table, raters, group, split, repeats, missing)
-    models, notes = read_predicted_labels(predictions, read, aliases) if predictions else ({}, [])
-    results = analyze_raters(read.labels, read.groups, read.subsets, models, repeats=read.repeats)
+    read = read_ratings(table, raters, columns, group, split, repeats)
+    models, layouts, notes = (
+        read_predicted_labels(predictions, read, columns, aliases) if predictions else ({}, {}, [])
+    )
+    layouts = {table.name: read.layout} | layouts
+    grades = class_order(read, comma_separated(order))
+    results = analyze_raters(
+        read.labels, read.groups, read.subsets, models, repeats=read.repeats, order=grades
+    )
     results = replace(results, warnings=(*read.warnings, *notes, *results.warnings))
     results.write(out)
-    page = write_page(out, "Rater agreement", [raters_section(results)], subtitle=table.name)
+    sections = [raters_section(results), Section("Columns", [Facts(layouts)])]
+    page = write_page(out, "Rater agreement", sections, subtitle=table.name)
+    print_layouts(layouts)
     for warning in results.warnings:
         warn(warning)
     click.echo("\n".join(summary(results)))

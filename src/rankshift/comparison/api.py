@@ -1,6 +1,8 @@
 """`rankshift.compare`: the study's analysis, for predictions from anywhere."""
 
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +11,20 @@ import pandas as pd
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze, check_options
-from rankshift.comparison.gathering import GivenDraws, InputSettings, gather_evidence
+from rankshift.columns.names import MODEL_COLUMNS
+from rankshift.columns.options import ColumnOptions, comma_separated
+from rankshift.comparison.gathering import Gathered, gather_evidence
+from rankshift.comparison.settings import GivenDraws, InputSettings
 from rankshift.comparison.truth import extra_name
 from rankshift.datasets.spaces import load_space
-from rankshift.errors import Faults, InputError, naming_keywords, option, suggest
-from rankshift.predictions.pairing import PredictionFile, declared_files, list_files, pair_files
-from rankshift.predictions.scores import SCORE_KINDS
-from rankshift.readers.tables.data_frames import TableSource, load_table
+from rankshift.errors import Faults, InputError, naming_options, option, suggest
+from rankshift.predictions.folders import list_files
+from rankshift.predictions.pairing import PredictionFile, declared_files, pair_files
+from rankshift.readers.tables import is_array_file, read_table
+from rankshift.readers.tables.data_frames import TableSource, is_same_source, load_table
 
 ModelKey = str | tuple[str, object, object]
-GivenPredictions = Mapping[ModelKey, TableSource] | Path | str
+GivenPredictions = Mapping[ModelKey, TableSource] | TableSource
 
 
 def compare(
@@ -40,6 +46,16 @@ def compare(
     interval: str | None = None,
     draws: Mapping[str, GivenDraws | Path | str] | None = None,
     skip_faulty: bool = False,
+    item_column: str | None = None,
+    label_column: str | None = None,
+    prediction_column: str | None = None,
+    rest_class: str | None = None,
+    missing: str | Sequence[str] = (),
+    positive: str | Sequence[str] = (),
+    class_order: str | Sequence[str] = (),
+    by_position: bool = False,
+    group_within: str | None = None,
+    no_figures: bool = False,
 ) -> Results:
     """Ranks models on each target, and tells how sure each ranking is and whether they agree.
 
@@ -52,7 +68,8 @@ def compare(
         targets: For each name, the truth and the predictions. The truth has an item column, and
             a label column or one-hot columns. The predictions map a model's name, or (name, fold,
             seed), to an item column with a score column per class or a column of labels. Any
-            table may be a data frame or a path, and the predictions may be a folder's path.
+            table may be a data frame or a path, and the predictions may be a folder's path, or
+            one long table with a column `model`.
         labels: A label space, built in or a YAML file, to score in beside the native classes.
         group: The truth's column that names the patient or video.
         group_pattern: Or a regular expression whose first capture in a base name is the group.
@@ -69,6 +86,17 @@ def compare(
         interval: "gastrohun" adds that paper's interval beside the default one.
         draws: For that interval, a target's given draws, as rows of its truth counted from 0.
         skip_faulty: Leave out models with a faulty file, and list them in `left_out`.
+        item_column: The truth's column that names the items.
+        label_column: The truth's column of labels.
+        prediction_column: The predictions' one column, of labels or of the positive class's score,
+            or a pattern such as "prob_*" for one of two sets of class scores.
+        rest_class: The class of one-hot rows that have no mark, or "" if they have no label.
+        missing: Texts that mean no label or no group.
+        positive: The class that a single score column belongs to.
+        class_order: The classes that predictions number 0, 1, 2 and so on.
+        by_position: Match the rows of a table without items to the truth's, in order.
+        group_within: The truth's column, such as the hospital, within which groups are named.
+        no_figures: Accepted as on the command line. This function never draws any.
 
     Returns:
         Data frames, with the rows and columns of the files that `rankshift compare` writes.
@@ -76,13 +104,27 @@ def compare(
     Raises:
         InputError: With every fault found in any table.
     """
+    columns = ColumnOptions(
+        item_column=item_column,
+        label_column=label_column,
+        prediction_column=prediction_column,
+        rest_class=None if rest_class is None else str(rest_class),
+        missing=_several(missing),
+        positive=_several(positive),
+        class_order=comma_separated(class_order)
+        if isinstance(class_order, str)
+        else _several(class_order),
+        by_position=by_position,
+        scores=scores,
+    )
     settings = InputSettings(
+        columns=columns,
         space=None if labels is None else load_space(labels),
         group=group,
         group_pattern=group_pattern,
+        group_within=group_within,
         fold=fold,
         subgroups=_several(subgroups),
-        kind=scores,
         final=_several(final),
         held_out=held_out,
         datasets=datasets or {},
@@ -90,7 +132,7 @@ def compare(
         skip_faulty=skip_faulty,
     )
     options = Options(metric, resamples, seed, interval=interval)
-    with naming_keywords():
+    with naming_options("keywords"):
         return compare_files(targets, models, settings, options)[0]
 
 
@@ -99,21 +141,27 @@ def compare_files(
     models: TableSource | None,
     settings: InputSettings,
     options: Options,
-) -> tuple[Results, list[PredictionFile]]:
-    """The results, and which file went to which model."""
+) -> tuple[Results, Gathered]:
+    """The results, and how each file was read. `compare` documents the arguments."""
     _check(targets, settings, options)
     faults = Faults()
-    entries, warnings = _entries(targets, models, faults)
-    evidence = gather_evidence(
-        {name: truth for name, (truth, _) in targets.items()}, entries, settings, faults
-    )
-    evidence = replace(evidence, warnings=[*warnings, *evidence.warnings])
+    files, warnings = _find_files(targets, models, faults)
+    truths = {name: truth for name, (truth, _) in targets.items()}
+    gathered = gather_evidence(truths, files, settings, faults)
+    scored = {(file.model, file.target) for file in gathered.files}
+    is_unpaired = len(scored) == len(gathered.evidence.models) and not gathered.evidence.left_out
+    if len(targets) > 1 and is_unpaired:
+        raise InputError(
+            "no model has predictions for more than one target\n"
+            f"  Name a model's files alike, or pair them with {option('--models')}."
+        )
+    evidence = replace(gathered.evidence, warnings=[*warnings, *gathered.evidence.warnings])
     options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
-    return analyze(evidence, options), entries
+    return analyze(evidence, options), gathered
 
 
 def _several(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+    return tuple(map(str, [names] if isinstance(names, str | int | float) else names))
 
 
 def _check(targets: Mapping[str, object], settings: InputSettings, options: Options) -> None:
@@ -127,8 +175,10 @@ def _check(targets: Mapping[str, object], settings: InputSettings, options: Opti
         faults.add(
             f"{option('--group')} and {option('--group-pattern')} exclude each other\n  Keep one."
         )
-    if (kind := settings.kind) is not None and kind not in SCORE_KINDS:
-        faults.add(f"unknown kind of scores '{kind}'\n  {suggest(str(kind), SCORE_KINDS)}")
+    if settings.group_within and not (settings.group or settings.group_pattern):
+        faults.add(f"{option('--group-within')} needs groups\n  Add {option('--group')}.")
+    with faults.collect():
+        settings.columns.check()
     if settings.draws and options.interval is None:
         faults.add(
             f"{option('--draws')} serves a published interval\n"
@@ -146,48 +196,64 @@ def _check(targets: Mapping[str, object], settings: InputSettings, options: Opti
     faults.raise_any()
 
 
-def _entries(
+def _find_files(
     targets: Mapping[str, tuple[TableSource, GivenPredictions]],
     models: TableSource | None,
     faults: Faults,
 ) -> tuple[list[PredictionFile], list[str]]:
     inputs = [*(truth for truth, _ in targets.values()), models]
-    not_predictions = [Path(source) for source in inputs if isinstance(source, Path | str)]
-    entries, warnings, files = [], [], {}
-    for name, (_, given) in targets.items():
+    skip = [Path(source) for source in inputs if isinstance(source, Path | str)]
+    paths = {n: Path(given) for n, (_, given) in targets.items() if isinstance(given, Path | str)}
+    files, warnings, listed = [], [], {}
+    for name, (truth, given) in targets.items():
         with faults.collect():
-            if isinstance(given, Path | str):
-                files[name], passed_over = list_files(Path(given), not_predictions)
-                warnings += passed_over
-            else:
-                entries += _named_entries(name, given)
+            if name not in paths:
+                files += _named_files(name, given)
+                continue
+            sharing = [n for n in paths if n != name and is_same_source(paths[n], paths[name])]
+            is_model = _is_also_a_model(truth, paths[name])
+            passed = [path for path in skip if not (is_model and is_same_source(path, truth))]
+            listed[name], passed_over = list_files(paths[name], passed, name, sharing)
+            warnings += [warning for warning in passed_over if warning not in warnings]
     with faults.collect():
         if models is None:
-            entries += pair_files(files)
+            paired = pair_files(listed)
         else:
-            entries += declared_files(load_table(models, "the table of models"), files)
-    ranked = {entry.model for entry in entries if not entry.repeat}
-    for model in sorted({entry.model for entry in entries} - ranked):
+            paired = declared_files(load_table(models, "the table of models"), listed)
+        # Beside tables, an array may as well hold features.
+        tables = {file.target for file in paired if not is_array_file(Path(file.source))}
+        files += [
+            replace(file, optional=file.target in tables and is_array_file(Path(file.source)))
+            for file in paired
+        ]
+    ranked = {file.model for file in files if not file.repeat}
+    for model in sorted({file.model for file in files} - ranked):
         faults.add(f"every file of '{model}' is declared a repeat\n  Leave one to be ranked.")
-    present = {(entry.model, entry.target) for entry in entries}
-    if len(targets) > 1 and len(present) == len(ranked) and not faults.found:
-        faults.add(
-            "no model has predictions for more than one target\n"
-            f"  Name a model's files alike, or pair them with {option('--models')}."
-        )
-    return entries, warnings
+    return files, warnings
 
 
-def _named_entries(target: str, given: Mapping[ModelKey, TableSource]) -> list[PredictionFile]:
-    if isinstance(given, pd.DataFrame) or not isinstance(given, Mapping) or not given:
+def _is_also_a_model(truth: TableSource, folder: Path) -> bool:
+    """Where every model's file holds the truth too, one of them is given as the truth."""
+    if isinstance(truth, Path | str) and folder.resolve() in Path(truth).resolve().parents:
+        with suppress(InputError):
+            return bool(
+                re.search("pred|prob|logit", " ".join(read_table(Path(truth)).columns), re.I)
+            )
+    return False
+
+
+def _named_files(target: str, given: GivenPredictions) -> list[PredictionFile]:
+    if isinstance(given, pd.DataFrame) and load_table(given, target).find(*MODEL_COLUMNS):
+        return [PredictionFile(target, given, "model")]
+    if not isinstance(given, Mapping) or not given:
         raise InputError(
             f"the predictions for {target} name no model\n  Give them as {{'model': data_frame}}."
         )
-    entries = []
+    files = []
     for key, source in given.items():
         if isinstance(key, tuple) and len(key) != 3:
             raise InputError(f"{key} names no model\n  Give a name, or (name, fold, seed).")
         model, fold, seed = key if isinstance(key, tuple) else (key, None, None)
         fold, seed = ("" if value is None else str(value) for value in (fold, seed))
-        entries.append(PredictionFile(target, source, str(model), fold, seed))
-    return entries
+        files.append(PredictionFile(target, source, str(model), fold, seed))
+    return files

@@ -1,124 +1,161 @@
 """Evidence from outside truth and prediction files, all checked before any fault stops it."""
 
-import json
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from rankshift.analysis.description import listing
 from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
+from rankshift.columns.decision import Decision
+from rankshift.columns.layout import merge_faults, merge_layouts
+from rankshift.columns.vocabulary import Vocabulary
+from rankshift.comparison.settings import InputSettings
 from rankshift.comparison.shared_patients import assign_datasets
-from rankshift.comparison.truth import Truth, extra_name, read_truth
-from rankshift.datasets.spaces import LabelSpace
+from rankshift.comparison.targets import make_target
+from rankshift.comparison.truth import Truth, absent_columns, check_against_predictions, read_truth
 from rankshift.errors import Faults, InputError, option, suggest
-from rankshift.predictions.matching import match_items
 from rankshift.predictions.pairing import PredictionFile
-from rankshift.predictions.scores import read_submission
-from rankshift.predictions.vocabulary import Vocabulary
+from rankshift.predictions.reading import find_runs, read_run, unused_option_warnings
 from rankshift.progress import progress
-from rankshift.readers.tables.data_frames import TableSource, load_table
-from rankshift.readers.tables.names import column_key
+from rankshift.readers.tables import Table
+from rankshift.readers.tables.data_frames import TableSource, is_same_source, load_table
 
-GivenDraws = Sequence[Sequence[int]]
+SAMPLE_FILES = 3  # per target, to tell the truth's columns by
 
 
 @dataclass(frozen=True)
-class InputSettings:
-    """How to read the files; `compare` documents each setting."""
+class Gathered:
+    evidence: Evidence
+    files: list[PredictionFile]  # a long table once for each of its models, folds and seeds
+    layouts: dict[str, str]  # what each column was taken for, under the files that are alike
 
-    space: LabelSpace | None = None
-    group: str | None = None
-    group_pattern: str | None = None
-    fold: str | None = None
-    subgroups: Sequence[str] = ()
-    kind: str | None = None
-    final: Sequence[str] = ()
-    held_out: str | None = None
-    datasets: Mapping[str, str] = field(default_factory=dict)
-    draws: Mapping[str, GivenDraws | Path | str] = field(default_factory=dict)
-    skip_faulty: bool = False
+
+@dataclass(frozen=True)
+class _ScoredFile:
+    file: PredictionFile
+    decision: Decision
+    cells: list[Predictions]
+    notes: list[str]
 
 
 def gather_evidence(
     sources: Mapping[str, TableSource],
-    entries: Sequence[PredictionFile],
+    files: Sequence[PredictionFile],
     settings: InputSettings,
     faults: Faults,
-) -> Evidence:
-    """Raises `faults` together with all that it finds itself."""
-    truths = _read_truths(sources, settings, faults)
+) -> Gathered:
+    """Reads each target's truth from `sources`, and all `files`.
+
+    Raises InputError with the `faults` so far and all that it finds itself.
+    """
+    samples = _load_samples(files)
+    truths = _read_truths(sources, files, samples, settings, faults)
     datasets, warnings = assign_datasets(truths, settings.datasets)
     warnings[:0] = [warning for truth in truths.values() for warning in truth.warnings]
-    every_class = [label for truth in truths.values() for label in truth.classes]
-    every_class += [label for truth in truths.values() for label in truth.declared]
+    every_class = [name for t in truths.values() for name in t.classes]
+    every_class += [name for t in truths.values() for name in t.labels.one_hot_classes]
     targets, vocabularies = {}, {}
     for name, truth in truths.items():
-        vocabularies[name] = Vocabulary(truth.classes, every_class, settings.space, datasets[name])
+        vocabularies[name] = Vocabulary(
+            truth.classes, every_class, settings.space, datasets[name], settings.columns.class_order
+        )
         with faults.collect():
             _check_labels(truth, vocabularies[name])
         with faults.collect():
-            targets[name] = _target(name, truth, datasets[name], settings)
+            targets[name] = make_target(name, truth, datasets[name], settings)
 
-    faulty: dict[str, list[str]] = defaultdict(list)
-    cells: list[Predictions] = []
-    notes: list[tuple[PredictionFile, str]] = []
-    seen: dict[tuple[str, ...], PredictionFile] = {}
-    with progress("Reading predictions", len(entries)) as advance:
-        for entry in entries:
+    scored: list[_ScoredFile] = []
+    faulty: list[tuple[PredictionFile, str]] = []
+    with progress("Reading predictions", len(files)) as advance:
+        for index, file in enumerate(files):
             try:
-                earlier = seen.setdefault(
-                    (entry.target, entry.model, entry.fold, entry.seed), entry
-                )
-                if earlier is not entry:
-                    raise InputError(
-                        f"{_name(earlier)} and {_name(entry)} are both the model '{entry.model}'\n"
-                        f"  Remove one, or declare their folds or seeds with {option('--models')}."
+                table = samples.pop(index, None) or load_table(file.source, _name(file))
+                if (name := file.target) in targets:
+                    holds_truth = is_same_source(file.source, sources[name])
+                    target = _TargetReader(
+                        truths[name], targets[name], vocabularies[name], settings
                     )
-                if (name := entry.target) in targets:
-                    file_cells, file_notes = _read(
-                        entry, truths[name], targets[name], vocabularies[name], settings
-                    )
-                    cells += file_cells
-                    notes += [(entry, note) for note in file_notes]
-                else:  # Without its truth, a file can still be checked for being a table.
-                    load_table(entry.source, _name(entry)).items()
+                    scored += target.read(file, table, holds_truth, faulty)
             except InputError as error:
-                faulty[entry.model] += error.faults
+                faulty += [(file, fault) for fault in error.faults]
             advance(1)
-    models = _models(entries, faulty)
-    if not settings.skip_faulty or not models:
-        faults.add(*(fault for messages in faulty.values() for fault in messages))
+    faulty += _repeated_models([read.file for read in scored])
+    left_out: dict[str, str] = {}
+    for file, fault in faulty:
+        left_out[file.model] = " ".join([left_out.get(file.model, ""), *fault.split()]).strip()
+    scored = [read for read in scored if read.file.model not in left_out]
+    fatal = [
+        (f, fault) for f, fault in faulty if not scored or not (f.optional or settings.skip_faulty)
+    ]
+    faults.add(*merge_faults((_name(file), fault) for file, fault in fatal))
+
+    for name, truth in truths.items():
+        decisions = [read.decision for read in scored if read.file.target == name]
+        predicted = [label for decision in decisions for label in decision.scores.known_classes()]
+        with faults.collect():
+            warnings += check_against_predictions(truth, predicted, settings.space is not None)
     faults.raise_any()
-    return Evidence(
-        targets=list(targets.values()),
-        models=models,
-        predictions=[cell for cell in cells if cell.model not in faulty],
-        spaces=[settings.space] if settings.space else [],
-        left_out={
-            model: " ".join(" ".join(messages).split()) for model, messages in faulty.items()
-        },
-        warnings=warnings + _merge([pair for pair in notes if pair[0].model not in faulty]),
+    warnings += unused_option_warnings(
+        settings.columns, [read.decision for read in scored], every_class
     )
+    if settings.columns.rest_class and not any(
+        truth.labels.one_hot_classes for truth in truths.values()
+    ):
+        warnings.append(f"{option('--rest-class')} has no effect, as no truth is one-hot")
+    evidence = Evidence(
+        targets=list(targets.values()),
+        models=_models([read.file for read in scored]),
+        predictions=[cell for read in scored for cell in read.cells],
+        spaces=[settings.space] if settings.space else [],
+        left_out=left_out,
+        warnings=warnings + _merge_notes(scored),
+    )
+    layouts = [(f"{truth.path.name} (truth)", truth.layout) for truth in truths.values()]
+    layouts += [(Path(_name(read.file)).name, read.decision.layout) for read in scored]
+    return Gathered(evidence, [read.file for read in scored], merge_layouts(layouts))
+
+
+def _name(file: PredictionFile) -> str:
+    if isinstance(file.source, Path | str):
+        return str(file.source)
+    return f"the predictions of {file.model} for {file.target}"
+
+
+def _load_samples(files: Sequence[PredictionFile]) -> dict[int, Table]:
+    """The first few readable files of each target, by their index."""
+    samples: dict[int, Table] = {}
+    for index, file in enumerate(files):
+        if sum(files[other].target == file.target for other in samples) < SAMPLE_FILES:
+            with suppress(InputError):  # It is named when its turn comes.
+                samples[index] = load_table(file.source, _name(file))
+    return samples
 
 
 def _read_truths(
-    sources: Mapping[str, TableSource], settings: InputSettings, faults: Faults
+    sources: Mapping[str, TableSource],
+    files: Sequence[PredictionFile],
+    samples: Mapping[int, Table],
+    settings: InputSettings,
+    faults: Faults,
 ) -> dict[str, Truth]:
-    extra = [*settings.subgroups, *filter(None, [settings.fold])]
-    truths = {}
+    tables, truths = {}, {}
     for name, source in sources.items():
         with faults.collect():
-            table = load_table(source, f"the truth of {name}")
-            truths[name] = read_truth(table, settings.group, settings.group_pattern, extra)
-    columns = dict.fromkeys(column for truth in truths.values() for column in truth.columns)
-    for wanted in filter(None, [settings.group, *extra]):
-        if len(truths) == len(sources) and column_key(wanted) not in map(column_key, columns):
-            paths = listing(dict.fromkeys(str(truth.path) for truth in truths.values()))
-            faults.add(f"{paths}: there is no column '{wanted}'\n  {suggest(wanted, columns)}")
+            tables[name] = load_table(source, f"the truth of {name}")
+    if len(tables) == len(sources) and (absent := absent_columns(list(tables.values()), settings)):
+        faults.add(*absent)
+        return {}
+    for name, table in tables.items():
+        alike = [sample for index, sample in samples.items() if files[index].target == name]
+        shared = any(f.target == name and is_same_source(f.source, sources[name]) for f in files)
+        with faults.collect():
+            truths[name] = read_truth(
+                table, alike, settings, settings.datasets.get(name, name), shared
+            )
     return truths
 
 
@@ -126,136 +163,115 @@ def _check_labels(truth: Truth, vocabulary: Vocabulary) -> None:
     labels = truth.items["label"]
     if faults := [
         f"{truth.path}, row {labels.index[labels == label][0]}: unknown class '{label}'\n"
-        f"  {vocabulary.advice(label)}"
+        f"  {vocabulary.advice(label)}{vocabulary.missing_hint([label])}"
         for label in truth.classes
         if vocabulary.is_unmapped(label)
     ]:
         raise InputError(*faults[:20])
 
 
-def _target(name: str, truth: Truth, dataset: str, settings: InputSettings) -> Target:
-    items = truth.items.assign(dataset=dataset)
-    parts = {"": items}
-    if settings.fold and (column := extra_name(settings.fold)) in items:
-        if len(empty := items.index[items[column] == ""]):
-            raise InputError(
-                f"{truth.path}, row {empty[0]}: column '{settings.fold}' is empty\n"
-                "  Give every item its fold."
-            )
-        parts = {str(fold): part for fold, part in items.groupby(column)}
-    draws = settings.draws.get(name)
-    if draws is not None and (truth.unlabelled or len(parts) > 1):
-        raise InputError(
-            f"{truth.path} has folds or rows without a label, so given draws don't fit it\n"
-            f"  Leave out {option('--draws')}, to have them drawn."
+@dataclass(frozen=True)
+class _TargetReader:
+    truth: Truth
+    target: Target
+    vocabulary: Vocabulary
+    settings: InputSettings
+
+    def read(
+        self,
+        file: PredictionFile,
+        table: Table,
+        holds_truth: bool,
+        faulty: list[tuple[PredictionFile, str]],
+    ) -> Iterator[_ScoredFile]:
+        """Each run in the file. The faults of any other go to `faulty`."""
+        options = self.settings.columns
+        options = replace(
+            options,
+            scores=file.kind or options.scores,
+            by_position=options.by_position or holds_truth,
         )
-    return Target(
-        name,
-        parts,
-        final=name in settings.final,
-        held_out_of="source" if name == settings.held_out else None,
-        excluded={"no label": truth.unlabelled} if truth.unlabelled else {},
-        draws=None if draws is None else _read_draws(draws, truth),
-    )
+        warnings = [text.removeprefix(str(table.path)).lstrip(":, ") for text in table.warnings]
+        for run in find_runs(table, self.truth.wanted, options):
+            named = replace(file, **run.names)  # type: ignore[arg-type]
+            try:
+                parts = self._parts(named)
+                rows = np.concatenate([self.target.parts[part].index for part in parts])
+                decision = read_run(run, self.truth.wanted.subset(rows), self.vocabulary, options)
+            except InputError as error:
+                faulty += [(named, fault) for fault in error.faults]
+                continue
+            cells = list(self._cells(named, parts, decision))
+            yield _ScoredFile(named, decision, cells, [*warnings, *decision.scores.notes])
 
-
-def _read_draws(source: GivenDraws | Path | str, truth: Truth) -> GivenDraws:
-    where = source if isinstance(source, Path | str) else "draws"
-    fault = InputError(
-        f"{where} is no list of two or more draws from the {len(truth.items):,} rows of "
-        f"{truth.path}\n  Give JSON such as [[0, 2], [1, 2]], counting rows from 0."
-    )
-    try:
-        listed = json.loads(Path(source).read_bytes()) if isinstance(source, Path | str) else source
-        draws = [np.asarray(draw) for draw in listed]
-    except OSError as error:
-        raise InputError(f"{where} can't be read: {error.strerror}\n  Check the path.") from None
-    except (ValueError, TypeError, RecursionError):
-        raise fault from None
-    if len(draws) < 2 or not all(
-        draw.ndim == 1
-        and draw.dtype.kind in "iu"
-        and 0 <= draw.min() <= draw.max() < len(truth.items)
-        for draw in draws
-    ):
-        raise fault
-    return [draw.tolist() for draw in draws]
-
-
-def _name(entry: PredictionFile) -> str:
-    if not isinstance(entry.source, Path | str):
-        return f"the predictions of {entry.model} for {entry.target}"
-    return str(entry.source)
-
-
-def _read(
-    entry: PredictionFile,
-    truth: Truth,
-    target: Target,
-    vocabulary: Vocabulary,
-    settings: InputSettings,
-) -> tuple[list[Predictions], list[str]]:
-    table = load_table(entry.source, _name(entry))
-    items, parts = table.items(), target.parts
-    if entry.fold and "" not in parts:
-        if entry.fold not in parts:
+    def _parts(self, file: PredictionFile) -> list[str]:
+        if not file.fold or "" in self.target.parts:
+            return list(self.target.parts)
+        if file.fold not in self.target.parts:
             raise InputError(
-                f"{table.path} is declared as fold '{entry.fold}', which {truth.path} lacks\n"
-                f"  {suggest(entry.fold, parts)}"
+                f"{_name(file)} is declared as fold '{file.fold}', which {self.truth.path} lacks\n"
+                f"  {suggest(file.fold, self.target.parts)}"
             )
-        parts = {entry.fold: parts[entry.fold]}
-    wanted = pd.concat([part["item"] for part in parts.values()])
-    faults = Faults()
-    scores = np.zeros((len(table), 1))  # lets the items be checked though the scores are faulty
-    with faults.collect():
-        submission = read_submission(table, vocabulary, entry.kind or settings.kind, truth.columns)
-        scores = submission.scores
-    with faults.collect():
-        rows, notes = match_items(wanted, truth.path, items, table.path, scores)
-    faults.raise_any()
-    ends = np.cumsum([len(part) for part in parts.values()])
-    cells = [
-        Predictions(
-            model=entry.model,
-            target=entry.target,
-            part=part,
-            classes=submission.classes,
-            scores=scores[part_rows],
-            fold=entry.fold or part,
-            seed=entry.seed,
-            repeat=entry.repeat,
-            labels_only=submission.labels_only,
-            dataset=vocabulary.dataset,
-        )
-        for part, part_rows in zip(parts, np.split(rows, ends[:-1]), strict=True)
-    ]
-    read = [warning.removeprefix(str(table.path)).lstrip(":, ") for warning in table.warnings]
-    return cells, [*read, *submission.notes, *notes]
+        return [file.fold]
+
+    def _cells(
+        self, file: PredictionFile, parts: Sequence[str], decision: Decision
+    ) -> Iterator[Predictions]:
+        ends = np.cumsum([len(self.target.parts[part]) for part in parts])
+        for part, rows in zip(parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True):
+            scores = decision.scores.take(rows) if len(parts) > 1 else decision.scores
+            yield Predictions(
+                model=file.model,
+                target=file.target,
+                part=part,
+                classes=scores.classes,
+                scores=scores.scores,
+                fold=file.fold or part,
+                seed=file.seed,
+                repeat=file.repeat,
+                labels_only=scores.labels_only,
+                dataset=self.vocabulary.dataset,
+                logits=scores.logits,
+            )
 
 
-def _models(entries: Sequence[PredictionFile], faulty: Mapping[str, object]) -> list[Model]:
+def _repeated_models(files: Sequence[PredictionFile]) -> Iterator[tuple[PredictionFile, str]]:
+    seen: dict[tuple[str, ...], PredictionFile] = {}
+    for file in files:
+        earlier = seen.setdefault((file.target, file.model, file.fold, file.seed), file)
+        if earlier is not file:
+            yield (
+                file,
+                f"{_name(earlier)} and {_name(file)} are both the model '{file.model}'\n"
+                f"  Remove one, or declare their folds or seeds with {option('--models')}.",
+            )
+
+
+def _models(files: Sequence[PredictionFile]) -> list[Model]:
     by_model: dict[str, list[PredictionFile]] = defaultdict(list)
-    for entry in entries:
-        if entry.model not in faulty:
-            by_model[entry.model].append(entry)
+    for file in files:
+        by_model[file.model].append(file)
     return [
         Model(
             name,
-            title=next((entry.title for entry in files if entry.title), None),
-            parameters=next((entry.parameters for entry in files if entry.parameters), None),
+            title=next((file.title for file in alike if file.title), None),
+            parameters=next((file.parameters for file in alike if file.parameters), None),
         )
-        for name, files in by_model.items()
+        for name, alike in by_model.items()
     ]
 
 
-def _merge(notes: Sequence[tuple[PredictionFile, str]]) -> list[str]:
+def _merge_notes(scored: Sequence[_ScoredFile]) -> list[str]:
     """One warning for all of a target's files that share a note."""
-    entries = defaultdict(list)
-    for entry, note in notes:
-        entries[entry.target, note].append(entry)
-    return [
-        f"{_name(alike[0])}: {note}"
-        if len(alike) == 1
-        else f"{len(alike)} files of {target} ({listing([e.model for e in alike], 4)}): {note}"
-        for (target, note), alike in entries.items()
-    ]
+    files = defaultdict(list)
+    for read in scored:
+        for note in read.notes:
+            files[read.file.target, note].append(read.file)
+    warnings = []
+    for (target, note), alike in files.items():
+        where = _name(alike[0])
+        if len(set(map(_name, alike))) > 1:
+            models = listing(list(dict.fromkeys(file.model for file in alike)), 4)
+            where = f"{len(alike)} files of {target} ({models})"
+        warnings.append(f"{where}: {note}")
+    return warnings

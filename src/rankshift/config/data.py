@@ -27,8 +27,13 @@ class Dataset(SettingsBlock):
     split: Text | None = None
     raters: OneOrMore[Text] = ()
     root: Text | None = None
+    rest_class: Text | None = None  # of one-hot rows that have no mark
+    missing: OneOrMore[Text] = ()  # texts that mean no label or no group
 
     group_pattern: Text | None = None
+    group_within: Text | None = (
+        None  # the column, such as the hospital, within which groups are named
+    )
 
     # `format: galar`: the subset is chosen from the labels, before any frame is touched.
     cap: PositiveInt | None = None

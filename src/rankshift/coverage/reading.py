@@ -1,16 +1,24 @@
 """What `coverage` reads: the stations, each image's examination, and the models' predictions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.columns.items import read_items
+from rankshift.columns.layout import describe_layout, merge_layouts
+from rankshift.columns.missing import blank_missing, missing_warnings
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.truth import Fit, Labels, choose_labels, usual_label_columns
+from rankshift.columns.vocabulary import Vocabulary
 from rankshift.datasets.spaces import LabelSpace, load_space
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.predictions.model_files import ModelFile, read_model_files
+from rankshift.predictions.reading import WantedItems
 from rankshift.readers.spelling import name_key, unify_spellings
 from rankshift.readers.tables import Table, read_table
 
@@ -35,6 +43,7 @@ class Examinations:
     truth: NDArray[np.intp] | None  # each image's station, NO_STATION or UNLABELLED
     models: Mapping[str, StationScores]
     warnings: tuple[str, ...] = ()
+    layouts: Mapping[str, str] = field(default_factory=dict)  # what each column was taken for
 
 
 def load_stations(given: str = BUILT_IN, others: Sequence[str] = ()) -> LabelSpace:
@@ -65,22 +74,30 @@ def load_stations(given: str = BUILT_IN, others: Sequence[str] = ()) -> LabelSpa
 
 
 def read_examinations(
-    predictions: Path, items: Path, group: str, stations: LabelSpace, label: str | None = None
+    predictions: Path, items: Path, group: str, stations: LabelSpace, options: ColumnOptions
 ) -> Examinations:
     """Reads the table `items`, and each model's predictions for all of its images.
 
-    `group` and `label` name its columns with the examination and the true station.
+    `group` names its column with the examination.
     """
     table = read_table(items)
-    named, respelled = unify_spellings(table.text(group).to_frame(), items, "examination")
+    examinations = blank_missing(table.text(group), options.missing)
+    named, respelled = unify_spellings(examinations.to_frame(), items, "examination")
     groups = named.iloc[:, 0]
     if len(empty := groups.index[groups == ""]):
         raise InputError(
             f"{items}, row {empty[0]}: column '{groups.name}' is empty ({len(empty):,} such rows)\n"
             "  Name each image's examination, or remove the row."
         )
-    truth = _truth(table, stations, label)
-    files, warnings = read_model_files(predictions, table, stations, OTHERWISE, every_item=True)
+    names = read_items(table, options.item_column)
+    roles = {"item": [str(names.name)], "examination": [str(groups.name)]}
+    labels, doubts = _true_labels(table, stations, options, [str(names.name), str(groups.name)])
+    truth = _true_stations(table, labels.values, stations) if labels else None
+    wanted = WantedItems(table, names, [labels.values] if labels else [], table.columns)
+    vocabulary = Vocabulary(stations.classes, (), stations, None, options.class_order, OTHERWISE)
+    files, warnings = read_model_files(predictions, wanted, vocabulary, options, every_item=True)
+    layout = describe_layout(table, roles | {"truth": list(labels.columns) if labels else []})
+    layouts = [(items.name, layout), *((file.path.name, file.layout) for file in files.values())]
     faults, models = Faults(), {}
     for name, file in files.items():
         with faults.collect():
@@ -88,11 +105,18 @@ def read_examinations(
     faults.raise_any()
     return Examinations(
         stations.classes,
-        table.items().tolist(),
+        names.tolist(),
         groups.tolist(),
         truth,
         models,
-        (*table.warnings, *respelled, *warnings),
+        (
+            *table.warnings,
+            *respelled,
+            *doubts,
+            *missing_warnings(groups, items, "group"),
+            *warnings,
+        ),
+        merge_layouts(layouts),
     )
 
 
@@ -101,12 +125,22 @@ def _number(label: str, stations: LabelSpace) -> int:
     return NO_STATION if station is None else stations.classes.index(station)
 
 
-def _truth(table: Table, stations: LabelSpace, label: str | None) -> NDArray[np.intp] | None:
-    if label is None:
-        columns = table.label_columns()
-        if not columns or (len(columns) > 1 and not any(map(stations.translate, columns))):
-            return None
-    labels = table.labels(label)
+def _true_labels(
+    table: Table, stations: LabelSpace, options: ColumnOptions, taken: Sequence[str]
+) -> tuple[Labels | None, list[str]]:
+    columns = usual_label_columns(table)
+    has_labels = len(columns) == 1 or any(map(stations.translate, columns))
+    if options.label_column is None and not has_labels:
+        return None, []
+
+    def fit(labels: Labels) -> Fit:
+        is_stations = any(map(stations.translate, labels.classes))
+        return Fit.SAME if is_stations and not stations.undeclared(labels.classes) else Fit.NONE
+
+    return choose_labels(table, options, fit, taken)
+
+
+def _true_stations(table: Table, labels: pd.Series, stations: LabelSpace) -> NDArray[np.intp]:
     if unknown := stations.undeclared(set(labels) - {""}):
         raise InputError(
             *(
@@ -121,17 +155,17 @@ def _truth(table: Table, stations: LabelSpace, label: str | None) -> NDArray[np.
 
 
 def _station_scores(file: ModelFile, stations: LabelSpace) -> StationScores:
-    submission = file.submission
-    numbers = np.array([_number(name, stations) for name in submission.classes])
+    predicted = file.scores
+    numbers = np.array([_number(name, stations) for name in predicted.classes])
     lacking = [name for index, name in enumerate(stations.classes) if index not in numbers]
-    if lacking and not submission.labels_only:
+    if lacking and not predicted.labels_only:
         raise InputError(
             f"{file.path}, header: unknown station {', '.join(map(repr, lacking[:8]))}, which no "
             "column scores\n  Add its scores, or correct --stations."
         )
-    probabilities = submission.scores @ (numbers[:, None] == np.arange(len(stations.classes)))
+    probabilities = predicted.scores @ (numbers[:, None] == np.arange(len(stations.classes)))
     # A row of zeros has no top class; taking its first would document a station unseen.
     top = np.where(
-        submission.scores.any(axis=1), numbers[submission.scores.argmax(axis=1)], NO_STATION
+        predicted.scores.any(axis=1), numbers[predicted.scores.argmax(axis=1)], NO_STATION
     )
     return StationScores(probabilities, top)

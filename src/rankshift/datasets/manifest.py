@@ -4,8 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
@@ -16,14 +18,15 @@ from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
 from rankshift.datasets.adapters.listing import Request, side_of, usual_folds
 from rankshift.datasets.manifest_columns import assemble
-from rankshift.errors import InputError
+from rankshift.errors import InputError, naming_options
 from rankshift.files import atomic, check_format
 from rankshift.readers.clips import check_clip
 from rankshift.readers.hashes import check_and_hash
-from rankshift.readers.images import open_image
+from rankshift.readers.images import open_image, walk
 
 FORMAT_VERSION = 1
-SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern")
+SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern", "group_within")
+MOST_FOLDERS_SEARCHED = 10_000
 ROOT_MARK = "<root>/"
 
 
@@ -108,7 +111,8 @@ def build_manifest(
     """Lists a dataset. Without `read_media` no image or clip is opened, hashed or faulted."""
     request = Request(dataset, dataset_path(dataset, base), media_root(dataset, base), cache)
     _check_request(name, request)
-    listing = ADAPTERS[dataset.format].read(request)
+    with naming_options("dataset keys"):
+        listing = ADAPTERS[dataset.format].read(request)
     frame, raters, warnings = assemble(listing, dataset, request.path)
     folds = listing.folds
     if folds is None:
@@ -125,7 +129,9 @@ def build_manifest(
             [f"{request.root}{os.sep}{path}" for path in paths.tolist()], cache, check
         )
         frame["hash"] = pd.Series([hashes[index] for index in path_indices], dtype=str)
-        if dataset.format == "table":
+        if dataset.format == "table" and _are_all_missing(paths, failed, request.root):
+            failed = dict.fromkeys(failed, _all_missing(name, request, paths, base))
+        elif dataset.format == "table":
             rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
             failed = {
                 index: f"{request.path.name}, row {rows[paths[index]]}: {fault}"
@@ -138,6 +144,34 @@ def build_manifest(
     folder = request.path.parent if dataset.format == "table" else request.path
     portable = (f"dataset '{name}': {text.replace(f'{folder}{os.sep}', '')}" for text in warnings)
     return Manifest(name, request.root, frame, raters, folds, tuple(portable), faults)
+
+
+def _are_all_missing(paths: pd.Index, failed: Mapping[int, str], root: Path) -> bool:
+    return len(failed) == len(paths) > 1 and not any((root / path).exists() for path in paths)
+
+
+def _all_missing(name: str, request: Request, paths: pd.Index, base: Path) -> str:
+    """One fault for the whole table, which says where its first file really lies."""
+    first = Path(paths[0])
+    fix = "Set `root` to the folder that its paths start from."
+    beside = request.path.parent
+    with suppress(InputError):  # an unreadable folder
+        # Usually they lie below the table's folder, or else beside it.
+        folders = chain(walk(beside), walk(beside.parent) if base in beside.parents else ())
+        for folder, _, files in islice(folders, MOST_FOLDERS_SEARCHED):
+            if first.name in files or first.name in (file.rpartition(".")[0] for file in files):
+                depth = len(first.parent.parts)
+                root = Path(folder).parents[depth - 1] if depth else Path(folder)
+                fix = f"It lies in {os.path.relpath(folder, base)}. "
+                if root / first.parent == Path(folder):
+                    fix += f"Set `root: {os.path.relpath(root, base)}`."
+                else:
+                    fix += "Correct the table's paths, and set `root` to where they start."
+                break
+    return (
+        f"dataset '{name}': none of the {len(paths):,} files in {request.path.name} exists, such "
+        f"as {request.root / first}\n  {fix}"
+    )
 
 
 def check_image(path: Path) -> None:

@@ -9,8 +9,9 @@ import pandas as pd
 from rankshift.config.data import Dataset, LabelSource
 from rankshift.datasets.adapters.listing import Listing
 from rankshift.datasets.label_sources import agreed_labels
+from rankshift.datasets.splits import find_column
 from rankshift.errors import InputError, suggest
-from rankshift.readers.spelling import unify_spellings
+from rankshift.readers.spelling import groups_within, unify_spellings
 from rankshift.readers.tables import groups_from_pattern
 
 COLUMNS = ("item", "path", "media", "label", "group", "split", "hash")
@@ -36,6 +37,9 @@ def assemble(
         frame["group"] = extra[dataset.group]
     if dataset.group_pattern is not None:
         frame["group"] = _matched_groups(frame, dataset.group_pattern, where)
+    if dataset.group_within is not None:
+        sites = extra[find_column(extra, dataset.group_within, f"{where}: `group_within`")]
+        frame["group"] = groups_within(frame["group"], sites)
 
     renamed = _free_names(list(extra.columns), warnings)
     raters = [renamed.get(name, name) for name in listing.raters]

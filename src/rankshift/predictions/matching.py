@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.errors import InputError
+from rankshift.readers.spelling import without_zero_fraction
 
 Steps = tuple[str, ...]  # a path's folders, then its base name
 _EXTENSION = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|mp4|avi|mov|mkv)$")
@@ -27,7 +28,7 @@ def _any_case(steps: Steps) -> Steps:
 
 def _bare(steps: Steps) -> Steps:
     *folders, name = _any_case(steps)
-    return (*folders, _EXTENSION.sub("", name))
+    return (*folders, without_zero_fraction(_EXTENSION.sub("", name)))
 
 
 # Each spelling is tried only where the stricter ones leave items missing.

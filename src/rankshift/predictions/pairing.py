@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
+from rankshift.columns.options import SCORE_KINDS
 from rankshift.errors import Faults, InputError, suggest
-from rankshift.predictions.scores import SCORE_KINDS
-from rankshift.readers.tables import Table, is_table
+from rankshift.readers.spelling import without_zero_fraction
+from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import TableSource
 
 FILLER = frozenset(
@@ -21,6 +22,7 @@ FILLER = frozenset(
     )
 )
 DECLARED = ("file", "model", "target", "fold", "seed", "repeat", "scores", "title", "parameters")
+FilesByTarget = Mapping[str, Mapping[Path, str]]  # each with the name that it gives its model
 _WORD = re.compile(r"([\s_.-]*)([^\s_.-]+)")
 
 
@@ -37,33 +39,7 @@ class PredictionFile:
     kind: str | None = None  # of scores
     title: str | None = None
     parameters: int | None = None
-
-
-def list_files(path: Path, skip: Iterable[Path] = ()) -> tuple[list[Path], list[str]]:
-    """The file itself or a folder's tables, bar `skip`, with a warning for what is passed over."""
-    if not path.exists():
-        raise InputError(f"{path} does not exist\n  Give a prediction file, or a folder of them.")
-    if not path.is_dir():
-        return [path], []
-    skipped = {file.resolve() for file in skip}
-    visible = [
-        file
-        for file in sorted(path.iterdir())
-        if not file.name.startswith((".", "~$", "__MACOSX")) and file.resolve() not in skipped
-    ]
-    files = [file for file in visible if is_table(file)]
-    if not files:
-        raise InputError(
-            f"{path} holds no prediction files\n"
-            "  Put one CSV, TSV, xlsx, JSON or Parquet file per model directly in it."
-        )
-    others = [file.name for file in visible if file not in files]
-    warning = f"{path}: passed over {len(others):,} that are no tables: {', '.join(others[:5])}"
-    return files, [warning] if others else []
-
-
-def _stem(path: Path) -> str:
-    return Path(re.sub(r"(?i)\.gz$", "", path.name)).stem
+    optional: bool = False  # a fault leaves it out, and stops nothing
 
 
 def _words(name: str) -> list[str]:
@@ -83,7 +59,7 @@ def _model_name(stems: Sequence[str], filler: frozenset[str]) -> str:
     return "".join(w[0] if index else w[2] for index, w in enumerate(kept)) or stems[0]
 
 
-def pair_files(files: Mapping[str, Sequence[Path]]) -> list[PredictionFile]:
+def pair_files(files: FilesByTarget) -> list[PredictionFile]:
     """Names a model after its files, one per target, that differ only in filler words, letter
     case and separators. A name that is the same on all targets stays as it is."""
     waiting = [(target, path) for target, paths in files.items() for path in paths]
@@ -94,31 +70,32 @@ def pair_files(files: Mapping[str, Sequence[Path]]) -> list[PredictionFile]:
         filler = {t: FILLER.union(_words(t)) if without_target else FILLER for t in files}
         alike: dict[str, list[tuple[str, Path]]] = defaultdict(list)
         for target, path in waiting:
-            alike[_key(_stem(path), filler[target]) if loose else _stem(path)].append(
-                (target, path)
-            )
+            name = files[target][path]
+            alike[_key(name, filler[target]) if loose else name].append((target, path))
         for key, members in alike.items():
             targets = {target for target, _ in members}
             if len(targets) == len(members) and (len(targets) == len(files) or not complete):
-                stems = [_stem(path) for _, path in members]
+                stems = [files[target][path] for target, path in members]
                 models.append(
                     (_model_name(stems, filler[members[0][0]]) if loose else key, members)
                 )
                 waiting = [member for member in waiting if member not in members]
     by_stem: dict[str, list[tuple[str, Path]]] = defaultdict(list)
     for target, path in waiting:
-        by_stem[_stem(path)].append((target, path))
+        by_stem[files[target][path]].append((target, path))
     models += by_stem.items()
     taken = Counter(name for name, _ in models)
     entries = [
-        PredictionFile(target, path, name if taken[name] == 1 else _stem(members[0][1]))
+        PredictionFile(
+            target, path, name if taken[name] == 1 else files[members[0][0]][members[0][1]]
+        )
         for name, members in models
         for target, path in members
     ]
     return sorted(entries, key=lambda entry: entry.model.casefold())
 
 
-def declared_files(table: Table, files: Mapping[str, Sequence[Path]]) -> list[PredictionFile]:
+def declared_files(table: Table, files: FilesByTarget) -> list[PredictionFile]:
     """The files that a table of models names; the others are paired by their names."""
     columns = {name: table.find(name) for name in DECLARED}
     table.column("file"), table.column("model")
@@ -138,12 +115,15 @@ def declared_files(table: Table, files: Mapping[str, Sequence[Path]]) -> list[Pr
                     raise InputError(f"{where}: {path} is listed twice\n  Keep one of its rows.")
                 entries[target, path] = _entry(where, row, bool(repeat), target, path)
     faults.raise_any()
-    rest = {name: [p for p in paths if (name, p) not in entries] for name, paths in files.items()}
+    rest = {
+        target: {path: name for path, name in named.items() if (target, path) not in entries}
+        for target, named in files.items()
+    }
     return [*entries.values(), *pair_files(rest)]
 
 
 def _named_files(
-    where: str, row: Mapping[str, str], files: Mapping[str, Sequence[Path]]
+    where: str, row: Mapping[str, str], files: FilesByTarget
 ) -> list[tuple[str, Path]]:
     if row["target"] and row["target"] not in files:
         raise InputError(
@@ -158,7 +138,7 @@ def _named_files(
         for target, path in offered
         if path.resolve() == given.resolve()
         or path.absolute().parts[-len(given.parts) :] == given.parts
-        or _stem(path) == row["file"]
+        or files[target][path] == row["file"]
     ]
     if not matches:
         advice = suggest(given.name, [path.name for _, path in offered])
@@ -170,9 +150,8 @@ def _entry(
     where: str, row: Mapping[str, str], repeat: bool, target: str, path: Path
 ) -> PredictionFile:
     kind = row["scores"].casefold()
-    # pandas writes whole numbers as 1.0 in a column with gaps.
     fold, seed, count = (
-        re.sub(r"^([0-9]+)\.00?$", r"\1", row[name]) for name in ("fold", "seed", "parameters")
+        without_zero_fraction(row[name]) for name in ("fold", "seed", "parameters")
     )
     if re.fullmatch(r"[0-9]{1,3}([,.\s][0-9]{3}){2,}", count):
         count = re.sub(r"[,.\s]", "", count)

@@ -7,9 +7,14 @@ from collections import Counter
 import pandas as pd
 
 
+def without_zero_fraction(name: str) -> str:
+    """`1` for `1.0`, which is how pandas writes whole numbers in a column with gaps."""
+    return re.sub(r"^(-?[0-9]+)[.,]00?$", r"\1", name)
+
+
 def name_key(name: str) -> str:
-    """Class names match whatever their letter case, and spaces count as underscores."""
-    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+    """Class names match whatever their letter case, spaces count as underscores, and 1.0 is 1."""
+    return without_zero_fraction(re.sub(r"[\s_]+", " ", name).strip().casefold())
 
 
 def unify_spellings(
@@ -26,7 +31,6 @@ def unify_spellings(
     classes: dict[str, list[str]] = {}
     for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
         key = name_key(unicodedata.normalize("NFKC", spelling)).removesuffix(".") or spelling
-        key = re.sub(r"^(-?[0-9]+)\.0$", r"\1", key)
         classes.setdefault(key, []).append(spelling)
     renamed = {other: usual for usual, *others in classes.values() for other in others}
     warnings = [
@@ -35,3 +39,8 @@ def unify_spellings(
         if others
     ]
     return (labels.map(lambda label: renamed.get(label, label)) if renamed else labels), warnings
+
+
+def groups_within(groups: pd.Series, sites: pd.Series) -> pd.Series:
+    """`site/group`, for groups whose names recur at several sites. No group stays ""."""
+    return (sites + "/" + groups).where(groups != "", "")

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 from openpyxl.styles import Font
 
+from rankshift.columns.items import read_items
 from rankshift.readers.tables import limits, read_table
 
 READ_UNDER_A_CAP = """
@@ -114,4 +115,4 @@ def test_a_far_cell_that_is_only_formatted_does_not_count(tmp_path):
     book = small_workbook()
     book.active["XFD1048576"].font = Font(bold=True)
     book.save(tmp_path / "book.xlsx")
-    assert read_table(tmp_path / "book.xlsx").items().tolist() == ["a"]
+    assert read_items(read_table(tmp_path / "book.xlsx")).tolist() == ["a"]

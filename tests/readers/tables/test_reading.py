@@ -11,6 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from layouts import write_rows
 
+from rankshift.columns.items import read_items
+from rankshift.columns.truth import read_labels
 from rankshift.errors import InputError
 from rankshift.readers.tables import is_table, read_table
 
@@ -27,8 +29,8 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 
 def assert_is_the_clean_table(table):
-    assert table.items().tolist() == FRAME["item"].tolist()
-    assert table.labels().tolist() == FRAME["label"].tolist()
+    assert read_items(table).tolist() == FRAME["item"].tolist()
+    assert read_labels(table).values.tolist() == FRAME["label"].tolist()
     assert table.numbers(["score"])[:, 0].tolist() == FRAME["score"].tolist()
     assert len(table.columns) == 3
 
@@ -59,6 +61,8 @@ SAVED_AS = {
     "padded title": "Results,,\nDate:,May,\n,,\n" + CLEAN,
     "headings above the names": "About,,Scores\n" + CLEAN,
     "comment": "# made by a script, version 2, in May, on Linux\n" + CLEAN,
+    "header after a hash": "# " + CLEAN.replace("\n", ",\n"),
+    "comment as wide as the table": "# name, of the run, in May\n" + CLEAN,
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "spaces": CLEAN.replace(",", " ,\u00a0 "),
     "space before quotes": CLEAN.replace(",Foreign Body", ', "Foreign Body" '),
@@ -133,7 +137,7 @@ def test_other_separators_inside_values_do_not_mislead(tmp_path):
 
 def test_spaces_part_columns_but_not_the_words_of_one_column(tmp_path):
     assert read(tmp_path, "item  label\na.jpg cat\n").columns == ("item", "label")
-    assert read(tmp_path, "file name\nmy cat.jpg\n").items().tolist() == ["my cat.jpg"]
+    assert read_items(read(tmp_path, "file name\nmy cat.jpg\n")).tolist() == ["my cat.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -241,7 +245,7 @@ def test_a_real_submission_reads_as_with_openpyxl(reference_data):
     path = reference_data / "cv2024-challenge/test/DeepScope Innovators_testing_excel.xlsx"
     expected = pd.read_excel(path, engine="openpyxl")
     table = read_table(path)
-    assert table.items().tolist() == expected["image_path"].tolist()
+    assert read_items(table).tolist() == expected["image_path"].tolist()
     np.testing.assert_array_equal(table.numbers(table.columns[1:11]), expected.iloc[:, 1:11])
 
 

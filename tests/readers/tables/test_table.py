@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankshift.columns.items import read_items
+from rankshift.columns.truth import read_labels
 from rankshift.errors import InputError
 from rankshift.readers.tables import groups_from_pattern, read_table, write_table
 
@@ -27,7 +29,7 @@ def test_a_column_is_found_in_any_case_and_spacing_or_the_nearest_is_named(table
 
 def test_two_columns_that_fit_a_name_are_not_guessed_between(table):
     with pytest.raises(InputError, match="both 'Label' and 'LABEL'"):
-        table("item,Label,LABEL\na,x,y\n").labels()
+        read_labels(table("item,Label,LABEL\na,x,y\n"))
 
 
 @pytest.mark.parametrize("cell", ["", "high", "nan", "inf", "1e999", "12%", '"1,234"', "0x10"])
@@ -37,30 +39,30 @@ def test_what_is_no_sure_number_is_refused_by_row_and_column(table, cell):
 
 
 def test_file_names_identify_items_better_than_a_running_number(table):
-    assert table("id,scan\n1,a.png\n2,b.png\n").items().name == "scan"
-    assert table(",cat,dog\nx1,1,0\nx2,0,1\n").items().tolist() == ["x1", "x2"]
+    assert read_items(table("id,scan\n1,a.png\n2,b.png\n")).name == "scan"
+    assert read_items(table(",cat,dog\nx1,1,0\nx2,0,1\n")).tolist() == ["x1", "x2"]
     with pytest.raises(InputError, match="no column that names the items"):
-        table("a,b\n1,2\n").items()
+        read_items(table("a,b\n1,2\n"))
 
 
 def test_a_first_item_is_not_taken_for_a_header(table):
     with pytest.raises(InputError, match="no header row"):
-        table("a.jpg,cat\nb.jpg,dog\n").items()
+        read_items(table("a.jpg,cat\nb.jpg,dog\n"))
 
 
 def test_one_hot_columns_give_labels_beside_other_columns(table):
     text = "item,site,notes,cat,NA,y\na,A,,1,0,0\nb,B,,0.0,TRUE,0\nc,A,,0,,1\n"
-    assert table(text).labels().tolist() == ["cat", "NA", "y"]
+    assert read_labels(table(text)).values.tolist() == ["cat", "NA", "y"]
 
 
 def test_a_row_with_two_marks_is_refused(table):
     with pytest.raises(InputError, match="row 3: both 'cat' and 'dog'"):
-        table("item,cat,dog\na,1,0\nb,1,1\n").labels()
+        read_labels(table("item,cat,dog\na,1,0\nb,1,1\n"))
 
 
 def test_a_stray_cell_does_not_drop_its_class(table):
     with pytest.raises(InputError, match="row 5: column 'fox' holds 'l'"):
-        table("item,cat,dog,fox\na,1,0,0\nb,0,1,0\nc,0,0,1\nd,0,0,l\n").labels()
+        read_labels(table("item,cat,dog,fox\na,1,0,0\nb,0,1,0\nc,0,0,1\nd,0,0,l\n"))
 
 
 def test_written_text_cannot_start_a_formula_and_numbers_stay_numbers(tmp_path):
@@ -81,7 +83,7 @@ def test_a_written_table_reads_back_unchanged(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     write_table(pd.DataFrame(rows, columns=["item", "=label", "x"]), path)
     back = read_table(path)
-    found = zip(back.items(), back.text("=label"), back.numbers(["x"])[:, 0], strict=True)
+    found = zip(read_items(back), back.text("=label"), back.numbers(["x"])[:, 0], strict=True)
     assert list(found) == rows
 
 

@@ -8,6 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.items import read_items
+from rankshift.columns.missing import blank_missing, missing_warnings
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.truth import (
+    Labels,
+    other_labels,
+    read_labels,
+    rival_warning,
+    rows_that_differ,
+)
 from rankshift.datasets.adapters.listing import Listing, Request
 from rankshift.errors import Faults, InputError
 from rankshift.readers.clips import CLIP_SUFFIXES
@@ -36,7 +46,7 @@ def read(request: Request) -> Listing:
             faults.add(f"the dataset's `{key}` can't be used: {error}")
     faults.raise_any()
 
-    written = table.items(dataset.file or table.find(*PATH_COLUMNS))
+    written = read_items(table, dataset.file or table.find(*PATH_COLUMNS))
     warnings = list(table.warnings)
     paths = _relative_paths(written, request.root)
     # Caps and splits follow from items' names, which must not change when the study moves.
@@ -44,21 +54,52 @@ def read(request: Request) -> Listing:
     frame = pd.DataFrame({"item": names, "path": _as_on_disk(paths, request.root, warnings)})
     used = {written.name}
     if dataset.label is not None or not dataset.raters or table.find("label"):
-        frame["label"] = table.labels(dataset.label)
-        used |= {table.column(dataset.label)} if dataset.label else set(table.label_columns())
+        options = ColumnOptions(
+            label_column=dataset.label, rest_class=dataset.rest_class, missing=dataset.missing
+        )
+        labels = read_labels(table, options)
+        frame["label"] = labels.values
+        used |= set(labels.columns)
+        warnings += _label_doubts(table, labels, options, [str(written.name), *dataset.raters])
     for role, named in (("split", dataset.split), ("group", dataset.group)):
         if role == "group" and dataset.group_pattern and not named:
             continue
         if column := table.find(named or role):
-            frame[role] = table.text(column)
+            frame[role] = blank_missing(
+                table.text(column), dataset.missing if role == "group" else ()
+            )
             # A column such as 'patient' stays too, so that `where` can name it.
             used |= {column} if column == table.find(role) else set()
-    if "group" not in frame and not dataset.group_pattern:
+    if "group" in frame:
+        warnings += missing_warnings(frame["group"], table.path, "group")
+    elif not dataset.group_pattern:
         warnings += _ungrouped(table)
 
     raters = {table.column(name): name for name in dataset.raters}
     extra = table.frame[[name for name in table.columns if name in raters or name not in used]]
+    for rater in raters:
+        extra[rater] = blank_missing(extra[rater], dataset.missing)
+    if raters:
+        warnings += missing_warnings(extra[list(raters)].stack(), table.path, "rating")
     return Listing(frame, extra.rename(columns=raters), dataset.raters, warnings=warnings)
+
+
+def _label_doubts(
+    table: Table, labels: Labels, options: ColumnOptions, taken: list[str]
+) -> list[str]:
+    """The usual reading always stands, since another would train a finished study again."""
+    warnings = missing_warnings(labels.values, table.path, "label")
+    if labels.unmarked:
+        warnings.append(
+            f"{labels.unmarked:,} one-hot row(s) have no mark. If they are a class, name it with "
+            "`rest_class`"
+        )
+    if options.rest_class and len(labels.columns) == 1:
+        warnings.append("`rest_class` has no effect, as the labels aren't one-hot")
+    if options.label_column is None:
+        rivals = other_labels(table, options, [*taken, *labels.columns])
+        warnings += [rival_warning(table, labels, r) for r in rivals if rows_that_differ(labels, r)]
+    return warnings
 
 
 def _ungrouped(table: Table) -> list[str]:

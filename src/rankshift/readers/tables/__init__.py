@@ -1,7 +1,7 @@
 """The one reader of users' tables, and the writer whose files it reads back unchanged."""
 
 from rankshift.readers.tables.names import base_names, groups_from_pattern
-from rankshift.readers.tables.reading import TABLE_SUFFIXES, is_table, read_table
+from rankshift.readers.tables.reading import TABLE_SUFFIXES, is_array_file, is_table, read_table
 from rankshift.readers.tables.table import Table
 from rankshift.readers.tables.writing import write_table
 
@@ -10,6 +10,7 @@ __all__ = [
     "Table",
     "base_names",
     "groups_from_pattern",
+    "is_array_file",
     "is_table",
     "read_table",
     "write_table",

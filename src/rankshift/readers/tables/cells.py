@@ -26,12 +26,15 @@ class RawTable:
     columns: list[Column]
     rows: NDArray[np.int64]
     warnings: list[str] = field(default_factory=list)
+    keep_blank_rows: bool = False  # in an array, each holds an item's place
 
 
 def cell_text(value: Any) -> str:
     """Any value of a workbook, JSON file or data frame as text; "" if it is missing."""
     if isinstance(value, str):
         return value.strip(BLANKS)
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if value is None or value != value:
         return ""
     if isinstance(value, float) and value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER:

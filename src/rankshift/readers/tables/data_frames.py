@@ -15,6 +15,12 @@ from rankshift.readers.tables.names import is_item_name
 TableSource: TypeAlias = pd.DataFrame | Path | str
 
 
+def is_same_source(first: TableSource, second: TableSource) -> bool:
+    if isinstance(first, Path | str) and isinstance(second, Path | str):
+        return Path(first).resolve() == Path(second).resolve()
+    return first is second
+
+
 def load_table(source: TableSource, name: str) -> Table:
     """A file or data frame as a table. Messages call a frame `name`, and count its rows from 1."""
     if isinstance(source, Path | str):

@@ -23,7 +23,10 @@ def find_header(rows: Sequence[Sequence[str]]) -> int | None:
         first = rows[index][cells[0]].strip(BLANKS)
         if cells[-1] >= last_column:
             is_note = first.endswith(":") and not rows[index][cells[-1]].endswith(":")
-            is_note |= first.startswith("# ") and len(cells) != usual_count
+            # NumPy writes the header itself after a #.
+            may_be_header = len(cells) == usual_count or is_item_name(first)
+            header_follows = any(map(is_item_name, rows[index + 1]))
+            is_note |= first.startswith("# ") and (header_follows or not may_be_header)
         else:
             is_note = (
                 len(cells) <= max(1, usual_count // 2)

@@ -1,4 +1,4 @@
-"""What columns are usually called, and what an item's name tells."""
+"""What item columns are usually called, and what an item's name tells."""
 
 import re
 
@@ -13,17 +13,12 @@ ITEM_COLUMNS = (
     *("clip", "clip_path", "video_path", "item_id", "image_id", "img_id", "sample_id", "sample"),
     *("images", "files", "filenames", "paths", "id", "name"),
 )
-LABEL_COLUMNS = (
-    *("label", "class_label", "true_label", "true_class", "ground_truth", "truth", "y_true"),
-    *("class", "class_name", "label_name", "labels", "gt", "finding_class", "finding"),
-    *("diagnosis", "dx", "category", "target", "y"),
-)
 UNNAMED = "column {}"
 
 
 def column_key(name: str) -> str:
-    """Column names match whatever their letter case, spaces, underscores and hyphens."""
-    return re.sub(r"[\s_-]+", "", name).casefold()
+    """Column names match whatever their letter case, spaces, `_`, `-` and NumPy's leading `#`."""
+    return re.sub(r"^#(?=.)|[\s_-]+", "", name).casefold()
 
 
 _ITEM_KEYS = frozenset(map(column_key, ITEM_COLUMNS))

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
+from rankshift.readers.tables.arrays import is_array_archive, read_arrays
 from rankshift.readers.tables.cells import Column, RawTable, as_text, cleaned, filled, is_numeric
 from rankshift.readers.tables.delimited import read_delimited
 from rankshift.readers.tables.names import UNNAMED, is_item_name
@@ -33,8 +34,12 @@ def is_table(path: Path) -> bool:
     return name.endswith(TABLE_SUFFIXES) and not name.startswith((".", "~$")) and path.is_file()
 
 
+def is_array_file(path: Path) -> bool:
+    return path.suffix.lower() in (".npy", ".npz") and path.is_file()
+
+
 def read_table(path: Path) -> Table:
-    """Reads CSV, TSV, xlsx, JSON or Parquet. The content tells which, not the name."""
+    """Reads CSV, TSV, xlsx, JSON, Parquet or NumPy arrays. The content tells which."""
     path = Path(path)
     try:
         return _tidy(path, _read_cells(path))
@@ -60,7 +65,9 @@ def _read_cells(path: Path) -> RawTable:
     else:  # A pipe can be read only once.
         start = b""
     if start == b"PK\x03\x04":
-        return read_workbook(path)
+        return read_arrays(path) if is_array_archive(path) else read_workbook(path)
+    if start == b"\x93NUM":
+        return read_arrays(path)
     if start == b"PAR1":
         return read_parquet(path)
     if start == b"\xd0\xcf\x11\xe0":
@@ -106,7 +113,7 @@ def _tidy(path: Path, cells: RawTable) -> Table:
             f"{path}: more than one column is named '{repeated[0]}'\n  Rename or remove one."
         )
     has_items = any(map(is_item_name, names))
-    keep = np.zeros(len(cells.rows), bool)
+    keep = np.full(len(cells.rows), cells.keep_blank_rows)
     columns: dict[str, Column] = {}
     for position, name in enumerate(names, 1):
         # Taken out of `cells` one by one, so that no column is held twice.

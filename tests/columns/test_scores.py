@@ -2,10 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from rankshift.columns.copies import KnownTruth
+from rankshift.columns.decision import decide_columns
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.vocabulary import Vocabulary
 from rankshift.datasets.spaces import load_space
 from rankshift.errors import InputError
-from rankshift.predictions.scores import read_submission
-from rankshift.predictions.vocabulary import Vocabulary
 from rankshift.readers.tables import read_table
 
 
@@ -14,7 +16,8 @@ def read(tmp_path):
     def read(text, true_classes=("NA", "Ulcer"), kind=None, space=None):
         (tmp_path / "m.csv").write_text(text.replace("|", "\n"))
         vocabulary = Vocabulary(true_classes, space=space and load_space(space))
-        return read_submission(read_table(tmp_path / "m.csv"), vocabulary, kind)
+        table, options = read_table(tmp_path / "m.csv"), ColumnOptions(scores=kind)
+        return decide_columns(table, {"item": ["item"]}, vocabulary, options, KnownTruth()).scores
 
     return read
 
@@ -93,7 +96,8 @@ def test_labels_under_other_names_dont_claim_the_truths_classes(read):
         ("item,NA,Ulcre|x,0.5,0.5", None, "'Ulcre' is an unknown class\n  Did you mean 'Ulcer'"),
         ("item,NA,Ulcer,ulcer|x,0.5,0.5,0", None, "could be the column|both 'Ulcer' and 'ulcer'"),
         ("item,0,1,label|x,0.5,0.5,NA", None, "no column names a known class"),
-        ("item,label|x,NA|y,Polyp", None, "row 3: unknown class 'Polyp'"),
+        ("item,label|x,Mass|y,Polyp", None, "row 2: unknown class 'Mass'"),
+        ("item,label|x,Normal|y,Zebra", "shared8", "row 3: unknown class 'Zebra'"),
         ("item,label|x,NA|y,", None, "row 3: column 'label' is empty"),
         ("item,Normal,Ulcer,Zebra|x,0.5,0.3,0.2", "shared8", "unknown class 'Zebra'"),
     ],

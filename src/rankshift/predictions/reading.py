@@ -1,0 +1,173 @@
+"""One table of predictions, as scores for the items that are wanted."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rankshift.columns.copies import KnownTruth
+from rankshift.columns.decision import Decision, decide_columns
+from rankshift.columns.items import (
+    is_named_in,
+    names_any,
+    no_item_column,
+    prediction_item_column,
+    read_items,
+)
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.vocabulary import Vocabulary
+from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.predictions.lists import unfold_lists
+from rankshift.predictions.long_tables import run_columns, split_runs
+from rankshift.predictions.matching import match_items
+from rankshift.readers.tables import Table
+from rankshift.readers.tables.names import UNNAMED
+
+
+@dataclass(frozen=True)
+class WantedItems:
+    """The rows of a truth that need scores. All series are indexed by its row numbers."""
+
+    table: Table
+    items: pd.Series  # named after their column, or None if they are row numbers
+    truths: Sequence[pd.Series] = ()  # so that a copy of one is not taken for a prediction
+    metadata: Collection[str] = ()  # columns that are no predictions
+    label_columns: Collection[str] = ()  # predictions may go by the same name
+
+    def subset(self, rows: pd.Index | NDArray[np.int64]) -> "WantedItems":
+        return replace(self, items=self.items.loc[rows])
+
+
+@dataclass(frozen=True)
+class Run:
+    """A prediction file, or the rows of one model, fold and seed in a long table."""
+
+    table: Table
+    item_column: str | None
+    names: dict[str, str]  # those of `model`, `fold` and `seed` that the table gives
+    name_columns: dict[str, str]
+
+
+def find_runs(table: Table, wanted: WantedItems, options: ColumnOptions) -> list[Run]:
+    """Finds the item column, and splits a long table."""
+    if wanted.items.name is None:
+        item_column = None
+    else:
+        if _has_items_in_header(table, wanted.items):
+            table = table.transposed()
+        item_column = prediction_item_column(table, wanted.items, options)
+        is_counter = item_column == UNNAMED.format(1) and table.is_numeric(item_column)
+        item_column = None if is_counter and options.by_position else item_column
+    columns = run_columns(table, item_column)
+    return [Run(rows, item_column, names, columns) for names, rows in split_runs(table, columns)]
+
+
+def read_run(
+    run: Run,
+    wanted: WantedItems,
+    vocabulary: Vocabulary,
+    options: ColumnOptions,
+    every_item: bool = True,
+) -> Decision:
+    """The decision on its columns, with scores of shape (wanted items, classes).
+
+    Without `every_item`, only those of `items_named_by` are wanted.
+    """
+    wanted = wanted if every_item else items_named_by(run, wanted)
+    table = unfold_lists(run.table, keep=run.item_column)
+    unscored = np.zeros((len(table), 1))  # lets items be matched before or without scores
+
+    def match(scores: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[str]]:
+        if run.item_column is None:
+            return _match_by_position(run, wanted, options.by_position)
+        items = read_items(table, run.item_column)
+        return match_items(wanted.items, wanted.table.path, items, table.path, scores)
+
+    @cache
+    def truths() -> list[pd.Series]:
+        rows = table.rows[match(unscored)[0]]
+        return [truth.loc[wanted.items.index].set_axis(rows) for truth in wanted.truths]
+
+    roles = {"item": [run.item_column] if run.item_column else []}
+    roles |= {role: [column] for role, column in run.name_columns.items()}
+    truth = KnownTruth(truths, wanted.label_columns, wanted.metadata)
+    faults, scores = Faults(), unscored
+    with faults.collect():
+        decision = decide_columns(table, roles, vocabulary, options, truth)
+        scores = decision.scores.scores
+    with faults.collect():
+        rows, notes = match(scores)
+    faults.raise_any()
+    ordered = decision.scores.take(rows)
+    return replace(decision, scores=replace(ordered, notes=(*ordered.notes, *notes)))
+
+
+def items_named_by(run: Run, wanted: WantedItems) -> WantedItems:
+    """Those of the wanted items that the run has predictions for."""
+    if run.item_column is None:
+        return wanted
+    items = wanted.items[is_named_in(wanted.items, run.table.text(run.item_column))]
+    if items.empty:
+        raise InputError(
+            f"{run.table.path} names no item of {wanted.table.path}, such as "
+            f"'{wanted.items.iloc[0]}'\n  Use the same item names in both."
+        )
+    return wanted.subset(items.index)
+
+
+def unused_option_warnings(
+    options: ColumnOptions, decisions: Sequence[Decision], classes: Sequence[str]
+) -> list[str]:
+    """Raises InputError for a column or class that no file has, as the name may be mistyped."""
+    used = {name for decision in decisions for name in decision.used_options}
+    if options.prediction_column is not None and "prediction_column" not in used:
+        raise InputError(
+            f"{option('--prediction-column')}: no prediction file has '{options.prediction_column}'"
+            f"\n  The first has {decisions[0].layout}."
+        )
+    known = [*classes, *(name for decision in decisions for name in decision.scores.classes)]
+    for name in options.positive:
+        if not Vocabulary(known).find(name):
+            advice = suggest(name, dict.fromkeys(known))
+            raise InputError(f"{option('--positive')}: there is no class '{name}'\n  {advice}")
+    if options.positive and "positive" not in used:
+        return [f"{option('--positive')} has no effect, as no file has a single score column"]
+    return []
+
+
+def _has_items_in_header(table: Table, items: pd.Series) -> bool:
+    """JSON such as {item: {class: score}} doesn't say which of its keys are the rows."""
+    first, *others = table.columns
+    return (
+        first == UNNAMED.format(1)
+        and not names_any(table.text(first), items)
+        and bool(is_named_in(items, pd.Series(others, dtype=str)).all())
+    )
+
+
+def _match_by_position(
+    run: Run, wanted: WantedItems, allowed: bool
+) -> tuple[NDArray[np.intp], list[str]]:
+    table, truth = run.table, wanted.table
+    if not allowed:
+        raise no_item_column(
+            table,
+            f"Add one, or name the truth's with {option('--item-column')}. If the rows are in the "
+            f"order of {truth.path}, give {option('--by-position')}.",
+        )
+    if len(table) != len(truth):
+        raise InputError(
+            f"{table.path} has {len(table):,} rows and {truth.path} has {len(truth):,}, so they "
+            "can't be matched by position\n  Add a column that names the items."
+        )
+    if not run.names and (shifted := np.diff(table.rows) != np.diff(truth.rows)).any():
+        raise InputError(
+            f"{table.path}, after row {table.rows[shifted.argmax()]}: this and {truth.path} have "
+            "blank rows in different places, so they can't be matched by position\n"
+            "  Add a column that names the items."
+        )
+    notes = [] if table.path == truth.path else ["rows were matched by position"]
+    return np.searchsorted(truth.rows, wanted.items.index), notes
