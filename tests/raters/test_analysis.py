@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from generated_evidence import one, pick
+from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
+from rankshift.errors import InputError
 from rankshift.raters.analysis import analyze_raters
 from rankshift.raters.report import raters_section, summary
 from rankshift.report.page import write_page
@@ -122,3 +124,102 @@ def test_two_datasets_save_their_tables_apart(ratings, tmp_path):
         "one-kappa.md",
         "two-kappa.md",
     ]
+
+
+ORDER = ["none", "Mild", "moderate", "marked", "severe"]
+
+
+@pytest.fixture
+def grades():
+    """Nobody gives "marked", and rater a skips ten items."""
+    random = np.random.default_rng(0)
+    noisy = (random.integers(0, 4, (120, 1)) + random.integers(-1, 2, (120, 4))).clip(0, 3)
+    table = pd.DataFrame(
+        np.array(["none", "mild", "moderate", "severe"])[noisy], None, list("abcd")
+    )
+    table.loc[:9, "a"] = ""
+    return table
+
+
+def weighted(first, second, weights):
+    both = (first != "") & (second != "")
+    labels = [label.lower() for label in ORDER]
+    return cohen_kappa_score(first[both], second[both], labels=labels, weights=weights)
+
+
+@pytest.mark.parametrize("weights", ["linear", "quadratic"])
+def test_weighted_kappa_equals_scikit_learns_for_raters_repeats_and_models(grades, weights):
+    a, b, c, d = (grades[rater] for rater in "abcd")
+    halves = pd.Series(np.where(grades.index < 50, "first", "second"))
+    models = {"m": [c, d]}
+    kappa = analyze_raters(
+        grades[["a", "b"]], groups_of(grades), halves, models, repeats={"a": d}, order=ORDER
+    ).kappa
+    for where, expected in [
+        ({"kind": "raters", "subset": "all"}, weighted(a, b, weights)),
+        ({"kind": "raters", "subset": "first"}, weighted(a[:50], b[:50], weights)),
+        ({"kind": "repeat", "subset": "all"}, weighted(a, d, weights)),
+        ({"kind": "model", "rater_b": "a"}, np.mean([weighted(x, a, weights) for x in (c, d)])),
+    ]:
+        assert one(kappa, **where)[f"{weights}_kappa"] == pytest.approx(expected)
+
+
+def test_the_interval_of_weighted_kappa_equals_a_jackknife_by_brute_force(grades):
+    groups = groups_of(grades)
+    row = one(analyze_raters(grades[["a", "b"]], groups, order=ORDER).kappa)
+    rest = [grades[groups != group] for group in groups.unique()]
+    left_out = np.array([weighted(table["a"], table["b"], "quadratic") for table in rest])
+    squares = (left_out - left_out.mean()) ** 2
+    dof = min(9, 2 * squares.sum() ** 2 / (10 * squares.var()))
+    value = row["quadratic_kappa"]
+    margin = stats.t.ppf(0.975, dof) * np.sqrt(9 * left_out.var()) / (1 - value**2)
+    expected = np.tanh(np.arctanh(value) + np.array([-margin, margin]))
+    assert [row["quadratic_low"], row["quadratic_high"]] == pytest.approx(expected)
+
+
+def test_an_order_fills_six_columns_and_changes_nothing_else(grades):
+    plain, ordered = (analyze_raters(grades, groups_of(grades), order=o) for o in (None, ORDER))
+    added = "linear_kappa linear_low linear_high quadratic_kappa quadratic_low quadratic_high"
+    assert list(plain.kappa)[-6:] == added.split()
+    assert plain.kappa.iloc[:, -6:].isna().all(axis=None)
+    pd.testing.assert_frame_equal(plain.kappa.iloc[:, :-6], ordered.kappa.iloc[:, :-6])
+    pd.testing.assert_frame_equal(plain.fleiss, ordered.fleiss)
+    assert "quadratic" not in " ".join(summary(plain)).lower()
+
+
+def test_the_summary_and_the_page_give_weighted_kappa_with_its_order(grades, tmp_path):
+    results = analyze_raters(grades[["a", "b"]], groups_of(grades), order=ORDER)
+    value = f"{weighted(grades['a'], grades['b'], 'quadratic'):.3f}"
+    text = " ".join(summary(results))
+    assert "in the order none, Mild, moderate, marked, severe." in text
+    assert f"Quadratic kappa is {value} (a and b)." in text
+    write_page(tmp_path, "", [raters_section(results, figures=False)])
+    table = (tmp_path / "tables" / "weighted-kappa.md").read_text()
+    assert "order none, Mild, moderate, marked, severe" in table
+    assert f"| {value} (" in table
+
+
+@pytest.mark.parametrize(
+    ("order", "fault"),
+    [
+        (ORDER[:-1], "--order lacks 'severe'"),
+        ([*ORDER, "mild"], "'Mild' twice"),
+        ([*ORDER, " "], "an empty class"),
+    ],
+)
+def test_a_faulty_order_is_refused(grades, order, fault):
+    with pytest.raises(InputError, match=fault):
+        analyze_raters(grades, groups_of(grades), order=order)
+
+
+def test_a_model_that_predicts_outside_the_order_gets_no_weighted_kappa(grades):
+    models = {"odd": [grades["c"].replace("none", "blurred")], "fine": [grades["c"]]}
+    results = analyze_raters(grades[["a", "b"]], groups_of(grades), None, models, order=ORDER)
+    assert list(results.kappa["rater_a"][results.kappa["linear_kappa"].isna()]) == ["odd", "odd"]
+    assert "empty for odd, whose predictions include 'blurred'" in results.warnings[-1]
+
+
+def test_a_single_grade_leaves_weighted_kappa_empty(grades):
+    results = analyze_raters(grades.map(lambda _: "1"), groups_of(grades), order=["1"])
+    assert results.kappa.iloc[:, -6:].isna().all(axis=None)
+    assert raters_section(results).blocks

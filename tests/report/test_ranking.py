@@ -173,4 +173,6 @@ def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_dat
     text = check_report(tmp_path / "report.html")
     assert "picks STEM sisters, but that choice does not hold on test" in text
     assert "DS&Chill" in text
+    # Several teams mistake one class for another at the test site, but none permutes its columns.
+    assert "class_order" not in (tmp_path / "caveats.csv").read_text()
     assert not any(map(overlapping, drawn.values()))

@@ -177,7 +177,7 @@ def _note_lost_mass(tables: TableBuilder, view: TargetView) -> None:
         return
     for model, cells in view.predictions.items():
         scored = total = 0
-        for cell in (cell for cell in cells if not cell.labels_only):
+        for cell in (cell for cell in cells if not cell.labels_only and cell.logits is None):
             kept = [column for column, _ in mapped_columns(cell, view.space)]
             empty = cell.scores[:, kept].sum(axis=1) <= 0
             counts = int(empty[view.parts[cell.part].rows].sum()), int(empty.sum())

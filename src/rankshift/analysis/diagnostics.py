@@ -35,7 +35,8 @@ class Diagnostics:
         table = np.hstack([rates.recall, rates.specificity, rates.precision, rates.f1, rates.auroc])
         for column in np.flatnonzero(rates.present):
             label, positive = cell.classes[column], cell.truth == column
-            ap = average_precision(positive, cell.scores[:, column]) if cell.has_scores else np.nan
+            scores = cell.ranking_scores[:, column]
+            ap = average_precision(positive, scores) if cell.has_scores else np.nan
             self.per_class[label].append([*table[column], ap])
             jackknifed = np.stack([jackknife.recall[column], jackknife.specificity[column]])
             self.left_out[label] = self.left_out.get(label, 0) + np.nan_to_num(jackknifed)

@@ -48,6 +48,8 @@ class Predictions:
     support: tuple[int, ...] | None = None  # training items per class, where known
     labels_only: bool = False  # `scores` is one-hot
     dataset: str | None = None  # whose names `classes` are, for a space's per-dataset mapping
+    # Finite, and shaped like `scores`, which is their softmax. Large ones round `scores` to 0 or 1.
+    logits: NDArray[np.float64] | None = None
 
 
 @dataclass(frozen=True)

@@ -161,7 +161,8 @@ class Results:
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
-    # "one_seed", "perfect" (a model makes no error), "guessing" (none is shown to beat it).
+    # "one_seed", "perfect" (a model makes no error), "guessing" (none is shown to beat it),
+    # "class_order" (a model's classes seem permuted, or its scores reversed).
     caveats: pd.DataFrame = _table("kind target text")
 
     @property

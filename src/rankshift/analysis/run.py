@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import pandas as pd
 
 from rankshift.analysis import agreement, description, rankings, selection, slices, spread
+from rankshift.analysis.class_order import note_wrong_order
 from rankshift.analysis.evidence import Evidence, Options
 from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.scoring import Ranking, add_cell, score_view
@@ -31,6 +32,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     check_usable(evidence, views)
     tables = TableBuilder()
     description.describe(tables, evidence, views)
+    note_wrong_order(tables, views)
     with_ceilings: list[tuple[Ranking, float]] = []
     with progress("Scoring", sum(len(view.cells) for view in views)) as advance:
         for target in evidence.targets:

@@ -8,17 +8,20 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import softmax
 
 from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.units import ResamplingUnits, find_units
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
+from rankshift.stats.metrics import log_odds
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
 NATIVE = "native"
 COMMON = "-common"
 OUTSIDE = "(outside)"
+MIN_MASS = 1e-100  # with less probability in a space, a row's classes may have underflowed
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,17 @@ class CellScores:
     scores: Floats
     units: Ints
     has_scores: bool  # False for bare labels
+    logits: Floats | None = None  # of `scores`, where the predictions have them
+
+    @cached_property
+    def ranking_scores(self) -> Floats:
+        """What AUROC and average precision order the items by: shape (items, classes)."""
+        return self.scores if self.logits is None else log_odds(self.logits)
 
     def tallier(self, size: int) -> Tallier:
-        return Tallier(self.truth, self.scores, self.units, size, self.has_scores)
+        return Tallier(
+            self.truth, self.scores, self.units, size, self.has_scores, self.ranking_scores
+        )
 
 
 @dataclass(frozen=True)
@@ -110,23 +121,42 @@ class TargetView:
         if len(part.rows) < len(scores):
             scores = scores[part.rows]
         has_scores = not predictions.labels_only
+        logits: Floats | None = None
+        if predictions.logits is not None:
+            logits = predictions.logits[part.rows]
         if self.space is None:
             spelling = {name_key(label): label for label in self.classes}
             names = [spelling.get(name_key(name), name) for name in predictions.classes]
             order = sorted(range(len(names)), key=names.__getitem__)
             classes = tuple(names[column] for column in order)
             index = np.array([classes.index(c) if c in classes else -1 for c in self.classes])
-            return CellScores(classes, index[part.truth], scores[:, order], part.units, has_scores)
+            truth, logits = index[part.truth], None if logits is None else logits[:, order]
+            return CellScores(classes, truth, scores[:, order], part.units, has_scores, logits)
+        mapped = mapped_columns(predictions, self.space)
+        class_of = {column: self.classes.index(label) for column, label in mapped}
         summed = np.zeros((len(scores), len(self.classes)), order="F")
-        for column, label in mapped_columns(predictions, self.space):
-            summed[:, self.classes.index(label)] += scores[:, column]
+        for column, label in class_of.items():
+            summed[:, label] += scores[:, column]
         mass = summed.sum(axis=1, keepdims=True)
         empty = mass[:, 0] <= 0
         if not has_scores:
             with_outside = np.column_stack([summed, empty])
             return CellScores((*self.classes, OUTSIDE), part.truth, with_outside, part.units, False)
         summed[empty], mass[empty] = 1, len(self.classes)
-        return CellScores(self.classes, part.truth, summed / mass, part.units, True)
+        if logits is not None:
+            logits = _merge_logits(logits, class_of, len(self.classes))
+            underflowed = empty | (mass[:, 0] < MIN_MASS)
+            summed[underflowed], mass[underflowed] = softmax(logits[underflowed], axis=1), 1
+        return CellScores(self.classes, part.truth, summed / mass, part.units, True, logits)
+
+
+def _merge_logits(logits: Floats, class_of: Mapping[int, int], classes: int) -> Floats:
+    """The logsumexp of each class's columns: shape (items, classes), -inf if it has none."""
+    top = logits[:, list(class_of)].max(axis=1)
+    merged = np.full((len(logits), classes), -np.inf)
+    for column, label in class_of.items():
+        merged[:, label] = np.logaddexp(merged[:, label], logits[:, column] - top)
+    return merged
 
 
 def mapped_columns(predictions: Predictions, space: LabelSpace) -> list[tuple[int, str]]:
@@ -174,7 +204,8 @@ def _check_scores(evidence: Evidence) -> None:
     parts = {(t.name, name): part for t in evidence.targets for name, part in t.parts.items()}
     for cell in evidence.predictions:
         shape = (len(parts[cell.target, cell.part]), len(cell.classes))
-        if cell.scores.shape != shape or not np.isfinite(cell.scores).all():
+        arrays = [cell.scores] if cell.logits is None else [cell.scores, cell.logits]
+        if not all(array.shape == shape and np.isfinite(array).all() for array in arrays):
             raise InputError(
                 f"model '{cell.model}' lacks a finite score for some of the {shape[0]:,} items and "
                 f"{shape[1]} classes of target '{cell.target}'\n  Make its predictions again."

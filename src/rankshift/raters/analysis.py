@@ -8,14 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.description import listing
 from rankshift.config.data import LabelSource
 from rankshift.datasets.kappa_split import encode_ratings, kappa_per_group
 from rankshift.datasets.label_sources import agreed_labels
+from rankshift.errors import InputError
+from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import write_table
 from rankshift.stats.intervals import Estimates, jackknife_terms
 from rankshift.stats.kappa import (
     Codes,
     KappaTally,
+    KappaWeights,
+    agreement_weights,
     cohen_tallies,
     confusions,
     fleiss_tallies,
@@ -24,6 +29,8 @@ from rankshift.stats.kappa import (
 )
 
 ALL = "all"
+WEIGHTINGS = {"linear": 1, "quadratic": 2}  # the power of the distance between two grades
+WEIGHTED_COLUMNS = [f"{name}_{part}" for name in WEIGHTINGS for part in ("kappa", "low", "high")]
 MAX_RATERS_IN_PAIRS = 6  # beyond this, pairs are too many to list as label sources
 
 
@@ -33,7 +40,8 @@ class RaterResults:
 
     raters: tuple[str, ...]
     # subset, rater_a, rater_b, items, kappa, low, high, groups, agreement, kind. The kind is
-    # "raters", "repeat" (a rater's two readings) or "model" (the model is `rater_a`).
+    # "raters", "repeat" (a rater's two readings) or "model" (the model is `rater_a`). Then
+    # WEIGHTED_COLUMNS, which are empty without an `order`.
     kappa: pd.DataFrame
     fleiss: pd.DataFrame  # subset, items, kappa, low, high, groups, agreement
     group_kappa: pd.DataFrame  # subset, group, items, kappa
@@ -41,6 +49,7 @@ class RaterResults:
     confused_classes: pd.DataFrame  # label_a, label_b, disagreements, share
     grouped: bool
     warnings: tuple[str, ...]
+    order: tuple[str, ...] = ()  # the classes from lowest to highest, if they are ordered
 
     def write(self, folder: Path) -> None:
         """Writes one CSV file per table."""
@@ -55,13 +64,20 @@ def analyze_raters(
     models: Mapping[str, Sequence[pd.Series]] | None = None,
     *,
     repeats: Mapping[str, pd.Series] | None = None,
+    order: Sequence[str] | None = None,
 ) -> RaterResults:
     """Cohen's kappa for each pair and Fleiss' for all raters, overall and per subset.
 
     `ratings` has a text column per rater, with "" where a rating is missing, and a unique index.
     `groups`, `subsets` and `repeats` (a rater's second reading) are indexed like it, with "" where
     unknown. `models` holds each cell's predicted labels, for the rows that it predicted.
+
+    `order` lists the classes from lowest to highest, and adds linear and quadratic kappa. It may
+    have grades that nobody gave. Raises InputError if it lacks a rater's class or repeats one.
     """
+    order = tuple(order or ())
+    if order:
+        _check_order(order, [*(column for _, column in ratings.items()), *(repeats or {}).values()])
     codes, classes = encode_ratings(ratings)
     names = np.array([*classes, ""], dtype=object)
     labels = pd.DataFrame(names[codes], ratings.index, ratings.columns)
@@ -76,11 +92,14 @@ def analyze_raters(
         shape = (int(unit_ids.max()) + 1, len(classes))
         for (a, first), (b, second) in combinations(enumerate(labels.columns), 2):
             tally = cohen_tallies(subset_codes[:, a], subset_codes[:, b], unit_ids, shape)
-            pairs.append(_pair_row(subset, first, second, [tally], "raters"))
+            readings = [(labels[first][mask], labels[second][mask])]
+            weighted = _weighted(readings, unit_ids, order)
+            pairs.append(_pair_row(subset, first, second, [tally], "raters") | weighted)
         for rater, second_reading in (repeats or {}).items():
             tally = _tally(labels[rater][mask], second_reading[mask], unit_ids)
             if subset == ALL or tally.any():
-                pairs.append(_pair_row(subset, rater, rater, [tally], "repeat"))
+                weighted = _weighted([(labels[rater][mask], second_reading[mask])], unit_ids, order)
+                pairs.append(_pair_row(subset, rater, rater, [tally], "repeat") | weighted)
         tally = fleiss_tallies(subset_codes, unit_ids, shape)
         fleiss.append({"subset": subset, **_estimate([tally])})
         table = kappa_per_group(labels[mask & has_group], groups[mask & has_group])
@@ -90,23 +109,34 @@ def analyze_raters(
             counts += [(subset, source, label, items) for label, items in per_class.items()]
 
     disputed = ((codes >= 0) & (codes != codes.max(axis=1, keepdims=True))).any(axis=1)
-    undisputed_only = 0
+    undisputed_only, unordered = 0, {}
     for model, cells in (models or {}).items():
         predicted = np.any([labels.index.isin(cell.index) for cell in cells], axis=0)
         undisputed_only += disputed.any() and not disputed[predicted].any()
         rows = labels.index[predicted]
         unit_ids = _renumber(units[rows])
+        if order and (unknown := _outside(order, cells)):
+            unordered[model] = unknown
         for rater, given in labels.loc[rows].items():
-            tallies = [_tally(cell.reindex(rows), given, unit_ids) for cell in cells]
-            pairs.append(_pair_row(ALL, model, rater, tallies, "model"))
+            readings = [(cell.reindex(rows), given) for cell in cells]
+            tallies = [_tally(*reading, unit_ids) for reading in readings]
+            weighted = {} if model in unordered else _weighted(readings, unit_ids, order)
+            pairs.append(_pair_row(ALL, model, rater, tallies, "model") | weighted)
 
     kappas = pd.DataFrame(pairs)
+    kappas[WEIGHTED_COLUMNS] = kappas.reindex(columns=WEIGHTED_COLUMNS)
     group_kappa = pd.concat(by_group, ignore_index=True)[["subset", "group", "items", "kappa"]]
     warnings = list(_warnings(labels, has_group, kappas, group_kappa))
     if undisputed_only:
         warnings.append(
             f"{undisputed_only} of {len(models or {})} models predicted only items on which the "
             "raters agree. Their kappas are too high to set beside the raters' own."
+        )
+    if unordered:
+        outside = listing(map(repr, sorted(set().union(*unordered.values()))))
+        warnings.append(
+            f"Linear and quadratic kappa are left empty for {listing(unordered)}, whose "
+            f"predictions include {outside}, outside the order. List every grade with --order."
         )
     return RaterResults(
         raters=tuple(labels.columns),
@@ -117,7 +147,52 @@ def analyze_raters(
         confused_classes=_confused_classes(codes, classes),
         grouped=bool(has_group.any()),
         warnings=tuple(warnings),
+        order=order,
     )
+
+
+def _check_order(order: Sequence[str], columns: Sequence[pd.Series]) -> None:
+    keys = list(map(name_key, order))
+    if repeated := [label for label in order if keys.count(name_key(label)) > 1]:
+        raise InputError(f"--order has the class '{repeated[0]}' twice\n  Give each class once.")
+    if "" in keys:
+        raise InputError("--order has an empty class\n  Give each class's name.")
+    if unknown := _outside(order, columns):
+        raise InputError(
+            f"--order lacks {listing(map(repr, unknown))}, which the raters gave\n"
+            "  List every class from lowest to highest, or declare it as no rating with --missing."
+        )
+
+
+def _outside(order: Sequence[str], columns: Sequence[pd.Series]) -> list[str]:
+    """The labels in `columns` that `order` lacks."""
+    known = {"", *map(name_key, order)}
+    labels = {label for column in columns for label in column.dropna().unique()}
+    return sorted(label for label in labels if name_key(label) not in known)
+
+
+def _weighted(
+    readings: Sequence[tuple[pd.Series, pd.Series]], unit_ids: Codes, order: Sequence[str]
+) -> dict[str, float]:
+    """WEIGHTED_COLUMNS from each cell's pair of label columns; nothing without an order."""
+    if not order:
+        return {}
+    grade = {name_key(label): index for index, label in enumerate(order)}
+
+    def encode(labels: pd.Series) -> Codes:
+        codes, names = pd.factorize(labels.fillna(""))
+        return np.array([grade.get(name_key(name), -1) for name in names], np.intp)[codes]
+
+    grades = [(encode(first), encode(second)) for first, second in readings]
+    shape = (int(unit_ids.max(initial=-1)) + 1, len(order))
+    columns: dict[str, float] = {}
+    for name, power in WEIGHTINGS.items():
+        weights = agreement_weights(len(order), power)
+        estimate = _estimate(
+            [cohen_tallies(*pair, unit_ids, shape, weights) for pair in grades], weights
+        )
+        columns |= {f"{name}_{part}": estimate[part] for part in ("kappa", "low", "high")}
+    return columns
 
 
 def _subsets(subsets: pd.Series | None, size: int) -> Iterator[tuple[str, np.ndarray]]:
@@ -141,13 +216,13 @@ def _pair_row(subset: str, a: str, b: str, cells: list[KappaTally], kind: str) -
     return {"subset": subset, "rater_a": a, "rater_b": b, **_estimate(cells), "kind": kind}
 
 
-def _estimate(cells: list[KappaTally]) -> dict[str, float]:
+def _estimate(cells: list[KappaTally], weights: KappaWeights | None = None) -> dict[str, float]:
     """Kappa's mean over cells, which share their groups, with a jackknife interval."""
     sizes = np.array([item_count(cell) for cell in cells])
     used = sizes.any(axis=0)
     totals = np.array([cell.sum(axis=0) for cell in cells])
-    value = kappa(totals).mean()
-    left_out = np.mean([kappa(cell.sum(axis=0) - cell[used]) for cell in cells], axis=0)
+    value = kappa(totals, weights).mean()
+    left_out = np.mean([kappa(cell.sum(axis=0) - cell[used], weights) for cell in cells], axis=0)
     low = high = agreement = np.nan
     if used.sum() > 1 and np.isfinite(left_out).all():
         estimates = Estimates.from_terms(np.array([value]), jackknife_terms(left_out)[None])

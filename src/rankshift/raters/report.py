@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rankshift.raters.analysis import ALL, RaterResults
+from rankshift.raters.analysis import ALL, WEIGHTINGS, RaterResults
 from rankshift.report.blocks import Block, Bullets, Figure, Folded, ReportTable, Section
 from rankshift.report.figures.grids import Colours, heat_map, symmetric
 from rankshift.report.figures.rows import boxes, intervals
@@ -54,24 +54,39 @@ def summary(results: RaterResults) -> Iterator[str]:
         )
     pairs = results.kappa[results.kappa["subset"] == ALL]
     ordered = pairs.dropna(subset="kappa").sort_values("kappa", kind="stable")
-    for kind, opening in (("raters", "Cohen's kappa"), ("model", "A model's kappa with a rater")):
-        texts = [
-            f"{row.kappa:z.3f} ({row.rater_a} and {row.rater_b})"
-            for row in ordered[ordered["kind"] == kind].itertuples()
-        ]
-        if texts:
-            extent = f"runs from {texts[0]} to {texts[-1]}" if texts[1:] else f"is {texts[0]}"
-            yield f"{opening} {extent}."
+    yield from _extent(ordered, "raters", "kappa", "Cohen's kappa")
+    yield from _extent(ordered, "model", "kappa", "A model's kappa with a rater")
+    if results.order:
+        yield f"Weighted kappa takes the classes in the order {_order(results)}."
+    for name in WEIGHTINGS:
+        yield from _extent(ordered, "raters", f"{name}_kappa", f"{name.capitalize()} kappa")
+        yield from _extent(
+            ordered, "model", f"{name}_kappa", f"A model's {name} kappa with a rater"
+        )
     for row in ordered[ordered["kind"] == "repeat"].itertuples():
+        weighted = f" (linear {row.linear_kappa:z.3f}, quadratic {row.quadratic_kappa:z.3f})"
         yield (
             f"On {count(row.items, 'item')} read twice, {row.rater_a} agrees with themselves with "
-            f"a kappa of {row.kappa:z.3f}."
+            f"a kappa of {row.kappa:z.3f}{weighted if results.order else ''}."
         )
     for row in results.confused_classes.head(1).itertuples():
         yield (
             f"Raters most often confuse {row.label_a} with {row.label_b}: {row.share:.0%} of all "
             "disagreements."
         )
+
+
+def _extent(pairs: pd.DataFrame, kind: str, column: str, opening: str) -> Iterator[str]:
+    """The lowest and highest value of `column` among the pairs of one kind, if there is any."""
+    rows = pairs[pairs["kind"] == kind].dropna(subset=column).sort_values(column, kind="stable")
+    texts = [f"{v:z.3f} ({a} and {b})" for v, a, b in rows[[column, "rater_a", "rater_b"]].values]
+    if texts:
+        extent = f"runs from {texts[0]} to {texts[-1]}" if texts[1:] else f"is {texts[0]}"
+        yield f"{opening} {extent}."
+
+
+def _order(results: RaterResults) -> str:
+    return ", ".join(results.order)
 
 
 def _kappa_figures(results: RaterResults) -> Iterator[Block]:
@@ -102,6 +117,14 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
             f"Cohen's kappa with 95% intervals over {'groups' if results.grouped else 'items'}. "
             "Each panel has its own scale.",
         )
+    if len(raters) <= 10 and results.order:
+        weighted = {name.capitalize(): _by_pair(subsets[ALL], f"{name}_") for name in WEIGHTINGS}
+        yield Figure(
+            "weighted-kappa",
+            intervals(list(pairs[ALL].index), weighted, "Weighted kappa"),
+            f"Weighted kappa on all items, for the order {_order(results)}, with 95% intervals "
+            f"over {'groups' if results.grouped else 'items'}. Each panel has its own scale.",
+        )
     samples = {
         f"{name} ({count(len(rows), 'group')})": rows.set_index("group")["kappa"]
         for name, rows in results.group_kappa.dropna().groupby("subset", sort=False)
@@ -114,8 +137,9 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         )
 
 
-def _by_pair(rows: pd.DataFrame) -> pd.DataFrame:
-    points = rows[["low", "high"]].assign(value=rows["kappa"])
+def _by_pair(rows: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    points = rows[[f"{prefix}kappa", f"{prefix}low", f"{prefix}high"]]
+    points = points.set_axis(["value", "low", "high"], axis=1)
     return points.set_axis(rows["rater_a"] + " · " + rows["rater_b"])
 
 
@@ -153,6 +177,10 @@ def _tables(results: RaterResults) -> Iterator[Block]:
     against = np.where(pairs["kind"] == "repeat", "their second reading", pairs["rater_b"])
     names = {"Subset": pairs["subset"], "Rater or model": pairs["rater_a"], "Against": against}
     yield ReportTable(pd.DataFrame(names | measures(pairs)), f"Cohen's kappa, {over}.", "kappa")
+    if results.order:
+        weighted = {n.capitalize(): estimates(pairs, f"{n}_kappa", f"{n}_") for n in WEIGHTINGS}
+        caption = f"Weighted kappa for the order {_order(results)}, {over}."
+        yield ReportTable(pd.DataFrame(names | weighted), caption, "weighted-kappa")
     columns = {"Subset": fleiss["subset"], **measures(fleiss)}
     yield ReportTable(pd.DataFrame(columns), f"Fleiss' kappa, {over}.", "fleiss")
     if len(results.label_counts):

@@ -16,6 +16,7 @@ MAX_TARGETS = 4  # that get a sentence each
 # The kinds of caveat that weaken the answer, the most serious first. The others only inform.
 WEAKNESSES = {
     "synthetic": "the data are synthetic and say nothing about real images",
+    "class_order": "some model's classes seem to be in the wrong order",
     "leak": "items leak from training",
     "perfect": "a model makes no error, so it may have seen the items in training",
     "guessing": "on some target, no model is shown to beat guessing",

@@ -10,16 +10,34 @@ from numpy.typing import NDArray
 
 Codes = NDArray[np.intp]
 KappaTally = NDArray[np.float64]  # (..., 1 + 2 * classes)
+KappaWeights = NDArray[np.float64]  # (classes, classes)
 
 
-def cohen_tallies(first: Codes, second: Codes, groups: Codes, shape: tuple[int, int]) -> KappaTally:
+def agreement_weights(classes: int, power: int) -> KappaWeights:
+    """How far two ordered classes agree, from 1 if equal to 0 for the ends: (classes, classes).
+
+    `power` is 1 for linear and 2 for quadratic kappa.
+    """
+    grades = np.arange(classes)
+    return 1 - (np.abs(grades[:, None] - grades) / max(classes - 1, 1)) ** power
+
+
+def cohen_tallies(
+    first: Codes,
+    second: Codes,
+    groups: Codes,
+    shape: tuple[int, int],
+    weights: KappaWeights | None = None,
+) -> KappaTally:
     """Tallies (groups, 1 + 2 * classes) of the items that both raters rated.
 
-    `first`, `second` and `groups` have shape (items,). `shape` is (groups, classes).
+    `first`, `second` and `groups` have shape (items,). `shape` is (groups, classes). For weighted
+    kappa, give the same `agreement_weights` here and to `kappa`.
     """
     both = (first >= 0) & (second >= 0)
     first, second, groups = first[both], second[both], groups[both]
-    agreed = np.bincount(groups, first == second, minlength=shape[0])
+    agreement = first == second if weights is None else weights[first, second]
+    agreed = np.bincount(groups, agreement, minlength=shape[0])
     return np.column_stack([agreed, _counts(groups, first, shape), _counts(groups, second, shape)])
 
 
@@ -46,12 +64,14 @@ def item_count(tally: KappaTally) -> NDArray[np.float64]:
     return tally[..., 1:].sum(axis=-1) / 2
 
 
-def kappa(tally: KappaTally) -> NDArray[np.float64]:
+def kappa(tally: KappaTally, weights: KappaWeights | None = None) -> NDArray[np.float64]:
     """The kappa of each tally (..., 1 + 2 * classes): shape (...).
 
     NaN without items, or where every rating is one class, so that chance explains it all.
     """
     first, second = np.split(tally[..., 1:], 2, axis=-1)
+    if weights is not None:
+        first = first @ weights
     items = item_count(tally)
     with np.errstate(invalid="ignore", divide="ignore"):
         observed = tally[..., 0] / items

@@ -114,6 +114,19 @@ def point_scores(truth: Ints, probabilities: Floats) -> dict[str, float]:
     return dict(zip(METRICS, all_metrics(tallier.unweighted())[:, 0].tolist(), strict=True))
 
 
+def log_odds(logits: Floats) -> Floats:
+    """Each class's logit minus the logsumexp of the others': shape (items, classes), as given.
+
+    They order items as the softmax does, but never round to a tie. A class may be -inf.
+    """
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    # Summed in sorted order, so that rows with the same values in other columns tie exactly.
+    below_top = np.sort(shifted, axis=1)[:, :-1]
+    others = np.exp(below_top).sum(axis=1, keepdims=True) - np.exp(shifted)
+    of_top = -np.logaddexp.reduce(below_top, axis=1, keepdims=True)
+    return np.where(shifted == 0, of_top, shifted - np.log1p(others.clip(0)))
+
+
 def average_precision(positive: NDArray[np.bool_], scores: Floats) -> float:
     """Average precision as in scikit-learn. Both arguments have shape (items,)."""
     thresholds = np.sort(scores[positive])

@@ -131,10 +131,17 @@ class Tallier:
 
     `truth` (items,) indexes the columns of `scores` (items, classes), and `groups` (items,) the
     `size` rows of the weights. Without `has_scores` the rows are bare labels, and AUROC is NaN.
+    AUROC orders the items by `rank_by` (items, classes), or else by `scores`.
     """
 
     def __init__(
-        self, truth: Ints, scores: Floats, groups: Ints, size: int, has_scores: bool = True
+        self,
+        truth: Ints,
+        scores: Floats,
+        groups: Ints,
+        size: int,
+        has_scores: bool = True,
+        rank_by: Floats | None = None,
     ) -> None:
         self.classes = classes = scores.shape[1]
         self.size, self.has_scores = size, has_scores
@@ -148,8 +155,9 @@ class Tallier:
         rows = np.append(np.where(true == pred, true, true + classes), pred[wrong] + 2 * classes)
         entries = rows, np.append(np.arange(len(used)), wrong)
         self._to_counts = sparse.csr_array((np.ones(len(rows)), entries), (3 * classes, len(used)))
+        ranked = scores if rank_by is None else rank_by
         self._sorted = [
-            SortedScores.build(np.ascontiguousarray(scores[:, label]), truth == label, self._groups)
+            SortedScores.build(np.ascontiguousarray(ranked[:, label]), truth == label, self._groups)
             for label in range(self.classes if has_scores else 0)
         ]
 
