@@ -27,9 +27,11 @@ from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
-from rankshift.comparison.gathering import InputSettings, gather_evidence
+from rankshift.comparison.gathering import gather_evidence
+from rankshift.comparison.settings import InputSettings
 from rankshift.errors import Faults
-from rankshift.predictions.pairing import list_files, pair_files
+from rankshift.predictions.folders import list_files
+from rankshift.predictions.pairing import pair_files
 from rankshift.stats.resampling import BootstrapWeights, weighted_metrics
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
@@ -55,7 +57,7 @@ def challenge() -> tuple[Ints, list[Floats]]:
     entries = pair_files({"validation": list_files(root / "validation")[0]})
     evidence = gather_evidence(
         {"validation": root / "validation_data.xlsx"}, entries, InputSettings(), Faults()
-    )
+    ).evidence
     labels = evidence.targets[0].parts[""]["label"]
     truth = pd.Index(evidence.predictions[0].classes).get_indexer(labels)
     return truth, [cell.scores for cell in evidence.predictions]

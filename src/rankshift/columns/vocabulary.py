@@ -4,12 +4,15 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from rankshift.columns.missing import looks_missing
-from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables.names import column_key
+
+if TYPE_CHECKING:
+    from rankshift.datasets.spaces import LabelSpace
 
 # A class that is positive without being said to be, and the names of its opposite.
 _OPPOSITES = {"1": ("0", "-1"), "true": ("false",)}
@@ -20,7 +23,7 @@ _SYNONYMS = (("1", "true", "positive", "pos"), ("0", "false", "negative", "neg")
 class Vocabulary:
     true_classes: Sequence[str]  # of the target
     others: Sequence[str] = ()  # those of the other targets
-    space: LabelSpace | None = None
+    space: "LabelSpace | None" = None
     dataset: str | None = None
     class_order: Sequence[str] = ()  # what the numbers 0, 1, 2 ... stand for, if not themselves
     otherwise: str | None = None  # what to do about an unknown class, where there is no --labels

@@ -1,6 +1,6 @@
 """The page of `rankshift coverage`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -9,6 +9,7 @@ from rankshift.coverage.analysis import Coverage
 from rankshift.report.blocks import (
     Block,
     Bullets,
+    Facts,
     Figure,
     ReportTable,
     Section,
@@ -32,7 +33,7 @@ STYLES = {
 }
 
 
-def write_coverage(results: Coverage, out: Path) -> Path:
+def write_coverage(results: Coverage, out: Path, layouts: Mapping[str, str]) -> Path:
     """Writes report.html, figures/ and tables/ into the folder `out`. Returns the page's path."""
     models = _models(results)
     rule = (
@@ -47,6 +48,7 @@ def write_coverage(results: Coverage, out: Path) -> Path:
         Section("The answer", [*summary(results), *notes], lead=True),
         Section("Missed stations that go unnoticed", list(_misses(results))),
         Section("Each examination", [rule, *details]),
+        Section("Columns", [Facts(layouts)]),
     ]
     switch = Switch("model", "Model", {model: model for model in models}, models[0])
     return write_page(out, "Coverage of examinations", sections, switches=[switch])

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.items import read_items
+from rankshift.columns.truth import read_labels, usual_label_columns
 from rankshift.config.params import BUILT_IN_SPACES
 from rankshift.datasets.spaces import load_space
 from rankshift.errors import Faults, InputError, suggest
@@ -114,13 +116,13 @@ def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
     table = read_table(path)
     for warning in table.warnings:
         warn(warning)
-    frame = pd.DataFrame({"item": table.items(), "label": "", "group": "", "dataset": ""})
+    frame = pd.DataFrame({"item": read_items(table), "label": "", "group": "", "dataset": ""})
     if group is not None:
         frame["group"] = table.text(group)
     if dataset := table.find("dataset"):
         frame["dataset"] = table.text(dataset)
     try:
-        frame["label"] = table.labels() if table.label_columns() else ""
+        frame["label"] = read_labels(table).values if usual_label_columns(table) else ""
     except InputError as error:
         warn(f"{str(error).splitlines()[0]}. The audit goes on without this table's labels.")
 

@@ -4,7 +4,9 @@ from rankshift.datasets.adapters import cv2024, folders, galar, gastrohun, kvasi
 from rankshift.datasets.adapters.listing import Adapter
 
 ADAPTERS = {
-    "table": Adapter(table.read, ("media", "file", "label", "split", "raters", "root")),
+    "table": Adapter(
+        table.read, ("media", "file", "label", "split", "raters", "root", "rest_class", "missing")
+    ),
     "folders": Adapter(folders.read, ("media",)),
     "kvasir-capsule": Adapter(kvasir_capsule.read, ("root",)),
     "cv2024": Adapter(cv2024.read, ("root",)),

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.items import read_items
+from rankshift.columns.truth import read_labels
 from rankshift.config.data import Fold
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
 from rankshift.datasets.adapters.listing import Listing, Request, letters, side_of, to_classes
@@ -57,8 +59,8 @@ def _read_labels(path: Path, warnings: list[str]) -> tuple[list[str], list[str]]
     table = read_table(path)
     # The official workbooks have a second sheet of totals.
     warnings += [warning for warning in table.warnings if "read sheet 'Sheet1'" not in warning]
-    labels = to_classes(table.labels(), BY_LETTERS, path, "CV2024")
-    return table.items().str.replace("\\", "/").tolist(), labels.tolist()
+    labels = to_classes(read_labels(table).values, BY_LETTERS, path, "CV2024")
+    return read_items(table).str.replace("\\", "/").tolist(), labels.tolist()
 
 
 def _development_rows(

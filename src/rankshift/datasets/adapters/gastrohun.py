@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from rankshift.columns.items import read_items
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
 from rankshift.datasets.adapters.listing import Listing, Request, side_of
 from rankshift.errors import Faults, InputError, suggest
@@ -48,7 +49,7 @@ def read(request: Request) -> Listing:
             )
     faults.raise_any()
 
-    patients, names = table.items(patient), base_names(table.items(file))
+    patients, names = read_items(table, patient), base_names(read_items(table, file))
     frame = pd.DataFrame({"item": patients + "/" + names, "group": patients})
     frame["path"] = [_locate(media, folder, item) for item in frame["item"].tolist()]
     if split:

@@ -4,6 +4,7 @@ from functools import partial
 
 import pandas as pd
 
+from rankshift.columns.items import read_items
 from rankshift.config.data import Fold
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
 from rankshift.datasets.adapters.listing import Listing, Request, letters, to_classes
@@ -66,8 +67,8 @@ def _read_fold(contents: FileIndex, split: str, warnings: list[str]) -> pd.DataF
         )
     table = read_table(path)
     warnings += table.warnings
-    labels = to_classes(table.labels("label"), BY_LETTERS, path, "Kvasir-Capsule")
-    return pd.DataFrame({"name": base_names(table.items()), "label": labels, "split": split})
+    labels = to_classes(table.text("label"), BY_LETTERS, path, "Kvasir-Capsule")
+    return pd.DataFrame({"name": base_names(read_items(table)), "label": labels, "split": split})
 
 
 def _locate(media: FileIndex, name: str, label: str) -> str:
