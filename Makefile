@@ -1,15 +1,19 @@
 PYTHON ?= python3
 PIP_FLAGS ?=
+PYTEST := .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test lint bench
+.PHONY: run test test-quick lint bench
 
 run: .venv/installed | data
 	.venv/bin/rankshift run
 
 test: .venv/installed-dev
-	.venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+	$(PYTEST) $(PYTEST_FLAGS)
+
+test-quick: .venv/installed-dev
+	$(PYTEST) -m "not slow" $(PYTEST_FLAGS)
 
 lint: .venv/installed-dev
 	.venv/bin/ruff check .

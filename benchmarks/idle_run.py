@@ -1,5 +1,6 @@
-"""`rankshift run` with nothing to do on 200 cells, beside `dvc repro` with hollow stages."""
+"""`rankshift run` with nothing to do, compared with `dvc repro` on stages that do nothing."""
 
+import argparse
 import re
 import shutil
 import statistics
@@ -16,7 +17,7 @@ from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.scaffold import PRESETS
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
-MODELS, SEEDS, ROUNDS = 20, 5, 5  # and two folds
+FOLDS = 2  # as in the demo
 
 
 def seconds(folder: Path, *command: str | Path) -> float:
@@ -27,20 +28,20 @@ def seconds(folder: Path, *command: str | Path) -> float:
     return time.perf_counter() - started
 
 
-def finished_study(folder: Path) -> None:
+def finished_study(folder: Path, models: int, seeds: int) -> None:
     seconds(folder.parent, SCRIPTS / "rankshift", "init", folder, "--preset", "own-data")
     draw_demo(folder / "data", patients=6, frames=6)
     params = yaml.safe_load((PRESETS / "demo.yaml").read_text())
-    params["recipes"] = {f"r{n}": {"epochs": 1, "lr": (n + 1) / 1000} for n in range(MODELS)}
+    params["recipes"] = {f"r{n}": {"epochs": 1, "lr": (n + 1) / 1000} for n in range(models)}
     model = {"backbone": "test_resnet", "pretrained": False, "size": 16}
-    params["models"] = {f"m{n}": model | {"recipe": f"r{n}"} for n in range(MODELS)}
-    params["seeds"] = list(range(SEEDS))
+    params["models"] = {f"m{n}": model | {"recipe": f"r{n}"} for n in range(models)}
+    params["seeds"] = list(range(seeds))
     params["analysis"] = {"resamples": 50, "figures": False}
     (folder / "params.yaml").write_text(yaml.safe_dump(params))
     seconds(folder, SCRIPTS / "rankshift", "run")
 
 
-def hollow_copy(study: Path, folder: Path) -> None:
+def no_op_copy(study: Path, folder: Path) -> None:
     """The same stages and files, with `true` for every command."""
     shutil.copytree(study, folder)
     for name in ("dvc.yaml", "dvc.lock"):
@@ -50,22 +51,24 @@ def hollow_copy(study: Path, folder: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--long", action="store_true", help="200 cells, not 20, and more rounds")
+    models, seeds, repeats = (20, 5, 5) if parser.parse_args().long else (5, 2, 3)
     with tempfile.TemporaryDirectory() as scratch:
-        study, hollow = Path(scratch) / "study", Path(scratch) / "hollow"
-        finished_study(study)
-        hollow_copy(study, hollow)
+        study, no_op = Path(scratch) / "study", Path(scratch) / "no_op"
+        finished_study(study, models, seeds)
+        no_op_copy(study, no_op)
         rounds = [
             (
                 seconds(study, SCRIPTS / "rankshift", "run"),
-                seconds(hollow, SCRIPTS / "dvc", "repro"),
-                seconds(hollow, sys.executable, "-c", "import mlflow"),
+                seconds(no_op, SCRIPTS / "dvc", "repro"),
+                seconds(no_op, sys.executable, "-c", "import mlflow"),
             )
-            for _ in range(ROUNDS + 1)
-        ][1:]
+            for _ in range(repeats + 1)
+        ][1:]  # the first run after a change also queries MLflow
+    print(f"{models * seeds * FOLDS} cells, medians of {repeats} rounds")
     run, repro, mlflow = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"rankshift run {run:.2f} s, hollow dvc repro {repro:.2f} s, import mlflow {mlflow:.2f} s"
-    )
+    print(f"rankshift run {run:.2f} s, no-op dvc repro {repro:.2f} s, import mlflow {mlflow:.2f} s")
     print(f"run / (repro + import):   {run / (repro + mlflow):.2f}")
     print(f"(run - import) / repro:   {(run - mlflow) / repro:.2f}")
 

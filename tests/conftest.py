@@ -17,6 +17,22 @@ pytest.register_assert_rewrite("studies")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+MOVED = "moved étude 1"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Starts each of two processes on slow tests, so that quick ones even out the end.
+
+    xdist gives each process one half. Only the first waits for the `finished` study.
+    """
+    quick = [item for item in items if not item.get_closest_marker("slow")]
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    first = [item for item in slow if "finished" in item.fixturenames]
+    second = [item for item in slow if "finished" not in item.fixturenames]
+    middle = max(0, len(items) // 2 - len(first))
+    items[:] = first + quick[:middle] + second + quick[middle:]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
@@ -52,24 +68,59 @@ def made_once(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def untouched(made_once):
-    """A small study that has never run. Copy it; don't change it."""
-    from studies import Study, create
+def small_study(made_once):
+    from studies import Study, write_small_study
 
-    return Study(made_once("untouched", create))
+    return Study(made_once("small-study", write_small_study))
+
+
+@pytest.fixture(scope="session")
+def untouched(made_once, small_study):
+    """A small study, with git and DVC, that has never run. Copy it; don't change it."""
+    from studies import Study, init
+
+    def build(folder):
+        init(folder, "--preset", "own-data")
+        study = small_study.copy(folder)
+        study.dvc("add", "data")
+        study.commit()
+
+    return Study(made_once("untouched", build))
 
 
 @pytest.fixture(scope="session")
 def finished(made_once, untouched):
     """The same study after a plain `dvc repro`, committed. Copy it; don't change it."""
-    from studies import Study
+    from studies import Study, environment
 
     def build(folder):
         study = untouched.copy(folder)
-        assert len(study.dvc("repro").trained) == 6
+        assert len(study.dvc("repro", env=environment()).trained) == 6
         study.commit()
 
     return Study(made_once("finished", build))
+
+
+@pytest.fixture(scope="session")
+def changed_once(made_once, finished):
+    """Lets tests share one change to a copy of `finished`. Gives the study and the Output."""
+    from studies import Output, Study
+
+    def once(change):
+        def build(folder):
+            output = change(finished.copy(folder / MOVED))
+            (folder / "output").write_text(output.text if output else "")
+
+        folder = made_once(change.__name__, build)
+        return Study(folder / MOVED), Output(0, (folder / "output").read_text())
+
+    return once
+
+
+@pytest.fixture
+def draft(small_study, tmp_path):
+    """Data and params.yaml, for tests that need neither git nor DVC."""
+    return small_study.copy(tmp_path / "study")
 
 
 @pytest.fixture
@@ -79,4 +130,4 @@ def fresh(untouched, tmp_path):
 
 @pytest.fixture
 def study(finished, tmp_path):
-    return finished.copy(tmp_path / "moved étude 1")
+    return finished.copy(tmp_path / MOVED)

@@ -15,10 +15,10 @@ from studies import SCRIPTS, environment, free_port, is_listening, started, wait
 
 @contextmanager
 def postgres():
-    found = [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
-    if not any(found):
+    candidates = [shutil.which("initdb"), *Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    if not any(candidates):
         pytest.skip("PostgreSQL is not installed")
-    programs = Path(next(filter(None, found))).resolve().parent
+    programs = Path(next(filter(None, candidates))).resolve().parent
     user, port = "postgres" if os.geteuid() == 0 else None, free_port()  # it refuses to run as root
 
     def call(*command):
@@ -27,18 +27,7 @@ def postgres():
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
-        call(
-            programs / "initdb",
-            "-D",
-            "db",
-            "-U",
-            "mlflow",
-            "-A",
-            "trust",
-            "-E",
-            "UTF8",
-            "--no-sync",
-        )
+        call(programs / "initdb", "db", "-U", "mlflow", "-A", "trust", "-E", "UTF8", "--no-sync")
         options = f"-p {port} -h 127.0.0.1 -k {folder} -F"
         call(programs / "pg_ctl", "-D", "db", "-o", options, "-l", "log", "-w", "start")
         try:
@@ -64,7 +53,7 @@ def dask_scheduler(folder):
     port = free_port()
     command = [SCRIPTS / "dask", "scheduler", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    with started(command, folder, folder / "scheduler.log"):
+    with started(command, folder, folder / "scheduler.log", environment()):
         wait_for(lambda: is_listening(port))
         yield f"tcp://127.0.0.1:{port}"
 
@@ -72,12 +61,12 @@ def dask_scheduler(folder):
 def dask_worker(scheduler, folder):
     command = [SCRIPTS / "dask", "worker", scheduler, "--host", "127.0.0.1", "--nthreads", "1"]
     command += ["--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    return started(command, folder, folder / "workers.log")
+    return started(command, folder, folder / "workers.log", environment())
 
 
 @dataclass(frozen=True)
 class EndsItsFirstJob:
-    """Work whose worker dies the first time, as one does at its walltime."""
+    """A task whose worker dies the first time, as one does at its walltime."""
 
     attempts: Path
     name: str = "work"

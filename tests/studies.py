@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pandas as pd
 import yaml
+from warm_start import warm_scripts
 
 from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.scaffold import PRESETS
@@ -41,13 +42,15 @@ def small_params():
     return params
 
 
-def create(folder):
-    run([SCRIPTS / "rankshift", "init", folder, "--preset", "own-data"], folder.parent)
+def write_small_study(folder):
+    """Only the data and params.yaml, without git or DVC."""
     draw_demo(folder / "data", patients=6, frames=10)
-    study = Study(folder)
     (folder / "params.yaml").write_text(yaml.safe_dump(small_params(), sort_keys=False))
-    study.dvc("add", "data")
-    study.commit()
+
+
+def init(folder, *options):
+    run(["rankshift", "init", folder, *options], folder.parent)
+    return Study(folder)
 
 
 @dataclass(frozen=True)
@@ -57,19 +60,28 @@ class Output:
 
     @property
     def trained(self):
-        return sorted(re.findall(r"^training (\S+/fold-\S+)$", self.text, re.MULTILINE))
+        return trained_cells(self.text)
 
 
-def environment(activated=True, **extra):
-    path = [str(SCRIPTS)] * activated + [os.defpath, str(Path(shutil.which("git")).parent)]
-    return os.environ | {"PATH": os.pathsep.join(path)} | extra
+def trained_cells(text):
+    return sorted(re.findall(r"^training (\S+/fold-\S+)$", text, re.MULTILINE))
+
+
+def environment(scripts=(SCRIPTS,), **extra):
+    """With the folders `scripts` on PATH. Without any, the environment is not activated."""
+    path = [*scripts, os.defpath, Path(shutil.which("git")).parent]
+    return os.environ | {"PATH": os.pathsep.join(map(str, path))} | extra
+
+
+def warm_environment(**extra):
+    return environment((warm_scripts(), SCRIPTS), **extra)
 
 
 def run(command, folder, status=0, env=None, **options):
     done = subprocess.run(
         command,
         cwd=folder,
-        env=env or environment(),
+        env=env or warm_environment(),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -87,10 +99,11 @@ def started(command, folder, log, env=None):
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env=env or environment(),
+            env=env or warm_environment(),
+            stdin=subprocess.DEVNULL,
             stdout=stream,
             stderr=stream,
-            start_new_session=True,
+            process_group=0,
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
     try:
@@ -103,10 +116,10 @@ def started(command, folder, log, env=None):
 
 def wait_for(condition, seconds=300):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
+    while not (item := condition()):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
-    return found
+    return item
 
 
 def free_port():
@@ -135,14 +148,13 @@ class Study:
         return Study(destination)
 
     def rankshift(self, *arguments, status=0, **variables):
-        env = environment(activated=False, **variables)
-        return run([SCRIPTS / "rankshift", *arguments], self.folder, status, env)
+        return run(["rankshift", *arguments], self.folder, status, warm_environment(**variables))
 
-    def dvc(self, *arguments, status=0):
-        return run([SCRIPTS / "dvc", *arguments], self.folder, status)
+    def dvc(self, *arguments, status=0, env=None):
+        return run([SCRIPTS / "dvc", *arguments], self.folder, status, env)
 
     def git(self, *arguments):
-        return run(["git", *arguments], self.folder)
+        return run(["git", *arguments], self.folder, env=environment())
 
     def commit(self):
         self.git("add", "--all")
@@ -161,17 +173,11 @@ class Study:
 
     def stages(self):
         """All stages in this process, for tests in which DVC plays no part."""
-        from rankshift.pipeline.stages import analyze, audit, outputs, publish, register
+        from rankshift.pipeline.stages.order import run_stages
         from rankshift.pipeline.stages.plan import plan_stage
 
         planned = plan_stage(self.workspace)
-        audit.audit_stage(planned, self.workspace)
-        for model in planned.settings.ranked:
-            outputs.train_stage(self.workspace, model)
-            outputs.predict_stage(self.workspace, model)
-        register.register_stage(self.workspace)
-        analyze.analyze_stage(self.workspace)
-        publish.publish_stage(self.workspace)
+        run_stages(planned, self.workspace, {})
         return planned
 
     def table(self, name):
@@ -198,7 +204,7 @@ class Study:
 
     def runs(self, kind="cell", uri=None):
         client = self.client(uri)
-        experiments = [found.experiment_id for found in client.search_experiments()]
+        experiments = [item.experiment_id for item in client.search_experiments()]
         return client.search_runs(experiments, f"tags.kind = '{kind}'")
 
     def versions(self, uri=None):
@@ -212,7 +218,7 @@ class Study:
         assert len(runs) == len({run.info.run_name for run in runs}) == cells
         assert {run.info.status for run in runs} == {"FINISHED"}
         assert sorted(v.run_id for v in self.versions(uri)) == sorted(r.info.run_id for r in runs)
-        for found in runs:
-            curve = self.client(uri).get_metric_history(found.info.run_id, "train_loss")
+        for item in runs:
+            curve = self.client(uri).get_metric_history(item.info.run_id, "train_loss")
             assert sorted(point.step for point in curve) == list(range(1, epochs + 1))
-        assert [found.info.status for found in self.runs("analysis", uri)] == ["FINISHED"]
+        assert [item.info.status for item in self.runs("analysis", uri)] == ["FINISHED"]

@@ -2,11 +2,13 @@ import re
 from pathlib import Path
 
 import pandas as pd
-from studies import Study, run
+import pytest
+from studies import Study, environment, run
 
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_written(tmp_path):
     blocks = re.findall(
         r"```(sh|yaml)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL
@@ -17,7 +19,7 @@ def test_the_tutorial_runs_as_written(tmp_path):
         text if kind == "sh" else f"cat > params.yaml <<'END'\n{text}END" for kind, text in blocks
     ]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    output = run(["bash", "-ec", "\n".join(steps)], tmp_path)
+    output = run(["bash", "-ec", "\n".join(steps)], tmp_path, env=environment())
 
     study = Study(tmp_path / "clinic")
     assert len(output.trained) == 6

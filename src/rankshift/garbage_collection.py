@@ -11,6 +11,6 @@ ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 
 def reduce_gc_overhead() -> None:
-    """For entry points only: a program that imports rankshift keeps its own settings."""
+    """Changes the collector for good, so only the entry points of our processes may call it."""
     gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)

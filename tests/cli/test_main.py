@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
-from studies import SCRIPTS, Study, environment, run
+from studies import SCRIPTS, Study, environment, run, warm_environment
 
 from rankshift import __version__
 from rankshift.cli.main import COMMANDS, main
@@ -47,12 +47,13 @@ def on_a_terminal(command, folder, env):
     return shown.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_no_color_holds_for_our_messages_and_for_dvcs(fresh, no_color):
     with fresh.editing() as params:
         params["models"]["two"]["backbone"] = "unknown"
-    env = environment(TERM="xterm-256color", NO_COLOR=no_color)
-    shown = on_a_terminal([SCRIPTS / "rankshift", "run"], fresh.folder, env)
+    env = warm_environment(TERM="xterm-256color", NO_COLOR=no_color)
+    shown = on_a_terminal(["rankshift", "run"], fresh.folder, env)
     assert "models.two.backbone" in shown
     assert bool(re.search(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m", shown)) == (not no_color)
 
@@ -81,8 +82,25 @@ def test_bad_input_exits_2_and_leaves_nothing(arguments, message, tmp_path, monk
     assert message in result.output
 
 
+@pytest.mark.slow
+def test_run_needs_no_activated_environment(study):
+    output = run([SCRIPTS / "rankshift", "run"], study.folder, env=environment(()))
+    assert "The study is up to date" in output.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stage", ["train one", "predict one", "publish"])
+def test_a_stage_with_nothing_to_compute_loads_no_heavy_library(study, stage):
+    command = [sys.executable, "-X", "importtime", "-m", "rankshift", "stage", *stage.split()]
+    output = run(command, study.folder, env=environment())
+    imported = {line.rpartition(" ")[2] for line in output.text.splitlines()}
+    assert "rankshift.pipeline.workspace" in imported
+    assert not imported & {"numpy", "pandas", "pydantic", "torch", "mlflow", "dvc", "rich"}
+
+
+@pytest.mark.slow
 def test_init_needs_no_git_identity_and_no_activated_environment(tmp_path):
-    env = environment(False, GIT_CONFIG_GLOBAL=str(tmp_path / "none"), GIT_CONFIG_NOSYSTEM="1")
+    env = environment((), GIT_CONFIG_GLOBAL=str(tmp_path / "none"), GIT_CONFIG_NOSYSTEM="1")
     run([SCRIPTS / "rankshift", "init", "mon étude", "--preset", "own-data"], tmp_path, env=env)
     study = Study(tmp_path / "mon étude")
     assert study.git("log", "--format=%an").text == "rankshift\n"

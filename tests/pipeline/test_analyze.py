@@ -16,11 +16,13 @@ from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.stages.register import register_stage
 
+pytestmark = pytest.mark.slow
+
 
 def reference_scores(study, model, target, space):
-    """From the stored predictions and the user's own label files, by scikit-learn."""
+    """From the stored predictions and the user's reported label files, by scikit-learn."""
     classes = yaml.safe_load((study / "params.yaml").read_text())["label_spaces"]["findings"]
-    mapping = {n: own for own, others in classes["classes"].items() for n in [own, *others]}
+    mapping = {n: name for name, others in classes["classes"].items() for n in [name, *others]}
     labels = pd.read_csv(study / "data" / target / "labels.csv").set_index("file")["finding"]
     rows = []
     for file in sorted(study.folder.glob(f"predictions/{model}/*/{target}*.parquet")):
@@ -90,7 +92,7 @@ def collect(study, out, condition="tags.current = 'true'", targets=()):
 
 
 def test_a_filter_compares_two_studies_and_refuses_other_data(study, tmp_path):
-    own = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+    reported = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
     with study.editing() as params:
         params["study"]["name"] = "colleague"
         params["models"] = {"one": TINY | {"recipe": "plain", "size": 24}}
@@ -103,7 +105,7 @@ def test_a_filter_compares_two_studies_and_refuses_other_data(study, tmp_path):
         "colleague/one",
     }
     where = ("site-b", "findings")
-    assert joint[*where, "demo/two", "mauroc"] == pytest.approx(own[*where, "two", "mauroc"])
+    assert joint[*where, "demo/two", "mauroc"] == pytest.approx(reported[*where, "two", "mauroc"])
 
     with study.editing() as params:
         params["targets"]["site-c"]["cap"] = 3
@@ -194,9 +196,9 @@ def test_a_variant_that_rescores_shared_cells_leaves_the_studys_scores_on_their_
     monkeypatch.setenv("DVC_EXP_NAME", "few")
     study.stages()
     assert shown(study) == shown(finished)
-    own = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+    reported = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
     found = collect(study, tmp_path / "few", "tags.`variant.few` = 'true'")["value"]
-    assert np.allclose(found[own.index], own)
+    assert np.allclose(found[reported.index], reported)
 
     monkeypatch.delenv("DVC_EXP_NAME")
     register_stage(study.workspace)

@@ -5,11 +5,13 @@ import dask
 import psutil
 import pytest
 from servers import EndsItsFirstJob, dask_scheduler, dask_worker, mlflow_server, postgres
-from studies import SCRIPTS, Study, environment, free_port, started, wait_for
+from studies import Study, free_port, started, wait_for, warm_environment
 
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.execution import cluster
+
+pytestmark = pytest.mark.slow
 
 
 def test_two_workers_and_postgres_end_as_a_local_run_though_both_break(fresh, finished, tmp_path):
@@ -22,8 +24,8 @@ def test_two_workers_and_postgres_end_as_a_local_run_though_both_break(fresh, fi
         dask_worker(scheduler, tmp_path) as doomed,
         dask_worker(scheduler, tmp_path),
     ):
-        command = [SCRIPTS / "rankshift", "run", "--executor", "dask", "--scheduler", scheduler]
-        env = environment(MLFLOW_TRACKING_URI=with_login)
+        command = ["rankshift", "run", "--executor", "dask", "--scheduler", scheduler]
+        env = warm_environment(MLFLOW_TRACKING_URI=with_login)
         with mlflow_server(database, tmp_path, port):
             launch = started(command, fresh.folder, log, env)
             process = launch.__enter__()
@@ -51,8 +53,10 @@ def test_two_workers_and_postgres_end_as_a_local_run_though_both_break(fresh, fi
             options = ["--resamples", "50", "--no-figures", "--out", "reports"]
             far.rankshift("analyze", *options, MLFLOW_TRACKING_URI=with_login)
             keys = ["target", "space", "model", "metric"]
-            theirs, ours = (s.table("scores").set_index(keys).sort_index() for s in (far, finished))
-            assert theirs["value"].equals(ours["value"])
+            remote, local = (
+                s.table("scores").set_index(keys).sort_index() for s in (far, finished)
+            )
+            assert remote["value"].equals(local["value"])
             logged = str([found.to_dictionary() for found in fresh.runs(uri=uri)])
 
     pages = [(study / "reports/report.html").read_text() for study in (fresh, far)]
@@ -71,12 +75,12 @@ def test_the_default_cluster_trains_the_missing_cell(study, finished):
     assert len(study.versions()) == 8
 
 
-def test_workers_must_see_the_study_before_any_work_starts(fresh, monkeypatch):
+def test_workers_must_see_the_study_before_any_work_starts(draft, monkeypatch):
     monkeypatch.setattr(cluster, "write_text", lambda path, text: None)
     monkeypatch.setattr(cluster, "_visible_gpus", tuple)
     with (
         pytest.raises(StageError, match="doesn't see"),
-        cluster.dask_executor(None, Cluster(), fresh.workspace),
+        cluster.dask_executor(None, Cluster(), draft.workspace),
     ):
         pass
 
@@ -85,23 +89,23 @@ def test_workers_must_see_the_study_before_any_work_starts(fresh, monkeypatch):
     ("workers", "threads", "warned"), [(2, None, True), (2, "4", False), (1, None, False)]
 )
 def test_workers_that_would_crowd_the_cores_are_told_their_share(
-    fresh, monkeypatch, capsys, workers, threads, warned
+    draft, monkeypatch, capsys, workers, threads, warned
 ):
     monkeypatch.setattr(cluster, "_visible_gpus", tuple)
     monkeypatch.setattr(cluster, "cpu_count", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS")
     if threads:
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    with cluster.dask_executor(None, Cluster(workers=workers), fresh.workspace):
+    with cluster.dask_executor(None, Cluster(workers=workers), draft.workspace):
         assert ("Set OMP_NUM_THREADS=4." in capsys.readouterr().err) == warned
 
 
-def test_a_scheduler_that_is_not_there_is_named(fresh, monkeypatch):
+def test_a_scheduler_that_is_not_there_is_named(draft, monkeypatch):
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     address = f"tcp://127.0.0.1:{free_port()}"
     with (
         pytest.raises(InputError, match=address),
-        cluster.dask_executor(address, Cluster(), fresh.workspace),
+        cluster.dask_executor(address, Cluster(), draft.workspace),
     ):
         pass
 
@@ -113,7 +117,7 @@ echo "Submitted batch job $!"
 """
 
 
-def test_slurm_jobs_ask_for_the_settings_and_are_replaced(fresh, tmp_path, monkeypatch):
+def test_slurm_jobs_ask_for_the_settings_and_are_replaced(draft, tmp_path, monkeypatch):
     for name, script in {"sbatch": SBATCH, "scancel": "#!/bin/sh\ntrue\n"}.items():
         (tmp_path / name).write_text(script)
         (tmp_path / name).chmod(0o755)
@@ -122,7 +126,7 @@ def test_slurm_jobs_ask_for_the_settings_and_are_replaced(fresh, tmp_path, monke
     slurm = Slurm(queue="gpu", cores=6, gpus=2, walltime="03:00:00", prologue="export SITE=here")
     with (
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}),
-        cluster.dask_executor(None, Cluster(slurm=slurm), fresh.workspace) as executor,
+        cluster.dask_executor(None, Cluster(slurm=slurm), draft.workspace) as executor,
     ):
         assert executor.run([EndsItsFirstJob(tmp_path / "attempts")]) == {}
     assert (tmp_path / "attempts").read_text() == "here 6\n" * 2

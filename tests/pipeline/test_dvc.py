@@ -2,54 +2,65 @@ import csv
 import io
 import json
 import shutil
-from pathlib import Path
 
+import pytest
 from PIL import Image
 from studies import Study, run
 
-from rankshift.pipeline.commands.scaffold import DVC_FILES, FILES, PRESETS, TEMPLATES
-from rankshift.pipeline.stages.unchanged import recall
+from rankshift.pipeline.stages.register import register_stage
+from rankshift.pipeline.stages.register_cache import restore_registration
+
+pytestmark = pytest.mark.slow
 
 
-def test_the_checkout_is_the_study_that_init_makes():
-    root = Path(__file__).parents[2]
-    assert (root / "params.yaml").read_text() == (PRESETS / "demo.yaml").read_text()
-    for name, template in (FILES | DVC_FILES).items():
-        expected = (TEMPLATES / template).read_text()
-        if name == ".gitignore":
-            assert set(expected.split()) <= set((root / name).read_text().split())
-        else:
-            assert (root / name).read_text() == expected
+def repro_again(study):
+    return study.dvc("repro")
 
 
-def test_a_second_repro_trains_nothing_and_adds_no_run(study):
-    output = study.dvc("repro")
+def test_a_second_repro_trains_nothing_and_adds_no_run(changed_once):
+    study, output = changed_once(repro_again)
     assert output.trained == []
     assert "Stage 'analyze' didn't change" in output.text
     study.assert_tracked_once()
     assert study.git("status", "--porcelain").text == ""
 
-    # Now that nothing has changed, the stage needs no MLflow; it does once the store changes.
-    listed = (study / "registry.json").read_text()
-    (study / "registry.json").unlink()
-    assert recall(study.workspace)
-    assert (study / "registry.json").read_text() == listed
-    study.client().delete_model_version("demo", "2")
-    assert not recall(study.workspace)
 
-    places = [study / name for name in ("checkpoints", ".rankshift", "mlruns", ".dvc/cache")]
-    files = [file for place in places for file in place.rglob("*") if file.is_file()]
+def test_after_a_second_repro_registering_needs_no_mlflow(changed_once, finished):
+    study, _ = changed_once(repro_again)
+    (study / "registry.json").unlink()
+    assert restore_registration(study.workspace)
+    assert (study / "registry.json").read_text() == (finished / "registry.json").read_text()
+
+
+def test_registering_needs_mlflow_again_once_the_store_changes(study):
+    register_stage(study.workspace)
+    assert restore_registration(study.workspace)
+    study.client().delete_model_version("demo", "2")
+    assert not restore_registration(study.workspace)
+
+
+def test_a_checkpoint_takes_its_space_only_twice(changed_once):
+    study, _ = changed_once(repro_again)
+    folders = [study / name for name in ("checkpoints", ".rankshift", "mlruns", ".dvc/cache")]
+    files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
     weights = (study / "checkpoints/one/fold-0_seed-0/checkpoint.safetensors").read_bytes()
     same = [f for f in files if f.stat().st_size == len(weights) and f.read_bytes() == weights]
     assert len(same) == 4
     assert len({file.stat().st_ino for file in same}) == 2
 
 
-def test_a_variant_retrains_only_its_recipe_and_moves_no_alias(study):
-    aliases = study.aliases()
-    output = study.dvc("exp", "run", "--name", "faster", "-S", "recipes.gentle.lr=5e-3")
+def run_variant(study):
+    return study.dvc("exp", "run", "--name", "faster", "-S", "recipes.gentle.lr=5e-3")
+
+
+def test_a_variant_retrains_only_its_recipe_and_moves_no_alias(changed_once, finished):
+    study, output = changed_once(run_variant)
     assert output.trained == ["two/fold-0_seed-0", "two/fold-1_seed-0"]
-    assert study.aliases() == aliases
+    assert study.aliases() == finished.aliases()
+
+
+def test_a_variant_tags_and_reports_exactly_its_cells(changed_once):
+    study, _ = changed_once(run_variant)
     new = [run for run in study.runs() if run.data.tags.get("dvc.experiment") == "faster"]
     assert [run.data.params["lr"] for run in new] == ["0.005"] * 2
     assert sum("variant.faster" in run.data.tags for run in study.runs()) == 6
@@ -57,6 +68,9 @@ def test_a_variant_retrains_only_its_recipe_and_moves_no_alias(study):
         len(study.table("cells")) / 3
     }
 
+
+def test_dvc_shows_a_variants_metrics_and_plots(changed_once):
+    study, _ = changed_once(run_variant)
     assert "macro_f1.site-b" in study.dvc("metrics", "diff", "--all").text
     study.dvc("plots", "show")
     page = (study / "dvc_plots/index.html").read_text()
@@ -80,7 +94,7 @@ def test_a_new_target_and_label_space_retrain_nothing(study):
 
 
 def test_a_changed_training_image_retrains_the_cells_that_use_it(study):
-    path = study.plan().cells[0].side.train.files[0]
+    path = study.plan().cells[0].data.train.files[0]
     Image.open(path).rotate(90).save(path)
     assert "training items changed" in study.rankshift("plan", "--no-estimate").text
     trained = study.rankshift("run").trained

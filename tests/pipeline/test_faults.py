@@ -8,11 +8,14 @@ import signal
 import subprocess
 import time
 
-from studies import SCRIPTS, Study, run, started, wait_for
+import pytest
+from studies import Study, environment, run, started, wait_for
 
-from rankshift.pipeline.commands.repro import _guarding_dvc_files
+from rankshift.pipeline.commands.repro import _backup_of_dvc_files
 
-RUN = [SCRIPTS / "rankshift", "run"]
+pytestmark = pytest.mark.slow
+
+RUN = ["rankshift", "run"]
 KILLS = int(os.environ.get("RANKSHIFT_TEST_KILLS", "4"))
 # Each is followed by other work, so that the kills spread over the whole run.
 MILESTONES = [
@@ -90,7 +93,9 @@ def test_a_full_disk_loses_nothing(untouched, finished, tmp_path):
             if not mounted:
                 resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
 
-        output = run(RUN, study.folder, status=1, preexec_fn=limit)
+        # A limit reaches only a process that starts cold.
+        env = None if mounted else environment()
+        output = run(RUN, study.folder, 1, env, preexec_fn=limit)
         assert "Traceback" not in output.text
         assert ("No space left" if mounted else "too large") in output.text
         study = Study(study.copy(tmp_path / "larger disk").folder)
@@ -147,10 +152,10 @@ def test_damaged_outputs_are_noticed_and_made_again(study, finished, capsys):
 def test_a_lock_file_that_dvc_left_half_written_is_put_back(study):
     whole = (study / "dvc.lock").read_text()
     try:
-        with _guarding_dvc_files(study.workspace):
+        with _backup_of_dvc_files(study.workspace):
             (study / "dvc.lock").write_text(whole[:777])
             raise KeyboardInterrupt
     except KeyboardInterrupt:
         pass
-    with _guarding_dvc_files(study.workspace):
+    with _backup_of_dvc_files(study.workspace):
         assert (study / "dvc.lock").read_text() == whole

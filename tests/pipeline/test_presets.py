@@ -1,14 +1,22 @@
 import shutil
+from pathlib import Path
 
 import layouts
 import pandas as pd
 import pytest
-from studies import SCRIPTS, TINY, Study, run
+from studies import TINY, Study, init
 
 from rankshift.config.params import load_params
 from rankshift.errors import Faults
-from rankshift.pipeline.commands.scaffold import PRESETS, _with_paths, preset_names
-from rankshift.pipeline.stages.paper_figures import beside_published
+from rankshift.pipeline.commands.scaffold import (
+    DVC_FILES,
+    FILES,
+    PRESETS,
+    TEMPLATES,
+    _with_paths,
+    preset_names,
+)
+from rankshift.pipeline.stages.paper_figures import published_comparison
 
 
 def from_preset(folder, preset, data, models=TINY, **override):
@@ -33,10 +41,10 @@ def published(monkeypatch):
     tables = []
 
     def keep(*arguments):
-        tables.append(beside_published(*arguments))
+        tables.append(published_comparison(*arguments))
         return tables[-1]
 
-    monkeypatch.setattr("rankshift.pipeline.stages.report_context.beside_published", keep)
+    monkeypatch.setattr("rankshift.pipeline.stages.report_context.published_comparison", keep)
     return tables
 
 
@@ -51,11 +59,21 @@ def test_every_preset_is_valid_and_named_in_the_help(preset, tmp_path):
     assert preset in command.help
 
 
+def test_the_checkout_is_the_study_that_init_makes():
+    root = Path(__file__).parents[2]
+    assert (root / "params.yaml").read_text() == (PRESETS / "demo.yaml").read_text()
+    for name, template in (FILES | DVC_FILES).items():
+        expected = (TEMPLATES / template).read_text()
+        if name == ".gitignore":
+            assert set(expected.split()) <= set((root / name).read_text().split())
+        else:
+            assert (root / name).read_text() == expected
+
+
+@pytest.mark.slow
 def test_capsule_cpu_runs_on_real_frames_with_pretrained_weights(reference_data, tmp_path):
     data = [f"{name}={reference_data / f'{name}-sample'}" for name in ("kvasir-capsule", "cv2024")]
-    command = ["init", "study", "--preset", "capsule-cpu", "--data", data[0], "--data", data[1]]
-    run([SCRIPTS / "rankshift", *command], tmp_path)
-    study = Study(tmp_path / "study")
+    study = init(tmp_path / "s", "--preset", "capsule-cpu", "--data", data[0], "--data", data[1])
     shrink(study, {"size": 32}, recipes={"epochs": 1}, sources={"cap": 12}, targets={"cap": 20})
     with study.editing() as params:
         for name in ("resnet18-112-fast", "resnet18-112-slow", "resnet50-64-slow"):
@@ -82,6 +100,7 @@ def capsule_data(reference_data, tmp_path):
     return {"cv2024": tmp_path / "cv2024", "galar": tmp_path / "galar"}
 
 
+@pytest.mark.slow
 def test_capsule_backbones_runs_end_to_end(capsule_data, reference_data, tmp_path, published):
     data = capsule_data | {"kvasir-capsule": reference_data / "kvasir-capsule-sample"}
     small = {"recipes": {"epochs": 1}, "sources": {"cap": 4}, "targets": {"cap": 6}}
@@ -89,8 +108,8 @@ def test_capsule_backbones_runs_end_to_end(capsule_data, reference_data, tmp_pat
     with study.editing() as params:
         # Three sizes, as one for all would make every model the same cell.
         del params["override"]["models"]["size"]
-        for place, model in enumerate(params["models"].values()):
-            model["size"] = (24, 32, 40)[place % 3]
+        for index, model in enumerate(params["models"].values()):
+            model["size"] = (24, 32, 40)[index % 3]
     assert len(study.stages().cells) == 11 * 2 + 2 * 2 * 2
     scores = study.table("scores").query("space == 'shared8' and metric == 'mcc'")
     assert scores.groupby("target").size().to_dict() == {"kvasir": 11, "cv2024": 11, "galar": 11}
@@ -101,6 +120,7 @@ def test_capsule_backbones_runs_end_to_end(capsule_data, reference_data, tmp_pat
     assert "0.3451" in (study / "reports/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_capsule_recipes_runs_end_to_end(capsule_data, tmp_path, published):
     study = from_preset(tmp_path / "study", "capsule-recipes", capsule_data, sources={"cap": 3})
     with study.editing() as params:
@@ -123,6 +143,7 @@ def gastrohun(made_once):
     return {"gastrohun": made_once("gastrohun", lambda f: layouts.gastrohun(f, stations=stations))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("preset", "models"), [("architectures", 16), ("labels", 12)])
 def test_gastrohun_image_presets_run_end_to_end(preset, models, gastrohun, tmp_path, published):
     study = from_preset(tmp_path / "study", f"gastrohun-{preset}", gastrohun, recipes=SHORT)
@@ -134,11 +155,11 @@ def test_gastrohun_image_presets_run_end_to_end(preset, models, gastrohun, tmp_p
     assert set(kappa.query("kind == 'model'")["items"]) == {8}  # disputed test images too
 
 
+@pytest.mark.slow
 def test_gastrohun_sequences_run_through_dvc_after_their_encoder(gastrohun, tmp_path):
     data = f"gastrohun={gastrohun['gastrohun']}"
-    command = ["init", "study", "--preset", "gastrohun-sequences", "--data", data]
-    run([SCRIPTS / "rankshift", *command], tmp_path)
-    study = shrink(Study(tmp_path / "study"), TINY, recipes=SHORT, heads={"width": 16, "window": 5})
+    study = init(tmp_path / "study", "--preset", "gastrohun-sequences", "--data", data)
+    shrink(study, TINY, recipes=SHORT, heads={"width": 16, "window": 5})
     assert len(study.rankshift("run").trained) >= 3
     assert study.table("scores")["model"].nunique() == len(study.versions()) == 25
     assert "86.30 ± 0.42" in (study / "reports/report.html").read_text()

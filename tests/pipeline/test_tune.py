@@ -3,9 +3,12 @@ import sys
 import pandas as pd
 import pytest
 import yaml
-from studies import SCRIPTS, TINY, environment, run, started, wait_for
+from studies import TINY, run, started, wait_for
 
 from rankshift.errors import InputError
+from rankshift.pipeline.commands.tune import tune_model
+
+pytestmark = pytest.mark.slow
 
 # Runs the command line, and lists every file that Python opens.
 WATCHED = """
@@ -17,9 +20,9 @@ main()
 """
 
 
-def test_a_killed_search_resumes_and_opens_no_target_image(fresh, reference_data, tmp_path):
+def test_a_killed_search_resumes_and_opens_no_target_image(draft, reference_data, tmp_path):
     kvasir = reference_data / "kvasir-capsule-sample"
-    with fresh.editing() as params:
+    with draft.editing() as params:
         params["datasets"] = {
             "kvasir": {"format": "kvasir-capsule", "path": str(kvasir)},
             "cv2024": {"format": "cv2024", "path": str(reference_data / "cv2024-sample")},
@@ -31,11 +34,11 @@ def test_a_killed_search_resumes_and_opens_no_target_image(fresh, reference_data
         params["tuning"]["trials"] = 6
     opened, log = tmp_path / "opened", tmp_path / "log"
     command = [sys.executable, "-c", WATCHED, opened, "tune", "one", "--fold", "0"]
-    with started(command, fresh.folder, log) as process:
+    with started(command, draft.folder, log) as process:
         wait_for(lambda: "trial 1:" in log.read_text() or process.poll() is not None)
-        wait_for(lambda: list(fresh.folder.glob(".rankshift/tuning/**/state*")) or process.poll())
+        wait_for(lambda: list(draft.folder.glob(".rankshift/tuning/**/state*")) or process.poll())
         assert process.poll() is None, log.read_text()
-    resumed = run(command, fresh.folder)
+    resumed = run(command, draft.folder)
     assert "trial 0:" not in resumed.text
 
     images = {line.rpartition("/")[2] for line in opened.read_text().splitlines() if ".jpg" in line}
@@ -43,36 +46,33 @@ def test_a_killed_search_resumes_and_opens_no_target_image(fresh, reference_data
     assert images <= set(pd.read_csv(kvasir / "official_splits/split_0.csv")["filename"])
     assert "cv2024-sample" not in opened.read_text()
 
-    (search,), trials = fresh.runs("tuning"), fresh.runs("trial")
+    (search,), trials = draft.runs("tuning"), draft.runs("trial")
     assert len(trials) == len({trial.data.params["lr"] for trial in trials}) == 6
     assert {trial.data.tags["mlflow.parentRunId"] for trial in trials} == {search.info.run_id}
     assert {found.info.status for found in (search, *trials)} == {"FINISHED"}
     complete = [trial for trial in trials if trial.data.tags["trial_state"] == "complete"]
     top = max(trial.data.metrics["objective"] for trial in complete)
     best = {float(t.data.params["lr"]) for t in complete if t.data.metrics["objective"] == top}
-    assert yaml.safe_load((fresh / "tuned/one.yaml").read_text())["folds"]["0"]["lr"] in best
+    assert yaml.safe_load((draft / "tuned/one.yaml").read_text())["folds"]["0"]["lr"] in best
 
 
-def test_trials_spread_over_workers_and_each_fold_uses_its_own_result(fresh):
-    with fresh.editing() as params:
+def test_trials_spread_over_workers_and_each_fold_uses_its_own_result(draft):
+    with draft.editing() as params:
         params["tuning"]["trials"] = 3
         params["cluster"] = {"workers": 2}
         params["recipes"]["gentle"]["tuned"] = "tuned/two.yaml"
-    command = [SCRIPTS / "rankshift", "tune", "two", "--fold", "0", "--executor", "dask"]
-    run(command, fresh.folder, env=environment())
-    assert len(fresh.runs("trial")) == 3
+    draft.rankshift("tune", "two", "--fold", "0", "--executor", "dask")
+    assert len(draft.runs("trial")) == 3
     with pytest.raises(InputError, match="no values for fold 1"):
-        fresh.plan()
+        draft.plan()
 
-    from rankshift.pipeline.commands.tune import tune_model
-
-    tune_model(fresh.workspace, "two", ["1"], "local", None)
-    tuned = yaml.safe_load((fresh / "tuned/two.yaml").read_text())["folds"]
-    used = {cell.fold: cell.recipe.lr for cell in fresh.plan().cells if cell.model == "two"}
+    tune_model(draft.workspace, "two", ["1"], "local", None)
+    tuned = yaml.safe_load((draft / "tuned/two.yaml").read_text())["folds"]
+    used = {cell.fold: cell.recipe.lr for cell in draft.plan().cells if cell.model == "two"}
     assert used == {fold: values["lr"] for fold, values in tuned.items()}
 
-    with fresh.editing() as params:
+    with draft.editing() as params:
         params["sources"]["site-a"] |= {"folds": 3}
         params["folds"] = [0, 1]
     with pytest.raises(InputError, match="tuned on other groups"):
-        fresh.plan()
+        draft.plan()

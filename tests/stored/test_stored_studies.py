@@ -4,10 +4,11 @@ import json
 import tarfile
 from pathlib import Path
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from studies import Study
+from studies import Study, trained_cells
 
 from rankshift.analysis.evidence import Options
 from rankshift.datasets.manifest import read_manifest
@@ -32,20 +33,44 @@ def test_the_first_release_is_stored():
     assert "study-0.1.0.tar.xz" in [path.name for path in ARCHIVES]
 
 
-def test_a_stored_study_is_analysed_again_without_training(stored, tmp_path, capsys):
-    then = stored.table("scores").set_index(KEYS)["value"]
+def test_a_stored_manifest_opens(stored):
     assert len(read_manifest(stored / "manifests/site-a.parquet", stored / "data").frame) == 30
 
-    analyze_versions(
-        stored.uri, "name = 'demo'", (), Options(resamples=50), tmp_path / "out", False
-    )
-    from_store = pd.read_csv(tmp_path / "out/scores.csv").set_index(KEYS)["value"]
-    assert np.allclose(from_store[then.index], then, atol=1e-9)
 
+def test_a_stored_registry_gives_the_same_scores(stored, tmp_path):
+    then = stored.table("scores").set_index(KEYS)["value"]
+    analyze_versions(stored.uri, "name = 'demo'", (), Options(resamples=50), tmp_path / "a", False)
+    now = pd.read_csv(tmp_path / "a/scores.csv").set_index(KEYS)["value"]
+    assert np.allclose(now[then.index], then, atol=1e-9)
+
+
+def test_every_stored_cell_keeps_its_fingerprint(stored):
+    records = {
+        file.parent.relative_to(stored / "checkpoints").as_posix(): json.loads(file.read_text())
+        for file in stored.folder.glob("checkpoints/*/*/training.json")
+    }
+    then = {cell: record["fingerprint"] for cell, record in records.items()}
+    assert sorted(then) == ["one/fold-0_seed-0", "two/fold-0_seed-0"]
+    assert {cell.title: cell.fingerprint for cell in stored.plan().cells} == then
+
+
+@pytest.mark.slow
+def test_a_stored_study_is_analysed_again_without_training(stored, capsys):
+    then = stored.table("scores").set_index(KEYS)["value"]
+    records = {file: file.read_bytes() for file in stored.folder.glob("checkpoints/*/*/*")}
     stored.stages()
-    assert "training one" not in capsys.readouterr().err
+    assert trained_cells(capsys.readouterr().err) == []
+    assert {file: file.read_bytes() for file in records} == records  # which hold the durations
     assert len(stored.versions()) == 2
     assert np.allclose(stored.table("scores").set_index(KEYS)["value"][then.index], then, atol=1e-9)
+
+
+@pytest.mark.slow
+def test_training_a_stored_model_again_would_be_noticed(stored, capsys):
+    with stored.editing() as params:
+        params["recipes"]["plain"]["epochs"] = 1  # the other recipe is based on it
+    stored.stages()
+    assert trained_cells(capsys.readouterr().err) == ["one/fold-0_seed-0", "two/fold-0_seed-0"]
 
 
 def test_a_stored_version_still_gives_its_predictions(stored, tmp_path):
@@ -54,6 +79,18 @@ def test_a_stored_version_still_gives_its_predictions(stored, tmp_path):
     assert np.allclose(pd.read_csv(tmp_path / "now.csv").iloc[:, 1:], then.scores, atol=1e-3)
 
 
+@pytest.mark.parametrize(("version", "model"), [(1, "one"), (2, "two")])
+def test_a_stored_version_loads_and_predicts_as_a_pyfunc_model(stored, monkeypatch, version, model):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", stored.uri)
+    then = read_predictions(stored / f"predictions/{model}/fold-0_seed-0/site-b.parquet")
+    images = [(stored / "data/site-b" / item).read_bytes() for item in then.items]
+    loaded = mlflow.pyfunc.load_model(f"models:/demo/{version}")
+    now = loaded.predict(pd.DataFrame({"image": images}))
+    assert tuple(now) == then.classes
+    assert np.allclose(now, then.scores, atol=1e-3)
+
+
+@pytest.mark.slow
 def test_a_stored_search_is_extended_not_repeated(stored, capsys):
     with stored.editing() as params:
         params["tuning"]["trials"] = 3
@@ -64,19 +101,26 @@ def test_a_stored_search_is_extended_not_repeated(stored, capsys):
     assert len(stored.runs("trial")) == 3
 
 
-def test_newer_formats_are_refused(stored, monkeypatch):
-    refusal = pytest.raises(InputError, match=r"format version 99.*\n  Upgrade rankshift")
+def refused_as_too_new():
+    return pytest.raises(InputError, match=r"format version 99.*\n  Upgrade rankshift")
+
+
+def test_newer_predictions_are_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("rankshift.predictions.stored.PREDICTIONS_FORMAT", 99)
-        StoredPredictions(("x",), ("a", "b"), (1, 1), np.ones((1, 2))).write(stored / "p.parquet")
-    with refusal:
-        read_predictions(stored / "p.parquet")
+        StoredPredictions(("x",), ("a", "b"), (1, 1), np.ones((1, 2))).write(tmp_path / "p.parquet")
+    with refused_as_too_new():
+        read_predictions(tmp_path / "p.parquet")
 
+
+def test_a_newer_version_in_the_registry_is_refused(stored):
     stored.client().set_model_version_tag("demo", "1", "rankshift.format", "99")
-    with refusal:
+    with refused_as_too_new():
         analyze_versions(stored.uri, "name = 'demo'", (), Options(), stored / "out", False)
 
+
+def test_a_newer_training_record_is_refused(stored):
     record = stored / "checkpoints/one/fold-0_seed-0/training.json"
     record.write_text(json.dumps(json.loads(record.read_text()) | {"format": 99}))
-    with refusal:
+    with refused_as_too_new():
         stored.plan()

@@ -5,7 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from browser import open_page
-from studies import SCRIPTS, environment, free_port, is_listening, run, started, wait_for
+from studies import environment, free_port, is_listening, run, started, wait_for
+from warm_start import warm_scripts
 
 from rankshift.errors import InputError
 from rankshift.tracking.address import redact, tracking_uri
@@ -25,6 +26,7 @@ def stored_scores(study, alias):
     return pd.read_parquet(study / f"predictions/{model}/fold-0_seed-0/site-b.parquet")
 
 
+@pytest.mark.slow
 def test_a_run_holds_its_settings_data_versions_and_predictions(finished):
     runs = finished.runs()
     assert len({frozenset(found.data.metrics) for found in runs}) == 1
@@ -47,6 +49,7 @@ def test_a_run_holds_its_settings_data_versions_and_predictions(finished):
     assert len(finished.client().list_artifacts(found.info.run_id, "predictions")) == 3
 
 
+@pytest.mark.slow
 def test_a_version_of_a_moved_study_reproduces_its_predictions_elsewhere(study, tmp_path):
     alias, frames = "best-site-b-mcc", study / "data/site-b/frames"
     command = [sys.executable, "-c", LOAD, f"models:/demo@{alias}", frames]
@@ -57,6 +60,7 @@ def test_a_version_of_a_moved_study_reproduces_its_predictions_elsewhere(study, 
     assert np.allclose(loaded, stored, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_predict_writes_a_file_that_compare_reads(study):
     alias = "best-site-b-mcc"
     study.rankshift("predict", f"models:/demo@{alias}", "data/site-b", "--out", "new/mine.csv")
@@ -75,13 +79,14 @@ def test_predict_writes_a_file_that_compare_reads(study):
     assert "models:/demo@none is no rankshift model" in missing.text
 
 
+@pytest.mark.slow
 def test_the_ui_of_a_moved_study_compares_two_runs_and_serves_the_report(study, tmp_path):
     port = free_port()
     address = f"http://127.0.0.1:{port}"
     runs = {found.info.run_name: found for found in study.runs()}
     first, second = runs["one/fold-0_seed-0"], runs["two/fold-0_seed-0"]
-    command = [SCRIPTS / "rankshift", "ui", "--port", str(port)]
-    with started(command, study.folder, tmp_path / "log", environment(activated=False)):
+    command = ["rankshift", "ui", "--port", str(port)]
+    with started(command, study.folder, tmp_path / "log", environment([warm_scripts()])):
         wait_for(lambda: is_listening(port))
         (analysis,) = study.runs("analysis")
         query = f"get-artifact?path=report.html&run_uuid={analysis.info.run_id}"

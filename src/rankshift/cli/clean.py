@@ -14,18 +14,19 @@ def command(deleting: bool) -> None:
     Example:
       rankshift clean --delete
     """
-    from rankshift.pipeline.commands.clean import delete, find_leftovers, sizes
+    from rankshift.pipeline.commands.clean import find_leftovers, sizes
+    from rankshift.pipeline.store import remove
     from rankshift.pipeline.workspace import Workspace
 
     workspace = Workspace.here()
-    with workspace.exclusively():
+    with workspace.run_lock():
         leftovers = find_leftovers(workspace)
-        for found in leftovers:
-            path = found.path.relative_to(workspace.home)
-            click.echo(f"{in_bytes(found.size):>10}  {found.kind:<16} {path}")
         freed, kept = sizes(leftovers)
-        if deleting:
-            delete(leftovers)
+        for leftover in leftovers:
+            path = leftover.path.relative_to(workspace.home)
+            click.echo(f"{in_bytes(leftover.size):>10}  {leftover.kind:<16} {path}")
+            if deleting:
+                remove(leftover.path)
     if not leftovers:
         click.echo("Nothing is left over.")
     else:

@@ -9,7 +9,7 @@ from rankshift.errors import InputError
 @click.command("init")
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--preset", metavar="NAME", default="demo", show_default=True, help="See above.")
-@click.option("--data", metavar="DATASET=PATH", multiple=True, help="Where a dataset lies.")
+@click.option("--data", metavar="DATASET=PATH", multiple=True, help="A dataset's location.")
 def command(folder: Path, preset: str, data: tuple[str, ...]) -> None:
     """Make a new study folder, with git and DVC ready.
 
@@ -26,9 +26,7 @@ def command(folder: Path, preset: str, data: tuple[str, ...]) -> None:
     for entry in data:
         name, _, path = entry.partition("=")
         if not path or name in paths:
-            raise InputError(
-                f"--data {entry}: can't be used\n  Give each dataset once, as NAME=PATH."
-            )
+            raise InputError(f"--data {entry}: not usable\n  Give each dataset once, as NAME=PATH.")
         paths[name] = Path(path).expanduser()
     for name, path in create_study(folder, preset, paths).items():
         click.echo(f"The dataset '{name}' needs {path}. Put it there, or change params.yaml.")

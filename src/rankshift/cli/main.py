@@ -11,7 +11,7 @@ from rankshift.errors import RankshiftError
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.progress import say
 
-# Each is the function `command` in the module of that name beside this one.
+# Each is the function `command` in the module of that name in this package.
 COMMANDS = (
     "init",
     "plan",
@@ -31,7 +31,7 @@ COMMANDS = (
 HIDDEN_COMMANDS = ("stage",)
 
 
-class Commands(click.Group):
+class LazyCommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -59,7 +59,7 @@ class Commands(click.Group):
             sys.exit(1)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="rankshift")
 def main() -> None:
     """Which model should I choose, and will that choice hold?

@@ -9,6 +9,7 @@ from rankshift.errors import InputError
 
 
 def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds --executor and --scheduler to a command."""
     executor = click.option(
         "--executor",
         type=click.Choice(["local", "dask"]),
@@ -25,4 +26,5 @@ def chosen_executor(executor: str | None, scheduler: str | None) -> str:
 
 
 def in_bytes(size: float) -> str:
+    """A number of bytes as text, in MB or GB."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"

@@ -21,28 +21,30 @@ def command(no_estimate: bool) -> None:
     from rankshift.pipeline.commands.preview import preview
     from rankshift.pipeline.workspace import Workspace
 
-    found = preview(Workspace.here(), estimate=not no_estimate)
-    for warning in found.study.warnings:
+    plan = preview(Workspace.here(), estimate=not no_estimate)
+    for warning in plan.study.warnings:
         warn(warning)
-    about = found.study.settings.study
-    table = Table("model", "cells", "work", *["time"] * bool(found.seconds), box=None)
-    for model, actions in found.actions.items():
-        time = (
-            [str(timedelta(seconds=round(found.seconds[model])))] if model in found.seconds else []
-        )
-        for place, (action, count) in enumerate(actions.items()):
-            table.add_row(model, str(count), action, *time[place:])
+    info = plan.study.settings.study
+    table = Table("model", "cells", "work", box=None)
+    if plan.seconds:
+        table.add_column("time")
+    for model, actions in plan.actions.items():
+        time = str(timedelta(seconds=round(plan.seconds[model]))) if model in plan.seconds else ""
+        for action, count in actions.items():
+            table.add_row(model, str(count), action, *filter(None, [time]))
+            time = ""  # only on a model's first row
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 200
-    console.print((about.title or about.name) + " (synthetic data)" * about.synthetic, table)
-    for part in found.study.parts:
+    title = info.title or info.name
+    console.print(f"{title} (synthetic data)" if info.synthetic else title, table)
+    for part in plan.study.parts:
         labelled = part.items.frame[part.items.frame["label"] != ""]
         groups = labelled.loc[labelled["group"] != "", ["dataset", "group"]].drop_duplicates()
         click.echo(f"target {part.title}: {len(labelled):,} items in {len(groups):,} known groups")
-    if found.seconds:
-        total = timedelta(seconds=round(sum(found.seconds.values())))
+    if plan.seconds:
+        total = timedelta(seconds=round(sum(plan.seconds.values())))
         click.echo(
             f"About {total} on this machine, without decoding and early stopping. "
-            f"Disk: {in_bytes(found.checkpoint_bytes)} of checkpoints and up to "
-            f"{in_bytes(found.cache_bytes)} of frames; {in_bytes(found.free_bytes)} is free."
+            f"Disk: {in_bytes(plan.checkpoint_bytes)} of checkpoints and up to "
+            f"{in_bytes(plan.cache_bytes)} of frames; {in_bytes(plan.free_bytes)} is free."
         )

@@ -50,9 +50,9 @@ def predict(model: str) -> None:
 
 @command.command()
 def register() -> None:
-    from rankshift.pipeline.stages.unchanged import recall
+    from rankshift.pipeline.stages.register_cache import restore_registration
 
-    if not recall(workspace := Workspace.here()):
+    if not restore_registration(workspace := Workspace.here()):
         from rankshift.pipeline.stages.register import register_stage
 
         register_stage(workspace)

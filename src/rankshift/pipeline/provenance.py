@@ -10,7 +10,7 @@ from pathlib import Path
 from rankshift.config.study import HeadSettings
 from rankshift.pipeline.study import Cell, Study, short_hash
 from rankshift.pipeline.workspace import Workspace
-from rankshift.tracking.description import DatasetUse, RunDescription
+from rankshift.tracking.description import DatasetDescription, RunDescription
 
 LIBRARIES = (
     "rankshift",
@@ -27,7 +27,7 @@ LIBRARIES = (
 
 
 @cache
-def environment(home: Path) -> dict[str, str]:
+def version_tags(home: Path) -> dict[str, str]:
     """The git commit and the library versions, as tags."""
     tags = {f"version.{name}": metadata.version(name) for name in LIBRARIES}
     tags["version.python"] = platform.python_version()
@@ -58,12 +58,12 @@ def cell_key(cell: Cell) -> str:
 
 
 def describe_run(study: Study, cell: Cell, workspace: Workspace) -> RunDescription:
-    settings, side = study.settings, cell.side
+    settings, data = study.settings, cell.data
     model = settings.ranked[cell.model]
     params: dict[str, object] = {
         "model": cell.model,
         "recipe": settings.recipe_of(cell.model) or "minimal",
-        "source": side.source,
+        "source": data.source,
         "labels": model.labels or "default",
         "fold": cell.fold,
         "seed": cell.seed,
@@ -76,23 +76,19 @@ def describe_run(study: Study, cell: Cell, workspace: Workspace) -> RunDescripti
         params |= {"backbone": model.backbone, "size": model.size or "default"}
         params["pretrained"] = Path(model.weights).name if model.weights else model.pretrained
 
-    name = f"{side.source}.{side.fold}"
-    datasets = [DatasetUse(f"{name}.train", side.train.labelled_key, "training", len(side.train))]
-    if len(held := side.validation):
-        datasets.append(
-            DatasetUse(f"{name}.validation", held.labelled_key, "validation", len(held))
-        )
-    datasets += [
-        DatasetUse(part.title, part.items.labelled_key, "evaluation", len(part.items))
-        for part in cell.parts
-    ]
+    inputs = [(f"{data.source}.{data.fold}.train", data.train, "training")]
+    if len(data.validation):
+        inputs.append((f"{data.source}.{data.fold}.validation", data.validation, "validation"))
+    inputs += [(part.title, part.items, "evaluation") for part in cell.parts]
+    datasets = tuple(
+        DatasetDescription(name, items.labelled_key, context, len(items))
+        for name, items, context in inputs
+    )
     tags = common_tags(settings.study.synthetic, workspace) | {
         "kind": "cell",
         "title": model.title or cell.model,
         "fingerprint": cell.fingerprint,
         "rankshift.lock": cell.fingerprint,
-        **{f"dataset.{d}": study.manifests[d].hash for d in settings.sources[side.source].dataset},
+        **{f"dataset.{d}": study.manifests[d].hash for d in settings.sources[data.source].dataset},
     }
-    return RunDescription(
-        settings.study.name, cell_key(cell), cell.title, params, tags, tuple(datasets)
-    )
+    return RunDescription(settings.study.name, cell_key(cell), cell.title, params, tags, datasets)

@@ -1,7 +1,7 @@
 """All that is needed to score a cell, in a form that its MLflow run can hold.
 
 A run carries a scoring document, its predictions, and each target's truth. The analysis needs
-nothing else, so it works on any store, far from the data.
+nothing else, so it works on any store, without the datasets.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,20 +16,21 @@ from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
-from rankshift.pipeline.study import Cell, Part, Study
+from rankshift.pipeline.study import Cell, Study, TargetPart
 from rankshift.predictions.stored import read_predictions
 
 SCORING_FORMAT = 1
-EXCLUDED = "(excluded)"  # in brackets, to stay apart from users' own columns
+EXCLUDED = "(excluded)"  # in brackets, to differ from users' columns
 TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 
 
-def truth_columns(study: Study, part: Part) -> list[str]:
-    others = [name for name in study.settings.analysis.subgroups if name in part.items.frame]
-    return list(dict.fromkeys([*TRUTH_COLUMNS, *others]))
+def truth_columns(study: Study, part: TargetPart) -> list[str]:
+    subgroups = [name for name in study.settings.analysis.subgroups if name in part.items.frame]
+    return list(dict.fromkeys([*TRUTH_COLUMNS, *subgroups]))
 
 
 def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
+    """A cell's scoring document. `register` adds the file names and the parameter count."""
     settings = study.settings
     model = settings.ranked[cell.model]
     targets = []
@@ -45,7 +46,7 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
                 "held_out_of": target.source,
                 "items": part.items.named_key,
                 "data": part.items.truth_key,
-                "columns": part.items.key_of(*truth_columns(study, part)),
+                "columns": part.items.columns_key(*truth_columns(study, part)),
             }
         )
     return {
@@ -53,12 +54,12 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
         "model": cell.model,
         "definition": study.definitions[cell.model],
         "title": model.title,
-        "source": cell.side.source,
+        "source": cell.data.source,
         "fold": cell.fold,
         "seed": str(cell.seed),
         "repeat": cell.repeat,
-        "classes": cell.side.source_classes,
-        "vocabulary": cell.side.vocabulary,
+        "classes": cell.data.source_classes,
+        "vocabulary": cell.data.vocabulary,
         "synthetic": settings.study.synthetic,
         "spaces": [
             {
@@ -72,7 +73,7 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
     }
 
 
-def truth_of(study: Study, part: Part, leaked: Iterable[str]) -> pd.DataFrame:
+def truth_table(study: Study, part: TargetPart, leaked: Iterable[str]) -> pd.DataFrame:
     """Every predicted item. EXCLUDED gives the reason for those that aren't scored."""
     truth = part.items.frame[truth_columns(study, part)].reset_index(drop=True)
     truth["leaked"] = truth["item"].isin(set(leaked))
@@ -97,15 +98,14 @@ class ScoredCell:
 
 def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
     """Refuses cells that were scored on different data under one target's name."""
-    truths = _Truths()
+    truths = _TruthTables()
     models: dict[str, Model] = {}
     for cell in cells:
         document = cell.document
         check_format(document["format"], SCORING_FORMAT, cell.origin)
         name = document["model"]
-        models.setdefault(
-            name, Model(name, document["title"], document["source"], document["parameters"])
-        )
+        model = Model(name, document["title"], document["source"], document["parameters"])
+        models.setdefault(name, model)
         for entry in document["targets"]:
             truths.add(entry, cell)
     return Evidence(
@@ -121,7 +121,7 @@ def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
     )
 
 
-class _Truths:
+class _TruthTables:
     def __init__(self) -> None:
         self.frames: dict[str, dict[str, pd.DataFrame]] = {}
         self.first: dict[tuple[str, str], tuple[Mapping[str, Any], str]] = {}
@@ -145,10 +145,10 @@ class _Truths:
             raise InputError(
                 f"{cell.origin}: its file {entry['truth']} is damaged\n  Run its study again."
             ) from None
-        kept = parts.setdefault(part, truth)
+        merged = parts.setdefault(part, truth)
         # An item that leaks for one model must be treated alike for all.
-        kept["leaked"] |= truth["leaked"]
-        kept[EXCLUDED] = kept[EXCLUDED].where(kept[EXCLUDED] != "", truth[EXCLUDED])
+        merged["leaked"] |= truth["leaked"]
+        merged[EXCLUDED] = merged[EXCLUDED].where(merged[EXCLUDED] != "", truth[EXCLUDED])
 
     def targets(self) -> list[Target]:
         targets = []
@@ -160,8 +160,8 @@ class _Truths:
                 for part, truth in sorted(parts.items())
             }
             excluded = {str(reason): int(count) for reason, count in reasons.items() if reason}
-            facts = {key: entry[key] for key in ("title", "final", "native", "held_out_of")}
-            targets.append(Target(name, scored, excluded=excluded, **facts))
+            fields = {key: entry[key] for key in ("title", "final", "native", "held_out_of")}
+            targets.append(Target(name, scored, excluded=excluded, **fields))
         return targets
 
 
@@ -203,4 +203,4 @@ def _common_spaces(cells: Sequence[ScoredCell]) -> list[LabelSpace]:
                     "  Narrow the filter, or run both studies with one definition."
                 )
     declared = [{entry["name"] for entry in cell.document["spaces"]} for cell in cells]
-    return [space for space, _ in spaces.values() if all(space.name in own for own in declared)]
+    return [space for space, _ in spaces.values() if all(space.name in names for names in declared)]

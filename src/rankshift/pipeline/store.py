@@ -10,9 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rankshift.files import check_format, file_hash, link, read_json, write_json, write_text
+from rankshift.files import check_format, link, read_json, write_json
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
+from rankshift.readers.hashes import HashCache
 
 RECORD_FORMAT = 1
 CHECKPOINT = "checkpoint.safetensors"
@@ -20,50 +21,45 @@ RECORD = "training.json"
 INDEX = "index.json"
 
 
-class Store:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
-        self.cells = workspace.state / "cells"
-        self.unfinished = workspace.state / "unfinished"
-        self.scored = workspace.state / "predictions"
+class CellStore:
+    """Checks each file against its SHA-256 whenever it is asked for.
 
-    def hash_of(self, path: Path) -> str:
-        """Remembered until the file changes, since a study's checkpoints run to many GB."""
-        status = path.stat()
-        name = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}"
-        memo = self.workspace.cache / "verified" / name
-        if memo.exists() and len(known := memo.read_text(errors="replace")) == 64:
-            return known
-        found = file_hash(path)
-        write_text(memo, found)
-        return found
+    Checkpoints run to many GB, so hashes are cached, unless `cache_hashes` is off.
+    """
+
+    def __init__(self, workspace: Workspace, cache_hashes: bool = True) -> None:
+        self.workspace = workspace
+        self.cells_dir = workspace.state / "cells"
+        self.unfinished_dir = workspace.state / "unfinished"
+        self.predictions_dir = workspace.state / "predictions"
+        self.hash_of = HashCache(workspace.cache if cache_hashes else None).hash_by_inode
 
     def checkpoint(self, fingerprint: str) -> Path:
-        return self.cells / fingerprint / CHECKPOINT
+        return self.cells_dir / fingerprint / CHECKPOINT
 
     def record(self, fingerprint: str) -> dict[str, Any] | None:
-        """What is known of a cell's training, if it is finished and whole."""
-        return self._whole(self.cells / fingerprint)
+        """A cell's `training.json`, or None unless it is finished and its checkpoint is intact."""
+        return self._verified_record(self.cells_dir / fingerprint)
 
-    def finish(self, fingerprint: str, facts: Mapping[str, Any]) -> None:
-        """The record comes last: a checkpoint without one never passes for finished."""
+    def finish(self, fingerprint: str, details: Mapping[str, Any]) -> None:
+        """Writes the record, which marks a cell whose checkpoint is written as finished."""
         checkpoint = self.hash_of(self.checkpoint(fingerprint))
         record = {"format": RECORD_FORMAT, "fingerprint": fingerprint, "checkpoint": checkpoint}
-        write_json(self.cells / fingerprint / RECORD, record | dict(facts))
-        shutil.rmtree(self.unfinished / fingerprint, ignore_errors=True)
+        write_json(self.cells_dir / fingerprint / RECORD, record | dict(details))
+        shutil.rmtree(self.unfinished_dir / fingerprint, ignore_errors=True)
 
     def predictions(self, checkpoint: str, items: str) -> Path | None:
-        """A file is named after its items and its own hash, so damage shows."""
-        for path in sorted((self.scored / checkpoint).glob(f"{items}.*.parquet")):
+        """The intact predictions of a checkpoint hash for an items key. File names hold a hash."""
+        for path in sorted((self.predictions_dir / checkpoint).glob(f"{items}.*.parquet")):
             if path.name == self._predictions_name(items, path):
                 return path
         return None
 
     @contextmanager
     def new_predictions(self, checkpoint: str, items: str) -> Iterator[Path]:
-        draft = self.scored / checkpoint / f".{items}.parquet"
-        yield draft
-        draft.replace(draft.with_name(self._predictions_name(items, draft)))
+        partial = self.predictions_dir / checkpoint / f".{items}.parquet"
+        yield partial
+        partial.replace(partial.with_name(self._predictions_name(items, partial)))
 
     def is_complete(self, fingerprint: str, item_sets: Collection[str]) -> bool:
         record = self.record(fingerprint)
@@ -71,33 +67,33 @@ class Store:
             self.predictions(record["checkpoint"], items) for items in item_sets
         )
 
-    def harvest(self) -> None:
-        """Takes in the outputs that DVC has put in the workspace, as `dvc pull` does.
+    def import_dvc_outputs(self) -> None:
+        """Links the outputs that DVC has put in the workspace, as `dvc pull` does, into the store.
 
-        This also makes them one file again where DVC has replaced a link by a copy.
+        This also restores the hard links that DVC has replaced by copies.
         """
         for folder in sorted(self.workspace.root.glob("checkpoints/*/*/")):
-            if record := self._whole(folder):
+            if record := self._verified_record(folder):
                 for name in (CHECKPOINT, RECORD):
-                    link(folder / name, self.cells / record["fingerprint"] / name)
+                    link(folder / name, self.cells_dir / record["fingerprint"] / name)
             elif (folder / RECORD).exists():
                 warn(
                     f"{folder.relative_to(self.workspace.root)} is damaged, and will be made "
                     "again. To restore it instead, stop now and run `dvc checkout --force`."
                 )
         for folder in sorted(self.workspace.root.glob("predictions/*/*/")):
-            index = _read(folder / INDEX, "files") or {"files": {}}
+            index = _read_metadata(folder / INDEX, "files") or {"files": {}}
             for name, entry in index["files"].items():
                 if (folder / name).is_file() and self.hash_of(folder / name) == entry["sha256"]:
                     stored = self._predictions_name(entry["items"], folder / name)
-                    link(folder / name, self.scored / index["checkpoint"] / stored)
+                    link(folder / name, self.predictions_dir / index["checkpoint"] / stored)
 
-    def place_checkpoint(self, fingerprint: str, folder: Path) -> None:
+    def link_checkpoint(self, fingerprint: str, folder: Path) -> None:
         for name in (CHECKPOINT, RECORD):
-            link(self.cells / fingerprint / name, folder / name)
+            link(self.cells_dir / fingerprint / name, folder / name)
         prune(folder, {CHECKPOINT, RECORD})
 
-    def place_predictions(self, checkpoint: str, files: Mapping[str, str], folder: Path) -> None:
+    def link_predictions(self, checkpoint: str, files: Mapping[str, str], folder: Path) -> None:
         """`files` has the key of a set of items by file name."""
         entries = {}
         for name, items in files.items():
@@ -112,32 +108,34 @@ class Store:
     def _predictions_name(self, items: str, path: Path) -> str:
         return f"{items}.{self.hash_of(path)[:16]}.parquet"
 
-    def _whole(self, folder: Path) -> dict[str, Any] | None:
-        record = _read(folder / RECORD, "fingerprint")
+    def _verified_record(self, folder: Path) -> dict[str, Any] | None:
+        record = _read_metadata(folder / RECORD, "fingerprint")
         if record is None or not (folder / CHECKPOINT).is_file():
             return None
         return record if self.hash_of(folder / CHECKPOINT) == record["checkpoint"] else None
 
 
-def _read(path: Path, expected: str) -> dict[str, Any] | None:
+def _read_metadata(path: Path, required_key: str) -> dict[str, Any] | None:
     try:
         content = read_json(path)
         check_format(content["format"], RECORD_FORMAT, path)
         # These become folder names, and the file may have come from someone else's remote.
         names = [content["checkpoint"], content.get("fingerprint", "0")]
         names += [entry["items"] for entry in content.get("files", {}).values()]
-        return content if expected in content and all(map(str.isalnum, names)) else None
+        return content if required_key in content and all(map(str.isalnum, names)) else None
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
 
 
 def prune(folder: Path, keep: Collection[str]) -> None:
+    """Removes every entry of `folder` whose name is not in `keep`."""
     for path in folder.iterdir():
         if path.name not in keep:
             remove(path)
 
 
 def remove(path: Path) -> None:
+    """Deletes a file, a symbolic link or a whole folder."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

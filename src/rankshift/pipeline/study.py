@@ -23,7 +23,7 @@ def short_hash(content: Any) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """Rows of manifests, with a `dataset` column, and where each dataset's paths start."""
+    """Rows of manifests, with a `dataset` column, and each dataset's root folder."""
 
     frame: pd.DataFrame
     roots: Mapping[str, Path]
@@ -37,32 +37,32 @@ class Items:
 
     @cached_property
     def files(self) -> list[str]:
-        places = zip(*self.columns("dataset", "path"), strict=True)
-        return [os.path.normpath(f"{self.roots[dataset]}/{path}") for dataset, path in places]
+        rows = zip(*self.columns("dataset", "path"), strict=True)
+        return [os.path.normpath(f"{self.roots[dataset]}/{path}") for dataset, path in rows]
 
     @cached_property
     def file_set(self) -> frozenset[str]:
         return frozenset(self.files)
 
-    def key_of(self, *columns: str) -> str:
+    def columns_key(self, *columns: str) -> str:
         if columns not in self._keys:
             self._keys[columns] = short_hash(self.columns(*columns))
         return self._keys[columns]
 
     @property
     def named_key(self) -> str:
-        """What predictions depend on: no label is part of it."""
-        return self.key_of("item", "hash")
+        """A hash of what predictions depend on: names and content, but no label."""
+        return self.columns_key("item", "hash")
 
     @property
     def labelled_key(self) -> str:
-        """What training depends on: no name or path is part of it."""
-        return self.key_of("hash", "label")
+        """A hash of what training depends on: content and labels, but no name or path."""
+        return self.columns_key("hash", "label")
 
     @property
     def truth_key(self) -> str:
-        """What must be equal for two models' scores to be comparable."""
-        return self.key_of("item", "hash", "label", "group")
+        """A hash of what must be equal for two models' scores to be comparable."""
+        return self.columns_key("item", "hash", "label", "group")
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -78,7 +78,7 @@ class Items:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class TargetPart:
     """A target, or what one fold holds out of it. Items without a label are predicted too,
     so that another label source needs no inference."""
 
@@ -92,7 +92,7 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Side:
+class FoldData:
     """One fold of a source, under one label source."""
 
     source: str
@@ -105,24 +105,26 @@ class Side:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Held-out labels have no say, not even in the size of the head."""
+        """The classes to train on. Held-out labels must not even affect the head's size."""
         return tuple(sorted({*self.train.labels, *self.validation.labels}))
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """One model, trained on one fold with one seed."""
+
     model: str
     seed: int
     repeat: bool
-    side: Side
+    data: FoldData
     recipe: Recipe
-    basis: "Backbone | Cell"  # a sequence head's is its encoder's cell
-    ingredients: Mapping[str, Any]  # all that the weights depend on
-    parts: tuple[Part, ...]
+    base: "Backbone | Cell"  # for a sequence head, its encoder's cell
+    fingerprint_inputs: Mapping[str, Any]  # all that the weights depend on
+    parts: tuple[TargetPart, ...]
 
     @property
     def fold(self) -> str:
-        return self.side.fold
+        return self.data.fold
 
     @property
     def name(self) -> str:
@@ -134,14 +136,15 @@ class Cell:
 
     @cached_property
     def fingerprint(self) -> str:
-        return short_hash(self.ingredients)
+        return short_hash(self.fingerprint_inputs)
 
     @property
-    def seen(self) -> list[tuple[Side, Items]]:
-        """All items that had a say in its weights, its encoder's included."""
-        own = [self.side.train, *[self.side.validation] * self.recipe.needs_validation]
-        inherited = self.basis.seen if isinstance(self.basis, Cell) else []
-        return [(self.side, items) for items in own] + inherited
+    def seen(self) -> list[tuple[FoldData, Items]]:
+        """All items that influenced its weights, its encoder's included."""
+        seen = [(self.data, self.data.train)]
+        if self.recipe.needs_validation:
+            seen.append((self.data, self.data.validation))
+        return seen + self.base.seen if isinstance(self.base, Cell) else seen
 
     @property
     def prediction_files(self) -> dict[str, str]:
@@ -150,6 +153,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class Study:
+    """Validated settings, with the datasets and the cells that they describe."""
+
     settings: Settings
     manifests: Mapping[str, Manifest]
     spaces: tuple[LabelSpace, ...]
@@ -160,23 +165,21 @@ class Study:
     def definitions(self) -> dict[str, str]:
         """For each model, a hash of its settings apart from folds and seeds."""
         settings = self.settings
-        found: dict[str, str] = {}
+        hashes: dict[str, str] = {}
         for name, model in settings.ranked.items():
-            own = [cell for cell in self.cells if cell.model == name]
-            recipes = {cell.recipe.model_dump_json(exclude_defaults=True) for cell in own}
-            network = {**own[0].ingredients["network"]}
+            cells = [cell for cell in self.cells if cell.model == name]
+            recipes = {cell.recipe.model_dump_json(exclude_defaults=True) for cell in cells}
+            network = {**cells[0].fingerprint_inputs["network"]}
             if isinstance(model, HeadSettings):
-                network["encoder"] = found[model.encoder]
-            rules = [
-                settings.sources[own[0].side.source],
-                settings.label_sources.get(model.labels or ""),
-            ]
+                network["encoder"] = hashes[model.encoder]
+            source = settings.sources[cells[0].data.source]
+            rules = [source, settings.label_sources.get(model.labels or "")]
             data = [r and r.model_dump(exclude={"title"}, exclude_defaults=True) for r in rules]
-            found[name] = short_hash([network, sorted(recipes), data])
-        return found
+            hashes[name] = short_hash([network, sorted(recipes), data])
+        return hashes
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[TargetPart]:
         order = list(self.settings.targets)
         used = {part for cell in self.cells for part in cell.parts}
         return sorted(used, key=lambda part: (order.index(part.target), part.name))

@@ -24,6 +24,7 @@ class Workspace:
 
     @classmethod
     def here(cls) -> "Workspace":
+        """The workspace of the current directory."""
         root = Path.cwd().resolve()
         home = Path(os.environ.get("DVC_ROOT", root)).resolve()
         return cls(root, home if root.is_relative_to(home / ".dvc") else root)
@@ -56,34 +57,34 @@ class Workspace:
     def predictions(self, model: str, cell: str) -> Path:
         return self.root / "predictions" / model / cell
 
-    def lock(self, name: str) -> Path:
+    def lock_file(self, name: str) -> Path:
         (self.state / "locks").mkdir(parents=True, exist_ok=True)
         return self.state / "locks" / name
 
-    def is_held(self, lock: str) -> bool:
+    def is_locked(self, lock: str) -> bool:
         from filelock import FileLock, Timeout  # most stages take no lock, and start faster
 
         try:
-            with FileLock(self.lock(lock), timeout=0):
+            with FileLock(self.lock_file(lock), timeout=0):
                 return False
         except Timeout:
             return True
 
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """Waits for any other command that changes this study."""
+    def run_lock(self) -> Iterator[None]:
+        """Waits for any other command that changes this study, and keeps others waiting."""
         from filelock import FileLock
 
         if not (self.root / "params.yaml").exists():
-            yield  # Loading the settings will say so; leave nothing in a stranger's folder.
+            yield  # Loading params.yaml will fail; leave no file in a folder that is no study.
             return
-        if self.is_held("run"):
+        if self.is_locked("run"):
             say("waiting for another rankshift in this folder")
-        with FileLock(self.lock("run")):
+        with FileLock(self.lock_file("run")):
             yield
 
     def identity(self) -> str:
-        """Tells this folder's runs from colleagues' in a shared store, and survives a move."""
+        """A random ID of this folder, which tells its runs from others in a shared store."""
         file = self.state / "identity"
         if not file.exists():
             write_text(file, uuid.uuid4().hex)

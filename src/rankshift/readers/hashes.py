@@ -1,12 +1,13 @@
-"""Content hashes of many files, remembered so that a repeat reads none of them."""
+"""SHA-256 hashes of files, cached so that an unchanged file is read only once."""
 
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from rankshift.errors import InputError
 from rankshift.files import file_hash
@@ -18,12 +19,58 @@ TASK_BYTES = 2**19  # handing a thread one small file at a time costs more than 
 # A file this fresh could change again within the same tick of the file system's clock.
 SETTLING_NANOSECONDS = 20_000_000
 
-Check = Callable[[Path], object]
-Stamp = tuple[bytes, str]  # the path; and its size, time and the check that it passed
+
+class FileStamp(NamedTuple):
+    """A cached hash is valid for as long as all of this stays the same."""
+
+    name: bytes  # the absolute path, or the inode number
+    size: int
+    mtime_ns: int
+
+
+class HashCache:
+    """Hashes in a SQLite file in `folder`, or in memory if that is None.
+
+    A cache only saves time: a damaged one is replaced, and an unusable one is done without.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self.database = _open_database(folder)
+
+    def __del__(self) -> None:
+        self.database.close()
+
+    def hash_by_inode(self, path: Path) -> str:
+        """The SHA-256 of a file. Hard links share an entry, and a replaced file gets a new one."""
+        status, started = path.stat(), time.time_ns()
+        stamp = FileStamp(b"%d" % status.st_ino, status.st_size, status.st_mtime_ns)
+        if not (digest := self.lookup("inode", [stamp])[0]):
+            digest = file_hash(path)
+            self.save("inode", {stamp: digest}, started)
+        return digest
+
+    def lookup(self, kind: str, stamps: Sequence[FileStamp]) -> list[str]:
+        """Each file's cached hash, or "". `kind` keeps the entries of different uses apart."""
+        marks = ",".join("?" * len(stamps))
+        query = f"SELECT path, stamp, hash FROM hashes WHERE kind = ? AND path IN ({marks})"
+        cached = {}
+        with suppress(sqlite3.Error):
+            rows = self.database.execute(query, [kind, *(stamp.name for stamp in stamps)])
+            cached = {(name, stamp): digest for name, stamp, digest in rows}
+        return [cached.get((name, f"{size} {mtime}"), "") for name, size, mtime in stamps]
+
+    def save(self, kind: str, hashes: Mapping[FileStamp, str], read_at_ns: int) -> None:
+        rows = [
+            (kind, name, f"{size} {mtime}", digest)
+            for (name, size, mtime), digest in hashes.items()
+            if digest and abs(read_at_ns - mtime) > SETTLING_NANOSECONDS
+        ]
+        with suppress(sqlite3.Error), self.database:
+            self.database.executemany("REPLACE INTO hashes VALUES (?, ?, ?, ?)", rows)
 
 
 def hash_files(paths: Sequence[Path], cache_dir: Path | None) -> list[str]:
-    """The SHA-256 of each file."""
+    """The SHA-256 of each file, in order. Raises InputError if any can't be read."""
     hashes, faults = check_and_hash(paths, cache_dir, None)
     if faults:
         raise InputError(*faults.values())
@@ -31,71 +78,57 @@ def hash_files(paths: Sequence[Path], cache_dir: Path | None) -> list[str]:
 
 
 def check_and_hash(
-    paths: Sequence[Path | str], cache_dir: Path | None, check: Check | None
+    paths: Sequence[Path | str], cache_dir: Path | None, check: Callable[[Path], object] | None
 ) -> tuple[list[str], dict[int, str]]:
-    """Each file's hash, or "" and a fault by place where it is missing or `check` refuses it.
+    """Returns each file's SHA-256, and error messages by index into `paths`.
 
-    Only successes are remembered, so a fault lasts no longer than its cause.
+    A file that can't be read, or for which `check` raises InputError, gets the hash "". Only
+    successes are cached, under the name of `check`, so an error lasts no longer than its cause.
     """
     hashes = [""] * len(paths)
     faults: dict[int, str] = {}
-    kind = getattr(check, "__name__", "")
-    with closing(_open_cache(cache_dir)) as cache:
-        stamps: dict[int, Stamp] = {}
-        for place, path in enumerate(paths):
-            try:
-                status = os.stat(path)  # noqa: PTH116  (a Path per file doubles the time)
-            except (OSError, ValueError) as error:
-                faults[place] = _unreadable(path, error)
-            else:
-                name = os.fsencode(os.path.abspath(path))  # noqa: PTH100
-                stamps[place] = (name, f"{status.st_size} {status.st_mtime_ns}")
-        for batch in _batches(list(stamps)):
-            known = _recall(cache, kind, [stamps[place][0] for place in batch])
-            for place in batch:
-                hashes[place] = known.get(stamps[place], "")
-        todo = [place for place in stamps if not hashes[place]]
+    stamps: dict[int, FileStamp] = {}
+    for index, path in enumerate(paths):
+        try:
+            status = os.stat(path)  # noqa: PTH116  (a Path per file doubles the time)
+        except (OSError, ValueError) as error:
+            faults[index] = _unreadable(path, error)
+        else:
+            name = os.fsencode(os.path.abspath(path))  # noqa: PTH100
+            stamps[index] = FileStamp(name, status.st_size, status.st_mtime_ns)
+    cache, kind = HashCache(cache_dir), getattr(check, "__name__", "")
+    for batch in _batches(list(stamps)):
+        for index, digest in zip(
+            batch, cache.lookup(kind, [stamps[i] for i in batch]), strict=True
+        ):
+            hashes[index] = digest
 
-        def examine(place: int) -> None:
-            path = Path(paths[place])
+    def read(indices: list[int]) -> None:
+        for index in indices:
+            path = Path(paths[index])
             try:
                 if check:
                     check(path)
-                hashes[place] = file_hash(path)
+                hashes[index] = file_hash(path)
             except InputError as error:
-                faults[place] = str(error)
+                faults[index] = str(error)
             except OSError as error:
-                faults[place] = _unreadable(path, error)
+                faults[index] = _unreadable(path, error)
 
-        if todo:
-            workers = min(8, os.cpu_count() or 1)
-            with ThreadPoolExecutor(workers) as pool, progress("reading files", len(todo)) as done:
-                for batch in _batches(todo):
-                    started = time.time_ns()
-                    list(pool.map(lambda task: [*map(examine, task)], _tasks(batch, stamps)))
-                    rows = [
-                        (kind, *stamps[place], hashes[place])
-                        for place in batch
-                        if hashes[place] and _settled(stamps[place], started)
-                    ]
-                    with suppress(sqlite3.Error), cache:
-                        cache.executemany("REPLACE INTO hashes VALUES (?, ?, ?, ?)", rows)
-                    done(len(batch))
+    if uncached := [index for index in stamps if not hashes[index]]:
+        pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+        with pool, progress("reading files", len(uncached)) as advance:
+            for batch in _batches(uncached):
+                started = time.time_ns()
+                tasks = min(len(batch), sum(stamps[i].size for i in batch) // TASK_BYTES + 1)
+                list(pool.map(read, [batch[first::tasks] for first in range(tasks)]))
+                cache.save(kind, {stamps[i]: hashes[i] for i in batch}, started)
+                advance(len(batch))
     return hashes, dict(sorted(faults.items()))
 
 
-def _settled(stamp: Stamp, read_at: int) -> bool:
-    return abs(read_at - int(stamp[1].split()[1])) > SETTLING_NANOSECONDS
-
-
-def _batches(places: list[int]) -> Iterator[list[int]]:
-    return (places[start : start + BATCH] for start in range(0, len(places), BATCH))
-
-
-def _tasks(batch: list[int], stamps: dict[int, Stamp]) -> list[list[int]]:
-    total = sum(int(stamps[place][1].split()[0]) for place in batch)
-    count = min(len(batch), total // TASK_BYTES + 1)
-    return [batch[first::count] for first in range(count)]
+def _batches(indices: list[int]) -> Iterator[list[int]]:
+    return (indices[start : start + BATCH] for start in range(0, len(indices), BATCH))
 
 
 def _unreadable(path: Path | str, error: Exception) -> str:
@@ -105,23 +138,13 @@ def _unreadable(path: Path | str, error: Exception) -> str:
     return f"{path} can't be read: {cause}\n  Check the path and its rights."
 
 
-def _recall(cache: sqlite3.Connection, kind: str, names: list[bytes]) -> dict[Stamp, str]:
-    marks = ",".join("?" * len(names))
-    query = f"SELECT path, stamp, hash FROM hashes WHERE kind = ? AND path IN ({marks})"
-    try:
-        return {(path, stamp): hash_ for path, stamp, hash_ in cache.execute(query, [kind, *names])}
-    except sqlite3.Error:
-        return {}
-
-
-def _open_cache(folder: Path | None) -> sqlite3.Connection:
-    """A cache only saves time: a damaged one is replaced, and one out of reach is done without."""
+def _open_database(folder: Path | None) -> sqlite3.Connection:
     if folder is not None:
         with suppress(OSError, sqlite3.Error):
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 return _connect(folder / CACHE_FILE)
-            except sqlite3.OperationalError:
+            except sqlite3.OperationalError:  # locked or read-only, not damaged
                 raise
             except sqlite3.DatabaseError:
                 (folder / CACHE_FILE).unlink()
@@ -130,13 +153,13 @@ def _open_cache(folder: Path | None) -> sqlite3.Connection:
 
 
 def _connect(path: Path | str) -> sqlite3.Connection:
-    cache = sqlite3.connect(path, timeout=30)
+    database = sqlite3.connect(path, timeout=30, check_same_thread=False)
     try:
-        cache.execute(
-            "CREATE TABLE IF NOT EXISTS hashes "
+        database.executescript(
+            "PRAGMA synchronous = OFF; CREATE TABLE IF NOT EXISTS hashes "
             "(kind, path, stamp, hash, PRIMARY KEY (kind, path)) WITHOUT ROWID"
         )
     except sqlite3.Error:
-        cache.close()
+        database.close()
         raise
-    return cache
+    return database

@@ -29,6 +29,7 @@ def tracking_uri(home: Path) -> str:
 
 
 def existing_store(home: Path) -> str:
+    """Like `tracking_uri`, but raises InputError for a SQLite file that doesn't exist."""
     uri = tracking_uri(home)
     if (database := sqlite_file(uri)) is not None and not database.exists():
         raise InputError(
@@ -39,19 +40,23 @@ def existing_store(home: Path) -> str:
 
 
 def sqlite_file(uri: str) -> Path | None:
+    """The file that a tracking URI names, or None for a server."""
     return Path(uri.removeprefix(SQLITE)) if uri.startswith(SQLITE) else None
 
 
-def without_login(uri: str) -> str:
-    """Moves a server's login into MLflow's own variables, so that no message can quote it."""
+def split_login(uri: str) -> tuple[str, dict[str, str]]:
+    """A server's URI without its login, and the login as MLflow's environment variables.
+
+    MLflow's messages quote the URI, so it must not hold a password.
+    """
     login = _CREDENTIALS.search(uri)
     if login is None or not uri.startswith(("http://", "https://")):
-        return uri
-    user, _, password = login.group().removesuffix("@").partition(":")
-    os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(user)
-    os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(password)
-    return _CREDENTIALS.sub("", uri, count=1)
+        return uri, {}
+    user, _, password = map(unquote, login.group().removesuffix("@").partition(":"))
+    variables = {"MLFLOW_TRACKING_USERNAME": user, "MLFLOW_TRACKING_PASSWORD": password}
+    return _CREDENTIALS.sub("", uri, count=1), variables
 
 
 def redact(text: str) -> str:
+    """The text without the logins and passwords of any URIs in it."""
     return _SECRET_PARAMETER.sub(r"\1=***", _CREDENTIALS.sub("", text))

@@ -1,7 +1,7 @@
-"""Artifacts that lie beside a SQLite store, wherever that is moved.
+"""An artifact repository next to a SQLite store, which still works after the folder is moved.
 
 MLflow writes absolute paths into its database. Addresses of the form `rankshift:/...` hold none:
-MLflow finds this class through an entry point, and it looks beside the database that is in use.
+MLflow finds this class through an entry point, and it looks next to the database that is in use.
 """
 
 import os
@@ -18,6 +18,7 @@ SCHEME = "rankshift"
 
 
 def local_path(artifact_uri: str, tracking_uri: str | None) -> Path:
+    """The folder that a `rankshift:/...` URI stands for."""
     # An MLflow server names its store to its workers in this variable only.
     store = tracking_uri or os.environ.get("_MLFLOW_SERVER_FILE_STORE") or mlflow.get_tracking_uri()
     if (database := sqlite_file(store)) is None:

@@ -1,6 +1,5 @@
 """A study's experiment in an MLflow store."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -15,21 +14,45 @@ from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy.exc import SQLAlchemyError
 
 from rankshift.errors import StageError
 from rankshift.files import check_format, link, write_text
-from rankshift.tracking.address import SQLITE, redact, sqlite_file, without_login
+from rankshift.tracking.address import SQLITE, redact, split_login, sqlite_file
 from rankshift.tracking.artifacts import SCHEME, local_path
+from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 TRACKING_FORMAT = 1
+CLIENT_DEFAULTS = {
+    # MLflow's default is to wait minutes for a server that is down.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+}
+
+
+@contextmanager
+def connect(uri: str, study: str = "") -> Iterator["Connection"]:
+    """Yields a connection to the store at `uri`, for use in this block only."""
+    with client_settings(uri), store_errors(uri):
+        yield Connection(uri, study)
+
+
+@contextmanager
+def client_settings(uri: str) -> Iterator[None]:
+    """MLflow's client reads its login and its settings from the environment, on each request."""
+    variables = CLIENT_DEFAULTS | os.environ | split_login(uri)[1]
+    with temporary_environment(variables), quiet_logger("mlflow"), quiet_logger("alembic"):
+        yield
 
 
 @contextmanager
 def store_errors(uri: str) -> Iterator[None]:
+    """Turns the store's failures into a StageError that shows no login."""
     try:
         yield
     except (MlflowException, SQLAlchemyError, ConnectionError) as error:
@@ -40,13 +63,21 @@ def store_errors(uri: str) -> Iterator[None]:
         ) from None
 
 
-def pages(search: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[Any]:
-    token = None
-    while True:
-        page = search(*arguments, page_token=token, **options)
-        yield from page
-        if not (token := page.token):
-            return
+@contextmanager
+def exist_ok() -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+
+
+def search_all(search: Callable[..., Any], *arguments: Any, **options: Any) -> list[Any]:
+    results = page = search(*arguments, **options)
+    while page.token:
+        page = search(*arguments, page_token=page.token, **options)
+        results = [*results, *page]
+    return results
 
 
 def create_database(path: Path) -> None:
@@ -60,21 +91,16 @@ def create_database(path: Path) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new") as folder:
             from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-            draft = Path(folder) / path.name
-            SqlAlchemyStore(SQLITE + draft.as_posix(), f"{SCHEME}:/").engine.dispose()
-            draft.replace(path)
+            partial = Path(folder) / path.name
+            SqlAlchemyStore(SQLITE + partial.as_posix(), f"{SCHEME}:/").engine.dispose()
+            partial.replace(path)
 
 
 class Connection:
-    def __init__(self, uri: str, study: str = "") -> None:
-        logging.getLogger("mlflow").setLevel(logging.ERROR)
-        logging.getLogger("alembic").setLevel(logging.ERROR)
-        # MLflow's own default waits minutes for a server that is down.
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR", "1")
-        os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-        self.uri, self.study = without_login(uri), study
+    """A client of one store, and the study's experiment in it. Get one from `connect`."""
+
+    def __init__(self, uri: str, study: str) -> None:
+        self.uri, self.study = split_login(uri)[0], study
         self.database = sqlite_file(uri)
         if self.database is not None:
             create_database(self.database)
@@ -82,35 +108,26 @@ class Connection:
 
     @cached_property
     def experiment(self) -> Any:
-        found = self.client.get_experiment_by_name(self.study)
-        if found is None:
+        """The study's MLflow experiment, which is created if need be."""
+        experiment = self.client.get_experiment_by_name(self.study)
+        if experiment is None:
             tags = {"rankshift.format": str(TRACKING_FORMAT), "rankshift.store": uuid.uuid4().hex}
             tags["mlflow.experimentKind"] = "custom_model_development"
             location = f"{SCHEME}:/{self.study}" if self.database else None
-            try:
+            with exist_ok():
                 self.client.create_experiment(self.study, location, tags)
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                    raise
-            found = self.client.get_experiment_by_name(self.study)
-        assert found is not None
+            experiment = self.client.get_experiment_by_name(self.study)
+        assert experiment is not None
         where = f"the MLflow experiment {self.study}"
-        check_format(int(found.tags.get("rankshift.format", 1)), TRACKING_FORMAT, where)
-        if found.lifecycle_stage != "active":
+        check_format(int(experiment.tags.get("rankshift.format", 1)), TRACKING_FORMAT, where)
+        if experiment.lifecycle_stage != "active":
             raise StageError(f"{where} is deleted\n  Restore it, or change `study.name`.")
-        return found
+        return experiment
 
     def runs(self, condition: str) -> list[Run]:
         """Oldest first. `condition` holds only hashes and fixed words, never users' text."""
-        return list(
-            pages(
-                self.client.search_runs,
-                [self.experiment.experiment_id],
-                condition,
-                ViewType.ACTIVE_ONLY,
-                order_by=["attributes.start_time ASC"],
-            )
-        )
+        experiments, order = [self.experiment.experiment_id], ["attributes.start_time ASC"]
+        return search_all(self.client.search_runs, experiments, condition, order_by=order)
 
     def new_run(self, name: str, tags: Mapping[str, str]) -> Run:
         return self.client.create_run(self.experiment.experiment_id, tags=dict(tags), run_name=name)
@@ -122,7 +139,7 @@ class Connection:
         params: Mapping[str, object] | None = None,
         tags: Mapping[str, str] | None = None,
     ) -> None:
-        """`metrics` is by step."""
+        """Logs one batch. `metrics` maps each step to its values by name."""
         now = int(time.time() * 1000)
         self.client.log_batch(
             run.info.run_id,
@@ -135,28 +152,28 @@ class Connection:
             tags=[RunTag(name, value) for name, value in (tags or {}).items()],
         )
 
-    def beside(self, artifact_uri: str) -> Path | None:
-        """The folder of these artifacts, if they lie beside the SQLite file."""
+    def local_folder(self, artifact_uri: str) -> Path | None:
+        """The folder of these artifacts, or None if a server holds them."""
         return local_path(artifact_uri, self.uri) if artifact_uri.startswith(SCHEME) else None
 
-    def put(self, artifact_uri: str, files: Mapping[str, Path], share: bool = True) -> None:
-        """Shared files are hard links in a local store. Copy those that users may edit."""
+    def upload(self, artifact_uri: str, files: Mapping[str, Path], hard_link: bool = True) -> None:
+        """Stores files by artifact name. Don't hard-link those that users may edit."""
         with tempfile.TemporaryDirectory() as staging:
-            folder = self.beside(artifact_uri) if share else None
+            folder = self.local_folder(artifact_uri) if hard_link else None
             for name, file in files.items():
                 link(file, (folder or Path(staging)) / name)
             if folder is None:
                 get_artifact_repository(artifact_uri, self.uri).log_artifacts(staging)
 
-    def fetch(self, artifact_uri: str, name: str, scratch: Path) -> Path:
+    def download(self, artifact_uri: str, name: str, scratch: Path) -> Path:
+        """An artifact's path: in a local store, or else that of a copy under `scratch`."""
         repository = get_artifact_repository(artifact_uri, self.uri)
-        destination = None if self.beside(artifact_uri) else tempfile.mkdtemp(dir=scratch)
+        destination = None if self.local_folder(artifact_uri) else tempfile.mkdtemp(dir=scratch)
         return Path(repository.download_artifacts(name, destination))
 
 
 def serve_ui(uri: str, host: str, port: int) -> int:
-    if (database := sqlite_file(uri)) is not None:
-        create_database(database)
+    """Runs MLflow's server on the store until it is stopped, and returns its exit status."""
     environment = os.environ | {
         "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument, which other users could read
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

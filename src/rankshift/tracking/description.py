@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class DatasetUse:
+class DatasetDescription:
+    """A dataset input of a run."""
+
     name: str
     digest: str
     context: str  # training, validation or evaluation
@@ -14,9 +16,11 @@ class DatasetUse:
 
 @dataclass(frozen=True)
 class RunDescription:
+    """What is needed to find or create a run."""
+
     study: str
     key: str  # the same whenever this model, fold and seed has the same fingerprint
     name: str
     params: Mapping[str, object]
     tags: Mapping[str, str]
-    datasets: tuple[DatasetUse, ...]
+    datasets: tuple[DatasetDescription, ...] = ()

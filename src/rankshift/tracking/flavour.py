@@ -14,14 +14,14 @@ from mlflow.types import ColSpec, Schema
 from rankshift import __version__
 from rankshift.errors import InputError
 from rankshift.tracking.address import redact
-from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.connection import connect
 from rankshift.training.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
 
 
-def describe_model(checkpoint: Path, folder: Path) -> None:
-    """Writes the files that make a model of `checkpoint`, once that lies beside them."""
+def write_mlmodel(checkpoint: Path, folder: Path) -> None:
+    """Writes `MLmodel` and `requirements.txt`. The checkpoint has to be stored next to them."""
     card = read_card(checkpoint)
     signature = ModelSignature(
         Schema([ColSpec("binary", "image")]),
@@ -55,16 +55,18 @@ def _load_pyfunc(data_path: str) -> _Pyfunc:
 
 
 def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> Path:
-    """Only the weights are fetched: a model's description could name code to run."""
-    store = Connection(uri)
-    with store_errors(uri):
+    """The path of the checkpoint of a `models:/` or `runs:/` URI, downloaded if need be.
+
+    Only the weights are fetched: an MLmodel file could name code to run.
+    """
+    with connect(uri) as store:
         try:
             source = model_uri
             if model_uri.startswith("models:/"):
-                # MLflow's own way would need its global address, which outlives this call.
-                found = get_model_name_and_version(store.client, model_uri)
-                source = store.client.get_model_version_download_uri(found[0], str(found[-1]))
-            return store.fetch(source, DATA, scratch)
+                # MLflow's resolver would need its global tracking URI, which outlives this call.
+                name, *_, version = get_model_name_and_version(store.client, model_uri)
+                source = store.client.get_model_version_download_uri(name, str(version))
+            return store.download(source, DATA, scratch)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise

@@ -9,8 +9,9 @@ from mlflow.exceptions import MlflowException
 
 from rankshift.errors import InputError
 from rankshift.files import check_format
-from rankshift.tracking.connection import TRACKING_FORMAT, Connection, pages
+from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok, search_all
 from rankshift.tracking.description import RunDescription
+from rankshift.tracking.flavour import write_mlmodel
 from rankshift.tracking.runs import log_datasets, logged_epochs, open_run
 from rankshift.training.job import Epoch
 
@@ -20,6 +21,8 @@ CHECKPOINT_ARTIFACT = f"{MODEL_FOLDER}/checkpoint.safetensors"
 
 @dataclass(frozen=True)
 class Version:
+    """One version of a study's registered model."""
+
     study: str
     number: str
     run_id: str
@@ -38,7 +41,7 @@ class Version:
 def find_versions(store: Connection, condition: str) -> list[Version]:
     """rankshift's versions that meet an MLflow filter, oldest first."""
     try:
-        found = list(pages(store.client.search_model_versions, condition, max_results=1000))
+        matches = search_all(store.client.search_model_versions, condition, max_results=1000)
     except MlflowException as error:
         if error.error_code != "INVALID_PARAMETER_VALUE":
             raise
@@ -48,7 +51,7 @@ def find_versions(store: Connection, condition: str) -> list[Version]:
         ) from None
     versions = [
         Version(v.name, str(v.version), v.run_id, v.source.removesuffix(f"/{MODEL_FOLDER}"), v.tags)
-        for v in found
+        for v in matches
         if "rankshift.cell" in v.tags
     ]
     for version in versions:
@@ -57,9 +60,9 @@ def find_versions(store: Connection, condition: str) -> list[Version]:
 
 
 def study_versions(store: Connection) -> dict[tuple[str, str], Version]:
-    """By cell and checkpoint. Should two people have registered one at once, the first counts."""
-    found = find_versions(store, f"name = '{store.study}'")
-    return {version.identity: version for version in reversed(found)}
+    """The study's versions by (cell key, checkpoint hash). Of duplicates, the first counts."""
+    versions = find_versions(store, f"name = '{store.study}'")
+    return {version.identity: version for version in reversed(versions)}
 
 
 def add_version(
@@ -68,38 +71,35 @@ def add_version(
     checkpoint: Path,
     checkpoint_hash: str,
     history: Sequence[Epoch],
-    facts: Mapping[str, float],
+    metrics: Mapping[str, float],
     tags: Mapping[str, str],
 ) -> Version:
-    """Completes the cell's run, or makes it. The version comes last, so a repeat is harmless."""
+    """Completes the cell's run, then registers it. After an interruption, call it again."""
     run = open_run(store, cell, checkpoint_hash)
-    known = logged_epochs(store, run)
-    curves = {epoch.number: epoch.metrics for epoch in history if epoch.number not in known}
-    claim = {"rankshift.checkpoint": checkpoint_hash}
-    store.log(run, curves | {0: facts}, tags={**tags, **claim})
-    put_model(store, run.info.artifact_uri, checkpoint)
+    logged = logged_epochs(store, run)
+    curves = {epoch.number: epoch.metrics for epoch in history if epoch.number not in logged}
+    checkpoint_tag = {"rankshift.checkpoint": checkpoint_hash}
+    store.log(run, curves | {0: metrics}, tags={**tags, **checkpoint_tag})
+    upload_model(store, run.info.artifact_uri, checkpoint)
     store.client.set_terminated(run.info.run_id, "FINISHED", run.info.end_time)
-    try:
+    with exist_ok():
         store.client.create_registered_model(store.study, description="The cells of a study.")
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
-            raise
     searchable = ("model", "backbone", "recipe", "source", "fold", "seed")
-    labels = {key: str(cell.params[key]) for key in searchable} | claim
-    labels |= {"rankshift.cell": cell.key, "rankshift.format": str(TRACKING_FORMAT)}
-    labels |= {key: cell.tags[key] for key in ("synthetic", "dvc.experiment") if key in cell.tags}
-    source = f"{run.info.artifact_uri}/{MODEL_FOLDER}"
-    made = store.client.create_model_version(store.study, source, run.info.run_id, labels)
-    return Version(store.study, str(made.version), run.info.run_id, run.info.artifact_uri, labels)
+    version_tags = {key: str(cell.params[key]) for key in searchable} | checkpoint_tag
+    version_tags |= {"rankshift.cell": cell.key, "rankshift.format": str(TRACKING_FORMAT)}
+    version_tags |= {k: v for k, v in cell.tags.items() if k in ("synthetic", "dvc.experiment")}
+    run_id, artifacts = run.info.run_id, run.info.artifact_uri
+    source = f"{artifacts}/{MODEL_FOLDER}"
+    number = store.client.create_model_version(store.study, source, run_id, version_tags).version
+    return Version(store.study, str(number), run_id, artifacts, version_tags)
 
 
-def put_model(store: Connection, artifacts: str, checkpoint: Path) -> None:
-    from rankshift.tracking.flavour import describe_model
-
+def upload_model(store: Connection, artifacts: str, checkpoint: Path) -> None:
+    """Stores a checkpoint as a pyfunc model under the artifact URI `artifacts`."""
     with tempfile.TemporaryDirectory() as folder:
-        describe_model(checkpoint, Path(folder))
+        write_mlmodel(checkpoint, Path(folder))
         files = {f"{MODEL_FOLDER}/{file.name}": file for file in Path(folder).iterdir()}
-        store.put(artifacts, files | {CHECKPOINT_ARTIFACT: checkpoint})
+        store.upload(artifacts, files | {CHECKPOINT_ARTIFACT: checkpoint})
 
 
 def add_scores(
@@ -109,15 +109,17 @@ def add_scores(
     scores: Mapping[str, float],
     files: Mapping[str, Path],
 ) -> None:
+    """Adds datasets, scores by metric name and files by artifact name to a version's run."""
     run = store.client.get_run(version.run_id)
     if run.info.lifecycle_stage != "active":
         store.client.restore_run(version.run_id)
-    store.put(version.artifacts, files)
+    store.upload(version.artifacts, files)
     log_datasets(store, run, cell.datasets)
     store.log(run, {0: {k: v for k, v in scores.items() if run.data.metrics.get(k) != v}})
 
 
 def tag_version(store: Connection, version: Version, key: str, value: str | None) -> None:
+    """Sets a tag, or deletes it if `value` is None."""
     if version.tags.get(key) == value:
         return
     if value is None:
@@ -128,10 +130,10 @@ def tag_version(store: Connection, version: Version, key: str, value: str | None
 
 def set_aliases(store: Connection, aliases: Mapping[str, Version], prefix: str) -> None:
     """Afterwards, the aliases that start with `prefix` are exactly these."""
-    present = store.client.get_registered_model(store.study).aliases
-    for alias in present:
+    current = store.client.get_registered_model(store.study).aliases
+    for alias in current:
         if alias.startswith(prefix) and alias not in aliases:
             store.client.delete_registered_model_alias(store.study, alias)
     for alias, version in aliases.items():
-        if str(present.get(alias)) != version.number:
+        if str(current.get(alias)) != version.number:
             store.client.set_registered_model_alias(store.study, alias, version.number)

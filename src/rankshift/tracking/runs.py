@@ -1,6 +1,5 @@
 """One MLflow run per cell: found again when the cell resumes, and logged as it trains."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
@@ -8,41 +7,37 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Run
 
 from rankshift.errors import RankshiftError
 from rankshift.progress import warn
-from rankshift.tracking.connection import Connection, store_errors
-from rankshift.tracking.description import DatasetUse, RunDescription
+from rankshift.tracking.connection import Connection, client_settings, store_errors
+from rankshift.tracking.description import DatasetDescription, RunDescription
 from rankshift.training.job import Epoch
 
 
 def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = None) -> Run:
     """The run that holds this checkpoint, or else this folder's unfinished one, or a new one."""
-    found = store.runs(f"tags.`rankshift.cell` = '{cell.key}'")
-    holding = [run for run in found if run.data.tags.get("rankshift.checkpoint") == checkpoint]
-    unclaimed = [
+    runs = store.runs(f"tags.`rankshift.cell` = '{cell.key}'")
+    same_checkpoint = [
+        run for run in runs if run.data.tags.get("rankshift.checkpoint") == checkpoint
+    ]
+    unregistered = [
         run
-        for run in found
+        for run in runs
         if "rankshift.checkpoint" not in run.data.tags
         and run.data.tags.get("rankshift.origin") == cell.tags["rankshift.origin"]
     ]
-    run = next(iter((holding if checkpoint else []) + unclaimed), None)
+    run = next(iter((same_checkpoint if checkpoint else []) + unregistered), None)
     run = run or store.new_run(cell.name, {**cell.tags, "rankshift.cell": cell.key})
     if not run.data.params:  # They are immutable, and a recipe may have been renamed since.
         store.log(run, params=cell.params)
     return run
 
 
-def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetUse]) -> None:
+def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetDescription]) -> None:
     inputs = [
         DatasetInput(
-            Dataset(
-                use.name,
-                use.digest,
-                "code",
-                json.dumps({"tags": {}}),
-                profile=json.dumps({"num_rows": use.items}),
-            ),
-            [InputTag("mlflow.data.context", use.context)],
+            Dataset(d.name, d.digest, "code", '{"tags": {}}', profile=f'{{"num_rows": {d.items}}}'),
+            [InputTag("mlflow.data.context", d.context)],
         )
-        for use in datasets
+        for d in datasets
     ]
     store.client.log_inputs(run.info.run_id, inputs)
 
@@ -57,9 +52,8 @@ def end_abandoned(store: Connection, origin: str, is_alive: Callable[[str], bool
     Returns the number that are really running.
     """
     running = 0
-    for run in store.runs(
-        f"attributes.status = 'RUNNING' and tags.`rankshift.origin` = '{origin}'"
-    ):
+    condition = f"attributes.status = 'RUNNING' and tags.`rankshift.origin` = '{origin}'"
+    for run in store.runs(condition):
         if is_alive(run.data.tags.get("rankshift.lock", "")):
             running += 1
         else:
@@ -68,7 +62,7 @@ def end_abandoned(store: Connection, origin: str, is_alive: Callable[[str], bool
 
 
 class LiveRun:
-    """Never fails: training must outlive its store, and `register` fills in what was missed."""
+    """Logs during training. It only warns if the store fails: `register` fills the gaps later."""
 
     def __init__(self, uri: str | None, cell: RunDescription) -> None:
         self.uri, self.cell = uri, cell
@@ -81,20 +75,24 @@ class LiveRun:
         if epoch.number not in self.epochs:
             self._try(lambda: self.store.log(self.run, {epoch.number: epoch.metrics}))
 
-    def note(self, metrics: Mapping[str, float], tags: Mapping[str, str]) -> None:
+    def log(self, metrics: Mapping[str, float], tags: Mapping[str, str]) -> None:
         self._try(lambda: self.store.log(self.run, {0: metrics}, tags=tags))
 
-    def yield_to_twin(self, checkpoint: str) -> None:
-        """A cell that was trained again to the same bytes has its run already."""
+    def finish(self, state: str, objective: float | None) -> None:
+        """Logs how a tuning trial ended."""
+        self.log({} if objective is None else {"objective": objective}, {"trial_state": state})
 
-        def withdraw() -> None:
+    def discard_if_duplicate(self, checkpoint: str) -> None:
+        """Deletes this run if another already holds the same cell with this checkpoint hash."""
+
+        def discard() -> None:
             same = f"tags.`rankshift.checkpoint` = '{checkpoint}'"
             if self.store.runs(f"tags.`rankshift.cell` = '{self.cell.key}' and {same}"):
                 self.store.client.set_terminated(self.run.info.run_id)
                 self.store.client.delete_run(self.run.info.run_id)
                 self.uri = None
 
-        self._try(withdraw)
+        self._try(discard)
 
     def end(self, status: str) -> None:
         self._try(lambda: self.store.client.set_terminated(self.run.info.run_id, status))
@@ -124,10 +122,12 @@ class LiveRun:
 
 @contextmanager
 def live_run(uri: str | None, cell: RunDescription) -> Iterator[LiveRun]:
-    run = LiveRun(uri, cell)
-    try:
-        yield run
-    except BaseException as error:
-        run.end("FAILED" if isinstance(error, Exception) else "KILLED")
-        raise
-    run.end("FINISHED")
+    """Yields the run, and ends it with the block's outcome. With no `uri`, nothing is logged."""
+    with client_settings(uri or ""):
+        run = LiveRun(uri, cell)
+        try:
+            yield run
+        except BaseException as error:
+            run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        run.end("FINISHED")

@@ -6,40 +6,38 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rankshift.pipeline.planning.plan import plan_study
-from rankshift.pipeline.store import Store, remove
+from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.array_cache import unused_cache_files
 
 
 @dataclass(frozen=True)
 class Leftover:
+    """A file or folder that may be deleted, with its size in bytes."""
+
     kind: str
     path: Path
     size: int
 
 
 def find_leftovers(workspace: Workspace) -> list[Leftover]:
-    """Whatever the study as it stands in params.yaml has no use for, and nobody is working on."""
-    study, store = plan_study(workspace), Store(workspace)
+    """The stored files that params.yaml no longer refers to, and that no process has locked."""
+    study, store = plan_study(workspace), CellStore(workspace)
     fingerprints = {cell.fingerprint for cell in study.cells}
     records = [store.record(fingerprint) for fingerprint in fingerprints]
     checkpoints = {record["checkpoint"] for record in records if record}
     hashes = {value for manifest in study.manifests.values() for value in manifest.frame["hash"]}
-    used_sizes = (
-        {record["outcome"]["size"] for record in records if record} if all(records) else None
-    )
+    # Until every cell is trained, the image sizes in use are not all known.
+    used_sizes = {r["outcome"]["size"] for r in records if r} if all(records) else None
 
-    def unreferenced(folder: Path, wanted: set[str]) -> list[Path]:
-        return [
-            p
-            for p in sorted(folder.glob("*"))
-            if p.name not in wanted and not workspace.is_held(p.name)
-        ]
+    def unreferenced(folder: Path, in_use: set[str]) -> list[Path]:
+        unused = [path for path in sorted(folder.glob("*")) if path.name not in in_use]
+        return [path for path in unused if not workspace.is_locked(path.name)]
 
-    found = {
-        "cell": unreferenced(store.cells, fingerprints),
-        "unfinished cell": unreferenced(store.unfinished, fingerprints),
-        "predictions": unreferenced(store.scored, checkpoints),
+    by_kind = {
+        "cell": unreferenced(store.cells_dir, fingerprints),
+        "unfinished cell": unreferenced(store.unfinished_dir, fingerprints),
+        "predictions": unreferenced(store.predictions_dir, checkpoints),
         "output": [
             path
             for folder in ("checkpoints", "predictions")
@@ -50,7 +48,7 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
     }
     return [
         Leftover(kind, path, sum(s.st_size for s in _files(path)))
-        for kind, paths in found.items()
+        for kind, paths in by_kind.items()
         for path in paths
     ]
 
@@ -58,15 +56,10 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
 def sizes(leftovers: list[Leftover]) -> tuple[int, int]:
     """The bytes that deleting frees, and those that stay because MLflow links to them too."""
     files = [status for leftover in leftovers for status in _files(leftover.path)]
-    names = Counter(status.st_ino for status in files)
+    links = Counter(status.st_ino for status in files)
     unique = {status.st_ino: status for status in files}.values()
-    freed = sum(status.st_size for status in unique if names[status.st_ino] == status.st_nlink)
+    freed = sum(status.st_size for status in unique if links[status.st_ino] == status.st_nlink)
     return freed, sum(status.st_size for status in unique) - freed
-
-
-def delete(leftovers: list[Leftover]) -> None:
-    for leftover in leftovers:
-        remove(leftover.path)
 
 
 def _files(path: Path) -> list[os.stat_result]:

@@ -11,20 +11,23 @@ from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
-from rankshift.pipeline.stages.analyze import scored_cell, summarize
+from rankshift.pipeline.stages.analyze import print_answer, scored_cell
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.ranking import write_report
 from rankshift.tracking.address import redact
-from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.connection import connect
 from rankshift.tracking.registry import Version, find_versions
 
 
 def analyze_versions(
     uri: str, condition: str, targets: Sequence[str], options: Options, out: Path, figures: bool
 ) -> None:
-    with tempfile.TemporaryDirectory() as scratch, store_errors(uri):
-        store = Connection(uri)
+    """Writes tables and a report to `out`, for the versions that meet the filter `condition`.
+
+    With no `targets`, all are used.
+    """
+    with tempfile.TemporaryDirectory() as scratch, connect(uri) as store:
         versions = find_versions(store, condition)
         if not versions:
             raise InputError(
@@ -34,13 +37,13 @@ def analyze_versions(
         if unfinished := [v.uri for v in versions if "rankshift.scoring" not in v.tags]:
             raise InputError(f"{unfinished[0]} has no predictions yet\n  Run its study again.")
         cells = [scored_cell(store, v, _scoring(v, condition), Path(scratch)) for v in versions]
-        evidence = to_evidence(_on_targets(_named_apart(versions, cells), targets))
+        evidence = to_evidence(_on_targets(_with_unique_names(versions, cells), targets))
     results = analyze(evidence, options)
     results.write(out)
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
     write_report(results, out, Context(methods=methods, figures=figures))
-    summarize(answer(results), out)
+    print_answer(answer(results), out)
 
 
 def _scoring(version: Version, condition: str) -> str:
@@ -51,7 +54,9 @@ def _scoring(version: Version, condition: str) -> str:
     return version.tags["rankshift.scoring"]
 
 
-def _named_apart(versions: Sequence[Version], cells: Sequence[ScoredCell]) -> list[ScoredCell]:
+def _with_unique_names(
+    versions: Sequence[Version], cells: Sequence[ScoredCell]
+) -> list[ScoredCell]:
     """Cells form one model only if they share a study, a name and their settings."""
     several_studies = len({version.study for version in versions}) > 1
     definitions: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -61,7 +66,7 @@ def _named_apart(versions: Sequence[Version], cells: Sequence[ScoredCell]) -> li
     taken: dict[tuple[str, str, str], str] = {}
     for version, cell in zip(versions, cells, strict=True):
         document = cell.document
-        name = f"{version.study}/" * several_studies + document["model"]
+        name = f"{version.study}/{document['model']}" if several_studies else document["model"]
         if len(definitions[version.study, document["model"]]) > 1:
             name += f" ({document['definition'][:6]})"
         other = taken.setdefault((name, document["fold"], document["seed"]), cell.origin)
@@ -75,23 +80,21 @@ def _named_apart(versions: Sequence[Version], cells: Sequence[ScoredCell]) -> li
     return named
 
 
-def _on_targets(cells: Sequence[ScoredCell], wanted: Sequence[str]) -> list[ScoredCell]:
+def _on_targets(cells: Sequence[ScoredCell], chosen: Sequence[str]) -> list[ScoredCell]:
     scored: dict[str, set[str]] = defaultdict(set)
     for cell in cells:
         scored[cell.document["model"]].update(entry["name"] for entry in cell.document["targets"])
     known = sorted(set().union(*scored.values()))
-    for name in wanted or known:
+    for name in chosen or known:
         if name not in known:
             raise InputError(f"no version was scored on '{name}'\n  {suggest(name, known)}")
-        if lacking := [model for model, own in scored.items() if name not in own]:
+        if missing := [model for model, names in scored.items() if name not in names]:
             raise InputError(
-                f"these versions were scored on different data: {lacking[0]} has no target {name}\n"
+                f"these versions were scored on different data: {missing[0]} has no target {name}\n"
                 "  Narrow the filter, or name the targets that all have with --target."
             )
     kept = []
     for cell in cells:
-        entries = [
-            entry for entry in cell.document["targets"] if entry["name"] in (wanted or known)
-        ]
+        entries = [e for e in cell.document["targets"] if e["name"] in (chosen or known)]
         kept.append(replace(cell, document={**cell.document, "targets": entries}))
     return kept

@@ -14,13 +14,11 @@ from rankshift.tracking.address import existing_store
 
 
 def predict_folder(home: Path, model: str, folder: Path, out: Path) -> int:
-    """Returns the number of files scored."""
+    """Scores `folder` with a model URI or checkpoint, writes `out`, and counts the files."""
     from rankshift.training.inference import Classifier
 
     if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(
-            f"{out}: this kind of file can't be written\n  End it in .csv or .parquet."
-        )
+        raise InputError(f"{out}: this file type can't be written\n  End it in .csv or .parquet.")
     with tempfile.TemporaryDirectory() as scratch:
         classifier = Classifier.load(_checkpoint(home, model, Path(scratch)))
         if classifier.card.media == "clip":

@@ -13,8 +13,10 @@ from rankshift.errors import InputError, StageError
 from rankshift.files import atomic
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
+from rankshift.tracking.process_settings import temporary_environment
 
 REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
+SCRIPTS = sysconfig.get_path("scripts")
 
 
 def check_is_study(root: Path) -> None:
@@ -26,19 +28,17 @@ def check_is_study(root: Path) -> None:
 
 
 def dvc(root: Path, *arguments: str) -> int:
-    """In this process, which saves DVC's start and leaves no orphan if we are killed."""
+    """Runs DVC in this process, which is faster and leaves no orphan. Returns its status."""
     from dvc.cli import main
 
     # The stages call `rankshift`, and the environment may not be activated.
-    os.environ["PATH"] = os.pathsep.join(
-        [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
-    )
-    with chdir(root):
+    path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
+    with chdir(root), temporary_environment({"PATH": path}):
         return main(list(arguments))
 
 
 def repro(workspace: Workspace) -> None:
-    with _guarding_dvc_files(workspace):
+    with _backup_of_dvc_files(workspace):
         status = dvc(workspace.root, "repro")
     if status == 252:  # DVC's code for Ctrl-C
         raise KeyboardInterrupt
@@ -47,12 +47,12 @@ def repro(workspace: Workspace) -> None:
 
 
 @contextmanager
-def _guarding_dvc_files(workspace: Workspace) -> Iterator[None]:
+def _backup_of_dvc_files(workspace: Workspace) -> Iterator[None]:
     """DVC rewrites these in place, so a kill or a full disk can cut one short."""
     backups = workspace.state / "before-repro"
     for name in REWRITTEN_BY_DVC:
         file, backup = workspace.root / name, backups / name
-        if backups.exists() and file.exists() and not _is_whole(file):
+        if backups.exists() and file.exists() and not _is_valid(file):
             warn(f"the last run was cut off while DVC wrote {name}; going back to the one before")
             file.unlink()
             if backup.exists():
@@ -62,19 +62,18 @@ def _guarding_dvc_files(workspace: Workspace) -> Iterator[None]:
                 shutil.copyfile(file, partial)
     backups.mkdir(parents=True, exist_ok=True)
     yield
-    if all(
-        _is_whole(workspace.root / n) for n in REWRITTEN_BY_DVC if (workspace.root / n).exists()
-    ):
+    files = (workspace.root / name for name in REWRITTEN_BY_DVC)
+    if all(_is_valid(file) for file in files if file.exists()):
         shutil.rmtree(backups)
 
 
-def _is_whole(file: Path) -> bool:
+def _is_valid(file: Path) -> bool:
     from dvc.schema import COMPILED_LOCKFILE_SCHEMA, COMPILED_SINGLE_STAGE_SCHEMA
 
     schema = COMPILED_LOCKFILE_SCHEMA if file.name == "dvc.lock" else COMPILED_SINGLE_STAGE_SCHEMA
     try:
         text = file.read_text(encoding="utf-8")
         schema(yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-    except Exception:  # DVC's validator has its own classes of error
+    except Exception:  # DVC's validator raises many types
         return False
     return text.endswith("\n")

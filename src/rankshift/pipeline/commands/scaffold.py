@@ -16,7 +16,7 @@ from rankshift.pipeline.commands.repro import dvc
 
 PRESETS = resources.files("rankshift.config") / "presets"
 TEMPLATES = resources.files("rankshift.pipeline") / "templates"
-# By the name in a study. The templates' own names keep git and DVC from acting on them.
+# By the name in a study. The templates have other names, so that git and DVC ignore them.
 FILES = {"dvc.yaml": "stages.yaml", ".gitignore": "gitignore.txt", ".dvcignore": "dvcignore.txt"}
 DVC_FILES = {".dvc/config": "dvc-config.txt", ".dvc/plots/lines.json": "lines.json"}
 
@@ -26,7 +26,7 @@ def preset_names() -> list[str]:
 
 
 def create_study(folder: Path, preset: str, data: Mapping[str, Path]) -> dict[str, str]:
-    """Returns the path of each dataset that the user has yet to put in place."""
+    """Makes a study, with `data` as paths by dataset. Returns the paths that don't exist yet."""
     if preset not in preset_names():
         raise InputError(f"there is no preset '{preset}'\n  {suggest(preset, preset_names())}")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -36,7 +36,7 @@ def create_study(folder: Path, preset: str, data: Mapping[str, Path]) -> dict[st
     params = _with_paths((PRESETS / f"{preset}.yaml").read_text(encoding="utf-8"), data, preset)
     existed, folder = folder.exists(), folder.resolve()
     try:
-        _fill(folder, params, draw=preset == "demo")
+        _fill(folder, params, demo_data=preset == "demo")
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         if existed:
@@ -51,9 +51,8 @@ def _with_paths(params: str, data: Mapping[str, Path], preset: str) -> str:
     datasets = yaml.safe_load(params)["datasets"]
     for name, path in data.items():
         if name not in datasets:
-            raise InputError(
-                f"--data: {preset} has no dataset '{name}'\n  {suggest(name, datasets)}"
-            )
+            hint = suggest(name, datasets)
+            raise InputError(f"--data: {preset} has no dataset '{name}'\n  {hint}")
         if not path.exists():
             raise InputError(f"--data: {path} does not exist\n  Check the path.")
         quoted = json.dumps(path.resolve().as_posix(), ensure_ascii=False)
@@ -62,11 +61,11 @@ def _with_paths(params: str, data: Mapping[str, Path], preset: str) -> str:
     return params
 
 
-def _fill(folder: Path, params: str, draw: bool) -> None:
+def _fill(folder: Path, params: str, demo_data: bool) -> None:
     write_text(folder / "params.yaml", params)
     _copy(FILES, folder)
     write_text(folder / "mlruns" / ".gitignore", "*\n!.gitignore\n")
-    if draw:
+    if demo_data:
         from rankshift.datasets.demo import draw_demo
 
         draw_demo(folder / "data")
@@ -78,10 +77,10 @@ def _fill(folder: Path, params: str, draw: bool) -> None:
     _copy(DVC_FILES, folder)
     if failed or dvc(folder, "add", "--quiet", "data"):
         raise StageError(f"DVC could not set up {folder}\n  See its message above.")
-    # `dvc exp` needs a first commit, and a name to make its own under.
-    for key, stand_in in (("user.name", "rankshift"), ("user.email", "rankshift@localhost")):
+    # `dvc exp` needs a first commit, and a git identity for its commits.
+    for key, default in (("user.name", "rankshift"), ("user.email", "rankshift@localhost")):
         if not _git(folder, "config", "--default", "", key):
-            _git(folder, "config", key, stand_in)
+            _git(folder, "config", key, default)
     _git(folder, "add", "--all")
     _git(folder, "commit", "--quiet", "--message", "Start the study")
 
@@ -92,7 +91,7 @@ def _copy(files: Mapping[str, str], folder: Path) -> None:
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
-    if done.returncode:
-        raise StageError(f"git {arguments[0]} failed in {folder}\n  {done.stderr.strip()}")
-    return done.stdout.strip()
+    result = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
+    if result.returncode:
+        raise StageError(f"git {arguments[0]} failed in {folder}\n  {result.stderr.strip()}")
+    return result.stdout.strip()

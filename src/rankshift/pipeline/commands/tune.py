@@ -1,11 +1,11 @@
-"""`rankshift tune`: a search per fold, on validation data cut from that fold's training side."""
+"""`rankshift tune`: a search per fold, validated on a split of that fold's training items."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -13,7 +13,6 @@ from filelock import FileLock
 
 from rankshift.config.params import TUNED_FORMAT, Params, load_params, read_tuned
 from rankshift.config.recipes import Recipe, Tuning
-from rankshift.config.study import ModelSettings
 from rankshift.datasets.splits import cap_per_class, split_off_validation
 from rankshift.errors import Faults, InputError, StageError, suggest
 from rankshift.files import write_text
@@ -21,22 +20,21 @@ from rankshift.pipeline.execution.executors import open_executor
 from rankshift.pipeline.planning.plan import build_manifests, check_backbones
 from rankshift.pipeline.planning.resolving import backbone_of, chosen_folds
 from rankshift.pipeline.planning.selection import Selector, pool_key
-from rankshift.pipeline.provenance import common_tags, environment
-from rankshift.pipeline.store import Store
+from rankshift.pipeline.provenance import common_tags, version_tags
+from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import Items, short_hash
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
 from rankshift.readers.hashes import hash_files
 from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
-from rankshift.training.job import TRAINING_VERSION, Epoch, Job
-
-if TYPE_CHECKING:
-    from rankshift.tracking.runs import LiveRun
+from rankshift.tracking.runs import LiveRun, live_run
+from rankshift.training.job import TRAINING_VERSION, Job
+from rankshift.training.tuning import best_recipe, run_trials
 
 
 @dataclass(frozen=True)
-class TrialWork:
+class TrialTask:
     """Takes trials from a search until its budget is spent. Several can do so at once."""
 
     name: str
@@ -49,47 +47,24 @@ class TrialWork:
     tracking: str | None
 
     def __call__(self) -> None:
-        from rankshift.training.tuning import run_trials
-
         run_trials(self.job, self.tuning, self.folder, self.workspace.cache, self._observe)
 
-    @contextmanager
-    def _observe(self, number: int, values: dict[str, Any]) -> Iterator["_Trial"]:
-        from rankshift.tracking.runs import live_run
-
-        trial = replace(
-            self.search,
-            key=short_hash([self.search.key, number]),
-            name=f"{self.job.name}/trial-{number}",
-            params={
-                **self.search.params,
-                **self.job.recipe.model_dump(),
-                **values,
-                "trial": number,
-            },
-            tags={**self.search.tags, "kind": "trial", "mlflow.parentRunId": self.parent or ""},
-        )
-        with live_run(self.tracking if self.parent else None, trial) as run:
-            yield _Trial(run)
-
-
-@dataclass(frozen=True)
-class _Trial:
-    run: "LiveRun"
-
-    def epoch(self, epoch: Epoch) -> None:
-        self.run.epoch(epoch)
-
-    def finish(self, state: str, value: float | None) -> None:
-        self.run.note({} if value is None else {"objective": value}, {"trial_state": state})
+    def _observe(self, number: int, values: dict[str, Any]) -> AbstractContextManager[LiveRun]:
+        search = self.search
+        key, name = short_hash([search.key, number]), f"{self.name}/trial-{number}"
+        params = {**search.params, **self.job.recipe.model_dump(), **values, "trial": number}
+        tags = {**search.tags, "kind": "trial", "mlflow.parentRunId": self.parent or ""}
+        trial = RunDescription(search.study, key, name, params, tags)
+        return live_run(self.tracking if self.parent else None, trial)
 
 
 def tune_model(
     workspace: Workspace, name: str, folds: Sequence[str], kind: str, scheduler: str | None
 ) -> Path:
-    from rankshift.tracking.runs import live_run
-    from rankshift.training.tuning import best_recipe
+    """Tunes the model `name` on `folds`, or else on all of its folds. Returns the file written.
 
+    `kind` and `scheduler` choose the executor, as for `run_study`.
+    """
     params, jobs = _jobs(workspace, name, folds)
     settings, uri = params.settings, tracking_uri(workspace.home)
     tuning = settings.tuning
@@ -101,16 +76,16 @@ def tune_model(
         for fold, (job, pool) in jobs.items():
             search = _describe(params, workspace, name, fold, job)
             folder = workspace.state / "tuning" / f"{name}-{fold}-{search.key}"
-            with FileLock(workspace.lock(search.key)), live_run(uri, search) as run:
+            with FileLock(workspace.lock_file(search.key)), live_run(uri, search) as run:
                 parent = run.run_id if live else None
-                work = TrialWork(job.name, workspace, job, tuning, folder, search, parent, uri)
+                task = TrialTask(job.name, workspace, job, tuning, folder, search, parent, uri)
                 count = min(executor.workers, tuning.trials)
-                if failures := executor.run([work] * count):
+                if failures := executor.run([task] * count):
                     raise StageError(*(f"{n}: {reason}" for n, reason in failures.items()))
                 recipe, value, number = best_recipe(job, tuning, folder)
                 values = recipe.model_dump(include=set(tuning.space))
-                best = {f"best.{key}": str(found) for key, found in values.items()}
-                run.note({"objective": value}, best | {"best.trial": str(number)})
+                best = {f"best.{key}": str(chosen) for key, chosen in values.items()}
+                run.log({"objective": value}, best | {"best.trial": str(number)})
             say(f"{job.name}: trial {number} is best, {tuning.metric} {value:.4f}, with {values}")
             _save(file, fold, values, pool)
     return file
@@ -119,14 +94,13 @@ def tune_model(
 def _jobs(
     workspace: Workspace, name: str, folds: Sequence[str]
 ) -> tuple[Params, dict[str, tuple[Job, str]]]:
-    """No image outside a fold's training side is opened, not even to be hashed."""
+    """Only the folds' training images are opened: no other is even hashed."""
     faults = Faults()
     params = load_params(workspace.root, faults)
     settings = params.settings
     if name not in settings.models:
-        raise InputError(
-            f"params.yaml has no image model '{name}'\n  {suggest(name, settings.models)}"
-        )
+        hint = suggest(name, settings.models)
+        raise InputError(f"params.yaml has no image model '{name}'\n  {hint}")
     model, key = settings.models[name], settings.source_of(name)
     source = settings.sources[key]
     datasets = {*source.dataset, *settings.sources[source.split_like or key].dataset}
@@ -140,7 +114,7 @@ def _jobs(
 
     def hashed(rows: pd.DataFrame) -> Items:
         paths = [Path(file) for file in Items(rows, selector.roots).files]
-        return selector.for_learning(rows.assign(hash=hash_files(paths, workspace.cache)))
+        return selector.labelled_by_content(rows.assign(hash=hash_files(paths, workspace.cache)))
 
     recipe_name = settings.recipe_of(name)
     recipe = settings.recipes[recipe_name] if recipe_name else Recipe()
@@ -150,12 +124,8 @@ def _jobs(
         pool = selector.training_pool(key, fold, model.labels)
         if (pool["group"] == "").any():
             warn(f"{key} has items without a group, so validation may share patients with training")
-        rest, held = split_off_validation(
-            pool, settings.tuning.validation, settings.tuning.seed, where
-        )
-        train, validation = (
-            hashed(cap_per_class(rows, source.cap, source.seed)) for rows in (rest, held)
-        )
+        split = split_off_validation(pool, settings.tuning.validation, settings.tuning.seed, where)
+        train, validation = (hashed(cap_per_class(r, source.cap, source.seed)) for r in split)
         classes = tuple(sorted({*train.labels, *validation.labels}))
         network, title = backbone_of(model, workspace), f"{name}/fold-{fold}"
         job = Job(title, network, recipe, seed, classes, train.examples, validation.examples)
@@ -167,7 +137,7 @@ def _describe(
     params: Params, workspace: Workspace, name: str, fold: str, job: Job
 ) -> RunDescription:
     settings = params.settings
-    model: ModelSettings = settings.models[name]
+    model = settings.models[name]
     weights = backbone_of(model, workspace).weights
     assert job.validation is not None
     key = short_hash(
@@ -176,23 +146,18 @@ def _describe(
             name,
             fold,
             model.model_dump(include={"backbone", "pretrained", "size"}),
-            weights and Store(workspace).hash_of(weights),
+            weights and CellStore(workspace).hash_of(weights),
             job.recipe.model_dump(exclude_defaults=True),
             job.seed,
             [(examples.media.hashes, examples.labels) for examples in (job.train, job.validation)],
             settings.tuning.model_dump(exclude={"trials"}),
         ]
     )
-    tags = common_tags(settings.study.synthetic, workspace) | environment(workspace.home)
+    tags = common_tags(settings.study.synthetic, workspace) | version_tags(workspace.home)
     space = json.dumps(settings.tuning.model_dump()["space"])
-    return RunDescription(
-        settings.study.name,
-        key,
-        f"{job.name}/tuning",
-        {"model": name, "backbone": model.backbone, "fold": fold, "seed": job.seed},
-        tags | {"kind": "tuning", "rankshift.lock": key, "space": space},
-        (),
-    )
+    tags |= {"kind": "tuning", "rankshift.lock": key, "space": space}
+    logged = {"model": name, "backbone": model.backbone, "fold": fold, "seed": job.seed}
+    return RunDescription(settings.study.name, key, f"{job.name}/tuning", logged, tags)
 
 
 def _save(file: Path, fold: str, values: dict[str, Any], pool: str) -> None:

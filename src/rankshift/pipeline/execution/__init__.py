@@ -1,1 +1,1 @@
-"""Doing work: in this process, or on a cluster."""
+"""Running tasks: in this process, or on a cluster."""

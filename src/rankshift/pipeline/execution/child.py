@@ -1,4 +1,4 @@
-"""One piece of work in a process of its own, which ends when its worker or its run does.
+"""Runs one task in a child process, which ends when its worker or its run does.
 
 Dask's workers are daemons and can't use `multiprocessing`. The pickle that passes through the
 pipe is made by rankshift itself, and is never read from a file.
@@ -17,28 +17,28 @@ from contextlib import suppress
 from pathlib import Path
 
 from rankshift.garbage_collection import reduce_gc_overhead
-from rankshift.pipeline.execution.work import attempt
+from rankshift.pipeline.execution.task import run_task
 
 GRACE_SECONDS = 10
 
 
-def run_in_child(work: bytes, environment: Mapping[str, str], token: Path) -> str | None:
-    """The reason why the work failed, if it did. The child stops once `token` is gone."""
+def run_in_child(task: bytes, environment: Mapping[str, str], token: Path) -> str | None:
+    """The reason why the pickled task failed, or None. The child stops once `token` is gone."""
     with tempfile.TemporaryDirectory() as folder:
-        report = Path(folder) / "reason"
-        command = [sys.executable, "-m", __name__, str(report)]
+        reason_file = Path(folder) / "reason"
+        command = [sys.executable, "-m", __name__, str(reason_file)]
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, env={**os.environ, **environment}, bufsize=0
         ) as child:
             assert child.stdin is not None
             with suppress(BrokenPipeError):
-                child.stdin.write(work)
+                child.stdin.write(task)
             while child.poll() is None and token.exists():
                 time.sleep(0.2)
         if child.returncode == 0:
             return None
-        if report.exists():
-            return report.read_text(encoding="utf-8")
+        if reason_file.exists():
+            return reason_file.read_text(encoding="utf-8")
         return f"its process ended with status {child.returncode}\n  It may have run out of memory."
 
 
@@ -49,18 +49,18 @@ def _stop_with_parent() -> None:
     os._exit(130)
 
 
-def _main(report: Path) -> int:
+def _main(reason_file: Path) -> int:
     reduce_gc_overhead()
     # A worker that was started in the background passes on an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    work = pickle.load(sys.stdin.buffer)
+    task = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     try:
-        reason = attempt(work)
+        reason = run_task(task)
     except KeyboardInterrupt:
         return 130
     if reason is not None:
-        report.write_text(reason, encoding="utf-8")
+        reason_file.write_text(reason, encoding="utf-8")
     return int(reason is not None)
 
 

@@ -1,4 +1,4 @@
-"""Running work on Dask: a cluster on this machine, an existing one, or SLURM."""
+"""Running tasks on Dask: a cluster on this machine, an existing one, or SLURM."""
 
 import logging
 import os
@@ -19,9 +19,10 @@ from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError
 from rankshift.files import write_text
 from rankshift.pipeline.execution.child import run_in_child
-from rankshift.pipeline.execution.work import Work
+from rankshift.pipeline.execution.task import Task
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import progress, say, warn
+from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15
@@ -41,16 +42,16 @@ class DaskExecutor:
     def workers(self) -> int:
         return max(self.jobs, len(self.client.nthreads()))
 
-    def run(self, works: Sequence[Work]) -> dict[str, str]:
-        passed_on = {k: v for k, v in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
+    def run(self, tasks: Sequence[Task]) -> dict[str, str]:
+        environment = {k: v for k, v in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
         names = {}
-        for work in works:
-            task = _Task(pickle.dumps(work), self.token, self.gpus, passed_on)
-            names[self.client.submit(task, key=f"cell-{uuid.uuid4().hex}")] = work.name
+        for task in tasks:
+            call = _WorkerCall(pickle.dumps(task), self.token, self.gpus, environment)
+            names[self.client.submit(call, key=f"cell-{uuid.uuid4().hex}")] = task.name
         failures = {}
         waiting = set(names)
         try:
-            with progress("cells", len(works)) as advance:
+            with progress("cells", len(tasks)) as advance:
                 while waiting:
                     time.sleep(POLL_SECONDS)
                     if self.slurm is not None:
@@ -58,11 +59,10 @@ class DaskExecutor:
                     gone = self.client.status == "closed"
                     for future in [future for future in waiting if gone or future.done()]:
                         waiting.remove(future)
-                        if (reason := _reason(future)) is not None:
-                            failures[names[future]] = reason
-                        say(
-                            f"{names[future]} {'failed; the others go on' if reason else 'is done'}"
-                        )
+                        name = names[future]
+                        if (reason := _failure(future)) is not None:
+                            failures[name] = reason
+                        say(f"{name} failed; the others go on" if reason else f"{name} is done")
                         advance(1)
         finally:
             if waiting and self.client.status == "running":
@@ -70,7 +70,7 @@ class DaskExecutor:
         return failures
 
 
-def _reason(future: Future) -> str | None:
+def _failure(future: Future) -> str | None:
     if future.status not in ("finished", "error"):
         return "the Dask scheduler went away\n  Start it, and run again."
     try:
@@ -80,8 +80,8 @@ def _reason(future: Future) -> str | None:
 
 
 @dataclass(frozen=True, repr=False)  # Dask logs a failed task, and this one may hold a login
-class _Task:
-    work: bytes
+class _WorkerCall:
+    task: bytes
     token: Path
     gpus: tuple[str, ...]
     environment: dict[str, str]
@@ -92,7 +92,7 @@ class _Task:
         environment = dict(self.environment)
         if self.gpus:
             environment["CUDA_VISIBLE_DEVICES"] = self.gpus[int(get_worker().name) % len(self.gpus)]
-        return run_in_child(self.work, environment, self.token)
+        return run_in_child(self.task, environment, self.token)
 
 
 def _worker_fault(token: Path, version: str) -> str | None:
@@ -110,10 +110,9 @@ def _worker_fault(token: Path, version: str) -> str | None:
 def dask_executor(
     scheduler: str | None, settings: Cluster, workspace: Workspace
 ) -> Iterator[DaskExecutor]:
-    logging.getLogger("distributed").setLevel(logging.ERROR)
     gpus: tuple[str, ...] = ()
     token = workspace.state / f"cluster-{uuid.uuid4().hex}"
-    with ExitStack() as stack:
+    with temporary_environment({}), quiet_logger("distributed"), ExitStack() as stack:
         if scheduler is not None:
             cluster: Any = scheduler
         elif settings.slurm is not None:
@@ -123,7 +122,7 @@ def dask_executor(
             gpus = _visible_gpus()
             workers = settings.workers or len(gpus) or 1
             if not gpus:
-                _warn_of_crowding(workers)
+                _warn_of_oversubscription(workers)
             cluster = stack.enter_context(_local_cluster(workers))
         try:
             client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS))
@@ -154,8 +153,8 @@ def _visible_gpus() -> tuple[str, ...]:
     return tuple(listed.split(",")[:count] if listed else map(str, range(count)))
 
 
-def _warn_of_crowding(workers: int) -> None:
-    # Lowering the thread count ourselves would give other weights than a local run does.
+def _warn_of_oversubscription(workers: int) -> None:
+    # Lowering the thread count here would give other weights than a local run does.
     if workers > 1 and "OMP_NUM_THREADS" not in os.environ:
         warn(
             f"each of the {workers} workers will use every core, which is far slower than one "
@@ -181,6 +180,8 @@ def _local_cluster(workers: int) -> LocalCluster:
 def slurm_cluster(slurm: Slurm, workspace: Workspace) -> Any:
     from dask_jobqueue import SLURMCluster
 
+    gpus = [f"--gres=gpu:{slurm.gpus}"] if slurm.gpus else []
+    host = ["--host", LOOPBACK] if slurm.host == LOOPBACK else []
     return SLURMCluster(
         queue=slurm.queue,
         account=slurm.account,
@@ -189,9 +190,9 @@ def slurm_cluster(slurm: Slurm, workspace: Workspace) -> Any:
         memory=slurm.memory,
         walltime=slurm.walltime,
         nanny=False,
-        job_extra_directives=[*[f"--gres=gpu:{slurm.gpus}"] * bool(slurm.gpus), *slurm.directives],
+        job_extra_directives=[*gpus, *slurm.directives],
         job_script_prologue=[f"export OMP_NUM_THREADS={slurm.cores}", *slurm.prologue],
         log_directory=str(workspace.state / "slurm"),
-        worker_extra_args=["--no-dashboard", *["--host", LOOPBACK] * (slurm.host == LOOPBACK)],
+        worker_extra_args=["--no-dashboard", *host],
         scheduler_options={"host": slurm.host, "dashboard_address": f"{LOOPBACK}:0"},
     )

@@ -1,27 +1,27 @@
-"""Choosing where work runs."""
+"""Choosing where tasks run."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rankshift.config.study import Cluster
-from rankshift.pipeline.execution.work import Executor, Work, attempt
+from rankshift.pipeline.execution.task import Executor, Task, run_task
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import progress, say
 
 
-class InProcess:
+class LocalExecutor:
     """One warm process, so torch is imported once for all cells."""
 
     workers = 1
     on_this_machine = True
 
-    def run(self, works: Sequence[Work]) -> dict[str, str]:
+    def run(self, tasks: Sequence[Task]) -> dict[str, str]:
         failures = {}
-        with progress("cells", len(works)) as advance:
-            for work in works:
-                if (reason := attempt(work)) is not None:
-                    say(f"{work.name} failed; the others go on")
-                    failures[work.name] = reason
+        with progress("cells", len(tasks)) as advance:
+            for task in tasks:
+                if (reason := run_task(task)) is not None:
+                    say(f"{task.name} failed; the others go on")
+                    failures[task.name] = reason
                 advance(1)
         return failures
 
@@ -30,8 +30,9 @@ class InProcess:
 def open_executor(
     kind: str, scheduler: str | None, cluster: Cluster, workspace: Workspace
 ) -> Iterator[Executor]:
+    """`kind` is "local" or "dask". Without a `scheduler`, Dask starts the `cluster`."""
     if kind == "local":
-        yield InProcess()
+        yield LocalExecutor()
     else:
         from rankshift.pipeline.execution.cluster import dask_executor
 

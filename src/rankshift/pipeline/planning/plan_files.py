@@ -1,4 +1,4 @@
-"""`manifests/` and `plan/`: what the other stages depend on, cut so that few of them rerun."""
+"""`manifests/` and `plan/`: what the other stages depend on, split so that few of them rerun."""
 
 from dataclasses import replace
 from typing import Any
@@ -49,12 +49,12 @@ def planned_study(workspace: Workspace) -> Study:
         manifests[name] = read_manifest(workspace.root / "manifests" / f"{name}.parquet", root)
     study = resolve(workspace, params, manifests, faults)
     faults.raise_any()
-    if _cells(study) != read_json(folder / "cells.json")["cells"]:
+    if _cell_entries(study) != read_json(folder / "cells.json")["cells"]:
         raise changed
     return replace(study, warnings=tuple(read_json(folder / "analysis.json")["warnings"]))
 
 
-def _cells(study: Study) -> list[dict[str, Any]]:
+def _cell_entries(study: Study) -> list[dict[str, Any]]:
     return [
         {
             "model": cell.model,
@@ -78,14 +78,14 @@ def _plan_files(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]
     hashes = {name: manifest.hash for name, manifest in study.manifests.items()}
     data = settings.model_dump(include={"sources", "targets", "label_sources", "label_spaces"})
     pairs = {
-        (cell.side.source, side.source, side.fold, items.named_key, items.labelled_key, part.title)
+        (cell.data.source, fold.source, fold.fold, items.named_key, items.labelled_key, part.title)
         for cell in study.cells
-        for side, items in cell.seen
+        for fold, items in cell.seen
         for part in cell.parts
     }
     return files | {
         "datasets.json": {"hashes": hashes},
-        "cells.json": {"study": settings.study.name, "cells": _cells(study)},
+        "cells.json": {"study": settings.study.name, "cells": _cell_entries(study)},
         "audit.json": {
             "rankshift": __version__,
             "datasets": hashes,

@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from rankshift.config.params import Params
-from rankshift.config.study import HeadSettings, ModelSettings, Settings
+from rankshift.config.study import HeadSettings, ModelSettings
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
-from rankshift.pipeline.planning.checks import Checks
+from rankshift.pipeline.planning.checks import PlanChecks
 from rankshift.pipeline.planning.selection import Selector
-from rankshift.pipeline.store import Store
-from rankshift.pipeline.study import Cell, Items, Part, Study
+from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study import Cell, Items, Study, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.job import TRAINING_VERSION, Backbone
 
@@ -27,9 +27,9 @@ def backbone_of(model: ModelSettings, workspace: Workspace) -> Backbone:
 def resolve(
     workspace: Workspace, params: Params, manifests: Mapping[str, Manifest], faults: Faults
 ) -> Study:
-    """Whatever rests on a faulty part is left out, so that the other parts get checked too."""
+    """Adds errors to `faults`, and leaves out what depends on them, so that the rest is checked."""
     settings = params.settings
-    planner = _Planner(workspace, params, manifests, faults)
+    planner = _Planner(workspace, params, Selector(params, manifests), faults)
     for name in settings.space_names:
         with faults.collect():
             planner.spaces.append(planner.selector.space(name))
@@ -41,8 +41,8 @@ def resolve(
         if planner.has_data(settings.source_of(name)):
             with faults.collect():
                 planner.add_model(name)
-    planner.check.media(planner.used)
-    planner.check.subgroups(planner.targets)
+    planner.check.files_are_readable(planner.used)
+    planner.check.subgroups_exist(planner.targets)
     warnings = [text for manifest in manifests.values() for text in manifest.warnings]
     warnings += planner.selector.warnings + planner.check.warnings
     cells = tuple(cell for cells in planner.cells.values() for cell in cells)
@@ -51,32 +51,25 @@ def resolve(
 
 def chosen_folds(params: Params, model: str, available: list[str]) -> list[str]:
     settings = params.settings
-    own = settings.ranked[model].folds
-    for fold in own or settings.folds:
+    model_folds = settings.ranked[model].folds
+    for fold in model_folds or settings.folds:
         if fold not in available:
-            place = (settings.block_of(model), model, "folds") if own else ("folds",)
+            key = (settings.block_of(model), model, "folds") if model_folds else ("folds",)
             raise InputError(
-                f"{params.document.where(*place)}: the source {settings.source_of(model)} has no "
+                f"{params.document.where(*key)}: the source {settings.source_of(model)} has no "
                 f"fold '{fold}'\n  {suggest(fold, available)}"
             )
-    return [fold for fold in available if fold in (own or settings.folds or available)]
+    return [fold for fold in available if fold in (model_folds or settings.folds or available)]
 
 
 class _Planner:
     def __init__(
-        self,
-        workspace: Workspace,
-        params: Params,
-        manifests: Mapping[str, Manifest],
-        faults: Faults,
+        self, workspace: Workspace, params: Params, selector: Selector, faults: Faults
     ) -> None:
-        self.workspace, self.params = workspace, params
-        self.settings: Settings = params.settings
-        self.manifests = manifests
-        self.selector = Selector(params, manifests)
-        self.check = Checks(params, self.selector, faults)
+        self.workspace, self.params, self.settings = workspace, params, params.settings
+        self.selector, self.check = selector, PlanChecks(params, selector, faults)
         self.spaces: list[LabelSpace] = []
-        self.targets: dict[str, list[Part]] = {}
+        self.targets: dict[str, list[TargetPart]] = {}
         self.cells: dict[str, list[Cell]] = {}
         self.used: set[Items] = set()
 
@@ -84,14 +77,14 @@ class _Planner:
         source = self.settings.sources[name]
         if source.split_like and not self.has_data(source.split_like):
             return False
-        return all(dataset in self.manifests for dataset in source.dataset)
+        return all(dataset in self.selector.manifests for dataset in source.dataset)
 
     def add_target(self, name: str) -> None:
         self.targets[name] = self.selector.parts(name)
         for part in self.targets[name]:
             self.used.add(part.items)
             for dataset, labels in part.items.frame.groupby("dataset")["label"]:
-                self.check.mapped(self.spaces, labels.unique(), dataset)
+                self.check.labels_are_mapped(self.spaces, labels.unique(), dataset)
 
     def add_model(self, name: str) -> None:
         model, source = self.settings.ranked[name], self.settings.source_of(name)
@@ -101,51 +94,52 @@ class _Planner:
         if sum(map(len, self.cells.values())) + len(folds) * len(seeds) > MAX_CELLS:
             raise InputError(f"params.yaml: over {MAX_CELLS:,} cells\n  Split the study up.")
         if isinstance(model, HeadSettings) and model.encoder not in self.cells:
-            return  # The encoder's own fault is listed.
+            return  # The encoder's error is listed already.
         cells = []
         for fold in folds:
-            side = self.selector.side(source, fold, model.labels)
-            self.used |= {side.train, side.validation}
-            self.check.mapped(self.spaces, side.source_classes, side.vocabulary)
+            data = self.selector.fold_data(source, fold, model.labels)
+            self.used |= {data.train, data.validation}
+            self.check.labels_are_mapped(self.spaces, data.source_classes, data.vocabulary)
             recipe = self.params.recipe(name, fold, self.workspace.root)
-            if recipe.needs_validation and not len(side.validation):
+            if recipe.needs_validation and not len(data.validation):
                 raise InputError(
                     f"{where}: `keep: best` and `patience` need validation items, and fold {fold} "
                     f"of {source} has none\n  Give the source a share, as in `validation: 0.2`."
                 )
-            self.check.tuned(name, side, model.labels, self.workspace.root)
+            self.check.tuned_on_same_groups(name, data, model.labels, self.workspace.root)
             for seed in seeds:
-                basis, network = self._network(model, fold, seed, where)
-                ingredients = {
+                base, network = self._network(model, fold, seed, where)
+                inputs = {
                     "training version": TRAINING_VERSION,
                     "network": network,
                     # Without defaults, so that a key added in a later release retrains nothing.
                     "recipe": recipe.model_dump(exclude_defaults=True),
                     "seed": seed,
-                    "training items": side.train.labelled_key,
-                    "validation items": side.validation.labelled_key,
+                    "training items": data.train.labelled_key,
+                    "validation items": data.validation.labelled_key,
                 }
                 repeat = seed in model.repeats
-                cell = Cell(name, seed, repeat, side, recipe, basis, ingredients, ())
+                cell = Cell(name, seed, repeat, data, recipe, base, inputs, ())
                 cells.append(replace(cell, parts=self._parts_for(cell)))
-            self.check.scorable(side, cells[-1].parts)
-            self.check.kind(model, where, side.train, *(part.items for part in cells[-1].parts))
+            self.check.targets_are_scorable(data, cells[-1].parts)
+            if isinstance(model, HeadSettings):  # an image model takes a clip's central frame
+                self.check.items_are_clips(where, data.train, *(p.items for p in cells[-1].parts))
         self.cells[name] = cells
-        self.check.scored(name, cells, self.targets, where)
+        self.check.targets_are_scored(name, cells, self.targets)
 
     def _network(
         self, model: ModelSettings | HeadSettings, fold: str, seed: int, where: str
     ) -> tuple[Backbone | Cell, dict[str, Any]]:
         if isinstance(model, ModelSettings):
             backbone = backbone_of(model, self.workspace)
-            start: str | bool = model.pretrained
+            weights: str | bool = model.pretrained
             if backbone.weights is not None:
                 if not backbone.weights.is_file():
                     raise InputError(
                         f"{where}: {model.weights} is not a file\n  Correct `weights`."
                     )
-                start = Store(self.workspace).hash_of(backbone.weights)
-            return backbone, {"backbone": model.backbone, "size": model.size, "weights": start}
+                weights = CellStore(self.workspace).hash_of(backbone.weights)
+            return backbone, {"backbone": model.backbone, "size": model.size, "weights": weights}
         encoders = [cell for cell in self.cells[model.encoder] if cell.fold == fold]
         if not encoders:
             raise InputError(
@@ -156,17 +150,17 @@ class _Planner:
         shape = model.model_dump(include={"kind", "window", "width", "layers"})
         return encoder, shape | {"encoder": encoder.fingerprint}
 
-    def _parts_for(self, cell: Cell) -> tuple[Part, ...]:
-        """A cell is scored on its own fold's held-out items, and on whatever it has never seen."""
-        side, seen = cell.side, [items for _, items in cell.seen]
+    def _parts_for(self, cell: Cell) -> tuple[TargetPart, ...]:
+        """A cell is scored on its fold's held-out items, and on whatever it has never seen."""
+        data, seen = cell.data, [items for _, items in cell.seen]
         chosen = []
         for parts in self.targets.values():
-            own = [
+            held_out = [
                 part
                 for part in parts
-                if part.name == side.fold and part.items.file_set <= side.held_out.file_set
+                if part.name == data.fold and part.items.file_set <= data.held_out.file_set
             ]
-            chosen += own or [
+            chosen += held_out or [
                 part
                 for part in parts
                 if all(part.items.file_set.isdisjoint(items.file_set) for items in seen)

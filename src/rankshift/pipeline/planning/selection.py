@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import pandas as pd
 
@@ -12,22 +13,22 @@ from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace, build_space, load_space
 from rankshift.datasets.splits import cap_per_class, filter_items, split_groups
 from rankshift.errors import InputError, suggest
-from rankshift.pipeline.study import Items, Part, Side, short_hash
+from rankshift.pipeline.study import FoldData, Items, TargetPart, short_hash
 
 
 def pool_key(pool: pd.DataFrame) -> str:
-    """Names the groups of a fold's training side, to tie tuned values to that split."""
+    """A hash of the groups of a fold's training items, to tie tuned values to that split."""
     return short_hash(sorted(split_groups(pool).unique()))
 
 
 @dataclass(frozen=True)
-class _Split:
+class _SourceFolds:
     items: pd.DataFrame
     folds: dict[str, FoldRows]
 
 
 class Selector:
-    """Works each choice out once, however many cells share it."""
+    """Selects items. Each source is split once, however many cells use it."""
 
     def __init__(self, params: Params, manifests: Mapping[str, Manifest]) -> None:
         self.settings = params.settings
@@ -35,8 +36,7 @@ class Selector:
         self.manifests = manifests
         self.roots = {name: manifest.root.resolve() for name, manifest in manifests.items()}
         self.warnings: list[str] = []
-        self._splits: dict[str, _Split] = {}
-        self._sides: dict[tuple[str, str, str | None], Side] = {}
+        self._split, self.fold_data = cache(self._split_source), cache(self._build_fold_data)
 
     def space(self, name: str) -> LabelSpace:
         declared = self.settings.label_spaces.get(name)
@@ -47,30 +47,25 @@ class Selector:
     def folds(self, source: str) -> list[str]:
         return list(self._split(source).folds)
 
-    def side(self, source: str, fold: str, labels: str | None) -> Side:
-        if (source, fold, labels) not in self._sides:
-            self._sides[source, fold, labels] = self._side(source, fold, labels)
-        return self._sides[source, fold, labels]
-
     def training_pool(self, source: str, fold: str, labels: str | None) -> pd.DataFrame:
-        """The labelled items of a fold's training side, before any cap."""
+        """The labelled training items of a fold, before any cap."""
         split = self._split(source)
         items = self._for_training(split.items.loc[split.folds[fold].train], source, labels)
         return items[items["label"] != ""]
 
-    def for_learning(self, items: pd.DataFrame) -> Items:
-        """Ordered by content, so that renaming files changes no cell."""
+    def labelled_by_content(self, items: pd.DataFrame) -> Items:
+        """The labelled items, sorted by hash and label, so that renaming files changes no cell."""
         return Items(items[items["label"] != ""].sort_values(["hash", "label"]), self.roots)
 
-    def parts(self, name: str) -> list[Part]:
+    def parts(self, name: str) -> list[TargetPart]:
         target, where = self.settings.targets[name], self.where("targets", name)
         if target.source is None:
             assert target.dataset is not None
-            everything, rows = self._pool([target.dataset]), None
+            pool, rows = self._pool([target.dataset]), None
         else:
             split = self._split(target.source)
-            everything, rows = split.items, {k: sides.test for k, sides in split.folds.items()}
-        chosen = filter_items(everything, target.where, self.where("targets", name, "where"))
+            pool, rows = split.items, {k: fold.test for k, fold in split.folds.items()}
+        chosen = filter_items(pool, target.where, self.where("targets", name, "where"))
         chosen = self._relabelled(chosen, target.labels)
         parts = []
         for fold, held_out in (rows or {"": chosen.index}).items():
@@ -82,7 +77,7 @@ class Selector:
                 raise InputError(
                     f"{where}: {what} no labelled item\n  Check its `where`, `labels` and split."
                 )
-            parts.append(Part(name, fold, Items(items, self.roots)))
+            parts.append(TargetPart(name, fold, Items(items, self.roots)))
         return parts
 
     def check_mapped(self, space: LabelSpace, labels: Iterable[str], dataset: str | None) -> None:
@@ -105,9 +100,7 @@ class Selector:
         pool = pd.concat(frames, ignore_index=True).fillna("")
         return pool.assign(item=pool["dataset"] + "/" + pool["item"])
 
-    def _split(self, name: str) -> _Split:
-        if name in self._splits:
-            return self._splits[name]
+    def _split_source(self, name: str) -> _SourceFolds:
         source, where = self.settings.sources[name], self.where("sources", name)
         items = filter_items(self._pool(source.dataset), source.where, f"{where}.where")
         if items.empty:
@@ -121,15 +114,14 @@ class Selector:
             stratified = self._for_training(items, name, None)
             folds, warnings = make_folds(stratified, source, official, raters, where)
             self.warnings += [f"{where}: {warning}" for warning in warnings]
-        self._splits[name] = _Split(items, folds)
-        return self._splits[name]
+        return _SourceFolds(items, folds)
 
-    def _side(self, name: str, fold: str, labels: str | None) -> Side:
+    def _build_fold_data(self, name: str, fold: str, labels: str | None) -> FoldData:
         source, split = self.settings.sources[name], self._split(name)
-        sides = split.folds[fold]
+        rows = split.folds[fold]
         items = self._for_training(split.items, name, labels)
-        pool = items.loc[sides.train]
-        train = self.for_learning(cap_per_class(pool, source.cap, source.seed))
+        pool = items.loc[rows.train]
+        train = self.labelled_by_content(cap_per_class(pool, source.cap, source.seed))
         if len(train.labels) < 2:
             raise InputError(
                 f"{self.where('sources', name)}: fold {fold} has {len(train)} training items of "
@@ -140,12 +132,12 @@ class Selector:
             self.warnings.append(
                 f"{name}, fold {fold}: {blank:,} items without a label don't train"
             )
-        return Side(
+        return FoldData(
             source=name,
             fold=fold,
             train=train,
-            validation=self.for_learning(items.loc[sides.validation]),
-            held_out=Items(items.loc[sides.test], self.roots),
+            validation=self.labelled_by_content(items.loc[rows.validation]),
+            held_out=Items(items.loc[rows.test], self.roots),
             source_classes=Items(items, self.roots).labels,
             vocabulary=None if source.space else source.dataset[0],
         )
@@ -155,10 +147,10 @@ class Selector:
         if (name := self.settings.sources[source].space) is None:
             return items
         space, mapped = self.space(name), items["label"].copy()
-        for dataset, own in items.groupby("dataset")["label"]:
-            self.check_mapped(space, own.unique(), dataset)
-            names = {label: space.translate(label, dataset) or "" for label in own.unique()}
-            mapped[own.index] = own.map(names)
+        for dataset, column in items.groupby("dataset")["label"]:
+            self.check_mapped(space, column.unique(), dataset)
+            names = {label: space.translate(label, dataset) or "" for label in column.unique()}
+            mapped[column.index] = column.map(names)
         return items.assign(label=mapped)
 
     def _relabelled(self, items: pd.DataFrame, name: str | None) -> pd.DataFrame:
@@ -166,7 +158,7 @@ class Selector:
             return items
         rule, where = self.settings.label_sources[name], self.where("label_sources", name)
         labels = items["label"].copy()
-        for dataset, own in items.groupby("dataset"):
+        for dataset, rows in items.groupby("dataset"):
             raters = self.manifests[dataset].raters
             if not raters:
                 raise InputError(f"{where}: {dataset} has no raters\n  List them in its `raters`.")
@@ -175,7 +167,7 @@ class Selector:
                     f"{where}: {dataset} has no rater '{rater}'\n  {suggest(rater, raters)}"
                 )
             try:
-                labels[own.index] = agreed_labels(own[list(raters)], rule)
+                labels[rows.index] = agreed_labels(rows[list(raters)], rule)
             except InputError as error:
                 raise InputError(f"{where}: {error}") from None
         return items.assign(label=labels)

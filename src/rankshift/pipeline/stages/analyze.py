@@ -19,7 +19,7 @@ from rankshift.progress import say
 from rankshift.report.answer import answer
 from rankshift.report.ranking import write_report
 from rankshift.tracking.address import tracking_uri
-from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.connection import Connection, connect
 from rankshift.tracking.registry import Version, study_versions
 
 
@@ -27,13 +27,12 @@ def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None)
     """`failed` has the reason for each model that is left out."""
     study = planned_study(workspace)
     settings = study.settings.analysis
-    listed = read_json(workspace.root / "registry.json")
+    registered = read_json(workspace.root / "registry.json")
     uri = tracking_uri(workspace.home)
-    with tempfile.TemporaryDirectory() as scratch, store_errors(uri):
-        store = Connection(uri, listed["study"])
+    with tempfile.TemporaryDirectory() as scratch, connect(uri, registered["study"]) as store:
         versions = study_versions(store)
         cells = []
-        for cell in listed["cells"]:
+        for cell in registered["cells"]:
             version = versions.get((cell["key"], cell["checkpoint"]))
             if version is None or f"rankshift.scoring.{cell['scoring']}" not in version.tags:
                 raise StageError(
@@ -55,21 +54,21 @@ def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None)
         settings.metric, settings.resamples, settings.seed, settings.subgroups, settings.interval
     )
     results = analyze(evidence, options)
-    context = study_context(study, workspace, results, raters, partial=bool(failed))
+    context = study_context(study, workspace, results, raters)
     with atomic_folder(workspace.reports) as folder:
         results.write(folder)
-        for dataset, found in raters.items():
-            found.write(folder if len(raters) == 1 else folder / dataset)
+        for dataset, rater_tables in raters.items():
+            rater_tables.write(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
         write_dvc_outputs(study, workspace, results, folder)
-    summarize(answer(results, context), workspace.reports)
+    print_answer(answer(results, context), workspace.reports)
 
 
 def scored_cell(store: Connection, version: Version, scoring: str, scratch: Path) -> ScoredCell:
-    fetch = cache(partial(store.fetch, version.artifacts, scratch=scratch))
+    fetch = cache(partial(store.download, version.artifacts, scratch=scratch))
     return ScoredCell(read_json(fetch(f"scoring/{scoring}.json")), fetch, version.uri)
 
 
-def summarize(sentences: Sequence[str], folder: Path) -> None:
+def print_answer(sentences: Sequence[str], folder: Path) -> None:
     print("", *sentences, sep="\n", flush=True)
     say(f"\nThe report is {folder / 'report.html'}")

@@ -7,7 +7,7 @@ import pandas as pd
 from rankshift.errors import StageError
 from rankshift.files import write_json
 from rankshift.leaks.audit import Audit, Split, find_leaks
-from rankshift.pipeline.study import Items, Part, Study
+from rankshift.pipeline.study import Items, Study, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 
@@ -15,13 +15,14 @@ LEAKED_FORMAT = 1
 
 
 def audit_stage(study: Study, workspace: Workspace) -> Audit:
-    audit, pairs = _audit(study, workspace)
+    pairs = audited_pairs(study)
+    audit = find_leaks(pairs, workspace.cache, study.settings.leaks.distance)
     folder = workspace.root / "audit"
     audit.write(folder)
     leaked: dict[str, set[str]] = defaultdict(set)
     for source, target in pairs:
         leaked[target.name] |= audit.leaked(source.name, target.name)
-    items = {title: sorted(found) for title, found in leaked.items()}
+    items = {title: sorted(names) for title, names in leaked.items()}
     action = study.settings.leaks.action
     write_json(folder / "leaked.json", {"format": LEAKED_FORMAT, "action": action, "items": items})
     for warning in audit.warnings():
@@ -40,20 +41,15 @@ def stop_on_leaks(study: Study, workspace: Workspace) -> None:
 
 def audited_pairs(study: Study) -> list[tuple[Split, Split]]:
     seen: dict[str, dict[Items, None]] = defaultdict(dict)
-    scored: dict[tuple[str, Part], None] = {}
+    scored: dict[tuple[str, TargetPart], None] = {}
     for cell in study.cells:
-        for side, items in cell.seen:
-            name = f"{side.source}.{side.fold} (training)"
+        for data, items in cell.seen:
+            name = f"{data.source}.{data.fold} (training)"
             seen[name][items] = None
             scored.update(((name, part), None) for part in cell.parts)
     sources = {name: _split(study, name, list(sets)) for name, sets in seen.items()}
     targets = {part: _split(study, part.title, [part.items]) for part in study.parts}
     return [(sources[name], targets[part]) for name, part in scored]
-
-
-def _audit(study: Study, workspace: Workspace) -> tuple[Audit, list[tuple[Split, Split]]]:
-    pairs = audited_pairs(study)
-    return find_leaks(pairs, workspace.cache, study.settings.leaks.distance), pairs
 
 
 def _split(study: Study, name: str, sets: list[Items]) -> Split:
@@ -69,16 +65,16 @@ def _split(study: Study, name: str, sets: list[Items]) -> Split:
 
 
 def _cohorts(study: Study) -> dict[str, str]:
-    """Datasets have the same patients if they are read from one place, are split alike, or are
+    """Datasets have the same patients if they are read from one path, are split alike, or are
     a head's and its encoder's."""
     settings, sources = study.settings, study.settings.sources
     first: dict[str, str] = {}
     cohorts = {name: first.setdefault(e.path, name) for name, e in settings.datasets.items()}
-    alike = [(name, source.split_like) for name, source in sources.items() if source.split_like]
-    alike += [
+    related = [(name, source.split_like) for name, source in sources.items() if source.split_like]
+    related += [
         (settings.source_of(n), settings.source_of(h.encoder)) for n, h in settings.heads.items()
     ]
-    for own, other in alike:
-        for dataset, partner in zip(sources[own].dataset, sources[other].dataset, strict=False):
+    for source, other in related:
+        for dataset, partner in zip(sources[source].dataset, sources[other].dataset, strict=False):
             cohorts[dataset] = cohorts[partner]
     return cohorts

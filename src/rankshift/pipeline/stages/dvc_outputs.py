@@ -1,4 +1,4 @@
-"""The few figures that `dvc exp show`, `dvc metrics` and `dvc plots` display."""
+"""The metrics and plots that `dvc exp show`, `dvc metrics` and `dvc plots` display."""
 
 import math
 from pathlib import Path
@@ -8,19 +8,19 @@ import pandas as pd
 
 from rankshift.analysis.results import Results
 from rankshift.files import write_json
-from rankshift.pipeline.store import Store
+from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import Study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import write_table
 
 
 def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, reports: Path) -> None:
-    def leading(table: pd.DataFrame) -> pd.DataFrame:
+    def headline(table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["space"] == results.space) & (table["metric"] == results.metric)]
 
-    scores, agreement = leading(results.scores), leading(results.agreement)
+    scores, agreement = headline(results.scores), headline(results.agreement)
     agreement = agreement.assign(targets=agreement["target_a"] + "_vs_" + agreement["target_b"])
-    choice = leading(results.selection)
+    choice = headline(results.selection)
     choice = choice[
         (choice["selected_on"] == results.selected_on)
         & (choice["evaluated_metric"] == results.metric)
@@ -43,7 +43,7 @@ def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, repo
     write_table(scores[["target", "model", "value", "rank"]], folder / "scores.csv")
     write_table(agreement[["targets", "spearman"]].dropna(), folder / "agreement.csv")
     write_table(choice[["evaluated_on", "regret"]], folder / "regret.csv")
-    write_table(_curves(study, Store(workspace)), folder / "curves.csv")
+    write_table(_curves(study, CellStore(workspace)), folder / "curves.csv")
     write_json(reports / "winners.json", _winners(results))
 
 
@@ -51,7 +51,7 @@ def _rounded(values: pd.Series) -> dict[str, float]:
     return {str(key): round(value, 4) for key, value in values.items() if math.isfinite(value)}
 
 
-def _curves(study: Study, store: Store) -> pd.DataFrame:
+def _curves(study: Study, store: CellStore) -> pd.DataFrame:
     rows = [
         (cell.model, epoch["number"], epoch["metrics"]["train_loss"])
         for cell in study.cells
@@ -63,7 +63,7 @@ def _curves(study: Study, store: Store) -> pd.DataFrame:
 
 
 def _winners(results: Results) -> dict[str, Any]:
-    """In each target's leading space. Of tied models, the one declared first."""
+    """In each target's headline space. Of tied models, the one declared first."""
     winners: dict[str, str] = {}
     best = results.scores[results.scores["best"].astype(bool)]
     for space in results.spaces:

@@ -1,6 +1,6 @@
 """The publish stage: the report goes onto an MLflow run, and aliases go to the winners."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from filelock import FileLock
@@ -12,60 +12,59 @@ ALIAS_PREFIX = "best-"
 
 
 def publish_stage(workspace: Workspace) -> None:
-    listed = read_json(workspace.root / "registry.json")
+    registered = read_json(workspace.root / "registry.json")
     settings = read_json(workspace.root / "plan" / "analysis.json")
     tables = {path.name: file_hash(path) for path in workspace.reports.glob("*.csv")}
-    key = content_hash([listed, settings, tables, workspace.experiment])[:24]
+    key = content_hash([registered, settings, tables, workspace.experiment])[:24]
     # `register` has just looked at the store, so an unchanged study needs no MLflow here.
     stamp = workspace.state / "published"
-    wanted = content_hash([key, (workspace.state / "store").read_text(encoding="utf-8")])
-    if stamp.exists() and stamp.read_text(encoding="utf-8") == wanted:
+    state = content_hash([key, (workspace.state / "store").read_text(encoding="utf-8")])
+    if stamp.exists() and stamp.read_text(encoding="utf-8") == state:
         return
-    with FileLock(workspace.lock("registry")):
+    with FileLock(workspace.lock_file("registry")):
         stamp.unlink(missing_ok=True)
-        _publish(workspace, listed, key, settings["settings"]["study"]["synthetic"])
-        write_text(stamp, wanted)
+        _publish(workspace, registered, key, settings["settings"]["study"]["synthetic"])
+        write_text(stamp, state)
 
 
-def _publish(workspace: Workspace, listed: Mapping[str, Any], key: str, synthetic: bool) -> None:
-    from rankshift.pipeline.provenance import common_tags, environment
+def _publish(
+    workspace: Workspace, registered: Mapping[str, Any], key: str, synthetic: bool
+) -> None:
+    from rankshift.pipeline.provenance import common_tags, version_tags
     from rankshift.tracking import registry
     from rankshift.tracking.address import tracking_uri
-    from rankshift.tracking.connection import Connection, store_errors
+    from rankshift.tracking.connection import connect
 
-    uri = tracking_uri(workspace.home)
-    found = read_json(workspace.reports / "winners.json")
-    with store_errors(uri):
-        store = Connection(uri, listed["study"])
+    outcome = read_json(workspace.reports / "winners.json")
+    with connect(tracking_uri(workspace.home), registered["study"]) as store:
         earlier = store.runs(f"tags.`rankshift.analysis` = '{key}'")
         if not earlier or earlier[0].info.status != "FINISHED":
-            tags = common_tags(synthetic, workspace) | environment(workspace.home)
+            tags = common_tags(synthetic, workspace) | version_tags(workspace.home)
             tags |= {"kind": "analysis", "rankshift.analysis": key, "rankshift.lock": "registry"}
-            name = "analysis" + (" (partial)" if found["partial"] else "")
+            name = "analysis" + (" (partial)" if outcome["partial"] else "")
             run = earlier[0] if earlier else store.new_run(name, tags)
-            figures = dict(_numbers(read_json(workspace.root / "metrics.json")))
-            winners = {f"winner.{where}": model for where, model in found["winners"].items()}
-            store.log(run, {0: figures}, tags=winners)
+            metrics = {
+                f"analysis/{kind}/{name}": value
+                for kind, values in read_json(workspace.root / "metrics.json").items()
+                if isinstance(values, dict) and kind != "winner"
+                for name, value in values.items()
+            }
+            winners = {f"winner.{name}": model for name, model in outcome["winners"].items()}
+            store.log(run, {0: metrics}, tags=winners)
             files = [path for path in workspace.reports.rglob("*") if path.is_file()]
             named = {path.relative_to(workspace.reports).as_posix(): path for path in files}
-            store.put(run.info.artifact_uri, named, share=False)
+            store.upload(run.info.artifact_uri, named, hard_link=False)
             store.client.set_terminated(run.info.run_id, "FINISHED")
-        if workspace.experiment or found["partial"]:
+        if workspace.experiment or outcome["partial"]:
             return
 
         versions = registry.study_versions(store)
-        current = {(cell["key"], cell["checkpoint"]): cell for cell in listed["cells"]}
+        current = {(cell["key"], cell["checkpoint"]): cell for cell in registered["cells"]}
         for identity, version in versions.items():
             registry.tag_version(store, version, "current", "true" if identity in current else None)
-        # A model stands for itself by its first fold and seed, whatever that cell scored.
+        # An alias names the model's first fold and seed, whatever that cell scored.
         first: dict[str, registry.Version] = {}
         for identity, cell in current.items():
             first.setdefault(cell["model"], versions[identity])
-        aliases = {ALIAS_PREFIX + where: first[model] for where, model in found["winners"].items()}
+        aliases = {ALIAS_PREFIX + name: first[model] for name, model in outcome["winners"].items()}
         registry.set_aliases(store, aliases, ALIAS_PREFIX)
-
-
-def _numbers(metrics: Mapping[str, Any]) -> Iterator[tuple[str, float]]:
-    for kind, values in metrics.items():
-        if isinstance(values, dict) and kind != "winner":
-            yield from ((f"analysis/{kind}/{name}", value) for name, value in values.items())

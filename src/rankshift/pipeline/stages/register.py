@@ -2,26 +2,29 @@
 
 import math
 from collections.abc import Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock
 
+from rankshift.analysis.run import score_cells
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json, write_text
-from rankshift.pipeline.stages.unchanged import remember
-from rankshift.pipeline.store import Store
+from rankshift.pipeline.planning.plan_files import planned_study
+from rankshift.pipeline.provenance import describe_run, variant_tag
+from rankshift.pipeline.scoring import ScoredCell, describe_scoring, to_evidence, truth_table
+from rankshift.pipeline.stages.register_cache import save_registration
+from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study import Cell, Study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
-from rankshift.tracking.connection import Connection, store_errors
+from rankshift.tracking.connection import Connection, connect
+from rankshift.tracking.registry import Version
 from rankshift.tracking.runs import end_abandoned
 from rankshift.training.job import Epoch
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.study import Cell, Study
 
 REGISTRY_FORMAT = 1
 
@@ -30,56 +33,50 @@ def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
     """Leaves out the `failed` models."""
     plan = read_json(workspace.root / "plan" / "cells.json")
     uri = tracking_uri(workspace.home)
-    with FileLock(workspace.lock("registry")), store_errors(uri):
-        registrar = _Registrar(workspace, Connection(uri, plan["study"]))
+    with FileLock(workspace.lock_file("registry")), connect(uri, plan["study"]) as mlflow:
+        registrar = _Registrar(workspace, mlflow)
         cells = [registrar.ensure(cell) for cell in plan["cells"] if cell["model"] not in failed]
-        running = end_abandoned(
-            registrar.mlflow, workspace.identity(), lambda name: _held(workspace, name)
-        )
-        experiment = registrar.mlflow.experiment
+        running = end_abandoned(mlflow, workspace.identity(), partial(_is_locked, workspace))
+        experiment = mlflow.experiment
     # No version numbers: the list is the same for any store, so dvc.lock is too.
-    listed = {"format": REGISTRY_FORMAT, "study": plan["study"], "cells": cells}
-    write_json(workspace.root / "registry.json", listed)
-    state = [experiment.experiment_id, experiment.creation_time, registrar.newest]
+    registered = {"format": REGISTRY_FORMAT, "study": plan["study"], "cells": cells}
+    write_json(workspace.root / "registry.json", registered)
+    newest = max((int(version.number) for version in registrar.versions.values()), default=0)
+    state = [experiment.experiment_id, experiment.creation_time, newest]
     write_text(workspace.state / "store", content_hash(state))
     if not (registrar.added or running or failed or workspace.experiment):
-        remember(workspace)
+        save_registration(workspace)
     if registrar.added:
         say(f"registered {registrar.added} cells as versions of the model {plan['study']}")
 
 
-def _held(workspace: Workspace, name: str) -> bool:
-    # The name comes from a run's tag. The registry's lock we hold ourselves.
-    return name.isalnum() and name != "registry" and workspace.is_held(name)
+def _is_locked(workspace: Workspace, name: str) -> bool:
+    # The name comes from a run's tag. This process holds the registry's lock.
+    return name.isalnum() and name != "registry" and workspace.is_locked(name)
 
 
 class _Registrar:
     def __init__(self, workspace: Workspace, mlflow: Connection) -> None:
         self.workspace, self.mlflow = workspace, mlflow
-        self.store = Store(workspace)
-        self.store.harvest()
+        self.store = CellStore(workspace)
+        self.store.import_dvc_outputs()
         self.versions = registry.study_versions(mlflow)
         self.leaks = read_json(workspace.root / "audit" / "leaked.json")
         self.leaks_hash = content_hash(self.leaks)
         self.added = 0
         self.written: set[str] = set()
 
-    @property
-    def newest(self) -> int:
-        return max((int(version.number) for version in self.versions.values()), default=0)
-
     @cached_property
-    def study(self) -> "Study":
-        # Only when something is missing: it costs more than all the rest of this stage.
-        from rankshift.pipeline.planning.plan_files import planned_study
-
+    def study(self) -> Study:
+        """Loaded only when something is missing: it costs more than the rest of this stage."""
         return planned_study(self.workspace)
 
     def ensure(self, planned: Mapping[str, Any]) -> dict[str, Any]:
+        """Takes an entry of `plan/cells.json`, and returns its entry of `registry.json`."""
         record = self.store.record(planned["fingerprint"])
         if record is None:
             raise StageError(
-                f"{planned['model']}/{planned['name']} has no whole checkpoint\n"
+                f"{planned['model']}/{planned['name']} has no intact checkpoint\n"
                 "  Run `dvc pull`, or `rankshift run` to train it."
             )
         identity = (planned["key"], record["checkpoint"])
@@ -88,38 +85,36 @@ class _Registrar:
         version = self.versions[identity]
         scoring = content_hash([planned["scoring"], self.leaks_hash])[:24]
 
-        whole = True
-        if folder := self.mlflow.beside(version.artifacts):
+        intact = True
+        if folder := self.mlflow.local_folder(version.artifacts):
             checkpoint = self.store.checkpoint(planned["fingerprint"])
             if not (folder / registry.MODEL_FOLDER / "MLmodel").exists():
-                registry.put_model(self.mlflow, version.artifacts, checkpoint)
+                registry.upload_model(self.mlflow, version.artifacts, checkpoint)
             copy = folder / registry.CHECKPOINT_ARTIFACT
             if not copy.exists() or not copy.samefile(checkpoint):
-                self._share(checkpoint, copy, version, record["checkpoint"])
-            whole = self._has_files(folder, scoring, record["checkpoint"])
-        # A variant shares runs with the study, whose own scores are the ones that they show.
+                self._relink(checkpoint, copy, version, record["checkpoint"])
+            intact = self._has_files(folder, scoring, record["checkpoint"])
+        # A variant shares runs with the study, and they keep showing the study's scores.
         shown = version.tags.get("rankshift.scoring")
-        leads = self.workspace.experiment is None or shown in (None, scoring)
+        show_scores = self.workspace.experiment is None or shown in (None, scoring)
         known = f"rankshift.scoring.{scoring}" in version.tags
-        if not whole or not known or (leads and shown != scoring):
-            self._add_scoring(self._cell(planned), record, version, scoring, leads)
-        if leads:
+        if not intact or not known or (show_scores and shown != scoring):
+            self._add_scoring(self._cell(planned), record, version, scoring, show_scores)
+        if show_scores:
             registry.tag_version(self.mlflow, version, "rankshift.scoring", scoring)
         if name := self.workspace.experiment:
-            from rankshift.pipeline.provenance import variant_tag
-
             tag = variant_tag(name)
             registry.tag_version(self.mlflow, version, f"rankshift.{tag}", scoring)
             registry.tag_version(self.mlflow, version, tag, "true")
             self.mlflow.client.set_tag(version.run_id, tag, "true")
-        listed = {key: planned[key] for key in ("model", "name", "repeat", "key")}
-        return listed | {"checkpoint": record["checkpoint"], "scoring": scoring}
+        entry = {key: planned[key] for key in ("model", "name", "repeat", "key")}
+        return entry | {"checkpoint": record["checkpoint"], "scoring": scoring}
 
-    def _share(self, checkpoint: Path, copy: Path, version: registry.Version, wanted: str) -> None:
-        """Makes the store's file and the cell's one again, unless they're on different disks."""
-        apart = copy.exists() and copy.stat().st_dev != checkpoint.stat().st_dev
-        if not apart or self.store.hash_of(copy) != wanted:
-            self.mlflow.put(version.artifacts, {registry.CHECKPOINT_ARTIFACT: checkpoint})
+    def _relink(self, checkpoint: Path, copy: Path, version: Version, digest: str) -> None:
+        """Hard-links MLflow's copy to the checkpoint. On another disk, an intact copy stays."""
+        other_disk = copy.exists() and copy.stat().st_dev != checkpoint.stat().st_dev
+        if not other_disk or self.store.hash_of(copy) != digest:
+            self.mlflow.upload(version.artifacts, {registry.CHECKPOINT_ARTIFACT: checkpoint})
 
     def _has_files(self, folder: Path, scoring: str, checkpoint: str) -> bool:
         try:
@@ -132,13 +127,11 @@ class _Registrar:
         except (FileNotFoundError, ValueError):
             return False
 
-    def _cell(self, planned: Mapping[str, Any]) -> "Cell":
-        wanted = (planned["model"], planned["name"])
-        return next(cell for cell in self.study.cells if (cell.model, cell.name) == wanted)
+    def _cell(self, planned: Mapping[str, Any]) -> Cell:
+        key = (planned["model"], planned["name"])
+        return next(cell for cell in self.study.cells if (cell.model, cell.name) == key)
 
-    def _add_version(self, cell: "Cell", record: Mapping[str, Any]) -> registry.Version:
-        from rankshift.pipeline.provenance import describe_run
-
+    def _add_version(self, cell: Cell, record: Mapping[str, Any]) -> Version:
         outcome = record["outcome"]
         self.added += 1
         (self.workspace.state / "published").unlink(missing_ok=True)  # aliases may be gone too
@@ -153,17 +146,8 @@ class _Registrar:
         )
 
     def _add_scoring(
-        self,
-        cell: "Cell",
-        record: Mapping[str, Any],
-        version: registry.Version,
-        name: str,
-        leads: bool,
+        self, cell: Cell, record: Mapping[str, Any], version: Version, name: str, show_scores: bool
     ) -> None:
-        from rankshift.analysis.run import score_cells
-        from rankshift.pipeline.provenance import describe_run
-        from rankshift.pipeline.scoring import ScoredCell, describe_scoring, to_evidence, truth_of
-
         document = describe_scoring(self.study, cell)
         document["parameters"] = record["outcome"]["parameters"]
         files: dict[str, Path] = {}
@@ -175,9 +159,9 @@ class _Registrar:
             files[entry["truth"]] = folder / entry["truth"]
             if entry["truth"] not in self.written:
                 self.written.add(entry["truth"])
-                truth = truth_of(self.study, part, self.leaks["items"].get(part.title, ()))
-                with atomic(files[entry["truth"]]) as partial:
-                    truth.to_parquet(partial, write_page_checksum=True)
+                truth = truth_table(self.study, part, self.leaks["items"].get(part.title, ()))
+                with atomic(files[entry["truth"]]) as temporary:
+                    truth.to_parquet(temporary, write_page_checksum=True)
             entry["truth_sha256"] = self.store.hash_of(files[entry["truth"]])
             stored = self.store.predictions(record["checkpoint"], entry["items"])
             if stored is None:
@@ -188,10 +172,10 @@ class _Registrar:
         files[f"scoring/{name}.json"] = folder / "document.json"
         write_json(folder / "document.json", document)
 
-        alone = ScoredCell(document | {"repeat": False}, files.__getitem__, cell.title)
-        table = score_cells(to_evidence([alone]))
+        single = ScoredCell(document | {"repeat": False}, files.__getitem__, cell.title)
+        table = score_cells(to_evidence([single]))
         means = table.groupby(["target", "space", "metric"])["value"].mean()
         scores = {"/".join(key): value for key, value in means.items() if math.isfinite(value)}
         run = describe_run(self.study, cell, self.workspace)
-        registry.add_scores(self.mlflow, version, run, scores if leads else {}, files)
+        registry.add_scores(self.mlflow, version, run, scores if show_scores else {}, files)
         registry.tag_version(self.mlflow, version, f"rankshift.scoring.{name}", "true")

@@ -11,11 +11,11 @@ from rankshift.analysis.results import Results
 from rankshift.datasets.splits import stable_random
 from rankshift.leaks.audit import read_audit
 from rankshift.leaks.report import leaks_section
-from rankshift.pipeline.provenance import environment
+from rankshift.pipeline.provenance import version_tags
 from rankshift.pipeline.scoring import ScoredCell
 from rankshift.pipeline.stages.audit import audited_pairs
-from rankshift.pipeline.stages.paper_figures import beside_published
-from rankshift.pipeline.store import Store
+from rankshift.pipeline.stages.paper_figures import published_comparison
+from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import Study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.predictions.stored import read_predictions
@@ -27,65 +27,59 @@ FRAMES_PER_CLASS = 4
 
 
 def study_context(
-    study: Study,
-    workspace: Workspace,
-    results: Results,
-    raters: Mapping[str, RaterResults],
-    partial: bool,
+    study: Study, workspace: Workspace, results: Results, raters: Mapping[str, RaterResults]
 ) -> Context:
     settings = study.settings
     splits = {split.name: split.items for pair in audited_pairs(study) for split in pair}
 
     def locate(split: str, item: str) -> Path | None:
         rows = splits[split]
-        found = rows.loc[(rows["item"] == item) & (rows["media"] == "image"), "path"]
-        return Path(found.iloc[0]) if len(found) else None
+        paths = rows.loc[(rows["item"] == item) & (rows["media"] == "image"), "path"]
+        return Path(paths.iloc[0]) if len(paths) else None
 
     audit = read_audit(workspace.root / "audit")
-    published = settings.analysis.published
+    analysis, published = settings.analysis, settings.analysis.published
     return Context(
         title=settings.study.title or settings.study.name,
         methods=_methods(study, workspace),
-        frames=_frames(study) if settings.analysis.frames else {},
-        published=beside_published(published, results, raters) if published else None,
+        frames=_frames(study) if analysis.frames else {},
+        published=published_comparison(published, results, raters) if published else None,
         sections=[
-            leaks_section(audit, locate if settings.analysis.frames else None),
+            leaks_section(audit, locate if analysis.frames else None),
             *(
-                raters_section(
-                    found, settings.analysis.figures, dataset=name if len(raters) > 1 else ""
-                )
-                for name, found in raters.items()
+                raters_section(tables, analysis.figures, dataset=name if len(raters) > 1 else "")
+                for name, tables in raters.items()
             ),
         ],
-        partial=partial,
-        figures=settings.analysis.figures,
+        partial=bool(results.left_out),
+        figures=analysis.figures,
     )
 
 
 def rater_results(study: Study, cells: Sequence[ScoredCell]) -> dict[str, RaterResults]:
-    """For each dataset with several raters; models are held against them on all test items."""
+    """For each dataset with several raters; models are compared with them on all test items."""
     parts = {(part.target, part.name): part for part in study.parts}
-    found = {}
+    by_dataset = {}
     for name, manifest in study.manifests.items():
         if len(manifest.raters) < 2:
             continue
         frame = manifest.frame.set_index("item")
         models = defaultdict(list)
         for cell in cells:
-            guesses = []
+            predicted = []
             for entry in cell.document["targets"]:
                 if (parts[entry["name"], entry["part"]].items.frame["dataset"] == name).all():
                     stored = read_predictions(cell.fetch(entry["predictions"]))
                     scores = pd.DataFrame(stored.scores, list(stored.items), list(stored.classes))
-                    guesses.append(scores.idxmax(axis=1))
+                    predicted.append(scores.idxmax(axis=1))
             native = set(cell.document["classes"]) <= set(frame[list(manifest.raters)].stack())
-            if guesses and native and not cell.document["repeat"]:
-                guess = pd.concat(guesses)
-                models[cell.document["model"]].append(guess[~guess.index.duplicated()])
+            if predicted and native and not cell.document["repeat"]:
+                labels = pd.concat(predicted)
+                models[cell.document["model"]].append(labels[~labels.index.duplicated()])
         subsets = frame["split"] if (frame["split"] != "").any() else None
         ratings = frame[list(manifest.raters)]
-        found[name] = analyze_raters(ratings, frame["group"], subsets, models)
-    return found
+        by_dataset[name] = analyze_raters(ratings, frame["group"], subsets, models)
+    return by_dataset
 
 
 def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
@@ -94,32 +88,31 @@ def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
         sets = [part.items for part in study.parts if part.target == target]
         items = pd.concat([items.frame.assign(path=items.files) for items in sets])
         items = items[(items["media"] == "image") & (items["label"] != "")]
-        drawn = items.iloc[stable_random(items["item"], study.settings.analysis.seed).argsort()]
-        if len(drawn):
+        shuffled = items.iloc[stable_random(items["item"], study.settings.analysis.seed).argsort()]
+        if len(shuffled):
             frames[target] = {
                 str(label): [Path(path) for path in paths.head(FRAMES_PER_CLASS)]
-                for label, paths in drawn.groupby("label")["path"]
+                for label, paths in shuffled.groupby("label")["path"]
             }
     return frames
 
 
 def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
-    settings, store = study.settings, Store(workspace)
+    settings, store = study.settings, CellStore(workspace)
     dumped = settings.model_dump(mode="json", exclude_defaults=True)
 
-    def listed(block: str) -> dict[str, str]:
+    def describe_block(block: str) -> dict[str, str]:
         return {name: _inline(entry) for name, entry in dumped.get(block, {}).items()}
 
-    recipes = {}
+    recipes, trained = {}, defaultdict(set)
     for cell in study.cells:
         name = settings.recipe_of(cell.model) or "minimal"
-        tuned = cell.recipe != settings.recipes.get(name, cell.recipe)
-        recipes[name + f", fold {cell.fold}" * tuned] = _inline(cell.recipe.model_dump())
-    trained = defaultdict(set)
-    for cell in study.cells:
+        if cell.recipe != settings.recipes.get(name, cell.recipe):  # tuned for this fold
+            name += f", fold {cell.fold}"
+        recipes[name] = _inline(cell.recipe.model_dump())
         if record := store.record(cell.fingerprint):
             for key, value in record["environment"].items():
-                trained[_plain(key)].add(value)
+                trained[_tag_title(key)].add(value)
             for key in ("device", "precision"):
                 trained[key].add(record["outcome"][key])
     methods = {
@@ -128,10 +121,10 @@ def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
             f"content hash {manifest.hash}"
             for name, manifest in study.manifests.items()
         },
-        "Sources": listed("sources"),
-        "Targets": listed("targets"),
-        "Label sources": listed("label_sources"),
-        "Models": listed("models") | listed("heads"),
+        "Sources": describe_block("sources"),
+        "Targets": describe_block("targets"),
+        "Label sources": describe_block("label_sources"),
+        "Models": describe_block("models") | describe_block("heads"),
         "Recipes": recipes,
         "Study": {
             "folds": ", ".join(dict.fromkeys(cell.fold for cell in study.cells)),
@@ -139,12 +132,12 @@ def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
             "leaks": _inline(settings.leaks.model_dump()),
         },
         "Trained with": {key: ", ".join(sorted(values)) for key, values in trained.items()},
-        "Analysed with": {_plain(key): value for key, value in environment(workspace.home).items()},
+        "Analysed with": {_tag_title(k): v for k, v in version_tags(workspace.home).items()},
     }
-    return {heading: facts for heading, facts in methods.items() if facts}
+    return {heading: entries for heading, entries in methods.items() if entries}
 
 
-def _plain(tag: str) -> str:
+def _tag_title(tag: str) -> str:
     return tag.removeprefix("version.").replace("mlflow.source.git.", "git ")
 
 

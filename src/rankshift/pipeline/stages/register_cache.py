@@ -1,4 +1,4 @@
-"""Sparing `register` its seconds of MLflow, when no file that it reads or writes has changed."""
+"""Skips registration, and its import of MLflow, when its inputs and outputs are unchanged."""
 
 import os
 from pathlib import Path
@@ -8,22 +8,22 @@ from rankshift.pipeline.workspace import Workspace
 from rankshift.tracking.address import sqlite_file, tracking_uri
 
 
-def remember(workspace: Workspace) -> None:
-    """Notes that the store is in step with the study as it is now."""
+def save_registration(workspace: Workspace) -> None:
+    """Records that the store is up to date with the study as it is now."""
     if (state := _state(workspace)) is not None:
-        listed = (workspace.root / "registry.json").read_text(encoding="utf-8")
-        write_json(workspace.state / "registered.json", {"state": state, "registry": listed})
+        text = (workspace.root / "registry.json").read_text(encoding="utf-8")
+        write_json(workspace.state / "registered.json", {"state": state, "registry": text})
 
 
-def recall(workspace: Workspace) -> bool:
-    """If that still holds, puts back `registry.json`, which DVC has removed."""
+def restore_registration(workspace: Workspace) -> bool:
+    """If the saved state still holds, puts back `registry.json`, which DVC has removed."""
     try:
-        known = read_json(workspace.state / "registered.json")
-        if known["state"] != _state(workspace) or not (workspace.state / "store").exists():
+        saved = read_json(workspace.state / "registered.json")
+        if saved["state"] != _state(workspace) or not (workspace.state / "store").exists():
             return False
     except (OSError, ValueError, KeyError):
         return False
-    write_text(workspace.root / "registry.json", known["registry"])
+    write_text(workspace.root / "registry.json", saved["registry"])
     return True
 
 
@@ -34,7 +34,9 @@ def _state(workspace: Workspace) -> str | None:
     root = workspace.root
     files = sorted(map(str, database.parent.glob(f"{database.name}*")))
     for folder in (database.parent / "artifacts", root / "checkpoints", root / "predictions"):
-        files += sorted(f"{at}/{name}" for at, _, names in os.walk(folder) for name in names)
+        files += sorted(
+            f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names
+        )
     statuses = [(file, Path(file).stat()) for file in files]
     return content_hash(
         [

@@ -1,4 +1,4 @@
-"""A piece of work, and what can do several so that one failure doesn't stop the others."""
+"""Tasks, and executors that run several so that one failure doesn't stop the others."""
 
 import errno
 import traceback
@@ -8,7 +8,7 @@ from typing import Protocol
 from rankshift.errors import RankshiftError
 
 
-class Work(Protocol):
+class Task(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -22,20 +22,20 @@ class Executor(Protocol):
     @property
     def on_this_machine(self) -> bool: ...
 
-    def run(self, works: Sequence[Work]) -> dict[str, str]:
+    def run(self, tasks: Sequence[Task]) -> dict[str, str]:
         """The reason for each failure, by name."""
         ...
 
 
-def attempt(work: Work) -> str | None:
-    """The reason why the work failed, if it did."""
+def run_task(task: Task) -> str | None:
+    """The reason why the task failed, or None if it succeeded."""
     try:
-        work()
+        task()
     except RankshiftError as error:
-        return str(error).removeprefix(f"{work.name}: ")
+        return str(error).removeprefix(f"{task.name}: ")
     except OSError as error:
-        return f"{error}" + "\n  Free some space." * (error.errno == errno.ENOSPC)
+        return f"{error}\n  Free some space." if error.errno == errno.ENOSPC else str(error)
     except Exception as error:
-        traceback.print_exc()  # no fault that we know of, so whoever mends it needs this
+        traceback.print_exc()  # an unexpected error, so probably a bug
         return f"{type(error).__name__}: {error}"
     return None

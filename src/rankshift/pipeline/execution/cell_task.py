@@ -8,58 +8,54 @@ from filelock import FileLock
 
 from rankshift.config.study import HeadSettings
 from rankshift.errors import StageError
-from rankshift.pipeline.provenance import describe_run, environment
-from rankshift.pipeline.store import Store
+from rankshift.pipeline.provenance import describe_run, version_tags
+from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import Cell, Study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.predictions.stored import StoredPredictions
 from rankshift.progress import say
-from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.training.job import Backbone, Job, Media, SequenceHead
 
 
 @dataclass(frozen=True)
-class CellWork:
-    """Complete in itself, so that another process or machine can do it."""
+class CellTask:
+    """Self-contained, so that it can be pickled and run by another process or machine."""
 
+    name: str
     workspace: Workspace
     fingerprint: str
-    ingredients: Mapping[str, object]
+    fingerprint_inputs: Mapping[str, object]
     job: Job
     item_sets: Mapping[str, tuple[tuple[str, ...], Media]]  # names and files, by key
     run: RunDescription
     tracking: str | None
 
-    @property
-    def name(self) -> str:
-        return self.job.name
-
     def __call__(self) -> None:
-        store = Store(self.workspace)
+        # The cache is a SQLite file, which workers on several machines must not share.
+        store = CellStore(self.workspace, cache_hashes=False)
         # Variants that run at once share cells: the second waits, then finds the cell finished.
-        with FileLock(self.workspace.lock(self.fingerprint)):
+        with FileLock(self.workspace.lock_file(self.fingerprint)):
             if store.record(self.fingerprint) is None:
                 self._train(store)
             self._predict(store)
 
-    def _train(self, store: Store) -> None:
+    def _train(self, store: CellStore) -> None:
         from rankshift.tracking.runs import live_run
         from rankshift.training.loop import train
 
         say(f"training {self.name}")
         with live_run(self.tracking, self.run) as run:
-            tags = environment(self.workspace.home)
-            run.note({}, tags)
-            checkpoint, scratch = store.checkpoint(self.fingerprint), store.unfinished
-            outcome = train(
-                self.job, checkpoint, scratch / self.fingerprint, self.workspace.cache, run.epoch
-            )
-            facts = {"ingredients": self.ingredients, "environment": tags}
-            store.finish(self.fingerprint, facts | {"outcome": asdict(outcome)})
-            run.yield_to_twin(store.hash_of(checkpoint))
+            tags = version_tags(self.workspace.home)
+            run.log({}, tags)
+            checkpoint = store.checkpoint(self.fingerprint)
+            scratch = store.unfinished_dir / self.fingerprint
+            outcome = train(self.job, checkpoint, scratch, self.workspace.cache, run.epoch)
+            details = {"ingredients": self.fingerprint_inputs, "environment": tags}
+            store.finish(self.fingerprint, details | {"outcome": asdict(outcome)})
+            run.discard_if_duplicate(store.hash_of(checkpoint))
 
-    def _predict(self, store: Store) -> None:
+    def _predict(self, store: CellStore) -> None:
         record = store.record(self.fingerprint)
         if record is None:
             raise StageError(f"{self.name}: its checkpoint vanished\n  Run again.")
@@ -74,33 +70,28 @@ class CellWork:
                     StoredPredictions(names, self.job.classes, support, scores).write(path)
 
 
-def job_of(study: Study, cell: Cell, store: Store) -> Job:
+def training_job(study: Study, cell: Cell, store: CellStore) -> Job:
     network: Backbone | SequenceHead
-    if isinstance(cell.basis, Cell):
+    if isinstance(cell.base, Cell):
         head = study.settings.ranked[cell.model]
         assert isinstance(head, HeadSettings)
-        encoder = store.checkpoint(cell.basis.fingerprint)
+        encoder = store.checkpoint(cell.base.fingerprint)
         network = SequenceHead(head.kind, encoder, head.window, head.width, head.layers)
     else:
-        network = cell.basis
-    side = cell.side
-    validation = side.validation.examples if len(side.validation) else None
+        network = cell.base
+    data = cell.data
+    validation = data.validation.examples if len(data.validation) else None
     return Job(
-        cell.title, network, cell.recipe, cell.seed, side.classes, side.train.examples, validation
+        cell.title, network, cell.recipe, cell.seed, data.classes, data.train.examples, validation
     )
 
 
-def work_for(study: Study, cell: Cell, workspace: Workspace) -> CellWork:
+def cell_task(study: Study, cell: Cell, workspace: Workspace, tracking: str | None) -> CellTask:
+    """`tracking` is the MLflow store to log to during training, if any."""
     item_sets = {
         part.items.named_key: (tuple(part.items.frame["item"]), part.items.media)
         for part in cell.parts
     }
-    return CellWork(
-        workspace,
-        cell.fingerprint,
-        cell.ingredients,
-        job_of(study, cell, Store(workspace)),
-        item_sets,
-        describe_run(study, cell, workspace),
-        tracking_uri(workspace.home),
-    )
+    job, run = training_job(study, cell, CellStore(workspace)), describe_run(study, cell, workspace)
+    inputs = cell.fingerprint_inputs
+    return CellTask(job.name, workspace, cell.fingerprint, inputs, job, item_sets, run, tracking)

@@ -1,0 +1,115 @@
+"""A `rankshift` command that starts at once, for tests in which the start is not the subject.
+
+Importing torch, MLflow and DVC takes most of a small study's time, and DVC starts a process for
+each stage. Here a server imports them once, and forks for each call. The fork takes over the
+caller's arguments, folder, environment, streams and process group, so it is a real process that
+can be killed. Resource limits and variables that are read on import don't carry over.
+
+The `finished` study and the tutorial use the installed command for every stage.
+"""
+
+import atexit
+import importlib
+import json
+import os
+import pkgutil
+import signal
+import socket
+import socketserver
+import subprocess
+import sys
+import tempfile
+import traceback
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+# What the libraries import only on first use.
+LIBRARIES = (
+    "dvc.cli.parser",
+    "dvc.repo",
+    "mlflow.store.model_registry.sqlalchemy_store",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "torch._dynamo",
+)
+CLIENT = """
+import json, os, signal, socket, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)  # the fork gets it too, and decides
+server = socket.socket(socket.AF_UNIX)
+server.connect(os.path.join(os.path.dirname(__file__), "socket"))
+socket.send_fds(server, [b"%d" % os.getpgrp()], [0, 1, 2])
+server.recv(1)
+server.sendall(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
+sys.exit(ord(server.recv(1) or b"\\xff"))
+"""
+
+
+@cache
+def warm_scripts():
+    """The folder that holds the command. Its server ends with this process."""
+    folder = tempfile.TemporaryDirectory()  # pytest's paths are too long for a socket
+    script = Path(folder.name) / "rankshift"
+    script.write_text(f"#!{sys.executable} -IS{CLIENT}")
+    script.chmod(0o755)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(script.with_name("socket")))
+        listener.listen()
+        command = [sys.executable, __file__, folder.name]
+        server = subprocess.Popen(command, stdin=listener, stdout=subprocess.DEVNULL)
+    atexit.register(lambda: (server.kill(), server.wait(), folder.cleanup()))
+    return script.parent
+
+
+def run_command(connection, *_):
+    from rankshift.cli.main import main
+
+    group, streams, *_ = socket.recv_fds(connection, 32, 3)
+    with suppress(PermissionError):  # DVC's queue has a session to itself
+        os.setpgid(0, int(group))
+    connection.send(b".")  # Only a caller that is still alive answers this.
+    arguments, folder, variables = json.loads(connection.makefile().readline())
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        main(arguments, prog_name="rankshift")
+    except SystemExit as stop:
+        status = stop.code or 0
+    except Exception:
+        traceback.print_exc()
+        status = 1
+    sys.stdout.flush()
+    connection.send(bytes([status]))
+
+
+def serve(scripts):
+    parent = os.getppid()
+    import rankshift
+    from rankshift.pipeline.commands import repro
+
+    modules = [m.name for m in pkgutil.walk_packages(rankshift.__path__, "rankshift.")]
+    for name in (*modules, *LIBRARIES):
+        if name != "rankshift.__main__":
+            importlib.import_module(name)
+    repro.SCRIPTS = scripts  # so that the stages of `rankshift run` start warm too
+
+    class Server(socketserver.ForkingMixIn, socketserver.BaseServer):
+        timeout = 1
+        socket = socket.socket(fileno=os.dup(0))
+        fileno, get_request = socket.fileno, socket.accept
+
+        def close_request(self, request):
+            request.close()
+
+    server = Server(None, run_command)
+    while os.getppid() == parent:
+        server.handle_request()
+        server.collect_children()
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])
