@@ -91,11 +91,11 @@ def untouched(made_once, small_study):
 @pytest.fixture(scope="session")
 def finished(made_once, untouched):
     """The same study after a plain `dvc repro`, committed. Copy it; don't change it."""
-    from studies import Study, environment
+    from studies import Study
 
     def build(folder):
         study = untouched.copy(folder)
-        assert len(study.dvc("repro", env=environment()).trained) == 6
+        assert len(study.dvc("repro").trained) == 6
         study.commit()
 
     return Study(made_once("finished", build))

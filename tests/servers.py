@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from studies import SCRIPTS, environment, free_port, is_listening, started, wait_for
+from warm_start import warm_python
 
 
 @contextmanager
@@ -38,7 +40,7 @@ def postgres():
 
 @contextmanager
 def mlflow_server(database, folder, port):
-    command = [SCRIPTS / "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
+    command = [warm_python(), "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port)]
     command += ["--workers", "1", "--backend-store-uri", database]
     command += ["--artifacts-destination", folder / "artifacts"]
     env = environment(MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
@@ -59,7 +61,10 @@ def dask_scheduler(folder):
 
 
 def dask_worker(scheduler, folder):
-    command = [SCRIPTS / "dask", "worker", scheduler, "--host", "127.0.0.1", "--nthreads", "1"]
+    """A process that can be killed alone. Those of its tasks start warm."""
+    code = f"import sys, dask.__main__ as m; sys.executable = '{warm_python()}'; m.main()"
+    command = [sys.executable, "-c", code, "worker", scheduler]
+    command += ["--host", "127.0.0.1", "--nthreads", "1"]
     command += ["--no-nanny", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     return started(command, folder, folder / "workers.log", environment())
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from studies import Study, environment, run
+from studies import Study, run
 
 ROOT = Path(__file__).parents[1]
 
@@ -19,7 +19,7 @@ def test_the_tutorial_runs_as_written(tmp_path):
         text if kind == "sh" else f"cat > params.yaml <<'END'\n{text}END" for kind, text in blocks
     ]
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    output = run(["bash", "-ec", "\n".join(steps)], tmp_path, env=environment())
+    output = run(["bash", "-ec", "\n".join(steps)], tmp_path)
 
     study = Study(tmp_path / "clinic")
     assert len(output.trained) == 6

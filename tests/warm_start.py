@@ -1,18 +1,20 @@
-"""A `rankshift` command that starts at once, for tests in which the start is not the subject.
+"""`rankshift` and Python processes that start at once, where the start is not a test's subject.
 
 Importing torch, MLflow and DVC takes most of a small study's time, and DVC starts a process for
 each stage. Here a server imports them once, and forks for each call. The fork takes over the
 caller's arguments, folder, environment, streams and process group, so it is a real process that
 can be killed. Resource limits and variables that are read on import don't carry over.
 
-The `finished` study and the tutorial use the installed command for every stage.
+`pipeline/test_cold_start.py` runs every stage through the installed command instead.
 """
 
 import atexit
+import gc
 import importlib
 import json
 import os
 import pkgutil
+import runpy
 import signal
 import socket
 import socketserver
@@ -39,18 +41,19 @@ server = socket.socket(socket.AF_UNIX)
 server.connect(os.path.join(os.path.dirname(__file__), "socket"))
 socket.send_fds(server, [b"%d" % os.getpgrp()], [0, 1, 2])
 server.recv(1)
-server.sendall(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]).encode() + b"\\n")
+arguments = ["-m", "rankshift", *sys.argv[1:]] if __file__.endswith("rankshift") else sys.argv[1:]
+server.sendall(json.dumps([arguments, os.getcwd(), dict(os.environ)]).encode() + b"\\n")
 sys.exit(ord(server.recv(1) or b"\\xff"))
 """
 
 
 @cache
 def warm_scripts():
-    """The folder that holds the command. Its server ends with this process."""
+    """A folder with `rankshift`, and `warm-python` for -m and -c. It ends with this process."""
     folder = tempfile.TemporaryDirectory()  # pytest's paths are too long for a socket
-    script = Path(folder.name) / "rankshift"
-    script.write_text(f"#!{sys.executable} -IS{CLIENT}")
-    script.chmod(0o755)
+    for script in (Path(folder.name, "rankshift"), Path(folder.name, "warm-python")):
+        script.write_text(f"#!{sys.executable} -IS{CLIENT}")
+        script.chmod(0o755)
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(script.with_name("socket")))
         listener.listen()
@@ -60,14 +63,16 @@ def warm_scripts():
     return script.parent
 
 
-def run_command(connection, *_):
-    from rankshift.cli.main import main
+def warm_python():
+    return warm_scripts() / "warm-python"
 
+
+def run_command(connection, *_):
     group, streams, *_ = socket.recv_fds(connection, 32, 3)
     with suppress(PermissionError):  # DVC's queue has a session to itself
         os.setpgid(0, int(group))
     connection.send(b".")  # Only a caller that is still alive answers this.
-    arguments, folder, variables = json.loads(connection.makefile().readline())
+    (option, code, *arguments), folder, variables = json.loads(connection.makefile().readline())
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
@@ -75,8 +80,12 @@ def run_command(connection, *_):
     os.environ.clear()
     os.environ.update(variables)
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.argv, status = [option, *arguments], 0
     try:
-        main(arguments, prog_name="rankshift")
+        if option == "-m":
+            runpy.run_module(code, run_name="__main__", alter_sys=True)
+        else:
+            exec(code, {"__name__": "__main__"})
     except SystemExit as stop:
         status = stop.code or 0
     except Exception:
@@ -95,7 +104,9 @@ def serve(scripts):
     for name in (*modules, *LIBRARIES):
         if name != "rankshift.__main__":
             importlib.import_module(name)
-    repro.SCRIPTS = scripts  # so that the stages of `rankshift run` start warm too
+    # The stages of `rankshift run`, and the processes of Dask's tasks, start warm too.
+    repro.SCRIPTS, sys.executable = scripts, f"{scripts}/warm-python"
+    gc.freeze()  # or each fork's collector would touch, and so copy, all that was imported
 
     class Server(socketserver.ForkingMixIn, socketserver.BaseServer):
         timeout = 1

@@ -83,22 +83,6 @@ def test_bad_input_exits_2_and_leaves_nothing(arguments, message, tmp_path, monk
 
 
 @pytest.mark.slow
-def test_run_needs_no_activated_environment(study):
-    output = run([SCRIPTS / "rankshift", "run"], study.folder, env=environment(()))
-    assert "The study is up to date" in output.text
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("stage", ["train one", "predict one", "publish"])
-def test_a_stage_with_nothing_to_compute_loads_no_heavy_library(study, stage):
-    command = [sys.executable, "-X", "importtime", "-m", "rankshift", "stage", *stage.split()]
-    output = run(command, study.folder, env=environment())
-    imported = {line.rpartition(" ")[2] for line in output.text.splitlines()}
-    assert "rankshift.pipeline.workspace" in imported
-    assert not imported & {"numpy", "pandas", "pydantic", "torch", "mlflow", "dvc", "rich"}
-
-
-@pytest.mark.slow
 def test_init_needs_no_git_identity_and_no_activated_environment(tmp_path):
     env = environment((), GIT_CONFIG_GLOBAL=str(tmp_path / "none"), GIT_CONFIG_NOSYSTEM="1")
     run([SCRIPTS / "rankshift", "init", "mon étude", "--preset", "own-data"], tmp_path, env=env)

@@ -6,6 +6,7 @@ import os
 from contextlib import contextmanager
 from unittest import mock
 
+import dvc  # noqa: F401  (importing it sets up its logger, which is not our doing)
 import mlflow
 import pandas as pd
 import pytest
@@ -29,14 +30,21 @@ LOGGERS = ("", "alembic", "distributed", "dvc", "mlflow", "optuna", "sqlalchemy"
 
 
 def process_settings():
-    levels = {name: logging.getLogger(name).level for name in LOGGERS}
-    return dict(os.environ), levels, gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()
+    levels = {f"logger {name}": logging.getLogger(name).level for name in LOGGERS}
+    return {
+        **os.environ,
+        **levels,
+        "gc": (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
+    }
 
 
 @contextmanager
 def unchanged(**variables):
     """Starts from settings that no call would choose, so that an earlier leak can't hide one."""
-    _, levels, _, threshold, _ = process_settings()
+    levels, threshold = (
+        {name: logging.getLogger(name).level for name in LOGGERS},
+        gc.get_threshold(),
+    )
     try:
         for name in LOGGERS:
             logging.getLogger(name).setLevel(logging.WARNING + 1)
@@ -44,7 +52,8 @@ def unchanged(**variables):
         with mock.patch.dict(os.environ, BEFORE_ANY_TEST | variables, clear=True):
             before = process_settings()
             yield
-            assert process_settings() == before
+            changed = {name for name, _ in process_settings().items() ^ before.items()}
+            assert not changed
     finally:
         gc.set_threshold(*threshold)
         for name, level in levels.items():

@@ -1,9 +1,8 @@
-import sys
-
 import pandas as pd
 import pytest
 import yaml
 from studies import TINY, run, started, wait_for
+from warm_start import warm_python
 
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.tune import tune_model
@@ -33,7 +32,7 @@ def test_a_killed_search_resumes_and_opens_no_target_image(draft, reference_data
         params["models"] = {"one": TINY | {"recipe": "plain"}}
         params["tuning"]["trials"] = 6
     opened, log = tmp_path / "opened", tmp_path / "log"
-    command = [sys.executable, "-c", WATCHED, opened, "tune", "one", "--fold", "0"]
+    command = [warm_python(), "-c", WATCHED, opened, "tune", "one", "--fold", "0"]
     with started(command, draft.folder, log) as process:
         wait_for(lambda: "trial 1:" in log.read_text() or process.poll() is not None)
         wait_for(lambda: list(draft.folder.glob(".rankshift/tuning/**/state*")) or process.poll())

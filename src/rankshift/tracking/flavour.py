@@ -15,6 +15,7 @@ from rankshift import __version__
 from rankshift.errors import InputError
 from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
+from rankshift.tracking.process_settings import temporary_environment
 from rankshift.training.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
@@ -49,6 +50,7 @@ class _Pyfunc:
         return pd.DataFrame(scores, index=model_input.index, columns=list(self.classifier.classes))
 
 
+@temporary_environment({})  # torch sets variables on import
 def _load_pyfunc(data_path: str) -> _Pyfunc:
     """MLflow calls this, by name."""
     return _Pyfunc(Path(data_path))

@@ -11,8 +11,10 @@ from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.images import list_images, walk
 from rankshift.readers.tables import write_table
 from rankshift.tracking.address import existing_store
+from rankshift.tracking.process_settings import temporary_environment
 
 
+@temporary_environment({})  # torch sets variables on import
 def predict_folder(home: Path, model: str, folder: Path, out: Path) -> int:
     """Scores `folder` with a model URI or checkpoint, writes `out`, and counts the files."""
     from rankshift.training.inference import Classifier

@@ -29,11 +29,11 @@ def check_is_study(root: Path) -> None:
 
 def dvc(root: Path, *arguments: str) -> int:
     """Runs DVC in this process, which is faster and leaves no orphan. Returns its status."""
-    from dvc.cli import main
-
     # The stages call `rankshift`, and the environment may not be activated.
     path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
     with chdir(root), temporary_environment({"PATH": path}):
+        from dvc.cli import main
+
         return main(list(arguments))
 
 

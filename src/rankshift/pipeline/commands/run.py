@@ -1,5 +1,6 @@
 """`rankshift run`: computes the cells in one go, then runs `dvc repro`, which finds them stored."""
 
+import os
 from collections.abc import Mapping
 
 from rankshift.errors import RankshiftError, StageError
@@ -23,13 +24,13 @@ def run_study(workspace: Workspace, executor: str, scheduler: str | None) -> Non
     """
     if (workspace.root / "params.yaml").exists():
         check_is_study(workspace.root)
-    with workspace.run_lock():
+    with workspace.run_lock(), temporary_environment({}):
         study = plan_stage(workspace)
         params = file_hash(workspace.root / "params.yaml")
         if failures := _compute(study, workspace, executor, scheduler):
             _write_partial_report(study, workspace, failures)
-        with temporary_environment({PLANNED: params}):
-            repro(workspace)
+        os.environ[PLANNED] = params
+        repro(workspace)
     say(f"The study is up to date: {workspace.reports / 'report.html'}")
 
 
