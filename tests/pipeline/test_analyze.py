@@ -1,5 +1,7 @@
+import os
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -91,13 +93,16 @@ def collect(study, out, condition="tags.current = 'true'", targets=()):
     return pd.read_csv(out / "scores.csv").set_index(["target", "space", "model", "metric"])
 
 
-def test_a_filter_compares_two_studies_and_refuses_other_data(study, tmp_path):
-    reported = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+def run_as_a_colleague(study):
     with study.editing() as params:
         params["study"]["name"] = "colleague"
         params["models"] = {"one": TINY | {"recipe": "plain", "size": 24}}
     study.stages()
-    joint = collect(study, tmp_path / "joint")["value"]
+
+
+def test_a_filter_compares_two_studies(changed_once, finished, tmp_path):
+    reported = finished.table("scores").set_index(["target", "space", "model", "metric"])["value"]
+    joint = collect(changed_once(run_as_a_colleague)[0], tmp_path / "joint")["value"]
     assert set(joint.index.unique("model")) == {
         "demo/one",
         "demo/two",
@@ -107,6 +112,9 @@ def test_a_filter_compares_two_studies_and_refuses_other_data(study, tmp_path):
     where = ("site-b", "findings")
     assert joint[*where, "demo/two", "mauroc"] == pytest.approx(reported[*where, "two", "mauroc"])
 
+
+def test_a_filter_refuses_versions_that_were_scored_on_other_data(changed_once, tmp_path):
+    study = changed_once(run_as_a_colleague)[0].copy(tmp_path / "study")
     with study.editing() as params:
         params["targets"]["site-c"]["cap"] = 3
     study.stages()
@@ -115,8 +123,11 @@ def test_a_filter_compares_two_studies_and_refuses_other_data(study, tmp_path):
         collect(study, tmp_path / "refused")
     narrowed = collect(study, tmp_path / "narrowed", targets=("site-a", "site-b"))
     assert set(narrowed.index.unique("target")) == {"site-a", "site-b"}
+
+
+def test_a_filter_that_mlflow_cannot_read_is_named(finished, tmp_path):
     with pytest.raises(InputError, match="MLflow refuses the filter"):
-        collect(study, tmp_path / "bad", "nonsense ~ 3")
+        collect(finished, tmp_path / "bad", "nonsense ~ 3")
 
 
 def test_leaving_each_site_out_reads_nothing_of_that_site(fresh, monkeypatch):
@@ -154,29 +165,43 @@ def test_leaving_each_site_out_reads_nothing_of_that_site(fresh, monkeypatch):
     }
 
 
-def test_leaks_are_priced_excluded_or_fatal_as_set(study):
+COPIES = [f"frames/copy-{n}.png" for n in range(6)]
+
+
+def site_b(study, table):
+    return study.table(table).query("target == 'site-b' and space == 'findings'")
+
+
+def add_leaks(study):
     """Site B gets six renamed copies of site A's frames."""
     source = pd.read_csv(study / "data/site-a/labels.csv").query("finding == 'polyp'").head(6)
-    copies = source.assign(file=[f"frames/copy-{n}.png" for n in range(len(source))], patient="b99")
+    copies = source.assign(file=COPIES, patient="b99")
     for old, new in zip(source["file"], copies["file"], strict=True):
         shutil.copy(study / "data/site-a" / old, study / "data/site-b" / new)
     copies.to_csv(study / "data/site-b/labels.csv", mode="a", header=False, index=False)
-    before = study.table("scores").query("target == 'site-b' and space == 'findings'")
-
     study.stages()
+
+
+def test_leaks_are_found_and_priced(changed_once, finished):
+    study, _ = changed_once(add_leaks)
     leaks = pd.read_csv(study / "audit/leaks.csv").query("kind == 'identical'")
-    assert set(leaks["item_b"]) == set(copies["file"])
-    priced = study.table("leak_scores").query("target == 'site-b' and space == 'findings'")
-    priced = priced.merge(before, on=["model", "metric"])
+    assert set(leaks["item_b"]) == set(COPIES)
+    priced = site_b(study, "leak_scores").merge(site_b(finished, "scores"), on=["model", "metric"])
     assert len(priced) == 27
     assert np.allclose(priced["without_leaks"], priced["value"], atol=1e-6)
 
+
+def test_excluding_leaks_gives_the_scores_without_them(changed_once, finished, tmp_path):
+    study = changed_once(add_leaks)[0].copy(tmp_path)
     with study.editing() as params:
         params["leaks"] = {"action": "exclude"}
     study.stages()
-    after = study.table("scores").query("target == 'site-b' and space == 'findings'")
+    after, before = site_b(study, "scores"), site_b(finished, "scores")
     assert np.allclose(after["value"], before["value"], atol=1e-6)
 
+
+def test_leaks_can_stop_a_study_before_it_trains(changed_once, tmp_path):
+    study = changed_once(add_leaks)[0].copy(tmp_path)
     with study.editing() as params:
         params["leaks"] = {"action": "fail"}
         params["seeds"] = [0, 1]
@@ -185,28 +210,38 @@ def test_leaks_are_priced_excluded_or_fatal_as_set(study):
     assert len(study.versions()) == 6
 
 
-def test_a_variant_that_rescores_shared_cells_leaves_the_studys_scores_on_their_runs(
-    study, finished, tmp_path, monkeypatch
-):
-    def shown(source):
-        return {run.info.run_name: run.data.metrics for run in source.runs()}
+def shown(study):
+    return {run.info.run_name: run.data.metrics for run in study.runs()}
 
+
+def rescore_in_a_variant(study):
     with study.editing() as params:
         params["targets"]["site-b"]["cap"] = 2
-    monkeypatch.setenv("DVC_EXP_NAME", "few")
-    study.stages()
-    assert shown(study) == shown(finished)
+    with mock.patch.dict(os.environ, DVC_EXP_NAME="few"):
+        study.stages()
+
+
+def test_a_variant_leaves_the_studys_scores_on_shared_runs(changed_once, finished):
+    assert shown(changed_once(rescore_in_a_variant)[0]) == shown(finished)
+
+
+def test_a_filter_on_a_variant_gets_that_variants_scores(changed_once, tmp_path):
+    study, _ = changed_once(rescore_in_a_variant)
     reported = study.table("scores").set_index(["target", "space", "model", "metric"])["value"]
     found = collect(study, tmp_path / "few", "tags.`variant.few` = 'true'")["value"]
     assert np.allclose(found[reported.index], reported)
 
-    monkeypatch.delenv("DVC_EXP_NAME")
+
+def test_runs_show_the_scores_of_the_study_as_it_last_ran(changed_once, finished, tmp_path):
+    study = changed_once(rescore_in_a_variant)[0].copy(tmp_path)
     register_stage(study.workspace)
     assert shown(study) != shown(finished)
     shutil.copy(finished / "params.yaml", study / "params.yaml")
     study.stages()
     assert shown(study) == shown(finished)
 
+
+def test_a_deleted_registered_model_gets_its_aliases_back(study, finished):
     study.client().delete_registered_model("demo")
     study.stages()
     assert study.aliases() == finished.aliases()

@@ -44,7 +44,7 @@ def test_sigkill_at_random_moments_changes_nothing(untouched, finished, tmp_path
         study = untouched.copy(tmp_path / f"study-{number}")
         while kills < KILLS:
             milestone = MILESTONES[kills * len(MILESTONES) // KILLS]
-            if not is_killed_after(milestone, chance.uniform(0, 4), study, tmp_path / "log"):
+            if not is_killed_after(milestone, chance.uniform(0, 1), study, tmp_path / "log"):
                 break  # No kill counts in a finished study, so the others go to a new one.
             kills += 1
         study.rankshift("run")

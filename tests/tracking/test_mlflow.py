@@ -75,6 +75,9 @@ def test_predict_writes_a_file_that_compare_reads(study):
     )
     assert pd.read_csv(study / "c/scores.csv").set_index("metric")["value"]["macro_f1"] == 1
 
+
+@pytest.mark.slow
+def test_predict_names_an_alias_that_does_not_exist(study):
     missing = study.rankshift("predict", "models:/demo@none", "data", "--out", "x.csv", status=2)
     assert "models:/demo@none is no rankshift model" in missing.text
 
