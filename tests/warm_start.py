@@ -3,7 +3,8 @@
 Importing torch, MLflow and DVC takes most of a small study's time, and DVC starts a process for
 each stage. Here a server imports them once, and forks for each call. The fork takes over the
 caller's arguments, folder, environment, streams and process group, so it is a real process that
-can be killed. Resource limits and variables that are read on import don't carry over.
+can be killed. Resource limits, and what libraries detect on import (variables, a terminal), don't
+carry over.
 
 `pipeline/test_cold_start.py` runs every stage through the installed command instead.
 """

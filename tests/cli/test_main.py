@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
-from studies import SCRIPTS, Study, environment, run, warm_environment
+from studies import SCRIPTS, Study, environment, run
 
 from rankshift import __version__
 from rankshift.cli.main import COMMANDS, main
@@ -52,8 +52,8 @@ def on_a_terminal(command, folder, env):
 def test_no_color_holds_for_our_messages_and_for_dvcs(fresh, no_color):
     with fresh.editing() as params:
         params["models"]["two"]["backbone"] = "unknown"
-    env = warm_environment(TERM="xterm-256color", NO_COLOR=no_color)
-    shown = on_a_terminal(["rankshift", "run"], fresh.folder, env)
+    env = environment(TERM="xterm-256color", NO_COLOR=no_color)
+    shown = on_a_terminal([SCRIPTS / "rankshift", "run"], fresh.folder, env)
     assert "models.two.backbone" in shown
     assert bool(re.search(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m", shown)) == (not no_color)
 
