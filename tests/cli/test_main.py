@@ -47,6 +47,7 @@ def on_a_terminal(command, folder, env):
     return shown.decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_no_color_holds_for_our_messages_and_for_dvcs(fresh, no_color):
     with fresh.editing() as params:
@@ -81,8 +82,9 @@ def test_bad_input_exits_2_and_leaves_nothing(arguments, message, tmp_path, monk
     assert message in result.output
 
 
+@pytest.mark.slow
 def test_init_needs_no_git_identity_and_no_activated_environment(tmp_path):
-    env = environment(False, GIT_CONFIG_GLOBAL=str(tmp_path / "none"), GIT_CONFIG_NOSYSTEM="1")
+    env = environment((), GIT_CONFIG_GLOBAL=str(tmp_path / "none"), GIT_CONFIG_NOSYSTEM="1")
     run([SCRIPTS / "rankshift", "init", "mon étude", "--preset", "own-data"], tmp_path, env=env)
     study = Study(tmp_path / "mon étude")
     assert study.git("log", "--format=%an").text == "rankshift\n"
