@@ -2,6 +2,7 @@
 
 import errno
 import sys
+import warnings
 from importlib import import_module
 
 import click
@@ -10,6 +11,7 @@ from rankshift import __version__
 from rankshift.errors import RankshiftError
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.progress import say
+from rankshift.training.allocator import allow_allocator_tuning
 
 # Each is the function `command` in the module of that name in this package.
 COMMANDS = (
@@ -42,6 +44,9 @@ class LazyCommands(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         reduce_gc_overhead()
+        allow_allocator_tuning()
+        # Pillow warns of images that are refused anyway.
+        warnings.filterwarnings("ignore", message="Image size .*decompression bomb")
         try:
             super().invoke(ctx)
         except RankshiftError as error:

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
-from rankshift.datasets.adapters.listing import Request, side_of, usual_folds
+from rankshift.datasets.adapters.listing import Request, subset_of, usual_folds
 from rankshift.datasets.manifest_columns import assemble
 from rankshift.errors import InputError
 from rankshift.files import atomic, check_format
@@ -114,7 +114,7 @@ def build_manifest(
     if folds is None:
         splits = frame["split"].unique()
         folds = usual_folds(splits)
-        if folds and (others := sorted(f"'{split}'" for split in splits if side_of(split) is None)):
+        if folds and (others := sorted(f"'{split}'" for split in splits if not subset_of(split))):
             warnings.append(f"the fold leaves out items whose split is {', '.join(others[:10])}")
 
     faults: dict[str, str] = {}

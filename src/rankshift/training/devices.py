@@ -97,9 +97,8 @@ def deterministic(strict: bool = False) -> Iterator[None]:
     memory: Any = torch.utils.deterministic
     fills = memory.fill_uninitialized_memory
     kind = find_device().kind
-    gpus = [] if kind == "cpu" else range(getattr(torch, kind).device_count())
     with (
-        torch.random.fork_rng(gpus, device_type=kind),
+        torch.random.fork_rng([] if kind == "cpu" else [0], device_type=kind),
         torch.backends.cudnn.flags(True, benchmark=False, deterministic=True, allow_tf32=False),
         ExitStack() as undo,
     ):

@@ -6,7 +6,7 @@ import pandas as pd
 
 from rankshift.config.data import Fold
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
-from rankshift.datasets.adapters.listing import Listing, Request, letters, side_of, to_classes
+from rankshift.datasets.adapters.listing import Listing, Request, letters, subset_of, to_classes
 from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.tables import base_names, groups_from_pattern, read_table
@@ -48,7 +48,7 @@ def read(request: Request) -> Listing:
         )
     frame = pd.DataFrame(rows, columns=COLUMNS)
     frame["group"] = groups_from_pattern(frame["item"], KVASIR_VIDEO)
-    present = {side_of(split) or "": (split,) for split in frame["split"].unique()}
+    present = {subset_of(split) or "": (split,) for split in frame["split"].unique()}
     folds = {"0": Fold(**present)} if "train" in present else {}
     return Listing(frame.drop(columns="source"), frame[["source"]], folds=folds, warnings=warnings)
 

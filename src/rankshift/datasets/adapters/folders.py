@@ -5,7 +5,7 @@ import unicodedata
 import pandas as pd
 
 from rankshift.datasets.adapters.contents import index_files
-from rankshift.datasets.adapters.listing import Listing, Request, side_of
+from rankshift.datasets.adapters.listing import Listing, Request, subset_of
 from rankshift.errors import InputError
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.images import IMAGE_SUFFIXES
@@ -45,12 +45,12 @@ def read(request: Request) -> Listing:
 def _is_wrapped(parts: list[list[str]]) -> bool:
     """Whether everything lies in one more folder, as after unpacking an archive."""
     top = parts[0][0]
-    return side_of(top) is None and all(len(path) > 2 and path[0] == top for path in parts)
+    return subset_of(top) is None and all(len(path) > 2 and path[0] == top for path in parts)
 
 
 def _has_splits(parts: list[list[str]]) -> bool:
     tops = {path[0] for path in parts if len(path) > 1}
-    splits = {top for top in tops if side_of(top)}
+    splits = {top for top in tops if subset_of(top)}
     classes = {path[1] for path in parts if len(path) > 2 and path[0] in splits}
     # One such name is a class, as 'train' beside 'car', unless the others hold its classes too.
     shared = any(len(path) > 2 and path[0] not in splits and path[1] in classes for path in parts)

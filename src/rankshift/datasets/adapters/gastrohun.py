@@ -3,7 +3,7 @@
 import pandas as pd
 
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
-from rankshift.datasets.adapters.listing import Listing, Request, side_of
+from rankshift.datasets.adapters.listing import Listing, Request, subset_of
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.readers.tables import base_names, read_table
 
@@ -52,7 +52,7 @@ def read(request: Request) -> Listing:
     frame = pd.DataFrame({"item": patients + "/" + names, "group": patients})
     frame["path"] = [_locate(media, folder, item) for item in frame["item"].tolist()]
     if split:
-        frame["split"] = table.text(split).map(lambda name: SPLITS.get(side_of(name) or "", name))
+        frame["split"] = table.text(split).map(lambda name: SPLITS.get(subset_of(name) or "", name))
     else:
         warnings.append(
             f"{path} holds no split; add official_splits/{official} from the authors' code"

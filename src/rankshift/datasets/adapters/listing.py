@@ -57,7 +57,7 @@ def to_classes(written: pd.Series, classes: Mapping[str, str], path: Path, title
     return labels
 
 
-def side_of(split: str) -> str | None:
+def subset_of(split: str) -> str | None:
     """'train', 'validation' or 'test' for any usual spelling, such as 'Training set'."""
     letters = re.sub(r"[\s_-]+", "", split).casefold()
     for subset, spellings in SUBSET_SPELLINGS.items():
@@ -70,7 +70,7 @@ def usual_folds(splits: Iterable[str]) -> dict[str, Fold]:
     """One fold if the split names include a training one and a validation or test one."""
     names = sorted(set(splits))
     train, validation, test = (
-        tuple(name for name in names if side_of(name) == subset) for subset in SUBSET_SPELLINGS
+        tuple(name for name in names if subset_of(name) == subset) for subset in SUBSET_SPELLINGS
     )
     if not train or not (validation or test):
         return {}

@@ -18,6 +18,7 @@ from pathlib import Path
 
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.pipeline.execution.task import run_task
+from rankshift.training.allocator import allow_allocator_tuning
 
 GRACE_SECONDS = 10
 
@@ -51,6 +52,7 @@ def _stop_with_parent() -> None:
 
 def _main(reason_file: Path) -> int:
     reduce_gc_overhead()
+    allow_allocator_tuning()
     # A worker that was started in the background passes on an ignored SIGINT.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     task = pickle.load(sys.stdin.buffer)
