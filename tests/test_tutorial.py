@@ -2,11 +2,13 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
 from studies import Study, run
 
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_as_written(tmp_path):
     blocks = re.findall(
         r"```(sh|yaml)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL

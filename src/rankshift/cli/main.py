@@ -2,6 +2,7 @@
 
 import errno
 import sys
+import warnings
 from importlib import import_module
 
 import click
@@ -10,8 +11,9 @@ from rankshift import __version__
 from rankshift.errors import RankshiftError
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.progress import say
+from rankshift.training.allocator import allow_allocator_tuning
 
-# Each is the function `command` in the module of that name beside this one.
+# Each is the function `command` in the module of that name in this package.
 COMMANDS = (
     "init",
     "plan",
@@ -31,7 +33,7 @@ COMMANDS = (
 HIDDEN_COMMANDS = ("stage",)
 
 
-class Commands(click.Group):
+class LazyCommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -42,6 +44,9 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> None:
         reduce_gc_overhead()
+        allow_allocator_tuning()
+        # Pillow warns of images that are refused anyway.
+        warnings.filterwarnings("ignore", message="Image size .*decompression bomb")
         try:
             super().invoke(ctx)
         except RankshiftError as error:
@@ -59,7 +64,7 @@ class Commands(click.Group):
             sys.exit(1)
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="rankshift")
 def main() -> None:
     """Which model should I choose, and will that choice hold?
