@@ -105,17 +105,19 @@ ALTERATIONS = (
 )
 
 
-def altered_thumbnails(paths, alter):
-    """The signatures of altered copies, each encoded and decoded as a user's file would be."""
+def altered_files(paths, alter):
+    """The bytes of an altered copy of each file."""
     rng = np.random.default_rng(2)
-    thumbnails = []
     for path in paths:
         with Image.open(path) as image:
             copy = alter(image, rng)
             # A recompressed copy stays a JPEG, since those are decoded at a reduced size.
-            stored = copy.fp.getvalue() if copy.format == "JPEG" else encode(copy, "BMP")
-        thumbnails.append(thumbnail(io.BytesIO(stored)))
-    return np.stack(thumbnails)
+            yield copy.fp.getvalue() if copy.format == "JPEG" else encode(copy, "BMP")
+
+
+def altered_thumbnails(paths, alter):
+    """The signatures of altered copies, each decoded as a user's file would be."""
+    return np.stack([thumbnail(io.BytesIO(content)) for content in altered_files(paths, alter)])
 
 
 def real_frames(reference, odd):

@@ -12,6 +12,11 @@ from rankshift.leaks.signatures import Signatures, load_signatures
 
 __all__ = ["Audit", "Split", "find_leaks", "read_audit"]
 
+NO_IMAGE_FILE = (
+    "no image file, so identical files and near duplicates were not checked, "
+    "and a shared name is only a suspicion"
+)
+
 TableRow = dict[str, Any]
 
 
@@ -120,15 +125,14 @@ def _checkable(earlier: Sequence[Item], later: Sequence[Item]) -> Iterator[str]:
 
 def _unchecked_notes(name: str, items: Sequence[Item], signatures: Signatures) -> Iterator[str]:
     """A sentence for each reason why some of a split's items escaped a check."""
-    rows, blank = signatures.rows, signatures.details.blank
+    rows, blank = signatures.images.rows, signatures.images.details.blank
     bytes_only = "so only identical files could be found, not near duplicates"
     reasons = {
-        "no image file, so identical files and near duplicates were not checked, "
-        "and a shared name is only a suspicion": lambda i: not i.hash,
+        NO_IMAGE_FILE: lambda i: not i.hash,
         f"a video clip, {bytes_only}": lambda i: i.hash and i.media == "clip",
         f"an unreadable image, {bytes_only}": lambda i: _has_image(i) and i.hash not in rows,
         f"a blank or wholly symmetric image, {bytes_only}": lambda i: (
-            i.hash in rows and blank[rows[i.hash]]
+            i.hash in rows and blank[rows[i.hash]] and i.hash not in signatures.objects.rows
         ),
         "no group, so shared groups and adjacent frames were not checked": lambda i: not i.group,
         "no frame number, so adjacent frames were not checked": (

@@ -23,17 +23,27 @@ def near_duplicates(
     earlier: Sequence[Item], later: Sequence[Item], signatures: Signatures
 ) -> Iterator[Match]:
     """Only for items without an identical match, which is always the closer one."""
-    originals = index_by(earlier, lambda a: a.hash if a.hash in signatures.rows else "")
-    readable = (b for b in later if b.hash in signatures.rows)
-    queries = index_by(readable, lambda b: "" if b.hash in originals else b.hash)
-    with progress("Comparing images", len(queries)) as advance:
-        details = signatures.details_of(originals), signatures.details_of(queries)
-        nearest = search.closest(*details, advance)
-    candidates = list(originals.values())
-    for items, row, similarity, copied in zip(queries.values(), *nearest, strict=True):
-        if copied:
-            for b in items:
-                yield Match("near_duplicate", candidates[row][0], b, similarity=float(similarity))
+    known = {a.hash for a in earlier}
+    remaining = [b for b in later if b.hash not in known]
+    for view in (signatures.objects, signatures.images):
+        originals = index_by((a for a in earlier if a.hash in view.rows), lambda a: a.hash)
+        queries = index_by((b for b in remaining if b.hash in view.rows), lambda b: b.hash)
+        with progress("Comparing images", len(queries)) as advance:
+            nearest = search.closest(view.details_of(originals), view.details_of(queries), advance)
+        candidates, matched = list(originals.values()), set()
+        for key, row, similarity, copied in zip(queries, *nearest, strict=True):
+            if copied and signatures.for_pair(candidates[row][0].hash, key) is view:
+                matched.add(key)
+                for b in queries[key]:
+                    yield _near_duplicate(candidates[row][0], b, similarity, signatures)
+        remaining = [b for b in remaining if b.hash not in matched]
+
+
+def _near_duplicate(a: Item, b: Item, similarity: float, signatures: Signatures) -> Match:
+    # Unrelated objects can have one outline, so with no texture to compare this is a suspicion.
+    by_outline = signatures.for_pair(a.hash, b.hash) is signatures.images
+    suspected = by_outline and {a.hash, b.hash} <= signatures.outlined
+    return Match("near_duplicate", a, b, suspected, float(similarity))
 
 
 def same_names(
@@ -58,13 +68,14 @@ def same_names(
 def _like_a_namesake(
     earlier: Sequence[Item], later: Sequence[Item], signatures: Signatures
 ) -> Iterator[Match]:
-    by_name = index_by(earlier, lambda a: a.name if a.hash in signatures.rows else "")
-    readable = (b for b in later if b.hash in signatures.rows)
-    pairs = [(a, b) for b in readable for a in by_name.get(b.name, [])[:NAMESAKES]]
-    nearest = search.compare(
-        signatures.details_of(a.hash for a, _ in pairs),
-        signatures.details_of(b.hash for _, b in pairs),
-    )
-    for (a, b), _, similarity, copied in zip(pairs, *nearest, strict=True):
-        if copied:
-            yield Match("same_name", a, b, similarity=float(similarity))
+    by_name = index_by(earlier, lambda a: a.name if a.hash in signatures.images.rows else "")
+    readable = (b for b in later if b.hash in signatures.images.rows)
+    namesakes = [(a, b) for b in readable for a in by_name.get(b.name, [])[:NAMESAKES]]
+    for view in (signatures.images, signatures.objects):
+        pairs = [(a, b) for a, b in namesakes if signatures.for_pair(a.hash, b.hash) is view]
+        nearest = search.compare(
+            view.details_of(a.hash for a, _ in pairs), view.details_of(b.hash for _, b in pairs)
+        )
+        for (a, b), _, similarity, copied in zip(pairs, *nearest, strict=True):
+            if copied:
+                yield _near_duplicate(a, b, similarity, signatures)

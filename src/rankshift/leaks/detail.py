@@ -36,8 +36,11 @@ class DetailMaps:
         return DetailMaps(self.coarse[rows], self.fine[rows], self.blank[rows], self.richness[rows])
 
 
-def describe(thumbnails: NDArray[np.uint8]) -> DetailMaps:
-    """The detail maps of grey thumbnails of shape (images, SIZE, SIZE)."""
+def describe(thumbnails: NDArray[np.uint8], masks: NDArray[np.bool_] | None = None) -> DetailMaps:
+    """The detail maps of grey thumbnails of shape (images, SIZE, SIZE).
+
+    `masks`, of the same shape, mark the pixels to use. By default those within a dark border.
+    """
     count = len(thumbnails)
     coarse = np.empty((count, SIZE // 2, SIZE // 2), np.int8)
     fine = np.empty((count, SIZE, SIZE), np.int8)
@@ -47,7 +50,7 @@ def describe(thumbnails: NDArray[np.uint8]) -> DetailMaps:
     for start in range(0, count, BATCH):
         rows = slice(start, start + BATCH)
         grey = thumbnails[rows].astype(np.float32)
-        mask = _field_of_view(grey)
+        mask = _field_of_view(grey) if masks is None else masks[rows].astype(np.float32)
         small = _high_pass(grey, mask, 1.3, 2.0)
         large = resample(_high_pass(grey, mask, 3.5, 4.0), halve)
         fine[rows], coarse[rows] = _quantize(small), _quantize(large)

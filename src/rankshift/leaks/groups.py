@@ -25,7 +25,8 @@ def shared_groups(
 
     Datasets do share a group if its name is random, or if it holds the same image in both splits.
     """
-    proven = {(a.dataset, b.dataset, b.group) for _, a, b, *_ in copies if a.group == b.group}
+    certain = (copy for copy in copies if not copy.suspected)
+    proven = {(a.dataset, b.dataset, b.group) for _, a, b, *_ in certain if a.group == b.group}
     earlier_by_group = index_by(earlier, lambda a: a.group)
     shared, coincidences = [], []
     for name, later_items in sorted(index_by(later, lambda b: b.group).items()):

@@ -52,7 +52,7 @@ class Match(NamedTuple):
     kind: str
     a: Item
     b: Item
-    suspected: bool = False  # rests on a file name, with no image to confirm it
+    suspected: bool = False  # rests on a file name or an object's outline alone
     similarity: float | None = None
     frames_apart: int | None = None
 
