@@ -13,6 +13,7 @@ from rankshift.cli.main import main
 from rankshift.files import file_hash, read_json
 
 VIDEO = ("--group-pattern", "^([0-9a-f]{16})_")
+PATIENT = ("--group", "patient")
 CV2024_PARTS = ("training", "validation")
 
 
@@ -114,6 +115,41 @@ def test_a_dataset_column_keeps_patients_apart_unless_it_names_splits(first, sec
     assert leaks(a, b, options=["--group", "patient", "--distance", "3"])["kind"].tolist() == kinds
 
 
+@pytest.mark.parametrize("groups", [PATIENT, ("--group-pattern", r"^p(\d)")])
+def test_two_hospitals_may_each_have_a_patient_1(groups):
+    header = "file,patient,hospital"
+    a = table("a.csv", header, "p1_10.png,1,north", "p2_20.png,2,north", "x.png,,north")
+    b = table("b.csv", header, "p1_11.png,1,south", "p2_40.png,2,north", "y.png,,north")
+    output = run(a, b, options=groups).output
+    assert "2 shared groups" in output
+    for text in (output, Path("out/report.html").read_text()):
+        assert "--group-within COLUMN" in text
+        assert "group_within" not in text
+
+    options = [*groups, "--group-within", "hospital"]
+    assert leaks(a, b, options=options)[["kind", "item_b"]].to_numpy().tolist() == [
+        ["group", "north/2"]
+    ]
+    assert "--group-within" not in run(a, b, options=options).output
+
+
+@pytest.mark.parametrize("listing", ["set/t.csv", "set/splits/t.csv"])
+def test_a_table_without_any_of_its_images_is_told_once_where_they_are(listing):
+    draw(set__scans__cat__x=0, set__scans__dog__y=1, b__z=0)
+    folder = Path("set/scans").absolute()
+    output = run(table(listing, "file", "x.png", "y.png"), "b").output
+    assert output.count("image file") == 1
+    assert f"--images a {folder}\n" in output
+    assert "no image file" in Path("out/report.html").read_text()
+    assert f"--images a {folder}\n" in run(listing, "b", options=["--images", "a", "b"]).output
+    assert len(leaks(listing, "b", options=["--images", "a", str(folder)])) == 1
+
+
+def test_images_that_are_nowhere_near_are_asked_for():
+    draw(b__z=0)
+    assert "add --images a FOLDER" in run(table("set/t/t.csv", "file", "x.png"), "b").output
+
+
 @pytest.mark.parametrize(
     ("paths", "options", "message"),
     [
@@ -126,6 +162,10 @@ def test_a_dataset_column_keeps_patients_apart_unless_it_names_splits(first, sec
         (["a", "t.csv"], ["--group", "patient", *VIDEO], "Give one of them"),
         (["a", "t.csv"], VIDEO, "matches no item"),
         (["a", "t.csv"], ["--group-pattern", "("], "no regular expression"),
+        (["t.csv", "t.csv"], ["--group-within", "site"], "Add --group or --group-pattern"),
+        (["a", "t.csv"], [*PATIENT, "--group-within", "site"], "the folder a has no columns"),
+        (["t.csv", "t.csv"], [*PATIENT, "--group-within", "sit"], "Did you mean 'site'?"),
+        (["t.csv", "t.csv"], [*PATIENT, "--group-within", "site"], "a group (first: row 2)"),
         (["a", "t.csv"], ["--images", "z", "a"], "no table is named 'z'"),
         (["a", "t.csv"], ["--images", "b", "empty"], "holds none of the files"),
     ],
@@ -133,7 +173,7 @@ def test_a_dataset_column_keeps_patients_apart_unless_it_names_splits(first, sec
 def test_bad_input_is_named_and_nothing_is_written(paths, options, message):
     draw(a__x=0)
     Path("empty").mkdir()
-    table("t.csv", "file,patient", "y.png,1")
+    table("t.csv", "file,patient,site", "y.png,1,")
     result = run(*paths, options=options)
     assert (result.exit_code, message in result.output) == (2, True), result.output
     assert not Path("out").exists()

@@ -30,7 +30,16 @@ def test_a_shared_group_is_one_row_and_leaks_all_its_items(check):
     assert pairs_of(audit.leaks, "group") == [["p", "p"]]
     assert audit.leaked("a", "b") == {"pa", "pb"}
     assert audit.leaked("b", "a") == set()
-    assert audit.warnings() == ["2 of the 3 items of b leak from a: 1 shared group."]
+    [warning] = audit.warnings()
+    assert warning.startswith("2 of the 3 items of b leak from a: 1 shared group. If")
+
+
+@pytest.mark.parametrize(("group", "hints"), [("1", 1), ("64440803f87b4843", 0)])
+def test_a_group_name_that_may_be_a_coincidence_draws_one_hint(tmp_path, group, hints):
+    a, b, c = (split(name, f"{name}.png", group=group) for name in "abc")
+    warnings = find_leaks([(a, b), (a, c)], tmp_path).warnings()
+    assert len(warnings) == 2
+    assert " ".join(warnings).count("`group_within: COLUMN`") == hints
 
 
 @pytest.mark.parametrize(

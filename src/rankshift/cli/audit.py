@@ -1,5 +1,6 @@
 """`rankshift audit`: find what splits share, before anything is trained on them."""
 
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -31,6 +32,11 @@ from rankshift.progress import say, warn
     "--group-pattern", metavar="REGEX", help="Its first capture in a base name is the group."
 )
 @click.option(
+    "--group-within",
+    metavar="COLUMN",
+    help="The column, such as the hospital, within which a group's name is unique.",
+)
+@click.option(
     "--distance",
     type=click.IntRange(min=1),
     default=1,
@@ -55,6 +61,7 @@ def command(
     images: tuple[tuple[str, Path], ...],
     group: str | None,
     group_pattern: str | None,
+    group_within: str | None,
     distance: int,
     fail_on_leak: bool,
     no_pictures: bool,
@@ -70,14 +77,15 @@ def command(
       rankshift audit --split train train.csv --split test test_images/ \\
         --group-pattern '^(.+)_\\d+' --out audit
     """
-    from rankshift.leaks.audit import find_leaks
-    from rankshift.leaks.reading import read_splits
+    from rankshift.leaks.audit import NO_IMAGE_FILE, find_leaks
+    from rankshift.leaks.reading import Grouping, read_splits
     from rankshift.leaks.report import leaks_section, no_leak
     from rankshift.report.page import write_page
 
     cache = cache or out / ".cache"
-    splits = read_splits(split_paths, images, group, group_pattern, cache)
+    splits = read_splits(split_paths, images, Grouping(group, group_pattern, group_within), cache)
     audit = find_leaks(list(combinations(splits, 2)), cache, distance)
+    audit = replace(audit, group_within_option=None if group_within else "--group-within COLUMN")
     audit.write(out)
 
     paths = {split.name: dict(split.items[["item", "path"]].to_numpy()) for split in splits}
@@ -87,8 +95,10 @@ def command(
 
     section = leaks_section(audit, None if no_pictures else locate)
     page = write_page(out, "Leak audit", [section], subtitle=", ".join(paths))
+    already_said = {f"Every item of {name}: {NO_IMAGE_FILE}." for name in paths}
     for sentence in (*audit.unchecked, *audit.inner_conflicts()):
-        warn(sentence)
+        if sentence not in already_said:  # by read_splits, which knows the fix
+            warn(sentence)
     click.echo("\n".join(audit.warnings()) or no_leak(audit))
     say(f"Wrote {page}")
     if fail_on_leak and len(audit.affected):

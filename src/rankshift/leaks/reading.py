@@ -1,8 +1,10 @@
 """Tables and folders of images, as splits to audit."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -11,46 +13,54 @@ from rankshift.config.params import BUILT_IN_SPACES
 from rankshift.datasets.spaces import load_space
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.leaks.items import Split
-from rankshift.leaks.locating import IMAGE_FOLDER, locate
+from rankshift.leaks.locating import IMAGE_FOLDER, likely_folder, locate
+from rankshift.leaks.result import counted
 from rankshift.progress import say, warn
+from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.hashes import hash_files
 from rankshift.readers.images import IMAGE_SUFFIXES, list_images
-from rankshift.readers.tables import groups_from_pattern, read_table
+from rankshift.readers.tables import Table, groups_from_pattern, read_table
 
 SPLIT_NAME = re.compile(
     r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?|holdout|fold|split)([ _-]?(set|\d+))?",
     re.IGNORECASE,
 )
-CLIP_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv")
 
 NamedPaths = Sequence[tuple[str, Path]]
 
 
+@dataclass(frozen=True)
+class Grouping:
+    """Where items' groups come from."""
+
+    column: str | None
+    pattern: str | None  # or else its first capture in a base name
+    within: str | None  # a column, such as the hospital, within whose values a name is unique
+
+
 def read_splits(
-    split_paths: NamedPaths, images: NamedPaths, group: str | None, pattern: str | None, cache: Path
+    split_paths: NamedPaths, images: NamedPaths, grouping: Grouping, cache: Path
 ) -> list[Split]:
     """Lists and hashes the items of each split, in the order given.
 
     `split_paths` pairs each split's name with its table or folder, and `images` a table's name
-    with the folder of its files. Groups come from the column `group`, or from the first capture
-    of `pattern` in a base name. `cache` is the folder of the cache of file hashes.
+    with the folder of its files. `cache` is the folder of the cache of file hashes.
     """
-    _check_arguments(split_paths, images, group, pattern)
+    _check_arguments(split_paths, images, grouping)
     frames, faults = {}, Faults()
     for name, path in split_paths:
         with faults.collect():
-            image_folder = dict(images).get(name)
-            frames[name] = _folder(path) if path.is_dir() else _table(path, image_folder, group)
+            if path.is_dir():
+                frames[name] = _folder(path, grouping)
+            else:
+                frames[name] = _table(name, path, dict(images).get(name), grouping)
     faults.raise_any()
 
-    if pattern is not None:
-        for frame in frames.values():
-            frame["group"] = groups_from_pattern(frame["item"], pattern)
-        if all((frame["group"] == "").all() for frame in frames.values()):
-            raise InputError(
-                f"--group-pattern '{pattern}' matches no item's base name\n"
-                f"  Correct it. The first item is '{frames[split_paths[0][0]]['item'].iloc[0]}'."
-            )
+    if grouping.pattern is not None and all((f["group"] == "").all() for f in frames.values()):
+        raise InputError(
+            f"--group-pattern '{grouping.pattern}' matches no item's base name\n"
+            f"  Correct it. The first item is '{frames[split_paths[0][0]]['item'].iloc[0]}'."
+        )
     _check_dataset_column(list(frames.values()))
     for frame in frames.values():
         paths = frame["path"].tolist()
@@ -62,9 +72,8 @@ def read_splits(
     return [Split(name, frame) for name, frame in frames.items()]
 
 
-def _check_arguments(
-    split_paths: NamedPaths, images: NamedPaths, group: str | None, pattern: str | None
-) -> None:
+def _check_arguments(split_paths: NamedPaths, images: NamedPaths, grouping: Grouping) -> None:
+    group, pattern = grouping.column, grouping.pattern
     faults = Faults()
     if len(split_paths) < 2:
         faults.add("an audit compares splits, but only one is given\n  Add --split NAME PATH.")
@@ -86,10 +95,20 @@ def _check_arguments(
         faults.add("--group and --group-pattern both name the groups\n  Give one of them.")
     elif group is not None and not tables:
         faults.add(f"--group {group}: folders have no columns\n  Use --group-pattern, or tables.")
+    if grouping.within is not None and group is None and pattern is None:
+        faults.add("--group-within needs the groups' names\n  Add --group or --group-pattern.")
+    if grouping.within is not None and (folders := [p for _, p in split_paths if p.is_dir()]):
+        faults.add(
+            f"--group-within {grouping.within}: the folder {folders[0]} has no columns\n"
+            "  Give a table for every split."
+        )
+    if pattern is not None:
+        with faults.collect():
+            groups_from_pattern(pd.Series([], dtype=str), pattern)  # raises if it is invalid
     faults.raise_any()
 
 
-def _folder(folder: Path) -> pd.DataFrame:
+def _folder(folder: Path, grouping: Grouping) -> pd.DataFrame:
     folder = folder.absolute()
     paths = list_images(folder)
     if not paths:
@@ -101,7 +120,10 @@ def _folder(folder: Path) -> pd.DataFrame:
     # A name that isn't UTF-8 could not be written to the results as it is.
     items = ["/".join(p.parts[depth:]).encode(errors="backslashreplace").decode() for p in paths]
     columns = {"item": items, "path": [*map(str, paths)], "label": [*map(_folder_label, items)]}
-    return pd.DataFrame(columns | {"group": "", "dataset": ""}, dtype=object)
+    frame = pd.DataFrame(columns | {"group": "", "dataset": ""}, dtype=object)
+    if grouping.pattern is not None:
+        frame["group"] = groups_from_pattern(frame["item"], grouping.pattern)
+    return frame
 
 
 def _folder_label(item: str) -> str:
@@ -110,13 +132,17 @@ def _folder_label(item: str) -> str:
     return next((name for name in folders if not IMAGE_FOLDER.fullmatch(name)), "")
 
 
-def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
+def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd.DataFrame:
     table = read_table(path)
     for warning in table.warnings:
         warn(warning)
     frame = pd.DataFrame({"item": table.items(), "label": "", "group": "", "dataset": ""})
-    if group is not None:
-        frame["group"] = table.text(group)
+    if grouping.column is not None:
+        frame["group"] = table.text(grouping.column)
+    elif grouping.pattern is not None:
+        frame["group"] = groups_from_pattern(frame["item"], grouping.pattern)
+    if grouping.within is not None:
+        frame["group"] = _groups_within(frame["group"], table, grouping.within)
     if dataset := table.find("dataset"):
         frame["dataset"] = table.text(dataset)
     try:
@@ -129,12 +155,29 @@ def _table(path: Path, images: Path | None, group: str | None) -> pd.DataFrame:
     paths = frame["path"][frame["path"] != ""]
     if len(paths):
         say(f"{path}: found the files of {len(paths):,} of {len(frame):,} rows ({paths.iloc[0]})")
-    elif images:
-        raise InputError(
-            f"{images} holds none of the files in {path}, such as '{files.iloc[0]}'\n"
-            "  Correct the folder after --images."
-        )
+        return frame
+    fix = f"If you have them, add --images {shlex.quote(name)} FOLDER."
+    if folder := likely_folder(path, files.tolist()):
+        fix = f"Files of these names are nearby. Try --images {shlex.join([name, folder])}"
+    if images:
+        cause = f"{images} holds none of the files in {path}, such as '{files.iloc[0]}'"
+        raise InputError(f"{cause}\n  {fix if folder else 'Correct the folder after --images.'}")
+    warn(
+        f"{path}: none of its image files was found, such as '{files.iloc[0]}', so only names and "
+        f"groups are compared\n  {fix}"
+    )
     return frame
+
+
+def _groups_within(groups: pd.Series, table: Table, column: str) -> pd.Series:
+    """Each group as `value/name`, with its row's value in `column`."""
+    values, has_group = table.text(column), groups != ""
+    if len(rows := groups.index[has_group & (values == "")]):
+        raise InputError(
+            f"{table.path}: '{column}' is empty in {counted(len(rows), 'row')} with a group "
+            f"(first: row {rows[0]})\n  Fill it in, or leave out --group-within."
+        )
+    return (values + "/" + groups).where(has_group, "")
 
 
 def _check_dataset_column(frames: Sequence[pd.DataFrame]) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json
+from rankshift.leaks.groups import RANDOM_NAME
 from rankshift.readers.tables import write_table
 
 FORMAT = 1
@@ -50,6 +51,8 @@ class Audit:
     affected: pd.DataFrame
     counts: pd.DataFrame
     unchecked: tuple[str, ...]
+    # How the user can keep equal group names apart, or None if they already have.
+    group_within_option: str | None = "the dataset's `group_within: COLUMN`"
 
     def leaked(self, split_a: str, split_b: str) -> set[str]:
         """The items of `split_b` that leak from `split_a`."""
@@ -57,8 +60,8 @@ class Audit:
         return set(self.affected["item"][pair])
 
     def warnings(self) -> list[str]:
-        """One sentence for each pair of splits that leaks."""
-        sentences = []
+        """One warning for each pair of splits that leaks."""
+        sentences, hints = [], self._group_hint()
         suspicions = self.leaks[self.leaks["status"] == "suspected"]
         suspected = set(suspicions[["split_a", "split_b", "kind"]].itertuples(index=False))
         for pair in self.counts[self.counts["leaked"] > 0].fillna(0).to_dict("records"):
@@ -71,8 +74,20 @@ class Audit:
             )
             verb = "may leak" if all(is_suspected) else "leaks" if pair["leaked"] == 1 else "leak"
             share = f"{pair['leaked']:,} of the {counted(pair['items'], 'item')}"
-            sentences.append(f"{share} of {b} {verb} from {a}: {kinds}.")
+            sentences.append(f"{share} of {b} {verb} from {a}: {kinds}.{hints.get((a, b), '')}")
         return sentences
+
+    def _group_hint(self) -> dict[tuple[str, str], str]:
+        """For the first pair of splits that shares a group whose name may be a coincidence."""
+        groups = self.leaks[self.leaks["kind"] == "group"]
+        for a, b, name in groups[["split_a", "split_b", "item_b"]].itertuples(index=False):
+            if self.group_within_option and not RANDOM_NAME.fullmatch(name):
+                hint = (
+                    f" If two hospitals each have a different group '{name}', name the hospital's "
+                    f"column with {self.group_within_option}."
+                )
+                return {(a, b): hint}
+        return {}
 
     def inner_conflicts(self) -> list[str]:
         """One sentence for each split that gives an image two labels, which is no leak."""
