@@ -8,7 +8,7 @@ from importlib import import_module
 import click
 
 from rankshift import __version__
-from rankshift.errors import RankshiftError
+from rankshift.errors import RankshiftError, naming_options
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.progress import say
 from rankshift.training.allocator import allow_allocator_tuning
@@ -41,6 +41,11 @@ class LazyCommands(click.Group):
         if cmd_name not in COMMANDS + HIDDEN_COMMANDS:
             return None
         return import_module(f"rankshift.cli.{cmd_name}").command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # So that a message can repeat the command with the flags that it lacks.
+        ctx.with_resource(naming_options("flags", ["rankshift", *args]))
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
         reduce_gc_overhead()

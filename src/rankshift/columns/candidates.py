@@ -130,7 +130,9 @@ def _is_top_score(table: Table, candidate: Candidate, has_labels: bool) -> bool:
     says_so = bool(names.words(candidate.name) & {"conf", "confidence", "max", "top"})
     values = table.parse_numbers(candidate.name)
     lowest = 50 if (values > 1).any() else 0.5
-    return (says_so or has_labels) and np.isfinite(values).any() and not (values < lowest).any()
+    return (
+        (says_so or has_labels) and bool(np.isfinite(values).any()) and not (values < lowest).any()
+    )
 
 
 def _ranked(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -> Iterator[Candidate]:

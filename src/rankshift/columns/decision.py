@@ -221,7 +221,7 @@ class _File:
         pair = self.table.numbers(columns)
         if pair.min() < 0 or pair.max() > 1 or sums_to(self.table.numbers(chosen.columns), 1):
             return
-        if pair.std(axis=0).all() and np.corrcoef(pair.T)[0, 1] > 0.5:
+        if pd.DataFrame(pair).corr().iloc[0, 1] > 0.5:
             roles = {
                 chosen.name: f"{names.quoted(columns)} as two classes, though they rise together",
                 columns[1]: f"'{columns[1]}' alone as the probability of '1'",

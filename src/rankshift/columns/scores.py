@@ -16,7 +16,6 @@ from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError, option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
-from rankshift.stats.tallies import Floats
 
 LOG_OF_ZERO = -800.0  # below the logarithm of any positive float64
 
@@ -24,11 +23,11 @@ LOG_OF_ZERO = -800.0  # below the logarithm of any positive float64
 @dataclass(frozen=True)
 class ClassScores:
     classes: tuple[str, ...]  # sorted
-    scores: Floats  # (rows, classes); one-hot for predicted labels
+    scores: NDArray[np.float64]  # (rows, classes); one-hot for predicted labels
     role: str  # what the columns were taken for, as in "logits"
     notes: tuple[str, ...] = ()  # what had to be interpreted
     labels_only: bool = False
-    logits: Floats | None = None  # of which `scores` is the softmax, where that loses order
+    logits: NDArray[np.float64] | None = None  # of which `scores` is the softmax
 
     def top_classes(self) -> NDArray[np.object_]:
         """A tie goes to the name that sorts first."""
@@ -113,7 +112,11 @@ def class_order_advice(vocabulary: Vocabulary) -> str:
 
 
 def _as_probabilities(
-    table: Table, classes: tuple[str, ...], scores: Floats, kind: str | None, notes: list[str]
+    table: Table,
+    classes: tuple[str, ...],
+    scores: NDArray[np.float64],
+    kind: str | None,
+    notes: list[str],
 ) -> ClassScores:
     outside = _is_outside_0_to_1(scores)
     if kind is None and scores.min() >= -100 * RANGE_SLACK and sums_to(scores, 100):
@@ -141,7 +144,7 @@ def _as_probabilities(
     return ClassScores(classes, scores, kind or "probabilities", tuple(notes))
 
 
-def _is_outside_0_to_1(scores: Floats) -> NDArray[np.bool_]:
+def _is_outside_0_to_1(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
     return np.asarray(((scores < -RANGE_SLACK) | (scores > 1 + RANGE_SLACK)).any(axis=1))
 
 
@@ -228,7 +231,7 @@ def _read_one_score(
 
 
 def _kind_of_one_score(
-    table: Table, column: str, values: Floats, declared: str | None
+    table: Table, column: str, values: NDArray[np.float64], declared: str | None
 ) -> tuple[str, list[str]]:
     outside = _is_outside_0_to_1(values / 100 if declared == "percentages" else values)
     if declared == "logits" or not outside.any():

@@ -103,7 +103,7 @@ def other_labels(
     `predicted` has the predictions' column names, which can tell one-hot columns from other flags.
     """
     free = [column for column in table.columns if column not in taken]
-    ways = [(column,) for column in free if is_label_name(column)]
+    ways: list[tuple[str, ...]] = [(column,) for column in free if is_label_name(column)]
     flags = tuple(column for column in free if column in table.flag_columns)
     named = tuple(c for c in flags if any(name_key(c) in name_key(name) for name in predicted))
     ways += [way for way in dict.fromkeys([flags, named]) if _is_one_hot(table, way)]
@@ -213,7 +213,7 @@ def _read_columns(
             f"both '{marked[0]}' and '{marked[1]}' are marked, so images have several findings",
             f"{_score_one_finding(marked[0])}\n  If each has one class, mark only that.",
         )
-    unmarked = ~flags.any(axis=1)
+    unmarked = flags.sum(axis=1) == 0
     _check_no_class_is_lost(table, unmarked, columns)
     names = np.array([*classes, ""], dtype=object)[np.where(unmarked, -1, flags.argmax(axis=1))]
     # A row whose cells are all empty has no label, unless the file never writes a zero.

@@ -124,7 +124,7 @@ def read_truth(
         warnings += missing_warnings(items["group"], path, "group")
     if settings.group_within is not None and table.find(settings.group_within):
         sites = unified(table.text(settings.group_within), "value")
-        items["group"] = groups_within(items["group"], sites)
+        items["group"] = groups_within(items["group"], sites, path)
     for column in filter(table.find, settings.extra_columns):
         values = blank_missing(table.text(column), options.missing)
         items[extra_name(column)] = unified(values, "value")

@@ -113,7 +113,7 @@ def build_manifest(
     _check_request(name, request)
     with naming_options("dataset keys"):
         listing = ADAPTERS[dataset.format].read(request)
-    frame, raters, warnings = assemble(listing, dataset, request.path)
+        frame, raters, warnings = assemble(listing, dataset, request.path)
     folds = listing.folds
     if folds is None:
         splits = frame["split"].unique()

@@ -39,7 +39,7 @@ def assemble(
         frame["group"] = _matched_groups(frame, dataset.group_pattern, where)
     if dataset.group_within is not None:
         sites = extra[find_column(extra, dataset.group_within, f"{where}: `group_within`")]
-        frame["group"] = groups_within(frame["group"], sites)
+        frame["group"] = groups_within(frame["group"], sites, where)
 
     renamed = _free_names(list(extra.columns), warnings)
     raters = [renamed.get(name, name) for name in listing.raters]

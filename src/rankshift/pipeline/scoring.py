@@ -18,6 +18,7 @@ from rankshift.errors import InputError
 from rankshift.files import check_format
 from rankshift.pipeline.study import Cell, Study, TargetPart
 from rankshift.predictions.stored import read_predictions
+from rankshift.readers.spelling import name_key
 
 SCORING_FORMAT = 1
 EXCLUDED = "(excluded)"  # in brackets, to differ from users' columns
@@ -194,7 +195,8 @@ def _common_spaces(cells: Sequence[ScoredCell]) -> list[LabelSpace]:
     spaces: dict[str, tuple[LabelSpace, str]] = {}
     for cell in cells:
         for entry in cell.document["spaces"]:
-            mapping = {(dataset, label): mapped for dataset, label, mapped in entry["mapping"]}
+            # Stored keys may have the `.0` that `name_key` drops.
+            mapping = {(d, name_key(label)): mapped for d, label, mapped in entry["mapping"]}
             space = LabelSpace(entry["name"], tuple(entry["classes"]), mapping)
             first, origin = spaces.setdefault(space.name, (space, cell.origin))
             if first != space:

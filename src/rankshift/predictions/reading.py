@@ -78,7 +78,8 @@ def read_run(
     """
     wanted = wanted if every_item else items_named_by(run, wanted)
     table = unfold_lists(run.table, keep=run.item_column)
-    unscored = np.zeros((len(table), 1))  # lets items be matched before or without scores
+    # Lets items be matched before or without scores.
+    unscored: NDArray[np.float64] = np.zeros((len(table), 1))
 
     def match(scores: NDArray[np.float64]) -> tuple[NDArray[np.intp], list[str]]:
         if run.item_column is None:

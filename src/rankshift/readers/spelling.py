@@ -6,6 +6,8 @@ from collections import Counter
 
 import pandas as pd
 
+from rankshift.errors import InputError, option
+
 
 def without_zero_fraction(name: str) -> str:
     """`1` for `1.0`, which is how pandas writes whole numbers in a column with gaps."""
@@ -41,6 +43,12 @@ def unify_spellings(
     return (labels.map(lambda label: renamed.get(label, label)) if renamed else labels), warnings
 
 
-def groups_within(groups: pd.Series, sites: pd.Series) -> pd.Series:
-    """`site/group`, for groups whose names recur at several sites. No group stays ""."""
+def groups_within(groups: pd.Series, sites: pd.Series, where: object) -> pd.Series:
+    """`site/group`, for groups whose names recur at several sites. Both are by row number."""
+    if len(rows := groups.index[(groups != "") & (sites == "")]):
+        count = f"{len(rows):,} rows" if len(rows) > 1 else "1 row"
+        raise InputError(
+            f"{where}: '{sites.name}' is empty in {count} with a group (first: row {rows[0]})\n"
+            f"  Fill it in, or leave out {option('--group-within')}."
+        )
     return (sites + "/" + groups).where(groups != "", "")

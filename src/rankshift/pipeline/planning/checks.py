@@ -107,8 +107,9 @@ class PlanChecks:
                 for item, message in manifest.faults.items()
                 if os.path.normpath(f"{root}/{paths[item]}") in used
             ]
-            self.faults.add(*errors[:MOST_FILES_NAMED])
-            if (more := len(errors) - MOST_FILES_NAMED) > 0:
+            distinct = list(dict.fromkeys(errors))  # A table whose files are all missing has one.
+            self.faults.add(*distinct[:MOST_FILES_NAMED])
+            if (more := len(distinct) - MOST_FILES_NAMED) > 0:
                 self.faults.add(f"{name}: {more:,} more files are missing or unreadable")
             if unused := len(manifest.faults) - len(errors):
                 self.warnings.append(
