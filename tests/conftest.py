@@ -5,6 +5,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_EXP_NAME", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
+import gc  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
@@ -18,6 +19,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 MOVED = "moved étude 1"
+gc.set_threshold(10_000)
+
+
+def pytest_collection_finish():
+    """Or the collector walks all of torch and MLflow again and again."""
+    gc.freeze()
 
 
 @pytest.hookimpl(trylast=True)

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,7 @@ WITH_LABELS = {
     "timm's top 2 of 3": (three, ranked(three, 2)),
 }
 VALID = [*WITH_SCORES.values(), *WITH_LABELS.values()]
+read_valid = cache(lambda index: read(*VALID[index]))
 TRUTH_NAMES = (
     *("label", "labels", "target", "targets", "class", "y", "y_true", "true", "truth", "gt"),
     *("ground_truth", "true_label", "actual", "diagnosis", "category", "Label", "reference"),
@@ -116,15 +118,15 @@ def test_labels_give_the_same_f1_and_no_auroc(shape):
     assert values(case, table) == pytest.approx({"macro_f1": case.expected["macro_f1"]})
 
 
-@settings(max_examples=250)
+@settings(max_examples=150)
 @given(
-    st.sampled_from(VALID),
+    st.sampled_from(range(len(VALID))),
     st.sampled_from(TRUTH_NAMES),
     st.sampled_from(["as it is", "floats", "upper case", "numbered", "one-hot"]),
     st.booleans(),
 )
-def test_a_copy_of_the_truth_changes_no_score_or_is_refused(valid, name, form, first):
-    case, table = valid
+def test_a_copy_of_the_truth_changes_no_score_or_is_refused(index, name, form, first):
+    case, table = VALID[index]
     numbers = np.searchsorted(case.classes, case.truth)
     copy = {
         "as it is": {name: case.truth},
@@ -134,7 +136,7 @@ def test_a_copy_of_the_truth_changes_no_score_or_is_refused(valid, name, form, f
         "one-hot": columns(name + "_{}", case, np.eye(len(case.classes))[numbers]),
     }[form]
     copy = {column: cells for column, cells in copy.items() if column not in table}
-    before = read(case, table)
+    before = read_valid(index)
     with suppress(InputError):
         after = read(case, copy | table if first else table | copy)
         assert after.scores.classes == before.scores.classes

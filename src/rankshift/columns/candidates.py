@@ -90,11 +90,12 @@ def one_column(
     counts = table.text(column).value_counts().drop("", errors="ignore")
     is_numeric = table.is_numeric(column)
     # Scores have as many values as rows, and the first few tell as much as all.
-    unknown = [value for value in counts.index[:1000] if not vocabulary.find(value)]
+    counts = counts.iloc[: 50 if is_numeric and table.has_fractions(column) else 1000]
+    unknown = [value for value in counts.index if not vocabulary.find(value)]
     numbers = pd.to_numeric(pd.Series(unknown, dtype=str).str.replace(",", "."), errors="coerce")
     is_score = names.is_score_name(column)
     if not (is_numeric and (numbers % 1 > 0).any()):
-        known_rows = counts.iloc[:1000].drop(unknown).sum()
+        known_rows = counts.drop(unknown).sum()
         if known_rows > (0 if strength else len(table) / 2) and not (is_score and unknown):
             return Candidate(Form.LABELS, column, (column,), strength)
         has_digits = table.head(column).str.contains(r"^[0-9]").mean() > 0.5

@@ -62,7 +62,8 @@ def prediction_item_column(table: Table, wanted: pd.Series, options: ColumnOptio
 
 def names_any(names: pd.Series, items: pd.Series) -> bool:
     """Whether any name is an item's, whatever the folder, letter case and file extension."""
-    return bool(names.head(100).isin(items).any() or is_named_in(items, names).any())
+    is_exact = not set(names.head(100)).isdisjoint(items.tolist())
+    return is_exact or bool(is_named_in(items, names).any())
 
 
 def is_named_in(items: pd.Series, names: pd.Series) -> pd.Series:
@@ -71,7 +72,8 @@ def is_named_in(items: pd.Series, names: pd.Series) -> pd.Series:
     def bare(paths: pd.Series) -> pd.Series:
         return base_names(paths).str.casefold().str.replace(r"\.([a-z]\w{1,3}|0)$", "", regex=True)
 
-    return bare(items).isin(bare(names))
+    # With Arrow's strings, `isin` is many times slower.
+    return bare(items).astype(object).isin(bare(names).tolist())
 
 
 def _named_column(table: Table) -> str | None:

@@ -14,6 +14,7 @@ from rankshift.errors import InputError
 from rankshift.readers.spelling import without_zero_fraction
 
 Steps = tuple[str, ...]  # a path's folders, then its base name
+REPEATED_NAMES = "some names are repeated, but with equal scores"
 _EXTENSION = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|mp4|avi|mov|mkv)$")
 
 
@@ -107,7 +108,7 @@ class _Attempt:
                 continue
             self.rows[positions] = rows[0]
             if len(rows) > 1:
-                self.notes["some names are repeated, but with equal scores"] = None
+                self.notes[REPEATED_NAMES] = None
             if self.given[rows[0]] not in paths:
                 self.notes["items were matched by the end of their paths"] = None
 

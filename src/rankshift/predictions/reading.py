@@ -22,7 +22,7 @@ from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option, suggest
 from rankshift.predictions.lists import unfold_lists
 from rankshift.predictions.long_tables import run_columns, split_runs
-from rankshift.predictions.matching import match_items
+from rankshift.predictions.matching import REPEATED_NAMES, match_items
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import UNNAMED
 
@@ -87,9 +87,11 @@ def read_run(
         items = read_items(table, run.item_column)
         return match_items(wanted.items, wanted.table.path, items, table.path, scores)
 
+    match_by_name = cache(lambda: match(unscored))
+
     @cache
     def truths() -> list[pd.Series]:
-        rows = table.rows[match(unscored)[0]]
+        rows = table.rows[match_by_name()[0]]
         return [truth.loc[wanted.items.index].set_axis(rows) for truth in wanted.truths]
 
     roles = {"item": [run.item_column] if run.item_column else []}
@@ -100,7 +102,9 @@ def read_run(
         decision = decide_columns(table, roles, vocabulary, options, truth)
         scores = decision.scores.scores
     with faults.collect():
-        rows, notes = match(scores)
+        rows, notes = match_by_name()
+        if REPEATED_NAMES in notes:
+            rows, notes = match(scores)  # Their scores must be equal.
     faults.raise_any()
     ordered = decision.scores.take(rows)
     return replace(decision, scores=replace(ordered, notes=(*ordered.notes, *notes)))
