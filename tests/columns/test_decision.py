@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from prediction_tables import BINARY, ITEMS, NAMED, NUMBERED, read, sample, values
 from scipy.special import logit
@@ -119,6 +119,8 @@ def test_labels_give_the_same_f1_and_no_auroc(shape):
 
 
 @settings(max_examples=150)
+@example(list(WITH_SCORES).index("timm"), "label", "one-hot", False)
+@example(list(WITH_SCORES).index("score of class 0"), "y", "one-hot", True)
 @given(
     st.sampled_from(range(len(VALID))),
     st.sampled_from(TRUTH_NAMES),

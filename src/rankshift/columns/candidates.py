@@ -138,13 +138,14 @@ def _is_top_score(table: Table, candidate: Candidate, has_labels: bool) -> bool:
 
 def _ranked(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -> Iterator[Candidate]:
     """timm's `index_0, index_1, prob_0, prob_1`, where `prob_0` belongs to the best class."""
-    classes = {int(m[2]): m for column in columns if (m := RANKED_CLASS.fullmatch(column))}
+    matches = list(filter(None, map(RANKED_CLASS.fullmatch, columns)))
+    indices = [match for match in matches if match[1].casefold() in ("index", "indices")]
+    is_index, classes = bool(indices), {int(match[2]): match for match in indices or matches}
     scores = {int(m[1]): m[0] for column in columns if (m := RANKED_SCORE.fullmatch(column))}
     ranks = sorted(classes)
     if not ranks or not any(map(vocabulary.find, table.head(classes[ranks[0]][0]).unique())):
         return
     class_columns = [classes[rank][0] for rank in ranks]
-    is_index = classes[ranks[0]][1].casefold() in ("index", "indices")
     if scores.keys() != classes.keys():
         if is_index:
             yield Candidate(Form.LABELS, class_columns[0], (*class_columns,), NameStrength.CLEAR)
@@ -184,11 +185,13 @@ def _class_scores(
         and table.is_numeric(column)
     ]
     for pattern, classes in patterns.items():
-        if len(classes) == 1 and (in_sets or not table.is_numeric(next(iter(classes)))):
+        if len(classes) == 1 and not table.is_numeric(next(iter(classes))):
             continue
         strength = NameStrength.CLEAR if pattern in clear else NameStrength.NONE
         candidate = Candidate(Form.CLASS_SCORES, pattern, tuple(classes), strength, classes)
-        others = [column for column in numeric if column not in classes]
+        # Beside a whole set of scores, a lone column starts no second one.
+        is_lone = len(classes) == 1 and in_sets
+        others = [] if is_lone else [column for column in numeric if column not in classes]
         try:
             candidate = _with_further_classes(table, candidate, others)
         except InputError:  # A faulty cell is named if this reading is chosen.
