@@ -23,6 +23,8 @@ def truth(**columns):
         (named, truth(label=named.scores.argmax(axis=1), class_name=named.truth)),
         (named, truth(label=named.truth, gt=named.truth)),
         (named, truth(age=np.arange(ITEMS), pathology=named.truth, site="a")),
+        (two, truth(diagnosis="", target=two.truth)),
+        (two, truth(label=[f"{float(label):.18e}" for label in two.truth])),
         (two, truth(melanoma=two.truth.astype(float))),
         (two, truth(true=two.truth, male=np.arange(ITEMS) // 15)),
         (named, ONE_HOT.set_index("image").add_prefix("true_").reset_index()),
@@ -45,6 +47,12 @@ def test_two_truths_that_fit_are_both_shown():
         compare(table, named.score_table)
     results = compare(table, named.score_table, label_column="diagnosis")
     assert figures(results) == pytest.approx(named.expected)
+
+
+def test_where_no_truth_fits_the_other_candidate_is_named():
+    table = truth(diagnosis=named.truth, target=["1?", *two.truth[1:]])
+    with pytest.raises(InputError, match=r"'target' could hold them too.*label_column='target'"):
+        compare(table, two.score_table)
 
 
 def test_a_column_of_numbers_is_never_taken_for_the_truth_by_chance():

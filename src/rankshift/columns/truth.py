@@ -149,7 +149,8 @@ def choose_labels(
         return usual[0], []
     rated = sorted(((fit(labels), labels) for labels in readings), key=lambda pair: -pair[0])
     if not rated or rated[0][0] < (Fit.OVERLAP if usual else Fit.SOME_NEVER_PREDICTED):
-        return read_labels(table, options), []
+        labels = read_labels(table, options)
+        return labels, [rival_warning(table, labels, rival) for rival in readings[1:2]]
     best_fit, best = rated[0]
     others = [(rating, labels) for rating, labels in rated if labels.columns != best.columns]
     if others and others[0][0] == best_fit:

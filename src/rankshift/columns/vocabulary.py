@@ -39,8 +39,6 @@ class Vocabulary:
     def find(self, name: str, synonyms: bool = True) -> str | None:
         """A known class's usual spelling. With `synonyms`, `true` and `positive` are `1`."""
         exact, loose = self._names
-        if re.fullmatch(r"-?\d\.\d+e\+\d\d", name) and float(name).is_integer():
-            name = str(int(float(name)))  # as NumPy writes whole numbers
         key = name_key(name)
         if key.isdecimal() and int(key) < len(self.class_order):
             name = self.class_order[int(key)]

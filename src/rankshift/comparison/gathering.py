@@ -95,6 +95,8 @@ def gather_evidence(
 
     for name, truth in truths.items():
         decisions = [read.decision for read in scored if read.file.target == name]
+        if fatal and not decisions:  # Reading the wrong truth would explain their faults.
+            faults.add(*truth.doubts)
         predicted = [label for decision in decisions for label in decision.scores.known_classes()]
         with faults.collect():
             warnings += check_against_predictions(truth, predicted, settings.space is not None)

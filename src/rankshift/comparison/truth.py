@@ -37,6 +37,7 @@ class Truth:
     labels: Labels  # as read, with the rows that have none
     wanted: WantedItems  # the same items, for matching predictions
     layout: str  # what each column was taken for
+    doubts: tuple[str, ...]  # on other columns that could be the truth
     warnings: tuple[str, ...]
 
     @property
@@ -137,7 +138,7 @@ def read_truth(
     }
     wanted = _with_truth(wanted, labels, items["label"])
     layout = describe_layout(table, roles, "other" if holds_predictions else "unused")
-    return Truth(items, labels, wanted, layout, (*doubts, *warnings))
+    return Truth(items, labels, wanted, layout, tuple(doubts), (*doubts, *warnings))
 
 
 def check_against_predictions(truth: Truth, predicted: Sequence[str], has_space: bool) -> list[str]:
@@ -185,7 +186,7 @@ def _fit(
     options: ColumnOptions,
     holds_predictions: bool,
 ) -> Fit:
-    if any(map(vocabulary.is_unmapped, labels.classes)):
+    if not labels.classes or any(map(vocabulary.is_unmapped, labels.classes)):
         return Fit.NONE
     options = replace(options, by_position=options.by_position or holds_predictions)
     wanted = _with_truth(wanted, labels, labels.values[labels.values != ""])
