@@ -19,12 +19,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 MOVED = "moved étude 1"
-gc.set_threshold(10_000)
+gc.set_threshold(10_000)  # or it walks all of torch and MLflow again and again
 
 
-def pytest_collection_finish():
-    """Or the collector walks all of torch and MLflow again and again."""
-    gc.freeze()
+def pytest_itemcollected(item):
+    """The real datasets are downloads."""
+    if "reference_data" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(trylast=True)

@@ -117,7 +117,8 @@ def gather_evidence(
         warnings=warnings + _merge_notes(scored),
     )
     layouts = [(f"{truth.path.name} (truth)", truth.layout) for truth in truths.values()]
-    layouts += [(Path(_name(read.file)).name, read.decision.layout) for read in scored]
+    # With the folder, as every target or model may have a file of one name.
+    layouts += [("/".join(Path(_name(r.file)).parts[-2:]), r.decision.layout) for r in scored]
     return Gathered(evidence, [read.file for read in scored], merge_layouts(layouts))
 
 

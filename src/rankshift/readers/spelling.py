@@ -12,7 +12,7 @@ from rankshift.errors import InputError, option
 def without_zero_fraction(name: str) -> str:
     """`1` for `1.0`, which is how pandas writes whole numbers in a column with gaps."""
     # NumPy writes 1.000e+00.
-    if re.fullmatch(r"-?[0-9]\.[0-9]+[eE]\+0[0-2]", name) and float(name).is_integer():
+    if re.fullmatch(r"-?[0-9](\.[0-9]+)?[eE]\+0[0-2]", name) and float(name).is_integer():
         return str(int(float(name)))
     return re.sub(r"^(-?[0-9]+)[.,]00?$", r"\1", name)
 
