@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import yaml
 from warm_start import warm_scripts
 
@@ -112,6 +113,16 @@ def started(command, folder, log, env=None):
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+        # A warm fork outlasts its caller for a moment, and DVC's lock would count it as alive.
+        wait_for(lambda: not _has_descendant_in(process.pid))
+
+
+def _has_descendant_in(group):
+    for child in psutil.Process().children(recursive=True):
+        with suppress(ProcessLookupError):
+            if os.getpgid(child.pid) == group:
+                return True
+    return False
 
 
 def wait_for(condition, seconds=300):

@@ -110,7 +110,7 @@ def serve(scripts):
     gc.freeze()  # or each fork's collector would touch, and so copy, all that was imported
 
     class Server(socketserver.ForkingMixIn, socketserver.BaseServer):
-        timeout = 1
+        timeout = 0.05  # between reaping the forks that have ended
         socket = socket.socket(fileno=os.dup(0))
         fileno, get_request = socket.fileno, socket.accept
 
