@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from rankshift.config.base import Key, Metric, OneOrMore, SettingsBlock, Text
+from rankshift.config.analysis import Analysis
+from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
 from rankshift.config.data import Dataset, LabelSource, Source, Space, TargetSettings
 from rankshift.config.recipes import Recipe, Tuning
 
@@ -42,25 +43,6 @@ class HeadSettings(TrainingSettings):
     window: PositiveInt = 23
     width: PositiveInt = 256
     layers: PositiveInt = 2
-
-
-class Analysis(SettingsBlock):
-    spaces: OneOrMore[Key] | None = None  # by default those declared or used by a source
-    metric: Metric = "macro_f1"
-    resamples: int = Field(2000, ge=20, le=100_000)
-    seed: NonNegativeInt = 0
-    subgroups: OneOrMore[Text] = ()
-    interval: Literal["gastrohun"] | None = None
-    published: Literal[
-        "capsule-backbones",
-        "capsule-recipes",
-        "gastrohun-architectures",
-        "gastrohun-labels",
-        "gastrohun-sequences",
-        None,
-    ] = None
-    figures: bool = True
-    frames: bool = True
 
 
 class Leaks(SettingsBlock):

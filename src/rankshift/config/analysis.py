@@ -1,0 +1,26 @@
+"""The `analysis` block of `params.yaml`."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt
+
+from rankshift.config.base import Key, Metric, OneOrMore, SettingsBlock, Text
+
+
+class Analysis(SettingsBlock):
+    spaces: OneOrMore[Key] | None = None  # by default those declared or used by a source
+    metric: Metric = "macro_f1"
+    resamples: int = Field(2000, ge=20, le=100_000)
+    seed: NonNegativeInt = 0
+    subgroups: OneOrMore[Text] = ()
+    interval: Literal["gastrohun"] | None = None
+    published: Literal[
+        "capsule-backbones",
+        "capsule-recipes",
+        "gastrohun-architectures",
+        "gastrohun-labels",
+        "gastrohun-sequences",
+        None,
+    ] = None
+    figures: bool = True
+    frames: bool = True
