@@ -1,150 +1,328 @@
-"""How often the intervals, rank sets and reversals are right, in studies with a known truth.
+"""How often intervals and verdicts are right, in studies drawn from a known population.
 
-    python benchmarks/coverage.py [STUDIES]
+    python benchmarks/coverage.py [--studies N] [TABLE ...]
 
-A study is a sample of groups from a population. Groups differ in size (log-normal) and in their
-mix of classes. Frames of one group and class share most of their noise, partly across models.
-The truth is a model's score on 40,000 groups. Models of equal skill are truly tied.
+A study draws patients with replacement, each as a new group, and is analysed by the code that
+`compare` runs. The real populations need RANKSHIFT_REFERENCE_DATA. Figures are percent, for
+macro F1 / MCC / mAUROC. Coverage counts the intervals that aren't marked unreliable. The methods
+were chosen on the rows with a star.
 """
 
 import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
-import sys
-from dataclasses import dataclass, replace
+import argparse
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
 
 import numpy as np
-from scipy.special import softmax
+import populations
+from populations import DrawnView, Population, challenge, gastrohun, kvasir_counts, tied
+from scipy import stats
+from scipy.special import stdtrit
 
-from rankshift.stats.intervals import Estimates, jackknife_terms
-from rankshift.stats.metrics import METRICS, all_metrics, lower_bound
-from rankshift.stats.resampling import BootstrapWeights, weighted_metrics
-from rankshift.stats.tallies import Floats, Ints, Tallier, concat_tallies
+from rankshift.analysis.agreement import correlate
+from rankshift.analysis.diagnostics import WITH_INTERVALS
+from rankshift.analysis.evidence import Options
+from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.scoring import Resampling, score_view
+from rankshift.analysis.selection import add_selection
+from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.verdict import add_verdicts
+from rankshift.stats.correlation import spearman
+from rankshift.stats.intervals import TAIL, percentile_interval
+from rankshift.stats.metrics import METRICS
+from rankshift.stats.ranks import gap_to_best, ranks
+from rankshift.stats.resampling import BootstrapWeights
 
 SHOWN = ("macro_f1", "mcc", "mauroc")
-PREVALENCE = np.array([0.4, 0.2, 0.15, 0.15, 0.1])
-CLASSES = len(PREVALENCE)
-# Four models are tied on the first target. Two of them differ clearly on the second, so that one
-# false finding is enough for a false reversal. The last two models truly reverse.
-SKILLS = np.array([[2.0, 2.0, 2.0, 2.0, 3.2, 0.8], [3.2, 2.0, 2.0, 0.8, 0.8, 3.2]])
+ROUNDING = 1e-9
+
+# By figure and metric, one value for each interval or study.
+Outcomes = dict[str, dict[str, list[float]]]
+Row = tuple[str, Outcomes]
 
 
-@dataclass(frozen=True)
-class Design:
-    groups: int
-    frames: float = 25  # the median per group
-    rare_in: int | None = None  # the last class lives in this many groups
-    by_frame: bool = False  # resample frames, as if the groups were unknown
+def new_outcomes() -> Outcomes:
+    return defaultdict(lambda: defaultdict(list))
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Shares of studies, for each metric of METRICS."""
-
-    covered: Floats
-    covered_by_percentiles: Floats
-    ranks_covered: Floats
-    separated: Floats  # the best model's rank set lies wholly above the worst's
-    false_reversal: Floats
-    true_reversal: Floats
-
-
-def sample(
-    design: Design, skills: Floats, random: np.random.Generator
-) -> tuple[Ints, Ints, list[Floats]]:
-    """Truth, groups and each model's probabilities."""
-    sizes = np.ceil(design.frames * random.lognormal(0, 0.7, design.groups)).astype(int)
-    mix = random.dirichlet(3 * PREVALENCE, design.groups) + 1e-9
-    if design.rare_in is not None:
-        mix[:, -1] = np.arange(design.groups) < design.rare_in
-    bounds = (mix / mix.sum(axis=1, keepdims=True)).cumsum(axis=1)[:, :-1]
-    groups = np.repeat(np.arange(design.groups), sizes)
-    truth = (random.random((len(groups), 1)) > bounds[groups]).sum(axis=1)
-
-    def per_lesion() -> Floats:
-        return random.normal(size=(design.groups, CLASSES, CLASSES))[groups, truth]
-
-    shared, hot = 0.8 * per_lesion(), np.eye(CLASSES)[truth]
-    logits = (
-        skill * hot + shared + 0.6 * per_lesion() + 0.6 * random.normal(size=hot.shape)
-        for skill in skills
+def inside(low: object, truth: object, high: object) -> np.ndarray:
+    return np.less_equal(low, np.add(truth, ROUNDING)) & np.less_equal(
+        truth, np.add(high, ROUNDING)
     )
-    return truth, groups, [softmax(values, axis=1) for values in logits]
 
 
-def true_scores(design: Design, population: int) -> dict[float, Floats]:
-    """By skill. The population keeps the share of groups that have the rare class."""
-    rare_in = design.rare_in and design.rare_in * population // design.groups
-    whole = replace(design, groups=population, rare_in=rare_in)
-    skills = np.unique(SKILLS)
-    truth, groups, models = sample(whole, skills, np.random.default_rng(0))
-    return {
-        skill: all_metrics(Tallier(truth, scores, groups, population).unweighted())[:, 0]
-        for skill, scores in zip(skills, models, strict=True)
-    }
+@cache
+def tukeys_tail(models: int) -> float:
+    return float(stats.norm.sf(stats.studentized_range.ppf(0.95, models, np.inf) / np.sqrt(2)))
 
 
-def estimate(
-    design: Design, skills: Floats, random: np.random.Generator, draws: int
-) -> tuple[list[Estimates], Floats]:
-    """One target's estimates per metric, and the first model's scores in each draw."""
-    truth, groups, models = sample(design, skills, random)
-    units = np.arange(len(truth)) if design.by_frame else groups
-    talliers = [Tallier(truth, scores, units, units[-1] + 1) for scores in models]
-    values = np.hstack([all_metrics(tallier.unweighted()) for tallier in talliers])
-    left_out = np.stack(
-        [all_metrics(concat_tallies(list(tallier.leave_one_out()))) for tallier in talliers], axis=1
-    )
-    drawn = weighted_metrics(
-        talliers[0], BootstrapWeights.plain(units[-1] + 1, draws, random.integers(2**32))
-    )
-    return list(map(Estimates.from_terms, values, jackknife_terms(left_out))), drawn
-
-
-def simulate(design: Design, studies: int, population: int = 40_000, draws: int = 1000) -> Outcome:
-    known = true_scores(design, population)
-    truths = np.array([[known[skill] for skill in target] for target in SKILLS])
-    better = SKILLS[:, :, None] > SKILLS[:, None, :]
-    reversed_pairs = better[0] & better[1].T
-    first, last = 1 + better[0].sum(axis=0), len(better[0]) - better[0].sum(axis=1)
-    random = np.random.default_rng([1, design.groups])
-    shares = np.zeros((6, len(METRICS)))
+def intervals(population: Population, patients: int, studies: int, seeds: int = 1) -> Outcomes:
+    """Scores, differences and rank sets. Widths are relative to plain paired t intervals, with
+    Tukey's quantile for all pairs."""
+    found, random = new_outcomes(), np.random.default_rng([1, patients])
     for _ in range(studies):
-        first_target, drawn = estimate(design, SKILLS[0], random, draws)
-        second_target, _ = estimate(design, SKILLS[1], random, 0)
-        for row, metric in enumerate(METRICS):
-            truth = truths[0, :, row]
-            low, high = first_target[row].interval(lower_bound(metric))
-            percentiles = np.quantile(drawn[row], [0.025, 0.975])
-            rank_low, rank_high = first_target[row].rank_sets()
-            reversals = first_target[row].beats(2) & second_target[row].beats(2).T
-            shares[:, row] += [
-                np.mean((low <= truth) & (truth <= high)),
-                percentiles[0] <= truth[0] <= percentiles[1],
-                # A tied model's set must hold every rank of its tie.
-                np.all((rank_low <= first) & (last <= rank_high)),
-                rank_high[SKILLS[0].argmax()] < rank_low[SKILLS[0].argmin()],
-                (reversals & ~reversed_pairs).any(),
-                reversals[4, 5],
-            ]
-    return Outcome(*shares / studies)
+        view = population.draw(patients, random, seeds)
+        for metric, ranking in score_view(view).rankings.items():
+            truth, estimates = population.true_scores(metric, view), ranking.estimates
+            low, high = estimates.interval()
+            found["marked"][metric] += list(estimates.unreliable)
+            found["score"][metric] += list(inside(low, truth, high)[~estimates.unreliable])
+            counted = np.triu(~estimates.unreliable_pairs, 1)
+            if not counted.any():
+                continue
+            pairs = estimates.differences[counted]
+            error = np.abs(pairs.value - (truth[:, None] - truth)[counted])
+            one, every = estimates.margin()[counted], estimates.margin(1)[counted]
+            found["difference"][metric] += list(error <= one)
+            found["all pairs"][metric].append((error <= every).all())
+            if seeds == 1:
+                for name, margin, tail in (
+                    ("width", one, TAIL),
+                    ("width, all pairs", every, tukeys_tail(len(truth))),
+                ):
+                    plain = -stdtrit(estimates.groups - 1, tail) * np.sqrt(pairs.variance)
+                    found[name][metric].append(margin.sum() / plain.sum())
+    return found
 
 
-DESIGNS = {
-    "60 groups": Design(60),
-    "25 groups": Design(25),
-    "10 groups": Design(10),
-    "25 groups, a class in two": Design(25, rare_in=2),
-    "25 groups, resampling frames": Design(25, by_frame=True),
+def interval_rows(studies: int) -> Iterator[Row]:
+    models, teams = list(gastrohun().models), list(challenge().models)
+    for name, among in (
+        ("8 models*", models[::2]),
+        ("the other 8", models[1::2]),
+        ("all 16", models),
+    ):
+        for patients in (58, 20):
+            yield (
+                f"GH, {name}, {patients} patients",
+                intervals(gastrohun().among(among), patients, studies),
+            )
+    families = populations.gastrohun_families().every_other_patient(0, 1)
+    yield "GH, 2 folds, 3 seeds", intervals(families, 58, studies, seeds=3)
+    # Most of these studies have a class in one video, so more are drawn.
+    for name, among in (
+        ("6 teams*", teams[6:12]),
+        ("the other 12", teams[:6] + teams[12:]),
+        ("all 18", teams),
+    ):
+        yield f"CV, {name}", intervals(challenge().among(among), 41, 3 * studies)
+    yield "KC", intervals(kvasir_counts(), 43, 3 * studies)
+    two_folds = kvasir_counts(runs=4).every_other_patient(0, 1)
+    yield "KC, 2 folds, 3 seeds", intervals(two_folds, 86, studies, seeds=3)
+
+
+def synthetic_rows(studies: int) -> Iterator[Row]:
+    skills = [2.0, 2.0, 2.0, 2.0, 3.2, 0.8]
+    for groups in (60, 25, 10):
+        yield f"{groups} groups", intervals(populations.synthetic(skills), groups, studies)
+    yield "25 groups, a class in 8%", intervals(populations.synthetic(skills, 0.08), 25, studies)
+
+
+def classes(population: Population, patients: int, studies: int) -> Outcomes:
+    """Each class's figures, for one model of the population in each study."""
+    found, random = new_outcomes(), np.random.default_rng([2, patients])
+    for study in range(studies):
+        one = population.among([list(population.models)[study % len(population.models)]])
+        tables = TableBuilder()
+        score_view(replace(one.draw(patients, random), quick=False), tables=tables)
+        rows = tables.frame("classes")
+        ((run,),) = one.models.values()
+        rates = one.rates(run, one.fold_patients[0])
+        truths = (rates.recall, rates.specificity, rates.precision, rates.f1, rates.auroc)
+        columns = [one.classes.index(label) for label in rows["label"]]
+        for name, truth in zip(WITH_INTERVALS, truths, strict=True):
+            marked = rows[f"{name}_unreliable"] | rows[f"{name}_low"].isna()
+            covered = inside(rows[f"{name}_low"], truth[columns, 0], rows[f"{name}_high"])
+            found["marked"][name] += list(marked)
+            found["covers"][name] += list(covered[~marked])
+    return found
+
+
+def class_rows(studies: int) -> Iterator[Row]:
+    for patients in (58, 20):
+        yield f"GH, {patients} patients", classes(gastrohun(), patients, studies // 2)
+    yield "CV", classes(challenge(), 41, studies)
+    yield "KC", classes(kvasir_counts(), 43, studies // 2)
+
+
+def _rankings(view: DrawnView, draws: int = 0) -> dict[str, Ranking]:
+    weights = BootstrapWeights(view.units.streams, draws, 0) if draws else None
+    rankings = score_view(view, Resampling(weights)).rankings
+    return {metric: rankings[metric] for metric in SHOWN}
+
+
+def agreement(sites: Sequence[Population], patients: int, studies: int, seeds: int = 1) -> Outcomes:
+    """Rho between two targets, and the regret on the second of the model chosen on the first."""
+    found, random = new_outcomes(), np.random.default_rng([3, patients])
+    for _ in range(studies):
+        views = [site.draw(patients, random, seeds, n) for site, n in zip(sites, "ab", strict=True)]
+        first, second = (_rankings(view, 400) for view in views)
+        for metric in SHOWN:
+            a, b = first[metric], second[metric]
+            truths = [view.population.true_scores(metric, view) for view in views]
+            row = correlate(a.resampled, b.resampled)
+            found["marked"][metric].append(row["unreliable"])
+            if not row["unreliable"]:
+                low, high = row["low_groups"], row["high_groups"]
+                found["rho"][metric].append(inside(low, spearman(*map(ranks, truths)), high))
+                drawn = spearman(a.resampled.ranks[1:], b.resampled.ranks[1:])
+                plain = percentile_interval(drawn, patients)
+                found["plain"][metric].append(
+                    inside(plain[0], spearman(*map(ranks, truths)), plain[1])
+                )
+                found["width"][metric].append((high - low) / max(np.ptp(plain), ROUNDING))
+            tables = TableBuilder()
+            add_selection(tables, [a, b])
+            for choice in tables.frame("selection").query("selected_on == 'a'").itertuples():
+                if not choice.unreliable:
+                    behind = gap_to_best(truths["ab".index(choice.evaluated_on)])
+                    truth = a.resampled.winner_shares[0] @ behind
+                    name = "regret at home" if choice.optimistic else "regret"
+                    found[name][metric].append(inside(choice.low, truth, choice.high))
+    return found
+
+
+def agreement_rows(studies: int) -> Iterator[Row]:
+    models = list(gastrohun().models)
+    for name, among in (
+        ("8 models*", models[::2]),
+        ("the other 8", models[1::2]),
+        ("all 16", models),
+    ):
+        whole = gastrohun().among(among)
+        halves = [whole.every_other_patient(start) for start in (0, 1)]
+        for patients in (58, 20):
+            yield f"GH, {name}, two halves, {patients}", agreement(halves, patients, studies // 2)
+        yield f"GH, {name}, one population, 58", agreement([whole] * 2, 58, studies // 2)
+    yield "CV, all 18, one population", agreement([challenge()] * 2, 41, studies // 2)
+    halves = [challenge().every_other_patient(start) for start in (0, 1)]
+    yield "CV, all 18, two halves", agreement(halves, 41, studies // 2)
+
+
+def verdicts(
+    population: Population,
+    patients: int,
+    studies: int,
+    targets: int = 2,
+    margin: float = 0.02,
+    seeds: int = 1,
+) -> Outcomes:
+    """The share of studies with any false row in the verdict table, and in which the truly best
+    model is recommended and holds on the first target."""
+    found, random = new_outcomes(), np.random.default_rng([4, patients])
+    names = list(population.models)
+    for _ in range(studies):
+        views = {n: population.draw(patients, random, seeds, n) for n in "abcdef"[:targets]}
+        tables, rankings = (
+            TableBuilder(),
+            [r for v in views.values() for r in _rankings(v).values()],
+        )
+        add_verdicts(tables, rankings, [v.target for v in views.values()], Options(margin=margin))
+        table = tables.frame("verdict_by_metric")
+        for metric in SHOWN:
+            rows = list(table[table["metric"] == metric].itertuples())
+            gaps = {n: gap_to_best(population.true_scores(metric, v)) for n, v in views.items()}
+            truths = [(row, gaps[row.target][names.index(row.model)]) for row in rows]
+            holds = [(row, behind) for row, behind in truths if row.status == "holds"]
+            found["false holds"][metric].append(any(behind > margin for _, behind in holds))
+            fails = [behind for row, behind in truths if row.status == "fails"]
+            found["false fails"][metric].append(any(behind < ROUNDING for behind in fails))
+            best = [(row.choice, row.target) for row, behind in holds if behind < ROUNDING]
+            found["best holds"][metric].append(("recommended", "a") in best)
+    return found
+
+
+def pairs_apart(distance: float) -> list[Population]:
+    """GH's pairs of models, those first whose macro F1 lies nearest to `distance` apart."""
+    scores = dict(zip(gastrohun().models, gastrohun().true_scores("macro_f1"), strict=True))
+    pairs = combinations(scores, 2)
+    nearest = sorted(pairs, key=lambda pair: abs(abs(scores[pair[0]] - scores[pair[1]]) - distance))
+    return [gastrohun().among(pair) for pair in nearest]
+
+
+def verdict_rows(studies: int) -> Iterator[Row]:
+    models = ["convnext_large", "resnet18", "resnet34", "resnet50"]
+    three_behind = tied(gastrohun().among(models), models[1:])
+    just_below = gap_to_best(three_behind.true_scores("macro_f1")).max() - 0.001
+    all_tied = tied(gastrohun().among(models[1:]), models[1:])
+    for patients in (5, 10, 20, 58):
+        for name, population, settings in (
+            ("0.017 apart, margin 0.01", pairs_apart(0.017)[0], {"margin": 0.01}),
+            ("three just beyond the margin", three_behind, {"margin": just_below}),
+            ("three tied, six targets", all_tied, {"targets": 6}),
+            ("all 16", gastrohun(), {}),
+        ):
+            yield f"GH, {name}, {patients}", verdicts(population, patients, studies, **settings)
+    for pair in pairs_apart(0.03)[:3]:
+        for targets in (1, 2, 6):
+            name = f"GH, {' and '.join(pair.models)}, 0.03 apart, {targets} targets, 58"
+            yield name, verdicts(pair, 58, studies // 2, targets)
+    families = populations.gastrohun_families().every_other_patient(0, 1)
+    yield "GH, 2 folds, 3 seeds, 58", verdicts(families, 58, studies // 2, seeds=3)
+    yield "CV, 10 teams", verdicts(challenge().among(list(challenge().models)[2:12]), 41, studies)
+    yield "KC, six targets", verdicts(kvasir_counts(), 43, studies // 2, targets=6)
+
+
+def more_patients(population: Population, patients: int, studies: int) -> Outcomes:
+    """Where a verdict is unknown: is it settled with as many more patients as it asks for?"""
+    found, random = new_outcomes(), np.random.default_rng([5, patients])
+
+    def home(size: int, metric: str) -> tuple[str, float]:
+        view, tables = population.draw(size, random), TableBuilder()
+        add_verdicts(tables, list(_rankings(view).values()), [view.target], Options())
+        rows = tables.frame("verdict_by_metric").query(f"metric == '{metric}'")
+        return rows["status"].iloc[0], rows["more_groups"].iloc[0]
+
+    for _ in range(studies):
+        for metric in SHOWN[:2]:
+            if (more := home(patients, metric)[1]) <= 1000:
+                found["settled"][metric].append(home(patients + int(more), metric)[0] != "unknown")
+    return found
+
+
+def more_patients_rows(studies: int) -> Iterator[Row]:
+    for distance in (0.0, 0.017, 0.03):
+        yield f"GH, {distance} apart, 20", more_patients(pairs_apart(distance)[0], 20, studies // 2)
+
+
+TABLES: dict[str, Callable[[int], Iterator[Row]]] = {
+    "intervals": interval_rows,
+    "classes": class_rows,
+    "agreement": agreement_rows,
+    "verdicts": verdict_rows,
+    "more-patients": more_patients_rows,
+    "synthetic": synthetic_rows,
 }
 
+
+def describe(figure: str, values: dict[str, list[float]]) -> str:
+    """For all nine metrics, the three that are shown and the worst. Few cases are counted."""
+    means = {metric: 100 * np.mean(cases) for metric, cases in values.items() if cases}
+    shown = [name for name in (*SHOWN, *WITH_INTERVALS) if name in values]
+    texts = [
+        f"{means[name]:.0f}" + (f" (n={len(values[name])})" if len(values[name]) < 100 else "")
+        if name in means
+        else "-"
+        for name in shown
+    ]
+    if len(means) == len(METRICS):
+        worst = max if figure.startswith(("marked", "width")) else min
+        texts[-1] += f" [{worst(means.values()):.0f}]"
+    return f"{figure} {' / '.join(texts)}"
+
+
 if __name__ == "__main__":
-    studies = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    print(f"{studies:,} studies each. Percent for {', '.join(SHOWN)} (range over all nine metrics)")
-    for name, design in DESIGNS.items():
-        print(name)
-        for figure, shares in vars(simulate(design, studies)).items():
-            shown = " / ".join(f"{100 * shares[METRICS.index(metric)]:.1f}" for metric in SHOWN)
-            span = f"{100 * shares.min():.1f} to {100 * shares.max():.1f}"
-            print(f"  {figure:24}{shown}  ({span})", flush=True)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", help=f"any of: {', '.join(TABLES)}")
+    parser.add_argument("--studies", type=int, default=500)
+    arguments = parser.parse_args()
+    for table in arguments.tables or TABLES:
+        print(f"\n{table}")
+        for name, outcomes in TABLES[table](arguments.studies):
+            print(f"  {name}:", "; ".join(map(describe, outcomes, outcomes.values())), flush=True)

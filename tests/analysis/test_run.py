@@ -58,15 +58,20 @@ def test_intervals_equal_a_jackknife_by_brute_force(given, results):
         )
         for model in "mn"
     }
-    error = np.sqrt(11 * np.var(without["m"] - without["n"]))
+
+    def satterthwaite(values):
+        squares = (values - values.mean()) ** 2
+        return min(11, 2 * squares.sum() ** 2 / (12 * squares.var()))
+
+    paired, one_class_of_one_group = without["m"] - without["n"], 1 / (4 * 12)
+    error = np.hypot(np.sqrt(11 * paired.var()), one_class_of_one_group * stats.norm.ppf(0.975) / 6)
     row = one(results.differences, target="x", model_a="m", model_b="n", **F1)
     assert row["high"] - row["difference"] == pytest.approx(
-        stats.t.ppf(0.975, 11) * error, rel=1e-4
+        stats.t.ppf(0.975, np.sqrt(11 * satterthwaite(paired))) * error, rel=1e-4
     )
     assert row["low_all"] < row["low"]
 
-    squares = (without["n"] - without["n"].mean()) ** 2
-    freedom = min(11, 2 * squares.sum() ** 2 / (12 * squares.var()))
+    freedom = satterthwaite(without["n"])
     row = one(results.scores, target="x", model="n", **F1)
     odds = row["value"] / (1 - row["value"])
     reach = stats.t.ppf(0.975, freedom) * np.sqrt(11 * without["n"].var()) * (1 + odds) ** 2 / odds
@@ -211,3 +216,9 @@ def test_written_tables_have_their_columns_and_leave_no_stale_file(results, tmp_
     assert not (tmp_path / "reversals.csv").exists()
     assert pd.read_csv(tmp_path / "agreement.csv").empty
     assert (tmp_path / "subgroups.csv").read_text() == "the user's own\n"
+
+
+@pytest.mark.parametrize(("seeds", "warned"), [(("",), True), (("1",), True), (("1", "2"), False)])
+def test_one_seed_is_warned_of_whether_or_not_it_is_named(seeds, warned):
+    results = analyze(evidence({"x": {"m": 1}}, seeds=seeds), Options(resamples=1))
+    assert ("one_seed" in set(results.caveats["kind"])) == warned

@@ -1,5 +1,5 @@
 import pytest
-from generated_evidence import evidence, one, pick
+from generated_evidence import evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
@@ -69,6 +69,21 @@ def test_labelling_more_groups_lowers_the_regret(results):
     budget = pick(results.budget, target="home", **F1)
     assert budget["groups"].tolist() == [1, 2, 4, 6]
     assert budget["regret"].iloc[-1] < budget["regret"].iloc[0] < budget["random"].iloc[0]
+    home = scores(results, "home")
+    assert budget["gain"].iloc[-1] == pytest.approx(home.max() - home.mean(), abs=0.01)
+
+
+def test_labels_gain_nothing_where_the_models_are_equal_though_the_regret_rises():
+    tables = {"x": items("x", groups=256, size=4)}
+    given = evidence({"x": dict.fromkeys("abcdefgh", 1)}, tables=tables)
+    budget = pick(analyze(given, Options(resamples=1)).budget, **F1)
+    assert budget["regret"].min() > 0.01 > budget["gain"].abs().max()
+
+
+def test_the_regret_of_a_winner_on_its_own_target_is_not_surely_zero():
+    results = analyze(evidence({"x": dict.fromkeys("mno", 1)}), Options(resamples=20))
+    row = one(results.selection, evaluated_metric="macro_f1", **F1)
+    assert row["regret"] == 0 < row["high"] == pytest.approx(results.verdict["behind_high"][0])
 
 
 def test_a_model_that_a_target_lacks_is_no_candidate_for_it():

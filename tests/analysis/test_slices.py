@@ -30,6 +30,21 @@ def test_a_subgroup_is_scored_on_the_classes_that_it_has():
         analyze(given, Options(subgroups=("aeg",)))
 
 
+def test_a_subgroup_of_one_class_has_only_its_recall_with_the_interval_of_that_class():
+    table = items("x").assign(finding=lambda t: t["label"]).query("label != 'a' or group < 'p5'")
+    given = evidence({"x": {"m": 1}}, seeds="123", tables={"x": table})
+    results = analyze(given, Options(resamples=1, subgroups=("finding",)))
+    rows = pick(results.subgroups, subgroup="a").set_index("metric")
+    recalls = ["balanced_accuracy", "macro_recall", "weighted_recall"]
+    of_class = one(results.classes, label="a")
+    expected = [of_class[f"sensitivity{end}"] for end in ("", "_low", "_high")]
+    np.testing.assert_allclose(rows.loc[recalls, ["value", "low", "high"]], [expected] * 3)
+    others = rows.drop(recalls)
+    assert len(others) == 6
+    assert others["value"].isna().all()
+    assert others["note"].str.contains("one class").all()
+
+
 def test_a_leak_is_valued_on_the_classes_that_survive():
     leaked = (np.arange(192) < 128) | (TRUTH == 3)
     given = evidence({"x": {"m": 0.5, "n": 1.5}}, tables={"x": items("x").assign(leaked=leaked)})

@@ -12,7 +12,7 @@ from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.words import gap, listing, ordinal
 
-SWAPPED = {"home": {"ant": 4, "bee": 1, "cat": 0}, "away": {"ant": 0, "bee": 1, "cat": 4}}
+SWAPPED = {"home": {"ant": 3, "bee": 1, "cat": 0}, "away": {"ant": 0, "bee": 1, "cat": 3}}
 
 
 def answer_text(given, context=None):
@@ -29,67 +29,64 @@ def test_a_choice_that_fails_elsewhere_is_named_with_its_rank_and_cost():
     given = evidence(SWAPPED)
     text = answer_text(given)
     cost = macro_f1(given, "away", "cat") - macro_f1(given, "away", "ant")
-    assert text.startswith(
-        "Choosing by macro F1 on home picks ant, but that choice does not hold on away."
-    )
-    assert f"It scores {macro_f1(given, 'home', 'ant'):.3f} (95% interval over 12 groups" in text
-    assert f"ant ranks 3rd of 3 and scores {cost:.3f} below the best, cat" in text
+    assert text.startswith("The recommended model is bee: it has the smallest worst regret")
+    assert "The winner on home is ant. That choice holds on home; it fails on away." in text
+    assert f"On away, ant scores {macro_f1(given, 'away', 'ant'):.3f} (95% CI" in text
+    assert f"ranks 3rd of 3, {cost:.3f} below cat. It is clearly behind cat." in text
     assert "Spearman's rho is -1.00" in text
     assert "3 pairs of models reverses beyond noise" in text
 
 
 def test_a_choice_that_wins_everywhere_holds():
     text = answer_text(evidence({"home": SWAPPED["home"], "away": SWAPPED["home"]}))
-    assert "picks ant, and that choice holds on away." in text
-    assert "Every other model is clearly behind it" in text
+    assert text.startswith("Take ant. That choice holds on home and away: with 95% confidence")
 
 
-def test_equally_good_models_get_the_answer_that_the_data_cannot_tell():
+def test_equally_good_models_get_no_verdict_and_a_number_of_groups():
     equal = dict.fromkeys(["ant", "bee", "cat", "dog"], 1.5)
     text = answer_text(evidence({"home": equal, "away": equal}))
-    assert "The data can't tell which of the 4 models is best" in text
-    assert "but the data can't tell the models apart." in text
-
-
-def test_a_narrow_lead_everywhere_is_called_noise():
-    skills = {"ant": 2.5, "bee": 2.5, "cat": 0}
-    given = evidence({"home": skills})
-    copies = [replace(cell, target="away") for cell in given.predictions]
-    targets = [*given.targets, replace(given.targets[0], name="away")]
-    text = answer_text(replace(given, targets=targets, predictions=[*given.predictions, *copies]))
-    assert "holds on away, though its lead is within noise." in text
+    assert "That choice is unproven on home and away." in text
+    assert "more groups would settle it" in text
+    assert "holds" not in text
 
 
 def test_identical_models_tie():
     given = evidence({"home": {"ant": 3, "cat": 0}})
     twin = replace(given.predictions[0], model="bee")
     text = answer_text(replace(given, predictions=[*given.predictions, twin]))
-    assert "gives a tie between ant and bee" in text
+    assert "ant (tied with bee)" in text
     assert "No other target is scored" in text
+
+
+def test_a_perfect_model_is_not_said_to_be_clearly_better():
+    text = answer_text(evidence({"home": {"ant": 50, "cat": 1}}))
+    assert "1.000 (no reliable interval)" in text
+    assert "There is no verdict, as ant makes no error." in text
+    assert "clearly" not in text
 
 
 def test_a_final_target_is_reported_on_but_never_chooses():
     text = answer_text(evidence(SWAPPED, targets={"home": {"final": True}}))
-    assert "on away picks cat" in text
-    assert "On the final target home, cat ranks 3rd of 3" in text
-    assert "together" not in text
+    assert text.startswith("The recommended model is cat: it has the best macro F1 on away.")
+    assert "On the final target home, cat scores" in text
 
 
 def test_with_only_final_targets_nothing_is_chosen():
     text = answer_text(evidence(SWAPPED, targets={name: {"final": True} for name in SWAPPED}))
-    assert "picks" not in text
+    assert "recommended" not in text
     assert "On away the best macro F1 is that of cat" in text
 
 
-def test_a_compromise_is_picked_by_the_worst_regret():
-    skills = {"home": {"ant": 4, "bee": 2.2, "cat": 0}, "away": {"ant": 0, "bee": 2.2, "cat": 4}}
-    assert "the smallest worst regret pick bee" in answer_text(evidence(skills))
+def test_rules_that_disagree_are_named():
+    skills = {"home": {"ant": 3, "bee": 2.2, "cat": 0}, "away": {"ant": 0, "bee": 2.2, "cat": 3}}
+    text = answer_text(evidence(skills))
+    assert "The rule matters: the best mean score and the smallest worst regret pick bee" in text
 
 
 def test_a_chosen_model_without_scores_elsewhere_is_untested():
     text = answer_text(evidence({"home": SWAPPED["home"], "away": {"bee": 1, "cat": 2}}))
-    assert "there is no score for ant, so the choice is untested" in text
-    assert "choice holds on" not in text
+    assert "The winner on home is ant. That choice holds on home; it is unproven on away." in text
+    assert "On away ant has no score, so it is untested there." in text
 
 
 def test_one_group_gives_no_interval_and_no_certainty():
@@ -127,8 +124,8 @@ def test_a_target_on_which_no_model_beats_guessing_weakens_the_answer(skill, fla
 def test_models_that_share_a_title_stay_apart():
     models = [Model("ant", "Net"), Model("bee", "Bee"), Model("cat", "Net")]
     text = answer_text(replace(evidence(SWAPPED), models=models))
-    assert "picks Net (ant)" in text
-    assert "below the best, Net (cat)" in text
+    assert "is Net (ant)" in text
+    assert "clearly behind Net (cat)" in text
 
 
 def test_the_answer_needs_no_matplotlib():

@@ -22,7 +22,7 @@ HOSTILE = ("<script>alert(1)</script>", "=1+1", "a_b & $50%")
 FIGURES = {
     *("ranks", "scores", "rank-distribution", "agreement", "metric-agreement", "winners", "regret"),
     *("budget", "leak-scores", "spread", "transfer", "size-t0", "subgroups-t0-sex", "class-f1"),
-    *("confusion", "reliability", "class-counts"),
+    *("confusion", "reliability", "class-counts", "gaps"),
 }
 
 
@@ -63,6 +63,31 @@ def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models,
     write_report(few_metrics(results), tmp_path)
     assert drawn.keys() >= FIGURES
     assert {name: pairs for name in drawn if (pairs := overlapping(drawn[name]))} == {}
+
+
+def test_a_reversal_is_shown_with_frames_and_with_how_the_images_differ(tmp_path, drawn):
+    given = evidence({"dark": {"ant": 3, "cat": 0.5}, "pale": {"ant": 0.5, "cat": 3}})
+    command = ["compare", "--group", "group", "--resamples", "5", "--out", str(tmp_path / "out")]
+    for target, grey, size in zip(given.targets, (60, 200), (40, 64), strict=True):
+        folder, table = tmp_path / target.name, target.parts[""]
+        (folder / "predictions").mkdir(parents=True)
+        table.to_csv(folder / "truth.csv", index=False)
+        for item in table["item"][1:]:
+            Image.new("RGB", (size, 30), (grey,) * 3).save(folder / item.replace("jpg", "png"))
+        for cell in (cell for cell in given.predictions if cell.target == target.name):
+            scores = pd.DataFrame(cell.scores, table["item"], cell.classes)
+            scores.to_csv(folder / "predictions" / f"{cell.model}.csv")
+        command += ["--target", target.name, f"{folder}/truth.csv", f"{folder}/predictions"]
+        command += ["--images", target.name, str(folder)]
+    run = CliRunner().invoke(main, command)
+    assert "for 1 of the 192 items of dark" in run.output
+    page = (tmp_path / "out" / "report.html").read_text()
+    assert "dark: ant is right, cat wrong" in page
+    assert page.count("data:image/jpeg") >= 10
+    assert "differ in red, green, blue, brightness and width:" in page
+    table = (tmp_path / "out" / "tables" / "appearance.md").read_text()
+    assert "| Brightness | 60 (60 to 60) | 200 (200 to 200) |" in table
+    assert overlapping(drawn["appearance"]) == []
 
 
 @pytest.mark.slow
@@ -171,7 +196,7 @@ def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_dat
         arguments += ["--target", name, str(folder / f"{name}_data.xlsx"), str(folder / name)]
     assert CliRunner().invoke(main, arguments).exit_code == 0
     text = check_report(tmp_path / "report.html")
-    assert "picks STEM sisters, but that choice does not hold on test" in text
+    assert "is STEM sisters. That choice fails on test; it is unproven on validation" in text
     assert "DS&Chill" in text
     # Several teams mistake one class for another at the test site, but none permutes its columns.
     assert "class_order" not in (tmp_path / "caveats.csv").read_text()

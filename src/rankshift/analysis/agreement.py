@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from rankshift.analysis.ranked_scores import Ranking, ResampledScores, shared_models
 from rankshift.analysis.results import CORRELATION_COLUMNS
-from rankshift.analysis.scoring import Ranking, ResampledScores, shared_models
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats import correlation
-from rankshift.stats.intervals import percentile_interval
 from rankshift.stats.ranks import ranks
 from rankshift.stats.tallies import Floats
 
@@ -19,7 +18,7 @@ def correlate(first: ResampledScores, second: ResampledScores) -> dict[str, Any]
     """The agreement columns, over the models that both rankings have."""
     models = shared_models(first, second)
     row: dict[str, Any] = dict.fromkeys(CORRELATION_COLUMNS.split(), np.nan)
-    row |= {"models": len(models), "note": ""}
+    row |= {"models": len(models), "note": "", "unreliable": False}
     if len(models) < 3:
         return row | {"note": "fewer than three models"}
     a, b = first.among(models).ranks, second.among(models).ranks
@@ -28,15 +27,17 @@ def correlate(first: ResampledScores, second: ResampledScores) -> dict[str, Any]
     if np.isnan(rho):
         return row | {"note": "all models have the same score on one side"}
     drawn = correlation.spearman(a[1:], b[1:])
-    low, high = percentile_interval(drawn[~np.isnan(drawn)], min(first.groups, second.groups))
+    groups = min(first.groups, second.groups)
+    low, high = correlation.interval_over_groups(rho, drawn[~np.isnan(drawn)], groups)
     row["low_models"], row["high_models"] = correlation.bonett_wright(rho, len(models))
     return row | {
         "spearman": rho,
         "p_t": correlation.p_t(rho, len(models)),
         "p_permutation": correlation.p_permutation(*observed),
         "kendall": correlation.kendall(*observed),
-        "low_groups": float(low),
-        "high_groups": float(high),
+        "low_groups": low,
+        "high_groups": high,
+        "unreliable": first.unreliable or second.unreliable,
     }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rankshift.analysis.evidence import Evidence, Model, Target
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import COMMON, NATIVE, TargetView, mapped_columns
+from rankshift.analysis.views import COMMON, NATIVE, TargetView, mapped_columns, may_select
 
 FEW_GROUPS = 20  # below this, intervals are wide and even clear differences go unseen
 THIN_CLASS = 5
@@ -47,7 +47,7 @@ def describe(tables: TableBuilder, evidence: Evidence, views: Sequence[TargetVie
             continue
         _add_target(tables, target, target_views[0].units.size)
         for view in target_views:
-            _add_counts(tables, view)
+            add_counts(tables, view)
             _note_lost_mass(tables, view)
             if not view.name.endswith(COMMON):
                 _note_thin_classes(tables, view)
@@ -82,11 +82,12 @@ def _add_models(tables: TableBuilder, evidence: Evidence) -> list[str]:
             f"The ranked models have unequal numbers of seeds ({_by_value(seeds)}), so some "
             "scores are steadier than others.",
         )
-    elif set(seeds.values()) == {1} and all(cells[name][0].seed for name in seeds):
+    if single := [name for name, count in seeds.items() if count == 1]:
+        whose = "Each model is" if len(single) == len(seeds) else f"{listing(single)}: each is"
         tables.caveat(
             "one_seed",
-            "Each model is ranked on one seed. The intervals vary the test groups only, and "
-            "training again may move a score by more. Use three or more seeds to cover that.",
+            f"{whose} ranked on one training run per fold. The intervals leave out variation "
+            "between runs, so training again may change the order. Use three or more seeds.",
         )
     return list(seeds)
 
@@ -132,10 +133,11 @@ def _add_target(tables: TableBuilder, target: Target, groups: int) -> None:
         tables.caveat("leak", text, name)
 
 
-def _add_counts(tables: TableBuilder, view: TargetView) -> None:
+def add_counts(tables: TableBuilder, view: TargetView) -> None:
+    """Adds what is scored in a view, and what is left out."""
     items = len(view.all_items.rows)
     reason = "no label" if view.space is None else f"label outside {view.name}"
-    excluded = {**view.target.excluded}
+    excluded = {**view.target.excluded, "cap": sum(view.target.capped.values())}
     excluded[reason] = excluded.get(reason, 0) + size(view.target) - items
     excluded = {reason: count for reason, count in excluded.items() if count}
     tables.add("exclusions", **view.key, reason=list(excluded), items=list(excluded.values()))
@@ -154,20 +156,15 @@ def _add_counts(tables: TableBuilder, view: TargetView) -> None:
 def _note_thin_classes(tables: TableBuilder, view: TargetView) -> None:
     """Warns of classes with few groups in some part."""
     fewest: dict[str, int] = {}
-    for part in view.parts.values():
-        pairs = np.unique(part.truth * view.units.size + part.units)
-        labels, counts = np.unique(pairs // view.units.size, return_counts=True)
-        for label, groups in zip(labels, counts, strict=True):
-            fewest[view.classes[label]] = min(groups, fewest.get(view.classes[label], groups))
+    for sizes in view.class_sizes_by_part.values():
+        for label, (_, groups) in sizes.items():
+            fewest[label] = min(groups, fewest.get(label, groups))
     if thin := {label: groups for label, groups in sorted(fewest.items()) if groups < THIN_CLASS}:
         where = " in some fold" if len(view.parts) > 1 else ""
         text = f"On {view.target.name}, these classes rest on fewer than five groups{where}: "
         text += f"{listing(f'{label} ({groups})' for label, groups in thin.items())}."
         if min(thin.values()) == 1:
-            text += (
-                " No method sees how a class with one group varies, so the intervals are too "
-                "narrow."
-            )
+            text += " No method sees how a class with one group varies."
         tables.caveat("thin_classes", text, view.target.name)
 
 
@@ -199,8 +196,10 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
         tables.caveat("not_scored", text, name)
     for kind in ("part", "fold"):
         by_model = {
-            model: listing(sorted({getattr(c, kind) or "none" for c in cells if not c.repeat}))
+            model: listing(names)
             for model, cells in view.predictions.items()
+            # A model that has no folds, such as an ensemble, lacks none.
+            if (names := sorted({getattr(c, kind) for c in cells if not c.repeat} - {""}))
         }
         if len(set(by_model.values())) > 1:
             text = (
@@ -230,9 +229,12 @@ def _note_differing_classes(tables: TableBuilder, space: str, views: Sequence[Ta
     counts = listing(f"{view.target.name} has {len(view.labels)}" for view in in_space)
     opening = f"The targets differ in their {space} classes ({counts}), which alone moves scores."
     if common:
-        text = f"{opening} {common.name} compares them on the {len(common.classes)} they share."
+        shared = (
+            "that those which aren't final" if len(may_select(in_space)) < len(in_space) else "they"
+        )
+        text = f"{opening} {common.name} compares them on the {len(common.classes)} {shared} share."
         tables.caveat("classes_differ", text)
     elif len({frozenset(label.casefold() for label in view.labels) for view in in_space}) > 1 and (
         space != NATIVE or len(in_space) == len(views)
     ):
-        tables.caveat("classes_differ", f"{opening} They share too few to be compared on those.")
+        tables.caveat("classes_differ", f"{opening} gaps.csv says by how much.")

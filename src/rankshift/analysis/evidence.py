@@ -26,6 +26,8 @@ class Target:
     native: bool = True  # False: score in label spaces only
     held_out_of: str | None = None  # the source whose held-out data this is
     excluded: Mapping[str, int] = field(default_factory=dict)  # items left out, by reason
+    # Items that a cap per class dropped, by (label, dataset).
+    capped: Mapping[tuple[str, str], int] = field(default_factory=dict)
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
 
@@ -75,6 +77,10 @@ class Evidence:
     warnings: Sequence[str] = ()
     synthetic: bool = False
 
+    @property
+    def sources(self) -> dict[str, str | None]:
+        return {model.name: model.source for model in self.models}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -85,3 +91,6 @@ class Options:
     seed: int = 0
     subgroups: tuple[str, ...] = ()
     interval: str | None = None  # "gastrohun" adds that paper's interval beside the default
+    margin: float = 0.02  # how far behind the best a choice may be and still hold
+    rule: str = "worst_regret"  # by which a model is recommended
+    class_mix: str | None = None  # a target's name, or "balanced"

@@ -1,12 +1,12 @@
-"""Scores with their intervals and ranks, differences between models, and reversals."""
+"""Scores with their intervals and ranks, and differences between models."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
+from rankshift.analysis import blind_spots
 from rankshift.analysis.description import listing
-from rankshift.analysis.scoring import Ranking, shared_models
+from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats.intervals import TIED
 from rankshift.stats.ranks import rank_shares, winners
@@ -44,7 +44,7 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
         )
     order = np.argsort(resampled.ranks[0], kind="stable")
     a, b = (order[indices] for indices in np.triu_indices(count, 1))
-    difference = estimates.difference[a, b]
+    difference = estimates.differences.value[a, b]
     pairwise, simultaneous = estimates.margin()[a, b], estimates.margin(families=1)[a, b]
     tables.add(
         "differences",
@@ -57,38 +57,31 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
         low_all=difference - simultaneous,
         high_all=difference + simultaneous,
         distinct=beats[a, b],
+        unreliable=estimates.unreliable_pairs[a, b],
+        note=[pair_note(ranking, *pair) for pair in zip(a, b, strict=True)],
     )
 
 
-def note_guessing(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
-    """Warns if no model beats chance by MCC, which is 0 for any guess at any class balance."""
+def pair_note(ranking: Ranking, a: int, b: int) -> str:
+    """Why the interval of the difference between two models is unreliable, or ""."""
+    if not ranking.estimates.unreliable_pairs[a, b]:
+        return ""
+    for model in (a, b):
+        if note := ranking.notes[model]:
+            return note.replace("the model", ranking.models[model])
+    return blind_spots.NO_VARIATION
+
+
+def note_unreliable(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
+    """Warns of the unreliable intervals of `rankings`, which share a space and a metric."""
     for ranking in rankings:
-        if ranking.metric == "mcc" and (ranking.score_columns["low"] <= 0).all():
-            tables.caveat(
-                "guessing",
-                f"On {ranking.target} no model's predicted classes are shown to beat guessing: no "
-                f"95% interval for MCC in the {ranking.view.name} space lies above 0.",
-                ranking.target,
-            )
-
-
-def add_reversals(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
-    """`rankings` are all the targets of one space and metric."""
-    beats = {r.target: r.estimates.beats(families=len(rankings)) for r in rankings}
-    for first, second in combinations(rankings, 2):
-        models = np.array(shared_models(first.resampled, second.resampled), dtype=object)
-        indices = ([r.models.index(model) for model in models] for r in (first, second))
-        in_first, in_second = (np.ix_(index, index) for index in indices)
-        lead, trail = first.estimates.difference[in_first], second.estimates.difference[in_second]
-        a, b = np.nonzero((lead > 0) & (trail < 0))
-        tables.add(
-            "reversals",
-            **first.key,
-            target_a=first.target,
-            target_b=second.target,
-            model_a=models[a],
-            model_b=models[b],
-            difference_a=lead[a, b],
-            difference_b=trail[a, b],
-            significant=(beats[first.target][in_first] & beats[second.target][in_second].T)[a, b],
-        )
+        for note in dict.fromkeys(filter(None, ranking.notes)):
+            models = [m for m, n in zip(ranking.models, ranking.notes, strict=True) if n == note]
+            whose = "every model" if len(models) == len(ranking.models) > 1 else listing(models)
+            if note != blind_spots.ONE_GROUP:
+                tables.caveat(
+                    "unreliable",
+                    f"On {ranking.target} the {ranking.metric} interval of {whose} is unreliable, "
+                    f"as {note}. No verdict or rank rests on it.",
+                    ranking.target,
+                )

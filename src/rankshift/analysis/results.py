@@ -4,9 +4,11 @@ A table that doesn't apply is empty but has its columns. A figure that doesn't e
 absent text is "". Higher scores are better, rank 1 is best, and tied models share the mean rank.
 `low` and `high` bound a 95% interval. A target may lack a space, and a model may lack a target,
 a space or mAUROC: those rows are absent. Targets and models keep the order of the evidence.
+`unreliable` marks an interval that can't be trusted, and `note` says why.
 """
 
 # ruff: noqa: RUF009  (`_table` makes a `field`)
+import csv
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -21,9 +23,13 @@ TIE = " | "  # joins the names of tied winners
 
 CORRELATION_COLUMNS = (
     "models spearman p_t p_permutation kendall low_groups high_groups low_models high_models "
-    "ceiling note"
+    "ceiling note unreliable"
 )
-_REGRET_COLUMNS = "model tied rank models value regret low high optimistic"
+_REGRET_COLUMNS = "model tied rank models value regret low high optimistic unreliable"
+_VERDICT_COLUMNS = (
+    "choice space metric model target status behind behind_high margin optimistic rival "
+    "more_groups tied_with unreliable note"
+)
 
 
 def _table(columns: str) -> Any:
@@ -56,13 +62,22 @@ class Results:
     exclusions: pd.DataFrame = _table("target space reason items")
     class_counts: pd.DataFrame = _table("target space label items groups")
 
+    # Two choices, "home" and "recommended", judged on every target in the leading space and
+    # metric. `status` is "holds", "fails" or "unknown". `behind` is the best score minus the
+    # model's, and `behind_high` its one-sided 95% bound. `rival` is the model that the status
+    # turns on, `more_groups` about how many more would settle it, and `note` why it is unknown.
+    verdict: pd.DataFrame = _table(_VERDICT_COLUMNS)
+
+    # The same for every space and metric.
+    verdict_by_metric: pd.DataFrame = _table(_VERDICT_COLUMNS)
+
     # `rank_low` to `rank_high` holds for all models at once. `best` marks the winners, and
-    # `near_best` the models that can't be told apart from one (winners included). `p_best` is
+    # `near_best` the models that aren't shown to be behind one (winners included). `p_best` is
     # the share of draws won. `varies` says what the interval covers: "groups", "items",
     # "groups and seeds" or "items and seeds".
     scores: pd.DataFrame = _table(
         "target space model metric value low high rank rank_low rank_high "
-        "p_best best near_best varies"
+        "p_best best near_best varies unreliable note"
     )
 
     # The share of draws in which a model takes each whole rank; ties are shared out evenly.
@@ -71,14 +86,33 @@ class Results:
     # Each pair once, the better model as `model_a`. `low` and `high` hold for this pair alone,
     # `low_all` and `high_all` for all pairs at once; `distinct` is true if those exclude zero.
     differences: pd.DataFrame = _table(
-        "target space metric model_a model_b difference low high low_all high_all distinct"
+        "target space metric model_a model_b difference low high low_all high_all distinct "
+        "unreliable note"
     )
 
     # Every pair that swaps places: `model_a` leads on `target_a` and trails on `target_b`. Both
     # differences are a minus b. `significant` marks a reversal; the rest are within noise.
+    # For a reversal, the next columns repeat the test at the mean of the two class mixes, and
+    # `classes` names those that carry most of it.
     reversals: pd.DataFrame = _table(
-        "space metric target_a target_b model_a model_b difference_a difference_b significant"
+        "space metric target_a target_b model_a model_b difference_a difference_b significant "
+        "equal_mix_a equal_mix_b survives_equal_mix classes"
     )
+
+    # Each class's part of a reversal's two differences, and its `share` of the swing between them.
+    reversal_classes: pd.DataFrame = _table(
+        "space metric target_a target_b model_a model_b label difference_a difference_b share"
+    )
+
+    # For the largest reversals in the leading space and metric: items of `target` that the
+    # `leader` there gets right and the `other` model doesn't.
+    disagreements: pd.DataFrame = _table(
+        "space metric target_a target_b model_a model_b target leader other item label "
+        "other_predicts"
+    )
+
+    # A model's score on `target_b` minus that on `target_a`, split without remainder.
+    gaps: pd.DataFrame = _table("space metric target_a target_b model gap class_mix within_classes")
 
     # Each pair of targets once. Spearman's rho has an interval over groups (these models, other
     # patients) and one over models (Bonett-Wright). `note` says why a cell is empty.
@@ -104,8 +138,11 @@ class Results:
     rules: pd.DataFrame = _table(f"space metric evaluated_on rule selected_on {_REGRET_COLUMNS}")
 
     # Choosing on `groups` random groups and scoring on the rest: the mean regret, its 10th and
-    # 90th percentile over subsets, and the mean regret of a random choice.
-    budget: pd.DataFrame = _table("target space metric groups regret p10 p90 random")
+    # 90th percentile over subsets, and the mean regret of a random choice. `gain` is what the
+    # choice scores above a random one, and unlike the regret is measured without bias.
+    budget: pd.DataFrame = _table(
+        "target space metric groups regret p10 p90 random gain gain_p10 gain_p90"
+    )
 
     # Each cell's score.
     cells: pd.DataFrame = _table("target space model fold seed part repeat metric value")
@@ -122,7 +159,9 @@ class Results:
     # Means over the cells whose part has the class.
     classes: pd.DataFrame = _table(
         "target space model label items groups sensitivity sensitivity_low sensitivity_high "
-        "specificity specificity_low specificity_high precision f1 auroc average_precision"
+        "specificity specificity_low specificity_high precision f1 auroc average_precision "
+        "precision_low precision_high f1_low f1_high auroc_low auroc_high sensitivity_unreliable "
+        "specificity_unreliable precision_unreliable f1_unreliable auroc_unreliable"
     )
 
     # Cells that are zero are absent. `items` is the mean over the cells that scored a part,
@@ -136,9 +175,11 @@ class Results:
     # The bins (0 to 9) of the top label's confidence that hold any item; `items` as above.
     reliability: pd.DataFrame = _table("target space model bin confidence accuracy items")
 
-    # For each of `options.subgroups`. A subgroup is scored on the classes that it has.
+    # For each of `options.subgroups`. A subgroup is scored on the classes that it has. Where a
+    # metric is undefined for it, `value` is NaN and `note` says why.
     subgroups: pd.DataFrame = _table(
-        "target space column subgroup model metric value low high items groups classes"
+        "target space column subgroup model metric value low high items groups classes "
+        "unreliable note"
     )
 
     # What a leak is worth: scores with and without the leaked items, both on the classes that
@@ -155,14 +196,15 @@ class Results:
 
     # With `options.interval`: that paper's mean ± margin, beside the default score and interval.
     published_interval: pd.DataFrame = _table(
-        "target space model metric method mean margin value low high"
+        "target space model metric method mean margin value low high unreliable"
     )
 
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
     # "one_seed", "perfect" (a model makes no error), "guessing" (none is shown to beat it),
-    # "class_order" (a model's classes seem permuted, or its scores reversed).
+    # "class_order" (a model's classes seem permuted, or its scores reversed), "unreliable" (some
+    # intervals are), "class_mix" (the targets' differ much), "cap" (it changed a target's).
     caveats: pd.DataFrame = _table("kind target text")
 
     @property
@@ -188,7 +230,8 @@ def _has_header(path: Path, columns: list[str]) -> bool:
     if not path.is_file():
         return False
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        return stream.readline().strip() == ",".join(columns)
+        header = next(csv.reader([stream.readline(10_000).strip()]))
+    return len(header) > 2 and header == columns[: len(header)]  # later releases append columns
 
 
 COLUMNS: dict[str, list[str]] = {

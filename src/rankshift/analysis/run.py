@@ -5,20 +5,30 @@ from collections.abc import Callable, Sequence
 
 import pandas as pd
 
-from rankshift.analysis import agreement, description, rankings, selection, slices, spread
+from rankshift.analysis import (
+    agreement,
+    class_mix,
+    description,
+    rankings,
+    reversals,
+    selection,
+    slices,
+    spread,
+    verdict,
+)
 from rankshift.analysis.class_order import note_wrong_order
-from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.evidence import Evidence, Options, Target
+from rankshift.analysis.option_checks import check_against_evidence, check_options
+from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import COLUMNS, Results
-from rankshift.analysis.scoring import Ranking, add_cell, score_view
+from rankshift.analysis.scoring import Resampling, add_cell, score_view
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import COMMON, NATIVE, TargetView, build_views, check_usable
-from rankshift.errors import Faults, InputError, suggest
+from rankshift.errors import InputError
 from rankshift.progress import progress
 from rankshift.stats.metrics import METRICS, all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets
-
-INTERVALS = ("gastrohun",)
 
 
 def analyze(evidence: Evidence, options: Options) -> Results:
@@ -27,43 +37,51 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     Raises InputError for bad options, and for a target on which no model can be scored.
     """
     check_options(options)
-    _check_subgroups(evidence, options)
+    check_against_evidence(options, evidence)
     views = build_views(evidence)
     check_usable(evidence, views)
     tables = TableBuilder()
     description.describe(tables, evidence, views)
     note_wrong_order(tables, views)
+    if options.class_mix is not None:
+        mixed = class_mix.views_at_mix(views, options.class_mix)
+        for view in mixed:
+            description.add_counts(tables, view)
+        views += mixed
     with_ceilings: list[tuple[Ranking, float]] = []
     with progress("Scoring", sum(len(view.cells) for view in views)) as advance:
         for target in evidence.targets:
-            if target_views := [view for view in views if view.target is target]:
-                with_ceilings += _analyze_target(tables, target_views, options, advance)
+            if any(view.target is target for view in views):
+                with_ceilings += _analyze_target(tables, target, views, options, advance)
     if not with_ceilings:
         raise InputError("no model has predictions to rank\n  Give or train at least one.")
-    sources = {model.name: model.source for model in evidence.models}
-    _compare_targets(tables, with_ceilings, sources)
+    _compare_targets(tables, with_ceilings, evidence, options)
 
     ranked = [ranking for ranking, _ in with_ceilings]
     spaces = _order_spaces(ranked)
-    leading = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
-    metric = _leading_metric(leading, options.metric)
-    selecting = [r.view.target for r in leading if r.metric == metric and not r.view.target.final]
-    selecting.sort(key=lambda target: target.held_out_of is None)
+    in_space = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
+    metric = _leading_metric(_deciding(in_space), options.metric)
     if metric != options.metric:
         text = f"Some models have no {options.metric}, so the answer leads with {metric}."
         tables.caveat("not_scored", text)
-    rankings.note_guessing(tables, leading)
+    leading = [ranking for ranking in in_space if ranking.metric == metric]
+    verdict.note_guessing(tables, in_space, metric)
+    _explain_leading(tables, leading)
 
     frames = {name: tables.frame(name) for name in COLUMNS}
+    verdicts = frames["verdict_by_metric"]
+    is_leading = (verdicts["space"] == spaces[0]) & (verdicts["metric"] == metric)
+    frames["verdict"] = verdicts[is_leading].reset_index(drop=True)
     frames["spread"] = spread.spread(frames["cells"], frames["scores"])
-    frames["transfer"] = spread.transfer(frames["cells"], sources)
+    frames["transfer"] = spread.transfer(frames["cells"], evidence.sources)
+    home = verdict.home_ranking(leading)
     return Results(
         options=options,
         space=spaces[0],
         metric=metric,
         spaces=spaces,
         metrics=tuple(name for name in METRICS if any(r.metric == name for r in ranked)),
-        selected_on=selecting[0].name if selecting else None,
+        selected_on=home.target if home else None,
         left_out=dict(evidence.left_out),
         synthetic=evidence.synthetic,
         **frames,
@@ -83,43 +101,23 @@ def score_cells(evidence: Evidence) -> pd.DataFrame:
     return tables.frame("cells").drop(columns="repeat")
 
 
-def check_options(options: Options) -> None:
-    """Raises InputError with every fault in `options`."""
-    faults = Faults()
-    if options.metric not in METRICS:
-        faults.add(f"unknown metric '{options.metric}'\n  {suggest(options.metric, METRICS)}")
-    if options.interval not in (None, *INTERVALS):
-        faults.add(f"unknown interval '{options.interval}'\n  {suggest('', INTERVALS)}")
-    if options.resamples < 1:
-        faults.add(f"{options.resamples} resamples are too few\n  Ask for 2000, or at least 1.")
-    if options.seed < 0:
-        faults.add(f"the seed {options.seed} is negative\n  Give 0 or more.")
-    faults.raise_any()
-
-
-def _check_subgroups(evidence: Evidence, options: Options) -> None:
-    parts = [part for target in evidence.targets for part in target.parts.values()]
-    known = dict.fromkeys(str(column) for part in parts for column in part)
-    if unknown := [column for column in options.subgroups if column not in known]:
-        raise InputError(
-            *(f"no target has the subgroup column '{c}'\n  {suggest(c, known)}" for c in unknown)
-        )
-
-
 def _analyze_target(
     tables: TableBuilder,
-    views: Sequence[TargetView],
+    target: Target,
+    all_views: Sequence[TargetView],
     options: Options,
     advance: Callable[[int], None],
 ) -> list[tuple[Ranking, float]]:
     """One target in each of its spaces. Returns its rankings, each with its noise ceiling."""
-    target, units = views[0].target, views[0].units
+    views = [view for view in all_views if view.target is target]
+    units = views[0].units
     draws = BootstrapWeights(units.streams, options.resamples, options.seed)
     unit = "items" if description.ungrouped(target) == description.size(target) else "groups"
     ranked = []
     for view in views:
         subsets = GroupSubsets(view.present, units.size, [options.seed, text_key(target.name), 2])
-        scored = score_view(view, draws, subsets, tables, advance)
+        resampling = Resampling(draws, subsets, class_mix.mixes_for_gaps(view, all_views))
+        scored = score_view(view, resampling, tables, advance)
         for metric, ranking in scored.rankings.items():
             rankings.add_ranking(tables, ranking, unit)
             selection.add_budget(tables, ranking, subsets.sizes, scored.subsets[metric])
@@ -128,8 +126,10 @@ def _analyze_target(
         agreement.add_within(tables, "metric", view.key, by_metric)
         for (kind, metric), by_slice in scored.slices.items():
             agreement.add_within(tables, kind, view.key | {"metric": metric}, by_slice)
+        if view.mix:
+            continue
         for column in options.subgroups:
-            slices.add_subgroups(tables, view, column)
+            slices.add_subgroups(tables, view, column, scored.rankings)
         slices.add_leaks(tables, view)
         if options.interval:
             slices.add_published_interval(tables, view, scored, options.interval, options.seed)
@@ -140,35 +140,62 @@ def _analyze_target(
 
 
 def _compare_targets(
-    tables: TableBuilder, ranked: Sequence[tuple[Ranking, float]], sources: dict[str, str | None]
+    tables: TableBuilder,
+    ranked: Sequence[tuple[Ranking, float]],
+    evidence: Evidence,
+    options: Options,
 ) -> None:
     spaces, families = defaultdict(list), defaultdict(list)
     for ranking, ceiling in ranked:
         spaces[ranking.view.name].append(ranking)
         families[ranking.view.name, ranking.metric].append((ranking, ceiling))
-    for family in families.values():
+    # At a final target's class mix, its labels would steer the choice.
+    final = {target.name for target in evidence.targets if target.final}
+    choosing = [name for name, in_space in spaces.items() if in_space[0].view.mix_name not in final]
+    equal_mix = reversals.EqualMixScores()
+    for (space, _), family in families.items():
         by_target, ceilings = zip(*family, strict=True)
         agreement.add_between_targets(tables, by_target, ceilings)
-        rankings.add_reversals(tables, by_target)
-        selection.add_rules(tables, by_target, sources)
-    for in_space in spaces.values():
-        selection.add_selection(tables, in_space)
+        reversals.add_reversals(tables, by_target, equal_mix)
+        class_mix.add_gaps(tables, by_target)
+        if space in choosing:
+            selection.add_rules(tables, by_target, evidence.sources)
+    scored = [t for t in evidence.targets if any(r.view.target is t for r, _ in ranked)]
+    for space in choosing:
+        selection.add_selection(tables, spaces[space])
+        verdict.add_verdicts(tables, spaces[space], scored, options)
+
+
+def _explain_leading(tables: TableBuilder, leading: Sequence[Ranking]) -> None:
+    """Adds what is given for the leading space and metric alone."""
+    views = [ranking.view for ranking in leading]
+    rankings.note_unreliable(tables, leading)
+    class_mix.note_differing_mixes(tables, views)
+    for view in views:
+        class_mix.note_cap(tables, view)
+    reversals.add_disagreements(tables, leading)
+
+
+def _deciding(ranked: Sequence[Ranking]) -> Sequence[Ranking]:
+    """The rankings that may decide what leads: those of final targets only if all are."""
+    return [ranking for ranking in ranked if not ranking.view.target.final] or ranked
 
 
 def _order_spaces(ranked: Sequence[Ranking]) -> tuple[str, ...]:
     """The label spaces, by how many (model, target) pairs they score; among equals, named spaces
-    before native, and common classes before all classes.
+    before native, and common classes before all classes. Those at another class mix come last.
     """
+    views = {ranking.view.name: ranking.view for ranking in ranked}
     scored: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for ranking in ranked:
+    for ranking in _deciding(ranked):
         scored[ranking.view.name] |= {(ranking.target, model) for model in ranking.models}
-    bases = list(dict.fromkeys(space.removesuffix(COMMON) for space in scored))
+    bases = list(dict.fromkeys(space.removesuffix(COMMON) for space in [*scored, *views]))
 
-    def priority(space: str) -> tuple[int, bool, int, bool]:
-        base = space.removesuffix(COMMON)
-        return -len(scored[space]), base == NATIVE, bases.index(base), space == base
+    def priority(space: str) -> tuple[bool, int, bool, int, bool]:
+        base, mixed = space.removesuffix(COMMON), bool(views[space].mix)
+        return mixed, -len(scored[space]), base == NATIVE, bases.index(base), space == base
 
-    return tuple(sorted(scored, key=priority))
+    return tuple(sorted(views, key=priority))
 
 
 def _leading_metric(ranked: Sequence[Ranking], requested: str) -> str:

@@ -2,81 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from rankshift.analysis import blind_spots
 from rankshift.analysis.diagnostics import Diagnostics
 from rankshift.analysis.evidence import Predictions
+from rankshift.analysis.ranked_scores import Ranking, ResampledScores
+from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import TargetView
-from rankshift.stats.intervals import Estimates, jackknife_terms
-from rankshift.stats.metrics import METRICS, all_metrics, lower_bound, safe_divide
-from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
+from rankshift.analysis.views import ClassMix, TargetView
+from rankshift.stats.class_mix import tally_at_mixes
+from rankshift.stats.estimates import Estimates, Trials
+from rankshift.stats.intervals import jackknife_terms
+from rankshift.stats.metrics import FORMULAS, METRICS, ClassMetrics, all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets, weighted_metrics
-from rankshift.stats.tallies import Floats
-
-
-@dataclass(frozen=True)
-class ResampledScores:
-    """Models' scores (1 + draws, models) by one metric: row 0 as observed, then the draws."""
-
-    models: tuple[str, ...]
-    scores: Floats
-    groups: int
-
-    @cached_property
-    def ranks(self) -> Floats:
-        return ranks(self.scores).astype(np.float32)
-
-    @cached_property
-    def winner_shares(self) -> Floats:
-        return winner_shares(self.scores)
-
-    @cached_property
-    def gap_to_best(self) -> Floats:
-        return gap_to_best(self.scores)
-
-    def among(self, models: Sequence[str]) -> "ResampledScores":
-        if tuple(models) == self.models:
-            return self
-        columns = [self.models.index(model) for model in models]
-        return ResampledScores(tuple(models), self.scores[:, columns], self.groups)
-
-
-def shared_models(first: ResampledScores, *others: ResampledScores) -> list[str]:
-    return [model for model in first.models if all(model in other.models for other in others)]
-
-
-@dataclass(frozen=True)
-class Ranking:
-    """The models' scores on one target, in one label space, by one metric."""
-
-    view: TargetView
-    metric: str
-    resampled: ResampledScores
-    estimates: Estimates
-
-    @property
-    def target(self) -> str:
-        return self.view.target.name
-
-    @property
-    def models(self) -> tuple[str, ...]:
-        return self.resampled.models
-
-    @property
-    def score_columns(self) -> dict[str, Any]:
-        """The columns model, value, low and high, with a row per model."""
-        low, high = self.estimates.interval(lower_bound(self.metric))
-        return {"model": self.models, "value": self.estimates.value, "low": low, "high": high}
-
-    @property
-    def key(self) -> dict[str, str]:
-        return self.view.key | {"metric": self.metric}
+from rankshift.stats.tallies import Floats, Tally, concat_tallies
 
 
 @dataclass(frozen=True)
@@ -89,146 +32,198 @@ class ViewScores:
     slices: Mapping[tuple[str, str], Mapping[str, ResampledScores]]
 
 
-@dataclass
-class RunningMean:
-    """A running mean of arrays, over those in which an entry is defined."""
+@dataclass(frozen=True)
+class Resampling:
+    """What to compute besides the observed scores and the jackknife."""
 
-    total: Floats | float = 0.0
-    count: Floats | float = 0.0
-
-    def add(self, values: Floats) -> None:
-        defined = ~np.isnan(values)
-        self.total = self.total + np.where(defined, values, 0)
-        self.count = self.count + defined
-
-    @property
-    def value(self) -> Floats:
-        return safe_divide(np.asarray(self.total), np.asarray(self.count), np.nan)
+    draws: BootstrapWeights | None = None
+    subsets: GroupSubsets | None = None
+    mixes: Sequence[ClassMix] = ()
 
 
 @dataclass
 class _ModelScores:
     """One model's means over its cells. Arrays have the metrics on their first axis."""
 
-    scores: Floats
-    terms: Floats
-    subsets: Floats
-    seed_variance: Floats
-    seeds: int
-    slices: dict[tuple[str, str], Floats]  # `scores` by ("fold" or "seed", its name)
+    blind_spots: blind_spots.BlindSpots
+    cells: list[tuple[Predictions, Floats]] = field(default_factory=list)
+    scores: RunningMean = field(default_factory=RunningMean)  # observed, then under each draw
+    left_out: RunningMean = field(default_factory=RunningMean)
+    subsets: RunningMean = field(default_factory=RunningMean)
+    at_mixes: RunningMean = field(default_factory=RunningMean)
+    by_class: RunningMean = field(default_factory=RunningMean)
+    # `scores` by ("fold" or "seed", its name)
+    slices: dict[tuple[str, str], RunningMean] = field(
+        default_factory=lambda: defaultdict(RunningMean)
+    )
+
+
+@dataclass(frozen=True)
+class _ScoredModel:
+    """What is kept of a model until all are scored."""
+
+    means: _ModelScores
+    scores: Floats  # (metrics, 1 + draws), with the seeds drawn too
+    terms: Floats  # (metrics, groups)
+    effects: Floats  # (metrics, seeds)
 
 
 def score_view(
     view: TargetView,
-    draws: BootstrapWeights | None = None,
-    subsets: GroupSubsets | None = None,
+    resampling: Resampling | None = None,
     tables: TableBuilder | None = None,
     advance: Callable[[int], None] = lambda steps: None,
 ) -> ViewScores:
-    """Ranks the view's models by every metric, also under `draws` and `subsets` if given.
+    """Ranks the view's models by every metric.
 
     Each model's cells and diagnostics are added to `tables`. `advance` reports cells done.
     """
+    resampling = resampling or Resampling()
     models = {}
     for name, cells in view.predictions.items():
-        if scored := _score_model(view, cells, draws, subsets, tables):
+        if scored := _score_model(view, cells, resampling, tables):
             models[name] = scored
         advance(len(cells))
-    # Weights cancel within a part that is one group, so nothing there shows any variation.
-    varied = any(part.units.min() < part.units.max() for part in view.parts.values())
-    groups = len(view.present) if varied else 1
     rankings, on_subsets = {}, {}
     slices: dict[tuple[str, str], dict[str, ResampledScores]] = defaultdict(dict)
     for row, metric in enumerate(METRICS):
         ranked = {name: m for name, m in models.items() if np.isfinite(m.scores[row, 0])}
         if not ranked:
             continue
-        resampled = _stack_models({name: m.scores[row] for name, m in ranked.items()}, groups)
-        estimates = Estimates.from_terms(
-            resampled.scores[0],
-            np.stack([model.terms[row, :groups] for model in ranked.values()]),
-            [model.seed_variance[row] for model in ranked.values()],
-            [model.seeds for model in ranked.values()],
-        )
-        rankings[metric] = Ranking(view, metric, resampled, estimates)
-        if subsets:
-            stacked = np.stack([model.subsets[row] for model in ranked.values()], axis=-1)
-            on_subsets[metric] = stacked.reshape(*subsets.shape, len(ranked))
-        for key in dict.fromkeys(key for model in ranked.values() for key in model.slices):
-            sliced = {name: m.slices[key][row] for name, m in ranked.items() if key in m.slices}
-            if sliced := {name: s for name, s in sliced.items() if np.isfinite(s[0])}:
-                slices[key[0], metric][key[1]] = _stack_models(sliced, groups)
+        rankings[metric] = ranking = _ranking(view, metric, ranked, resampling.mixes)
+        if resampling.subsets:
+            stacked = np.stack([m.means.subsets.value[row] for m in ranked.values()], axis=-1)
+            on_subsets[metric] = stacked.reshape(*resampling.subsets.shape, len(ranked))
+        for key in dict.fromkeys(key for m in ranked.values() for key in m.means.slices):
+            sliced = {
+                name: scores
+                for name, m in ranked.items()
+                if key in m.means.slices
+                and np.isfinite((scores := m.means.slices[key].value[row])[0])
+            }
+            if sliced:
+                slices[key[0], metric][key[1]] = _stack_models(sliced, ranking.estimates)
     return ViewScores(rankings, on_subsets, slices)
 
 
-def _stack_models(scores: Mapping[str, Floats], groups: int) -> ResampledScores:
+def _ranking(
+    view: TargetView, metric: str, models: Mapping[str, _ScoredModel], mixes: Sequence[ClassMix]
+) -> Ranking:
+    row, formula = METRICS.index(metric), FORMULAS[metric]
+    # Weights cancel within a part that is one group, so nothing there shows any variation.
+    varied = any(part.units.min() < part.units.max() for part in view.parts.values())
+    groups = len(view.present) if varied else 1
+    is_recall = formula.of_recall and len(view.labels) == 1
+    reasons = [m.means.blind_spots.reason(formula, is_recall) for m in models.values()]
+    estimates = Estimates(
+        np.array([m.scores[row, 0] for m in models.values()]),
+        np.stack([m.terms[row, :groups] for m in models.values()]),
+        minimum=formula.minimum,
+        seed_variance=np.array([seed_variance(m.effects)[row] for m in models.values()]),
+        seeds=np.array([m.effects.shape[1] for m in models.values()]),
+        trials=Trials(len(view.all_items.rows), groups) if is_recall else None,
+        group_effect=blind_spots.group_effect(view, formula),
+        unreliable=np.array(reasons) != "",
+    )
+    if groups < 2:
+        reasons = [blind_spots.ONE_GROUP] * len(models)
+    notes = [
+        (reason or blind_spots.NO_VARIATION) if unreliable else ""
+        for reason, unreliable in zip(reasons, estimates.unreliable, strict=True)
+    ]
+    at_mixes = [m.means.at_mixes.value[row] for m in models.values()] if mixes else []
+    return Ranking(
+        view,
+        metric,
+        _stack_models({name: m.scores[row] for name, m in models.items()}, estimates),
+        estimates,
+        tuple(notes),
+        by_class=np.stack([m.means.by_class.value[row] for m in models.values()]),
+        at_mix=dict(zip(mixes, np.transpose(at_mixes), strict=True)),
+    )
+
+
+def _stack_models(scores: Mapping[str, Floats], estimates: Estimates) -> ResampledScores:
     # Column by column in memory, since sums and maxima run over the few models.
-    return ResampledScores(tuple(scores), np.stack(list(scores.values())).T, groups)
+    stacked = np.stack(list(scores.values())).T
+    unreliable = bool(estimates.unreliable.mean() >= 0.5)
+    return ResampledScores(tuple(scores), stacked, estimates.groups, unreliable)
 
 
 def _score_model(
     view: TargetView,
     cells: Sequence[Predictions],
-    draws: BootstrapWeights | None,
-    subsets: GroupSubsets | None,
+    resampling: Resampling,
     tables: TableBuilder | None,
-) -> _ModelScores | None:
-    scores, left_out, on_subsets = RunningMean(), RunningMean(), RunningMean()
-    slices: dict[tuple[str, str], RunningMean] = defaultdict(RunningMean)
-    diagnostics = Diagnostics(view, cells[0].model)
-    ranked: list[tuple[Predictions, Floats]] = []
+) -> _ScoredModel | None:
+    means = _ModelScores(blind_spots.BlindSpots(view))
+    diagnostics = None if tables is None or view.mix else Diagnostics(view, cells[0].model)
     for predictions in cells:
-        cell = view.cell_scores(predictions)
-        tallier = cell.tallier(view.units.size)
-        tally = tallier.unweighted()
-        point = all_metrics(tally)
-        if tables is not None:
-            add_cell(tables, view, predictions, point[:, 0])
-        if predictions.repeat:
-            continue
-        ranked.append((predictions, point[:, 0]))
-        values = np.concatenate([point, weighted_metrics(tallier, draws or ())], axis=1)
-        for running in (scores, slices["fold", predictions.fold], slices["seed", predictions.seed]):
-            running.add(values)
-        jackknife = list(tallier.leave_one_out())
-        left_out.add(np.concatenate([all_metrics(block) for block in jackknife], axis=1))
-        on_subsets.add(weighted_metrics(tallier, subsets or ()))
-        if tables is not None:
-            diagnostics.add(predictions.part, cell, tallier.predicted, tally, jackknife)
-    if not ranked:
+        _score_cell(view, predictions, resampling, means, tables, diagnostics)
+    if not means.cells:
         return None
-    if tables is not None:
+    if tables is not None and diagnostics is not None:
         diagnostics.write(tables)
-    mean = scores.value
-    if any(predictions.labels_only for predictions, _ in ranked):
-        mean[METRICS.index("mauroc")] = np.nan
-    effects = _seed_effects(ranked)
-    seeds = effects.shape[1]
-    if draws and seeds > 1:
+    scores = means.scores.value
+    if any(predictions.labels_only for predictions, _ in means.cells):
+        scores[[formula.of_scores for formula in FORMULAS.values()]] = np.nan
+    effects = seed_effects(means.cells)
+    if (draws := resampling.draws) and (seeds := effects.shape[1]) > 1:
         generator = np.random.default_rng([draws.seed, text_key(cells[0].model), 1])
         counts = generator.multinomial(seeds, np.full(seeds, 1 / seeds), draws.count)
-        mean[:, 1:] += effects @ (counts.T - 1)
-    return _ModelScores(
-        scores=mean,
-        terms=np.nan_to_num(jackknife_terms(left_out.value[:, view.present])).astype(np.float32),
-        subsets=on_subsets.value,
-        seed_variance=np.square(effects).sum(axis=1) * seeds / max(seeds - 1, 1),
-        seeds=seeds,
-        slices={key: running.value for key, running in slices.items()},
-    )
+        scores[:, 1:] += effects @ (counts.T - 1)
+    terms = np.nan_to_num(jackknife_terms(means.left_out.value[:, view.present]))
+    means.scores, means.left_out = RunningMean(), RunningMean()  # the largest arrays
+    return _ScoredModel(means, scores, terms.astype(np.float32), effects)
 
 
-def _seed_effects(cells: Sequence[tuple[Predictions, Floats]]) -> Floats:
-    """What each seed adds to the model's mean, after removing fold effects: (metrics, seeds)."""
-    fold_means: dict[tuple[str, str], RunningMean] = defaultdict(RunningMean)
-    for cell, values in cells:
-        fold_means[cell.fold, cell.part].add(values)
-    if len(fold_means) == len(cells):
-        return np.zeros((len(METRICS), 1))
-    effects: dict[str, Floats] = defaultdict(lambda: np.zeros(len(METRICS)))
-    for cell, values in cells:
-        effects[cell.seed] += np.nan_to_num(values - fold_means[cell.fold, cell.part].value)
-    return np.stack([effects[seed] for seed in sorted(effects)], axis=1) / len(cells)
+def _score_cell(
+    view: TargetView,
+    predictions: Predictions,
+    resampling: Resampling,
+    means: _ModelScores,
+    tables: TableBuilder | None,
+    diagnostics: Diagnostics | None,
+) -> None:
+    cell = view.cell_scores(predictions)
+    tallier = cell.tallier(view.units.size, view.mix)
+    tally = tallier.unweighted()
+    defined = _defined_metrics(view, predictions.part)
+    point = all_metrics(tally) * defined
+    if tables is not None:
+        add_cell(tables, view, predictions, point[:, 0])
+    if predictions.repeat:
+        return
+    means.cells.append((predictions, point[:, 0]))
+    values = np.concatenate([point, weighted_metrics(tallier, resampling.draws or ())], axis=1)
+    for key in (("fold", predictions.fold), ("seed", predictions.seed)):
+        means.slices[key].add(values)
+    means.scores.add(values)
+    blocks = list(tallier.leave_one_out())
+    means.left_out.add(np.concatenate([all_metrics(block) for block in blocks], axis=1) * defined)
+    means.subsets.add(weighted_metrics(tallier, resampling.subsets or ()))
+    means.by_class.add(_by_class(tally, cell.classes, view.labels))
+    if resampling.mixes:
+        shares = np.stack([cell.shares(mix) for mix in resampling.mixes], axis=1)
+        means.at_mixes.add(all_metrics(tally_at_mixes(tallier, shares)))
+    left_out = concat_tallies(blocks)
+    means.blind_spots.add(predictions.part, cell.classes, tally, left_out)
+    if diagnostics is not None:
+        diagnostics.add(predictions, cell, tallier.predicted, tally, left_out)
+
+
+def _defined_metrics(view: TargetView, part: str) -> Floats:
+    """A factor (metrics, 1) of 1 or NaN. A subgroup with one class has nothing but its recall."""
+    if not view.is_subgroup or len(view.class_sizes_by_part[part]) > 1:
+        return np.ones((len(METRICS), 1))
+    return np.array([[1 if formula.of_recall else np.nan] for formula in FORMULAS.values()])
+
+
+def _by_class(tally: Tally, classes: Sequence[str], labels: Sequence[str]) -> Floats:
+    """What each of `labels` adds to each metric: (metrics, labels). Other classes add nothing."""
+    rates = ClassMetrics(tally)
+    terms = np.stack([formula.terms(rates).contributions[:, 0] for formula in FORMULAS.values()])
+    return terms[:, [classes.index(label) for label in labels]]
 
 
 def add_cell(tables: TableBuilder, view: TargetView, cell: Predictions, values: Floats) -> None:

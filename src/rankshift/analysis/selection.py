@@ -6,18 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.results import TIE
-from rankshift.analysis.scoring import Ranking, ResampledScores, shared_models
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats.intervals import percentile_interval
 from rankshift.stats.ranks import RULES, gap_to_best, regret, winner_shares
 from rankshift.stats.tallies import Floats
 
 
-def _regret_columns(chosen: Floats, evaluated: ResampledScores, groups: int) -> dict[str, Any]:
+def _regret_columns(
+    chosen: Floats, ranking: Ranking, models: Sequence[str], groups: int, optimistic: bool
+) -> dict[str, Any]:
     """`chosen` (1 + draws, models) holds the `winner_shares` of the selection criterion."""
+    evaluated, estimates = ranking.resampled.among(models), ranking.estimates
     regrets = np.einsum("dm,dm->d", chosen, evaluated.gap_to_best)
     low, high = percentile_interval(regrets[1:], min(groups, evaluated.groups))
+    if optimistic and not np.isnan(high):
+        # Each draw would judge its own winner, which can't show that the choice was lucky.
+        among = np.ix_(ranking.indices(models), ranking.indices(models))
+        high = np.maximum(high, chosen[0] @ estimates.largest_leads[among].max(axis=0))
     return {
         "model": TIE.join(compress(evaluated.models, chosen[0])),
         "tied": np.count_nonzero(chosen[0]),
@@ -27,6 +34,8 @@ def _regret_columns(chosen: Floats, evaluated: ResampledScores, groups: int) -> 
         "regret": regrets[0],
         "low": float(low),
         "high": float(high),
+        "optimistic": optimistic,
+        "unreliable": evaluated.unreliable,
     }
 
 
@@ -35,15 +44,15 @@ def add_selection(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
     for selecting, evaluated in product(rankings, repeat=2):
         models = shared_models(selecting.resampled, evaluated.resampled)
         if models and not selecting.view.target.final:
-            selection, evaluation = (r.resampled.among(models) for r in (selecting, evaluated))
+            chosen = selecting.resampled.among(models).winner_shares
+            groups, optimistic = selecting.resampled.groups, selecting.target == evaluated.target
             tables.add(
                 "selection",
                 **selecting.key,
                 selected_on=selecting.target,
                 evaluated_on=evaluated.target,
                 evaluated_metric=evaluated.metric,
-                optimistic=selecting.target == evaluated.target,
-                **_regret_columns(selection.winner_shares, evaluation, selection.groups),
+                **_regret_columns(chosen, evaluated, models, groups, optimistic),
             )
 
 
@@ -69,14 +78,15 @@ def add_rules(
         criteria["random"] = np.zeros_like(resampled.scores), []
         for rule, (criterion, seen) in criteria.items():
             groups = min(ranking.resampled.groups for ranking in (evaluated, *seen))
-            outcome = _regret_columns(winner_shares(criterion), resampled, groups)
+            optimistic = any(ranking is evaluated for ranking in seen)
+            chosen = winner_shares(criterion)
+            outcome = _regret_columns(chosen, evaluated, models, groups, optimistic)
             tables.add(
                 "rules",
                 **evaluated.key,
                 evaluated_on=evaluated.target,
                 rule=rule,
                 selected_on=TIE.join(ranking.target for ranking in seen),
-                optimistic=any(ranking is evaluated for ranking in seen),
                 **outcome | ({"model": ""} if rule == "random" else {}),
             )
 
@@ -109,6 +119,9 @@ def add_budget(tables: TableBuilder, ranking: Ranking, sizes: list[int], subsets
         scored = ~np.isnan(rest).any(axis=1)
         if scored.any():
             regrets = regret(labelled[scored], rest[scored])
-            p10, p90 = np.quantile(regrets, [0.1, 0.9])
-            row = {"regret": regrets.mean(), "random": gap_to_best(rest[scored]).mean()}
-            tables.add("budget", **ranking.key, groups=size, p10=p10, p90=p90, **row)
+            by_chance = gap_to_best(rest[scored]).mean(axis=1)
+            gains = by_chance - regrets
+            row = {"regret": regrets.mean(), "random": by_chance.mean(), "gain": gains.mean()}
+            row["p10"], row["p90"] = np.quantile(regrets, [0.1, 0.9])
+            row["gain_p10"], row["gain_p90"] = np.quantile(gains, [0.1, 0.9])
+            tables.add("budget", **ranking.key, groups=size, **row)

@@ -1,13 +1,16 @@
 """Scores on some of a target's items: subgroups, without leaks, and published draws."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import compress, islice
 
 import numpy as np
 
+from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import TIE
-from rankshift.analysis.scoring import RunningMean, ViewScores, score_view
+from rankshift.analysis.scoring import ViewScores, score_view
+from rankshift.analysis.seeds import RunningMean
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import TargetView
@@ -32,8 +35,10 @@ def _score(view: TargetView) -> ViewScores:
     return score_view(replace(view, parts=parts, units=ResamplingUnits({}, (), len(view.present))))
 
 
-def add_subgroups(tables: TableBuilder, view: TargetView, column: str) -> None:
-    """Scores the items of each value of the target's `column` alone."""
+def add_subgroups(
+    tables: TableBuilder, view: TargetView, column: str, of_whole: Mapping[str, Ranking]
+) -> None:
+    """Scores the items of each value of the target's `column` alone, by the metrics `of_whole`."""
     values = {
         part: view.column(column, part).fillna("").astype(str).to_numpy()
         for part in view.parts
@@ -41,17 +46,32 @@ def add_subgroups(tables: TableBuilder, view: TargetView, column: str) -> None:
     }
     for value in sorted({value for in_part in values.values() for value in in_part}):
         subgroup = view.where({part: in_part == value for part, in_part in values.items()})
-        for ranking in _score(subgroup).rankings.values():
-            tables.add(
-                "subgroups",
-                **ranking.key,
-                column=column,
-                subgroup=value or EMPTY,
-                **ranking.score_columns,
-                items=len(subgroup.all_items.rows),
-                groups=len(subgroup.present),
-                classes=len(subgroup.labels),
-            )
+        rankings = _score(replace(subgroup, is_subgroup=True)).rankings
+        sizes = {
+            "items": len(subgroup.all_items.rows),
+            "groups": len(subgroup.present),
+            "classes": len(subgroup.labels),
+        }
+        key = view.key | {"column": column, "subgroup": value or EMPTY}
+        for metric, whole in of_whole.items():
+            if metric in rankings:
+                tables.add(
+                    "subgroups", **key, metric=metric, **sizes, **rankings[metric].score_columns
+                )
+            scored = rankings[metric].models if metric in rankings else ()
+            if missing := [model for model in whole.models if model not in scored]:
+                notes = [_why_undefined(subgroup, model) for model in missing]
+                empty = dict.fromkeys(["value", "low", "high"], np.nan) | {"unreliable": False}
+                tables.add(
+                    "subgroups", **key, metric=metric, **sizes, **empty, model=missing, note=notes
+                )
+
+
+def _why_undefined(subgroup: TargetView, model: str) -> str:
+    if model not in subgroup.predictions:
+        return "the model has no predictions for these items"
+    where = "" if len(subgroup.labels) == 1 else " in each fold"
+    return f"undefined for items of one class{where}, which have only a recall"
 
 
 def add_leaks(tables: TableBuilder, view: TargetView) -> None:

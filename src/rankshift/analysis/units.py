@@ -21,6 +21,11 @@ class ResamplingUnits:
     streams: Sequence[WeightStream]
     size: int
 
+    def overlap(self, other: "ResamplingUnits") -> bool:
+        """Whether two targets have a group in common."""
+        pairs = [(a, b) for a in self.streams for b in other.streams if a.key == b.key]
+        return any(np.isin(a.rows, b.rows, kind="table").any() for a, b in pairs)
+
 
 def text_key(text: str) -> int:
     """A number to seed with, the same in every process."""

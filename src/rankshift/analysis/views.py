@@ -15,6 +15,7 @@ from rankshift.analysis.units import ResamplingUnits, find_units
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
+from rankshift.stats.class_mix import MixTallier
 from rankshift.stats.metrics import log_odds
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
@@ -22,6 +23,9 @@ NATIVE = "native"
 COMMON = "-common"
 OUTSIDE = "(outside)"
 MIN_MASS = 1e-100  # with less probability in a space, a row's classes may have underflowed
+
+# The share of each class, by its `name_key`, in sorted order.
+ClassMix = tuple[tuple[str, float], ...]
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,11 @@ class PartItems:
 
     def where(self, keep: NDArray[np.bool_]) -> "PartItems":
         return PartItems(self.rows[keep], self.truth[keep], self.units[keep])
+
+    def class_sizes(self, classes: Sequence[str]) -> dict[str, tuple[int, int]]:
+        """Each true class's number of items and of groups."""
+        by_class = {classes[c]: self.units[self.truth == c] for c in np.unique(self.truth)}
+        return {label: (len(units), len(np.unique(units))) for label, units in by_class.items()}
 
 
 @dataclass(frozen=True)
@@ -52,10 +61,14 @@ class CellScores:
         """What AUROC and average precision order the items by: shape (items, classes)."""
         return self.scores if self.logits is None else log_odds(self.logits)
 
-    def tallier(self, size: int) -> Tallier:
-        return Tallier(
-            self.truth, self.scores, self.units, size, self.has_scores, self.ranking_scores
-        )
+    def shares(self, mix: ClassMix) -> Floats:
+        """The mix as one share per column."""
+        wanted = dict(mix)
+        return np.array([wanted.get(name_key(name), 0.0) for name in self.classes])
+
+    def tallier(self, size: int, mix: ClassMix | None = None) -> Tallier:
+        items = self.truth, self.scores, self.units, size, self.has_scores, self.ranking_scores
+        return Tallier(*items) if mix is None else MixTallier(self.shares(mix), *items)
 
 
 @dataclass(frozen=True)
@@ -68,10 +81,14 @@ class TargetView:
     parts: Mapping[str, PartItems]  # those with any item
     predictions: Mapping[str, Sequence[Predictions]]  # by model
     units: ResamplingUnits
+    mix: ClassMix | None = None  # the class shares that the items are weighted to
+    mix_name: str = ""
+    is_subgroup: bool = False
 
     @property
     def name(self) -> str:
-        return self.space.name if self.space else NATIVE
+        name = self.space.name if self.space else NATIVE
+        return f"{name}-at-{self.mix_name}" if self.mix_name else name
 
     @property
     def key(self) -> dict[str, str]:
@@ -97,13 +114,19 @@ class TargetView:
     @cached_property
     def class_sizes(self) -> dict[str, tuple[int, int]]:
         """Each true class's number of items and of groups."""
-        truth, units = self.all_items.truth, self.all_items.units
-        by_class = {self.classes[label]: units[truth == label] for label in np.unique(truth)}
-        return {label: (len(rows), len(np.unique(rows))) for label, rows in by_class.items()}
+        return self.all_items.class_sizes(self.classes)
+
+    @cached_property
+    def class_sizes_by_part(self) -> dict[str, dict[str, tuple[int, int]]]:
+        return {name: part.class_sizes(self.classes) for name, part in self.parts.items()}
 
     @property
     def cells(self) -> list[Predictions]:
         return [cell for cells in self.predictions.values() for cell in cells]
+
+    def class_of(self, label: str, dataset: str) -> str | None:
+        """The class that a label of the target counts as here, or None if it is left out."""
+        return (self.space or _identity_space(NATIVE, self.classes)).translate(label, dataset)
 
     def column(self, name: str, part: str) -> pd.Series:
         """A column of the target, for the rows of a part that count here."""
@@ -189,6 +212,11 @@ def build_views(evidence: Evidence) -> list[TargetView]:
     return views
 
 
+def may_select(views: Sequence[TargetView]) -> list[TargetView]:
+    """The views of the targets that aren't final."""
+    return [view for view in views if not view.target.final]
+
+
 def check_usable(evidence: Evidence, views: Sequence[TargetView]) -> None:
     """Every target with predictions must be scored in some space."""
     cells = {c.target: c for c in evidence.predictions if c.model not in evidence.left_out}
@@ -256,12 +284,16 @@ def _by_model(cells: Iterable[Predictions], parts: Container[str]) -> dict[str, 
 
 
 def _common_class_views(views: Sequence[TargetView]) -> list[TargetView]:
-    """If the targets differ in their classes, their views on the classes that all of them have."""
-    keys = [set(map(name_key, view.labels)) for view in views]
+    """If the targets differ in their classes, their views on the classes that all of them have.
+
+    Final targets have no say in which those are, as the choice is made on them.
+    """
+    deciding = may_select(views) or views
+    keys = [set(map(name_key, view.labels)) for view in deciding]
     shared = set.intersection(*keys) if keys else set()
     if len(shared) < 2 or all(labels == shared for labels in keys):
         return []
-    first = views[0]
+    first = deciding[0]
     classes = tuple(label for label in first.labels if name_key(label) in shared)
     entries = (first.space or _identity_space(NATIVE, classes)).mapping
     mapping = {key: label if label in classes else None for key, label in entries.items()}

@@ -1,6 +1,9 @@
 from pathlib import Path
+from typing import Any
 
 import click
+
+from rankshift.cli.analysis_flags import analysis_flags
 
 
 @click.command("analyze")
@@ -15,16 +18,11 @@ import click
 @click.option("--metric", default="macro_f1", show_default=True, help="The one to lead with.")
 @click.option("--resamples", default=2000, show_default=True, type=click.IntRange(20, 100_000))
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+@analysis_flags
 @click.option("--no-figures", is_flag=True, help="Write a report of words and tables only.")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
 def command(
-    condition: str,
-    targets: tuple[str, ...],
-    metric: str,
-    resamples: int,
-    seed: int,
-    no_figures: bool,
-    out: Path,
+    condition: str, targets: tuple[str, ...], no_figures: bool, out: Path, **analysis: Any
 ) -> None:
     """Rank registered versions from any studies in an MLflow store.
 
@@ -34,15 +32,11 @@ def command(
     Example:
       rankshift analyze --filter "tags.current = 'true' and tags.source = 'site-a'" --out joint
     """
-    from typing import get_args
-
     from rankshift.analysis.evidence import Options
-    from rankshift.config.base import Metric
-    from rankshift.errors import InputError, suggest
+    from rankshift.analysis.option_checks import check_options
     from rankshift.pipeline.commands.collect import analyze_versions
     from rankshift.tracking.address import existing_store
 
-    if metric not in get_args(Metric):
-        raise InputError(f"--metric: there is no '{metric}'\n  {suggest(metric, get_args(Metric))}")
-    options = Options(metric, resamples, seed)
+    options = Options(**analysis)
+    check_options(options)
     analyze_versions(existing_store(Path.cwd()), condition, targets, options, out, not no_figures)

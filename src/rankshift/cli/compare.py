@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from rankshift.cli.analysis_flags import analysis_flags
 from rankshift.cli.columns import column_flags, print_layouts
 from rankshift.columns.options import ColumnOptions
 from rankshift.errors import InputError
@@ -67,6 +69,14 @@ LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
 )
 @click.option("--fold", metavar="COLUMN", help="The truth's column with each item's held-out fold.")
 @column_flags
+@analysis_flags
+@click.option(
+    "--images",
+    type=(str, PATH),
+    metavar="TARGET FOLDER",
+    multiple=True,
+    help="Its images, to show frames on which models disagree and how the targets look.",
+)
 @click.option(
     "--interval", type=click.Choice(["gastrohun"]), help="Add that paper's interval to the default."
 )
@@ -88,12 +98,9 @@ LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
 def command(
     targets: tuple[tuple[str, Path, Path], ...],
     labels: str | None,
-    metric: str,
-    resamples: int,
-    seed: int,
     datasets: tuple[tuple[str, str], ...],
     models: Path | None,
-    interval: str | None,
+    images: tuple[tuple[str, Path], ...],
     draws: tuple[tuple[str, Path], ...],
     columns: ColumnOptions,
     no_figures: bool,
@@ -120,11 +127,14 @@ def command(
             raise InputError(f"two targets are named '{name}'\n  Give each its own name.")
     _protect([*(path for _, *paths in targets for path in paths), *filter(None, [models])], out)
     space = None if labels is None else load_space(labels)
+    of_analysis = {field.name for field in fields(Options)} - {"subgroups"}
+    options = Options(**{name: settings.pop(name) for name in of_analysis})
+    settings |= {"datasets": dict(datasets), "draws": dict(draws), "images": dict(images)}
     results, gathered = compare_files(
         {name: (truth, predictions) for name, truth, predictions in targets},
         models,
-        InputSettings(columns, space=space, datasets=dict(datasets), draws=dict(draws), **settings),
-        Options(metric, resamples, seed, interval=interval),
+        InputSettings(columns, space=space, **settings),
+        options,
     )
     _print_pairing(gathered.files)
     print_layouts(gathered.layouts)
@@ -132,7 +142,8 @@ def command(
         warn(warning)
     results.write(out)
     methods = {"Columns": gathered.layouts} | _methods(targets, gathered.files)
-    write_report(results, out, Context(methods=methods, figures=not no_figures))
+    context = Context(methods=methods, images=gathered.images, figures=not no_figures)
+    write_report(results, out, context)
     click.echo("\n".join(answer(results)))
     say(f"Wrote {out / 'report.html'}")
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
+from rankshift.analysis.option_checks import check_options
 from rankshift.analysis.results import Results
-from rankshift.analysis.run import analyze, check_options
+from rankshift.analysis.run import analyze
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.columns.options import ColumnOptions, comma_separated
 from rankshift.comparison.gathering import Gathered, gather_evidence
@@ -55,6 +56,9 @@ def compare(
     class_order: str | Sequence[str] = (),
     by_position: bool = False,
     group_within: str | None = None,
+    margin: float = 0.02,
+    rule: str = "worst_regret",
+    class_mix: str | None = None,
     no_figures: bool = False,
 ) -> Results:
     """Ranks models on each target, and tells how sure each ranking is and whether they agree.
@@ -62,7 +66,7 @@ def compare(
         results = rankshift.compare(
             {"site A": (truth, {"resnet": resnet_scores, "swin": swin_scores})}, group="patient"
         )
-        results.scores, results.agreement, results.selection, results.warnings
+        results.verdict, results.scores, results.agreement, results.warnings
 
     Args:
         targets: For each name, the truth and the predictions. The truth has an item column, and
@@ -96,6 +100,9 @@ def compare(
         class_order: The classes that predictions number 0, 1, 2 and so on.
         by_position: Match the rows of a table without items to the truth's, in order.
         group_within: The truth's column, such as the hospital, within which groups are named.
+        margin: How far behind the best a choice may be and still hold.
+        rule: By which a model is recommended: "worst_regret", "mean_score" or "mean_rank".
+        class_mix: Also score every target at this target's class mix, or "balanced".
         no_figures: Accepted as on the command line. This function never draws any.
 
     Returns:
@@ -131,7 +138,9 @@ def compare(
         draws=draws or {},
         skip_faulty=skip_faulty,
     )
-    options = Options(metric, resamples, seed, interval=interval)
+    options = Options(
+        metric, resamples, seed, interval=interval, margin=margin, rule=rule, class_mix=class_mix
+    )
     with naming_options("keywords"):
         return compare_files(targets, models, settings, options)[0]
 
@@ -144,6 +153,17 @@ def compare_files(
 ) -> tuple[Results, Gathered]:
     """The results, and how each file was read. `compare` documents the arguments."""
     _check(targets, settings, options)
+    gathered = read_files(targets, models, settings)
+    options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
+    return analyze(gathered.evidence, options), gathered
+
+
+def read_files(
+    targets: Mapping[str, tuple[TableSource, GivenPredictions]],
+    models: TableSource | None,
+    settings: InputSettings,
+) -> Gathered:
+    """The evidence in the files, without analysing it. `compare` documents the arguments."""
     faults = Faults()
     files, warnings = _find_files(targets, models, faults)
     truths = {name: truth for name, (truth, _) in targets.items()}
@@ -156,8 +176,7 @@ def compare_files(
             f"  Name a model's files alike, or pair them with {option('--models')}."
         )
     evidence = replace(gathered.evidence, warnings=[*warnings, *gathered.evidence.warnings])
-    options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
-    return analyze(evidence, options), gathered
+    return replace(gathered, evidence=evidence)
 
 
 def _several(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -189,6 +208,7 @@ def _check(targets: Mapping[str, object], settings: InputSettings, options: Opti
         "--held-out": [] if settings.held_out is None else [settings.held_out],
         "--dataset": settings.datasets,
         "--draws": settings.draws,
+        "--images": settings.images,
     }.items():
         for name in names:
             if name not in targets:

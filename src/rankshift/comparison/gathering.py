@@ -13,6 +13,7 @@ from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.columns.decision import Decision
 from rankshift.columns.layout import merge_faults, merge_layouts
 from rankshift.columns.vocabulary import Vocabulary
+from rankshift.comparison.images import find_images
 from rankshift.comparison.settings import InputSettings
 from rankshift.comparison.shared_patients import assign_datasets
 from rankshift.comparison.targets import make_target
@@ -32,6 +33,7 @@ class Gathered:
     evidence: Evidence
     files: list[PredictionFile]  # a long table once for each of its models, folds and seeds
     layouts: dict[str, str]  # what each column was taken for, under the files that are alike
+    images: dict[str, dict[str, Path]]  # by target and item
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,12 @@ def gather_evidence(
             _check_labels(truth, vocabularies[name])
         with faults.collect():
             targets[name] = make_target(name, truth, datasets[name], settings)
+
+    images = {}
+    for name in (name for name in targets if name in settings.images):
+        with faults.collect():
+            images[name], unmatched = find_images(targets[name], settings.images[name])
+            warnings += unmatched
 
     scored: list[_ScoredFile] = []
     faulty: list[tuple[PredictionFile, str]] = []
@@ -119,7 +127,7 @@ def gather_evidence(
     layouts = [(f"{truth.path.name} (truth)", truth.layout) for truth in truths.values()]
     # With the folder, as every target or model may have a file of one name.
     layouts += [("/".join(Path(_name(r.file)).parts[-2:]), r.decision.layout) for r in scored]
-    return Gathered(evidence, [read.file for read in scored], merge_layouts(layouts))
+    return Gathered(evidence, [read.file for read in scored], merge_layouts(layouts), images)
 
 
 def _name(file: PredictionFile) -> str:

@@ -26,6 +26,7 @@ class InputSettings:
     datasets: Mapping[str, str] = field(default_factory=dict)
     draws: Mapping[str, GivenDraws | Path | str] = field(default_factory=dict)
     skip_faulty: bool = False
+    images: Mapping[str, Path] = field(default_factory=dict)  # a folder by target, for the report
 
     @property
     def extra_columns(self) -> list[str]:

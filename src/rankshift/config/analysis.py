@@ -13,6 +13,9 @@ class Analysis(SettingsBlock):
     resamples: int = Field(2000, ge=20, le=100_000)
     seed: NonNegativeInt = 0
     subgroups: OneOrMore[Text] = ()
+    margin: float = Field(0.02, ge=0, lt=1)
+    rule: Literal["worst_regret", "mean_score", "mean_rank"] = "worst_regret"
+    class_mix: Key | None = None  # a target, or "balanced"
     interval: Literal["gastrohun"] | None = None
     published: Literal[
         "capsule-backbones",

@@ -167,6 +167,8 @@ def _check_names(settings: Settings, document: Document) -> None:
         known(head.encoder, settings.models, "model", "heads", name, "encoder")
     for name in settings.analysis.spaces or ():
         known(name, spaces, "label space", "analysis", "spaces")
+    mixes = [*settings.targets, "balanced"]
+    known(settings.analysis.class_mix, mixes, "target", "analysis", "class_mix")
     for name, space in settings.label_spaces.items():
         for dataset in space.datasets:
             known(dataset, settings.datasets, "dataset", "label_spaces", name, "datasets", dataset)

@@ -126,7 +126,10 @@ def _misses(status: NDArray, present: NDArray) -> dict[str, float]:
     if (incomplete := missed > 0).sum() > 1:
         left_out = (unnoticed.sum() - unnoticed[incomplete]) / (missed.sum() - missed[incomplete])
         variance = np.square(jackknife_terms(left_out)).sum()
-        low, high = proportion_interval(rate, variance, missed.sum(), incomplete.sum())
+        groups = incomplete.sum()
+        low, high = map(
+            float, proportion_interval(rate, variance, missed.sum(), groups, groups - 1)
+        )
     return {
         "examinations": len(status),
         "missed": missed.sum(),

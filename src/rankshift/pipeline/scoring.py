@@ -4,6 +4,7 @@ A run carries a scoring document, its predictions, and each target's truth. The 
 nothing else, so it works on any store, without the datasets.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,6 +49,7 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
                 "items": part.items.named_key,
                 "data": part.items.truth_key,
                 "columns": part.items.columns_key(*truth_columns(study, part)),
+                **({"capped": part.capped} if part.capped else {}),
             }
         )
     return {
@@ -160,9 +162,16 @@ class _TruthTables:
                 part: truth[truth[EXCLUDED] == ""].drop(columns=EXCLUDED).reset_index(drop=True)
                 for part, truth in sorted(parts.items())
             }
-            excluded = {str(reason): int(count) for reason, count in reasons.items() if reason}
+            excluded = Counter({str(why): int(count) for why, count in reasons.items() if why})
+            capped: Counter[tuple[str, str]] = Counter()
+            for part in parts:
+                for label, dataset, count in self.first[name, part][0].get("capped", ()):
+                    if label:
+                        capped[label, dataset] += count
+                    else:
+                        excluded["no label"] += count
             fields = {key: entry[key] for key in ("title", "final", "native", "held_out_of")}
-            targets.append(Target(name, scored, excluded=excluded, **fields))
+            targets.append(Target(name, scored, excluded=excluded, capped=capped, **fields))
         return targets
 
 

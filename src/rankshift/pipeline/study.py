@@ -85,6 +85,8 @@ class TargetPart:
     target: str
     name: str  # the fold's, or "" for a target that is the same in every fold
     items: Items
+    # What the target's cap left out: (label, dataset, items), the label "" included.
+    capped: tuple[tuple[str, str, int], ...] = ()
 
     @property
     def title(self) -> str:

@@ -32,6 +32,11 @@ def _bare(steps: Steps) -> Steps:
     return (*folders, without_zero_fraction(_EXTENSION.sub("", name)))
 
 
+def loose_path(item: str) -> Steps:
+    """An item's folders and base name, without letter case and file extension."""
+    return _bare(_steps(item))
+
+
 # Each spelling is tried only where the stricter ones leave items missing.
 _SPELLINGS: tuple[tuple[Callable[[Steps], Steps], str], ...] = (
     (tuple, ""),

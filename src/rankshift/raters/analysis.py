@@ -15,7 +15,8 @@ from rankshift.datasets.label_sources import agreed_labels
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import write_table
-from rankshift.stats.intervals import Estimates, jackknife_terms
+from rankshift.stats.estimates import Estimates
+from rankshift.stats.intervals import jackknife_terms
 from rankshift.stats.kappa import (
     Codes,
     KappaTally,
@@ -225,8 +226,8 @@ def _estimate(cells: list[KappaTally], weights: KappaWeights | None = None) -> d
     left_out = np.mean([kappa(cell.sum(axis=0) - cell[used], weights) for cell in cells], axis=0)
     low = high = agreement = np.nan
     if used.sum() > 1 and np.isfinite(left_out).all():
-        estimates = Estimates.from_terms(np.array([value]), jackknife_terms(left_out)[None])
-        (low,), (high,) = estimates.interval(minimum=-1)
+        terms = jackknife_terms(left_out)[None]
+        (low,), (high,) = Estimates(np.array([value]), terms, minimum=-1).interval()
     if sizes.any(axis=1).all():
         agreement = np.mean([total[0] / item_count(total) for total in totals])
     return {

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from rankshift.report.figures.drawing import Drawing
 
+UNRELIABLE = "†"  # after an interval. The page explains it in the caption of every such table.
+
 
 @dataclass(frozen=True)
 class SortableCell:

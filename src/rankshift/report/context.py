@@ -18,6 +18,9 @@ class Context:
     methods: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     # Target name, then class, then a few image files. Empty where frames are switched off.
     frames: Mapping[str, Mapping[str, Sequence[Path]]] = field(default_factory=dict)
+    # Target name, then item, then its image file, where those are at hand.
+    images: Mapping[str, Mapping[str, Path]] = field(default_factory=dict)
+    show_images: bool = True  # False: they are measured, but none goes into the page
     # Published figures beside the user's, in the columns what, published and yours.
     published: pd.DataFrame | None = None
     sections: Sequence[Section] = ()  # shown before the methods

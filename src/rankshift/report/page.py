@@ -18,6 +18,7 @@ from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json, write_text
 from rankshift.report import tables
 from rankshift.report.blocks import (
+    UNRELIABLE,
     Block,
     Figure,
     Folded,
@@ -25,6 +26,7 @@ from rankshift.report.blocks import (
     Picture,
     ReportTable,
     Section,
+    SortableCell,
     Switch,
     When,
 )
@@ -87,9 +89,17 @@ def _prepare(blocks: Sequence[Block], figures: bool, stamp: str) -> list[Block]:
             block = replace(block, blocks=_prepare(block.blocks, figures, stamp))
             if not block.blocks:
                 continue
+        if isinstance(block, ReportTable) and _has_unreliable(block):
+            caption = f"{block.caption} {UNRELIABLE} marks an unreliable interval."
+            block = replace(block, caption=caption.lstrip())
         if figures or not isinstance(block, Figure | Gallery):
             kept.append(_stamped(block, stamp) if stamp else block)
     return kept
+
+
+def _has_unreliable(table: ReportTable) -> bool:
+    cells = table.frame.to_numpy().ravel()
+    return any(isinstance(c, SortableCell) and c.text.endswith(UNRELIABLE) for c in cells)
 
 
 def _stamped(block: Block, stamp: str) -> Block:

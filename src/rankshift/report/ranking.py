@@ -18,16 +18,20 @@ from rankshift.report.blocks import (
 )
 from rankshift.report.context import Context
 from rankshift.report.page import write_page
-from rankshift.report.sections import agreement, choice, classes, influences, ranks, targets
+from rankshift.report.sections import agreement, choice, classes, influences, ranks, swaps, targets
+from rankshift.report.sections.appearance import appearance
 from rankshift.report.sections.methods import methods
+from rankshift.report.verdict import verdict_table
 from rankshift.report.view import ReportView, leading_view, titles
 from rankshift.report.words import capital, count, metric_name
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
+WHY = "Why scores and ranks change"
 SECTIONS: dict[str, list[BlockBuilder]] = {
     "Ranking": [ranks.ranking, ranks.every_metric],
     "Do the rankings agree?": [agreement.between_targets, agreement.between_metrics],
+    WHY: [swaps.reversals, swaps.gaps],
     "What a choice costs": [choice.winners, choice.regret, choice.budget],
     "What the leak is worth": [influences.leaks],
     "Folds, seeds and sources": [influences.folds_and_seeds, influences.sources],
@@ -59,9 +63,15 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     names = titles(results.targets, "target")
     frames = {names.get(name, name): files for name, files in context.frames.items()}
     galleries = targets.frames(frames if lead.figures else {})
+    images = {names.get(name, name): files for name, files in context.images.items()}
+    switched = {title: list(_switched(builders, views)) for title, builders in SECTIONS.items()}
+    if context.show_images:
+        state = {"space": lead.space, "metric": lead.metric}
+        switched[WHY].append(When(state, list(swaps.disagreements(lead, images))))
+    switched[WHY] += appearance(images, lead.figures)
     sections = [
         Section("The answer", list(_opening(lead, context)), lead=True),
-        *(Section(title, list(_switched(builders, views))) for title, builders in SECTIONS.items()),
+        *(Section(title, blocks) for title, blocks in switched.items()),
         Section("One model in detail", list(_model_details(views, models))),
         Section("The targets", [*_switched([targets.contents], views), *galleries]),
         Section("Beside the published figures", list(_published(context))),
@@ -87,6 +97,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
 
 def _opening(view: ReportView, context: Context) -> Iterator[Block]:
     yield from (Finding(text, view.models) for text in findings(view))
+    yield from verdict_table(view)
     if weak := [*weaknesses(view.results, context), *context.caveats]:
         yield Bullets(weak, warning=True)
     caveats = view.results.caveats

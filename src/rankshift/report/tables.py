@@ -7,7 +7,7 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
-from rankshift.report.blocks import ReportTable, SortableCell
+from rankshift.report.blocks import UNRELIABLE, ReportTable, SortableCell
 
 EMPTY = "–"
 LATEX = str.maketrans(
@@ -22,6 +22,7 @@ LATEX = str.maketrans(
         "|": r"\textbar{}",
         "–": "--",
         "−": "$-$",
+        UNRELIABLE: r"$^\dagger$",
         "±": r"$\pm$",
     }
 )

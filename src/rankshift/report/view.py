@@ -17,7 +17,10 @@ from rankshift.report.words import capital, count, metric_name
 if TYPE_CHECKING:
     from rankshift.report.figures.drawing import Drawing
 
-MODEL_COLUMNS = ("model", "model_a", "model_b", "chosen_with", "chosen_without")
+MODEL_COLUMNS = (
+    *("model", "model_a", "model_b", "chosen_with", "chosen_without"),
+    *("rival", "tied_with", "leader", "other"),
+)
 TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on")
 
 
@@ -100,11 +103,6 @@ class ReportView:
     def winners(self, target: str) -> list[str]:
         table = self.scores[target]
         return list(table.index[table["best"].astype(bool)])
-
-    def near_best(self, target: str) -> list[str]:
-        """The winners, and the models that can't be told apart from one."""
-        table = self.scores[target]
-        return list(table.index[table["near_best"].astype(bool)])
 
     def per_target(self, name: str, **where: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
         """A result table's rows for each target that has any."""

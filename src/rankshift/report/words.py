@@ -1,11 +1,12 @@
 """Formats names, numbers and lists for the report."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from math import isnan, nan
 
 import pandas as pd
 
-from rankshift.report.blocks import SortableCell
+from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
 METRIC_NAMES = {"mcc": "MCC", "mauroc": "mAUROC"}
@@ -69,8 +70,17 @@ def estimate(
 
 
 def estimates(rows: pd.DataFrame, value: str, prefix: str = "") -> list[SortableCell]:
-    """An `estimate` per row, from the columns `value`, `prefix` + low and `prefix` + high."""
-    return list(map(estimate, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"]))
+    """An `estimate` per row, from `value`, and the columns `prefix` + low, high and unreliable."""
+    cells = map(estimate, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"])
+    return marked(cells, rows[f"{prefix}unreliable"])
+
+
+def marked(cells: Iterable[SortableCell], unreliable: Iterable[object]) -> list[SortableCell]:
+    """The cells, with UNRELIABLE after those that show an unreliable interval."""
+    return [
+        replace(cell, text=cell.text + UNRELIABLE) if mark is True and " to " in cell.text else cell
+        for cell, mark in zip(cells, unreliable, strict=True)
+    ]
 
 
 def span(low: float, high: float) -> SortableCell:

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri, stdtr
 
-from rankshift.stats.intervals import TAIL
+from rankshift.stats.intervals import TAIL, percentile_interval
 from rankshift.stats.metrics import safe_divide
 from rankshift.stats.tallies import Floats, Ints
 
@@ -77,6 +77,20 @@ def _null_distribution(x: tuple[int, ...], y: tuple[int, ...]) -> tuple[Ints, In
 def _random_orders(models: int) -> Ints:
     orders = np.tile(np.arange(models, dtype=np.int16), (PERMUTATIONS, 1))
     return np.random.default_rng(0).permuted(orders, axis=1)
+
+
+def interval_over_groups(rho: float, drawn: Floats, groups: int) -> tuple[float, float]:
+    """The interval of rho for these models on other groups, from its value in each draw.
+
+    Noise pulls the observed rho towards 0, and the draws further still. So the end that faces
+    away from 0 reaches at least as far from rho as the other end does.
+    """
+    low, high = map(float, percentile_interval(drawn, groups))
+    if np.isnan(low):
+        return low, high
+    if rho >= 0:
+        return min(low, rho), min(max(high, 2 * rho - low), 1.0)
+    return max(min(low, 2 * rho - high), -1.0), max(high, rho)
 
 
 def bonett_wright(rho: float, models: int) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,22 @@ def safe_divide(numerator: Floats, denominator: Floats, default: float = 0.0) ->
     if defined.all():
         return np.divide(numerator, denominator, dtype=np.float64)
     return np.where(defined, numerator / np.where(defined, denominator, np.float64(1)), default)
+
+
+class ClassTerms(NamedTuple):
+    """A metric as one term per class (classes, weightings), summed and then divided."""
+
+    terms: Floats
+    divisor: Floats  # (weightings,); 0 where the metric is undefined
+
+    @property
+    def value(self) -> Floats:
+        return safe_divide(self.terms.sum(axis=0), self.divisor, np.nan)
+
+    @property
+    def contributions(self) -> Floats:
+        """What each class adds to the value."""
+        return safe_divide(self.terms, self.divisor, np.nan)
 
 
 @dataclass(frozen=True)
@@ -61,46 +78,52 @@ class ClassMetrics:
         pairs = self.support * (self.total - self.support)
         return 1 - safe_divide(self.tally.discordant, pairs, np.nan)
 
-    def macro(self, values: Floats) -> Floats:
+    def macro(self, values: Floats) -> ClassTerms:
         """The mean over the classes that have truth."""
-        sums = np.where(self.present, values, 0).sum(axis=0)
-        return safe_divide(sums, self.present.sum(axis=0), np.nan)
+        return ClassTerms(np.where(self.present, values, 0), self.present.sum(axis=0))
 
-    def weighted(self, values: Floats) -> Floats:
-        return safe_divide((values * self.support).sum(axis=0), self.total, np.nan)
+    def weighted(self, values: Floats) -> ClassTerms:
+        return ClassTerms(values * self.support, self.total)
 
-    def mcc(self) -> Floats:
+    def mcc(self) -> ClassTerms:
         """Zero where the truth or the prediction is constant, as in scikit-learn."""
         true_variance = self.support * (self.total - self.support)
         pred_variance = self.predicted * (self.predicted.sum(axis=0) - self.predicted)
         covariance = self.tally.tp * self.total - self.support * self.predicted
         scale = np.sqrt(true_variance.sum(axis=0) * pred_variance.sum(axis=0))
-        return np.where(self.total > 0, safe_divide(covariance.sum(axis=0), scale), np.nan)
+        varies = scale > 0
+        return ClassTerms(np.where(varies, covariance, 0), np.where(varies, scale, self.total))
 
 
-FORMULAS: dict[str, Callable[[ClassMetrics], Floats]] = {
-    "macro_f1": lambda rates: rates.macro(rates.f1),
-    "mcc": ClassMetrics.mcc,
-    "mauroc": lambda rates: rates.macro(rates.auroc),
-    "balanced_accuracy": lambda rates: rates.macro(rates.recall),
-    "macro_precision": lambda rates: rates.macro(rates.precision),
-    "macro_recall": lambda rates: rates.macro(rates.recall),
-    "weighted_precision": lambda rates: rates.weighted(rates.precision),
-    "weighted_recall": lambda rates: rates.weighted(rates.recall),
-    "weighted_f1": lambda rates: rates.weighted(rates.f1),
+@dataclass(frozen=True)
+class Formula:
+    """How a metric follows from the counts, and what its interval needs to know of it."""
+
+    terms: Callable[[ClassMetrics], ClassTerms]
+    macro: bool  # classes count equally, not by their items
+    minimum: float = 0.0  # the maximum is always 1
+    of_scores: bool = False  # it depends on the order of the scores, not on the predicted class
+    of_recall: bool = False  # on items of one class, it is that class's recall
+
+
+FORMULAS = {
+    "macro_f1": Formula(lambda m: m.macro(m.f1), macro=True),
+    "mcc": Formula(ClassMetrics.mcc, macro=False, minimum=-1.0),
+    "mauroc": Formula(lambda m: m.macro(m.auroc), macro=True, of_scores=True),
+    "balanced_accuracy": Formula(lambda m: m.macro(m.recall), macro=True, of_recall=True),
+    "macro_precision": Formula(lambda m: m.macro(m.precision), macro=True),
+    "macro_recall": Formula(lambda m: m.macro(m.recall), macro=True, of_recall=True),
+    "weighted_precision": Formula(lambda m: m.weighted(m.precision), macro=False),
+    "weighted_recall": Formula(lambda m: m.weighted(m.recall), macro=False, of_recall=True),
+    "weighted_f1": Formula(lambda m: m.weighted(m.f1), macro=False),
 }
 METRICS = tuple(FORMULAS)
-
-
-def lower_bound(metric: str) -> float:
-    """The lowest value that a metric can take. The highest is always 1."""
-    return -1.0 if metric == "mcc" else 0.0
 
 
 def all_metrics(tally: Tally) -> Floats:
     """Every metric of a tally: shape (metrics, weightings), in the order of METRICS, or NaN."""
     rates = ClassMetrics(tally)
-    return np.stack([formula(rates) for formula in FORMULAS.values()])
+    return np.stack([formula.terms(rates).value for formula in FORMULAS.values()])
 
 
 def point_scores(truth: Ints, probabilities: Floats) -> dict[str, float]:

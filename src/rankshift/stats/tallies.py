@@ -41,11 +41,13 @@ class SortedScores:
     positive_group: Ints
     negative_bin: Ints
     negative_group: Ints
+    negative_class: Ints
     negative_share: Floats
 
     @classmethod
-    def build(cls, scores: Floats, positive: NDArray[np.bool_], groups: Ints) -> Self:
-        """From one class's `scores`, its mask `positive` and `groups`, each of shape (items,)."""
+    def build(cls, scores: Floats, label: int, truth: Ints, groups: Ints) -> Self:
+        """From the `scores` of the class `label`, `truth` and `groups`, each of shape (items,)."""
+        positive = truth == label
         relevant = np.flatnonzero(scores >= scores[positive].min(initial=np.inf))
         order = relevant[np.argsort(scores[relevant])[::-1]]
         scores, positive, groups = scores[order], positive[order], groups[order]
@@ -62,12 +64,14 @@ class SortedScores:
         bin_of_level = np.cumsum(used) - 1
         positive_bin = bin_of_level[levels_above[tie[positives]]]
         outscored = positive_bin >= 0
+        entered = np.concatenate([negatives, negatives[tied]])
         return cls(
             n_bins=int(bin_of_level[-1]) + 1,
             positive_bin=positive_bin[outscored],
             positive_group=groups[positives[outscored]],
             negative_bin=bin_of_level[level],
-            negative_group=groups[np.concatenate([negatives, negatives[tied]])],
+            negative_group=groups[entered],
+            negative_class=truth[order[entered]].astype(np.int32),
             negative_share=np.concatenate([1 - tied / 2, np.full(tied.sum(), 0.5)]),
         )
 
@@ -76,6 +80,15 @@ class SortedScores:
 
     def _negatives_above(self) -> Floats:
         return np.bincount(self.negative_bin, self.negative_share, self.n_bins).cumsum(dtype=float)
+
+    def _outscored(self) -> Floats:
+        """The discordant pairs of each negative."""
+        below = np.bincount(self.positive_bin, None, self.n_bins)[::-1].cumsum()[::-1]
+        return below[self.negative_bin] * self.negative_share
+
+    def by_negative_class(self, classes: int) -> Floats:
+        """Discordant pairs by the negative's true class: shape (classes,)."""
+        return np.bincount(self.negative_class, self._outscored(), classes).astype(np.float64)
 
     def between_groups(self, groups: int) -> Floats:
         """Discordant pairs by the positive's group (rows) and the negative's (columns)."""
@@ -88,11 +101,9 @@ class SortedScores:
     def by_group(self, groups: int) -> tuple[Floats, Floats]:
         """Per group: the discordant pairs that have an item in it, and those that have both."""
         above = self._negatives_above()
-        below = np.bincount(self.positive_bin, None, self.n_bins)[::-1].cumsum()[::-1]
-        outscored = below[self.negative_bin] * self.negative_share
         involved = np.zeros(groups)
         involved += np.bincount(self.positive_group, above[self.positive_bin], groups)
-        involved += np.bincount(self.negative_group, outscored, groups)
+        involved += np.bincount(self.negative_group, self._outscored(), groups)
         keys = self.negative_group * self.n_bins + self.negative_bin
         order = np.argsort(keys)
         keys, cumulative = keys[order], np.append(0, self.negative_share[order].cumsum())
@@ -151,21 +162,25 @@ class Tallier:
         # negatives and positives disagree, which would upset the MCC of a nearly constant model.
         used, self._entries = np.unique(truth * self.classes + self.predicted, return_inverse=True)
         true, pred = np.divmod(used, self.classes)
+        self.entry_class, self.entry_items = true, np.bincount(self._entries).astype(np.float64)
         wrong = np.flatnonzero(true != pred)
         rows = np.append(np.where(true == pred, true, true + classes), pred[wrong] + 2 * classes)
         entries = rows, np.append(np.arange(len(used)), wrong)
-        self._to_counts = sparse.csr_array((np.ones(len(rows)), entries), (3 * classes, len(used)))
+        # From the confusion matrix's entries to each class's tp, then fn, then fp.
+        self.to_counts = sparse.csr_array((np.ones(len(rows)), entries), (3 * classes, len(used)))
         ranked = scores if rank_by is None else rank_by
-        self._sorted = [
-            SortedScores.build(np.ascontiguousarray(ranked[:, label]), truth == label, self._groups)
+        self.sorted_scores = [
+            SortedScores.build(np.ascontiguousarray(ranked[:, label]), label, truth, self._groups)
             for label in range(self.classes if has_scores else 0)
         ]
 
     def unweighted(self) -> Tally:
         """The counts with every weight 1: one weighting."""
-        counts = self._to_counts @ np.bincount(self._entries)
-        discordant = [sorted_scores.discordant() for sorted_scores in self._sorted]
-        return self._tally(counts[:, None], np.array(discordant)[:, None])
+        return self._tally(*self._totals())
+
+    def _totals(self) -> tuple[Floats, Floats]:
+        discordant = np.array([scores.discordant() for scores in self.sorted_scores] or [np.nan])
+        return self.to_counts @ self.entry_items[:, None], discordant[:, None]
 
     def weighted(self, weights: Floats) -> Tally:
         """The counts under each column of `weights` (groups, weightings)."""
@@ -174,9 +189,9 @@ class Tallier:
             discordant = [np.einsum("gw,gw->w", pairs @ weights, weights) for pairs in self._pairs]
             return self._tally(self._group_counts @ weights, np.array(discordant))
         sums = (binned for matrix in self._bin_sums for binned in matrix.sums(weights))
-        counts = self._to_counts @ next(sums)
+        counts = self.to_counts @ next(sums)
         discordant = [
-            np.einsum("rw,rw->w", next(sums), next(sums).cumsum(axis=0)) for _ in self._sorted
+            np.einsum("rw,rw->w", next(sums), next(sums).cumsum(axis=0)) for _ in self.sorted_scores
         ]
         return self._tally(counts, np.array(discordant, dtype=np.float64))
 
@@ -185,16 +200,15 @@ class Tallier:
         if self.size <= FEW_GROUPS:
             yield self.weighted(1 - (1 - LEFT_OUT_WEIGHT) * np.eye(self.size))
             return
-        total, removed = self.unweighted(), 1 - LEFT_OUT_WEIGHT
-        counts = np.concatenate(total[:3])
+        (counts, discordant), removed = self._totals(), 1 - LEFT_OUT_WEIGHT
         lost = np.zeros((self.classes, self.size))
-        for label, sorted_scores in enumerate(self._sorted):
+        for label, sorted_scores in enumerate(self.sorted_scores):
             involved, within = sorted_scores.by_group(self.size)
             lost[label] = removed * involved - removed**2 * within
         for start in range(0, self.size, 4096):
             block = slice(start, start + 4096)
-            in_group = (self._to_counts @ self._confusion[:, block]).toarray()
-            yield self._tally(counts - removed * in_group, total.discordant - lost[:, block])
+            in_group = (self.to_counts @ self._confusion[:, block]).toarray()
+            yield self._tally(counts - removed * in_group, discordant - lost[:, block])
 
     def _tally(self, counts: Floats, discordant: Floats) -> Tally:
         tp, fn, fp = counts.reshape(3, self.classes, -1)
@@ -204,7 +218,7 @@ class Tallier:
 
     def _confusion_bins(self) -> _Binning:
         ones = np.ones(len(self._entries))
-        return _Binning(self._to_counts.shape[1], self._entries, self._groups, ones)
+        return _Binning(self.to_counts.shape[1], self._entries, self._groups, ones)
 
     @cached_property
     def _confusion(self) -> sparse.csc_array:
@@ -212,19 +226,19 @@ class Tallier:
 
     @cached_property
     def _group_counts(self) -> Floats:
-        entries = self._to_counts.shape[1]
+        entries = self.to_counts.shape[1]
         counts = np.bincount(self._entries * self.size + self._groups, None, entries * self.size)
-        return self._to_counts @ counts.reshape(entries, self.size)
+        return self.to_counts @ counts.reshape(entries, self.size)
 
     @cached_property
     def _pairs(self) -> list[Floats]:
-        return [sorted_scores.between_groups(self.size) for sorted_scores in self._sorted]
+        return [sorted_scores.between_groups(self.size) for sorted_scores in self.sorted_scores]
 
     @cached_property
     def _bin_sums(self) -> list[_BinSums]:
         """Sums weights into the confusion matrix, then into each class's score bins."""
         bins = [self._confusion_bins()]
-        for c in self._sorted:
+        for c in self.sorted_scores:
             ones = np.ones(len(c.positive_bin))
             bins.append(_Binning(c.n_bins, c.positive_bin, c.positive_group, ones))
             bins.append(_Binning(c.n_bins, c.negative_bin, c.negative_group, c.negative_share))

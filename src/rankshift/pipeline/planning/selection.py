@@ -69,7 +69,7 @@ class Selector:
         chosen = self._relabelled(chosen, target.labels)
         parts = []
         for fold, held_out in (rows or {"": chosen.index}).items():
-            items = chosen[chosen.index.isin(held_out)]
+            items = uncapped = chosen[chosen.index.isin(held_out)]
             if target.cap:
                 items = cap_per_class(items[items["label"] != ""], target.cap, target.seed)
             if not (items["label"] != "").any():
@@ -77,7 +77,9 @@ class Selector:
                 raise InputError(
                     f"{where}: {what} no labelled item\n  Check its `where`, `labels` and split."
                 )
-            parts.append(TargetPart(name, fold, Items(items, self.roots)))
+            dropped = uncapped.drop(items.index).groupby(["label", "dataset"], as_index=False)
+            capped = tuple(dropped.size().itertuples(index=False, name=None))
+            parts.append(TargetPart(name, fold, Items(items, self.roots), capped))
         return parts
 
     def check_mapped(self, space: LabelSpace, labels: Iterable[str], dataset: str | None) -> None:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -50,9 +50,7 @@ def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None)
         left_out=failed or {},
         warnings=study.warnings,
     )
-    options = Options(
-        settings.metric, settings.resamples, settings.seed, settings.subgroups, settings.interval
-    )
+    options = Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
     results = analyze(evidence, options)
     context = study_context(study, workspace, results, raters)
     with atomic_folder(workspace.reports) as folder:

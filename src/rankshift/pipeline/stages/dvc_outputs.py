@@ -20,19 +20,23 @@ def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, repo
 
     scores, agreement = headline(results.scores), headline(results.agreement)
     agreement = agreement.assign(targets=agreement["target_a"] + "_vs_" + agreement["target_b"])
-    choice = headline(results.selection)
-    choice = choice[
-        (choice["selected_on"] == results.selected_on)
-        & (choice["evaluated_metric"] == results.metric)
-        & (choice["evaluated_on"] != results.selected_on)
+    regret = headline(results.selection)
+    regret = regret[
+        (regret["selected_on"] == results.selected_on)
+        & (regret["evaluated_metric"] == results.metric)
+        & (regret["evaluated_on"] != results.selected_on)
     ]
     best = scores[scores["best"].astype(bool)].groupby("target", sort=False)
     metrics: dict[str, Any] = {
         "winner": {target: ", ".join(rows["model"]) for target, rows in best},
         results.metric: _rounded(best["value"].first()),
         "rho": _rounded(agreement.set_index("targets")["spearman"]),
-        "regret": _rounded(choice.set_index("evaluated_on")["regret"]),
+        "regret": _rounded(regret.set_index("evaluated_on")["regret"]),
     }
+    for choice, rows in results.verdict.groupby("choice", sort=False):
+        statuses = dict(zip(rows["target"], rows["status"], strict=True))
+        metrics.setdefault("choice", {})[choice] = rows["model"].iloc[0]
+        metrics.setdefault("verdict", {})[choice] = statuses
     if results.synthetic:
         metrics["frames"] = "synthetic"  # not "data", a column that DVC has already
     if results.left_out:
@@ -42,7 +46,7 @@ def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, repo
     folder = reports / "plots"
     write_table(scores[["target", "model", "value", "rank"]], folder / "scores.csv")
     write_table(agreement[["targets", "spearman"]].dropna(), folder / "agreement.csv")
-    write_table(choice[["evaluated_on", "regret"]], folder / "regret.csv")
+    write_table(regret[["evaluated_on", "regret"]], folder / "regret.csv")
     write_table(_curves(study, CellStore(workspace)), folder / "curves.csv")
     write_json(reports / "winners.json", _winners(results))
 

@@ -46,7 +46,7 @@ def _publish(
             metrics = {
                 f"analysis/{kind}/{name}": value
                 for kind, values in read_json(workspace.root / "metrics.json").items()
-                if isinstance(values, dict) and kind != "winner"
+                if isinstance(values, dict) and kind not in ("winner", "choice", "verdict")
                 for name, value in values.items()
             }
             winners = {f"winner.{name}": model for name, model in outcome["winners"].items()}

@@ -39,10 +39,16 @@ def study_context(
 
     audit = read_audit(workspace.root / "audit")
     analysis, published = settings.analysis, settings.analysis.published
+    images = _labelled_images(study)
     return Context(
         title=settings.study.title or settings.study.name,
         methods=_methods(study, workspace),
-        frames=_frames(study) if analysis.frames else {},
+        frames=_frames(images, analysis.seed) if analysis.frames else {},
+        images={
+            name: dict(zip(t["item"], map(Path, t["path"]), strict=True))
+            for name, t in images.items()
+        },
+        show_images=analysis.frames,
         published=published_comparison(published, results, raters) if published else None,
         sections=[
             leaks_section(audit, locate if analysis.frames else None),
@@ -82,13 +88,20 @@ def rater_results(study: Study, cells: Sequence[ScoredCell]) -> dict[str, RaterR
     return by_dataset
 
 
-def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
-    frames: dict[str, dict[str, list[Path]]] = {}
+def _labelled_images(study: Study) -> dict[str, pd.DataFrame]:
+    """Each target's labelled images, with their files in the column `path`."""
+    images = {}
     for target in study.settings.targets:
         sets = [part.items for part in study.parts if part.target == target]
         items = pd.concat([items.frame.assign(path=items.files) for items in sets])
-        items = items[(items["media"] == "image") & (items["label"] != "")]
-        shuffled = items.iloc[stable_random(items["item"], study.settings.analysis.seed).argsort()]
+        images[target] = items[(items["media"] == "image") & (items["label"] != "")]
+    return images
+
+
+def _frames(images: Mapping[str, pd.DataFrame], seed: int) -> dict[str, dict[str, list[Path]]]:
+    frames: dict[str, dict[str, list[Path]]] = {}
+    for target, items in images.items():
+        shuffled = items.iloc[stable_random(items["item"], seed).argsort()]
         if len(shuffled):
             frames[target] = {
                 str(label): [Path(path) for path in paths.head(FRAMES_PER_CLASS)]

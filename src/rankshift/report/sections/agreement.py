@@ -10,10 +10,9 @@ from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.grids import Colours, heat_map, symmetric
 from rankshift.report.tables import EMPTY
 from rankshift.report.view import ReportView
-from rankshift.report.words import capital, count, metric_name, p_value, span
+from rankshift.report.words import marked, metric_name, p_value, span
 
 RHO = Colours("Spearman's rho", -1, 1, "RdBu")
-MAX_REVERSALS = 30
 
 
 def between_targets(view: ReportView) -> Iterator[Block]:
@@ -33,7 +32,6 @@ def between_targets(view: ReportView) -> Iterator[Block]:
             f"Agreement between targets by {view.measure}. One 95% interval of rho varies the "
             "groups (these models, other patients), the other the models (Bonett–Wright).",
         )
-        yield from _reversals(view)
 
     by_space = view.rows("agreement_within", kind="space", space="")
     by_fold, by_seed = (view.rows("agreement_within", kind=kind) for kind in ("fold", "seed"))
@@ -95,7 +93,9 @@ def _correlations(rows: pd.DataFrame) -> dict:
     columns = {
         "Models": rows["models"],
         "Rho": rows["spearman"],
-        "Over groups": list(map(span, rows["low_groups"], rows["high_groups"])),
+        "Over groups": marked(
+            map(span, rows["low_groups"], rows["high_groups"]), rows["unreliable"]
+        ),
         "Over models": list(map(span, rows["low_models"], rows["high_models"])),
         # At ±1 the approximation gives 0 for any number of models, even three.
         "p (t)": list(map(p_value, rows["p_t"].mask(rows["spearman"].abs() >= 1))),
@@ -107,30 +107,3 @@ def _correlations(rows: pd.DataFrame) -> dict:
     if rows["note"].ne("").any():
         columns["Note"] = rows["note"]
     return columns
-
-
-def _reversals(view: ReportView) -> Iterator[Block]:
-    swaps = view.rows("reversals")
-    reversals = swaps[swaps["significant"].astype(bool)]
-    yield (
-        f"Swaps of two models between two targets: {len(swaps):,}. Of these, {len(reversals):,} "
-        "are reversals, in which both differences exclude zero by 95% intervals that hold for all "
-        "pairs and targets at once. The others are within noise."
-        if len(swaps)
-        else "No two models swap places between targets."
-    )
-    if len(reversals):
-        size = np.minimum(reversals["difference_a"], -reversals["difference_b"])
-        shown = reversals.loc[size.sort_values(ascending=False, kind="stable").index]
-        shown = shown.head(MAX_REVERSALS)
-        columns = {
-            "Model": shown["model_a"],
-            "Against": shown["model_b"],
-            "Leads on": shown["target_a"],
-            "Lead": shown["difference_a"],
-            "Trails on": shown["target_b"],
-            "Lag": -shown["difference_b"],
-        }
-        caption = f"The largest reversals in {view.measure}. reversals.csv has them all."
-        table = view.table("reversals", columns, caption)
-        yield Folded(capital(count(len(reversals), "reversal")), [table])

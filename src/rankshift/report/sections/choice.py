@@ -76,22 +76,22 @@ def regret(view: ReportView) -> Iterator[Block]:
 
 
 def budget(view: ReportView) -> Iterator[Block]:
-    names = {"groups": "x", "regret": "value", "p10": "low", "p90": "high", "random": "baseline"}
+    names = {"groups": "x", "gain": "value", "gain_p10": "low", "gain_p90": "high"}
     panels = {
-        target: rows.sort_values("groups").rename(columns=names)
+        target: rows.sort_values("groups").rename(columns=names).assign(baseline=0.0)
         for target, rows in view.per_target("budget")
-        if rows["regret"].notna().any()
+        if rows["gain"].notna().any()
     }
     if not panels or len(view.models) < 2:
         return
     by_item = [name for name in panels if view.scores[name]["varies"].iloc[0].startswith("items")]
     axis = "Items labelled" if len(by_item) == len(panels) else "Groups labelled"
-    legend = ("Mean regret", "10th to 90th percentile", "Random choice")
+    legend = ("Mean gain", "10th to 90th percentile", "Random choice")
     caption = (
         f"The labelling budget: choose by {view.measure} on a few random groups of a target, then "
-        "score on its other groups."
+        "see how much more the chosen model scores on the other groups than a random one."
     )
     if by_item:
         caption += f" On {listing(by_item)} no group is known, so single items count."
-    draw = partial(curves, panels, axis, "Regret on the rest", legend)
+    draw = partial(curves, panels, axis, "Gain over a random choice", legend)
     yield from view.figure("budget", draw, caption)

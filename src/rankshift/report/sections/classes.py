@@ -70,7 +70,7 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
     rows = view.rows("classes", model=model)
     yield Heading(model)
     if rows.empty:
-        yield f"{model} has no scores{view.within}."
+        yield f"{model} has no figures per class{view.within}."
         return
     labels = class_order(view)
     if view.figures and len(labels) <= MAX_CLASSES:
@@ -96,17 +96,16 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
         "Groups": rows["groups"],
         "Sensitivity": estimates(rows, "sensitivity", "sensitivity_"),
         "Specificity": estimates(rows, "specificity", "specificity_"),
-        "Precision": rows["precision"],
-        "F1": rows["f1"],
-        "AUROC": rows["auroc"],
+        "Precision": estimates(rows, "precision", "precision_"),
+        "F1": estimates(rows, "f1", "f1_"),
+        "AUROC": estimates(rows, "auroc", "auroc_"),
         "Average precision": rows["average_precision"],
     }
     yield view.table(
         "classes",
         columns,
         f"Each class against the rest, for {model}{view.within}. The 95% intervals vary the groups "
-        "and are too narrow for a class with fewer than five. Precision depends on each target's "
-        "mix of classes.",
+        "and any seeds. Precision depends on each target's mix of classes.",
     )
     if bins := dict(view.per_target("reliability", model=model)):
         yield from view.figure(

@@ -90,6 +90,9 @@ def subgroups(view: ReportView) -> Iterator[Block]:
             )
             if len(sizes) > len(largest):
                 caption += f" The {len(largest)} largest of {len(sizes):,} are shown."
+            if values.isna().any(axis=None):
+                notes = rows["note"][rows["value"].isna()].unique()
+                caption += f" An empty cell has no score: {'; or '.join(notes)}."
             draw = partial(heat_map, {f"{target}, by {column}": values}, _colours(view, values))
             yield from view.figure(name, draw, caption)
             model = view.winners(target)[0]
@@ -99,7 +102,10 @@ def subgroups(view: ReportView) -> Iterator[Block]:
                 f"{capital(view.measure)} of {model} on {target} by {column}, with 95% intervals "
                 "over each subgroup's groups. subgroups.csv has every model."
             )
-            table = view.table(name, counts.assign(Score=estimates(winner, "value")), caption)
+            counts = counts.assign(Score=estimates(winner, "value"))
+            if winner["note"].ne("").any():
+                counts = counts.assign(Note=winner["note"])
+            table = view.table(name, counts, caption)
             yield Folded(f"The winner on {target}, by {column}", [table])
 
 

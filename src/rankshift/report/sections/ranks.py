@@ -4,21 +4,22 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from rankshift.report.answer import verdict
 from rankshift.report.blocks import Block, Finding, Folded, SortableCell
 from rankshift.report.figures.bump import bump
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.grids import Colours, heat_map
 from rankshift.report.figures.rows import intervals
+from rankshift.report.verdict import verdict, verdict_table
 from rankshift.report.view import ReportView
-from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, metric_name
+from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked, metric_name
 
-KINDS = ("Best", "Can't be told apart from the best", "Clearly behind")
+KINDS = ("Best", "Not shown to be behind", "Clearly behind")
 
 
 def ranking(view: ReportView) -> Iterator[Block]:
     if not view.leading:
         yield Finding(" ".join(verdict(view)), view.models)
+        yield from verdict_table(view)
     if len(view.scores) > 1:
         winners = list(dict.fromkeys(view.winners(target)[0] for target in view.scores))
         ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
@@ -34,14 +35,14 @@ def ranking(view: ReportView) -> Iterator[Block]:
         "scores",
         lambda: _scores(view),
         f"{capital(view.measure)}. {note} Each panel has its own scale. Models are told apart by "
-        "their paired differences, so two whose intervals overlap can still differ.",
+        "their paired differences, so two whose intervals overlap can still differ. Unreliable "
+        "intervals are not drawn.",
     )
     columns: dict = {"Model": view.models}
     for target, table in view.scores.items():
         rows = list(table.reindex(view.models).itertuples())
-        columns[f"{target}: score"] = [
-            estimate(row.value, row.low, row.high, bold=row.best is True) for row in rows
-        ]
+        scores = (estimate(row.value, row.low, row.high, bold=row.best is True) for row in rows)
+        columns[f"{target}: score"] = marked(scores, (row.unreliable for row in rows))
         columns[f"{target}: rank"] = [
             estimate(row.rank, row.rank_low, row.rank_high, "g") for row in rows
         ]
@@ -56,7 +57,8 @@ def ranking(view: ReportView) -> Iterator[Block]:
             "rank-distribution",
             lambda: _distribution(view),
             f"How often each model takes each rank by {view.measure}, in percent of "
-            f"{view.results.options.resamples:,} draws. One dark cell in a row is a sure rank.",
+            f"{view.results.options.resamples:,} draws. These are shares of draws, not "
+            "probabilities: only the ranges in the table above say which ranks are sure.",
         )
     yield from _published_intervals(view)
 
@@ -78,7 +80,11 @@ def every_metric(view: ReportView) -> Iterator[Block]:
 
 def _scores(view: ReportView) -> Drawing:
     panels = {
-        target: table.assign(kind=2 - table["best"].astype(int) - table["near_best"].astype(int))
+        target: table.assign(
+            kind=2 - table["best"].astype(int) - table["near_best"].astype(int),
+            low=table["low"].mask(table["unreliable"].astype(bool)),
+            high=table["high"].mask(table["unreliable"].astype(bool)),
+        )
         for target, table in view.scores.items()
     }
     second = ""

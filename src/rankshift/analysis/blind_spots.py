@@ -1,0 +1,70 @@
+"""Where a jackknife can't see how a score varies, so that its interval is unreliable."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from rankshift.analysis.views import TargetView
+from rankshift.stats.metrics import ClassMetrics, Formula
+from rankshift.stats.tallies import Floats, Tally
+
+# Classes that show no variation may carry less than this share of a metric.
+UNSEEN_SHARE = 0.05
+FEW = 2  # so many groups may all give a class one recall by chance
+
+ONE_GROUP = "there is only one group"
+PERFECT = "the model makes no error"
+CONSTANT = "the model always predicts one class"
+THIN_CLASS = "a class lies in one group, or in a few that don't differ"
+NO_VARIATION = "no variation shows between groups"
+
+
+def shows_no_variation(groups: int, left_out: Floats) -> bool:
+    """Whether a class with so many `groups` hides its variation, given its jackknifed recalls."""
+    return groups == 1 or (groups <= FEW and bool(np.ptp(left_out) < 1e-9))
+
+
+@dataclass
+class BlindSpots:
+    """Takes a model's cells one at a time."""
+
+    view: TargetView
+    perfect: bool = True
+    constant: bool = True
+    # Per cell, the share of the classes and of the items whose variation doesn't show.
+    unseen: list[tuple[float, float]] = field(default_factory=list)
+
+    def add(self, part: str, classes: Sequence[str], tally: Tally, left_out: Tally) -> None:
+        """`left_out` has the counts without each group in turn."""
+        self.perfect &= not tally.fn.any()
+        self.constant &= bool(np.count_nonzero(tally.tp + tally.fp) == 1)
+        sizes = self.view.class_sizes_by_part[part]
+        support = ClassMetrics(tally).support[:, 0]
+        jackknife, columns = ClassMetrics(left_out), []
+        for label, (_, groups) in sizes.items():
+            column = classes.index(label)
+            if groups <= FEW and shows_no_variation(groups, jackknife.recall[column]):
+                columns.append(column)
+        hidden = support[columns]
+        by_class = (hidden > 0).sum() / max((support > 0).sum(), 1)
+        self.unseen.append((by_class, hidden.sum() / max(support.sum(), 1e-300)))
+
+    def reason(self, formula: Formula, is_proportion: bool) -> str:
+        """Why the model's interval for a metric is unreliable, or "" if nothing shows that."""
+        if not is_proportion and self.perfect:
+            return PERFECT
+        if not is_proportion and self.constant and not formula.of_scores:
+            return CONSTANT
+        by_class, by_item = np.mean(self.unseen, axis=0)
+        return THIN_CLASS if (by_class if formula.macro else by_item) >= UNSEEN_SHARE else ""
+
+
+def group_effect(view: TargetView, formula: Formula) -> float:
+    """About how far one group can move a score by failing in one class."""
+    effects = []
+    for sizes in view.class_sizes_by_part.values():
+        items, groups = np.array(list(sizes.values())).T
+        weights = np.ones(len(items)) if formula.macro else items
+        effects.append(np.mean(weights / weights.sum() / groups))
+    return float(np.mean(effects)) / len(effects)

@@ -1,0 +1,85 @@
+"""The models' scores on one target by one metric: observed, resampled and with variances."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rankshift.analysis.views import ClassMix, TargetView
+from rankshift.stats.estimates import Estimates
+from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
+from rankshift.stats.tallies import Floats
+
+
+@dataclass(frozen=True)
+class ResampledScores:
+    """Models' scores (1 + draws, models) by one metric: row 0 as observed, then the draws."""
+
+    models: tuple[str, ...]
+    scores: Floats
+    groups: int
+    unreliable: bool  # the draws miss the variation of half of the models or more
+
+    @cached_property
+    def ranks(self) -> Floats:
+        return ranks(self.scores).astype(np.float32)
+
+    @cached_property
+    def winner_shares(self) -> Floats:
+        return winner_shares(self.scores)
+
+    @cached_property
+    def gap_to_best(self) -> Floats:
+        return gap_to_best(self.scores)
+
+    def among(self, models: Sequence[str]) -> "ResampledScores":
+        if tuple(models) == self.models:
+            return self
+        columns = [self.models.index(model) for model in models]
+        return replace(self, models=tuple(models), scores=self.scores[:, columns])
+
+
+def shared_models(first: ResampledScores, *others: ResampledScores) -> list[str]:
+    return [model for model in first.models if all(model in other.models for other in others)]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """The models' scores on one target, in one label space, by one metric."""
+
+    view: TargetView
+    metric: str
+    resampled: ResampledScores
+    estimates: Estimates
+    notes: tuple[str, ...]  # per model, why its interval is unreliable, or ""
+    by_class: Floats  # (models, the view's labels): what each class adds to each score
+    at_mix: Mapping[ClassMix, Floats]  # the scores (models,) at other class mixes
+
+    @property
+    def target(self) -> str:
+        return self.view.target.name
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return self.resampled.models
+
+    @property
+    def score_columns(self) -> dict[str, Any]:
+        """The columns model, value, low, high, unreliable and note, with a row per model."""
+        low, high = self.estimates.interval()
+        marks = {"unreliable": self.estimates.unreliable, "note": self.notes}
+        return {
+            "model": self.models,
+            "value": self.estimates.value,
+            "low": low,
+            "high": high,
+        } | marks
+
+    def indices(self, models: Sequence[str]) -> list[int]:
+        return [self.models.index(model) for model in models]
+
+    @property
+    def key(self) -> dict[str, str]:
+        return self.view.key | {"metric": self.metric}

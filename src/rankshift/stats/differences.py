@@ -1,0 +1,47 @@
+"""Intervals of paired differences between models' scores."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtri, stdtrit
+
+from rankshift.stats.intervals import welch_dof
+from rankshift.stats.tallies import Floats
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Differences of scores, with all that their intervals rest on. Arrays have one shape."""
+
+    value: Floats
+    group_variance: Floats
+    group_dof: Floats
+    seed_variance: Floats
+    seed_term: Floats  # the seeds' variance² / dof, summed over both models
+    unseen_error: Floats  # what one more failure, of a kind that the sample lacks, would cost
+
+    def __getitem__(self, index: Any) -> Self:
+        return replace(self, **{f.name: getattr(self, f.name)[index] for f in fields(self)})
+
+    @property
+    def variance(self) -> Floats:
+        return self.group_variance + self.seed_variance
+
+    def half_width(self, tail: ArrayLike) -> Floats:
+        """How far the true difference may lie on one side, but for the chance `tail`."""
+        # Rare failures skew the estimate, and the variance of a sample without them is too
+        # small. As in a Cornish-Fisher expansion, that matters more further out in the tail.
+        allowance = self.unseen_error * ndtri(tail) / 6
+        dof = welch_dof(self.variance, self.group_variance**2 / self.group_dof + self.seed_term)
+        return -stdtrit(dof, tail) * np.sqrt(self.variance + allowance**2)
+
+    def with_more_groups(self, factor: Floats) -> Self:
+        """As if there were `factor` times as many groups, with the same differences and seeds."""
+        return replace(
+            self,
+            group_variance=self.group_variance / factor,
+            group_dof=self.group_dof * factor,
+            unseen_error=self.unseen_error / factor,
+        )

@@ -1,0 +1,192 @@
+"""Several models' scores on the same groups: their intervals, and all comparisons at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankshift.stats.differences import Differences
+from rankshift.stats.intervals import (
+    LEVEL,
+    TAIL,
+    TIED,
+    effective_dof,
+    logit_interval,
+    proportion_interval,
+    welch_dof,
+)
+from rankshift.stats.metrics import safe_divide
+from rankshift.stats.tallies import Floats, Ints
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Trials:
+    """What a proportion is a share of, per model or for all: items, and the groups they lie in."""
+
+    items: Floats | float
+    groups: Floats | float
+
+
+@dataclass
+class _PowerSums:
+    """Sums over groups of products of two models' jackknife terms a and b: (models, models)."""
+
+    ab: Floats
+    aaab: Floats
+    aabb: Floats
+
+
+def _power_sums(terms: Floats) -> _PowerSums:
+    sums = _PowerSums(*np.zeros((3, len(terms), len(terms))))
+    for start in range(0, terms.shape[1], 2**15):
+        block = terms[:, start : start + 2**15].astype(np.float64)
+        squares = block * block
+        sums.ab += block @ block.T
+        sums.aaab += (squares * block) @ block.T
+        sums.aabb += squares @ squares.T
+    return sums
+
+
+class Estimates:
+    """Scores `value` (models,) between `minimum` and 1, from `jackknife_terms` (models, groups).
+
+    Args:
+        seed_variance: Of each model's mean over seeds; 0 for one seed.
+        seeds: How many each model has.
+        trials: Given if the scores are plain proportions.
+        group_effect: About how far one group can move a score by failing in one class.
+        unreliable: The models whose jackknife can't show how their score varies.
+    """
+
+    def __init__(
+        self,
+        value: Floats,
+        terms: Floats,
+        *,
+        minimum: float = 0.0,
+        seed_variance: Floats | float = 0.0,
+        seeds: Ints | int = 1,
+        trials: Trials | None = None,
+        group_effect: float = 0.0,
+        unreliable: Mask | bool = False,
+    ) -> None:
+        self.value, self.minimum, self.groups = value, minimum, terms.shape[1]
+        self.seed_variance = np.full(len(value), seed_variance, dtype=np.float64)
+        self.seeds = np.full(len(value), seeds)
+        self.trials, self.group_effect = trials, group_effect
+        self._sums = _power_sums(terms)
+        self.group_variance = np.diag(self._sums.ab)
+        # Wilson's interval has a width even where no variation shows.
+        constant = (self.group_variance <= TIED**1.5) & (trials is None)
+        self.unreliable: Mask = constant | unreliable | (self.groups < 2)
+
+    def interval(self, tail: float = TAIL) -> tuple[Floats, Floats]:
+        """The 95% interval of each score: low and high, each (models,). NaN below two groups."""
+        if self.groups < 2:
+            return np.full(len(self.value), np.nan), np.full(len(self.value), np.nan)
+        variance = self.group_variance + self.seed_variance
+        if self.trials is None:
+            group_dof = effective_dof(self.group_variance, np.diag(self._sums.aabb), self.groups)
+            dof = welch_dof(variance, self.group_variance**2 / group_dof + self._seed_term)
+            low, high = logit_interval(self.value, variance, dof, self.minimum, tail)
+            # Near 1, a sample may lack the one kind of failure that the population has.
+            low = self.value - np.hypot(self.value - low, self.group_effect / 3)
+            return low.clip(self.minimum), high
+        group_dof = np.maximum(np.subtract(self.trials.groups, 1.0), 1)
+        dof = welch_dof(variance, self.group_variance**2 / group_dof + self._seed_term)
+        dof = np.where(variance > TIED, dof, group_dof)
+        return proportion_interval(self.value, variance, self.trials.items, self.trials.groups, dof)
+
+    @cached_property
+    def differences(self) -> Differences:
+        """The row's score minus the column's: (models, models)."""
+        value = self.value[:, None] - self.value
+        variance = _pairwise_variance(self._sums.ab)
+        # The sum of (a - b)⁴, by the binomial theorem.
+        one_side = np.diag(self._sums.aabb)[:, None] - 4 * self._sums.aaab + 3 * self._sums.aabb
+        effective = effective_dof(variance, one_side + one_side.T, self.groups)
+        error = 1 - self.value
+        return Differences(
+            value=np.where(np.abs(value) <= TIED, 0, value),
+            group_variance=variance,
+            # Satterthwaite's alone overcorrect, as a group that inflates the variance lowers them.
+            group_dof=np.sqrt(effective * max(self.groups - 1, 1)),
+            seed_variance=(self.seed_variance[:, None] + self.seed_variance) * (1 - self._same),
+            seed_term=self._seed_term[:, None] + self._seed_term,
+            unseen_error=np.minimum(self.group_effect, np.maximum(error[:, None], error)),
+        )
+
+    @cached_property
+    def unreliable_pairs(self) -> Mask:
+        """Either score is unreliable, or their difference is the same in every group."""
+        unvaried = self.differences.group_variance <= TIED**1.5
+        return unvaried | self.unreliable | self.unreliable[:, None]
+
+    def margin(self, families: int | None = None) -> Floats:
+        """Half the width of each difference's interval: shape (models, models).
+
+        It holds for one pair alone, or, given `families`, for all pairs at once on that many
+        targets.
+        """
+        if self.groups < 2:
+            return np.full(self._same.shape, np.nan)
+        if families not in self._margins:
+            tail = TAIL if families is None else self.tail_for_all_pairs(families)
+            self._margins[families] = self.differences.half_width(tail)
+        return self._margins[families]
+
+    def tail_for_all_pairs(self, families: int) -> float:
+        """The one-sided tail per pair, for 95% over all pairs on `families` targets (Šidák).
+
+        Max-t would be narrower, but trusts correlations that a few groups estimate too high.
+        """
+        pairs = max(len(self.value) * (len(self.value) - 1) / 2, 1)
+        return (1 - LEVEL ** (1 / (pairs * families))) / 2
+
+    def tail_for_any_pick(self, families: int) -> float:
+        """The tail that bounds one model's lead over all others at once, on `families` targets."""
+        return (1 - LEVEL) / (max(len(self.value) - 1, 1) * families)
+
+    @cached_property
+    def largest_leads(self) -> Floats:
+        """How far the row's model may be ahead of the column's, whichever the data make one pick:
+        a one-sided 95% bound, (models, models)."""
+        pairs = self.differences
+        bounds = pairs.value + pairs.half_width(self.tail_for_any_pick(1))
+        return bounds * (1 - self._same)
+
+    def beats(self, families: int = 1) -> Mask:
+        """Whether the row's model is surely better than the column's: (models, models).
+
+        The 95% level holds for all pairs at once, on `families` targets. An unreliable
+        interval separates nothing.
+        """
+        return (self.differences.value > self.margin(families)) & ~self.unreliable_pairs
+
+    def rank_sets(self) -> tuple[Ints, Ints]:
+        """Each model's best and worst plausible rank, each (models,), for all models at once."""
+        beats = self.beats()
+        return 1 + beats.sum(axis=0), len(self.value) - beats.sum(axis=1)
+
+    @cached_property
+    def _margins(self) -> dict[int | None, Floats]:
+        return {}
+
+    @property
+    def _same(self) -> Floats:
+        return np.eye(len(self.value))
+
+    @cached_property
+    def _seed_term(self) -> Floats:
+        """The seeds' term in the denominator of the Welch-Satterthwaite equation."""
+        return safe_divide(self.seed_variance**2, self.seeds - 1.0)
+
+
+def _pairwise_variance(covariance: Floats) -> Floats:
+    """The variance of each pair's difference, with rounding error set to zero."""
+    diagonal = np.diag(covariance)
+    variance = diagonal[:, None] + diagonal - 2 * covariance
+    return np.where(variance > 1e-10 * (diagonal[:, None] + diagonal), variance, 0)
