@@ -70,9 +70,12 @@ def estimate(
 
 
 def estimates(rows: pd.DataFrame, value: str, prefix: str = "") -> list[SortableCell]:
-    """An `estimate` per row, from `value`, and the columns `prefix` + low, high and unreliable."""
+    """An `estimate` per row, from `value`, and the columns `prefix` + low, high and unreliable.
+
+    The last may be absent.
+    """
     cells = map(estimate, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"])
-    return marked(cells, rows[f"{prefix}unreliable"])
+    return marked(cells, rows.get(f"{prefix}unreliable", [False] * len(rows)))
 
 
 def marked(cells: Iterable[SortableCell], unreliable: Iterable[object]) -> list[SortableCell]:
