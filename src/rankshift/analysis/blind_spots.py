@@ -1,5 +1,6 @@
 """Where a jackknife can't see how a score varies, so that its interval is unreliable."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -34,6 +35,7 @@ class BlindSpots:
     constant: bool = True
     # Per cell, the share of the classes and of the items whose variation doesn't show.
     unseen: list[tuple[float, float]] = field(default_factory=list)
+    hidden_in: Counter[str] = field(default_factory=Counter)  # by class, the number of such cells
 
     def add(self, part: str, classes: Sequence[str], tally: Tally, left_out: Tally) -> None:
         """`left_out` has the counts without each group in turn."""
@@ -46,6 +48,7 @@ class BlindSpots:
             column = classes.index(label)
             if groups <= FEW and shows_no_variation(groups, jackknife.recall[column]):
                 columns.append(column)
+                self.hidden_in[label] += 1
         hidden = support[columns]
         by_class = (hidden > 0).sum() / max((support > 0).sum(), 1)
         self.unseen.append((by_class, hidden.sum() / max(support.sum(), 1e-300)))
@@ -57,7 +60,10 @@ class BlindSpots:
         if not is_proportion and self.constant and not formula.of_scores:
             return CONSTANT
         by_class, by_item = np.mean(self.unseen, axis=0)
-        return THIN_CLASS if (by_class if formula.macro else by_item) >= UNSEEN_SHARE else ""
+        share = by_class if formula.macro else by_item
+        if formula.true_class:
+            share = self.hidden_in[formula.true_class] / len(self.unseen)
+        return THIN_CLASS if share >= UNSEEN_SHARE else ""
 
 
 def group_effect(view: TargetView, formula: Formula) -> float:

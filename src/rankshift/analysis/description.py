@@ -138,7 +138,7 @@ def add_counts(tables: TableBuilder, view: TargetView) -> None:
     items = len(view.all_items.rows)
     reason = "no label" if view.space is None else f"label outside {view.name}"
     excluded = {**view.target.excluded, "cap": sum(view.target.capped.values())}
-    excluded[reason] = excluded.get(reason, 0) + size(view.target) - items
+    excluded[reason] = excluded.get(reason, 0) + size(view.target) - view.scored_items
     excluded = {reason: count for reason, count in excluded.items() if count}
     tables.add("exclusions", **view.key, reason=list(excluded), items=list(excluded.values()))
     tables.add(

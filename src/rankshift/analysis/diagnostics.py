@@ -57,12 +57,11 @@ class Diagnostics:
         self,
         predictions: Predictions,
         cell: CellScores,
-        predicted: Ints,
         tally: Tally,
         left_out: Tally,
     ) -> None:
-        """`predicted` (items,) is the top class; `left_out` has the counts without each group."""
-        part = predictions.part
+        """`left_out` has the counts without each group."""
+        part, predicted = predictions.part, cell.predicted
         self.cells[part] += 1
         rates, jackknife = ClassMetrics(tally), ClassMetrics(left_out)
         for column in np.flatnonzero(rates.present).tolist():

@@ -55,6 +55,19 @@ class Predictions:
 
 
 @dataclass(frozen=True)
+class Validation:
+    """One cell's predictions for the items that it kept out of its training, to set thresholds on.
+
+    Their `target` and `part` are not read. `labels` are spelled as in `predictions.classes`, and
+    `groups` is "" where none is known.
+    """
+
+    predictions: Predictions
+    labels: Sequence[str]
+    groups: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Model:
     """What the report says of a model: its title, the source it was trained on, and its size."""
 
@@ -76,6 +89,7 @@ class Evidence:
     left_out: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     synthetic: bool = False
+    validation: Sequence[Validation] = ()
 
     @property
     def sources(self) -> dict[str, str | None]:
@@ -94,3 +108,14 @@ class Options:
     margin: float = 0.02  # how far behind the best a choice may be and still hold
     rule: str = "worst_regret"  # by which a model is recommended
     class_mix: str | None = None  # a target's name, or "balanced"
+    pair: tuple[str, ...] = ()  # two models whose paired comparison the report shows
+
+    # The yes-or-no question: the classes on one side, and at most one operating point.
+    positive: tuple[str, ...] = ()
+    negative: tuple[str, ...] = ()
+    sensitivity: float | None = None
+    specificity: float | None = None
+    threshold: float | None = None
+    threshold_from: str | None = None  # the target on which it is set
+    per_group: str | None = None  # "max" or "mean"
+    prevalence: float | None = None  # at which PPV and NPV are given as well

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.views import ClassMix, TargetView
 from rankshift.stats.estimates import Estimates
 from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
@@ -65,11 +66,16 @@ class Ranking:
     def models(self) -> tuple[str, ...]:
         return self.resampled.models
 
+    def name_of(self, metric: str) -> str:
+        """With two classes, the mean AUROC is the AUROC."""
+        return metric_name("auroc" if (metric, len(self.view.labels)) == ("mauroc", 2) else metric)
+
     @property
     def score_columns(self) -> dict[str, Any]:
-        """The columns model, value, low, high, unreliable and note, with a row per model."""
+        """The columns model, value, low, high, unreliable, note and optimistic, by model."""
         low, high = self.estimates.interval()
-        marks = {"unreliable": self.estimates.unreliable, "note": self.notes}
+        marks: dict[str, Any] = {"unreliable": self.estimates.unreliable, "note": self.notes}
+        marks["optimistic"] = [self.view.is_optimistic(name, self.metric) for name in self.models]
         return {
             "model": self.models,
             "value": self.estimates.value,

@@ -44,7 +44,7 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
         )
     order = np.argsort(resampled.ranks[0], kind="stable")
     a, b = (order[indices] for indices in np.triu_indices(count, 1))
-    difference = estimates.differences.value[a, b]
+    difference, unreliable = estimates.differences.value[a, b], estimates.unreliable_pairs[a, b]
     pairwise, simultaneous = estimates.margin()[a, b], estimates.margin(families=1)[a, b]
     tables.add(
         "differences",
@@ -57,7 +57,8 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
         low_all=difference - simultaneous,
         high_all=difference + simultaneous,
         distinct=beats[a, b],
-        unreliable=estimates.unreliable_pairs[a, b],
+        p_value=np.where(unreliable, np.nan, estimates.differences[a, b].p_value()),
+        unreliable=unreliable,
         note=[pair_note(ranking, *pair) for pair in zip(a, b, strict=True)],
     )
 
@@ -81,7 +82,7 @@ def note_unreliable(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
             if note != blind_spots.ONE_GROUP:
                 tables.caveat(
                     "unreliable",
-                    f"On {ranking.target} the {ranking.metric} interval of {whose} is unreliable, "
-                    f"as {note}. No verdict or rank rests on it.",
+                    f"On {ranking.target} the {ranking.name_of(ranking.metric)} interval of "
+                    f"{whose} is unreliable, as {note}. No verdict or rank rests on it.",
                     ranking.target,
                 )

@@ -57,6 +57,9 @@ class Results:
     # One row per ranked model. `title` falls back to the name; `seeds` leaves repeats out.
     models: pd.DataFrame = _table("model title source parameters folds seeds")
 
+    # One row per label space. One at another class mix has its `base` space and the mix's name.
+    label_spaces: pd.DataFrame = _table("space base class_mix yes_no")
+
     # What is scored in each space. `excluded` totals the rows of `exclusions`.
     counts: pd.DataFrame = _table("target space items groups classes excluded")
     exclusions: pd.DataFrame = _table("target space reason items")
@@ -74,10 +77,10 @@ class Results:
     # `rank_low` to `rank_high` holds for all models at once. `best` marks the winners, and
     # `near_best` the models that aren't shown to be behind one (winners included). `p_best` is
     # the share of draws won. `varies` says what the interval covers: "groups", "items",
-    # "groups and seeds" or "items and seeds".
+    # "groups and seeds" or "items and seeds". `optimistic`: the threshold was set on this target.
     scores: pd.DataFrame = _table(
         "target space model metric value low high rank rank_low rank_high "
-        "p_best best near_best varies unreliable note"
+        "p_best best near_best varies unreliable note optimistic"
     )
 
     # The share of draws in which a model takes each whole rank; ties are shared out evenly.
@@ -85,9 +88,10 @@ class Results:
 
     # Each pair once, the better model as `model_a`. `low` and `high` hold for this pair alone,
     # `low_all` and `high_all` for all pairs at once; `distinct` is true if those exclude zero.
+    # `p_value` is two-sided, for this pair alone, and NaN where the interval is unreliable.
     differences: pd.DataFrame = _table(
         "target space metric model_a model_b difference low high low_all high_all distinct "
-        "unreliable note"
+        "unreliable note p_value"
     )
 
     # Every pair that swaps places: `model_a` leads on `target_a` and trails on `target_b`. Both
@@ -175,6 +179,36 @@ class Results:
     # The bins (0 to 9) of the top label's confidence that hold any item; `items` as above.
     reliability: pd.DataFrame = _table("target space model bin confidence accuracy items")
 
+    # The yes-or-no question: each class of the space `named_in`, and whether it is positive.
+    question: pd.DataFrame = _table("named_in label positive")
+
+    # Each cell's threshold. `set_on` is a target, "(validation)" or "(given)", and `groups` counts
+    # those there with an item of the class that it was set for.
+    thresholds: pd.DataFrame = _table("space model fold seed set_on threshold groups")
+
+    # Each cell's counts at its threshold, summed over the parts that it scored.
+    two_by_two: pd.DataFrame = _table("target space model fold seed tp fp fn tn repeat")
+
+    # The sensitivity or specificity that thresholds were set for, and what they reach.
+    # `falls_short`: the whole interval lies below the promise.
+    promises: pd.DataFrame = _table(
+        "target space model metric promised reached low high falls_short unreliable optimistic"
+    )
+
+    # The ROC and precision-recall curves, at sensitivities in steps of 0.01.
+    curves: pd.DataFrame = _table("target space model sensitivity specificity ppv")
+
+    # The calibration slope, the intercept at a slope of 1, and the Brier score from 0 to 1.
+    risk_calibration: pd.DataFrame = _table(
+        "target space model slope intercept binary_brier mean_risk prevalence"
+    )
+
+    # The calibration curve: per tenth of the items, the mean `risk` and the share of positives.
+    risk_bins: pd.DataFrame = _table("target space model bin risk observed items")
+
+    # The decision curve: acting on risks of at least `risk_threshold`, and acting on every item.
+    net_benefit: pd.DataFrame = _table("target space model risk_threshold net_benefit treat_all")
+
     # For each of `options.subgroups`. A subgroup is scored on the classes that it has. Where a
     # metric is undefined for it, `value` is NaN and `note` says why.
     subgroups: pd.DataFrame = _table(
@@ -204,7 +238,8 @@ class Results:
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
     # "one_seed", "perfect" (a model makes no error), "guessing" (none is shown to beat it),
     # "class_order" (a model's classes seem permuted, or its scores reversed), "unreliable" (some
-    # intervals are), "class_mix" (the targets' differ much), "cap" (it changed a target's).
+    # intervals are), "class_mix" (the targets' differ much), "cap" (it changed a target's),
+    # "threshold" (set on a target), "few_positives" (it rests on few groups), "falls_short".
     caveats: pd.DataFrame = _table("kind target text")
 
     @property

@@ -73,7 +73,8 @@ def add_reversals(
             if retested and sure[a, b]:
                 names = ("equal_mix_a", "equal_mix_b", "survives_equal_mix")
                 row |= {name: array[a, b] for name, array in zip(names, retested, strict=True)}
-            classes = _add_classes(tables, key, first, second) if sure[a, b] else []
+            by_class = sure[a, b] and not first.view.is_yes_no
+            classes = _add_classes(tables, key, first, second) if by_class else []
             tables.add("reversals", **key, **row, significant=sure[a, b], classes=TIE.join(classes))
 
 
@@ -154,5 +155,5 @@ def _won_items(view: TargetView, leader: str, other: str, carrying: set[str]) ->
 def _predicted(view: TargetView, model: str, part: str) -> np.ndarray:
     """The class that each of a model's cells predicts: shape (cells, items)."""
     ranked = [cell for cell in view.predictions[model] if cell.part == part and not cell.repeat]
-    cells = map(view.cell_scores, ranked)
-    return np.array([np.array(c.classes, dtype=object)[c.scores.argmax(axis=1)] for c in cells])
+    cells = map(view.scored_cell, ranked)
+    return np.array([np.array(c.classes, dtype=object)[c.predicted] for c in cells])

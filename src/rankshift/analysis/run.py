@@ -18,17 +18,25 @@ from rankshift.analysis import (
 )
 from rankshift.analysis.class_order import note_wrong_order
 from rankshift.analysis.evidence import Evidence, Options, Target
+from rankshift.analysis.guessing import note_guessing
+from rankshift.analysis.leading import leading_metric, order_spaces
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.option_checks import check_against_evidence, check_options
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import COLUMNS, Results
-from rankshift.analysis.scoring import Resampling, add_cell, score_view
+from rankshift.analysis.scoring import Resampling, ViewScores, add_cell, score_view
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import COMMON, NATIVE, TargetView, build_views, check_usable
+from rankshift.analysis.views import TargetView, build_views, check_usable
+from rankshift.analysis.yes_no.asking import views_at_prevalence, yes_no_views
+from rankshift.analysis.yes_no.details import add_details
+from rankshift.analysis.yes_no.promises import add_promises
+from rankshift.analysis.yes_no.views import PER_GROUP, YesNoView
 from rankshift.errors import InputError
 from rankshift.progress import progress
 from rankshift.stats.metrics import METRICS, all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets
+from rankshift.stats.yes_no import YES_NO_METRICS
 
 
 def analyze(evidence: Evidence, options: Options) -> Results:
@@ -43,11 +51,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     tables = TableBuilder()
     description.describe(tables, evidence, views)
     note_wrong_order(tables, views)
-    if options.class_mix is not None:
-        mixed = class_mix.views_at_mix(views, options.class_mix)
-        for view in mixed:
-            description.add_counts(tables, view)
-        views += mixed
+    views += _derived_views(tables, evidence, views, options)
     with_ceilings: list[tuple[Ranking, float]] = []
     with progress("Scoring", sum(len(view.cells) for view in views)) as advance:
         for target in evidence.targets:
@@ -58,14 +62,17 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     _compare_targets(tables, with_ceilings, evidence, options)
 
     ranked = [ranking for ranking, _ in with_ceilings]
-    spaces = _order_spaces(ranked)
+    add_promises(tables, ranked)
+    spaces = order_spaces([ranking.view for ranking in ranked], options.metric in YES_NO_METRICS)
+    _add_spaces(tables, spaces, views)
     in_space = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
-    metric = _leading_metric(_deciding(in_space), options.metric)
+    metric = leading_metric(in_space, options.metric)
     if metric != options.metric:
-        text = f"Some models have no {options.metric}, so the answer leads with {metric}."
+        wanted, used = map(metric_name, (options.metric, metric))
+        text = f"Some models have no {wanted}, so the answer leads with {used}."
         tables.caveat("not_scored", text)
     leading = [ranking for ranking in in_space if ranking.metric == metric]
-    verdict.note_guessing(tables, in_space, metric)
+    note_guessing(tables, in_space, metric)
     _explain_leading(tables, leading)
 
     frames = {name: tables.frame(name) for name in COLUMNS}
@@ -80,7 +87,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
         space=spaces[0],
         metric=metric,
         spaces=spaces,
-        metrics=tuple(name for name in METRICS if any(r.metric == name for r in ranked)),
+        metrics=tuple(m for m in (*METRICS, *YES_NO_METRICS) if any(r.metric == m for r in ranked)),
         selected_on=home.target if home else None,
         left_out=dict(evidence.left_out),
         synthetic=evidence.synthetic,
@@ -99,6 +106,28 @@ def score_cells(evidence: Evidence) -> pd.DataFrame:
             tally = view.cell_scores(cell).tallier(view.units.size).unweighted()
             add_cell(tables, view, cell, all_metrics(tally)[:, 0])
     return tables.frame("cells").drop(columns="repeat")
+
+
+def _derived_views(
+    tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView], options: Options
+) -> list[TargetView]:
+    """Those of the yes-or-no question, and those at another class mix or prevalence."""
+    asked = yes_no_views(tables, evidence, views, options)
+    derived: list[TargetView] = [*asked]
+    if options.class_mix is not None:
+        derived += class_mix.views_at_mix([*views, *asked], options.class_mix)
+    if options.prevalence is not None:
+        derived += views_at_prevalence(asked, options.prevalence)
+    for view in derived:
+        description.add_counts(tables, view)
+    return derived
+
+
+def _add_spaces(tables: TableBuilder, spaces: Sequence[str], views: Sequence[TargetView]) -> None:
+    for space in spaces:
+        view = next(view for view in views if view.name == space)
+        row = {"base": view.space_name, "class_mix": view.mix_name, "yes_no": view.is_yes_no}
+        tables.add("label_spaces", space=space, **row)
 
 
 def _analyze_target(
@@ -126,17 +155,26 @@ def _analyze_target(
         agreement.add_within(tables, "metric", view.key, by_metric)
         for (kind, metric), by_slice in scored.slices.items():
             agreement.add_within(tables, kind, view.key | {"metric": metric}, by_slice)
-        if view.mix:
-            continue
-        for column in options.subgroups:
-            slices.add_subgroups(tables, view, column, scored.rankings)
-        slices.add_leaks(tables, view)
-        if options.interval:
-            slices.add_published_interval(tables, view, scored, options.interval, options.seed)
-    for metric in METRICS:
+        if not view.mix:
+            _add_slices(tables, view, scored, options)
+    for metric in (*METRICS, *YES_NO_METRICS):
         by_space = {r.view.name: r.resampled for r, _ in ranked if r.metric == metric}
         agreement.add_within(tables, "space", {"target": target.name, "metric": metric}, by_space)
     return ranked
+
+
+def _add_slices(
+    tables: TableBuilder, view: TargetView, scored: ViewScores, options: Options
+) -> None:
+    if isinstance(view, YesNoView) and view.has_sides:
+        add_details(tables, view)
+    if view.name == PER_GROUP:  # subgroups and leaks are of items
+        return
+    for column in options.subgroups:
+        slices.add_subgroups(tables, view, column, scored.rankings)
+    slices.add_leaks(tables, view)
+    if options.interval and not view.is_yes_no:
+        slices.add_published_interval(tables, view, scored, options.interval, options.seed)
 
 
 def _compare_targets(
@@ -174,31 +212,3 @@ def _explain_leading(tables: TableBuilder, leading: Sequence[Ranking]) -> None:
     for view in views:
         class_mix.note_cap(tables, view)
     reversals.add_disagreements(tables, leading)
-
-
-def _deciding(ranked: Sequence[Ranking]) -> Sequence[Ranking]:
-    """The rankings that may decide what leads: those of final targets only if all are."""
-    return [ranking for ranking in ranked if not ranking.view.target.final] or ranked
-
-
-def _order_spaces(ranked: Sequence[Ranking]) -> tuple[str, ...]:
-    """The label spaces, by how many (model, target) pairs they score; among equals, named spaces
-    before native, and common classes before all classes. Those at another class mix come last.
-    """
-    views = {ranking.view.name: ranking.view for ranking in ranked}
-    scored: dict[str, set[tuple[str, str]]] = defaultdict(set)
-    for ranking in _deciding(ranked):
-        scored[ranking.view.name] |= {(ranking.target, model) for model in ranking.models}
-    bases = list(dict.fromkeys(space.removesuffix(COMMON) for space in [*scored, *views]))
-
-    def priority(space: str) -> tuple[bool, int, bool, int, bool]:
-        base, mixed = space.removesuffix(COMMON), bool(views[space].mix)
-        return mixed, -len(scored[space]), base == NATIVE, bases.index(base), space == base
-
-    return tuple(sorted(views, key=priority))
-
-
-def _leading_metric(ranked: Sequence[Ranking], requested: str) -> str:
-    """The requested metric, unless it would hide models that the default one ranks."""
-    count = {m: sum(len(r.models) for r in ranked if r.metric == m) for m in METRICS}
-    return requested if count[requested] == count[METRICS[0]] else METRICS[0]

@@ -14,10 +14,9 @@ from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import ClassMix, TargetView
-from rankshift.stats.class_mix import tally_at_mixes
 from rankshift.stats.estimates import Estimates, Trials
-from rankshift.stats.intervals import jackknife_terms
-from rankshift.stats.metrics import FORMULAS, METRICS, ClassMetrics, all_metrics
+from rankshift.stats.intervals import jackknife_terms, terms_among
+from rankshift.stats.metrics import ClassMetrics, Formula, all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets, weighted_metrics
 from rankshift.stats.tallies import Floats, Tally, concat_tallies
 
@@ -52,6 +51,8 @@ class _ModelScores:
     subsets: RunningMean = field(default_factory=RunningMean)
     at_mixes: RunningMean = field(default_factory=RunningMean)
     by_class: RunningMean = field(default_factory=RunningMean)
+    # By part: per class, the items that are predicted as it and their groups, (2, classes).
+    predicted: dict[str, RunningMean] = field(default_factory=lambda: defaultdict(RunningMean))
     # `scores` by ("fold" or "seed", its name)
     slices: dict[tuple[str, str], RunningMean] = field(
         default_factory=lambda: defaultdict(RunningMean)
@@ -86,7 +87,7 @@ def score_view(
         advance(len(cells))
     rankings, on_subsets = {}, {}
     slices: dict[tuple[str, str], dict[str, ResampledScores]] = defaultdict(dict)
-    for row, metric in enumerate(METRICS):
+    for row, metric in enumerate(view.formulas):
         ranked = {name: m for name, m in models.items() if np.isfinite(m.scores[row, 0])}
         if not ranked:
             continue
@@ -109,20 +110,24 @@ def score_view(
 def _ranking(
     view: TargetView, metric: str, models: Mapping[str, _ScoredModel], mixes: Sequence[ClassMix]
 ) -> Ranking:
-    row, formula = METRICS.index(metric), FORMULAS[metric]
+    row, formula = list(view.formulas).index(metric), view.formulas[metric]
+    counted, terms = view, np.stack([m.terms[row] for m in models.values()])
+    if formula.true_class:  # groups without that class say nothing of how it varies
+        counted = view.of_class(formula.true_class)
+        terms = terms_among(terms, np.searchsorted(view.present, counted.present))
     # Weights cancel within a part that is one group, so nothing there shows any variation.
-    varied = any(part.units.min() < part.units.max() for part in view.parts.values())
-    groups = len(view.present) if varied else 1
-    is_recall = formula.of_recall and len(view.labels) == 1
-    reasons = [m.means.blind_spots.reason(formula, is_recall) for m in models.values()]
+    varied = any(part.units.min() < part.units.max() for part in counted.parts.values())
+    groups = len(counted.present) if varied else 1
+    trials = _trials(counted, formula, groups, [m.means for m in models.values()])
+    reasons = [m.means.blind_spots.reason(formula, trials is not None) for m in models.values()]
     estimates = Estimates(
         np.array([m.scores[row, 0] for m in models.values()]),
-        np.stack([m.terms[row, :groups] for m in models.values()]),
+        terms[:, :groups],
         minimum=formula.minimum,
         seed_variance=np.array([seed_variance(m.effects)[row] for m in models.values()]),
         seeds=np.array([m.effects.shape[1] for m in models.values()]),
-        trials=Trials(len(view.all_items.rows), groups) if is_recall else None,
-        group_effect=blind_spots.group_effect(view, formula),
+        trials=trials,
+        group_effect=blind_spots.group_effect(counted, formula),
         unreliable=np.array(reasons) != "",
     )
     if groups < 2:
@@ -143,6 +148,18 @@ def _ranking(
     )
 
 
+def _trials(
+    view: TargetView, formula: Formula, groups: int, models: Sequence[_ModelScores]
+) -> Trials | None:
+    """What the scores are a share of, if they are plain proportions."""
+    if formula.of_recall and len(view.labels) == 1:
+        return Trials(len(view.all_items.rows), groups)
+    if formula.predicted_class and not view.mix:
+        summed = [sum(mean.value for mean in means.predicted.values()) for means in models]
+        return Trials(*np.array(summed)[:, :, view.classes.index(formula.predicted_class)].T)
+    return None
+
+
 def _stack_models(scores: Mapping[str, Floats], estimates: Estimates) -> ResampledScores:
     # Column by column in memory, since sums and maxima run over the few models.
     stacked = np.stack(list(scores.values())).T
@@ -157,7 +174,8 @@ def _score_model(
     tables: TableBuilder | None,
 ) -> _ScoredModel | None:
     means = _ModelScores(blind_spots.BlindSpots(view))
-    diagnostics = None if tables is None or view.mix else Diagnostics(view, cells[0].model)
+    has_classes = tables is not None and not (view.mix or view.is_yes_no)
+    diagnostics = Diagnostics(view, cells[0].model) if has_classes else None
     for predictions in cells:
         _score_cell(view, predictions, resampling, means, tables, diagnostics)
     if not means.cells:
@@ -166,7 +184,7 @@ def _score_model(
         diagnostics.write(tables)
     scores = means.scores.value
     if any(predictions.labels_only for predictions, _ in means.cells):
-        scores[[formula.of_scores for formula in FORMULAS.values()]] = np.nan
+        scores[[formula.of_scores for formula in view.formulas.values()]] = np.nan
     effects = seed_effects(means.cells)
     if (draws := resampling.draws) and (seeds := effects.shape[1]) > 1:
         generator = np.random.default_rng([draws.seed, text_key(cells[0].model), 1])
@@ -185,50 +203,54 @@ def _score_cell(
     tables: TableBuilder | None,
     diagnostics: Diagnostics | None,
 ) -> None:
-    cell = view.cell_scores(predictions)
+    cell, formulas = view.scored_cell(predictions), view.formulas
     tallier = cell.tallier(view.units.size, view.mix)
     tally = tallier.unweighted()
-    defined = _defined_metrics(view, predictions.part)
-    point = all_metrics(tally) * defined
+    defined = np.array(
+        [[1 if view.is_defined(f, predictions) else np.nan] for f in formulas.values()]
+    )
+    point = all_metrics(tally, formulas) * defined
     if tables is not None:
         add_cell(tables, view, predictions, point[:, 0])
     if predictions.repeat:
         return
     means.cells.append((predictions, point[:, 0]))
-    values = np.concatenate([point, weighted_metrics(tallier, resampling.draws or ())], axis=1)
+    drawn = weighted_metrics(tallier, resampling.draws or (), formulas)
+    values = np.concatenate([point, drawn], axis=1)
     for key in (("fold", predictions.fold), ("seed", predictions.seed)):
         means.slices[key].add(values)
     means.scores.add(values)
     blocks = list(tallier.leave_one_out())
-    means.left_out.add(np.concatenate([all_metrics(block) for block in blocks], axis=1) * defined)
-    means.subsets.add(weighted_metrics(tallier, resampling.subsets or ()))
-    means.by_class.add(_by_class(tally, cell.classes, view.labels))
+    means.left_out.add(np.concatenate([all_metrics(b, formulas) for b in blocks], axis=1) * defined)
+    means.subsets.add(weighted_metrics(tallier, resampling.subsets or (), formulas))
+    means.by_class.add(_by_class(view, tally, cell.classes))
     if resampling.mixes:
-        shares = np.stack([cell.shares(mix) for mix in resampling.mixes], axis=1)
-        means.at_mixes.add(all_metrics(tally_at_mixes(tallier, shares)))
+        means.at_mixes.add(all_metrics(cell.at_mixes(tallier, list(resampling.mixes)), formulas))
     left_out = concat_tallies(blocks)
     means.blind_spots.add(predictions.part, cell.classes, tally, left_out)
+    if view.is_yes_no:
+        means.predicted[predictions.part].add(_predicted_sizes(tally, left_out))
     if diagnostics is not None:
-        diagnostics.add(predictions, cell, tallier.predicted, tally, left_out)
+        diagnostics.add(predictions, cell, tally, left_out)
 
 
-def _defined_metrics(view: TargetView, part: str) -> Floats:
-    """A factor (metrics, 1) of 1 or NaN. A subgroup with one class has nothing but its recall."""
-    if not view.is_subgroup or len(view.class_sizes_by_part[part]) > 1:
-        return np.ones((len(METRICS), 1))
-    return np.array([[1 if formula.of_recall else np.nan] for formula in FORMULAS.values()])
+def _predicted_sizes(tally: Tally, left_out: Tally) -> Floats:
+    """Per class, the items that are predicted as it, and the groups with any: (2, classes)."""
+    items = ClassMetrics(tally).predicted
+    in_group = items - ClassMetrics(left_out).predicted
+    return np.stack([items[:, 0], (in_group > 0.5).sum(axis=1)])
 
 
-def _by_class(tally: Tally, classes: Sequence[str], labels: Sequence[str]) -> Floats:
-    """What each of `labels` adds to each metric: (metrics, labels). Other classes add nothing."""
+def _by_class(view: TargetView, tally: Tally, classes: Sequence[str]) -> Floats:
+    """What each of the view's labels adds to each metric: (metrics, labels)."""
     rates = ClassMetrics(tally)
-    terms = np.stack([formula.terms(rates).contributions[:, 0] for formula in FORMULAS.values()])
-    return terms[:, [classes.index(label) for label in labels]]
+    terms = np.stack([f.terms(rates).contributions[:, 0] for f in view.formulas.values()])
+    return terms[:, [classes.index(label) for label in view.labels]]
 
 
 def add_cell(tables: TableBuilder, view: TargetView, cell: Predictions, values: Floats) -> None:
     """Adds one cell's `values` (metrics,), except those that are undefined."""
     defined = np.isfinite(values)
     key = view.key | {name: getattr(cell, name) for name in ("model", "fold", "seed", "part")}
-    metrics = np.array(METRICS)[defined]
+    metrics = np.array(list(view.formulas))[defined]
     tables.add("cells", **key, repeat=cell.repeat, metric=metrics, value=values[defined])

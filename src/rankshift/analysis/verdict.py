@@ -1,6 +1,6 @@
 """The two choices, and whether each holds on every target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -9,23 +9,22 @@ import numpy as np
 
 from rankshift.analysis import blind_spots
 from rankshift.analysis.evidence import Options, Target
+from rankshift.analysis.guessing import beats_guessing
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.rankings import pair_note
 from rankshift.analysis.results import TIE
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import TargetView
-from rankshift.stats.intervals import TAIL
-from rankshift.stats.metrics import FORMULAS
+from rankshift.analysis.views import TargetView, home_view
+from rankshift.analysis.yes_no.promises import falling_short
 from rankshift.stats.ranks import RULES, mean_score, winners
 from rankshift.stats.verdict import judge
 
 NOT_SCORED = "the model has no score here"
 NO_RIVAL = "there is no other model to compare it with"
 GUESSING = "no model is shown to beat guessing"
+FALLS_SHORT = "on some target its threshold falls clearly short of what it was set for"
 TOO_FEW_GROUPS = "too few groups"
 TOO_FEW_SEEDS = "more groups alone wouldn't settle it"
-# The metric that tells a model from a guess at any class balance, and a guess's score by it.
-CHANCE = {"mcc": 0.0, "mauroc": 0.5}
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,9 @@ class _Choice:
 
 
 def home_ranking(rankings: Sequence[Ranking]) -> Ranking | None:
-    """Where the choice is made: held-out source data, or else the first target that isn't final."""
-    selecting = [ranking for ranking in rankings if not ranking.view.target.final]
-    return min(selecting, key=lambda r: r.view.target.held_out_of is None, default=None)
+    """The one of `rankings`, which share a space and a metric, that the choice is made on."""
+    home = home_view([ranking.view for ranking in rankings])
+    return next((ranking for ranking in rankings if ranking.view is home), None)
 
 
 def add_verdicts(
@@ -47,38 +46,39 @@ def add_verdicts(
     """`in_space` are all the targets and metrics of one space."""
     for metric in dict.fromkeys(ranking.metric for ranking in in_space):
         by_target = {r.target: r for r in in_space if r.metric == metric}
-        for choice in _choices(list(by_target.values()), options.rule):
+        short = falling_short(in_space, metric)
+        everywhere = {name for t in targets if not t.final for name in short.get(t.name, ())}
+        for choice in _choices(list(by_target.values()), options.rule, short):
             key = {"space": in_space[0].view.name, "metric": metric, "margin": options.margin}
             key |= {"model": choice.tied[0], "tied_with": TIE.join(choice.tied[1:])}
             for target in targets:
                 ranking = by_target.get(target.name)
-                row = _judge(choice.tied[0], ranking, in_space, options.margin)
-                optimistic = ranking is not None and _shares_groups(ranking, choice.made_on)
+                model, barred = choice.tied[0], everywhere | short.get(target.name, set())
+                row = _judge(model, ranking, in_space, options.margin, barred)
+                optimistic = ranking is not None and (
+                    _shares_groups(ranking, choice.made_on)
+                    or ranking.view.is_optimistic(model, metric)
+                )
                 row |= {"choice": choice.name, "target": target.name, "optimistic": optimistic}
                 tables.add("verdict_by_metric", **key, **row)
 
 
-def note_guessing(tables: TableBuilder, in_space: Sequence[Ranking], metric: str) -> None:
-    """Warns of the targets on which no model is shown to beat guessing."""
-    for ranking in in_space:
-        if ranking.metric == metric and not _beats_guessing(ranking, in_space):
-            judged_by = _chance_metric(metric)
-            tables.caveat(
-                "guessing",
-                f"On {ranking.target} no model is shown to beat guessing: allowing for their "
-                f"number, none has {judged_by} surely above {CHANCE[judged_by]:g} in the "
-                f"{ranking.view.name} space.",
-                ranking.target,
-            )
+def _choices(
+    rankings: Sequence[Ranking], rule: str, short: Mapping[str, set[str]]
+) -> list[_Choice]:
+    """Of tied models the first is chosen, which for the recommendation has the best mean.
 
-
-def _choices(rankings: Sequence[Ranking], rule: str) -> list[_Choice]:
-    """Of tied models the first is chosen, which for the recommendation has the best mean."""
+    A model that falls `short` on a target can't be chosen with that target's help.
+    """
     if (home := home_ranking(rankings)) is None:
         return []
-    choices = [_Choice("home", list(compress(home.models, winners(home.estimates.value))), [home])]
+    choices = []
+    if models := [model for model in home.models if model not in short.get(home.target, ())]:
+        best = winners(home.estimates.value[home.indices(models)])
+        choices.append(_Choice("home", list(compress(models, best)), [home]))
     selecting = [ranking for ranking in rankings if not ranking.view.target.final]
-    if models := shared_models(*(ranking.resampled for ranking in selecting)):
+    models = shared_models(*(ranking.resampled for ranking in selecting))
+    if models := [m for m in models if not any(m in short.get(r.target, ()) for r in selecting)]:
         scores = np.stack([r.estimates.value[r.indices(models)] for r in selecting])
         tied = winners(RULES[rule](scores))
         order = np.argsort(~winners(np.where(tied, mean_score(scores), np.nan)), kind="stable")
@@ -87,21 +87,28 @@ def _choices(rankings: Sequence[Ranking], rule: str) -> list[_Choice]:
 
 
 def _judge(
-    model: str, ranking: Ranking | None, in_space: Sequence[Ranking], margin: float
+    model: str,
+    ranking: Ranking | None,
+    in_space: Sequence[Ranking],
+    margin: float,
+    barred: set[str],
 ) -> dict[str, Any]:
+    """The `barred` models neither hold nor count as rivals."""
     row: dict[str, Any] = dict.fromkeys(["behind", "behind_high", "more_groups"], np.nan)
     row |= {"status": "unknown", "rival": "", "unreliable": False}
     if ranking is None or model not in ranking.models:
         return row | {"note": NOT_SCORED}
     index = ranking.models.index(model)
-    rivals = np.ones(len(ranking.models), dtype=bool)
+    if model in barred:
+        return row | {"note": FALLS_SHORT}
+    rivals = np.array([name not in barred for name in ranking.models])
+    best = ranking.estimates.differences.value[rivals, index].max()
     for other in np.flatnonzero(ranking.estimates.differences.value[index] == 0):
-        rivals[other] = not _is_copy(ranking.view, model, ranking.models[other])
+        rivals[other] &= not _is_copy(ranking.view, model, ranking.models[other])
     # A model that always predicts one class only guesses, whatever its interval.
     constant = np.array(ranking.notes) == blind_spots.CONSTANT
     excused = constant & ~ranking.estimates.unreliable[index]
     if not (rivals & ~excused).any():
-        best = ranking.estimates.differences.value[:, index].max()
         return row | {"behind": best, "note": NO_RIVAL}
     family = [r for r in in_space if r.metric == ranking.metric]
     selecting = [r for r in family if not r.view.target.final]
@@ -111,12 +118,14 @@ def _judge(
     row |= {"rival": ranking.models[found.rival], "unreliable": found.unreliable}
     if found.unreliable and found.status == "unknown":
         return row | {"note": pair_note(ranking, index, found.rival)}
-    if not _beats_guessing(ranking, in_space):
+    if not beats_guessing(ranking, in_space, barred):
         return row | {"note": GUESSING}
     if found.status != "unknown":
         return row | {"status": found.status, "note": ""}
     note = TOO_FEW_SEEDS if np.isnan(found.more_groups) else TOO_FEW_GROUPS
-    return row | {"more_groups": found.more_groups, "note": note}
+    # Sensitivity counts only the groups with a positive item, and new groups aren't all such.
+    more = np.ceil(found.more_groups * (len(ranking.view.present) / ranking.estimates.groups))
+    return row | {"more_groups": more, "note": note}
 
 
 def _is_copy(view: TargetView, model: str, other: str) -> bool:
@@ -133,17 +142,3 @@ def _is_copy(view: TargetView, model: str, other: str) -> bool:
 
 def _shares_groups(ranking: Ranking, others: Sequence[Ranking]) -> bool:
     return any(ranking is other or ranking.view.units.overlap(other.view.units) for other in others)
-
-
-def _chance_metric(metric: str) -> str:
-    return "mauroc" if FORMULAS[metric].of_scores else "mcc"
-
-
-def _beats_guessing(ranking: Ranking, in_space: Sequence[Ranking]) -> bool:
-    """Whether some model surely does, allowing for their number. One class can't show it."""
-    metric = _chance_metric(ranking.metric)
-    for other in in_space:
-        if (other.target, other.metric) == (ranking.target, metric):
-            low, _ = other.estimates.interval(tail=TAIL / len(other.models))
-            return bool((low > CHANCE[metric]).any()) or other.estimates.groups < 2
-    return False

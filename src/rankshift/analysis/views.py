@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,9 @@ from rankshift.analysis.units import ResamplingUnits, find_units
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
-from rankshift.stats.class_mix import MixTallier
-from rankshift.stats.metrics import log_odds
-from rankshift.stats.tallies import Floats, Ints, Tallier
+from rankshift.stats.class_mix import MixTallier, tally_at_mixes
+from rankshift.stats.metrics import FORMULAS, Formula, log_odds
+from rankshift.stats.tallies import Floats, Ints, Tallier, Tally
 
 NATIVE = "native"
 COMMON = "-common"
@@ -61,6 +62,10 @@ class CellScores:
         """What AUROC and average precision order the items by: shape (items, classes)."""
         return self.scores if self.logits is None else log_odds(self.logits)
 
+    @cached_property
+    def predicted(self) -> Ints:
+        return self.scores.argmax(axis=1)
+
     def shares(self, mix: ClassMix) -> Floats:
         """The mix as one share per column."""
         wanted = dict(mix)
@@ -69,6 +74,9 @@ class CellScores:
     def tallier(self, size: int, mix: ClassMix | None = None) -> Tallier:
         items = self.truth, self.scores, self.units, size, self.has_scores, self.ranking_scores
         return Tallier(*items) if mix is None else MixTallier(self.shares(mix), *items)
+
+    def at_mixes(self, tallier: Tallier, mixes: list[ClassMix]) -> Tally:
+        return tally_at_mixes(tallier, np.stack([self.shares(mix) for mix in mixes], axis=1))
 
 
 @dataclass(frozen=True)
@@ -84,11 +92,25 @@ class TargetView:
     mix: ClassMix | None = None  # the class shares that the items are weighted to
     mix_name: str = ""
     is_subgroup: bool = False
+    is_yes_no: ClassVar[bool] = False
+
+    @property
+    def space_name(self) -> str:
+        return self.space.name if self.space else NATIVE
 
     @property
     def name(self) -> str:
-        name = self.space.name if self.space else NATIVE
-        return f"{name}-at-{self.mix_name}" if self.mix_name else name
+        return f"{self.space_name}-at-{self.mix_name}" if self.mix_name else self.space_name
+
+    @property
+    def formulas(self) -> Mapping[str, Formula]:
+        """The metrics that are computed here."""
+        return FORMULAS
+
+    @property
+    def scored_items(self) -> int:
+        """How many of the target's items count."""
+        return len(self.all_items.rows)
 
     @property
     def key(self) -> dict[str, str]:
@@ -126,16 +148,35 @@ class TargetView:
 
     def class_of(self, label: str, dataset: str) -> str | None:
         """The class that a label of the target counts as here, or None if it is left out."""
-        return (self.space or _identity_space(NATIVE, self.classes)).translate(label, dataset)
+        return (self.space or identity_space(NATIVE, self.classes)).translate(label, dataset)
 
     def column(self, name: str, part: str) -> pd.Series:
         """A column of the target, for the rows of a part that count here."""
         return self.target.parts[part][name].iloc[self.parts[part].rows]
 
-    def where(self, keep: Mapping[str, NDArray[np.bool_]]) -> "TargetView":
+    def where(self, keep: Mapping[str, NDArray[np.bool_]]) -> Self:
         """The view of the items in a mask per part. It may have no model left."""
         parts = {name: self.parts[name].where(mask) for name, mask in keep.items() if mask.any()}
         return replace(self, parts=parts, predictions=_by_model(self.cells, parts))
+
+    def of_class(self, label: str) -> Self:
+        """The view of one class's items."""
+        index = self.classes.index(label)
+        return self.where({name: part.truth == index for name, part in self.parts.items()})
+
+    def is_defined(self, formula: Formula, predictions: Predictions) -> bool:
+        """A subgroup with one class has nothing but its recall."""
+        one_class = self.is_subgroup and len(self.class_sizes_by_part[predictions.part]) < 2
+        return formula.of_recall or not one_class
+
+    def is_optimistic(self, model: str, metric: str) -> bool:
+        """Whether the score rests on something that was fitted to these very groups."""
+        return False
+
+    def scored_cell(self, predictions: Predictions) -> Any:
+        """What the metrics are computed from: it has `classes`, `predicted`, `tallier` and
+        `at_mixes`, as `CellScores` does."""
+        return self.cell_scores(predictions)
 
     def cell_scores(self, predictions: Predictions) -> CellScores:
         """One cell's scores for the items that count, mapped into the label space."""
@@ -173,6 +214,9 @@ class TargetView:
         return CellScores(self.classes, part.truth, summed / mass, part.units, True, logits)
 
 
+AnyView = TypeVar("AnyView", bound=TargetView)
+
+
 def _merge_logits(logits: Floats, class_of: Mapping[int, int], classes: int) -> Floats:
     """The logsumexp of each class's columns: shape (items, classes), -inf if it has none."""
     top = logits[:, list(class_of)].max(axis=1)
@@ -206,7 +250,7 @@ def build_views(evidence: Evidence) -> list[TargetView]:
     units = find_units(targets)
     views: list[TargetView] = []
     for space in (None, *evidence.spaces):
-        candidates = (_view(t, space, cells[t.name], units[t.name]) for t in targets)
+        candidates = (view_in_space(t, space, cells[t.name], units[t.name]) for t in targets)
         in_space = [view for view in candidates if view]
         views += in_space + _common_class_views(in_space)
     return views
@@ -215,6 +259,12 @@ def build_views(evidence: Evidence) -> list[TargetView]:
 def may_select(views: Sequence[TargetView]) -> list[TargetView]:
     """The views of the targets that aren't final."""
     return [view for view in views if not view.target.final]
+
+
+def home_view(views: Sequence[AnyView]) -> AnyView | None:
+    """Where the choice is made: held-out source data, or else the first target that isn't final."""
+    selecting = [view for view in views if not view.target.final]
+    return min(selecting, key=lambda view: view.target.held_out_of is None, default=None)
 
 
 def check_usable(evidence: Evidence, views: Sequence[TargetView]) -> None:
@@ -240,7 +290,7 @@ def _check_scores(evidence: Evidence) -> None:
             )
 
 
-def _view(
+def view_in_space(
     target: Target, space: LabelSpace | None, cells: Sequence[Predictions], units: ResamplingUnits
 ) -> TargetView | None:
     """None if no model can be scored on the target in this space (None for native)."""
@@ -250,7 +300,7 @@ def _view(
         spelling = {name_key(label): label for label in sorted(_labels(target), reverse=True)}
         classes = tuple(sorted(spelling.values()))
         unusable = {c.model for c in cells if not spelling.keys() <= set(map(name_key, c.classes))}
-        mapping = _identity_space(NATIVE, classes)
+        mapping = identity_space(NATIVE, classes)
     else:
         classes, mapping = tuple(sorted(space.classes)), space
         unusable = {c.model for c in cells if not c.labels_only and not mapped_columns(c, space)}
@@ -267,7 +317,7 @@ def _view(
     return TargetView(target, space, classes, parts, predictions, units) if usable else None
 
 
-def _identity_space(name: str, classes: tuple[str, ...]) -> LabelSpace:
+def identity_space(name: str, classes: tuple[str, ...]) -> LabelSpace:
     return LabelSpace(name, classes, {(None, name_key(label)): label for label in classes})
 
 
@@ -295,10 +345,10 @@ def _common_class_views(views: Sequence[TargetView]) -> list[TargetView]:
         return []
     first = deciding[0]
     classes = tuple(label for label in first.labels if name_key(label) in shared)
-    entries = (first.space or _identity_space(NATIVE, classes)).mapping
+    entries = (first.space or identity_space(NATIVE, classes)).mapping
     mapping = {key: label if label in classes else None for key, label in entries.items()}
     space = LabelSpace(first.name + COMMON, classes, mapping)
-    restricted = (_view(view.target, space, view.cells, view.units) for view in views)
+    restricted = (view_in_space(view.target, space, view.cells, view.units) for view in views)
     return [view for view in restricted if view]
 
 

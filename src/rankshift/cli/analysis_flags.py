@@ -23,6 +23,23 @@ _FLAGS = (
     click.option(
         "--class-mix", metavar="TARGET|balanced", help="Also score every target at this class mix."
     ),
+    click.option(
+        "--pair",
+        type=(str, str),
+        metavar="MODEL MODEL",
+        callback=lambda _context, _option, models: models or (),
+        help="Two models whose paired comparison the report shows.",
+    ),
+    click.option("--sensitivity", type=float, metavar="P", help="Set thresholds that reach it."),
+    click.option("--specificity", type=float, metavar="P", help="Set thresholds that reach it."),
+    click.option("--threshold", type=float, metavar="T", help="Or use this one.  [default: 0.5]"),
+    click.option("--threshold-from", metavar="TARGET", help="Where thresholds are set."),
+    click.option(
+        "--per-group",
+        type=click.Choice(["max", "mean"]),
+        help="Also decide once per patient, by this of the items' scores.",
+    ),
+    click.option("--prevalence", type=float, metavar="P", help="Also give PPV and NPV at this."),
 )
 
 

@@ -18,6 +18,8 @@ from rankshift.cli.analysis_flags import analysis_flags
 @click.option("--metric", default="macro_f1", show_default=True, help="The one to lead with.")
 @click.option("--resamples", default=2000, show_default=True, type=click.IntRange(20, 100_000))
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+@click.option("--positive", metavar="CLASS", multiple=True, help="A class that counts as positive.")
+@click.option("--negative", metavar="CLASS", multiple=True, help="Or one that is negative.")
 @analysis_flags
 @click.option("--no-figures", is_flag=True, help="Write a report of words and tables only.")
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))

@@ -23,8 +23,12 @@ _FLAGS = (
         "--missing", metavar="TEXT", multiple=True, help="Text that means no label or no group."
     ),
     click.option(
-        "--positive", metavar="CLASS", multiple=True, help="The class of a single score column."
+        "--positive",
+        metavar="CLASS",
+        multiple=True,
+        help="A class that counts as positive. A single score column is its score.",
     ),
+    click.option("--negative", metavar="CLASS", multiple=True, help="Or one that is negative."),
     click.option(
         "--class-order",
         metavar="A,B,...",

@@ -127,6 +127,7 @@ def command(
             raise InputError(f"two targets are named '{name}'\n  Give each its own name.")
     _protect([*(path for _, *paths in targets for path in paths), *filter(None, [models])], out)
     space = None if labels is None else load_space(labels)
+    settings |= {"positive": tuple(columns.positive), "negative": tuple(columns.negative)}
     of_analysis = {field.name for field in fields(Options)} - {"subgroups"}
     options = Options(**{name: settings.pop(name) for name in of_analysis})
     settings |= {"datasets": dict(datasets), "draws": dict(draws), "images": dict(images)}

@@ -99,7 +99,7 @@ def one_column(
         if known_rows > (0 if strength else len(table) / 2) and not (is_score and unknown):
             return Candidate(Form.LABELS, column, (column,), strength)
         has_digits = table.head(column).str.contains(r"^[0-9]").mean() > 0.5
-        if not (has_digits and strength and (is_score or options.positive or options.scores)):
+        if not (has_digits and strength and (is_score or options.named_classes or options.scores)):
             return None
     if not vocabulary.two_classes():
         return None

@@ -48,7 +48,7 @@ def _hard_labels(table: Table, candidate: Candidate, vocabulary: Vocabulary) -> 
         return None
     flags = table.flags(candidate.columns)
     if candidate.form == Form.ONE_SCORE:
-        pair = vocabulary.two_classes(positive_class(candidate, vocabulary, ()))
+        pair = vocabulary.two_classes(positive_class(candidate, vocabulary))
         classes = np.array(pair, dtype=object)[flags[:, 0].astype(int)]
     else:
         by_column = np.array([candidate.classes[name] for name in candidate.columns], object)

@@ -162,8 +162,8 @@ class _File:
             candidate
             for candidate in candidates
             if candidate.form == Form.ONE_SCORE
-            and not self.options.positive
-            and not positive_class(candidate, self.vocabulary, ())
+            and not self.options.named_classes
+            and not positive_class(candidate, self.vocabulary)
         ]
         settled = [candidate for candidate in candidates if candidate not in unsettled]
         for score in unsettled:

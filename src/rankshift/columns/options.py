@@ -19,9 +19,15 @@ class ColumnOptions:
     rest_class: str | None = None  # "" says that unmarked rows have no label
     missing: Sequence[str] = ()
     positive: Sequence[str] = ()
+    negative: Sequence[str] = ()
     class_order: Sequence[str] = ()
     by_position: bool = False
     scores: str | None = None  # one of SCORE_KINDS
+
+    @property
+    def named_classes(self) -> Sequence[str]:
+        """Those that are said to be positive, or else negative."""
+        return self.positive or self.negative
 
     def check(self) -> None:
         if self.scores is not None and self.scores not in SCORE_KINDS:

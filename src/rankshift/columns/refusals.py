@@ -28,8 +28,9 @@ def no_reading(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -> 
     if len(likely) == 1 and table.has_fractions(likely[0]) and len(true_classes) > 2:
         return InputError(
             f"{table.path}: '{likely[0]}' is one score, but the truth has {len(true_classes)} "
-            f"classes ({names.quoted(true_classes, 4)})\n  Give a score per class, or name a "
-            f"truth column of two classes with {option('--label-column')}."
+            f"classes ({names.quoted(true_classes, 4)})\n  Give a score per class, name a "
+            f"truth column of two classes with {option('--label-column')}, or merge the classes "
+            f"into two with a label space ({option('--labels')})."
             + vocabulary.missing_hint(true_classes)
         )
     if len(likely) == 1 and not table.has_fractions(likely[0]):

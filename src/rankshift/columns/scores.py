@@ -171,27 +171,37 @@ def _read_ranked(
 
 
 def positive_class(
-    candidate: Candidate, vocabulary: Vocabulary, named: Sequence[str]
+    candidate: Candidate, vocabulary: Vocabulary, options: ColumnOptions | None = None
 ) -> str | None:
-    """Whose score a single column is: the class in its name, or in `named`, or 1 or true."""
+    """Whose score a single column is: the class in its name, or in `options`, or 1 or true."""
     if candidate.classes:
         return candidate.classes[candidate.name]
-    if not named:
+    if options is None or not (named := options.named_classes):
         return vocabulary.default_positive()
     known = [
         name for name in (vocabulary.spelled(n) for n in named) if vocabulary.two_classes(name)
     ]
-    return known[0] if len(set(known)) == 1 else None
+    pair = vocabulary.two_classes(known[0]) if len(set(known)) == 1 else None
+    return pair and pair[0 if options.negative else 1]
+
+
+def check_named_classes(options: ColumnOptions, classes: Sequence[str]) -> None:
+    flag = option("--positive" if options.positive else "--negative")
+    for name in options.named_classes:
+        if not Vocabulary(classes).find(name):
+            advice = suggest(name, dict.fromkeys(classes))
+            raise InputError(f"{flag}: there is no class '{name}'\n  {advice}")
 
 
 def _read_one_score(
     table: Table, candidate: Candidate, vocabulary: Vocabulary, options: ColumnOptions
 ) -> ClassScores:
     column = candidate.name
-    positive = positive_class(candidate, vocabulary, options.positive)
+    positive = positive_class(candidate, vocabulary, options)
     pair = vocabulary.two_classes(positive)
     if positive is None or pair is None:
         first, second = vocabulary.two_classes() or ("", "")
+        check_named_classes(options, [first, second])
         raise InputError(
             f"{table.path}: column '{column}' could be the score of '{first}' or of '{second}'\n"
             f"  Give {option('--positive', first)} or {option('--positive', second)}."

@@ -59,6 +59,14 @@ def compare(
     margin: float = 0.02,
     rule: str = "worst_regret",
     class_mix: str | None = None,
+    pair: Sequence[str] = (),
+    negative: str | Sequence[str] = (),
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    threshold: float | None = None,
+    threshold_from: str | None = None,
+    per_group: str | None = None,
+    prevalence: float | None = None,
     no_figures: bool = False,
 ) -> Results:
     """Ranks models on each target, and tells how sure each ranking is and whether they agree.
@@ -96,13 +104,22 @@ def compare(
             or a pattern such as "prob_*" for one of two sets of class scores.
         rest_class: The class of one-hot rows that have no mark, or "" if they have no label.
         missing: Texts that mean no label or no group.
-        positive: The class that a single score column belongs to.
+        positive: The classes that count as positive, which asks the yes-or-no question as well.
+            A single score column is the positive class's.
         class_order: The classes that predictions number 0, 1, 2 and so on.
         by_position: Match the rows of a table without items to the truth's, in order.
         group_within: The truth's column, such as the hospital, within which groups are named.
         margin: How far behind the best a choice may be and still hold.
         rule: By which a model is recommended: "worst_regret", "mean_score" or "mean_rank".
         class_mix: Also score every target at this target's class mix, or "balanced".
+        pair: Accepted as on the command line. `differences` has every pair.
+        negative: In place of `positive`, the classes that count as negative.
+        sensitivity: Set each model's threshold to the highest that reaches this.
+        specificity: Or to the lowest that reaches this.
+        threshold: Or use this one. By default it is 0.5.
+        threshold_from: The target on which thresholds are set; by default the one that chooses.
+        per_group: Also decide once per patient, by the "max" or "mean" of the items' scores.
+        prevalence: Also give PPV and NPV at this share of positives.
         no_figures: Accepted as on the command line. This function never draws any.
 
     Returns:
@@ -118,6 +135,7 @@ def compare(
         rest_class=None if rest_class is None else str(rest_class),
         missing=_several(missing),
         positive=_several(positive),
+        negative=_several(negative),
         class_order=comma_separated(class_order)
         if isinstance(class_order, str)
         else _several(class_order),
@@ -139,7 +157,22 @@ def compare(
         skip_faulty=skip_faulty,
     )
     options = Options(
-        metric, resamples, seed, interval=interval, margin=margin, rule=rule, class_mix=class_mix
+        metric,
+        resamples,
+        seed,
+        interval=interval,
+        margin=margin,
+        rule=rule,
+        class_mix=class_mix,
+        pair=_several(pair),
+        positive=_several(positive),
+        negative=_several(negative),
+        sensitivity=sensitivity,
+        specificity=specificity,
+        threshold=threshold,
+        threshold_from=threshold_from,
+        per_group=per_group,
+        prevalence=prevalence,
     )
     with naming_options("keywords"):
         return compare_files(targets, models, settings, options)[0]

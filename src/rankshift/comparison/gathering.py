@@ -20,7 +20,7 @@ from rankshift.comparison.targets import make_target
 from rankshift.comparison.truth import Truth, absent_columns, check_against_predictions, read_truth
 from rankshift.errors import Faults, InputError, option, suggest
 from rankshift.predictions.pairing import PredictionFile
-from rankshift.predictions.reading import find_runs, read_run, unused_option_warnings
+from rankshift.predictions.reading import check_prediction_column, find_runs, read_run
 from rankshift.progress import progress
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import TableSource, is_same_source, load_table
@@ -109,9 +109,7 @@ def gather_evidence(
         with faults.collect():
             warnings += check_against_predictions(truth, predicted, settings.space is not None)
     faults.raise_any()
-    warnings += unused_option_warnings(
-        settings.columns, [read.decision for read in scored], every_class
-    )
+    check_prediction_column(settings.columns, [read.decision for read in scored])
     if settings.columns.rest_class and not any(
         truth.labels.one_hot_classes for truth in truths.values()
     ):

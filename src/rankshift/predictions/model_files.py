@@ -15,10 +15,11 @@ from rankshift.predictions.folders import list_files
 from rankshift.predictions.pairing import pair_files
 from rankshift.predictions.reading import (
     WantedItems,
+    check_prediction_column,
     find_runs,
     items_named_by,
     read_run,
-    unused_option_warnings,
+    unused_class_warnings,
 )
 from rankshift.readers.tables import is_array_file, read_table
 
@@ -67,5 +68,6 @@ def read_model_files(
                 faults += [(str(source), fault) for fault in error.faults]
     if faults:
         raise InputError(*merge_faults(faults))
-    warnings += unused_option_warnings(options, decisions, vocabulary.true_classes)
+    check_prediction_column(options, decisions)
+    warnings += unused_class_warnings(options, decisions, vocabulary.true_classes)
     return models, warnings + [f"{name_files(list(f))}: {note}" for note, f in notes.items()]

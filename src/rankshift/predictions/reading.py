@@ -18,8 +18,9 @@ from rankshift.columns.items import (
     read_items,
 )
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.scores import check_named_classes
 from rankshift.columns.vocabulary import Vocabulary
-from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.lists import unfold_lists
 from rankshift.predictions.long_tables import run_columns, split_runs
 from rankshift.predictions.matching import REPEATED_NAMES, match_items
@@ -123,23 +124,24 @@ def items_named_by(run: Run, wanted: WantedItems) -> WantedItems:
     return wanted.subset(items.index)
 
 
-def unused_option_warnings(
-    options: ColumnOptions, decisions: Sequence[Decision], classes: Sequence[str]
-) -> list[str]:
-    """Raises InputError for a column or class that no file has, as the name may be mistyped."""
+def check_prediction_column(options: ColumnOptions, decisions: Sequence[Decision]) -> None:
+    """Raises InputError for a column that no file has, as the name may be mistyped."""
     used = {name for decision in decisions for name in decision.used_options}
     if options.prediction_column is not None and "prediction_column" not in used:
         raise InputError(
             f"{option('--prediction-column')}: no prediction file has '{options.prediction_column}'"
             f"\n  The first has {decisions[0].layout}."
         )
-    known = [*classes, *(name for decision in decisions for name in decision.scores.classes)]
-    for name in options.positive:
-        if not Vocabulary(known).find(name):
-            advice = suggest(name, dict.fromkeys(known))
-            raise InputError(f"{option('--positive')}: there is no class '{name}'\n  {advice}")
-    if options.positive and "positive" not in used:
-        return [f"{option('--positive')} has no effect, as no file has a single score column"]
+
+
+def unused_class_warnings(
+    options: ColumnOptions, decisions: Sequence[Decision], classes: Sequence[str]
+) -> list[str]:
+    """For commands in which a positive class only says whose score a single column is."""
+    check_named_classes(options, [*classes, *(c for d in decisions for c in d.scores.classes)])
+    if options.named_classes and not any("positive" in d.used_options for d in decisions):
+        flag = option("--positive" if options.positive else "--negative")
+        return [f"{flag} has no effect, as no file has a single score column"]
     return []
 
 

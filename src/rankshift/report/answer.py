@@ -6,11 +6,13 @@ from dataclasses import replace
 
 import pandas as pd
 
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.report.context import Context
 from rankshift.report.verdict import verdict
 from rankshift.report.view import ReportView, leading_view
-from rankshift.report.words import RULE_NAMES, count, listing, metric_name
+from rankshift.report.words import RULE_NAMES, count, listing
+from rankshift.report.yes_no import clinical_findings
 from rankshift.stats.ranks import RULES, winners
 
 # The kinds of caveat that weaken the answer, the most serious first. The others only inform.
@@ -20,6 +22,9 @@ WEAKNESSES = {
     "leak": "items leak from training",
     "perfect": "a model makes no error, so it may have seen the items in training",
     "guessing": "on some target, no model is shown to beat guessing",
+    "falls_short": "some thresholds miss what they were set for",
+    "few_positives": "a threshold rests on few patients",
+    "threshold": "results are optimistic where the thresholds were set",
     "unreliable": "some intervals are unreliable",
     "left_out": "some models are not ranked",
     "unequal_cells": "models rest on unequal folds or parts",
@@ -44,7 +49,8 @@ def answer(results: Results, context: Context | None = None) -> list[str]:
 def findings(view: ReportView) -> list[str]:
     if not view.scores:
         return [f"No model has a score for {view.measure}, so the data can't tell which to choose."]
-    return [*verdict(view), *_selection_rules(view), *_agreement(view), *_other_metrics(view)]
+    steps = verdict, _selection_rules, clinical_findings, _agreement, _other_metrics
+    return [sentence for step in steps for sentence in step(view)]
 
 
 def weaknesses(results: Results, context: Context) -> list[str]:
@@ -60,7 +66,7 @@ def _selection_target(view: ReportView) -> str | None:
 
 def _selection_rules(view: ReportView) -> Iterator[str]:
     """What each selection rule picks, given every target that may select, if they differ."""
-    seen = {name: table["value"] for name, table in view.scores.items() if name not in view.final}
+    seen = {name: view.eligible(name)["value"] for name in view.scores if name not in view.final}
     scores = pd.DataFrame(seen).dropna()
     if min(scores.shape) < 2 or view.rows("verdict_by_metric").empty:
         return
@@ -134,13 +140,15 @@ def reversal_summary(view: ReportView) -> str:
 
 def _other_metrics(view: ReportView) -> Iterator[str]:
     home = _selection_target(view)
-    if home is None or len(view.scores[home]) < 2:
+    if home is None or len(view.eligible(home)) < 2:
         return
-    others = [replace(view, metric=name) for name in view.results.metrics if name != view.metric]
+    # Thresholds that are set for one sensitivity leave nothing to choose by in it.
+    skipped = {view.metric, *view.results.promises["metric"]}
+    others = [replace(view, metric=name) for name in view.metrics if name not in skipped]
 
     def comparable(target: str) -> list[ReportView]:
         """Leaves out a metric that has no score for the winner, as mAUROC may."""
-        scored = (other for other in others if target in other.scores)
+        scored = (other for other in others if target in other.scores and other.winners(target))
         return [o for o in scored if set(view.winners(target)) <= set(o.scores[target].index)]
 
     def disagreeing(target: str) -> list[ReportView]:

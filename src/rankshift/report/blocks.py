@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,7 +29,7 @@ class SortableCell:
 
 @dataclass(frozen=True)
 class ReportTable:
-    """A sortable table. With a `name` it is also saved in tables/, as LaTeX and Markdown."""
+    """A sortable table. With a `name` it is saved in tables/, as LaTeX, Markdown and CSV."""
 
     frame: pd.DataFrame
     caption: str = ""
@@ -80,6 +80,14 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Passage:
+    """A paragraph to quote, which is saved in tables/ as LaTeX and Markdown."""
+
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Bullets:
     """A list. With `warning`, it is highlighted."""
 
@@ -118,7 +126,19 @@ class When:
 
 
 # A string is a paragraph.
-Block = str | Finding | ReportTable | Figure | Gallery | Bullets | Facts | Heading | Folded | When
+Block = (
+    str
+    | Finding
+    | Passage
+    | ReportTable
+    | Figure
+    | Gallery
+    | Bullets
+    | Facts
+    | Heading
+    | Folded
+    | When
+)
 
 
 @dataclass(frozen=True)
@@ -138,3 +158,5 @@ class Switch:
     title: str
     options: Mapping[str, str]  # value to title
     default: str
+    # By value: the values of other switches that go with it. Choosing it moves those that don't.
+    goes_with: Mapping[str, Mapping[str, Sequence[str]]] = field(default_factory=dict)

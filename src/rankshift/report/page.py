@@ -16,6 +16,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from rankshift import __version__
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json, write_text
+from rankshift.readers.tables import write_table
 from rankshift.report import tables
 from rankshift.report.blocks import (
     UNRELIABLE,
@@ -23,6 +24,7 @@ from rankshift.report.blocks import (
     Figure,
     Folded,
     Gallery,
+    Passage,
     Picture,
     ReportTable,
     Section,
@@ -33,7 +35,7 @@ from rankshift.report.blocks import (
 
 SAVED_LIST = ".saved.json"
 SAVED_FORMAT = 1
-SAVED_FILE = re.compile(r"(figures|tables)/[\w-]+\.(svg|pdf|png|tex|md)")
+SAVED_FILE = re.compile(r"(figures|tables)/[\w-]+\.(svg|pdf|png|tex|md|csv)")
 
 
 def write_page(
@@ -127,6 +129,12 @@ def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
             stem = f"tables/{file_stem(block.name)}"
             write_text(out / f"{stem}.tex", tables.to_latex(block))
             write_text(out / f"{stem}.md", tables.to_markdown(block))
+            write_table(tables.to_text_frame(block), out / f"{stem}.csv")
+            yield from (f"{stem}.tex", f"{stem}.md", f"{stem}.csv")
+        elif isinstance(block, Passage):
+            stem = f"tables/{file_stem(block.name)}"
+            write_text(out / f"{stem}.tex", tables.latex_text(block.text) + "\n")
+            write_text(out / f"{stem}.md", tables.markdown_text(block.text) + "\n")
             yield from (f"{stem}.tex", f"{stem}.md")
         elif isinstance(block, Figure) and block.saved:
             from rankshift.report.figures.printing import save

@@ -1,9 +1,9 @@
 """The report of a study or of `compare`."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.report.answer import WEAKNESSES, findings, weaknesses
 from rankshift.report.blocks import (
@@ -21,9 +21,11 @@ from rankshift.report.page import write_page
 from rankshift.report.sections import agreement, choice, classes, influences, ranks, swaps, targets
 from rankshift.report.sections.appearance import appearance
 from rankshift.report.sections.methods import methods
+from rankshift.report.sections.paper import for_the_paper
+from rankshift.report.sections.yes_no import yes_no
 from rankshift.report.verdict import verdict_table
 from rankshift.report.view import ReportView, leading_view, titles
-from rankshift.report.words import capital, count, metric_name
+from rankshift.report.words import capital, count
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
@@ -54,11 +56,8 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     """Writes report.html, figures/ and tables/ into the folder `out`. Returns the page's path."""
     context = context or Context()
     lead = leading_view(results, context.figures)
-    views = [
-        replace(lead, space=space, metric=metric)
-        for space in results.spaces
-        for metric in results.metrics
-    ]
+    by_space = {space: lead.at(space).metrics for space in results.spaces}
+    views = [lead.at(space, metric) for space, metrics in by_space.items() for metric in metrics]
     models = list(dict.fromkeys([*lead.models, *lead.results.models["model"]]))
     names = titles(results.targets, "target")
     frames = {names.get(name, name): files for name, files in context.frames.items()}
@@ -71,17 +70,17 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     switched[WHY] += appearance(images, lead.figures)
     sections = [
         Section("The answer", list(_opening(lead, context)), lead=True),
+        Section("Yes or no", list(yes_no(lead))),
         *(Section(title, blocks) for title, blocks in switched.items()),
         Section("One model in detail", list(_model_details(views, models))),
         Section("The targets", [*_switched([targets.contents], views), *galleries]),
         Section("Beside the published figures", list(_published(context))),
         *context.sections,
+        Section("For the paper", list(for_the_paper(lead))),
         Section("Methods", list(methods(lead.results, context))),
     ]
-    metrics = {metric: capital(metric_name(metric)) for metric in results.metrics}
     switches = [
-        Switch("metric", "Metric", metrics, results.metric),
-        Switch("space", "Label space", {space: space for space in results.spaces}, results.space),
+        *_view_switches(lead, by_space),
         Switch("model", "Model in detail", {name: name for name in models}, [*models, ""][0]),
     ]
     subtitle = f"{count(len(models), 'model')} on {count(len(names), 'target')}"
@@ -93,6 +92,17 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     return write_page(
         out, context.title, sections, subtitle, switches, figures=context.figures, stamp=stamp
     )
+
+
+def _view_switches(lead: ReportView, by_space: Mapping[str, Sequence[str]]) -> list[Switch]:
+    """`by_space` has each label space's metrics."""
+    metrics = {metric: capital(metric_name(metric)) for metric in lead.results.metrics}
+    with_metric = {m: {"space": [s for s in by_space if m in by_space[s]]} for m in metrics}
+    with_space = {space: {"metric": its_metrics} for space, its_metrics in by_space.items()}
+    return [
+        Switch("metric", "Metric", metrics, lead.metric, with_metric),
+        Switch("space", "Label space", {name: name for name in by_space}, lead.space, with_space),
+    ]
 
 
 def _opening(view: ReportView, context: Context) -> Iterator[Block]:
@@ -115,17 +125,14 @@ def _switched(builders: list[BlockBuilder], views: list[ReportView]) -> Iterator
             state = {"space": view.space}
             if builder not in PER_SPACE:
                 state["metric"] = view.metric
-            elif view.metric != view.results.metric:
+            elif not view.has_main_metric:
                 continue
-            if view.scores:
-                yield When(state, list(builder(view)))
-            elif builder is ranks.ranking:
-                yield When(state, findings(view))
+            yield When(state, list(builder(view)))
 
 
 def _model_details(views: list[ReportView], models: list[str]) -> Iterator[Block]:
     for view in views:
-        if view.metric == view.results.metric:
+        if view.has_main_metric and not view.is_yes_no:
             for model in models:
                 blocks = classes.model_in_detail(view, model, saved=model == models[0])
                 yield When({"space": view.space, "model": model}, list(blocks))

@@ -1,4 +1,4 @@
-"""A table's cells as text, for the page, LaTeX and Markdown alike."""
+"""A table's cells as text, for the page, LaTeX, Markdown and CSV alike."""
 
 import math
 import re
@@ -52,9 +52,30 @@ def _cell(value: object, digits: int) -> SortableCell:
     return SortableCell(str(value), math.nan)
 
 
+def latex_text(raw: str) -> str:
+    return re.sub("-(?=-)", "-{}", " ".join(raw.split())).translate(LATEX)
+
+
+def markdown_text(raw: str) -> str:
+    escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(raw.split()))
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def to_text_frame(table: ReportTable) -> pd.DataFrame:
+    """The table for a spreadsheet: plain numbers stay numbers, and other cells are as shown."""
+
+    def plain(value: object, cell: SortableCell) -> object:
+        if isinstance(value, Real) and math.isfinite(cell.value):
+            return value if isinstance(value, Integral) else round(cell.value, table.digits)
+        return "" if cell.text == EMPTY else cell.text
+
+    rows = zip(table.frame.itertuples(index=False), cells(table.frame, table.digits), strict=True)
+    values = [list(map(plain, *row)) for row in rows]
+    return pd.DataFrame(values, columns=table.frame.columns, dtype=object)
+
+
 def to_latex(table: ReportTable) -> str:
-    def text(raw: str) -> str:
-        return re.sub("-(?=-)", "-{}", " ".join(raw.split())).translate(LATEX)
+    text = latex_text
 
     def line(row: list[SortableCell]) -> str:
         texts = (rf"\textbf{{{text(cell.text)}}}" if cell.bold else text(cell.text) for cell in row)
@@ -80,9 +101,7 @@ def to_latex(table: ReportTable) -> str:
 
 
 def to_markdown(table: ReportTable) -> str:
-    def text(raw: str) -> str:
-        escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(raw.split()))
-        return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = markdown_text
 
     def line(row: list[SortableCell]) -> str:
         texts = (f"**{text(cell.text)}**" if cell.bold else text(cell.text) for cell in row)

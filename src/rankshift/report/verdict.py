@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis import verdict as notes
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import TIE
 from rankshift.report.blocks import Block, SortableCell
 from rankshift.report.tables import EMPTY
@@ -28,14 +29,20 @@ def verdict(view: ReportView) -> Iterator[str]:
         yield f"{winner} is the only model ranked, so there is no choice to judge."
         yield from (_scores_on(view, row) + "." for row in home.head(MAX_TARGETS).itertuples())
         return
+    barred = _barred(view)
+    if barred:
+        yield barred
     if recommended.empty:
-        yield "No model is scored on all the targets that may choose, so none is recommended."
+        cause = "is left" if barred else "is scored on all the targets that may choose"
+        yield f"No model {cause}, so none is recommended."
     else:
         yield _recommendation(view, recommended, home_target, winner)
         yield from _details(view, recommended)
     if recommended.empty or winner != recommended["model"].iloc[0]:
         yield f"The winner on {home_target} is {winner}{_tie(home)}. {_statuses(home)}"
-        notable = (home["status"] == "fails") | (home["note"] == notes.NOT_SCORED)
+        notable = (home["status"] == "fails") | home["note"].isin(
+            [notes.NOT_SCORED, notes.FALLS_SHORT]
+        )
         yield from _details(view, home if recommended.empty else home[notable])
     if len(view.scores) == 1:
         yield f"No other target is scored{view.within}, so the data say nothing of other sites."
@@ -77,17 +84,32 @@ def _rows(view: ReportView, choice: str) -> pd.DataFrame:
     return rows.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
 
 
+def _barred(view: ReportView) -> str:
+    """Which models can't be chosen because they miss the threshold's promise, or ""."""
+    if not (models := view.barred()):
+        return ""
+    promised = view.results.promises["metric"].iloc[0]
+    return (
+        f"A model that falls clearly short of the promised {promised} can't be chosen for its "
+        f"{metric_name(view.metric)}, and counts as no rival. That rules out "
+        f"{'every model' if len(models) == len(view.models) else listing(models)}."
+    )
+
+
 def _without_a_choice(view: ReportView) -> Iterator[str]:
+    if barred := _barred(view):
+        yield barred
+        return
     if set(view.scores) <= set(view.final):
         yield "Only final targets are scored here, and these never choose a model."
     else:
         yield "This class mix is a final target's, so no model is chosen by it."
     for target in list(view.scores)[:MAX_TARGETS]:
-        winners = view.winners(target)
-        yield (
-            f"On {target} the best {view.measure} is that of {listing(winners)}: "
-            f"{_score(view, target, winners[0])}."
-        )
+        if winners := view.winners(target):
+            yield (
+                f"On {target} the best {view.measure} is that of {listing(winners)}: "
+                f"{_score(view, target, winners[0])}."
+            )
 
 
 def _recommendation(view: ReportView, rows: pd.DataFrame, home: str, winner: str) -> str:
@@ -154,8 +176,8 @@ def _score(view: ReportView, target: str, model: str) -> str:
 
 
 def _standing(view: ReportView, row: Any) -> str:
-    table, best = view.scores[row.target], view.winners(row.target)
-    if len(table) == 1:
+    table, best = view.eligible(row.target), view.winners(row.target)
+    if len(table) == 1 or row.model not in table.index:
         return ""
     if row.model in best:
         return f" and ranks {'first' if len(best) == 1 else 'joint first'} of {len(table)}"

@@ -10,9 +10,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from rankshift.analysis.class_mix import BALANCED
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import TIE, Results
+from rankshift.analysis.yes_no.promises import BOUGHT_BY_MISSING
+from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, ReportTable
-from rankshift.report.words import capital, count, metric_name
+from rankshift.report.words import capital, count
+from rankshift.stats.ranks import ranks, winners
 
 if TYPE_CHECKING:
     from rankshift.report.figures.drawing import Drawing
@@ -21,7 +26,7 @@ MODEL_COLUMNS = (
     *("model", "model_a", "model_b", "chosen_with", "chosen_without"),
     *("rival", "tied_with", "leader", "other"),
 )
-TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on")
+TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on", "set_on")
 
 
 def titles(table: pd.DataFrame, column: str) -> dict[str, str]:
@@ -51,7 +56,30 @@ def with_titles(results: Results) -> Results:
         name: table.assign(**{c: rename(table[c], names[c]) for c in table if c in names})
         for name, table in results.tables().items()
     }
-    return replace(results, selected_on=targets.get(results.selected_on or ""), **tables)
+    pair = tuple(models.get(name, name) for name in results.options.pair)
+    selected_on = targets.get(results.selected_on or "")
+    return replace(
+        results, options=replace(results.options, pair=pair), selected_on=selected_on, **tables
+    )
+
+
+def with_plain_auroc(results: Results) -> Results:
+    """The results with mAUROC called AUROC, if no target has more than two classes."""
+    if (results.counts["classes"] > 2).any():
+        return results
+    name = {"mauroc": "auroc"}
+    tables: dict = {
+        key: table.replace(
+            {column: name for column in ("metric", "evaluated_metric") if column in table}
+        )
+        for key, table in results.tables().items()
+        if "metric" in table
+    }
+    within = tables["agreement_within"]
+    between_metrics = within["kind"] == "metric"
+    within.loc[between_metrics, ["a", "b"]] = within.loc[between_metrics, ["a", "b"]].replace(name)
+    metric, *metrics = (name.get(metric, metric) for metric in (results.metric, *results.metrics))
+    return replace(results, metric=metric, metrics=tuple(dict.fromkeys(metrics)), **tables)
 
 
 @dataclass(frozen=True)
@@ -83,11 +111,19 @@ class ReportView:
             self.index_cache[key] = {k if len(filters) > 1 else (k,): v for k, v in indices.items()}
         return table.take(self.index_cache[key].get(tuple(filters.values()), []))
 
+    def at(self, space: str, metric: str | None = None) -> ReportView:
+        """The view of another label space or metric."""
+        return replace(self, space=space, metric=metric or self.metric)
+
+    @cached_property
+    def target_order(self) -> list[str]:
+        return sorted(self.results.targets["target"], key=lambda t: t != self.results.selected_on)
+
     @cached_property
     def scores(self) -> dict[str, pd.DataFrame]:
         """Scores by target, the selection target first. Each is indexed by model, best first."""
         known = self.rows("scores").dropna(subset="value").sort_values("rank", kind="stable")
-        order = sorted(self.results.targets["target"], key=lambda t: t != self.results.selected_on)
+        order = self.target_order
         tables = {target: known[known["target"] == target].set_index("model") for target in order}
         return {target: table for target, table in tables.items() if len(table)}
 
@@ -100,8 +136,26 @@ class ReportView:
         targets = self.results.targets
         return list(targets["target"][targets["final"].astype(bool)])
 
-    def winners(self, target: str) -> list[str]:
+    def barred(self, target: str | None = None) -> list[str]:
+        """The models whose score is bought by missing the threshold's promise: on a target that
+        may choose, or on this one."""
+        rows = self.rows("promises", space=self.base, metric=None)
+        if rows.empty or self.metric not in BOUGHT_BY_MISSING[rows["metric"].iloc[0]]:
+            return []
+        counts = ~rows["target"].isin(self.final) | (rows["target"] == target)
+        return list(rows["model"][counts & rows["falls_short"].astype(bool)].unique())
+
+    def eligible(self, target: str) -> pd.DataFrame:
+        """A target's scores without the `barred` models, ranked among the others."""
         table = self.scores[target]
+        if barred := self.barred(target):
+            table = table[~table.index.isin(barred)]
+            values = table["value"].to_numpy(float)
+            return table.assign(rank=ranks(values), best=winners(values)) if len(table) else table
+        return table
+
+    def winners(self, target: str) -> list[str]:
+        table = self.eligible(target)
         return list(table.index[table["best"].astype(bool)])
 
     def per_target(self, name: str, **where: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -131,9 +185,42 @@ class ReportView:
         return capital(metric_name(self.metric))
 
     @property
+    def base(self) -> str:
+        """The label space, without any class mix that it is weighted to."""
+        return next(iter(self.rows("label_spaces")["base"]), self.space)
+
+    @property
+    def is_yes_no(self) -> bool:
+        return self.base in (PER_ITEM, PER_GROUP)
+
+    @property
+    def metrics(self) -> list[str]:
+        """Those that the label space has."""
+        scored = set(self.rows("scores", metric=None)["metric"])
+        return [metric for metric in self.results.metrics if metric in scored]
+
+    @property
+    def has_main_metric(self) -> bool:
+        """Whether the metric is the leading one, or else the first of a space that lacks that."""
+        metrics, leading = self.metrics, self.results.metric
+        return self.metric == (leading if leading in metrics else next(iter(metrics), ""))
+
+    @cached_property
     def within(self) -> str:
-        """The label space in brackets where there is more than one, to append to a phrase."""
-        return f" ({self.space} classes)" if len(self.results.spaces) > 1 else ""
+        """What sets the label space apart from the others, in brackets, to append to a phrase."""
+        spaces, details = self.results.label_spaces, []
+        if self.base == PER_GROUP:
+            details.append("per group")
+        elif not self.is_yes_no and spaces["base"][~spaces["yes_no"].astype(bool)].nunique() > 1:
+            details.append(f"{self.base} classes")
+        if mix := next(iter(self.rows("label_spaces")["class_mix"]), ""):
+            if mix == self.results.options.class_mix:
+                details.append(
+                    "with balanced classes" if mix == BALANCED else f"at the class mix of {mix}"
+                )
+            else:
+                details.append(f"at a prevalence of {self.results.options.prevalence:g}")
+        return f" ({', '.join(details)})" if details else ""
 
     def figure(self, name: str, draw: Callable[[], Drawing], caption: str) -> list[Block]:
         """A figure block, or none if figures are off. Only the leading view's is saved as files."""
@@ -146,7 +233,7 @@ class ReportView:
         """A table block. Those of the leading metric are saved, for every label space."""
         if isinstance(columns, dict):
             columns = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
-        saved = bool(name) and self.metric == self.results.metric
+        saved = bool(name) and self.has_main_metric
         suffix = "" if self.leading else f"-{self.space}"
         return ReportTable(columns, caption, name + suffix if saved else "")
 
@@ -158,4 +245,5 @@ class ReportView:
 def leading_view(results: Results, figures: bool = True) -> ReportView:
     """The view that the page opens with."""
     names = {title: name for name, title in titles(results.targets, "target").items()}
-    return ReportView(with_titles(results), results.space, results.metric, figures, names)
+    shown = with_plain_auroc(with_titles(results))
+    return ReportView(shown, shown.space, shown.metric, figures, names)

@@ -9,7 +9,6 @@ import pandas as pd
 from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
-METRIC_NAMES = {"mcc": "MCC", "mauroc": "mAUROC"}
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
@@ -19,11 +18,6 @@ RULE_NAMES = {
     "oracle": "oracle",
     "random": "random choice",
 }
-
-
-def metric_name(metric: str) -> str:
-    """A metric's name in a sentence, such as "macro F1"."""
-    return METRIC_NAMES.get(metric, metric.replace("_", " ").replace("f1", "F1"))
 
 
 def capital(text: str) -> str:

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from rankshift.stats.intervals import welch_dof
+from rankshift.stats.metrics import safe_divide
 from rankshift.stats.tallies import Floats
 
 
@@ -29,13 +30,27 @@ class Differences:
     def variance(self) -> Floats:
         return self.group_variance + self.seed_variance
 
+    @property
+    def dof(self) -> Floats:
+        return welch_dof(self.variance, self.group_variance**2 / self.group_dof + self.seed_term)
+
     def half_width(self, tail: ArrayLike) -> Floats:
         """How far the true difference may lie on one side, but for the chance `tail`."""
+        return -stdtrit(self.dof, tail) * self._error(ndtri(tail))
+
+    def p_value(self) -> Floats:
+        """Two-sided: the level at which the interval just reaches zero. Found by bisection."""
+        low, high, dof = np.zeros_like(self.value), np.full_like(self.value, 37), self.dof
+        for _ in range(36):
+            z = (low + high) / 2
+            excluded = stdtr(dof, -safe_divide(np.abs(self.value), self._error(z))) < ndtr(-z)
+            low, high = np.where(excluded, z, low), np.where(excluded, high, z)
+        return 2 * ndtr(-low)
+
+    def _error(self, z: Floats) -> Floats:
         # Rare failures skew the estimate, and the variance of a sample without them is too
         # small. As in a Cornish-Fisher expansion, that matters more further out in the tail.
-        allowance = self.unseen_error * ndtri(tail) / 6
-        dof = welch_dof(self.variance, self.group_variance**2 / self.group_dof + self.seed_term)
-        return -stdtrit(dof, tail) * np.sqrt(self.variance + allowance**2)
+        return np.sqrt(self.variance + (self.unseen_error * z / 6) ** 2)
 
     def with_more_groups(self, factor: Floats) -> Self:
         """As if there were `factor` times as many groups, with the same differences and seeds."""

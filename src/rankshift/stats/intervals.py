@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit, ndtr, stdtrit
 
 from rankshift.stats.metrics import safe_divide
-from rankshift.stats.tallies import Floats
+from rankshift.stats.tallies import Floats, Ints
 
 LEVEL = 0.95
 TAIL = (1 - LEVEL) / 2
@@ -16,6 +16,12 @@ def jackknife_terms(left_out: Floats) -> Floats:
     """From leave-one-group-out scores (..., groups), terms whose squares sum to the variance."""
     groups = left_out.shape[-1]
     return (left_out - left_out.mean(axis=-1, keepdims=True)) * np.sqrt((groups - 1) / groups)
+
+
+def terms_among(terms: Floats, kept: Ints) -> Floats:
+    """The `jackknife_terms` (..., kept) that leaving out only the groups `kept` would give."""
+    groups = terms.shape[-1]
+    return jackknife_terms(terms[..., kept] * np.sqrt(groups / max(groups - 1, 1)))
 
 
 def effective_dof(variance: Floats, fourth_powers: Floats, groups: int) -> Floats:

@@ -1,6 +1,6 @@
 """Classification metrics from weighted counts, for many weightings at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -104,6 +104,8 @@ class Formula:
     minimum: float = 0.0  # the maximum is always 1
     of_scores: bool = False  # it depends on the order of the scores, not on the predicted class
     of_recall: bool = False  # on items of one class, it is that class's recall
+    true_class: str | None = None  # it is a share of this class's items,
+    predicted_class: str | None = None  # or of the items that are predicted as this class
 
 
 FORMULAS = {
@@ -120,10 +122,10 @@ FORMULAS = {
 METRICS = tuple(FORMULAS)
 
 
-def all_metrics(tally: Tally) -> Floats:
-    """Every metric of a tally: shape (metrics, weightings), in the order of METRICS, or NaN."""
+def all_metrics(tally: Tally, formulas: Mapping[str, Formula] = FORMULAS) -> Floats:
+    """Each of the `formulas` of a tally: shape (metrics, weightings), NaN where undefined."""
     rates = ClassMetrics(tally)
-    return np.stack([formula.terms(rates).value for formula in FORMULAS.values()])
+    return np.stack([formula.terms(rates).value for formula in formulas.values()])
 
 
 def point_scores(truth: Ints, probabilities: Floats) -> dict[str, float]:

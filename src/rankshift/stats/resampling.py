@@ -1,13 +1,14 @@
 """Weights for groups (draws and subsets), and a model's scores under them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from rankshift.stats.metrics import METRICS, all_metrics
+from rankshift.stats.metrics import FORMULAS, Formula, all_metrics
 from rankshift.stats.tallies import FEW_GROUPS, Floats, Ints, Tallier
+from rankshift.stats.yes_no import YesNoTallier
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
 CACHE_BYTES = 1.5e9  # larger weights are generated again for each model, from the same seed
@@ -96,10 +97,14 @@ def _merge_if_few_groups(blocks: Iterator[Floats], size: int) -> Iterator[Floats
         yield np.concatenate(all_blocks, axis=1, dtype=np.float64)
 
 
-def weighted_metrics(tallier: Tallier, blocks: Iterable[Floats]) -> Floats:
+def weighted_metrics(
+    tallier: Tallier | YesNoTallier,
+    blocks: Iterable[Floats],
+    formulas: Mapping[str, Formula] = FORMULAS,
+) -> Floats:
     """Every metric under `blocks` of weights (groups, weightings): shape (metrics, weightings)."""
-    scores = [all_metrics(tallier.weighted(block)) for block in blocks]
-    return np.concatenate([np.empty((len(METRICS), 0)), *scores], axis=1)
+    scores = [all_metrics(tallier.weighted(block), formulas) for block in blocks]
+    return np.concatenate([np.empty((len(formulas), 0)), *scores], axis=1)
 
 
 def half_of_each_group(groups: Ints, draws: int, seed: int) -> list[Ints]:

@@ -25,6 +25,7 @@ class Tally(NamedTuple):
     fn: Floats
     fp: Floats
     discordant: Floats  # pairs in which a negative outscores a positive, ties counting a half
+    average_precision: Floats | None = None  # (weightings,), of a yes-or-no question only
 
 
 @dataclass(frozen=True)
@@ -250,4 +251,5 @@ class Tallier:
 
 def concat_tallies(tallies: list[Tally]) -> Tally:
     """Concatenates tallies along their weightings."""
-    return Tally(*(np.concatenate(parts, axis=1) for parts in zip(*tallies, strict=True)))
+    by_field = (parts for parts in zip(*tallies, strict=True) if parts[0] is not None)
+    return Tally(*(np.concatenate(parts, axis=-1) for parts in by_field))

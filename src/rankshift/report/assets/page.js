@@ -8,6 +8,15 @@ function applySwitches() {
   }
 }
 
+function followSwitch(changed) {
+  const others = JSON.parse(changed.selectedOptions[0].dataset.with ?? "{}");
+  for (const [name, values] of Object.entries(others)) {
+    const other = document.querySelector(`select[name="${name}"]`);
+    if (!values.includes(other.value)) other.value = values[0];
+  }
+  applySwitches();
+}
+
 function sortBy(header) {
   const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
   for (const other of header.parentElement.children) other.removeAttribute("aria-sort");
@@ -48,7 +57,7 @@ function highlight(shape) {
   }
 }
 
-document.addEventListener("change", applySwitches);
+document.addEventListener("change", ({ target }) => followSwitch(target));
 document.addEventListener("mouseover", ({ target }) => highlight(target.closest("[data-key]")));
 document.addEventListener("click", ({ target }) => {
   if (target.closest("th")) sortBy(target.closest("th"));

@@ -20,11 +20,13 @@ def intervals(
     kinds: Sequence[str] = (),
     second: str = "",
     from_zero: bool = False,
+    reference: tuple[str, float] | None = None,
 ) -> Drawing:
     """Points with intervals. A panel is indexed by row, with the columns value, low and high.
 
     `kinds` names up to three kinds of point, the most notable first, which the column `kind`
     numbers. `second` names another interval, in the columns second_low and second_high.
+    `reference` names a value that is marked in every panel.
     """
     drawing = Drawing()
     styles = [Dot(0, 0, 3.3, ORANGE), Dot(0, 0, 2.5, BLUE), Dot(0, 0, 2.3, MUTED, hollow=True)]
@@ -32,10 +34,13 @@ def intervals(
         table = panel.reindex(index=rows, columns=["value", "low", "high", "kind"])
         others = panel.reindex(index=rows, columns=["second_low", "second_high"]).to_numpy(float)
         numbers = table.to_numpy(float)
-        shown = [*numbers[:, :3].ravel(), *others.ravel()]
+        shown = [*numbers[:, :3].ravel(), *others.ravel(), *(reference or ())[1:]]
         scale = linear_scale([0, *shown] if from_zero else shown, left, right)
         x_axis(drawing, scale, top, top + len(rows) * ROW, axis)
         lines, dots = [], []
+        if reference:
+            ends = [(scale(reference[1]), y) for y in (top, top + len(rows) * ROW)]
+            lines.append(Line(ends, INK, 0.8, dashed=True))
         for row, ((value, low, high, kind), other) in enumerate(zip(numbers, others, strict=True)):
             y = top + (row + 0.5) * ROW
             style = styles[1 if np.isnan(kind) else int(kind)]
@@ -50,6 +55,8 @@ def intervals(
     entries: list[tuple[str, Dot | Line]] = list(zip(kinds, styles, strict=False))
     if second:
         entries.append((second, Line([], INK, 1.6)))
+    if reference:
+        entries.append((reference[0], Line([], INK, 0.8, dashed=True)))
     legend(drawing, entries)
     return drawing
 

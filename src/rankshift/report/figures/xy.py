@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,24 +24,26 @@ from rankshift.report.figures.style import BLUE, MUTED, ORANGE, SMALL, tint
 
 PANEL = (160, 130)
 
+T = TypeVar("T")
 
-def _panels(
-    drawing: Drawing, panels: Mapping[str, pd.DataFrame]
-) -> Iterator[tuple[pd.DataFrame, float, float]]:
+
+def titled_panels(
+    drawing: Drawing, panels: Mapping[str, T], size: tuple[int, int] = PANEL
+) -> Iterator[tuple[T, float, float]]:
     """Lays out titled panels, three to a row. Yields each, with its left and top."""
     top = 0.0
     for index, (title, panel) in enumerate(panels.items()):
         if index % 3 == 0:
-            top = drawing.bottom + 14 + heading_height(panels, PANEL[0])
-        left = index % 3 * (PANEL[0] + 62)
-        heading(drawing, title, left, top - 3, PANEL[0])
+            top = drawing.bottom + 14 + heading_height(panels, size[0])
+        left = index % 3 * (size[0] + 62)
+        heading(drawing, title, left, top - 3, size[0])
         yield panel, left, top
 
 
 def reliability(panels: Mapping[str, pd.DataFrame]) -> Drawing:
     """Accuracy against confidence. A point's area shows its share of the column `items`."""
     drawing, (width, height) = Drawing(), PANEL
-    for panel, left, top in _panels(drawing, panels):
+    for panel, left, top in titled_panels(drawing, panels):
         x, y = linear_scale([0, 1], left, left + width), linear_scale([0, 1], top + height, top)
         x_axis(drawing, x, top, top + height, "Confidence")
         y_axis(drawing, y, left, left + width, "Accuracy")
@@ -60,7 +63,7 @@ def curves(
     `names` are those of the curve, of its range and of the baseline.
     """
     drawing, (width, height) = Drawing(), PANEL
-    for panel, left, top in _panels(drawing, panels):
+    for panel, left, top in titled_panels(drawing, panels):
         steps = np.log2(panel["x"].to_numpy(float))
         ticks = [(step, f"{2**step:,.0f}") for step in steps]
         x = Scale(((steps[0] - 0.3, ""), *ticks, (steps[-1] + 0.3, "")), left, left + width)

@@ -5,12 +5,13 @@ from functools import partial
 
 import pandas as pd
 
+from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.figures.grids import name_grid
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.xy import curves
 from rankshift.report.view import ReportView
-from rankshift.report.words import RULE_NAMES, capital, estimates, listing, metric_name
+from rankshift.report.words import RULE_NAMES, capital, estimates, listing
 
 KINDS = ("Random choice", "Chosen without this target", "Chosen with it, so optimistic")
 

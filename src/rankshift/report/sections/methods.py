@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.report.blocks import Block, Facts, Heading
 from rankshift.report.context import Context
-from rankshift.report.words import RULE_NAMES, metric_name
+from rankshift.report.words import RULE_NAMES
 
 DEFINITIONS = {
     "Scores": "The prediction is the class with the highest score. Macro averages run over the "

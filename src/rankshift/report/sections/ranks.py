@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import Block, Finding, Folded, SortableCell
 from rankshift.report.figures.bump import bump
 from rankshift.report.figures.drawing import Drawing
@@ -11,7 +12,7 @@ from rankshift.report.figures.grids import Colours, heat_map
 from rankshift.report.figures.rows import intervals
 from rankshift.report.verdict import verdict, verdict_table
 from rankshift.report.view import ReportView
-from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked, metric_name
+from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked
 
 KINDS = ("Best", "Not shown to be behind", "Clearly behind")
 
@@ -21,7 +22,7 @@ def ranking(view: ReportView) -> Iterator[Block]:
         yield Finding(" ".join(verdict(view)), view.models)
         yield from verdict_table(view)
     if len(view.scores) > 1:
-        winners = list(dict.fromkeys(view.winners(target)[0] for target in view.scores))
+        winners = list(dict.fromkeys(table.index[0] for table in view.scores.values()))
         ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
         yield from view.figure(
             "ranks",

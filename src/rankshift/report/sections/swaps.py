@@ -44,9 +44,15 @@ def reversals(view: ReportView) -> Iterator[Block]:
         }
         caption = (
             f"The largest reversals in {view.measure}. The equal mix is the mean of the two "
-            "targets' class mixes. The classes named make up two thirds of the swing or more; "
-            "reversal_classes.csv has each one's part."
+            "targets' class mixes."
         )
+        if view.is_yes_no:
+            del columns["Carried by"]
+        else:
+            caption += (
+                " The classes named make up two thirds of the swing or more; reversal_classes.csv "
+                "has each one's part."
+            )
         table = view.table("reversals", columns, caption)
         yield table if len(shown) <= 5 else Folded("The largest reversals", [table])
 

@@ -1,0 +1,1 @@
+"""The yes-or-no question: some classes against the rest, at a threshold."""

@@ -1,0 +1,52 @@
+"""Whether a threshold keeps the sensitivity or specificity that it was set for."""
+
+from collections.abc import Sequence
+from itertools import compress
+
+from rankshift.analysis.description import listing
+from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.yes_no.views import PER_ITEM, Promise, YesNoView
+from rankshift.stats.estimates import Mask
+
+# The metrics that a model gains in by missing each kind of promise.
+BOUGHT_BY_MISSING = {"sensitivity": ("specificity", "ppv"), "specificity": ("sensitivity", "npv")}
+
+
+def _promise(ranking: Ranking) -> Promise | None:
+    """The promise, if the ranking is by the promised metric."""
+    view = ranking.view
+    promise = view.promise if isinstance(view, YesNoView) else None
+    return promise if promise and promise.metric == ranking.metric else None
+
+
+def _falls_short(ranking: Ranking, promise: Promise) -> Mask:
+    _, high = ranking.estimates.interval()
+    return (high < promise.level) & ~ranking.estimates.unreliable
+
+
+def falling_short(in_space: Sequence[Ranking], metric: str) -> dict[str, set[str]]:
+    """By target, the models whose `metric` is bought by falling clearly short of the promise."""
+    return {
+        ranking.target: set(compress(ranking.models, _falls_short(ranking, promise)))
+        for ranking in in_space
+        if (promise := _promise(ranking)) and metric in BOUGHT_BY_MISSING[promise.metric]
+    }
+
+
+def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
+    for ranking in rankings:
+        if (promise := _promise(ranking)) is None or ranking.view.mix:
+            continue
+        short = _falls_short(ranking, promise)
+        row = {"promised": promise.level, "reached": ranking.estimates.value, "falls_short": short}
+        tables.add("promises", **ranking.key, **ranking.score_columns, **row)
+        if short.any():
+            unit = "" if ranking.view.name == PER_ITEM else " per group"
+            tables.caveat(
+                "falls_short",
+                f"On {ranking.target}, the {promise.metric}{unit} of "
+                f"{listing(compress(ranking.models, short))} is clearly below the "
+                f"{promise.level:g} that the threshold was set for.",
+                ranking.target,
+            )

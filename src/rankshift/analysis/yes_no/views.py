@@ -1,0 +1,170 @@
+"""A target as positives and negatives, item by item or group by group."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from rankshift.analysis.evidence import Predictions
+from rankshift.analysis.views import ClassMix, PartItems, TargetView, identity_space
+from rankshift.analysis.yes_no.question import Question
+from rankshift.datasets.spaces import LabelSpace
+from rankshift.stats.metrics import Formula
+from rankshift.stats.tallies import Floats, Tally
+from rankshift.stats.yes_no import CLASSES, NEGATIVE, POSITIVE, YES_NO_FORMULAS, YesNoTallier
+
+PER_ITEM = "positive-vs-rest"
+PER_GROUP = "positive-vs-rest-group"
+LARGEST_LOG_ODDS = 1e300  # in place of infinity, where a model has no column for one side
+
+CellKey = tuple[str, str, str]  # model, fold and seed
+
+
+class Promise(NamedTuple):
+    """The sensitivity or specificity that the thresholds were set for."""
+
+    metric: str
+    level: float
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One cell's risks and decisions in a view. Arrays have shape (items,)."""
+
+    positive: NDArray[np.bool_]
+    risks: Floats
+    order: Floats  # what AUROC and average precision order the items by
+    units: NDArray[np.integer]
+    threshold: float  # NaN if the cell has none
+    classes: ClassVar[tuple[str, ...]] = CLASSES
+
+    @property
+    def called(self) -> NDArray[np.bool_]:
+        return self.risks >= self.threshold
+
+    @property
+    def predicted(self) -> NDArray[np.integer]:
+        return self.called.astype(np.intp)
+
+    def tallier(self, size: int, mix: ClassMix | None = None) -> YesNoTallier:
+        prevalence = None if mix is None else dict(mix)[POSITIVE]
+        return YesNoTallier(self.positive, self.called, self.order, self.units, size, prevalence)
+
+    def at_mixes(self, tallier: YesNoTallier, mixes: list[ClassMix]) -> Tally:
+        return tallier.at_mixes(np.array([[share for _, share in mix] for mix in mixes]).T)
+
+
+@dataclass(frozen=True)
+class YesNoView(TargetView):
+    """Its predictions have one column: `scores` holds the risks, and `logits` their order."""
+
+    is_yes_no: ClassVar[bool] = True
+    has_sides: bool = True
+    thresholds: Mapping[CellKey, float] = field(default_factory=dict)
+    promise: Promise | None = None
+    tuned_here: frozenset[str] = frozenset()  # the models whose threshold was set on these groups
+    pooled_items: int | None = None  # if each row stands for a group: the items behind them
+
+    @property
+    def formulas(self) -> Mapping[str, Formula]:
+        return YES_NO_FORMULAS if self.has_sides else {"auroc": YES_NO_FORMULAS["auroc"]}
+
+    @property
+    def scored_items(self) -> int:
+        return self.pooled_items or super().scored_items
+
+    def has_threshold(self, model: str) -> bool:
+        return all(cell_key(cell) in self.thresholds for cell in self.predictions[model])
+
+    def is_defined(self, formula: Formula, predictions: Predictions) -> bool:
+        decided = formula.of_scores or self.has_threshold(predictions.model)
+        return decided and super().is_defined(formula, predictions)
+
+    def is_optimistic(self, model: str, metric: str) -> bool:
+        return model in self.tuned_here and not self.formulas[metric].of_scores
+
+    def scored_cell(self, predictions: Predictions) -> Decisions:
+        part = self.parts[predictions.part]
+        risks = predictions.scores[part.rows, 0]
+        order = risks if predictions.logits is None else predictions.logits[part.rows, 0]
+        threshold = self.thresholds.get(cell_key(predictions), np.nan)
+        return Decisions(part.truth == 1, risks, order, part.units, threshold)
+
+
+def cell_key(cell: Predictions) -> CellKey:
+    return cell.model, cell.fold, cell.seed
+
+
+def per_item(view: TargetView, question: Question) -> YesNoView:
+    """The view's items, with each cell's summed probability of the positive classes.
+
+    Models that give bare labels are left out.
+    """
+    is_positive = np.array([question.is_positive(label) for label in view.classes], np.intp)
+    labels = (view.space or identity_space("", view.classes)).mapping
+    sides = {
+        key: label and (POSITIVE if question.is_positive(label) else NEGATIVE)
+        for key, label in labels.items()
+    }
+    predictions = {
+        model: [_risks(view, cell, question) for cell in cells]
+        for model, cells in view.predictions.items()
+        if not any(cell.labels_only for cell in cells)
+    }
+    parts = {name: replace(p, truth=is_positive[p.truth]) for name, p in view.parts.items()}
+    space = LabelSpace(PER_ITEM, CLASSES, sides)
+    return YesNoView(
+        view.target, space, CLASSES, parts, predictions, view.units, has_sides=question.has_sides
+    )
+
+
+def _risks(view: TargetView, predictions: Predictions, question: Question) -> Predictions:
+    cell, rows = view.cell_scores(predictions), view.parts[predictions.part].rows
+    columns = np.array([question.is_positive(label) for label in cell.classes])
+    order = None
+    if cell.logits is not None and columns.any() and not columns.all():
+        for_, against = (logsumexp(cell.logits[:, side], axis=1) for side in (columns, ~columns))
+        order = (for_ - against).clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
+    return _at_rows(predictions, rows, cell.scores[:, columns].sum(axis=1), order)
+
+
+def _at_rows(
+    cell: Predictions, rows: NDArray[np.integer], risks: Floats, order: Floats | None
+) -> Predictions:
+    def column(values: Floats) -> NDArray[np.float64]:
+        filled = np.zeros((len(cell.scores), 1))
+        filled[rows, 0] = values
+        return filled
+
+    logits = None if order is None else column(order)
+    return replace(cell, classes=(POSITIVE,), scores=column(risks), logits=logits, support=None)
+
+
+def per_group(view: YesNoView, pooling: str) -> YesNoView:
+    """One row for each group of each part. It is positive if any of its items is, and its risk
+    is the "max" or "mean" of theirs."""
+    assert view.space is not None
+    parts = {}
+    for name, part in view.parts.items():
+        units, first = np.unique(part.units, return_index=True)
+        positive = np.isin(units, part.units[part.truth == 1])
+        parts[name] = PartItems(part.rows[first], positive.astype(np.intp), units)
+
+    def pooled(predictions: Predictions) -> Predictions:
+        cell = view.scored_cell(predictions)
+        by_group = pd.DataFrame({"risk": cell.risks, "order": cell.order}).groupby(cell.units)
+        risks, order = by_group.agg(pooling).to_numpy().T
+        rows = parts[predictions.part].rows
+        return _at_rows(predictions, rows, risks, order if pooling == "max" else None)
+
+    return replace(
+        view,
+        space=replace(view.space, name=PER_GROUP),
+        parts=parts,
+        predictions={name: list(map(pooled, cells)) for name, cells in view.predictions.items()},
+        pooled_items=view.scored_items,
+    )

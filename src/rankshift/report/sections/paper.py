@@ -1,0 +1,170 @@
+"""What a paper needs besides the scores: who was included, one paired test, and the methods."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from rankshift import __version__
+from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.report.blocks import Block, Passage, ReportTable
+from rankshift.report.view import ReportView
+from rankshift.report.words import RULE_NAMES, capital, count, estimates, listing, p_value
+from rankshift.report.yes_no import operating_point, question, yes_no_views
+from rankshift.stats.yes_no import POSITIVE
+
+# From which column each one is negated when a difference's two models change places.
+TURNED = {"difference": "difference", "low": "high", "high": "low"}
+
+
+def for_the_paper(lead: ReportView) -> Iterator[Block]:
+    yield "The folder tables/ has these and the other main tables as LaTeX, Markdown and CSV."
+    yield _participants(lead)
+    yield from _paired(lead)
+    yield Passage("methods", " ".join(_methods(lead)))
+
+
+def _participants(lead: ReportView) -> ReportTable:
+    asked = yes_no_views(lead)
+    view = asked[0] if asked else lead
+    rows = view.rows("counts").merge(
+        view.results.targets[["target", "items", "ungrouped"]],
+        on="target",
+        suffixes=("", "_in_all"),
+    )
+    has_groups = rows["ungrouped"] < rows["items_in_all"]
+    table = pd.DataFrame({"Target": rows["target"], "Items": rows["items"]})
+    table["Groups"] = rows["groups"].astype(object).where(has_groups)
+    if asked:
+        positive = view.rows("class_counts", label=POSITIVE).set_index("target")
+        positive = positive.reindex(rows["target"], fill_value=0).reset_index()
+        table["Positive items"] = positive["items"]
+        table["Groups with one"] = positive["groups"].astype(object).where(has_groups)
+    table["Items left out"] = rows["excluded"]
+    reasons = view.rows("exclusions")
+    if len(reasons):
+        texts = reasons["reason"] + reasons["items"].map(" ({:,})".format)
+        table["Why"] = rows["target"].map(texts.groupby(reasons["target"]).agg(", ".join))
+    caption = "The items that were scored, and the groups (patients or videos) that they are from."
+    if (partly := rows[has_groups & (rows["ungrouped"] > 0)]).size:
+        caption += f" On {listing(partly['target'])}, an item with no known group counts as one."
+    return ReportTable(table, caption, "participants")
+
+
+def _paired(lead: ReportView) -> Iterator[Block]:
+    """A pair that the results suggested would have no valid p value, so the user names it."""
+    models = list(lead.results.models["model"])
+    if len(pair := lead.results.options.pair or models) != 2:
+        return
+    first, second = pair
+    compared = {lead.space: [lead.metric]}
+    for view in yes_no_views(lead):
+        wanted = [*compared.get(view.space, ()), "auroc", "sensitivity", "specificity"]
+        compared[view.space] = list(dict.fromkeys(wanted))
+    tables = []
+    for view in (
+        lead.at(space, metric) for space, metrics in compared.items() for metric in metrics
+    ):
+        reversed_rows = view.rows("differences", model_a=second, model_b=first)
+        turned = {name: -reversed_rows[other] for name, other in TURNED.items()}
+        for rows in (
+            view.rows("differences", model_a=first, model_b=second),
+            reversed_rows.assign(**turned),
+        ):
+            if len(rows):
+                scores = view.rows("scores").set_index(["target", "model"])["value"]
+                values = {
+                    name: [scores[target, model] for target in rows["target"]]
+                    for name, model in zip("ab", pair, strict=True)
+                }
+                tables.append(rows.assign(measure=capital(view.measure), **values))
+    if not tables:
+        yield f"{first} and {second} are scored on no target together, so they aren't compared."
+        return
+    rows = pd.concat(tables).sort_values(
+        "target", key=lambda targets: targets.map(lead.target_order.index), kind="stable"
+    )
+    cells = zip(
+        *(rows[name] for name in ("target", "measure", "a", "b")),
+        estimates(rows, "difference"),
+        map(p_value, rows["p_value"]),
+        strict=True,
+    )
+    caption = (
+        f"{first} minus {second} on the same groups, with the 95% interval and the two-sided p "
+        "value. Each holds for its row alone, and only if the pair was chosen beforehand."
+    )
+    titles = ["Target", "Metric", first, second, "Difference", "p"]
+    yield ReportTable(pd.DataFrame(cells, columns=titles), caption, "paired")
+
+
+def _methods(lead: ReportView) -> Iterator[str]:
+    results, options = lead.results, lead.results.options
+    if results.synthetic:
+        yield "The data were synthetic."
+    sizes = [_described(lead, target) for target in lead.scores]
+    yield f"We compared {count(len(results.models), 'model')} on {listing(sizes, 99)}."
+    if (results.models[["folds", "seeds"]] > 1).any(axis=None):
+        yield "A model's score is the mean over its folds and seeds; predictions were not pooled."
+    yield f"The primary metric was {lead.measure}."
+    if asked := yes_no_views(lead):
+        yield from _question(asked[0])
+    yield _intervals(lead)
+    if lead.final:
+        chosen = "a model or a threshold" if asked else "a model"
+        yield f"The data of {listing(lead.final, 99)} took no part in choosing {chosen}."
+    if len(results.models) > 1 and len(results.verdict):
+        selecting = [target for target in lead.scores if target not in lead.final]
+        rule = RULE_NAMES[options.rule].removesuffix(" elsewhere")
+        criterion = f"{rule} over" if len(selecting) > 1 else "best score on"
+        yield (
+            f"We chose the model with the {criterion} {listing(selecting, 99)}, and took the "
+            "choice to hold on a test set if the one-sided 95% bound on its distance to the best "
+            f"model was at most {options.margin:g}, allowing for the selection."
+        )
+    yield f"The analysis used rankshift {__version__}."
+
+
+def _described(view: ReportView, target: str) -> str:
+    counts = view.rows("counts", target=target).iloc[0]
+    whole = view.results.targets.set_index("target").loc[target]
+    text = count(counts["items"], "item")
+    if not whole["ungrouped"]:
+        text += f" from {count(counts['groups'], 'group')}"
+    return f"{target} ({text})"
+
+
+def _question(view: ReportView) -> Iterator[str]:
+    options = view.results.options
+    yield (
+        f"For {question(view.results)}, an item's score was the summed probability of the positive "
+        f"classes. Items that scored at least the threshold were called positive, "
+        f"{operating_point(view)}."
+    )
+    if PER_GROUP in view.results.spaces:
+        yield (
+            "A group was positive if any of its items was. Its score was the "
+            f"{'maximum' if options.per_group == 'max' else 'mean'} of theirs, with a "
+            "threshold of its own."
+        )
+    spaces = view.results.label_spaces
+    for space in spaces["space"][(spaces["base"] == PER_ITEM) & (spaces["class_mix"] != "")]:
+        yield f"PPV and NPV were also computed {view.at(space).within.strip(' ()')}."
+
+
+def _intervals(view: ReportView) -> str:
+    targets = view.results.targets
+    unit = "groups (patients or videos)"
+    if (targets["ungrouped"] == targets["items"]).all():
+        unit = "items, as no groups were known"
+    elif targets["ungrouped"].any():
+        unit += ", or over items where no group was known"
+    seeds = "left out the variation between training runs"
+    if (view.results.models["seeds"] > 1).any():
+        seeds = "included the variation between seeds where a model had several"
+    text = f"The 95% confidence intervals came from a jackknife over {unit}, and {seeds}."
+    if yes_no_views(view):
+        text += (
+            " For proportions they were Wilson intervals at the effective sample size, with "
+            "thresholds held fixed."
+        )
+    return f"{text} Models were compared by paired differences."

@@ -1,0 +1,85 @@
+"""The yes-or-no question in words: what is asked, at which threshold, and whether that travels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rankshift.analysis.results import Results
+from rankshift.analysis.yes_no.thresholds import DEFAULT_THRESHOLD, VALIDATION, promise_of
+from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.report.view import ReportView
+from rankshift.report.words import count, listing
+
+MAX_TARGETS = 4
+
+
+def yes_no_views(view: ReportView) -> list[ReportView]:
+    """Per item, then per group. Empty if no question is asked."""
+    if view.results.question.empty:
+        return []
+    spaces = (space for space in (PER_ITEM, PER_GROUP) if space in view.results.spaces)
+    return [replace(view, space=space, metric="auroc") for space in spaces]
+
+
+def question(results: Results) -> str:
+    """Such as "Polyp and Ulcer against Normal", or "all other classes against Normal"."""
+    table = results.question
+    sides = [list(table["label"][table["positive"] == side]) for side in (True, False)]
+    longer = int(len(sides[1]) >= len(sides[0]))
+    return " against ".join(
+        "all other classes" if index == longer and len(labels) > 3 else listing(labels, 99)
+        for index, labels in enumerate(sides)
+    )
+
+
+def operating_point(view: ReportView) -> str:
+    """Such as "at a threshold of 0.5"."""
+    options = view.results.options
+    if (promise := promise_of(options)) is None:
+        given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+        return f"at a threshold of {given:g}"
+    places = view.results.thresholds["set_on"].replace(VALIDATION, "validation items").unique()
+    return f"at thresholds set for a {promise.metric} of {promise.level:g} on {' or '.join(places)}"
+
+
+def recommended_model(view: ReportView) -> str | None:
+    verdict = view.results.verdict
+    return next(iter(verdict["model"][verdict["choice"] == "recommended"]), None)
+
+
+def clinical_findings(view: ReportView) -> Iterator[str]:
+    """The recommended model's sensitivity and specificity, and who misses the promise."""
+    model = recommended_model(view)
+    for asked in yes_no_views(view):
+        if model and (reached := list(_reached(asked, model))):
+            opening = f"Once per group, by the {view.results.options.per_group} of its scores"
+            if asked.space == PER_ITEM:
+                opening = f"For {question(view.results)}, {operating_point(asked)}"
+            yield f"{opening}, {model} has {'; '.join(reached[:MAX_TARGETS])}."
+        yield from shortfalls(asked, model)
+
+
+def _reached(view: ReportView, model: str) -> Iterator[str]:
+    scores = view.rows("scores", metric=None, model=model)
+    scores = scores[scores["metric"].isin(["sensitivity", "specificity"])]
+    for target in view.target_order:
+        if len(rows := scores[scores["target"] == target]):
+            figures = " and ".join(f"{row.metric} {row.value:.3f}" for row in rows.itertuples())
+            yield f"{figures} on {target}{' (optimistic)' if rows['optimistic'].any() else ''}"
+
+
+def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:
+    rows = view.rows("promises", metric=None)
+    if rows.empty:
+        return
+    promise = f"the promised {rows['metric'].iloc[0]}{view.within}"
+    short = rows[rows["falls_short"].astype(bool)]
+    if short.empty and not rows["optimistic"].all():
+        yield f"No model is shown to fall short of {promise} on any target."
+    for target, missed in list(short.groupby("target", sort=False))[:MAX_TARGETS]:
+        scored, models = (rows["target"] == target).sum(), list(missed["model"])
+        who = listing(models)
+        if len(models) > 3:
+            who = f"{len(models)} of the {count(scored, 'model')}"
+            who += f", {chosen} among them," if chosen in models else ""
+        verb = "falls" if len(models) == 1 else "fall"
+        yield f"On {target}, {who} {verb} clearly short of {promise}."

@@ -1,0 +1,55 @@
+"""Thresholds on a score, and what is reached at each. Positive means at least the threshold.
+
+Everywhere, `positive` and the scores have shape (items,).
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankshift.stats.tallies import Floats
+
+Mask = NDArray[np.bool_]
+
+
+def _needed(share: float, items: int) -> int:
+    """The fewest items that make up the share. In floating point, 0.07 × 100 exceeds 7."""
+    return max(math.ceil(round(share * items, 9)), 1)
+
+
+def for_sensitivity(positive: Mask, scores: Floats, wanted: float) -> float:
+    """The highest threshold that reaches the sensitivity. There must be a positive item."""
+    ordered = np.sort(scores[positive])
+    return float(ordered[-_needed(wanted, len(ordered))])
+
+
+def for_specificity(positive: Mask, scores: Floats, wanted: float) -> float:
+    """The lowest threshold that reaches the specificity. There must be a negative item."""
+    ordered = np.sort(scores[~positive])
+    return float(np.nextafter(ordered[_needed(wanted, len(ordered)) - 1], np.inf))
+
+
+def roc_and_precision(positive: Mask, scores: Floats, sensitivities: Floats) -> Floats:
+    """The best specificity and its PPV at each of `sensitivities`: shape (2, sensitivities).
+
+    Both classes must occur. Tied items are taken in equal parts, so the ROC curve is straight
+    across a tie.
+    """
+    levels, tied_tp = np.unique(-scores[positive], return_counts=True)
+    negatives = np.sort(-scores[~positive])
+    above, reached = (np.searchsorted(negatives, levels, side) for side in ("left", "right"))
+    tp = np.maximum(np.round(sensitivities * tied_tp.sum(), 9), 1e-9)
+    level = np.searchsorted(tied_tp.cumsum(), tp)
+    untaken = (tied_tp.cumsum()[level] - tp) / tied_tp[level]
+    fp = reached[level] - untaken * (reached - above)[level]
+    return np.stack([1 - fp / len(negatives), tp / (tp + fp)])
+
+
+def net_benefit(positive: Mask, risks: Floats, thresholds: Floats) -> Floats:
+    """Per item, of acting on every risk of at least each threshold (Vickers and Elkin 2006)."""
+    tp, fp = (
+        len(of_class) - np.searchsorted(np.sort(of_class), thresholds)
+        for of_class in (risks[positive], risks[~positive])
+    )
+    return (tp - fp * thresholds / (1 - thresholds)) / len(risks)
