@@ -4,8 +4,9 @@
 
 A study draws patients with replacement, each as a new group, and is analysed by the code that
 `compare` runs. The real populations need RANKSHIFT_REFERENCE_DATA. Figures are percent, for
-macro F1 / MCC / mAUROC. Coverage counts the intervals that aren't marked unreliable. The methods
-were chosen on the rows with a star.
+macro F1 / MCC / mAUROC, or for AUROC / average precision / sensitivity / specificity / PPV / NPV.
+Coverage counts the intervals that aren't marked unreliable. The methods were chosen on the rows
+with a star.
 """
 
 import os
@@ -24,6 +25,7 @@ import populations
 from populations import DrawnView, Population, challenge, gastrohun, kvasir_counts, tied
 from scipy import stats
 from scipy.special import stdtrit
+from yes_no_population import YesNoPopulation
 
 from rankshift.analysis.agreement import correlate
 from rankshift.analysis.diagnostics import WITH_INTERVALS
@@ -38,6 +40,7 @@ from rankshift.stats.intervals import TAIL, percentile_interval
 from rankshift.stats.metrics import METRICS
 from rankshift.stats.ranks import gap_to_best, ranks
 from rankshift.stats.resampling import BootstrapWeights
+from rankshift.stats.yes_no import YES_NO_METRICS
 
 SHOWN = ("macro_f1", "mcc", "mauroc")
 ROUNDING = 1e-9
@@ -69,26 +72,34 @@ def intervals(population: Population, patients: int, studies: int, seeds: int = 
     for _ in range(studies):
         view = population.draw(patients, random, seeds)
         for metric, ranking in score_view(view).rankings.items():
-            truth, estimates = population.true_scores(metric, view), ranking.estimates
-            low, high = estimates.interval()
-            found["marked"][metric] += list(estimates.unreliable)
-            found["score"][metric] += list(inside(low, truth, high)[~estimates.unreliable])
-            counted = np.triu(~estimates.unreliable_pairs, 1)
-            if not counted.any():
-                continue
-            pairs = estimates.differences[counted]
-            error = np.abs(pairs.value - (truth[:, None] - truth)[counted])
-            one, every = estimates.margin()[counted], estimates.margin(1)[counted]
-            found["difference"][metric] += list(error <= one)
-            found["all pairs"][metric].append((error <= every).all())
+            truth = population.true_scores(metric, view)
+            _add_coverage(found, ranking, truth)
             if seeds == 1:
-                for name, margin, tail in (
-                    ("width", one, TAIL),
-                    ("width, all pairs", every, tukeys_tail(len(truth))),
-                ):
-                    plain = -stdtrit(estimates.groups - 1, tail) * np.sqrt(pairs.variance)
-                    found[name][metric].append(margin.sum() / plain.sum())
+                _add_widths(found, ranking)
     return found
+
+
+def _add_coverage(found: Outcomes, ranking: Ranking, truth: np.ndarray) -> None:
+    metric, estimates = ranking.metric, ranking.estimates
+    low, high = estimates.interval()
+    found["marked"][metric] += list(estimates.unreliable)
+    found["score"][metric] += list(inside(low, truth, high)[~estimates.unreliable])
+    if (counted := np.triu(~estimates.unreliable_pairs, 1)).any():
+        error = np.abs(estimates.differences.value - (truth[:, None] - truth))[counted]
+        found["difference"][metric] += list(error <= estimates.margin()[counted])
+        found["all pairs"][metric].append((error <= estimates.margin(1)[counted]).all())
+
+
+def _add_widths(found: Outcomes, ranking: Ranking) -> None:
+    estimates = ranking.estimates
+    if (counted := np.triu(~estimates.unreliable_pairs, 1)).any():
+        errors = np.sqrt(estimates.differences.variance[counted])
+        for name, margin, tail in (
+            ("width", estimates.margin(), TAIL),
+            ("width, all pairs", estimates.margin(1), tukeys_tail(len(ranking.models))),
+        ):
+            plain = -stdtrit(estimates.groups - 1, tail) * errors
+            found[name][ranking.metric].append(margin[counted].sum() / plain.sum())
 
 
 def interval_rows(studies: int) -> Iterator[Row]:
@@ -122,6 +133,33 @@ def synthetic_rows(studies: int) -> Iterator[Row]:
     for groups in (60, 25, 10):
         yield f"{groups} groups", intervals(populations.synthetic(skills), groups, studies)
     yield "25 groups, a class in 8%", intervals(populations.synthetic(skills, 0.08), 25, studies)
+
+
+def yes_no(population: YesNoPopulation, patients: int, studies: int) -> Outcomes:
+    found, random = new_outcomes(), np.random.default_rng([6, patients])
+    for _ in range(studies):
+        for metric, ranking in score_view(population.draw(patients, random)).rankings.items():
+            _add_coverage(found, ranking, population.true[metric][list(ranking.models)].to_numpy())
+    return found
+
+
+def yes_no_rows(studies: int) -> Iterator[Row]:
+    """Normal against the rest on CV, and melanoma at three sites."""
+    teams = list(challenge().models)
+    for name, population, negative, sizes in (
+        ("melanoma, ros*", populations.melanoma("ros"), "0", (400, 100)),
+        ("CV, 6 teams*", challenge().among(teams[6:12]), "Normal", (41,)),
+        ("melanoma, vm", populations.melanoma("vm"), "0", (400, 100)),
+        ("melanoma, d7d", populations.melanoma("d7d"), "0", (400, 100)),
+        ("CV, the other 12", challenge().among(teams[:6] + teams[12:]), "Normal", (41,)),
+    ):
+        for setting, asked, patients in (
+            *(("0.5", {}, size) for size in sizes),
+            ("95% sensitivity", {"sensitivity": 0.95}, sizes[0]),
+            ("0.5, prevalence 0.05", {"prevalence": 0.05}, sizes[0]),
+        ):
+            question = YesNoPopulation.of(population, negative, **asked)
+            yield f"{name}, {setting}, {patients}", yes_no(question, patients, studies // 2)
 
 
 def classes(population: Population, patients: int, studies: int) -> Outcomes:
@@ -294,6 +332,7 @@ def more_patients_rows(studies: int) -> Iterator[Row]:
 TABLES: dict[str, Callable[[int], Iterator[Row]]] = {
     "intervals": interval_rows,
     "classes": class_rows,
+    "yes-no": yes_no_rows,
     "agreement": agreement_rows,
     "verdicts": verdict_rows,
     "more-patients": more_patients_rows,
@@ -304,7 +343,8 @@ TABLES: dict[str, Callable[[int], Iterator[Row]]] = {
 def describe(figure: str, values: dict[str, list[float]]) -> str:
     """For all nine metrics, the three that are shown and the worst. Few cases are counted."""
     means = {metric: 100 * np.mean(cases) for metric, cases in values.items() if cases}
-    shown = [name for name in (*SHOWN, *WITH_INTERVALS) if name in values]
+    order = YES_NO_METRICS if "npv" in values else (*SHOWN, *WITH_INTERVALS)
+    shown = [name for name in order if name in values]
     texts = [
         f"{means[name]:.0f}" + (f" (n={len(values[name])})" if len(values[name]) < 100 else "")
         if name in means

@@ -14,6 +14,7 @@ from scipy.special import softmax
 from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import CellScores, PartItems, TargetView, build_views
+from rankshift.columns.options import ColumnOptions
 from rankshift.comparison.api import read_files
 from rankshift.comparison.settings import InputSettings
 from rankshift.stats.metrics import FORMULAS, ClassMetrics
@@ -120,7 +121,7 @@ class DrawnView(TargetView):
     runs: dict[tuple[str, str, str], Run]  # by model, fold and seed
     quick: bool = True
 
-    def cell_scores(self, predictions: Predictions) -> Any:
+    def scored_cell(self, predictions: Predictions) -> Any:
         run = self.runs[predictions.model, predictions.fold, predictions.seed]
         part = self.parts[predictions.part]
         if self.quick and self.population.size <= FEW_GROUPS:
@@ -216,6 +217,16 @@ def challenge() -> Population:
     teams = from_evidence(evidence, "validation", grouped_only=True)
     order = np.argsort(-teams.true_scores("macro_f1"), kind="stable")
     return teams.among([list(teams.models)[index] for index in order])
+
+
+@cache
+def melanoma(site: str) -> Population:
+    """Nine melanoma models on one site's lesions, each of which counts as a patient. One seed."""
+    folder = reference_data() / "melanoma-sites"
+    files = {path.stem: path for path in sorted((folder / "predictions" / site).glob("*_42.csv"))}
+    settings = InputSettings(ColumnOptions(label_column="target"))
+    evidence = read_files({site: (folder / f"{site}.csv", files)}, None, settings).evidence
+    return from_evidence(evidence, site)
 
 
 def kvasir_counts(runs: int = 1) -> Population:

@@ -111,6 +111,15 @@ def test_positive_classes_are_summed_and_a_score_at_the_threshold_is_positive(si
     assert not found.scores["optimistic"].any()
 
 
+def test_large_logits_keep_their_order_when_classes_are_summed(sites):
+    truth = sites["home"][0]
+    ill = (truth["label"] != "normal").to_numpy()
+    margin = 1000 * (ill + np.random.default_rng(0).normal(size=len(ill)))
+    logits = truth[["item"]].assign(normal=0.0, polyp=margin, ulcer=margin - 1)
+    found = ask({"home": (truth, {"m": logits})})
+    assert values(found, space=ITEM)["auroc"] == pytest.approx(metrics.roc_auc_score(ill, margin))
+
+
 def test_figures_are_optimistic_only_where_their_threshold_was_set(results):
     marked = results.scores[results.scores["optimistic"]]
     assert set(marked["target"]) == {"home"}

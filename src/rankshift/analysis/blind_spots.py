@@ -9,6 +9,7 @@ import numpy as np
 from rankshift.analysis.views import TargetView
 from rankshift.stats.metrics import ClassMetrics, Formula
 from rankshift.stats.tallies import Floats, Tally
+from rankshift.stats.yes_no import NEGATIVE, POSITIVE, YES_NO_FORMULAS
 
 # Classes that show no variation may carry less than this share of a metric.
 UNSEEN_SHARE = 0.05
@@ -18,6 +19,8 @@ ONE_GROUP = "there is only one group"
 PERFECT = "the model makes no error"
 CONSTANT = "the model always predicts one class"
 THIN_CLASS = "a class lies in one group, or in a few that don't differ"
+FEW_CALLS = "the model makes that call in only one group"
+FEW_NEGATIVES = "at this prevalence each negative item stands for several"
 NO_VARIATION = "no variation shows between groups"
 
 
@@ -59,11 +62,21 @@ class BlindSpots:
             return PERFECT
         if not is_proportion and self.constant and not formula.of_scores:
             return CONSTANT
+        if formula is YES_NO_FORMULAS["average_precision"] and _negative_weight(self.view) > 2:
+            return FEW_NEGATIVES  # the rare negatives at the very top then decide it
         by_class, by_item = np.mean(self.unseen, axis=0)
         share = by_class if formula.macro else by_item
         if formula.true_class:
             share = self.hidden_in[formula.true_class] / len(self.unseen)
         return THIN_CLASS if share >= UNSEEN_SHARE else ""
+
+
+def _negative_weight(view: TargetView) -> float:
+    """How many times a negative item counts at the view's prevalence, beside a positive one."""
+    if view.mix is None or len(view.labels) < 2:
+        return 1
+    wanted, sizes = dict(view.mix), view.class_sizes
+    return wanted[NEGATIVE] / wanted[POSITIVE] * sizes[POSITIVE][0] / sizes[NEGATIVE][0]
 
 
 def group_effect(view: TargetView, formula: Formula) -> float:

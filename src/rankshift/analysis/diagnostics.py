@@ -132,10 +132,11 @@ def _class_columns(view: TargetView, label: str, figures: _ClassFigures) -> dict
     positives, negatives = (view.all_items.units[mask] for mask in (positive, ~positive))
     with_class, without = (np.flatnonzero(np.bincount(units)) for units in (positives, negatives))
     predicted = np.sum([mean.value for mean in figures.predicted.values()], axis=0)
+    is_binary = len(view.classes) == 2
     counted = {
-        "sensitivity": (with_class, Trials(len(positives), len(with_class))),
-        "specificity": (without, Trials(len(negatives), len(without))),
-        "precision": (view.present, Trials(*predicted)),
+        "sensitivity": (with_class, Trials(len(positives), len(with_class), is_binary)),
+        "specificity": (without, Trials(len(negatives), len(without), is_binary)),
+        "precision": (view.present, Trials(predicted[0], predicted[1], is_binary)),
     }
     unseen = shows_no_variation(len(with_class), left_out[0, with_class])
     # One class has few failures to learn from, so two more are allowed for. With two classes,

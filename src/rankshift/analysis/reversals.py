@@ -70,12 +70,16 @@ def add_reversals(
             key |= {"model_a": models[a], "model_b": models[b]}
             row: dict[str, Any] = {"difference_a": lead[a, b], "difference_b": trail[a, b]}
             row |= {"equal_mix_a": np.nan, "equal_mix_b": np.nan, "survives_equal_mix": False}
-            if retested and sure[a, b]:
+            if retested and sure[a, b] and _is_reliable(at_equal_mix, models[a], models[b]):
                 names = ("equal_mix_a", "equal_mix_b", "survives_equal_mix")
                 row |= {name: array[a, b] for name, array in zip(names, retested, strict=True)}
             by_class = sure[a, b] and not first.view.is_yes_no
             classes = _add_classes(tables, key, first, second) if by_class else []
             tables.add("reversals", **key, **row, significant=sure[a, b], classes=TIE.join(classes))
+
+
+def _is_reliable(rankings: Sequence[Ranking] | None, *pair: str) -> bool:
+    return not any(r.estimates.unreliable_pairs[tuple(r.indices(pair))] for r in rankings or ())
 
 
 def _add_classes(

@@ -132,8 +132,9 @@ def _ranking(
     )
     if groups < 2:
         reasons = [blind_spots.ONE_GROUP] * len(models)
+    unexplained = blind_spots.FEW_CALLS if trials else blind_spots.NO_VARIATION
     notes = [
-        (reason or blind_spots.NO_VARIATION) if unreliable else ""
+        (reason or unexplained) if unreliable else ""
         for reason, unreliable in zip(reasons, estimates.unreliable, strict=True)
     ]
     at_mixes = [m.means.at_mixes.value[row] for m in models.values()] if mixes else []
@@ -153,10 +154,11 @@ def _trials(
 ) -> Trials | None:
     """What the scores are a share of, if they are plain proportions."""
     if formula.of_recall and len(view.labels) == 1:
-        return Trials(len(view.all_items.rows), groups)
+        return Trials(len(view.all_items.rows), groups, len(view.classes) == 2)
     if formula.predicted_class and not view.mix:
         summed = [sum(mean.value for mean in means.predicted.values()) for means in models]
-        return Trials(*np.array(summed)[:, :, view.classes.index(formula.predicted_class)].T)
+        items, with_any = np.array(summed)[:, :, view.classes.index(formula.predicted_class)].T
+        return Trials(items, with_any, unseen_failure=True)
     return None
 
 

@@ -12,6 +12,7 @@ from rankshift.stats.intervals import (
     TAIL,
     TIED,
     effective_dof,
+    effective_size,
     logit_interval,
     proportion_interval,
     welch_dof,
@@ -28,6 +29,13 @@ class Trials:
 
     items: Floats | float
     groups: Floats | float
+    # Whether the low end allows for one more group in which a third of the items fail. With many
+    # classes that would swamp each one's specificity, as errors are spread over them all.
+    unseen_failure: bool = False
+
+    @property
+    def per_model(self) -> bool:
+        return np.ndim(self.items) > 0
 
 
 @dataclass
@@ -81,7 +89,8 @@ class Estimates:
         self.group_variance = np.diag(self._sums.ab)
         # Wilson's interval has a width even where no variation shows.
         constant = (self.group_variance <= TIED**1.5) & (trials is None)
-        self.unreliable: Mask = constant | unreliable | (self.groups < 2)
+        fewest = np.minimum(self.groups, trials.groups if trials else self.groups)
+        self.unreliable: Mask = constant | unreliable | (fewest < 2)
 
     def interval(self, tail: float = TAIL) -> tuple[Floats, Floats]:
         """The 95% interval of each score: low and high, each (models,). NaN below two groups."""
@@ -98,7 +107,12 @@ class Estimates:
         group_dof = np.maximum(np.subtract(self.trials.groups, 1.0), 1)
         dof = welch_dof(variance, self.group_variance**2 / group_dof + self._seed_term)
         dof = np.where(variance > TIED, dof, group_dof)
-        return proportion_interval(self.value, variance, self.trials.items, self.trials.groups, dof)
+        items, groups = self.trials.items, self.trials.groups
+        low, high = proportion_interval(self.value, variance, items, groups, dof)
+        if self.trials.unseen_failure:  # Wilson's covers where each group is one item
+            allowance = np.where(np.greater(items, groups), 1 / (3 * np.maximum(groups, 1)), 0)
+            low = (self.value - np.hypot(self.value - low, allowance)).clip(0)
+        return low, high
 
     @cached_property
     def differences(self) -> Differences:
@@ -108,10 +122,10 @@ class Estimates:
         # The sum of (a - b)⁴, by the binomial theorem.
         one_side = np.diag(self._sums.aabb)[:, None] - 4 * self._sums.aaab + 3 * self._sums.aabb
         effective = effective_dof(variance, one_side + one_side.T, self.groups)
-        error = 1 - self.value
+        error, hidden = 1 - self.value, self._hidden_variance
         return Differences(
             value=np.where(np.abs(value) <= TIED, 0, value),
-            group_variance=variance,
+            group_variance=variance + (hidden[:, None] + hidden) * (1 - self._same),
             # Satterthwaite's alone overcorrect, as a group that inflates the variance lowers them.
             group_dof=np.sqrt(effective * max(self.groups - 1, 1)),
             seed_variance=(self.seed_variance[:, None] + self.seed_variance) * (1 - self._same),
@@ -170,6 +184,18 @@ class Estimates:
         """Each model's best and worst plausible rank, each (models,), for all models at once."""
         beats = self.beats()
         return 1 + beats.sum(axis=0), len(self.value) - beats.sum(axis=1)
+
+    @property
+    def _hidden_variance(self) -> Floats:
+        """A model that makes few calls may get them all right, and show no variation. This is
+        what one more right and one more wrong call add to it (after Agresti and Caffo 2000)."""
+        if self.trials is None or not self.trials.per_model:
+            return np.zeros(len(self.value))
+        size = effective_size(
+            self.value, self.group_variance, self.trials.items, self.trials.groups
+        )
+        padded = (self.value * size + 1) / (size + 2)
+        return (padded * (1 - padded) / (size + 2) - self.group_variance).clip(0)
 
     @cached_property
     def _margins(self) -> dict[int | None, Floats]:

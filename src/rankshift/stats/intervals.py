@@ -67,18 +67,26 @@ def percentile_interval(draws: Floats, groups: int) -> tuple[Floats, Floats]:
     return ordered[..., trimmed], ordered[..., -1 - trimmed]
 
 
+def effective_size(share: Floats, variance: Floats, items: ArrayLike, groups: ArrayLike) -> Floats:
+    """How many independent items would give a share this variance (after Korn and Graubard).
+
+    It is at most `items`. Where no variation shows, it is the number of groups.
+    """
+    item_variance = (share * (1 - share)).clip(0)
+    effective = np.minimum(items, safe_divide(item_variance, variance))
+    return np.where(np.minimum(item_variance, variance) > TIED, effective, groups)
+
+
 def proportion_interval(
     share: ArrayLike, variance: ArrayLike, items: ArrayLike, groups: ArrayLike, dof: ArrayLike
 ) -> tuple[Floats, Floats]:
     """The 95% interval of a share of `items`, given its variance over `groups`: low and high.
 
-    It is Wilson's, at the effective sample size (after Korn and Graubard). Where no variation
-    shows, that is the number of groups. NaN below two groups.
+    It is Wilson's, at the `effective_size`. NaN below two groups.
     """
     share, variance, groups = np.asarray(share, float), np.asarray(variance), np.asarray(groups)
     item_variance = (share * (1 - share)).clip(0)
-    effective = np.minimum(items, safe_divide(item_variance, variance))
-    size = np.where(np.minimum(item_variance, variance) > TIED, effective, groups)
+    size = effective_size(share, variance, items, groups)
     shrinkage = safe_divide(stdtrit(dof, 1 - TAIL) ** 2, np.where(groups < 2, 0, size), np.nan)
     margin = np.sqrt(shrinkage * item_variance + shrinkage**2 / 4)
     low, high = ((share + shrinkage / 2 + sign * margin) / (1 + shrinkage) for sign in (-1, 1))

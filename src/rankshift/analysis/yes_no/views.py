@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from rankshift.analysis.evidence import Predictions
-from rankshift.analysis.views import ClassMix, PartItems, TargetView, identity_space
+from rankshift.analysis.views import CellScores, ClassMix, PartItems, TargetView, identity_space
 from rankshift.analysis.yes_no.question import Question
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.stats.metrics import Formula
@@ -20,6 +20,7 @@ from rankshift.stats.yes_no import CLASSES, NEGATIVE, POSITIVE, YES_NO_FORMULAS,
 PER_ITEM = "positive-vs-rest"
 PER_GROUP = "positive-vs-rest-group"
 LARGEST_LOG_ODDS = 1e300  # in place of infinity, where a model has no column for one side
+SATURATED_SHARE = 0.01
 
 CellKey = tuple[str, str, str]  # model, fold and seed
 
@@ -125,11 +126,22 @@ def per_item(view: TargetView, question: Question) -> YesNoView:
 def _risks(view: TargetView, predictions: Predictions, question: Question) -> Predictions:
     cell, rows = view.cell_scores(predictions), view.parts[predictions.part].rows
     columns = np.array([question.is_positive(label) for label in cell.classes])
-    order = None
-    if cell.logits is not None and columns.any() and not columns.all():
-        for_, against = (logsumexp(cell.logits[:, side], axis=1) for side in (columns, ~columns))
-        order = (for_ - against).clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
-    return _at_rows(predictions, rows, cell.scores[:, columns].sum(axis=1), order)
+    risks = cell.scores[:, columns].sum(axis=1)
+    return _at_rows(predictions, rows, risks, _log_odds(cell, columns, risks))
+
+
+def _log_odds(cell: CellScores, columns: NDArray[np.bool_], risks: Floats) -> Floats | None:
+    """What to order the items by in place of `risks`, if anything.
+
+    One positive class is ordered as in the table of classes. A sum is ordered as a threshold sees
+    it, unless large logits round much of it to 0 or 1.
+    """
+    if cell.logits is None or columns.all() or not columns.any():
+        return None
+    if columns.sum() > 1 and np.mean((risks == 0) | (risks > 1 - 1e-15)) <= SATURATED_SHARE:
+        return None
+    positive, negative = (logsumexp(cell.logits[:, side], axis=1) for side in (columns, ~columns))
+    return (positive - negative).clip(-LARGEST_LOG_ODDS, LARGEST_LOG_ODDS)
 
 
 def _at_rows(
