@@ -143,7 +143,7 @@ def test_a_model_that_misses_the_promise_is_never_recommended_for_its_specificit
 def test_nothing_is_recommended_if_every_model_misses_the_promise():
     found = ask({"home": site(1), "away": site(2, (3, 3))}, sensitivity=0.9, metric="specificity")
     assert pick(found.verdict, choice="recommended").empty
-    assert "No model is left, so none is recommended." in answer(found)
+    assert "No model is eligible, so none is recommended." in answer(found)
 
 
 @pytest.mark.parametrize("settings", [{"prevalence": 0.01}, {"class_mix": "balanced"}])

@@ -30,14 +30,13 @@ def verdict(view: ReportView) -> Iterator[str]:
         yield from (_scores_on(view, row) + "." for row in home.head(MAX_TARGETS).itertuples())
         return
     barred = _barred(view)
-    if barred:
-        yield barred
     if recommended.empty:
-        cause = "is left" if barred else "is scored on all the targets that may choose"
+        cause = "is eligible" if barred else "is scored on all the targets that may choose"
         yield f"No model {cause}, so none is recommended."
     else:
         yield _recommendation(view, recommended, home_target, winner)
-        yield from _details(view, recommended)
+    yield from filter(None, [barred])
+    yield from _details(view, recommended)
     if recommended.empty or winner != recommended["model"].iloc[0]:
         yield f"The winner on {home_target} is {winner}{_tie(home)}. {_statuses(home)}"
         notable = (home["status"] == "fails") | home["note"].isin(

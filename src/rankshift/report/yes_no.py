@@ -23,7 +23,8 @@ def yes_no_views(view: ReportView) -> list[ReportView]:
 def question(results: Results) -> str:
     """Such as "Polyp and Ulcer against Normal", or "all other classes against Normal"."""
     table = results.question
-    sides = [list(table["label"][table["positive"] == side]) for side in (True, False)]
+    names = table["label"].map(lambda label: f"class {label}" if label.isdigit() else label)
+    sides = [list(names[table["positive"] == side]) for side in (True, False)]
     longer = int(len(sides[1]) >= len(sides[0]))
     return " against ".join(
         "all other classes" if index == longer and len(labels) > 3 else listing(labels, 99)

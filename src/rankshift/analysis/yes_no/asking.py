@@ -23,6 +23,7 @@ from rankshift.analysis.yes_no.views import (
     per_item,
 )
 from rankshift.errors import InputError, option
+from rankshift.readers.spelling import name_key
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 
@@ -75,8 +76,8 @@ def _describe(tables: TableBuilder, question: Question, options: Options) -> Non
     sides = [question.is_positive(label) for label in question.classes]
     space = question.views[0].name
     tables.add("question", named_in=space, label=question.classes, positive=sides)
-    if not (options.positive or options.negative):
-        positive, negative = (question.classes[sides.index(side)] for side in (True, False))
+    positive, negative = (question.classes[sides.index(side)] for side in (True, False))
+    if not (options.positive or options.negative or name_key(negative) in ("0", "false")):
         tables.caveat(
             "input",
             f"For sensitivity and specificity, {positive} counts as positive and {negative} as "

@@ -44,10 +44,10 @@ def _participants(lead: ReportView) -> ReportTable:
     if len(reasons):
         texts = reasons["reason"] + reasons["items"].map(" ({:,})".format)
         table["Why"] = rows["target"].map(texts.groupby(reasons["target"]).agg(", ".join))
-    caption = "The items that were scored, and the groups (patients or videos) that they are from."
+    caption = "The items that were scored, and any groups (patients or videos) that they are from."
     if (partly := rows[has_groups & (rows["ungrouped"] > 0)]).size:
         caption += f" On {listing(partly['target'])}, an item with no known group counts as one."
-    return ReportTable(table, caption, "participants")
+    return ReportTable(table.dropna(axis=1, how="all"), caption, "participants")
 
 
 def _paired(lead: ReportView) -> Iterator[Block]:
@@ -90,7 +90,7 @@ def _paired(lead: ReportView) -> Iterator[Block]:
         strict=True,
     )
     caption = (
-        f"{first} minus {second} on the same groups, with the 95% interval and the two-sided p "
+        f"{first} minus {second} on the same items, with the 95% interval and the two-sided p "
         "value. Each holds for its row alone, and only if the pair was chosen beforehand."
     )
     titles = ["Target", "Metric", first, second, "Difference", "p"]

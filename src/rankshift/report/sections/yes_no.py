@@ -17,7 +17,7 @@ from rankshift.report.yes_no import operating_point, question, recommended_model
 from rankshift.stats.yes_no import YES_NO_METRICS
 
 AT_A_PREVALENCE = ("average_precision", "ppv", "npv")
-LONG_TABLE = 24  # rows; longer ones are folded
+LONG_TABLE = 40  # rows; longer ones are folded
 
 
 def yes_no(lead: ReportView) -> Iterator[Block]:
@@ -55,9 +55,10 @@ def _figure(view: ReportView, stem: str, draw: Callable[[], Drawing], caption: s
 
 
 def _by_interest(view: ReportView) -> list[str]:
-    """The chosen models, then by AUROC. The order gives each model its colour in every figure."""
+    """The chosen models, the winners by AUROC, then the rest. This order gives the colours."""
     scored = list(view.rows("scores", metric=None)["model"])
     chosen = [recommended_model(view) or "", *view.results.verdict["model"]]
+    chosen += [table.index[0] for table in view.scores.values()]
     return [name for name in dict.fromkeys([*chosen, *view.models, *scored]) if name in scored]
 
 
@@ -144,6 +145,7 @@ def _curves(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
         )
         share = view.rows("risk_calibration", target=target)["prevalence"].mean()
         curves, marks = (t.assign(x=t["sensitivity"], y=t["ppv"]) for t in (rows, points))
+        curves = curves[curves["x"] > 0]  # where nothing is called positive, there is no PPV
         precision[target] = CurvePanel(curves, {"Guessing": [(0, share), (1, share)]}, marks)
     note = " Both are means over a model's folds and seeds." if _has_cells(view) else ""
     for stem, name, panels, titles in (
