@@ -1,8 +1,9 @@
 """How a model is trained, and how that is searched for."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -13,6 +14,18 @@ from pydantic import (
 )
 
 from rankshift.config.base import Metric, SettingsBlock
+
+CODE_KEYS = ("loss_code", "augment_code")
+
+
+def _names_a_function(reference: str) -> str:
+    file, _, function = reference.rpartition(":")
+    if not file.endswith(".py") or not function.isidentifier():
+        raise ValueError(f"'{reference}' names no function. Write it as \"file.py:function\"")
+    return reference
+
+
+CodeReference = Annotated[str, AfterValidator(_names_a_function)]
 
 
 class Recipe(SettingsBlock):
@@ -36,11 +49,15 @@ class Recipe(SettingsBlock):
 
     loss: Literal["cross_entropy", "focal"] = "cross_entropy"
     focal_gamma: NonNegativeFloat = 2.0
+    loss_code: CodeReference | None = None  # in place of `loss`
+    label_smoothing: float = Field(0.0, ge=0, lt=1)
     class_weights: bool = False
     sampling: Literal["shuffle", "inverse_frequency"] = "shuffle"
 
     geometric: bool = False
     photometric: Literal["none", "channel_affine", "color_jitter", "sparse_mix"] = "none"
+    augment_code: CodeReference | None = None  # after the other augmentation
+    mixup: NonNegativeFloat = 0.0  # alpha of the beta distribution; 0 is off
     normalize: Literal["backbone", "training_set"] = "backbone"
 
     keep: Literal["last", "best"] = "last"
@@ -60,6 +77,12 @@ class Recipe(SettingsBlock):
             )
         if self.accumulate > self.batch_size:
             raise ValueError("`accumulate` exceeds `batch_size`. Lower it")
+        if self.loss_code and self.loss != "cross_entropy":
+            raise ValueError("`loss_code` takes the place of `loss`. Remove one")
+        if self.mixup and self.batch_size < 2 * self.accumulate:
+            raise ValueError(
+                "`mixup` needs two items in each pass. Raise `batch_size`, or lower `accumulate`"
+            )
         return self
 
 

@@ -5,9 +5,14 @@ from pathlib import Path
 from typing import Literal
 
 from rankshift.config.recipes import Recipe
+from rankshift.training.sources import Code
 
 # Part of every cell's fingerprint: raise it when the same job would give other weights.
 TRAINING_VERSION = 1
+# The same for linear probes.
+PROBE_VERSION = 1
+
+ResizeMethod = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 
 
 @dataclass(frozen=True)
@@ -30,13 +35,38 @@ class Examples:
 
 
 @dataclass(frozen=True)
+class Pin:
+    """The content of a Hugging Face model, and where to get it: a commit or a local folder."""
+
+    content: str  # a SHA-256 over its configuration and weights
+    revision: str | None = None
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
 class Backbone:
-    """A timm name, or `torchvision/NAME`. `size` defaults to that of the pretrained weights."""
+    """A timm name, `torchvision/NAME`, or with a `pin`, `hf:NAME` or `hf-hub:NAME`.
+
+    `size` defaults to that of the pretrained weights.
+    """
 
     name: str
     pretrained: bool = True
     weights: Path | None = None
     size: int | None = None
+    pin: Pin | None = None
+
+
+@dataclass(frozen=True)
+class CodeNetwork:
+    """A network from a study's function `build(classes: int)`. `size` defaults to 224."""
+
+    code: Code
+    weights: Path | None = None  # to start from, apart from the last layer
+    size: int | None = None
+
+
+ImageNetwork = Backbone | CodeNetwork
 
 
 @dataclass(frozen=True)
@@ -55,12 +85,13 @@ class Job:
     """One network to train with one recipe and seed. `classes` orders its outputs."""
 
     name: str  # for messages only
-    network: Backbone | SequenceHead
+    network: ImageNetwork | SequenceHead
     recipe: Recipe
     seed: int
     classes: tuple[str, ...]
     train: Examples
     validation: Examples | None = None
+    code: tuple[Code, ...] = ()  # the functions that the recipe names
 
     @property
     def support(self) -> tuple[int, ...]:
@@ -70,6 +101,31 @@ class Job:
     @property
     def has_validation(self) -> bool:
         return bool(self.validation and self.validation.labels)
+
+
+@dataclass(frozen=True)
+class ProbeJob:
+    """A logistic regression on a frozen network's features. It draws nothing, so it has no seed."""
+
+    name: str  # for messages only
+    network: ImageNetwork
+    classes: tuple[str, ...]
+    train: Examples
+    groups: tuple[str, ...]  # of each training item
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """Weights from elsewhere, head included, and the preprocessing that they were trained with."""
+
+    network: ImageNetwork  # for its architecture and size only
+    weights: Path
+    classes: tuple[str, ...]  # in the order of the head's outputs
+    mean: tuple[float, float, float] | None = None  # the backbone's if unset
+    std: tuple[float, float, float] | None = None
+    resize: ResizeMethod | None = None  # bilinear if unset; a hub model has its own
+    crop_from: int | tuple[int, int] | None = None  # the shorter side, or height and width
+    state_key: str | None = None  # which weights, if the file holds several sets
 
 
 @dataclass(frozen=True)
