@@ -2,25 +2,33 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rankshift.errors import InputError
+from rankshift.errors import InputError, StageError
+
+if TYPE_CHECKING:
+    from rankshift.api.results import load_results
+    from rankshift.api.study import Study
+    from rankshift.comparison.api import compare
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "__version__", "compare"]
+__all__ = ["InputError", "StageError", "Study", "__version__", "compare", "load_results"]
+
+# Loaded on demand: pandas and SciPy would slow every command's start.
+_MODULES = {"Study": "api.study", "compare": "comparison.api", "load_results": "api.results"}
 
 # Set on import, so that they precede the libraries' first use, in child processes too.
 os.environ.update(
     DVC_NO_ANALYTICS="1",
     MLFLOW_DISABLE_TELEMETRY="true",
     HF_HUB_DISABLE_TELEMETRY="1",
+    ORT_DISABLE_TELEMETRY="1",
     RAY_USAGE_STATS_ENABLED="0",
 )
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")  # MLflow would fetch it from the web
 
 
 def __getattr__(name: str) -> Any:
-    # Loaded on demand: pandas and SciPy would slow every command's start.
-    if name == "compare":
-        return import_module("rankshift.comparison.api").compare
+    if name in _MODULES:
+        return getattr(import_module(f"rankshift.{_MODULES[name]}"), name)
     raise AttributeError(f"module 'rankshift' has no attribute {name!r}")

@@ -13,7 +13,7 @@ from rankshift.errors import InputError
 def command(folder: Path, preset: str, data: tuple[str, ...]) -> None:
     """Make a new study folder, with git and DVC ready.
 
-    Presets: demo, own-data, capsule-cpu, capsule-backbones, capsule-recipes,
+    Presets: demo, own-data, capsule-cpu, capsule-probes, capsule-backbones, capsule-recipes,
     gastrohun-architectures, gastrohun-labels, gastrohun-sequences.
 
     \b

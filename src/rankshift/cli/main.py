@@ -20,6 +20,7 @@ COMMANDS = (
     "run",
     "ui",
     "tune",
+    "finalize",
     "predict",
     "analyze",
     "augment",

@@ -5,8 +5,6 @@ from typing import Any
 
 import click
 
-from rankshift.errors import InputError
-
 
 def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Adds --executor and --scheduler to a command."""
@@ -17,12 +15,6 @@ def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:
     )
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="An existing Dask scheduler.")
     return executor(scheduler(command))
-
-
-def chosen_executor(executor: str | None, scheduler: str | None) -> str:
-    if executor == "local" and scheduler:
-        raise InputError("--scheduler has no use with --executor local\n  Drop one of the two.")
-    return executor or ("dask" if scheduler else "local")
 
 
 def in_bytes(size: float) -> str:

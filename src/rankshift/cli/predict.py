@@ -7,10 +7,12 @@ import click
 @click.argument("model_uri")
 @click.argument("images", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path))
-def command(model_uri: str, images: Path, out: Path) -> None:
+@click.option("--trust-code", is_flag=True, help="Run the Python code that the model carries.")
+def command(model_uri: str, images: Path, out: Path, trust_code: bool) -> None:
     """Score a folder of images into a CSV or Parquet file that `compare` reads.
 
-    MODEL_URI is models:/STUDY@ALIAS, models:/STUDY/VERSION, or a cell's folder.
+    MODEL_URI is models:/STUDY@ALIAS, models:/STUDY/VERSION, or the folder of a cell or of
+    `finalize`.
 
     \b
     Example:
@@ -18,4 +20,5 @@ def command(model_uri: str, images: Path, out: Path) -> None:
     """
     from rankshift.pipeline.commands.predict import predict_folder
 
-    click.echo(f"Scored {predict_folder(Path.cwd(), model_uri, images, out):,} files into {out}")
+    count = predict_folder(Path.cwd(), model_uri, images, out, trust_code)
+    click.echo(f"Scored {count:,} files into {out}")

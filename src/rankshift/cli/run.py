@@ -1,6 +1,6 @@
 import click
 
-from rankshift.cli.options import chosen_executor, executor_options
+from rankshift.cli.options import executor_options
 
 
 @click.command("run")
@@ -16,6 +16,7 @@ def command(executor: str | None, scheduler: str | None) -> None:
       rankshift run --executor dask
     """
     from rankshift.pipeline.commands.run import run_study
+    from rankshift.pipeline.execution.executors import chosen_executor
     from rankshift.pipeline.workspace import Workspace
 
     run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler)

@@ -1,6 +1,6 @@
 import click
 
-from rankshift.cli.options import chosen_executor, executor_options
+from rankshift.cli.options import executor_options
 
 
 @click.command("tune")
@@ -19,6 +19,7 @@ def command(
       rankshift tune resnet18
     """
     from rankshift.pipeline.commands.tune import tune_model
+    from rankshift.pipeline.execution.executors import chosen_executor
     from rankshift.pipeline.workspace import Workspace
 
     workspace = Workspace.here()

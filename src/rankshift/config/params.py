@@ -7,6 +7,7 @@ from typing import Any
 
 from rankshift.config.base import SettingsBlock, Text
 from rankshift.config.documents import Document, parse, read_yaml
+from rankshift.config.models import ModelSettings, keys_of
 from rankshift.config.recipes import Recipe
 from rankshift.config.study import SETTINGS_FORMAT, Settings
 from rankshift.errors import Faults, InputError, suggest
@@ -108,7 +109,7 @@ def _inherit_recipes(document: Document) -> dict[str, str]:
 
 
 def _apply_override(document: Document) -> None:
-    """`override: {models: {size: 64}}` sets that key in every model."""
+    """`override: {models: {size: 64}}` sets that key in every model that the study trains."""
     override = document.content.pop("override", None) or {}
     for block, values in override.items() if isinstance(override, dict) else [("", None)]:
         if block not in OVERRIDABLE or not isinstance(values, dict):
@@ -117,13 +118,40 @@ def _apply_override(document: Document) -> None:
                 f"  Give keys under any of: {', '.join(OVERRIDABLE)}."
             )
         for name, entry in _entries(document, block).items():
-            entry.update(values)
-            for key in values:
+            skipped = _not_overridden(entry) if block == "models" else ()
+            for key in [key for key in values if key not in skipped]:
+                entry[key] = values[key]
                 document.lines[block, name, key] = document.lines["override", block, key]
+
+
+def _not_overridden(model: dict[str, Any]) -> set[str]:
+    """Another size or backbone would only break a model that was trained elsewhere."""
+    keys = keys_of(model)
+    return ModelSettings.model_fields.keys() - (keys | {"probe"} if "source" in keys else set())
+
+
+def _check_keys(settings: Settings, document: Document, faults: Faults) -> None:
+    for name, model in settings.models.items():
+        kind, allowed = settings.kind_of(name), keys_of(vars(model))
+        for key in ModelSettings.model_fields:
+            if key in model.model_fields_set - allowed and getattr(model, key) is not None:
+                by_code = model.code and "code" in allowed and key in ("backbone", "pretrained")
+                faults.add(
+                    f"{document.where('models', name, key)}: this key has no meaning "
+                    + ("beside `code`" if by_code else f"for a model of the kind '{kind}'")
+                    + "\n  Remove it. This model may have: "
+                    + f"{', '.join(k for k in ModelSettings.model_fields if k in allowed)}."
+                )
+        if "code" in allowed and not (model.backbone or model.code):
+            faults.add(
+                f"{document.where('models', name, 'backbone')}: this key is required\n"
+                "  Add it, or `code` for a network that you wrote."
+            )
 
 
 def _check_names(settings: Settings, document: Document) -> None:
     faults = Faults()
+    _check_keys(settings, document, faults)
     spaces = [*settings.label_spaces, *BUILT_IN_SPACES]
 
     def known(value: str | None, valid: Iterable[str], kind: str, *keys: str) -> None:
@@ -153,16 +181,28 @@ def _check_names(settings: Settings, document: Document) -> None:
         known(model.recipe, settings.recipes, "recipe", *keys, "recipe")
         known(model.labels, settings.label_sources, "label source", *keys, "labels")
         for key, options in (("source", settings.sources), ("recipe", settings.recipes)):
-            if getattr(model, key) is None and len(options) > 1:
+            if settings.takes(name, key) and getattr(model, key) is None and len(options) > 1:
                 faults.add(
                     f"{document.where(*keys)}: the study has several {key}s\n"
                     f"  Set `{key}` to one of: {', '.join(options)}."
                 )
+        if settings.takes(name, "source") and not settings.sources:
+            faults.add(
+                f"{document.where(*keys)}: the study has no source to train it on\n"
+                "  Add one under `sources`."
+            )
         if both := set(model.repeats) & set(model.seeds or settings.seeds):
             faults.add(
                 f"{document.where(*keys, 'repeats')}: seed {min(both)} is ranked already\n"
                 "  List only further seeds."
             )
+    for name, model in settings.models.items():
+        for member in model.ensemble or ():
+            known(member, settings.ranked, "model", "models", name, "ensemble")
+        for scored in model.predictions or ():
+            known(scored, settings.targets, "target", "models", name, "predictions", scored)
+        for dataset in model.trained_on:
+            known(dataset, settings.datasets, "dataset", "models", name, "trained_on")
     for name, head in settings.heads.items():
         known(head.encoder, settings.models, "model", "heads", name, "encoder")
     for name in settings.analysis.spaces or ():

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from rankshift.config.analysis import Analysis
 from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
 from rankshift.config.data import Dataset, LabelSource, Source, Space, TargetSettings
+from rankshift.config.models import KIND_KEYS, HeadSettings, ModelSettings, kind_of
 from rankshift.config.recipes import Recipe, Tuning
 
 SETTINGS_FORMAT = 1
@@ -16,33 +17,6 @@ class StudyInfo(SettingsBlock):
     name: Key = "study"  # of the MLflow experiment and the registered model
     title: Text | None = None
     synthetic: bool = False
-
-
-class TrainingSettings(SettingsBlock):
-    """What image models and sequence heads have in common."""
-
-    title: Text | None = None
-    recipe: Key | None = None
-    source: Key | None = None
-    labels: Key | None = None
-    folds: OneOrMore[Text] = ()
-    seeds: OneOrMore[NonNegativeInt] = ()
-    repeats: OneOrMore[NonNegativeInt] = ()  # more seeds, for the seed spread only
-
-
-class ModelSettings(TrainingSettings):
-    backbone: Text
-    pretrained: bool = True
-    weights: Text | None = None
-    size: int | None = Field(None, ge=8, le=4096)
-
-
-class HeadSettings(TrainingSettings):
-    encoder: Key
-    kind: Literal["gru", "transformer"]
-    window: PositiveInt = 23
-    width: PositiveInt = 256
-    layers: PositiveInt = 2
 
 
 class Leaks(SettingsBlock):
@@ -73,7 +47,7 @@ class Settings(SettingsBlock):
     datasets: dict[Key, Dataset] = Field(min_length=1)
     label_sources: dict[Key, LabelSource] = Field(default_factory=dict)
     label_spaces: dict[Key, Space] = Field(default_factory=dict)
-    sources: dict[Key, Source] = Field(min_length=1)
+    sources: dict[Key, Source] = Field(default_factory=dict)
     targets: dict[Key, TargetSettings] = Field(min_length=1)
     recipes: dict[Key, Recipe] = Field(default_factory=dict)
     models: dict[Key, ModelSettings] = Field(min_length=1)
@@ -95,6 +69,13 @@ class Settings(SettingsBlock):
             return list(self.analysis.spaces)
         used = [source.space for source in self.sources.values() if source.space]
         return list(dict.fromkeys([*self.label_spaces, *used]))
+
+    def kind_of(self, model: str) -> str:
+        return kind_of(vars(self.models[model])) if model in self.models else "head"
+
+    def takes(self, model: str, key: str) -> bool:
+        """Whether the model's kind has a `source` or a `recipe`."""
+        return model in self.heads or key in KIND_KEYS[self.kind_of(model)]
 
     def source_of(self, model: str) -> str:
         return self.ranked[model].source or next(iter(self.sources))

@@ -7,11 +7,12 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from rankshift.config.study import HeadSettings
-from rankshift.pipeline.study import Cell, Study, short_hash
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.study import PlannedStudy, short_hash
 from rankshift.pipeline.workspace import Workspace
 from rankshift.tracking.description import DatasetDescription, RunDescription
 
+FINAL = "final"  # the name of the cell that `finalize` makes, and its alias
 LIBRARIES = (
     "rankshift",
     "torch",
@@ -57,27 +58,17 @@ def cell_key(cell: Cell) -> str:
     return short_hash([cell.model, cell.name, cell.fingerprint])
 
 
-def describe_run(study: Study, cell: Cell, workspace: Workspace) -> RunDescription:
+def describe_run(study: PlannedStudy, cell: Cell, workspace: Workspace) -> RunDescription:
     settings, data = study.settings, cell.data
     model = settings.ranked[cell.model]
-    params: dict[str, object] = {
-        "model": cell.model,
-        "recipe": settings.recipe_of(cell.model) or "minimal",
-        "source": data.source,
-        "labels": model.labels or "default",
-        "fold": cell.fold,
-        "seed": cell.seed,
-        **cell.recipe.model_dump(),
-    }
-    if isinstance(model, HeadSettings):
-        params |= model.model_dump(include={"encoder", "window", "width", "layers"})
-        params["backbone"] = model.kind
-    else:
-        params |= {"backbone": model.backbone, "size": model.size or "default"}
-        params["pretrained"] = Path(model.weights).name if model.weights else model.pretrained
+    params = {"source": cell.source, "fold": cell.fold or None, "seed": cell.seed}
+    params = {key: value for key, value in params.items() if value is not None}
+    params |= {"model": cell.model, "model_kind": settings.kind_of(cell.model)}
 
-    inputs = [(f"{data.source}.{data.fold}.train", data.train, "training")]
-    if len(data.validation):
+    inputs = []
+    if data is not None:
+        inputs.append((f"{data.source}.{data.fold}.train", data.train, "training"))
+    if data is not None and len(data.validation):
         inputs.append((f"{data.source}.{data.fold}.validation", data.validation, "validation"))
     inputs += [(part.title, part.items, "evaluation") for part in cell.parts]
     datasets = tuple(
@@ -85,10 +76,14 @@ def describe_run(study: Study, cell: Cell, workspace: Workspace) -> RunDescripti
         for name, items, context in inputs
     )
     tags = common_tags(settings.study.synthetic, workspace) | {
-        "kind": "cell",
+        "kind": "final" if cell.name == FINAL else "cell",
         "title": model.title or cell.model,
         "fingerprint": cell.fingerprint,
         "rankshift.lock": cell.fingerprint,
-        **{f"dataset.{d}": study.manifests[d].hash for d in settings.sources[data.source].dataset},
     }
-    return RunDescription(settings.study.name, cell_key(cell), cell.title, params, tags, datasets)
+    for dataset in settings.sources[cell.source].dataset if cell.source else ():
+        tags[f"dataset.{dataset}"] = study.manifests[dataset].hash
+    key = cell_key(cell)
+    return RunDescription(
+        settings.study.name, key, cell.title, {**params, **cell.params}, tags, datasets
+    )

@@ -16,7 +16,8 @@ from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
-from rankshift.pipeline.study import Cell, Study, TargetPart
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.study import PlannedStudy, TargetPart
 from rankshift.predictions.stored import read_predictions
 from rankshift.readers.spelling import name_key
 
@@ -25,12 +26,12 @@ EXCLUDED = "(excluded)"  # in brackets, to differ from users' columns
 TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 
 
-def truth_columns(study: Study, part: TargetPart) -> list[str]:
+def truth_columns(study: PlannedStudy, part: TargetPart) -> list[str]:
     subgroups = [name for name in study.settings.analysis.subgroups if name in part.items.frame]
     return list(dict.fromkeys([*TRUTH_COLUMNS, *subgroups]))
 
 
-def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
+def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
     """A cell's scoring document. `register` adds the file names and the parameter count."""
     settings = study.settings
     model = settings.ranked[cell.model]
@@ -45,22 +46,24 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
                 "final": target.final,
                 "native": target.native,
                 "held_out_of": target.source,
-                "items": part.items.named_key,
+                "items": cell.prediction_key(part),
                 "data": part.items.truth_key,
                 "columns": part.items.columns_key(*truth_columns(study, part)),
             }
         )
+        if cell.vocabulary_on(part) != cell.vocabulary:
+            targets[-1]["vocabulary"] = cell.vocabulary_on(part)
     return {
         "format": SCORING_FORMAT,
         "model": cell.model,
         "definition": study.definitions[cell.model],
         "title": model.title,
-        "source": cell.data.source,
+        "source": cell.source,
         "fold": cell.fold,
-        "seed": str(cell.seed),
+        "seed": "" if cell.seed is None else str(cell.seed),
         "repeat": cell.repeat,
-        "classes": cell.data.source_classes,
-        "vocabulary": cell.data.vocabulary,
+        "classes": cell.classes,
+        "vocabulary": cell.vocabulary,
         "synthetic": settings.study.synthetic,
         "spaces": [
             {
@@ -74,7 +77,7 @@ def describe_scoring(study: Study, cell: Cell) -> dict[str, Any]:
     }
 
 
-def truth_table(study: Study, part: TargetPart, leaked: Iterable[str]) -> pd.DataFrame:
+def truth_table(study: PlannedStudy, part: TargetPart, leaked: Iterable[str]) -> pd.DataFrame:
     """Every predicted item. EXCLUDED gives the reason for those that aren't scored."""
     truth = part.items.frame[truth_columns(study, part)].reset_index(drop=True)
     truth["leaked"] = truth["item"].isin(set(leaked))
@@ -176,18 +179,20 @@ def _predictions(cell: ScoredCell, entry: Mapping[str, Any], truth: pd.DataFrame
         )
     # A class of the source that this cell never saw has no score and no support.
     unseen = tuple(name for name in document["classes"] if name not in stored.classes)
-    scores = stored.scores[(truth[EXCLUDED] == "").to_numpy()]
+    scored = (truth[EXCLUDED] == "").to_numpy()
     return Predictions(
         model=document["model"],
         target=entry["name"],
         part=entry["part"],
         classes=stored.classes + unseen,
-        scores=np.pad(scores, ((0, 0), (0, len(unseen)))),
+        scores=np.pad(stored.scores[scored], ((0, 0), (0, len(unseen)))),
         fold=document["fold"],
         seed=document["seed"],
         repeat=document["repeat"],
-        support=stored.support + (0,) * len(unseen),
-        dataset=document["vocabulary"],
+        support=stored.support and stored.support + (0,) * len(unseen),
+        labels_only=stored.labels_only,
+        dataset=entry.get("vocabulary", document["vocabulary"]),
+        logits=None if stored.logits is None else stored.logits[scored],
     )
 
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from rankshift.errors import StageError
 from rankshift.files import check_format, link, read_json, write_json
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
@@ -32,6 +33,8 @@ class CellStore:
         self.cells_dir = workspace.state / "cells"
         self.unfinished_dir = workspace.state / "unfinished"
         self.predictions_dir = workspace.state / "predictions"
+        self.backbones_dir = workspace.state / "backbones"  # frozen ones, which probes refer to
+        self.finals_dir = workspace.state / "finals"
         self.hash_of = HashCache(workspace.cache if cache_hashes else None).hash_by_inode
 
     def checkpoint(self, fingerprint: str) -> Path:
@@ -39,14 +42,51 @@ class CellStore:
 
     def record(self, fingerprint: str) -> dict[str, Any] | None:
         """A cell's `training.json`, or None unless it is finished and its checkpoint is intact."""
-        return self._verified_record(self.cells_dir / fingerprint)
+        record = self._verified_record(self.cells_dir / fingerprint)
+        backbones = record.get("backbones", {}) if record else {}
+        intact = all(self._has_hash(self.backbones_dir / n, h) for n, h in backbones.items())
+        return record if intact else None
 
-    def finish(self, fingerprint: str, details: Mapping[str, Any]) -> None:
+    def finished(self, fingerprint: str) -> dict[str, Any]:
+        """The record of a cell that must be there."""
+        if (record := self.record(fingerprint)) is None:
+            raise StageError(f"{self.checkpoint(fingerprint)} has vanished\n  Run again.")
+        return record
+
+    def backbones(self, record: Mapping[str, Any]) -> dict[str, Path]:
+        """The files that a cell's checkpoint needs, by name."""
+        return {name: self.backbones_dir / name for name in record.get("backbones", ())}
+
+    def discard_damaged_backbones(self, fingerprint: str) -> None:
+        """So that fitting the cell again writes them again."""
+        record = _read_metadata(self.cells_dir / fingerprint / RECORD, "backbones")
+        for name, digest in record["backbones"].items() if record else ():
+            if not self._has_hash(self.backbones_dir / name, digest):
+                remove(self.backbones_dir / name)
+
+    def finish(
+        self, fingerprint: str, details: Mapping[str, Any], backbones: Collection[str] = ()
+    ) -> None:
         """Writes the record, which marks a cell whose checkpoint is written as finished."""
         checkpoint = self.hash_of(self.checkpoint(fingerprint))
-        record = {"format": RECORD_FORMAT, "fingerprint": fingerprint, "checkpoint": checkpoint}
+        record: dict[str, Any] = {
+            "format": RECORD_FORMAT,
+            "fingerprint": fingerprint,
+            "checkpoint": checkpoint,
+        }
+        if backbones:
+            record["backbones"] = {n: self.hash_of(self.backbones_dir / n) for n in backbones}
         write_json(self.cells_dir / fingerprint / RECORD, record | dict(details))
         shutil.rmtree(self.unfinished_dir / fingerprint, ignore_errors=True)
+
+    def keep_final(self, model: str, fingerprints: Collection[str]) -> None:
+        """Notes the cells of a model's latest final version, which params.yaml doesn't name."""
+        content = {"format": RECORD_FORMAT, "cells": sorted(set(fingerprints))}
+        write_json(self.finals_dir / f"{model}.json", content)
+
+    def final_fingerprints(self) -> set[str]:
+        files = self.finals_dir.glob("[!.]*.json")
+        return {fingerprint for file in files for fingerprint in read_json(file)["cells"]}
 
     def predictions(self, checkpoint: str, items: str) -> Path | None:
         """The intact predictions of a checkpoint hash for an items key. File names hold a hash."""
@@ -76,6 +116,14 @@ class CellStore:
             if record := self._verified_record(folder):
                 for name in (CHECKPOINT, RECORD):
                     link(folder / name, self.cells_dir / record["fingerprint"] / name)
+                for name, digest in record.get("backbones", {}).items():
+                    output, stored = folder.parent / name, self.backbones_dir / name
+                    if self._has_hash(output, digest):
+                        link(
+                            *(stored, output)
+                            if self._has_hash(stored, digest)
+                            else (output, stored)
+                        )
             elif (folder / RECORD).exists():
                 warn(
                     f"{folder.relative_to(self.workspace.root)} is damaged, and will be made "
@@ -84,14 +132,21 @@ class CellStore:
         for folder in sorted(self.workspace.root.glob("predictions/*/*/")):
             index = _read_metadata(folder / INDEX, "files") or {"files": {}}
             for name, entry in index["files"].items():
-                if (folder / name).is_file() and self.hash_of(folder / name) == entry["sha256"]:
+                if self._has_hash(folder / name, entry["sha256"]):
                     stored = self._predictions_name(entry["items"], folder / name)
                     link(folder / name, self.predictions_dir / index["checkpoint"] / stored)
 
-    def link_checkpoint(self, fingerprint: str, folder: Path) -> None:
-        for name in (CHECKPOINT, RECORD):
-            link(self.cells_dir / fingerprint / name, folder / name)
-        prune(folder, {CHECKPOINT, RECORD})
+    def link_checkpoints(self, cells: Mapping[str, str], folder: Path) -> None:
+        """`cells` has a model's fingerprints by name. Its frozen backbones lie beside them."""
+        backbones = {}
+        for cell, fingerprint in cells.items():
+            backbones |= self.backbones(self.finished(fingerprint))
+            for name in (CHECKPOINT, RECORD):
+                link(self.cells_dir / fingerprint / name, folder / cell / name)
+            prune(folder / cell, {CHECKPOINT, RECORD})
+        for name, file in backbones.items():
+            link(file, folder / name)
+        prune(folder, {*cells, *backbones})
 
     def link_predictions(self, checkpoint: str, files: Mapping[str, str], folder: Path) -> None:
         """`files` has the key of a set of items by file name."""
@@ -110,9 +165,12 @@ class CellStore:
 
     def _verified_record(self, folder: Path) -> dict[str, Any] | None:
         record = _read_metadata(folder / RECORD, "fingerprint")
-        if record is None or not (folder / CHECKPOINT).is_file():
-            return None
-        return record if self.hash_of(folder / CHECKPOINT) == record["checkpoint"] else None
+        return (
+            record if record and self._has_hash(folder / CHECKPOINT, record["checkpoint"]) else None
+        )
+
+    def _has_hash(self, file: Path, digest: str) -> bool:
+        return file.is_file() and self.hash_of(file) == digest
 
 
 def _read_metadata(path: Path, required_key: str) -> dict[str, Any] | None:
@@ -122,6 +180,7 @@ def _read_metadata(path: Path, required_key: str) -> dict[str, Any] | None:
         # These become folder names, and the file may have come from someone else's remote.
         names = [content["checkpoint"], content.get("fingerprint", "0")]
         names += [entry["items"] for entry in content.get("files", {}).values()]
+        names += [name.removesuffix(".safetensors") for name in content.get("backbones", ())]
         return content if required_key in content and all(map(str.isalnum, names)) else None
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None

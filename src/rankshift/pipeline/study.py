@@ -3,18 +3,20 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from rankshift.config.recipes import Recipe
-from rankshift.config.study import HeadSettings, Settings
+from rankshift.config.study import Settings
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.files import content_hash
-from rankshift.training.job import Backbone, Examples, Media
+from rankshift.training.job import Examples, Media
+
+if TYPE_CHECKING:
+    from rankshift.pipeline.cell import Cell
 
 
 def short_hash(content: Any) -> str:
@@ -31,6 +33,9 @@ class Items:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Items, (self.frame, self.roots)  # without what is cached, which would triple it
 
     def columns(self, *names: str) -> list[list[str]]:
         return [self.frame[name].tolist() for name in names]
@@ -102,6 +107,12 @@ class FoldData:
     held_out: Items
     source_classes: tuple[str, ...]
     vocabulary: str | None  # the dataset whose names the classes are; None in a label space
+    is_whole_source: bool = False  # all items train, in place of a fold's
+
+    @property
+    def title(self) -> str:
+        """The name of its training items in the leak audit."""
+        return f"{self.source}.{self.fold} (training)"
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -109,74 +120,42 @@ class FoldData:
         return tuple(sorted({*self.train.labels, *self.validation.labels}))
 
 
-@dataclass(frozen=True, eq=False)
-class Cell:
-    """One model, trained on one fold with one seed."""
-
-    model: str
-    seed: int
-    repeat: bool
-    data: FoldData
-    recipe: Recipe
-    base: "Backbone | Cell"  # for a sequence head, its encoder's cell
-    fingerprint_inputs: Mapping[str, Any]  # all that the weights depend on
-    parts: tuple[TargetPart, ...]
-
-    @property
-    def fold(self) -> str:
-        return self.data.fold
-
-    @property
-    def name(self) -> str:
-        return f"fold-{self.fold}_seed-{self.seed}"
-
-    @property
-    def title(self) -> str:
-        return f"{self.model}/{self.name}"
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return short_hash(self.fingerprint_inputs)
-
-    @property
-    def seen(self) -> list[tuple[FoldData, Items]]:
-        """All items that influenced its weights, its encoder's included."""
-        seen = [(self.data, self.data.train)]
-        if self.recipe.needs_validation:
-            seen.append((self.data, self.data.validation))
-        return seen + self.base.seen if isinstance(self.base, Cell) else seen
-
-    @property
-    def prediction_files(self) -> dict[str, str]:
-        return {f"{part.title}.parquet": part.items.named_key for part in self.parts}
-
-
 @dataclass(frozen=True)
-class Study:
+class PlannedStudy:
     """Validated settings, with the datasets and the cells that they describe."""
 
     settings: Settings
     manifests: Mapping[str, Manifest]
     spaces: tuple[LabelSpace, ...]
-    cells: tuple[Cell, ...]
+    cells: tuple["Cell", ...]
     warnings: tuple[str, ...]
 
     @cached_property
     def definitions(self) -> dict[str, str]:
         """For each model, a hash of its settings apart from folds and seeds."""
         settings = self.settings
-        hashes: dict[str, str] = {}
-        for name, model in settings.ranked.items():
+
+        @cache
+        def definition(name: str) -> str:
             cells = [cell for cell in self.cells if cell.model == name]
-            recipes = {cell.recipe.model_dump_json(exclude_defaults=True) for cell in cells}
-            network = {**cells[0].fingerprint_inputs["network"]}
-            if isinstance(model, HeadSettings):
-                network["encoder"] = hashes[model.encoder]
-            source = settings.sources[cells[0].data.source]
-            rules = [source, settings.label_sources.get(model.labels or "")]
+            recipes = {c.recipe.model_dump_json(exclude_defaults=True) for c in cells if c.recipe}
+            labels = settings.label_sources.get(settings.ranked[name].labels or "")
+            rules = [settings.sources.get(cells[0].source or ""), labels]
             data = [r and r.model_dump(exclude={"title"}, exclude_defaults=True) for r in rules]
-            hashes[name] = short_hash([network, sorted(recipes), data])
-        return hashes
+            return short_hash([cells[0].definition(definition), sorted(recipes), data])
+
+        return {name: definition(name) for name in settings.ranked}
+
+    @property
+    def unaudited(self) -> list[str]:
+        """A sentence, if any model's training data is unknown."""
+        models = [cell.model for cell in self.cells if cell.has_unknown_data]
+        if not models:
+            return []
+        return [
+            f"The training data of {', '.join(models)} is unknown, so leaks from it were not "
+            "checked. If you have it as a dataset, name it in `trained_on`."
+        ]
 
     @property
     def parts(self) -> list[TargetPart]:

@@ -38,6 +38,11 @@ class Workspace:
         return self.state / "cache"
 
     @property
+    def pins(self) -> Path:
+        """The content and revision of each model from the hub, which git keeps."""
+        return self.home / "pins"
+
+    @property
     def reports(self) -> Path:
         return self.root / "reports"
 

@@ -13,25 +13,35 @@ from rankshift.errors import InputError
 from rankshift.files import atomic, check_format
 
 PREDICTIONS_FORMAT = 1
+IMPORTED_FORMAT = 2  # of models trained elsewhere: no support, and maybe bare labels or logits
 
 
 @dataclass(frozen=True)
 class StoredPredictions:
-    """`scores` has shape (items, classes). `support` counts the training items per class."""
+    """`scores` and `logits` have shape (items, classes). `support` counts the training items
+    per class. Only predictions without it may be bare labels, or have logits."""
 
     items: tuple[str, ...]
     classes: tuple[str, ...]
-    support: tuple[int, ...]
+    support: tuple[int, ...] | None
     scores: NDArray[np.float64]
+    labels_only: bool = False  # `scores` is one-hot
+    logits: NDArray[np.float64] | None = None
 
     def write(self, path: Path) -> None:
         metadata = {"format": PREDICTIONS_FORMAT, "classes": self.classes, "support": self.support}
+        if self.support is None:
+            metadata |= {"format": IMPORTED_FORMAT, "labels_only": self.labels_only}
         key = "item"
         while key in self.classes:
             key += "_"
+        names, columns = [key, *self.classes], [self.items, *self.scores.T]
+        if self.logits is not None:
+            names += [f"logit({name})" for name in self.classes]
+            columns += list(self.logits.T)
         table = pa.table(
-            [pa.array(self.items), *map(pa.array, self.scores.T)],
-            names=[key, *self.classes],
+            list(map(pa.array, columns)),
+            names=names,
             metadata={"rankshift": json.dumps(metadata, sort_keys=True)},
         )
         with atomic(path) as partial:
@@ -48,10 +58,13 @@ def read_predictions(path: Path) -> StoredPredictions:
         raise InputError(
             f"{path} is not a whole file of predictions\n  Run its study again to restore it."
         ) from None
-    check_format(metadata["format"], PREDICTIONS_FORMAT, path)
+    check_format(metadata["format"], IMPORTED_FORMAT, path)
+    numbers, count = [column.to_numpy() for column in table.columns[1:]], len(metadata["classes"])
     return StoredPredictions(
         items=tuple(table.column(0).to_pylist()),
         classes=tuple(metadata["classes"]),
-        support=tuple(metadata["support"]),
-        scores=np.column_stack([column.to_numpy() for column in table.columns[1:]]),
+        support=None if metadata["support"] is None else tuple(metadata["support"]),
+        scores=np.column_stack(numbers[:count]),
+        labels_only=metadata.get("labels_only", False),
+        logits=np.column_stack(numbers[count:]) if numbers[count:] else None,
     )

@@ -1,6 +1,7 @@
-"""A checkpoint as an MLflow pyfunc model. It holds no pickle and no code."""
+"""A checkpoint as an MLflow pyfunc model. It holds no pickle, and runs a study's code only by consent."""
 
 import base64
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +14,45 @@ from mlflow.types import ColSpec, Schema
 
 from rankshift import __version__
 from rankshift.errors import InputError
+from rankshift.files import link
 from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
+from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
 from rankshift.tracking.process_settings import temporary_environment
 from rankshift.training.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
+# Not a key of the model's config, which whoever stored the model could set.
+TRUST_CODE = "RANKSHIFT_TRUST_CODE"
 
 
 def write_mlmodel(checkpoint: Path, folder: Path) -> None:
     """Writes `MLmodel` and `requirements.txt`. The checkpoint has to be stored next to them."""
-    card = read_card(checkpoint)
-    signature = ModelSignature(
-        Schema([ColSpec("binary", "image")]),
-        Schema([ColSpec("double", name) for name in card.classes]),
-    )
-    model = Model(signature=signature)
+    model, requirement = Model(), "rankshift"
+    if not is_placeholder(checkpoint):
+        card = read_card(checkpoint)
+        model.signature = ModelSignature(
+            Schema([ColSpec("binary", "image")]),
+            Schema([ColSpec("double", name) for name in card.classes]),
+        )
+        requirement += f"[{','.join(card.extras)}]" if card.extras else ""
     mlflow.pyfunc.add_to_model(model, loader_module=__name__, data=DATA)
     model.save(str(folder / "MLmodel"))
-    (folder / "requirements.txt").write_text(f"rankshift>={__version__}\n", encoding="utf-8")
+    (folder / "requirements.txt").write_text(f"{requirement}>={__version__}\n", encoding="utf-8")
 
 
 class _Pyfunc:
     def __init__(self, checkpoint: Path) -> None:
+        refuse_placeholder(checkpoint, "this version")
+        trusted = os.environ.get(TRUST_CODE) == "1"
+        if not trusted and read_card(checkpoint).has_code:
+            raise InputError(
+                "this model carries Python code, which loading it would run\n"
+                f"  If you trust whoever made it, set the environment variable {TRUST_CODE}=1."
+            )
         from rankshift.training.inference import Classifier
 
-        self.classifier = Classifier.load(checkpoint)
+        self.classifier = Classifier.load(checkpoint, trust_code=trusted)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Takes files' bytes, not paths: a served model must not read its server's disk."""
@@ -56,19 +70,25 @@ def _load_pyfunc(data_path: str) -> _Pyfunc:
     return _Pyfunc(Path(data_path))
 
 
-def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> Path:
-    """The path of the checkpoint of a `models:/` or `runs:/` URI, downloaded if need be.
+def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> tuple[Path, str]:
+    """The checkpoint of a `models:/` or `runs:/` URI, and its version's description, if any.
 
-    Only the weights are fetched: an MLmodel file could name code to run.
+    Only the weights are fetched, with any frozen backbones beside them: an MLmodel file could
+    name code to run.
     """
     with connect(uri) as store:
         try:
-            source = model_uri
+            source, description = model_uri, ""
             if model_uri.startswith("models:/"):
                 # MLflow's resolver would need its global tracking URI, which outlives this call.
                 name, *_, version = get_model_name_and_version(store.client, model_uri)
                 source = store.client.get_model_version_download_uri(name, str(version))
-            return store.download(source, DATA, scratch)
+                description = store.client.get_model_version(name, str(version)).description or ""
+            checkpoint = store.download(source, DATA, scratch)
+            refuse_placeholder(checkpoint, model_uri)
+            for file in read_card(checkpoint).backbone_files:
+                link(store.download(source, file, scratch), checkpoint.with_name(file))
+            return checkpoint, description
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise

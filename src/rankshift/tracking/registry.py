@@ -11,12 +11,15 @@ from rankshift.errors import InputError
 from rankshift.files import check_format
 from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok, search_all
 from rankshift.tracking.description import RunDescription
-from rankshift.tracking.flavour import write_mlmodel
+from rankshift.tracking.flavour import DATA, write_mlmodel
 from rankshift.tracking.runs import log_datasets, logged_epochs, open_run
 from rankshift.training.job import Epoch
 
 MODEL_FOLDER = "model"
-CHECKPOINT_ARTIFACT = f"{MODEL_FOLDER}/checkpoint.safetensors"
+GENERATED = (
+    "Scores, as of the study's last run:"  # in a description, rankshift rewrites all after it
+)
+SCORE_TAG = "score."  # before an alias
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Version:
     run_id: str
     artifacts: str  # the address of its run's files
     tags: Mapping[str, str]
+    description: str = ""
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -50,7 +54,14 @@ def find_versions(store: Connection, condition: str) -> list[Version]:
             "  Write it as: name = 'STUDY' and tags.backbone LIKE 'resnet%'"
         ) from None
     versions = [
-        Version(v.name, str(v.version), v.run_id, v.source.removesuffix(f"/{MODEL_FOLDER}"), v.tags)
+        Version(
+            v.name,
+            str(v.version),
+            v.run_id,
+            v.source.removesuffix(f"/{MODEL_FOLDER}"),
+            v.tags,
+            v.description or "",
+        )
         for v in matches
         if "rankshift.cell" in v.tags
     ]
@@ -68,24 +79,28 @@ def study_versions(store: Connection) -> dict[tuple[str, str], Version]:
 def add_version(
     store: Connection,
     cell: RunDescription,
-    checkpoint: Path,
+    files: Mapping[str, Path],
     checkpoint_hash: str,
     history: Sequence[Epoch],
     metrics: Mapping[str, float],
     tags: Mapping[str, str],
 ) -> Version:
-    """Completes the cell's run, then registers it. After an interruption, call it again."""
+    """Completes the cell's run, then registers it. After an interruption, call it again.
+
+    `files` has the checkpoint, as DATA, and the files that it needs.
+    """
     run = open_run(store, cell, checkpoint_hash)
     logged = logged_epochs(store, run)
     curves = {epoch.number: epoch.metrics for epoch in history if epoch.number not in logged}
     checkpoint_tag = {"rankshift.checkpoint": checkpoint_hash}
     store.log(run, curves | {0: metrics}, tags={**tags, **checkpoint_tag})
-    upload_model(store, run.info.artifact_uri, checkpoint)
+    upload_model(store, run.info.artifact_uri, files)
     store.client.set_terminated(run.info.run_id, "FINISHED", run.info.end_time)
     with exist_ok():
         store.client.create_registered_model(store.study, description="The cells of a study.")
-    searchable = ("model", "backbone", "recipe", "source", "fold", "seed")
-    version_tags = {key: str(cell.params[key]) for key in searchable} | checkpoint_tag
+    searchable = ("model", "model_kind", "backbone", "recipe", "source", "fold", "seed")
+    version_tags = {key: str(cell.params[key]) for key in searchable if key in cell.params}
+    version_tags |= checkpoint_tag | ({"final": "true"} if cell.tags["kind"] == "final" else {})
     version_tags |= {"rankshift.cell": cell.key, "rankshift.format": str(TRACKING_FORMAT)}
     version_tags |= {k: v for k, v in cell.tags.items() if k in ("synthetic", "dvc.experiment")}
     run_id, artifacts = run.info.run_id, run.info.artifact_uri
@@ -94,12 +109,12 @@ def add_version(
     return Version(store.study, str(number), run_id, artifacts, version_tags)
 
 
-def upload_model(store: Connection, artifacts: str, checkpoint: Path) -> None:
-    """Stores a checkpoint as a pyfunc model under the artifact URI `artifacts`."""
+def upload_model(store: Connection, artifacts: str, files: Mapping[str, Path]) -> None:
+    """Stores a checkpoint's `files` as a pyfunc model under the artifact URI `artifacts`."""
     with tempfile.TemporaryDirectory() as folder:
-        write_mlmodel(checkpoint, Path(folder))
-        files = {f"{MODEL_FOLDER}/{file.name}": file for file in Path(folder).iterdir()}
-        store.upload(artifacts, files | {CHECKPOINT_ARTIFACT: checkpoint})
+        write_mlmodel(files[DATA], Path(folder))
+        files = {**files, **{file.name: file for file in Path(folder).iterdir()}}
+        store.upload(artifacts, {f"{MODEL_FOLDER}/{name}": file for name, file in files.items()})
 
 
 def add_scores(
@@ -128,6 +143,32 @@ def tag_version(store: Connection, version: Version, key: str, value: str | None
         store.client.set_model_version_tag(version.study, version.number, key, value)
 
 
+def describe_version(store: Connection, version: Version, description: str) -> None:
+    if version.description != description:
+        store.client.update_model_version(version.study, version.number, description)
+
+
+def show_alias_scores(
+    store: Connection, version: Version, scores: Mapping[str, float], description: str
+) -> None:
+    """Afterwards, its `score.` tags are exactly these, by alias. A user's description stays."""
+    earlier = [
+        key.removeprefix(SCORE_TAG) for key in version.tags if key.startswith(f"{SCORE_TAG}best-")
+    ]
+    for alias in dict.fromkeys([*earlier, *scores]):
+        tag_version(
+            store, version, SCORE_TAG + alias, str(scores[alias]) if alias in scores else None
+        )
+    kept = version.description.partition(GENERATED)[0].strip()
+    if description or GENERATED in version.description:
+        generated = [GENERATED, description] if description else []
+        describe_version(store, version, "\n\n".join(filter(None, [kept, *generated])))
+
+
+def set_alias(store: Connection, alias: str, version: Version) -> None:
+    store.client.set_registered_model_alias(version.study, alias, version.number)
+
+
 def set_aliases(store: Connection, aliases: Mapping[str, Version], prefix: str) -> None:
     """Afterwards, the aliases that start with `prefix` are exactly these."""
     current = store.client.get_registered_model(store.study).aliases
@@ -136,4 +177,4 @@ def set_aliases(store: Connection, aliases: Mapping[str, Version], prefix: str) 
             store.client.delete_registered_model_alias(store.study, alias)
     for alias, version in aliases.items():
         if str(current.get(alias)) != version.number:
-            store.client.set_registered_model_alias(store.study, alias, version.number)
+            set_alias(store, alias, version)

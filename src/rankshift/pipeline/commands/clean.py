@@ -23,9 +23,10 @@ class Leftover:
 def find_leftovers(workspace: Workspace) -> list[Leftover]:
     """The stored files that params.yaml no longer refers to, and that no process has locked."""
     study, store = plan_study(workspace), CellStore(workspace)
-    fingerprints = {cell.fingerprint for cell in study.cells}
+    fingerprints = {cell.fingerprint for cell in study.cells} | store.final_fingerprints()
     records = [store.record(fingerprint) for fingerprint in fingerprints]
     checkpoints = {record["checkpoint"] for record in records if record}
+    backbones = {name for record in records if record for name in store.backbones(record)}
     hashes = {value for manifest in study.manifests.values() for value in manifest.frame["hash"]}
     # Until every cell is trained, the image sizes in use are not all known.
     used_sizes = {r["outcome"]["size"] for r in records if r} if all(records) else None
@@ -38,6 +39,8 @@ def find_leftovers(workspace: Workspace) -> list[Leftover]:
         "cell": unreferenced(store.cells_dir, fingerprints),
         "unfinished cell": unreferenced(store.unfinished_dir, fingerprints),
         "predictions": unreferenced(store.predictions_dir, checkpoints),
+        # Until then, nor are the backbones.
+        "backbone": unreferenced(store.backbones_dir, backbones) if all(records) else [],
         "output": [
             path
             for folder in ("checkpoints", "predictions")

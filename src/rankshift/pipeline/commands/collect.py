@@ -11,10 +11,12 @@ from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
-from rankshift.pipeline.stages.analyze import print_answer, scored_cell
+from rankshift.pipeline.stages.analyze import print_answer
+from rankshift.pipeline.stages.registered import scored_cell
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.ranking import write_report
+from rankshift.stored_results import write_summary
 from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
 from rankshift.tracking.registry import Version, find_versions
@@ -28,7 +30,8 @@ def analyze_versions(
     With no `targets`, all are used.
     """
     with tempfile.TemporaryDirectory() as scratch, connect(uri) as store:
-        versions = find_versions(store, condition)
+        # A final model has trained on the held-out items, and is no further fold of its model.
+        versions = [v for v in find_versions(store, condition) if "final" not in v.tags]
         if not versions:
             raise InputError(
                 f"no version in {redact(uri)} meets the filter {condition}\n"
@@ -40,6 +43,7 @@ def analyze_versions(
         evidence = to_evidence(_on_targets(_with_unique_names(versions, cells), targets))
     results = analyze(evidence, options)
     results.write(out)
+    write_summary(results, out)
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
     write_report(results, out, Context(methods=methods, figures=figures))
@@ -84,11 +88,15 @@ def _on_targets(cells: Sequence[ScoredCell], chosen: Sequence[str]) -> list[Scor
     scored: dict[str, set[str]] = defaultdict(set)
     for cell in cells:
         scored[cell.document["model"]].update(entry["name"] for entry in cell.document["targets"])
+    # As in a study, a model that was trained elsewhere may be scored on some targets only.
+    elsewhere = {cell.document["model"] for cell in cells if not cell.document["fold"]}
     known = sorted(set().union(*scored.values()))
     for name in chosen or known:
         if name not in known:
             raise InputError(f"no version was scored on '{name}'\n  {suggest(name, known)}")
-        if missing := [model for model, names in scored.items() if name not in names]:
+        if missing := [
+            m for m, names in scored.items() if name not in names and m not in elsewhere
+        ]:
             raise InputError(
                 f"these versions were scored on different data: {missing[0]} has no target {name}\n"
                 "  Narrow the filter, or name the targets that all have with --target."

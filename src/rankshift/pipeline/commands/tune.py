@@ -17,9 +17,10 @@ from rankshift.datasets.splits import cap_per_class, split_off_validation
 from rankshift.errors import Faults, InputError, StageError, suggest
 from rankshift.files import write_text
 from rankshift.pipeline.execution.executors import open_executor
-from rankshift.pipeline.planning.plan import build_manifests, check_backbones
-from rankshift.pipeline.planning.resolving import backbone_of, chosen_folds
-from rankshift.pipeline.planning.selection import Selector, pool_key
+from rankshift.pipeline.kinds.image_networks import network_inputs
+from rankshift.pipeline.planning.plan import build_manifests
+from rankshift.pipeline.planning.planner import Planner, chosen_folds
+from rankshift.pipeline.planning.selection import pool_key
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import Items, short_hash
@@ -29,7 +30,9 @@ from rankshift.readers.hashes import hash_files
 from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.runs import LiveRun, live_run
-from rankshift.training.job import TRAINING_VERSION, Job
+from rankshift.training.hub import is_hub_name
+from rankshift.training.job import TRAINING_VERSION, Job, SequenceHead
+from rankshift.training.sources import recipe_code
 from rankshift.training.tuning import best_recipe, run_trials
 
 
@@ -98,16 +101,23 @@ def _jobs(
     faults = Faults()
     params = load_params(workspace.root, faults)
     settings = params.settings
-    if name not in settings.models:
-        hint = suggest(name, settings.models)
-        raise InputError(f"params.yaml has no image model '{name}'\n  {hint}")
+    tunable = [model for model in settings.models if settings.takes(model, "recipe")]
+    if name not in tunable:
+        hint = suggest(name, tunable)
+        raise InputError(f"params.yaml has no image model '{name}' with a recipe\n  {hint}")
     model, key = settings.models[name], settings.source_of(name)
     source = settings.sources[key]
     datasets = {*source.dataset, *settings.sources[source.split_like or key].dataset}
     manifests = build_manifests(workspace, params, datasets, faults, read_media=False)
-    check_backbones(workspace, params, [name], faults)
+    planner = Planner(workspace, params, manifests, faults)
+    recipe_name = settings.recipe_of(name)
+    recipe = settings.recipes[recipe_name] if recipe_name else Recipe()
+    with faults.collect():
+        planner.check_network(name)
+    with faults.collect(), planner.at("recipes", recipe_name or ""):
+        code = recipe_code(recipe, workspace.root, settings.tuning)
     faults.raise_any()
-    selector = Selector(params, manifests)
+    selector, network = planner.selector, planner.network_of(name)
     available = chosen_folds(params, name, selector.folds(key))
     for fold in set(folds) - set(available):
         raise InputError(f"{name} has no fold '{fold}'\n  {suggest(fold, available)}")
@@ -116,8 +126,6 @@ def _jobs(
         paths = [Path(file) for file in Items(rows, selector.roots).files]
         return selector.labelled_by_content(rows.assign(hash=hash_files(paths, workspace.cache)))
 
-    recipe_name = settings.recipe_of(name)
-    recipe = settings.recipes[recipe_name] if recipe_name else Recipe()
     seed, where = (model.seeds or settings.seeds)[0], params.document.where("tuning", "validation")
     jobs = {}
     for fold in folds or available:
@@ -127,8 +135,8 @@ def _jobs(
         split = split_off_validation(pool, settings.tuning.validation, settings.tuning.seed, where)
         train, validation = (hashed(cap_per_class(r, source.cap, source.seed)) for r in split)
         classes = tuple(sorted({*train.labels, *validation.labels}))
-        network, title = backbone_of(model, workspace), f"{name}/fold-{fold}"
-        job = Job(title, network, recipe, seed, classes, train.examples, validation.examples)
+        title = f"{name}/fold-{fold}"
+        job = Job(title, network, recipe, seed, classes, train.examples, validation.examples, code)
         jobs[fold] = job, pool_key(pool)
     return params, jobs
 
@@ -138,25 +146,35 @@ def _describe(
 ) -> RunDescription:
     settings = params.settings
     model = settings.models[name]
-    weights = backbone_of(model, workspace).weights
-    assert job.validation is not None
+    assert job.validation is not None and not isinstance(job.network, SequenceHead)
+    store, weights = CellStore(workspace), job.network.weights
+    # Only where there is any, so that earlier searches keep their keys.
+    content: list[object] = [function.fingerprint for function in job.code]
+    if model.code or is_hub_name(model.backbone or ""):
+        content.append(network_inputs(job.network, store))
     key = short_hash(
         [
             TRAINING_VERSION,
             name,
             fold,
             model.model_dump(include={"backbone", "pretrained", "size"}),
-            weights and CellStore(workspace).hash_of(weights),
+            weights and store.hash_of(weights),
             job.recipe.model_dump(exclude_defaults=True),
             job.seed,
             [(examples.media.hashes, examples.labels) for examples in (job.train, job.validation)],
             settings.tuning.model_dump(exclude={"trials"}),
+            *content,
         ]
     )
     tags = common_tags(settings.study.synthetic, workspace) | version_tags(workspace.home)
     space = json.dumps(settings.tuning.model_dump()["space"])
     tags |= {"kind": "tuning", "rankshift.lock": key, "space": space}
-    logged = {"model": name, "backbone": model.backbone, "fold": fold, "seed": job.seed}
+    logged = {
+        "model": name,
+        "backbone": model.backbone or model.code,
+        "fold": fold,
+        "seed": job.seed,
+    }
     return RunDescription(settings.study.name, key, f"{job.name}/tuning", logged, tags)
 
 

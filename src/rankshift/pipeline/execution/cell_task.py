@@ -1,97 +1,101 @@
-"""Computing one cell: its training, then its predictions. Each step is skipped if stored."""
+"""Computing cells: each is fitted, then predicts. A step is skipped if its result is stored."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 
 from filelock import FileLock
 
-from rankshift.config.study import HeadSettings
 from rankshift.errors import StageError
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.execution.task import Executor
 from rankshift.pipeline.provenance import describe_run, version_tags
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import Cell, Study
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
-from rankshift.predictions.stored import StoredPredictions
 from rankshift.progress import say
+from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
-from rankshift.training.job import Backbone, Job, Media, SequenceHead
+from rankshift.tracking.placeholder import is_placeholder
+from rankshift.training.checkpoint import read_card
 
 
 @dataclass(frozen=True)
 class CellTask:
     """Self-contained, so that it can be pickled and run by another process or machine."""
 
-    name: str
+    cell: Cell
     workspace: Workspace
-    fingerprint: str
-    fingerprint_inputs: Mapping[str, object]
-    job: Job
-    item_sets: Mapping[str, tuple[tuple[str, ...], Media]]  # names and files, by key
     run: RunDescription
-    tracking: str | None
+    tracking: str | None  # the MLflow store to log to during training, if any
+
+    @property
+    def name(self) -> str:
+        return self.cell.title
 
     def __call__(self) -> None:
         # The cache is a SQLite file, which workers on several machines must not share.
-        store = CellStore(self.workspace, cache_hashes=False)
+        store, cell = CellStore(self.workspace, cache_hashes=False), self.cell
         # Variants that run at once share cells: the second waits, then finds the cell finished.
-        with FileLock(self.workspace.lock_file(self.fingerprint)):
-            if store.record(self.fingerprint) is None:
-                self._train(store)
-            self._predict(store)
+        with FileLock(self.workspace.lock_file(cell.fingerprint)):
+            if store.record(cell.fingerprint) is None:
+                self._fit(store)
+            checkpoint = store.finished(cell.fingerprint)["checkpoint"]
+            for part in cell.parts:
+                if store.predictions(checkpoint, key := cell.prediction_key(part)) is None:
+                    predictions = cell.predict(store, part)
+                    with store.new_predictions(checkpoint, key) as path:
+                        predictions.write(path)
 
-    def _train(self, store: CellStore) -> None:
+    def _fit(self, store: CellStore) -> None:
         from rankshift.tracking.runs import live_run
-        from rankshift.training.loop import train
 
-        say(f"training {self.name}")
+        cell, checkpoint = self.cell, store.checkpoint(self.cell.fingerprint)
+        say(f"{cell.verbs[1]} {self.name}")
         with live_run(self.tracking, self.run) as run:
             tags = version_tags(self.workspace.home)
             run.log({}, tags)
-            checkpoint = store.checkpoint(self.fingerprint)
-            scratch = store.unfinished_dir / self.fingerprint
-            outcome = train(self.job, checkpoint, scratch, self.workspace.cache, run.epoch)
-            details = {"ingredients": self.fingerprint_inputs, "environment": tags}
-            store.finish(self.fingerprint, details | {"outcome": asdict(outcome)})
+            needs = [need.fingerprint for need in cell.with_needs[:-1]]
+            hashes = {need: store.finished(need)["checkpoint"] for need in needs}
+            store.discard_damaged_backbones(cell.fingerprint)
+            outcome = cell.fit(store, checkpoint, run.epoch)
+            details = {"ingredients": cell.fingerprint_inputs, "environment": tags}
+            details |= {"outcome": asdict(outcome)} | ({"needs": hashes} if hashes else {})
+            backbones = () if is_placeholder(checkpoint) else read_card(checkpoint).backbone_files
+            store.finish(cell.fingerprint, details, backbones)
             run.discard_if_duplicate(store.hash_of(checkpoint))
 
-    def _predict(self, store: CellStore) -> None:
-        record = store.record(self.fingerprint)
-        if record is None:
-            raise StageError(f"{self.name}: its checkpoint vanished\n  Run again.")
-        counts = Counter(self.job.train.labels)
-        support = tuple(counts[name] for name in self.job.classes)
-        for key, (names, media) in self.item_sets.items():
-            if store.predictions(record["checkpoint"], key) is None:
-                from rankshift.training.inference import predict
 
-                scores = predict(store.checkpoint(self.fingerprint), media, self.workspace.cache)
-                with store.new_predictions(record["checkpoint"], key) as path:
-                    StoredPredictions(names, self.job.classes, support, scores).write(path)
+def pending_cells(cells: Iterable[Cell], store: CellStore) -> list[Cell]:
+    """Those of the cells, and of the cells that they rest on, that need work."""
+
+    def is_pending(cell: Cell) -> bool:
+        return not store.is_complete(cell.fingerprint, cell.prediction_files.values())
+
+    needed = dict.fromkeys(need for cell in filter(is_pending, cells) for need in cell.with_needs)
+    return list(filter(is_pending, needed))
 
 
-def training_job(study: Study, cell: Cell, store: CellStore) -> Job:
-    network: Backbone | SequenceHead
-    if isinstance(cell.base, Cell):
-        head = study.settings.ranked[cell.model]
-        assert isinstance(head, HeadSettings)
-        encoder = store.checkpoint(cell.base.fingerprint)
-        network = SequenceHead(head.kind, encoder, head.window, head.width, head.layers)
-    else:
-        network = cell.base
-    data = cell.data
-    validation = data.validation.examples if len(data.validation) else None
-    return Job(
-        cell.title, network, cell.recipe, cell.seed, data.classes, data.train.examples, validation
-    )
+def compute_cells(
+    study: PlannedStudy, pending: list[Cell], executor: Executor, workspace: Workspace
+) -> dict[str, str]:
+    """Computes each cell after those that it needs. Gives each failure's reason, by title."""
+    uri = tracking_uri(workspace.home)
+    # SQLite's locks don't hold across machines; `register` then logs the curves afterwards.
+    live = uri if executor.on_this_machine or sqlite_file(uri) is None else None
+    failures: dict[str, str] = {}
+    while pending:
+        waiting, tasks = set(pending), []
+        ready = [cell for cell in pending if waiting.isdisjoint(cell.needs)]
+        for cell in ready:
+            if failed := [need.title for need in cell.needs if need.title in failures]:
+                failures[cell.title] = f"it needs {failed[0]}, which failed"
+            else:
+                tasks.append(CellTask(cell, workspace, describe_run(study, cell, workspace), live))
+        failures |= executor.run(tasks)
+        pending = [cell for cell in pending if not waiting.isdisjoint(cell.needs)]
+    return failures
 
 
-def cell_task(study: Study, cell: Cell, workspace: Workspace, tracking: str | None) -> CellTask:
-    """`tracking` is the MLflow store to log to during training, if any."""
-    item_sets = {
-        part.items.named_key: (tuple(part.items.frame["item"]), part.items.media)
-        for part in cell.parts
-    }
-    job, run = training_job(study, cell, CellStore(workspace)), describe_run(study, cell, workspace)
-    inputs = cell.fingerprint_inputs
-    return CellTask(job.name, workspace, cell.fingerprint, inputs, job, item_sets, run, tracking)
+def failure_of(failures: dict[str, str], *more: str) -> StageError:
+    faults = [f"the cell {name} failed: {reason}" for name, reason in failures.items()]
+    return StageError(*faults, *more)

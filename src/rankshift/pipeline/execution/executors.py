@@ -4,9 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rankshift.config.study import Cluster
+from rankshift.errors import InputError, option, suggest
 from rankshift.pipeline.execution.task import Executor, Task, run_task
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import progress, say
+
+EXECUTORS = ("local", "dask")
 
 
 class LocalExecutor:
@@ -24,6 +27,19 @@ class LocalExecutor:
                     failures[task.name] = reason
                 advance(1)
         return failures
+
+
+def chosen_executor(executor: str | None, scheduler: str | None) -> str:
+    if executor not in (None, *EXECUTORS):
+        raise InputError(
+            f"there is no executor '{executor}'\n  {suggest(str(executor), EXECUTORS)}"
+        )
+    if executor == "local" and scheduler:
+        raise InputError(
+            f"{option('--scheduler')} has no use with {option('--executor', 'local')}\n"
+            "  Drop one of the two."
+        )
+    return executor or ("dask" if scheduler else "local")
 
 
 @contextmanager

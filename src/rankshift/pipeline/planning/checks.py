@@ -1,14 +1,15 @@
 """What would make a planned study fail, or score the wrong items."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rankshift.config.params import Params
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
+from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.planning.selection import Selector, pool_key
-from rankshift.pipeline.study import Cell, FoldData, Items, TargetPart
+from rankshift.pipeline.study import FoldData, Items, TargetPart
 from rankshift.readers.spelling import name_key
 
 MOST_FILES_NAMED = 20
@@ -23,11 +24,15 @@ class PlanChecks:
         self.warnings: list[str] = []
 
     def labels_are_mapped(
-        self, spaces: Iterable[LabelSpace], labels: Collection[str], dataset: str | None
+        self,
+        spaces: Iterable[LabelSpace],
+        labels: Collection[str],
+        dataset: str | None,
+        model: str = "",
     ) -> None:
         for space in spaces:
             with self.faults.collect():
-                self.selector.check_mapped(space, labels, dataset)
+                self.selector.check_mapped(space, labels, dataset, model)
 
     def tuned_on_same_groups(
         self, model: str, data: FoldData, labels: str | None, root: Path
@@ -42,18 +47,21 @@ class PlanChecks:
                 f"  Run `rankshift tune {model}` again."
             )
 
-    def targets_are_scorable(self, data: FoldData, parts: Iterable[TargetPart]) -> None:
+    def targets_are_scorable(
+        self, owner: str, classes: Sequence[str], parts: Iterable[TargetPart]
+    ) -> None:
+        """`owner` names the source or the model that has these `classes`."""
         if self.settings.space_names:
             return
-        known = set(map(name_key, data.source_classes))
+        known = set(map(name_key, classes))
         for part in parts:
             unknown = [label for label in part.items.labels if name_key(label) not in known]
             fault = f"{self.params.document.where('targets', part.target)}: it can't be scored, as"
             space = "one of `label_spaces` that maps or ignores every label"
             if unknown:
-                hint = suggest(unknown[0], data.source_classes)
+                hint = suggest(unknown[0], classes)
                 self.faults.add(
-                    f"{fault} {data.source} has no class '{unknown[0]}'\n"
+                    f"{fault} {owner} has no class '{unknown[0]}'\n"
                     f"  {hint} Correct the label, or add {space}."
                 )
             elif not self.settings.targets[part.target].native:
@@ -67,7 +75,7 @@ class PlanChecks:
                     "  Give it a source, and the study targets, of clips."
                 )
 
-    def targets_are_scored(self, name: str, cells: list[Cell], targets: Iterable[str]) -> None:
+    def targets_are_scored(self, name: str, cells: Sequence[Cell], targets: Iterable[str]) -> None:
         folds = {cell.fold for cell in cells}
         leave_one_out = self.settings.sources[self.settings.source_of(name)].leave_one_out
         for target in targets:
@@ -83,6 +91,17 @@ class PlanChecks:
                 self.warnings.append(
                     f"{name} is not scored on {target} in fold {', '.join(sorted(unscored))}, "
                     "which has seen its items"
+                )
+
+    def every_target_has_a_model(
+        self, targets: Iterable[str], models: Mapping[str, Sequence[Cell]]
+    ) -> None:
+        scored = {p.target for cells in models.values() for cell in cells for p in cell.parts}
+        for target in () if self.faults.found else targets:
+            if target not in scored:
+                self.faults.add(
+                    f"{self.params.document.where('targets', target)}: no model is scored on it\n"
+                    "  Give a model's `predictions` a file for it, or remove it."
                 )
 
     def subgroups_exist(self, targets: Mapping[str, list[TargetPart]]) -> None:

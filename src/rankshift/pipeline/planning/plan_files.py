@@ -8,17 +8,18 @@ from rankshift.config.params import load_params
 from rankshift.datasets.manifest import media_root, read_manifest
 from rankshift.errors import Faults, StageError
 from rankshift.files import read_json, write_json
-from rankshift.pipeline.planning.resolving import resolve
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import cell_key
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import prune
-from rankshift.pipeline.study import Study, short_hash
+from rankshift.pipeline.study import PlannedStudy, short_hash
 from rankshift.pipeline.workspace import Workspace
 
 PLAN_FORMAT = 1
 
 
-def write_plan(study: Study, workspace: Workspace) -> None:
+def write_plan(study: PlannedStudy, workspace: Workspace) -> None:
     for name, manifest in study.manifests.items():
         manifest.write(workspace.root / "manifests" / f"{name}.parquet")
     prune(workspace.root / "manifests", {f"{name}.parquet" for name in study.manifests})
@@ -32,12 +33,14 @@ def write_plan(study: Study, workspace: Workspace) -> None:
             path.unlink()
 
 
-def planned_study(workspace: Workspace) -> Study:
+def planned_study(workspace: Workspace) -> PlannedStudy:
     """The study as the plan stage saw it, without going back to the datasets."""
     faults = Faults()
     params = load_params(workspace.root, faults)
     folder = workspace.root / "plan"
-    changed = StageError("params.yaml has changed since the plan was made\n  Run the study again.")
+    changed = StageError(
+        "params.yaml, or a file that it names, has changed since the plan was made\n  Run the study again."
+    )
     if not (folder / "datasets.json").exists():
         raise changed
     manifests = {}
@@ -47,28 +50,30 @@ def planned_study(workspace: Workspace) -> Study:
         dataset = params.settings.datasets[name]
         root = media_root(dataset, workspace.base_of(dataset.path))
         manifests[name] = read_manifest(workspace.root / "manifests" / f"{name}.parquet", root)
-    study = resolve(workspace, params, manifests, faults)
+    planner = Planner(workspace, params, manifests, faults)
+    planner.resolve()
     faults.raise_any()
-    if _cell_entries(study) != read_json(folder / "cells.json")["cells"]:
+    study = planner.study()
+    if [cell_entry(study, cell) for cell in study.cells] != read_json(folder / "cells.json")[
+        "cells"
+    ]:
         raise changed
     return replace(study, warnings=tuple(read_json(folder / "analysis.json")["warnings"]))
 
 
-def _cell_entries(study: Study) -> list[dict[str, Any]]:
-    return [
-        {
-            "model": cell.model,
-            "name": cell.name,
-            "repeat": cell.repeat,
-            "fingerprint": cell.fingerprint,
-            "key": cell_key(cell),
-            "scoring": short_hash(describe_scoring(study, cell)),
-        }
-        for cell in study.cells
-    ]
+def cell_entry(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
+    """What `plan/cells.json` says of a cell."""
+    return {
+        "model": cell.model,
+        "name": cell.name,
+        "repeat": cell.repeat,
+        "fingerprint": cell.fingerprint,
+        "key": cell_key(cell),
+        "scoring": short_hash(describe_scoring(study, cell)),
+    }
 
 
-def _plan_files(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]:
+def _plan_files(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str, Any]]:
     settings = study.settings
     files: dict[str, dict[str, Any]] = {}
     for model in settings.ranked:
@@ -78,18 +83,19 @@ def _plan_files(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]
     hashes = {name: manifest.hash for name, manifest in study.manifests.items()}
     data = settings.model_dump(include={"sources", "targets", "label_sources", "label_spaces"})
     pairs = {
-        (cell.data.source, fold.source, fold.fold, items.named_key, items.labelled_key, part.title)
+        (name, items.named_key, items.labelled_key, part.title)
         for cell in study.cells
-        for fold, items in cell.seen
+        for name, items in cell.seen
         for part in cell.parts
     }
+    entries = [cell_entry(study, cell) for cell in study.cells]
     return files | {
         "datasets.json": {"hashes": hashes},
-        "cells.json": {"study": settings.study.name, "cells": _cell_entries(study)},
+        "cells.json": {"study": settings.study.name, "cells": entries},
         "audit.json": {
             "rankshift": __version__,
             "datasets": hashes,
-            "pairs": short_hash([sorted(pairs), data, settings.space_names]),
+            "pairs": short_hash([sorted(pairs), data, settings.space_names, study.unaudited]),
             **settings.leaks.model_dump(),
         },
         "analysis.json": {

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 
+import numpy as np
 import pandas as pd
 
 from rankshift.config.params import Params
@@ -53,6 +54,15 @@ class Selector:
         items = self._for_training(split.items.loc[split.folds[fold].train], source, labels)
         return items[items["label"] != ""]
 
+    def dataset(self, name: str) -> Items:
+        return Items(self._pool([name]), self.roots)
+
+    def source_items(self, source: str) -> Items:
+        """All that any fold trains on, validates on or holds out."""
+        split = self._split(source)
+        rows = [rows for fold in split.folds.values() for rows in vars(fold).values()]
+        return Items(split.items[split.items.index.isin(np.concatenate(rows))], self.roots)
+
     def labelled_by_content(self, items: pd.DataFrame) -> Items:
         """The labelled items, sorted by hash and label, so that renaming files changes no cell."""
         return Items(items[items["label"] != ""].sort_values(["hash", "label"]), self.roots)
@@ -80,13 +90,15 @@ class Selector:
             parts.append(TargetPart(name, fold, Items(items, self.roots)))
         return parts
 
-    def check_mapped(self, space: LabelSpace, labels: Iterable[str], dataset: str | None) -> None:
+    def check_mapped(
+        self, space: LabelSpace, labels: Iterable[str], dataset: str | None, model: str = ""
+    ) -> None:
         if unknown := space.undeclared(set(labels) - {""}, dataset):
             declared = space.name in self.settings.label_spaces
             raise InputError(
                 *(
                     f"{self.where('label_spaces', space.name) if declared else 'params.yaml'}: "
-                    f"the label '{label}' of {dataset or 'a source'} is neither mapped nor "
+                    f"the label '{label}' of {model or dataset or 'a source'} is neither mapped nor "
                     f"ignored in {space.name}\n  List it under a class or under `ignore`"
                     + ("." if declared else ", in a label space of your own.")
                     for label in unknown
@@ -116,9 +128,15 @@ class Selector:
             self.warnings += [f"{where}: {warning}" for warning in warnings]
         return _SourceFolds(items, folds)
 
-    def _build_fold_data(self, name: str, fold: str, labels: str | None) -> FoldData:
+    def _build_fold_data(self, name: str, fold: str | None, labels: str | None) -> FoldData:
+        """Without a `fold`, all of the source trains."""
         source, split = self.settings.sources[name], self._split(name)
-        rows = split.folds[fold]
+        if is_whole_source := fold is None:
+            fold, everything = "all", self.source_items(name).frame.index
+            rows = FoldRows(everything, everything[:0], everything[:0])
+        else:
+            rows = split.folds[fold]
+        assert fold is not None
         items = self._for_training(split.items, name, labels)
         pool = items.loc[rows.train]
         train = self.labelled_by_content(cap_per_class(pool, source.cap, source.seed))
@@ -140,6 +158,7 @@ class Selector:
             held_out=Items(items.loc[rows.test], self.roots),
             source_classes=Items(items, self.roots).labels,
             vocabulary=None if source.space else source.dataset[0],
+            is_whole_source=is_whole_source,
         )
 
     def _for_training(self, items: pd.DataFrame, source: str, labels: str | None) -> pd.DataFrame:

@@ -1,48 +1,32 @@
 """The analyze stage: from the registry's versions to the tables and the report."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 
-from rankshift.analysis.evidence import Options
+from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
-from rankshift.errors import StageError
 from rankshift.files import atomic_folder, read_json
 from rankshift.pipeline.planning.plan_files import planned_study
-from rankshift.pipeline.scoring import ScoredCell, to_evidence
+from rankshift.pipeline.scoring import to_evidence
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
+from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.stages.report_context import rater_results, study_context
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.report.answer import answer
 from rankshift.report.ranking import write_report
+from rankshift.stored_results import write_summary
 from rankshift.tracking.address import tracking_uri
-from rankshift.tracking.connection import Connection, connect
-from rankshift.tracking.registry import Version, study_versions
 
 
-def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None) -> None:
-    """`failed` has the reason for each model that is left out."""
-    study = planned_study(workspace)
+def analyze_evidence(
+    study: PlannedStudy, evidence: Evidence, failed: Mapping[str, str] | None = None
+) -> Results:
+    """Analyses by the study's settings."""
     settings = study.settings.analysis
-    registered = read_json(workspace.root / "registry.json")
-    uri = tracking_uri(workspace.home)
-    with tempfile.TemporaryDirectory() as scratch, connect(uri, registered["study"]) as store:
-        versions = study_versions(store)
-        cells = []
-        for cell in registered["cells"]:
-            version = versions.get((cell["key"], cell["checkpoint"]))
-            if version is None or f"rankshift.scoring.{cell['scoring']}" not in version.tags:
-                raise StageError(
-                    f"{cell['model']}/{cell['name']} is missing from the MLflow registry\n"
-                    "  Run `dvc repro`, which registers it again."
-                )
-            cells.append(scored_cell(store, version, cell["scoring"], Path(scratch)))
-        evidence = to_evidence(cells)
-        raters = rater_results(study, cells)
-
     order = list(study.settings.targets)
     evidence = replace(
         evidence,
@@ -53,20 +37,26 @@ def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None)
     options = Options(
         settings.metric, settings.resamples, settings.seed, settings.subgroups, settings.interval
     )
-    results = analyze(evidence, options)
+    return analyze(evidence, options)
+
+
+def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None) -> None:
+    """`failed` has the reason for each model that is left out."""
+    study = planned_study(workspace)
+    registered = read_json(workspace.root / "registry.json")
+    with registered_cells(tracking_uri(workspace.home), registered) as cells:
+        evidence = to_evidence(cells)
+        raters = rater_results(study, cells)
+    results = analyze_evidence(study, evidence, failed)
     context = study_context(study, workspace, results, raters)
     with atomic_folder(workspace.reports) as folder:
         results.write(folder)
+        write_summary(results, folder)
         for dataset, rater_tables in raters.items():
             rater_tables.write(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
         write_dvc_outputs(study, workspace, results, folder)
     print_answer(answer(results, context), workspace.reports)
-
-
-def scored_cell(store: Connection, version: Version, scoring: str, scratch: Path) -> ScoredCell:
-    fetch = cache(partial(store.download, version.artifacts, scratch=scratch))
-    return ScoredCell(read_json(fetch(f"scoring/{scoring}.json")), fetch, version.uri)
 
 
 def print_answer(sentences: Sequence[str], folder: Path) -> None:

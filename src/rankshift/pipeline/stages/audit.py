@@ -1,28 +1,24 @@
 """The audit stage: each fold of each source against the targets that it is scored on."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import pandas as pd
 
 from rankshift.errors import StageError
 from rankshift.files import write_json
 from rankshift.leaks.audit import Audit, Split, find_leaks
-from rankshift.pipeline.study import Items, Study, TargetPart
+from rankshift.pipeline.study import Items, PlannedStudy, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 
 LEAKED_FORMAT = 1
 
 
-def audit_stage(study: Study, workspace: Workspace) -> Audit:
-    pairs = audited_pairs(study)
-    audit = find_leaks(pairs, workspace.cache, study.settings.leaks.distance)
+def audit_stage(study: PlannedStudy, workspace: Workspace) -> Audit:
+    audit, items = audit_study(study, workspace)
     folder = workspace.root / "audit"
     audit.write(folder)
-    leaked: dict[str, set[str]] = defaultdict(set)
-    for source, target in pairs:
-        leaked[target.name] |= audit.leaked(source.name, target.name)
-    items = {title: sorted(names) for title, names in leaked.items()}
     action = study.settings.leaks.action
     write_json(folder / "leaked.json", {"format": LEAKED_FORMAT, "action": action, "items": items})
     for warning in audit.warnings():
@@ -30,7 +26,18 @@ def audit_stage(study: Study, workspace: Workspace) -> Audit:
     return audit
 
 
-def stop_on_leaks(study: Study, workspace: Workspace) -> None:
+def audit_study(study: PlannedStudy, workspace: Workspace) -> tuple[Audit, dict[str, list[str]]]:
+    """The audit, and the leaked items of each part by its title."""
+    pairs = audited_pairs(study)
+    audit = find_leaks(pairs, workspace.cache, study.settings.leaks.distance)
+    leaked: dict[str, set[str]] = defaultdict(set)
+    for source, target in pairs:
+        leaked[target.name] |= audit.leaked(source.name, target.name)
+    items = {title: sorted(names) for title, names in leaked.items()}
+    return replace(audit, unchecked=(*study.unaudited, *audit.unchecked)), items
+
+
+def stop_on_leaks(study: PlannedStudy, workspace: Workspace) -> None:
     """Part of planning, so that no training starts on a study that is bound to fail."""
     if study.settings.leaks.action == "fail" and len(audit_stage(study, workspace).affected):
         raise StageError(
@@ -39,12 +46,11 @@ def stop_on_leaks(study: Study, workspace: Workspace) -> None:
         )
 
 
-def audited_pairs(study: Study) -> list[tuple[Split, Split]]:
+def audited_pairs(study: PlannedStudy) -> list[tuple[Split, Split]]:
     seen: dict[str, dict[Items, None]] = defaultdict(dict)
     scored: dict[tuple[str, TargetPart], None] = {}
     for cell in study.cells:
-        for data, items in cell.seen:
-            name = f"{data.source}.{data.fold} (training)"
+        for name, items in cell.seen:
             seen[name][items] = None
             scored.update(((name, part), None) for part in cell.parts)
     sources = {name: _split(study, name, list(sets)) for name, sets in seen.items()}
@@ -52,7 +58,7 @@ def audited_pairs(study: Study) -> list[tuple[Split, Split]]:
     return [(sources[name], targets[part]) for name, part in scored]
 
 
-def _split(study: Study, name: str, sets: list[Items]) -> Split:
+def _split(study: PlannedStudy, name: str, sets: list[Items]) -> Split:
     frame = pd.concat([items.frame.assign(path=items.files) for items in sets])
     frame = frame.drop_duplicates("item").sort_values("item")
     labels = frame["label"].tolist()
@@ -64,7 +70,7 @@ def _split(study: Study, name: str, sets: list[Items]) -> Split:
     return Split(name, frame[columns].reset_index(drop=True))
 
 
-def _cohorts(study: Study) -> dict[str, str]:
+def _cohorts(study: PlannedStudy) -> dict[str, str]:
     """Datasets have the same patients if they are read from one path, are split alike, or are
     a head's and its encoder's."""
     settings, sources = study.settings, study.settings.sources

@@ -8,13 +8,16 @@ import pandas as pd
 
 from rankshift.analysis.results import Results
 from rankshift.files import write_json
+from rankshift.pipeline.stages.aliases import alias_table
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import Study
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import write_table
 
 
-def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, reports: Path) -> None:
+def write_dvc_outputs(
+    study: PlannedStudy, workspace: Workspace, results: Results, reports: Path
+) -> None:
     def headline(table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["space"] == results.space) & (table["metric"] == results.metric)]
 
@@ -44,14 +47,16 @@ def write_dvc_outputs(study: Study, workspace: Workspace, results: Results, repo
     write_table(agreement[["targets", "spearman"]].dropna(), folder / "agreement.csv")
     write_table(choice[["evaluated_on", "regret"]], folder / "regret.csv")
     write_table(_curves(study, CellStore(workspace)), folder / "curves.csv")
-    write_json(reports / "winners.json", _winners(results))
+    aliases = alias_table(study, results)
+    write_table(aliases, reports / "aliases.csv")
+    write_json(reports / "winners.json", _winners(aliases, results))
 
 
 def _rounded(values: pd.Series) -> dict[str, float]:
     return {str(key): round(value, 4) for key, value in values.items() if math.isfinite(value)}
 
 
-def _curves(study: Study, store: CellStore) -> pd.DataFrame:
+def _curves(study: PlannedStudy, store: CellStore) -> pd.DataFrame:
     rows = [
         (cell.model, epoch["number"], epoch["metrics"]["train_loss"])
         for cell in study.cells
@@ -62,11 +67,7 @@ def _curves(study: Study, store: CellStore) -> pd.DataFrame:
     return curves.groupby(["model", "epoch"], sort=False).mean().reset_index()
 
 
-def _winners(results: Results) -> dict[str, Any]:
-    """In each target's headline space. Of tied models, the one declared first."""
-    winners: dict[str, str] = {}
-    best = results.scores[results.scores["best"].astype(bool)]
-    for space in results.spaces:
-        for row in best[best["space"] == space].itertuples():
-            winners.setdefault(f"{row.target}-{row.metric}", row.model)
-    return {"format": 1, "winners": winners, "partial": bool(results.left_out)}
+def _winners(aliases: pd.DataFrame, results: Results) -> dict[str, Any]:
+    winners = {f"{row.target}-{row.metric}": row.model for row in aliases.itertuples()}
+    rows = aliases.to_dict("records")
+    return {"format": 1, "winners": winners, "aliases": rows, "partial": bool(results.left_out)}

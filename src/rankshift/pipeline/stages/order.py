@@ -10,11 +10,11 @@ from rankshift.pipeline.stages.audit import audit_stage
 from rankshift.pipeline.stages.outputs import predict_stage, train_stage
 from rankshift.pipeline.stages.publish import publish_stage
 from rankshift.pipeline.stages.register import register_stage
-from rankshift.pipeline.study import Study
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 
 
-def run_stages(study: Study, workspace: Workspace, failed: Mapping[str, str]) -> None:
+def run_stages(study: PlannedStudy, workspace: Workspace, failed: Mapping[str, str]) -> None:
     """Runs all stages after `plan`, which gave `study`, without DVC.
 
     `failed` has the reason for each model that is left out.

@@ -9,16 +9,13 @@ from collections.abc import Collection
 from rankshift.files import read_json
 from rankshift.pipeline.store import CellStore, prune
 from rankshift.pipeline.workspace import Workspace
-from rankshift.tracking.address import tracking_uri
 
 
 def train_stage(workspace: Workspace, model: str) -> None:
     store = CellStore(workspace)
     cells = read_json(workspace.root / "plan" / "train" / f"{model}.json")["cells"]
     _compute(workspace, model, [name for name in cells if not store.record(cells[name])])
-    for name, fingerprint in cells.items():
-        store.link_checkpoint(fingerprint, workspace.checkpoints(model, name))
-    prune(workspace.root / "checkpoints" / model, cells)
+    store.link_checkpoints(cells, workspace.root / "checkpoints" / model)
 
 
 def predict_stage(workspace: Workspace, model: str) -> None:
@@ -33,21 +30,22 @@ def predict_stage(workspace: Workspace, model: str) -> None:
         store.import_dvc_outputs()  # DVC may have restored outputs since the plan stage looked.
         _compute(workspace, model, missing())
     for name, fingerprint in cells.items():
-        record = store.record(fingerprint)
-        assert record is not None
-        folder = workspace.predictions(model, name)
-        store.link_predictions(record["checkpoint"], files[name], folder)
+        checkpoint = store.finished(fingerprint)["checkpoint"]
+        store.link_predictions(checkpoint, files[name], workspace.predictions(model, name))
     prune(workspace.root / "predictions" / model, cells)
 
 
 def _compute(workspace: Workspace, model: str, names: Collection[str]) -> None:
     if not names:
         return
-    from rankshift.pipeline.execution.cell_task import cell_task
+    from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
+    from rankshift.pipeline.execution.executors import LocalExecutor
     from rankshift.pipeline.planning.plan_files import planned_study
 
     study = planned_study(workspace)
-    for cell in study.cells:
-        if cell.model == model and cell.name in names:
-            # Predicting straight away saves the next stage an import of torch.
-            cell_task(study, cell, workspace, tracking_uri(workspace.home))()
+    # With the cells that they need: dvc.yaml can't say that an ensemble follows its members.
+    # Predicting straight away saves the next stage an import of torch.
+    cells = [cell for cell in study.cells if cell.model == model and cell.name in names]
+    pending = pending_cells(cells, CellStore(workspace))
+    if failures := compute_cells(study, pending, LocalExecutor(), workspace):
+        raise failure_of(failures)

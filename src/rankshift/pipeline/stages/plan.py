@@ -2,18 +2,23 @@
 
 from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.planning.plan_files import write_plan
-from rankshift.pipeline.study import Study
+from rankshift.pipeline.store import CellStore, remove
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 from rankshift.tracking.address import tracking_uri
 
 
-def plan_stage(workspace: Workspace) -> Study:
+def plan_stage(workspace: Workspace) -> PlannedStudy:
     tracking_uri(workspace.home)  # a bad address should stop the study now, not after training
     study = plan_study(workspace)
     for warning in study.warnings:
         warn(warning)
     write_plan(study, workspace)
+    store = CellStore(workspace)
+    for cell in [cell for cell in study.cells if cell.is_outdated(store)]:
+        remove(workspace.checkpoints(cell.model, cell.name))  # or it would be imported again
+        remove(store.cells_dir / cell.fingerprint)
     if study.settings.leaks.action == "fail":
         from rankshift.pipeline.stages.audit import stop_on_leaks
 

@@ -8,8 +8,6 @@ from filelock import FileLock
 from rankshift.files import content_hash, file_hash, read_json, write_text
 from rankshift.pipeline.workspace import Workspace
 
-ALIAS_PREFIX = "best-"
-
 
 def publish_stage(workspace: Workspace) -> None:
     registered = read_json(workspace.root / "registry.json")
@@ -31,6 +29,7 @@ def _publish(
     workspace: Workspace, registered: Mapping[str, Any], key: str, synthetic: bool
 ) -> None:
     from rankshift.pipeline.provenance import common_tags, version_tags
+    from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
     from rankshift.tracking import registry
     from rankshift.tracking.address import tracking_uri
     from rankshift.tracking.connection import connect
@@ -60,11 +59,15 @@ def _publish(
 
         versions = registry.study_versions(store)
         current = {(cell["key"], cell["checkpoint"]): cell for cell in registered["cells"]}
+        aliases = {}
         for identity, version in versions.items():
-            registry.tag_version(store, version, "current", "true" if identity in current else None)
-        # An alias names the model's first fold and seed, whatever that cell scored.
-        first: dict[str, registry.Version] = {}
-        for identity, cell in current.items():
-            first.setdefault(cell["model"], versions[identity])
-        aliases = {ALIAS_PREFIX + name: first[model] for name, model in outcome["winners"].items()}
+            cell = current.get(identity, {})
+            registry.tag_version(store, version, "current", "true" if cell else None)
+            served = (cell.get("model"), cell.get("name"))
+            rows = [row for row in outcome["aliases"] if (row["model"], row["cell"]) == served]
+            scores = {row["alias"]: row["value"] for row in rows if not row["note"]}
+            registry.show_alias_scores(
+                store, version, scores, describe_aliases(rows) if rows else ""
+            )
+            aliases |= {row["alias"]: version for row in rows}
         registry.set_aliases(store, aliases, ALIAS_PREFIX)

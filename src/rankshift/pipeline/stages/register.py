@@ -1,7 +1,7 @@
 """The register stage: adds to MLflow whatever it lacks, and lists this study's cells."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,13 @@ from filelock import FileLock
 from rankshift.analysis.run import score_cells
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json, write_text
+from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.provenance import describe_run, variant_tag
 from rankshift.pipeline.scoring import ScoredCell, describe_scoring, to_evidence, truth_table
 from rankshift.pipeline.stages.register_cache import save_registration
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import Cell, Study
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking import registry
@@ -34,7 +35,8 @@ def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
     plan = read_json(workspace.root / "plan" / "cells.json")
     uri = tracking_uri(workspace.home)
     with FileLock(workspace.lock_file("registry")), connect(uri, plan["study"]) as mlflow:
-        registrar = _Registrar(workspace, mlflow)
+        leaks = read_json(workspace.root / "audit" / "leaked.json")
+        registrar = Registrar(workspace, mlflow, leaks, partial(planned_study, workspace))
         cells = [registrar.ensure(cell) for cell in plan["cells"] if cell["model"] not in failed]
         running = end_abandoned(mlflow, workspace.identity(), partial(_is_locked, workspace))
         experiment = mlflow.experiment
@@ -55,21 +57,29 @@ def _is_locked(workspace: Workspace, name: str) -> bool:
     return name.isalnum() and name != "registry" and workspace.is_locked(name)
 
 
-class _Registrar:
-    def __init__(self, workspace: Workspace, mlflow: Connection) -> None:
-        self.workspace, self.mlflow = workspace, mlflow
+class Registrar:
+    """`leaks` is the content of `audit/leaked.json`."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        mlflow: Connection,
+        leaks: Mapping[str, Any],
+        load_study: Callable[[], PlannedStudy],
+    ) -> None:
+        self.workspace, self.mlflow, self._load_study = workspace, mlflow, load_study
         self.store = CellStore(workspace)
         self.store.import_dvc_outputs()
         self.versions = registry.study_versions(mlflow)
-        self.leaks = read_json(workspace.root / "audit" / "leaked.json")
+        self.leaks = leaks
         self.leaks_hash = content_hash(self.leaks)
         self.added = 0
         self.written: set[str] = set()
 
     @cached_property
-    def study(self) -> Study:
+    def study(self) -> PlannedStudy:
         """Loaded only when something is missing: it costs more than the rest of this stage."""
-        return planned_study(self.workspace)
+        return self._load_study()
 
     def ensure(self, planned: Mapping[str, Any]) -> dict[str, Any]:
         """Takes an entry of `plan/cells.json`, and returns its entry of `registry.json`."""
@@ -87,12 +97,11 @@ class _Registrar:
 
         intact = True
         if folder := self.mlflow.local_folder(version.artifacts):
-            checkpoint = self.store.checkpoint(planned["fingerprint"])
+            files = self._model_files(record)
             if not (folder / registry.MODEL_FOLDER / "MLmodel").exists():
-                registry.upload_model(self.mlflow, version.artifacts, checkpoint)
-            copy = folder / registry.CHECKPOINT_ARTIFACT
-            if not copy.exists() or not copy.samefile(checkpoint):
-                self._relink(checkpoint, copy, version, record["checkpoint"])
+                registry.upload_model(self.mlflow, version.artifacts, files)
+            for file in files.values():
+                self._relink(file, folder, version)
             intact = self._has_files(folder, scoring, record["checkpoint"])
         # A variant shares runs with the study, and they keep showing the study's scores.
         shown = version.tags.get("rankshift.scoring")
@@ -110,11 +119,18 @@ class _Registrar:
         entry = {key: planned[key] for key in ("model", "name", "repeat", "key")}
         return entry | {"checkpoint": record["checkpoint"], "scoring": scoring}
 
-    def _relink(self, checkpoint: Path, copy: Path, version: Version, digest: str) -> None:
-        """Hard-links MLflow's copy to the checkpoint. On another disk, an intact copy stays."""
-        other_disk = copy.exists() and copy.stat().st_dev != checkpoint.stat().st_dev
-        if not other_disk or self.store.hash_of(copy) != digest:
-            self.mlflow.upload(version.artifacts, {registry.CHECKPOINT_ARTIFACT: checkpoint})
+    def _model_files(self, record: Mapping[str, Any]) -> dict[str, Path]:
+        checkpoint = self.store.checkpoint(record["fingerprint"])
+        return {checkpoint.name: checkpoint, **self.store.backbones(record)}
+
+    def _relink(self, file: Path, artifacts: Path, version: Version) -> None:
+        """Hard-links MLflow's copy to the stored file. On another disk, an intact copy stays."""
+        name = f"{registry.MODEL_FOLDER}/{file.name}"
+        if (copy := artifacts / name).exists() and copy.samefile(file):
+            return
+        other_disk = copy.exists() and copy.stat().st_dev != file.stat().st_dev
+        if not other_disk or self.store.hash_of(copy) != self.store.hash_of(file):
+            self.mlflow.upload(version.artifacts, {name: file})
 
     def _has_files(self, folder: Path, scoring: str, checkpoint: str) -> bool:
         try:
@@ -138,18 +154,19 @@ class _Registrar:
         return registry.add_version(
             self.mlflow,
             describe_run(self.study, cell, self.workspace),
-            self.store.checkpoint(cell.fingerprint),
+            self._model_files(record),
             record["checkpoint"],
             [Epoch(**epoch) for epoch in outcome["history"]],
-            {key: outcome[key] for key in ("parameters", "kept_epoch", "seconds")},
-            record["environment"] | {key: str(outcome[key]) for key in ("device", "precision")},
+            {key: outcome[key] for key in ("parameters", "kept_epoch", "seconds") if outcome[key]},
+            record["environment"]
+            | {key: str(outcome[key]) for key in ("device", "precision") if outcome[key]},
         )
 
     def _add_scoring(
         self, cell: Cell, record: Mapping[str, Any], version: Version, name: str, show_scores: bool
     ) -> None:
         document = describe_scoring(self.study, cell)
-        document["parameters"] = record["outcome"]["parameters"]
+        document["parameters"] = record["outcome"]["parameters"] or None
         files: dict[str, Path] = {}
         folder = self.workspace.cache / "scoring"
         for part, entry in zip(cell.parts, document["targets"], strict=True):

@@ -13,10 +13,11 @@ from rankshift.leaks.audit import read_audit
 from rankshift.leaks.report import leaks_section
 from rankshift.pipeline.provenance import version_tags
 from rankshift.pipeline.scoring import ScoredCell
+from rankshift.pipeline.stages.aliases import aliases_section
 from rankshift.pipeline.stages.audit import audited_pairs
 from rankshift.pipeline.stages.paper_figures import published_comparison
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import Study
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.predictions.stored import read_predictions
 from rankshift.raters.analysis import RaterResults, analyze_raters
@@ -27,7 +28,7 @@ FRAMES_PER_CLASS = 4
 
 
 def study_context(
-    study: Study, workspace: Workspace, results: Results, raters: Mapping[str, RaterResults]
+    study: PlannedStudy, workspace: Workspace, results: Results, raters: Mapping[str, RaterResults]
 ) -> Context:
     settings = study.settings
     splits = {split.name: split.items for pair in audited_pairs(study) for split in pair}
@@ -50,13 +51,14 @@ def study_context(
                 raters_section(tables, analysis.figures, dataset=name if len(raters) > 1 else "")
                 for name, tables in raters.items()
             ),
+            aliases_section(study, results),
         ],
         partial=bool(results.left_out),
         figures=analysis.figures,
     )
 
 
-def rater_results(study: Study, cells: Sequence[ScoredCell]) -> dict[str, RaterResults]:
+def rater_results(study: PlannedStudy, cells: Sequence[ScoredCell]) -> dict[str, RaterResults]:
     """For each dataset with several raters; models are compared with them on all test items."""
     parts = {(part.target, part.name): part for part in study.parts}
     by_dataset = {}
@@ -66,13 +68,14 @@ def rater_results(study: Study, cells: Sequence[ScoredCell]) -> dict[str, RaterR
         frame = manifest.frame.set_index("item")
         models = defaultdict(list)
         for cell in cells:
-            predicted = []
+            predicted, classes = [], set(cell.document["classes"])
             for entry in cell.document["targets"]:
                 if (parts[entry["name"], entry["part"]].items.frame["dataset"] == name).all():
                     stored = read_predictions(cell.fetch(entry["predictions"]))
                     scores = pd.DataFrame(stored.scores, list(stored.items), list(stored.classes))
-                    predicted.append(scores.idxmax(axis=1))
-            native = set(cell.document["classes"]) <= set(frame[list(manifest.raters)].stack())
+                    predicted.append(scores.dropna().idxmax(axis=1))
+                    classes.update(stored.classes)
+            native = classes <= set(frame[list(manifest.raters)].stack())
             if predicted and native and not cell.document["repeat"]:
                 labels = pd.concat(predicted)
                 models[cell.document["model"]].append(labels[~labels.index.duplicated()])
@@ -82,7 +85,7 @@ def rater_results(study: Study, cells: Sequence[ScoredCell]) -> dict[str, RaterR
     return by_dataset
 
 
-def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
+def _frames(study: PlannedStudy) -> dict[str, dict[str, list[Path]]]:
     frames: dict[str, dict[str, list[Path]]] = {}
     for target in study.settings.targets:
         sets = [part.items for part in study.parts if part.target == target]
@@ -97,7 +100,7 @@ def _frames(study: Study) -> dict[str, dict[str, list[Path]]]:
     return frames
 
 
-def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
+def _methods(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str, str]]:
     settings, store = study.settings, CellStore(workspace)
     dumped = settings.model_dump(mode="json", exclude_defaults=True)
 
@@ -106,15 +109,17 @@ def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
 
     recipes, trained = {}, defaultdict(set)
     for cell in study.cells:
-        name = settings.recipe_of(cell.model) or "minimal"
-        if cell.recipe != settings.recipes.get(name, cell.recipe):  # tuned for this fold
-            name += f", fold {cell.fold}"
-        recipes[name] = _inline(cell.recipe.model_dump())
+        if cell.recipe is not None:
+            name = settings.recipe_of(cell.model) or "minimal"
+            if cell.recipe != settings.recipes.get(name, cell.recipe):  # tuned for this fold
+                name += f", fold {cell.fold}"
+            recipes[name] = _inline(cell.recipe.model_dump())
         if record := store.record(cell.fingerprint):
             for key, value in record["environment"].items():
                 trained[_tag_title(key)].add(value)
             for key in ("device", "precision"):
-                trained[key].add(record["outcome"][key])
+                if record["outcome"][key]:
+                    trained[key].add(record["outcome"][key])
     methods = {
         "Datasets": {
             name: f"{settings.datasets[name].format}, {len(manifest.frame):,} items, "
@@ -125,9 +130,14 @@ def _methods(study: Study, workspace: Workspace) -> dict[str, dict[str, str]]:
         "Targets": describe_block("targets"),
         "Label sources": describe_block("label_sources"),
         "Models": describe_block("models") | describe_block("heads"),
+        "Ensembles": {
+            cell.model: remarks
+            for cell in study.cells
+            if (remarks := " ".join(filter(None, map(cell.remark_on, settings.targets))))
+        },
         "Recipes": recipes,
         "Study": {
-            "folds": ", ".join(dict.fromkeys(cell.fold for cell in study.cells)),
+            "folds": ", ".join(dict.fromkeys(cell.fold for cell in study.cells if cell.fold)),
             "seeds": ", ".join(map(str, settings.seeds)),
             "leaks": _inline(settings.leaks.model_dump()),
         },

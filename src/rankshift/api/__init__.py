@@ -1,0 +1,1 @@
+"""Studies and their results from Python. `rankshift` exports the public names."""

@@ -1,0 +1,138 @@
+"""A cell, and the protocol that every kind of model in `kinds/` follows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from rankshift.config.recipes import Recipe
+from rankshift.pipeline.study import FoldData, Items, TargetPart, short_hash
+from rankshift.predictions.stored import StoredPredictions
+from rankshift.training.checkpoint import read_card
+from rankshift.training.job import Epoch, Outcome
+
+if TYPE_CHECKING:
+    from rankshift.pipeline.planning.planner import Planner
+    from rankshift.pipeline.store import CellStore
+
+OnEpoch = Callable[[Epoch], None]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What a model's remaining work takes."""
+
+    seconds: float = 0.0
+    checkpoint_bytes: int = 0
+    frames: Mapping[int, set[str]] = field(default_factory=dict)  # hashes to cache, by size
+
+
+@dataclass(frozen=True)
+class Remaining:
+    """What a cell still needs."""
+
+    cell: Cell
+    fit: bool
+    parts: Sequence[TargetPart]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cell(ABC):
+    """One checkpoint and its predictions: for a model that the study trains, a fold and a seed.
+
+    A cell is pickled, so that `fit` and `predict` can run in another process or on another machine.
+    """
+
+    verbs: ClassVar[tuple[str, str]] = ("train", "training")
+
+    model: str
+    name: str
+    fingerprint_inputs: Mapping[str, Any]  # all that the checkpoint depends on; has "network"
+    params: Mapping[str, object]  # of its MLflow run
+    classes: tuple[str, ...]  # of the model, though a fold may lack some
+    vocabulary: str | None = None  # the dataset whose names the classes are, if any
+    parts: tuple[TargetPart, ...] = ()
+    needs: tuple[Cell, ...] = ()  # to be computed first
+    # All that is known to have influenced its weights, each with its name in the leak audit.
+    seen: tuple[tuple[str, Items], ...] = ()
+    has_unknown_data: bool = False
+
+    source: str | None = None
+    fold: str = ""
+    seed: int | None = None
+    repeat: bool = False
+    data: FoldData | None = None
+    recipe: Recipe | None = None
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+        """The cells of the model `name`. Every stage calls this, so it must not import torch."""
+
+    @classmethod
+    @abstractmethod
+    def check(cls, name: str, planner: Planner) -> None:
+        """The costly checks, once before any training. Raises InputError."""
+
+    @abstractmethod
+    def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
+        """Writes `checkpoint`."""
+
+    def predict(self, store: CellStore, part: TargetPart) -> StoredPredictions:
+        """Scores of shape (the part's items, the checkpoint's classes)."""
+        from rankshift.training.inference import predict
+
+        checkpoint, cache = store.checkpoint(self.fingerprint), store.workspace.cache
+        card, backbones = read_card(checkpoint), store.backbones_dir
+        scores = predict(checkpoint, part.items.media, cache, backbones=backbones, trust_code=True)
+        return StoredPredictions(
+            tuple(part.items.frame["item"]), card.classes, card.support, scores
+        )
+
+    @abstractmethod
+    def final(self, planner: Planner) -> tuple[Cell, list[str]]:
+        """The model as `finalize` ships it, without parts, and sentences on how it is made."""
+
+    @classmethod
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
+        return Estimate()
+
+    def prediction_key(self, part: TargetPart) -> str:
+        """A hash of all that its predictions for a part depend on, besides the checkpoint."""
+        return part.items.named_key
+
+    def vocabulary_on(self, part: TargetPart) -> str | None:
+        return self.vocabulary
+
+    def definition(self, definitions: Callable[[str], str]) -> Mapping[str, Any]:
+        """Its network apart from folds and seeds. `definitions` gives other models' hashes."""
+        return self.fingerprint_inputs["network"]
+
+    def is_outdated(self, store: CellStore) -> bool:
+        """Whether its stored checkpoint must be made again, though its fingerprint holds."""
+        return False
+
+    def remark_on(self, target: str) -> str:
+        """A sentence, if its scores on a target are not those of the checkpoint as it is served."""
+        return ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.model}/{self.name}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return short_hash(self.fingerprint_inputs)
+
+    @property
+    def prediction_files(self) -> dict[str, str]:
+        return {f"{part.title}.parquet": self.prediction_key(part) for part in self.parts}
+
+    @property
+    def with_needs(self) -> list[Cell]:
+        """All the cells that it rests on, and then itself."""
+        return [*dict.fromkeys(cell for need in self.needs for cell in need.with_needs), self]

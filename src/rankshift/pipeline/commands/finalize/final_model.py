@@ -1,0 +1,55 @@
+"""Planning the final model: what it trains on, and the targets that it has never seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from rankshift.errors import InputError, suggest
+from rankshift.leaks.audit import Audit
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.provenance import FINAL
+from rankshift.pipeline.stages.audit import audit_study
+from rankshift.pipeline.study import PlannedStudy
+
+
+@dataclass(frozen=True)
+class FinalModel:
+    study: PlannedStudy  # with `cell` among its cells, and with leaked items left out
+    cell: Cell
+    rules: list[str]  # how it is made
+    audit: Audit
+    leaked: Mapping[str, list[str]]  # items, by their part's title
+    unscored: Mapping[str, str]  # targets, each with the reason
+
+
+def plan_final(planner: Planner, name: str) -> FinalModel:
+    if name not in planner.settings.ranked:
+        hint = suggest(name, planner.settings.ranked)
+        raise InputError(f"params.yaml has no model '{name}'\n  {hint}")
+    cell, rules = planner.cells[name][0].final(planner)
+    planner.faults.raise_any()
+    # All of a source counts, also the items that a cap or a choice of folds kept from training.
+    sources = {need.source for need in cell.with_needs if need.source}
+    inside = [planner.selector.source_items(source) for source in sources]
+    inside += [items for _, items in cell.seen]
+    unscored = {
+        target: "it holds items of the training data"
+        for target, parts in planner.targets.items()
+        if any(not p.items.file_set.isdisjoint(items.file_set) for p in parts for items in inside)
+    }
+
+    def scored_on_the_rest() -> Cell:
+        parts = [p for t, parts in planner.targets.items() if t not in unscored for p in parts]
+        return replace(cell, name=FINAL, parts=tuple(parts))
+
+    study = planner.study()
+    audit, leaked = audit_study(replace(study, cells=(scored_on_the_rest(),)), planner.workspace)
+    for part in scored_on_the_rest().parts:
+        labelled = part.items.frame.loc[part.items.frame["label"] != "", "item"]
+        if len(labelled) and set(labelled) <= set(leaked.get(part.title, ())):
+            unscored[part.target] = "its items leak from the training data"
+    final = scored_on_the_rest()
+    leaks = study.settings.leaks.model_copy(update={"action": "exclude"})
+    settings = study.settings.model_copy(update={"leaks": leaks})
+    study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())
+    return FinalModel(study, final, rules, audit, leaked, unscored)

@@ -1,0 +1,206 @@
+"""The model card, in Markdown. Each section is a function in SECTIONS."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from rankshift.analysis.results import Results
+from rankshift.pipeline.commands.finalize.final_model import FinalModel
+from rankshift.report.blocks import Bullets, ReportTable
+from rankshift.report.tables import to_markdown
+from rankshift.report.words import metric_name
+from rankshift.training.checkpoint import AnyCard
+
+METRICS = ("macro_f1", "balanced_accuracy", "mcc", "mauroc")  # after the study's leading one
+RANKING_CAVEATS = ("one_seed", "unequal_seeds", "unequal_cells")  # they need several models
+
+CardBlock = str | Bullets | ReportTable  # all text is plain
+
+
+@dataclass(frozen=True)
+class CardFacts:
+    final: FinalModel
+    card: AnyCard
+    results: Results | None  # of this very model; None if no target is outside its training data
+    identity: Mapping[str, str]
+
+
+def model_card(facts: CardFacts, has_onnx: bool) -> str:
+    settings, name = facts.final.study.settings, facts.final.cell.model
+    parts = [f"# {_escaped(settings.ranked[name].title or name)}"]
+    study = settings.study.title or settings.study.name
+    parts.append(_escaped(f"The final model of {name}, from the study {study}."))
+    if settings.study.synthetic:
+        parts.append("**The data is synthetic: the scores say nothing of real images.**")
+    for title, section in SECTIONS.items():
+        parts += [f"## {title}", *map(_markdown, section(facts))]
+    return "\n\n".join([*parts, "## Use", _usage(facts.card, has_onnx)]) + "\n"
+
+
+def score_lines(facts: CardFacts) -> list[str]:
+    """A sentence per target, in its leading space and the leading metric."""
+    lines = []
+    if (results := facts.results) is not None:
+        rows = results.scores[results.scores["metric"] == results.metric]
+        rows = rows.sort_values("space", key=lambda s: s.map(results.spaces.index), kind="stable")
+        for row in rows.drop_duplicates("target").itertuples():
+            score = _with_interval(row.value, row.low, row.high)
+            lines.append(f"{row.target}: {metric_name(row.metric)} {score} in {row.space}.")
+    return lines + _unscored(facts)
+
+
+def _model(facts: CardFacts) -> Iterator[CardBlock]:
+    cell, settings = facts.final.cell, facts.final.study.settings
+    networks = dict.fromkeys(card.network.backbone for card in facts.card.cards)
+    entries = {"Kind": settings.kind_of(cell.model), "Network": ", ".join(networks)}
+    if cell.recipe is not None:
+        values = cell.recipe.model_dump(exclude_none=True)
+        entries["Recipe"] = ", ".join(f"{key}: {value}" for key, value in values.items())
+        entries["Seed"] = str(cell.seed)
+    yield Bullets([f"{key}: {value}" for key, value in {**entries, **facts.identity}.items()])
+    yield from facts.final.rules
+
+
+def _data(facts: CardFacts) -> Iterator[CardBlock]:
+    cell, study = facts.final.cell, facts.final.study
+    if cell.seen:
+        items = pd.concat([items.frame for _, items in cell.seen])
+        rows = [
+            (name, rows["hash"].nunique(), rows["group"][rows["group"] != ""].nunique() or None)
+            for name, rows in items.groupby("dataset")
+        ]
+        table = pd.DataFrame(
+            rows, columns=["Dataset", "Distinct files", "Known groups"], dtype=object
+        )
+        table["Content hash"] = [study.manifests[name].hash for name in table["Dataset"]]
+        yield ReportTable(table, "What influenced its weights, apart from any pretraining.")
+    for name in sorted({need.source for need in cell.with_needs if need.source}):
+        if cap := study.settings.sources[name].cap:
+            yield f"As in the study, one training takes at most {cap:,} items per class of {name}."
+    if cell.has_unknown_data:
+        yield "It was trained elsewhere, wholly or in part, on data that is unknown."
+
+
+def _classes(facts: CardFacts) -> Iterator[CardBlock]:
+    card = facts.card
+    table = pd.DataFrame({"Output": range(len(card.classes)), "Class": card.classes})
+    if card.support is not None:
+        table["Training items" if len(card.cards) == 1 else "Most in a member"] = card.support
+    for space in facts.final.study.spaces:
+        mapped = [space.translate(name, facts.final.cell.vocabulary) for name in card.classes]
+        table[f"In {space.name}"] = mapped
+    yield ReportTable(table, "It gives a probability for each class, and predicts the highest.")
+
+
+def _preprocessing(facts: CardFacts) -> Iterator[CardBlock]:
+    yield Bullets(list(dict.fromkeys(card.preprocessing.describe() for card in facts.card.cards)))
+
+
+def _scores(facts: CardFacts) -> Iterator[CardBlock]:
+    if (results := facts.results) is None:
+        yield "No target lies outside its training data, so this model has no score."
+    else:
+        table = results.counts[["target", "space", "items", "groups"]].rename(columns=str.title)
+        scores = results.scores.set_index(["target", "space", "metric"])
+        for metric in dict.fromkeys([results.metric, *METRICS]):
+            keys = [(*key, metric) for key in zip(table["Target"], table["Space"], strict=True)]
+            rows = scores.reindex(keys)[["value", "low", "high"]].itertuples(index=False)
+            table[metric_name(metric)] = [_with_interval(*row) for row in rows]
+        yield ReportTable(
+            table,
+            "The scores of this very model, with 95% intervals over groups, or over items where no "
+            "group is known. In a label space, only the probabilities of its classes count. "
+            "scores.csv has every metric.",
+        )
+        yield ReportTable(_by_class(results), "Each class against the rest.")
+    if unscored := _unscored(facts):
+        yield Bullets(unscored)
+
+
+def _by_class(results: Results) -> pd.DataFrame:
+    """Each target in its first space that has all of its classes."""
+    rows = results.classes[results.classes["items"] > 0]
+    spaces = [space for space in results.spaces if not space.endswith("-common")]
+    order = rows["space"].map({space: index for index, space in enumerate(spaces)})
+    rows = rows[order == order.groupby(rows["target"]).transform("min")]
+    table = rows[["target", "space", "label", "items", "groups"]].rename(columns=str.title)
+    for name in ("sensitivity", "specificity"):
+        figures = rows[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
+        table[name.title()] = [_with_interval(*row) for row in figures]
+    return table
+
+
+def _limits(facts: CardFacts) -> Iterator[CardBlock]:
+    final, limits = facts.final, []
+    targets = final.study.settings.targets
+    scored = dict.fromkeys(part.target for part in final.cell.parts)
+    if choosing := [name for name in scored if not targets[name].final]:
+        limits.append(
+            f"The study compared its models on {', '.join(choosing)}. If that led to choosing this "
+            "one, its scores there are optimistic. A target with final: true takes no part."
+        )
+    if final.cell.has_unknown_data:
+        limits.append("Its unknown training data may hold the targets' items or patients.")
+    limits += [f"{warning} They are left out of the scores." for warning in final.audit.warnings()]
+    limits += [f"Not checked for leaks: {note}" for note in final.audit.unchecked]
+    if (results := facts.results) is not None:
+        skipped = results.caveats["kind"].isin([*RANKING_CAVEATS, "synthetic"])
+        limits += list(results.caveats.loc[~skipped, "text"])
+    limits += [
+        "The scores hold for these targets. Another hospital, device or mix of classes may differ.",
+        "The probabilities are not calibrated, and an image of no known class is given one anyway.",
+        "It is a research model, and no medical device.",
+    ]
+    yield Bullets(limits)
+
+
+SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
+    "Model": _model,
+    "Training data": _data,
+    "Classes": _classes,
+    "Preprocessing": _preprocessing,
+    "Scores": _scores,
+    "Limits": _limits,
+}
+
+
+def _usage(card: AnyCard, has_onnx: bool) -> str:
+    command = "rankshift predict THIS_FOLDER IMAGES --out scores.csv"
+    parts = [f"```sh\n{command}{' --trust-code' if card.has_code else ''}\n```"]
+    if card.has_code:
+        parts.append("The checkpoint carries its network's Python code, which that command runs.")
+    if has_onnx:
+        parts.append(
+            "`model.onnx` has the normalisation and the softmax inside. Resize and crop as above, "
+            "and give each input RGB values from 0 to 1, as float32 of shape (batch, 3, size, "
+            "size). Its metadata `inputs` has each input's resizing, and `classes` the order of "
+            "the output `probabilities`."
+        )
+    else:
+        parts.append("This network can't be written as ONNX.")
+    return "\n\n".join(parts)
+
+
+def _unscored(facts: CardFacts) -> list[str]:
+    return [f"{target}: no score, as {why}." for target, why in facts.final.unscored.items()]
+
+
+def _with_interval(value: float, low: float, high: float) -> str:
+    if pd.isna(value):
+        return "–"
+    return f"{value:z.3f}" + ("" if pd.isna(low) else f" ({low:z.3f} to {high:z.3f})")
+
+
+def _markdown(block: CardBlock) -> str:
+    if isinstance(block, ReportTable):
+        return to_markdown(block).rstrip()
+    if isinstance(block, Bullets):
+        return "\n".join(f"- {_escaped(item)}" for item in block.items)
+    return _escaped(block)
+
+
+def _escaped(text: str) -> str:
+    """Users' text stays text. An underscore within a word is no markup."""
+    return re.sub(r"[\\`*\[\]|$~#<>&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,187 @@
+"""Computing the final model, registering it, and writing its folder."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from rankshift import __version__
+from rankshift.analysis.results import Results
+from rankshift.errors import InputError, RankshiftError, StageError
+from rankshift.files import atomic_folder, file_hash, write_text
+from rankshift.pipeline.commands.finalize.final_model import FinalModel, plan_final
+from rankshift.pipeline.commands.finalize.model_card import CardFacts, model_card, score_lines
+from rankshift.pipeline.commands.run import compute
+from rankshift.pipeline.execution.cell_task import failure_of
+from rankshift.pipeline.planning.plan import checked_planner
+from rankshift.pipeline.planning.plan_files import cell_entry
+from rankshift.pipeline.provenance import FINAL, version_tags
+from rankshift.pipeline.scoring import to_evidence
+from rankshift.pipeline.stages.analyze import analyze_evidence
+from rankshift.pipeline.stages.register import Registrar
+from rankshift.pipeline.stages.registered import registered_cells
+from rankshift.pipeline.store import CHECKPOINT, CellStore, remove
+from rankshift.pipeline.workspace import Workspace
+from rankshift.progress import say, warn
+from rankshift.readers.tables import write_table
+from rankshift.tracking import registry
+from rankshift.tracking.address import tracking_uri
+from rankshift.tracking.connection import connect
+from rankshift.tracking.process_settings import temporary_environment
+from rankshift.training.checkpoint import read_card
+from rankshift.training.extras import require_extra
+from rankshift.training.packing import make_standalone
+
+ONNX, CARD, SCORES = "model.onnx", "model_card.md", "scores.csv"
+# A run or `clean` deletes what it doesn't know in these.
+MANAGED = ("audit", "checkpoints", "manifests", "plan", "predictions", "reports", ".rankshift")
+
+
+@dataclass(frozen=True)
+class Shipped:
+    uri: str
+    scores: list[str]  # a sentence per target
+
+
+def finalize(
+    workspace: Workspace,
+    name: str,
+    out: Path,
+    executor: str = "local",
+    scheduler: str | None = None,
+) -> Shipped:
+    """Writes the model `name` to the folder `out`, and gives it the alias `final`."""
+    _check_folder(out, workspace)
+    uri = tracking_uri(workspace.home)
+    with workspace.run_lock(), temporary_environment({}):
+        planner = checked_planner(workspace)
+        final, store = plan_final(planner, name), planner.store
+        cell = final.cell
+        takes_images = not any(need.model in planner.settings.heads for need in cell.with_needs)
+        if takes_images:
+            require_extra("onnx")
+        for rule in final.rules:
+            say(rule)
+        for warning in final.audit.warnings():
+            warn(f"{warning} They are left out of the scores.")
+        if cell.is_outdated(store):
+            raise StageError(f"a member of {name} was trained again\n  Run the study first.")
+        if failures := compute(final.study, [cell], workspace, executor, scheduler):
+            raise failure_of(failures)
+        store.keep_final(name, [need.fingerprint for need in cell.with_needs])
+        version, results = _register(final, workspace, uri)
+        staging = workspace.state / "shipping"
+        with atomic_folder(staging) as folder:
+            facts = _write_model(final, version, results, store, folder)
+            fault = _export_onnx(facts, folder) if takes_images else None
+            write_text(folder / CARD, model_card(facts, (folder / ONNX).exists()))
+        _deliver(staging, out)
+        _publish(facts, version, out, workspace, uri)
+    if fault:
+        raise StageError(
+            *fault.faults, f"{out} has no {ONNX}. Its other files and the alias are in place"
+        )
+    return Shipped(f"models:/{version.study}@{FINAL}", score_lines(facts))
+
+
+def _check_folder(out: Path, workspace: Workspace) -> None:
+    folder = out.resolve()
+    for name in MANAGED:
+        if folder.is_relative_to(workspace.root / name):
+            raise InputError(
+                f"--out: {out} lies in the study's {name}/, which a run rewrites\n"
+                "  Give another folder."
+            )
+    taken = [name for name in (CHECKPOINT, ONNX, SCORES) if (folder / name).exists()]
+    if taken and not (folder / CARD).exists():
+        raise InputError(
+            f"--out: {out / taken[0]} exists, and `finalize` did not write it\n  Give another folder."
+        )
+    if any(path.is_file() for path in (folder, *folder.parents)):
+        raise InputError(
+            f"--out: {out} can't be a folder, as a file is in the way\n  Give another."
+        )
+
+
+def _register(
+    final: FinalModel, workspace: Workspace, uri: str
+) -> tuple[registry.Version, Results | None]:
+    """The new version, and the analysis of the predictions on its run, if it has any."""
+    study, name = final.study, final.study.settings.study.name
+    with FileLock(workspace.lock_file("registry")), connect(uri, name) as mlflow:
+        leaks = {"action": "exclude", "items": final.leaked}
+        registrar = Registrar(workspace, mlflow, leaks, lambda: study)
+        entry = registrar.ensure(cell_entry(study, final.cell))
+        version = registrar.versions[entry["key"], entry["checkpoint"]]
+    if not final.cell.parts:
+        return version, None
+    with registered_cells(uri, {"study": name, "cells": [entry]}) as cells:
+        return version, analyze_evidence(study, to_evidence(cells))
+
+
+def _write_model(
+    final: FinalModel,
+    version: registry.Version,
+    results: Results | None,
+    store: CellStore,
+    folder: Path,
+) -> CardFacts:
+    checkpoint = folder / CHECKPOINT
+    make_standalone(store.checkpoint(final.cell.fingerprint), checkpoint, store.backbones_dir)
+    if results is not None:
+        ranking = ["rank", "rank_low", "rank_high", "p_best", "best", "near_best"]
+        write_table(results.scores.drop(columns=ranking), folder / SCORES)
+    record, tags = store.finished(final.cell.fingerprint), version_tags(store.workspace.home)
+    identity = {
+        "Registry version": version.uri,
+        "Fingerprint": final.cell.fingerprint,
+        f"SHA-256 of {CHECKPOINT}": file_hash(checkpoint),
+        "Parameters": f"{record['outcome']['parameters']:,}",
+        "Git commit of the study": tags.get("mlflow.source.git.commit", "none"),
+        "rankshift": __version__,
+    }
+    return CardFacts(final, read_card(checkpoint), results, identity)
+
+
+def onnx_metadata(facts: CardFacts) -> dict[str, str]:
+    """What the ONNX file says of itself, besides its classes and inputs."""
+    cell, info = facts.final.cell, facts.final.study.settings.study
+    metadata = {"study": info.name, "model": cell.model, "fingerprint": cell.fingerprint}
+    return metadata | ({"synthetic": "true"} if info.synthetic else {})
+
+
+def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
+    """The error, if it fails: a network that ONNX can't hold is still a final model."""
+    from rankshift.training.onnx_export import export_onnx
+
+    say(f"writing {ONNX}")
+    try:
+        export_onnx(folder / CHECKPOINT, folder / ONNX, onnx_metadata(facts), trust_code=True)
+    except RankshiftError as error:
+        path = str(folder / CHECKPOINT)
+        return StageError(*(fault.replace(path, facts.final.cell.model) for fault in error.faults))
+    return None
+
+
+def _deliver(staging: Path, out: Path) -> None:
+    """No file of an earlier model stays, and the card, which marks the folder, comes first."""
+    out.mkdir(parents=True, exist_ok=True)
+    for name in (CHECKPOINT, ONNX, SCORES):
+        remove(out / name)
+    for name in (CARD, CHECKPOINT, ONNX, SCORES):
+        if (staging / name).exists():
+            shutil.move(staging / name, out / name)
+    staging.rmdir()
+
+
+def _publish(
+    facts: CardFacts, version: registry.Version, out: Path, workspace: Workspace, uri: str
+) -> None:
+    files = {f"{FINAL}/{name}": out / name for name in (CARD, SCORES) if (out / name).exists()}
+    heading = f"This version is {facts.final.cell.title}. Its scores:"
+    lines = [heading, "", *(f"- {line}" for line in score_lines(facts))]
+    with FileLock(workspace.lock_file("registry")), connect(uri, version.study) as mlflow:
+        mlflow.upload(version.artifacts, files, hard_link=False)
+        registry.describe_version(mlflow, version, "\n".join(lines))
+        registry.set_alias(mlflow, FINAL, version)

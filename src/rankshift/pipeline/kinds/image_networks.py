@@ -1,0 +1,84 @@
+"""The image network that a model's settings name, for every kind that has one."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rankshift.config.models import ModelSettings
+from rankshift.config.recipes import Recipe
+from rankshift.errors import InputError
+from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study import Items
+from rankshift.pipeline.workspace import Workspace
+from rankshift.training.hub import is_hub_name, pin_backbone
+from rankshift.training.job import Backbone, CodeNetwork, Examples, ImageNetwork, Job, Media
+from rankshift.training.sources import Code, read_code
+
+INFERENCE_COST = 1 / 3  # relative to a training step, which also goes backward
+
+
+def study_file(path: str, workspace: Workspace) -> Path:
+    file = workspace.base_of(path) / path
+    if not file.is_file():
+        raise InputError(f"{path} is not a file\n  Give its path from the study's folder.")
+    return file
+
+
+def study_code(reference: str, workspace: Workspace) -> Code:
+    return read_code(reference, workspace.base_of(reference.rpartition(":")[0]))
+
+
+def network_key(model: ModelSettings) -> str:
+    return "code" if model.code else "backbone"
+
+
+def image_network(model: ModelSettings, store: CellStore) -> ImageNetwork:
+    """The first call for a model on the hub downloads it, and pins its content."""
+    workspace = store.workspace
+    weights = study_file(model.weights, workspace) if model.weights else None
+    if model.code:
+        return CodeNetwork(study_code(model.code, workspace), weights, model.size)
+    assert model.backbone is not None
+    backbone = Backbone(model.backbone, model.pretrained, weights, model.size)
+    if not is_hub_name(backbone.name):
+        return backbone
+    base = workspace.base_of(backbone.name.partition(":")[2])
+    return replace(backbone, pin=pin_backbone(backbone.name, base, workspace.pins, store.hash_of))
+
+
+def network_inputs(network: ImageNetwork, store: CellStore) -> dict[str, Any]:
+    """What a fingerprint takes from the network."""
+    weights = network.weights and store.hash_of(network.weights)
+    if isinstance(network, CodeNetwork):
+        return {"code": network.code.fingerprint, "size": network.size, "weights": weights}
+    inputs = {"size": network.size, "weights": weights or network.pretrained}
+    if network.pin is None:
+        return inputs | {"backbone": network.name}
+    # The content counts, not the folder or repository that it came from.
+    return inputs | {"backbone": f"{network.name.partition(':')[0]}:{network.pin.content}"}
+
+
+def network_params(model: ModelSettings) -> dict[str, object]:
+    """What an MLflow run shows of the network."""
+    params: dict[str, object] = {"backbone": model.backbone or model.code}
+    params["size"] = model.size or "default"
+    if weights := model.trained or model.weights:
+        params["trained" if model.trained else "pretrained"] = Path(weights).name
+    elif not model.code:
+        params["pretrained"] = model.pretrained
+    return params
+
+
+def forward_seconds(network: ImageNetwork, classes: tuple[str, ...]) -> tuple[float, int]:
+    """The seconds that one image takes through the frozen network, and the network's bytes."""
+    from rankshift.training.speed import seconds_per_item
+
+    nothing = Examples(Media((), ()), ())
+    return seconds_per_item(Job("", network, Recipe(epochs=1, unfreeze=0), 0, classes, nothing))
+
+
+def frames_to_cache(network: ImageNetwork, sets: Iterable[Items]) -> dict[int, set[str]]:
+    from rankshift.training.backbones import size_of
+
+    return {size_of(network): {value for items in sets for value in items.media.hashes}}

@@ -1,0 +1,136 @@
+"""What the kinds that train by a recipe have in common."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rankshift.config.recipes import CODE_KEYS, Recipe
+from rankshift.errors import InputError
+from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
+from rankshift.pipeline.kinds.final_recipe import final_recipe
+from rankshift.pipeline.kinds.image_networks import INFERENCE_COST, study_code
+from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study import FoldData
+from rankshift.training.job import TRAINING_VERSION, ImageNetwork, Job, Outcome, SequenceHead
+from rankshift.training.sources import Code
+
+if TYPE_CHECKING:
+    from rankshift.pipeline.planning.planner import Planner
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RecipeCell(Cell):
+    data: FoldData
+    seed: int
+    recipe: Recipe
+    code: tuple[Code, ...]  # the functions that the recipe names
+
+    @classmethod
+    @abstractmethod
+    def of(
+        cls, name: str, planner: Planner, data: FoldData, seed: int, recipe: Recipe
+    ) -> RecipeCell:
+        """One cell, without its parts."""
+
+    @abstractmethod
+    def job_network(self, store: CellStore) -> ImageNetwork | SequenceHead: ...
+
+    @classmethod
+    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+        cells, root = [], planner.workspace.root
+        for data, seeds in planner.folds_of(name):
+            recipe = planner.params.recipe(name, data.fold, root)
+            if recipe.needs_validation and not len(data.validation):
+                raise InputError(
+                    f"{planner.where(name)}: `keep: best` and `patience` need validation items, "
+                    f"and fold {data.fold} of {data.source} has none\n"
+                    "  Give the source a share, as in `validation: 0.2`."
+                )
+            labels = planner.settings.ranked[name].labels
+            planner.check.tuned_on_same_groups(name, data, labels, root)
+            cells += [planner.with_parts(cls.of(name, planner, data, s, recipe)) for s in seeds]
+        return cells
+
+    @staticmethod
+    def common_fields(
+        name: str,
+        planner: Planner,
+        data: FoldData,
+        seed: int,
+        recipe: Recipe,
+        network: Mapping[str, Any],
+        params: Mapping[str, object],
+    ) -> dict[str, Any]:
+        """`network` is its share of the fingerprint, and `params` that of the run's parameters."""
+        code = {}
+        for key in CODE_KEYS:
+            if reference := getattr(recipe, key):
+                with planner.at("recipes", planner.settings.recipe_of(name) or "", key):
+                    code[key] = planner.once(study_code, reference, planner.workspace)
+        inputs = {
+            "training version": TRAINING_VERSION,
+            "network": network,
+            # Without defaults, so that a key added in a later release retrains nothing.
+            "recipe": recipe.model_dump(exclude_defaults=True),
+            "seed": seed,
+            "training items": data.train.labelled_key,
+            "validation items": data.validation.labelled_key,
+        }
+        if code:
+            inputs["recipe code"] = {key: function.fingerprint for key, function in code.items()}
+        params = {**params, "recipe": planner.settings.recipe_of(name) or "minimal"}
+        fields = planner.fold_fields(name, data, seed, {**params, **recipe.model_dump()})
+        if recipe.needs_validation:
+            fields["seen"] += ((data.title, data.validation),)
+        return fields | {"fingerprint_inputs": inputs, "recipe": recipe, "code": (*code.values(),)}
+
+    def check_code(self, planner: Planner, size: int) -> None:
+        from rankshift.training.user_code import check_recipe_code
+
+        with planner.at("recipes", planner.settings.recipe_of(self.model) or ""):
+            planner.once(check_recipe_code, self.recipe, self.code, len(self.data.classes), size)
+
+    def job(self, store: CellStore) -> Job:
+        data, network = self.data, self.job_network(store)
+        validation = data.validation.examples if len(data.validation) else None
+        examples = data.train.examples, validation
+        return Job(self.title, network, self.recipe, self.seed, data.classes, *examples, self.code)
+
+    def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
+        from rankshift.training.loop import train
+
+        scratch = store.unfinished_dir / self.fingerprint
+        return train(self.job(store), checkpoint, scratch, store.workspace.cache, on_epoch)
+
+    def final(self, planner: Planner) -> tuple[Cell, list[str]]:
+        cells = [cell for cell in planner.cells[self.model] if not cell.repeat]
+        recipe, rules = final_recipe(cells, planner.store)
+        data = planner.whole_source(self.model)
+        return self.of(self.model, planner, data, self.seed, recipe), rules
+
+    @classmethod
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
+        from rankshift.training.speed import seconds_per_item
+
+        speeds: dict[Recipe, tuple[float, int]] = {}
+        total = Estimate()
+        for remaining in work:
+            cell = remaining.cell
+            assert isinstance(cell, RecipeCell)
+            if cell.recipe not in speeds:
+                speeds[cell.recipe] = seconds_per_item(cell.job(store))
+            per_item, size = speeds[cell.recipe]
+            steps = INFERENCE_COST * sum(len(part.items) for part in remaining.parts)
+            if remaining.fit:
+                per_epoch = len(cell.data.train) + INFERENCE_COST * len(cell.data.validation)
+                steps += cell.recipe.epochs * per_epoch
+                total = replace(total, checkpoint_bytes=total.checkpoint_bytes + size)
+            total = replace(total, seconds=total.seconds + steps * per_item)
+        return total
+
+    def definition(self, definitions: Callable[[str], str]) -> Mapping[str, Any]:
+        return self.fingerprint_inputs["network"] | self.fingerprint_inputs.get("recipe code", {})

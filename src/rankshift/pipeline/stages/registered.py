@@ -1,0 +1,36 @@
+"""Reading cells back from the MLflow registry."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from rankshift.errors import StageError
+from rankshift.files import read_json
+from rankshift.pipeline.scoring import ScoredCell
+from rankshift.tracking.connection import Connection, connect
+from rankshift.tracking.registry import Version, study_versions
+
+
+@contextmanager
+def registered_cells(uri: str, registered: Mapping[str, Any]) -> Iterator[list[ScoredCell]]:
+    """The cells that a `registry.json` lists. Their files can be fetched in this block only."""
+    with tempfile.TemporaryDirectory() as scratch, connect(uri, registered["study"]) as store:
+        versions = study_versions(store)
+        cells = []
+        for cell in registered["cells"]:
+            version = versions.get((cell["key"], cell["checkpoint"]))
+            if version is None or f"rankshift.scoring.{cell['scoring']}" not in version.tags:
+                raise StageError(
+                    f"{cell['model']}/{cell['name']} is missing from the MLflow registry\n"
+                    "  Run `dvc repro`, which registers it again."
+                )
+            cells.append(scored_cell(store, version, cell["scoring"], Path(scratch)))
+        yield cells
+
+
+def scored_cell(store: Connection, version: Version, scoring: str, scratch: Path) -> ScoredCell:
+    fetch = cache(partial(store.download, version.artifacts, scratch=scratch))
+    return ScoredCell(read_json(fetch(f"scoring/{scoring}.json")), fetch, version.uri)

@@ -1,0 +1,122 @@
+"""Reading results back from their folder. `results.json` has what the CSV files can't say."""
+
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_type_hints
+
+import pandas as pd
+from pydantic import TypeAdapter
+
+from rankshift.analysis.evidence import Options
+from rankshift.analysis.results import COLUMNS, Results
+from rankshift.errors import InputError
+from rankshift.files import check_format, read_json, write_json
+from rankshift.readers.tables.writing import FORMULA_START
+
+SUMMARY = "results.json"
+SUMMARY_FORMAT = 1
+# Where a folder has no summary, these columns are text even if all of it looks like numbers.
+NAMES = re.compile(
+    r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
+    r"|held_out_of|selected_on|evaluated_on|chosen_with(out)?|classes_lost|note|metric|reason"
+)
+
+
+def write_summary(results: Results, folder: Path) -> None:
+    """Call it after `results.write(folder)`."""
+    values = {
+        name: adapter.dump_python(getattr(results, name), mode="json")
+        for name, adapter in _adapters().items()
+    }
+    text_columns = {
+        name: [c for c in table if pd.api.types.infer_dtype(table[c]) == "string"]
+        for name, table in results.tables().items()
+        if len(table)
+    }
+    write_json(folder / SUMMARY, {"format": SUMMARY_FORMAT, **values, "text": text_columns})
+
+
+def read_results(folder: Path, options: Options) -> dict[str, Any]:
+    """The fields of `Results`. Without a summary, `options` are taken for those of the analysis."""
+    if not (folder / "scores.csv").is_file():
+        raise InputError(
+            f"{folder} has no scores.csv\n  Give a study that has run, or the output of `compare`."
+        )
+    if not (path := folder / SUMMARY).is_file():
+        tables = {name: _read_table(folder, name, None) for name in COLUMNS}
+        return tables | _summary_from_tables(tables, options)
+    try:
+        summary = read_json(path)
+        check_format(summary["format"], SUMMARY_FORMAT, path)
+        adapters, text = _adapters(), summary["text"]
+        values = {n: a.validate_python(summary[n]) for n, a in adapters.items() if n in summary}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path} is damaged\n  Delete it, or run the analysis again.") from None
+    for name in text.keys() & COLUMNS.keys():
+        if not (folder / f"{name}.csv").is_file():
+            raise InputError(f"{folder} has lost its {name}.csv\n  Run the analysis again.")
+    return values | {name: _read_table(folder, name, text.get(name)) for name in COLUMNS}
+
+
+def _adapters() -> dict[str, TypeAdapter[Any]]:
+    """For each field of `Results` that is no table."""
+    types = get_type_hints(Results)
+    return {f.name: TypeAdapter(types[f.name]) for f in fields(Results) if f.name not in COLUMNS}
+
+
+def _read_table(folder: Path, name: str, text: list[str] | None) -> pd.DataFrame:
+    """An absent table is empty, and a column that is newer than the file is NaN."""
+    path, columns = folder / f"{name}.csv", COLUMNS[name]
+    if not path.is_file():
+        return pd.DataFrame(columns=columns)
+    text = [column for column in columns if NAMES.fullmatch(column)] if text is None else text
+    try:
+        table = pd.read_csv(
+            path,
+            dtype=dict.fromkeys(text, str),
+            keep_default_na=False,
+            na_values={column: [""] for column in columns if column not in text},
+            float_precision="round_trip",
+            encoding="utf-8-sig",
+        )
+    except ValueError:
+        table = pd.DataFrame()
+    if columns[0] not in table:
+        raise InputError(
+            f"{path} is not as rankshift wrote it\n  Restore it, or run the analysis again."
+        )
+    for column in table:
+        if pd.api.types.infer_dtype(table[column]) == "string":
+            cells = table[column].fillna("")
+            table[column] = cells.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    return table.reindex(columns=columns)
+
+
+def _summary_from_tables(tables: dict[str, pd.DataFrame], options: Options) -> dict[str, Any]:
+    """What the first release led with, which left no summary."""
+    scores, targets, caveats = tables["scores"], tables["targets"], tables["caveats"]
+    sizes = scores.drop_duplicates(["space", "target", "model"])["space"].value_counts()
+    bases = list(dict.fromkeys(space.removesuffix("-common") for space in scores["space"]))
+
+    def priority(space: str) -> tuple[int, bool, int, bool]:
+        base = space.removesuffix("-common")
+        return -sizes[space], base == "native", bases.index(base), space == base
+
+    spaces = tuple(sorted(sizes.index, key=priority))
+    leading = scores[scores["space"] == spaces[0]]
+    counts, metrics = leading["metric"].value_counts(), tuple(scores["metric"].unique())
+    metric = options.metric if counts.get(options.metric) == counts.max() else metrics[0]
+    choosing = targets[targets["target"].isin(leading["target"]) & ~targets["final"].astype(bool)]
+    choosing = choosing.sort_values("held_out_of", key=lambda source: source == "", kind="stable")
+    left_out = caveats.loc[caveats["kind"] == "left_out", "text"]
+    return {
+        "options": options,
+        "space": spaces[0],
+        "metric": metric,
+        "spaces": spaces,
+        "metrics": metrics,
+        "selected_on": next(iter(choosing["target"]), None),
+        "left_out": dict(text.split(" is left out: ", 1) for text in left_out),
+        "synthetic": bool((caveats["kind"] == "synthetic").any()),
+    }
