@@ -71,6 +71,11 @@ def suggest(name: str, valid: Iterable[str], or_list: bool = True) -> str:
     return "Choose from: " + ", ".join(names[:20]) + (", ..." if len(names) > 20 else ".")
 
 
+def first_line(error: BaseException) -> str:
+    """The start of a library's message, to quote as a cause."""
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
 def option(flag: str, value: str | None = None) -> str:
     """An option as its user writes it: `--missing NA`, `missing='NA'` or `missing: "NA"`."""
     style, name = _option_style.get(), flag.removeprefix("--").replace("-", "_")

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 from training_jobs import run, small_job
 
 from rankshift.errors import InputError
-from rankshift.training import backbones
+from rankshift.training import installed_backbones
 from rankshift.training.backbones import build_backbone, check_backbone
 from rankshift.training.devices import Device
 from rankshift.training.frozen import find_frozen_prefix
@@ -128,7 +128,7 @@ def unreachable(*_, **__):
 @pytest.fixture
 def offline(monkeypatch, tmp_path):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
-    monkeypatch.setattr(backbones, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(installed_backbones, "try_to_load_from_cache", lambda *_: None)
     monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", unreachable)
     monkeypatch.setattr("torchvision.models._api.load_state_dict_from_url", unreachable)
 

@@ -176,7 +176,7 @@ def unused_cache_files(
 
     Given the `sizes` in use, also the frames of every other size. Deletes nothing.
     """
-    frames_in_use = {cache_folder(cache, "frames", size) for size in sizes or ()}
+    frames_in_use = tuple(f"{cache_folder(cache, 'frames', size).name}-" for size in sizes or ())
 
     def is_unused(path: Path) -> bool:
         try:
@@ -185,7 +185,7 @@ def unused_cache_files(
             if (
                 sizes is not None
                 and path.parts[-3] == "frames"
-                and path.parent not in frames_in_use
+                and not f"{path.parent.name}-".startswith(frames_in_use)  # a method may follow
             ):
                 return True
             return hashes_in_use.isdisjoint(_read_index(path)[1])

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rankshift.config.recipes import Recipe
+from rankshift.training.user_code import Augmentation
 
 Transform = Callable[[Tensor, Generator], Tensor]
 Policy = tuple[tuple[Transform, float], ...]  # each with the rate at which it is applied
@@ -29,16 +30,24 @@ RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -
 
 
 def augments(recipe: Recipe) -> bool:
-    return recipe.geometric or recipe.photometric != "none"
+    return recipe.geometric or recipe.photometric != "none" or bool(recipe.augment_code)
 
 
-def augment(images: Tensor, recipe: Recipe, rng: Generator) -> Tensor:
+def varies_inputs(recipe: Recipe) -> bool:
+    """Whether an item looks different to the network in each epoch."""
+    return augments(recipe) or recipe.mixup > 0
+
+
+def augment(
+    images: Tensor, recipe: Recipe, rng: Generator, custom: Augmentation | None = None
+) -> Tensor:
+    """`custom` is the recipe's `augment_code`, which comes last."""
     # Colours first, so that the corners which a rotation leaves stay black.
     _apply_one_of(images, PHOTOMETRIC[recipe.photometric], rng)
     if recipe.geometric:
         for transform in (_flip_horizontally, _flip_vertically, _rotate):
             _apply_one_of(images, ((transform, GEOMETRIC_RATE),), rng)
-    return images
+    return custom(images) if custom else images
 
 
 def _apply_one_of(images: Tensor, transforms: Policy, rng: Generator) -> None:

@@ -1,234 +1,126 @@
-"""Networks by name, from timm or torchvision, with the weights that were asked for."""
+"""Image networks of every origin: installed, from Hugging Face, or from a study's code."""
 
-import sys
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from functools import lru_cache
 
-import timm
 import torch
-from huggingface_hub import try_to_load_from_cache
-from safetensors.torch import load_file
-from torch import Tensor, nn
-from torchvision import models as torchvision
+from torch import nn
 
-from rankshift.errors import InputError, suggest
-from rankshift.training.checkpoint import MAX_SIZE
-from rankshift.training.devices import is_out_of_memory
-from rankshift.training.job import Backbone
-from rankshift.training.layers import head_names
+from rankshift.errors import InputError, RankshiftError, first_line
+from rankshift.training import hub, hub_timm, hub_transformers, installed_backbones
+from rankshift.training.checkpoint import Architecture
+from rankshift.training.devices import deterministic
+from rankshift.training.job import Backbone, CodeNetwork, ImageNetwork
+from rankshift.training.preprocessing import IMAGENET_MEAN, IMAGENET_STD, MAX_SIZE, Preprocessing
+from rankshift.training.sources import Code
+from rankshift.training.state_dicts import load_without_head, read_state
+from rankshift.training.user_code import build_network, showing_user_errors
 
-TORCHVISION = "torchvision/"
-TORCHVISION_WEIGHTS = "IMAGENET1K_V1"
-# These two return several outputs and rescale their input. timm has plain versions.
-TORCHVISION_EXCLUDED = ("googlenet", "inception_v3")
+CODE_SIZE = 224
 
 
-@dataclass(frozen=True)
-class BackboneInfo:
-    """What a name stands for, with the preprocessing of its weights."""
-
-    name: str  # with timm's weight tag spelled out
-    size: int
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
-    has_weights: bool
-
-
-def describe(name: str) -> BackboneInfo:
-    """Looks only among the installed architectures, so a name can't fetch or run anything."""
-    if name.startswith(TORCHVISION):
-        known = torchvision.list_models(torchvision, exclude=TORCHVISION_EXCLUDED)
-        if name.removeprefix(TORCHVISION) not in known:
-            raise _unknown(name, [TORCHVISION + other for other in known])
-        preset = _torchvision_weights(name).transforms()
-        return BackboneInfo(name, preset.crop_size[0], tuple(preset.mean), tuple(preset.std), True)
-    architecture = name.partition(".")[0]
-    if not timm.is_model(architecture):
-        raise _unknown(name, timm.list_models(include_tags="." in name))
-    try:
-        config: Any = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
-    except RuntimeError:
-        raise _unknown(name, timm.list_pretrained(f"{architecture}.*") or [architecture]) from None
-    if config.input_size[0] != 3:
-        raise InputError(f"the backbone '{name}' does not take RGB images\n  Choose another.")
-    tagged = f"{architecture}.{config.tag}" if config.tag else architecture
-    size = config.input_size[-1]
-    return BackboneInfo(tagged, size, tuple(config.mean), tuple(config.std), config.has_weights)
+def describe(network: ImageNetwork) -> tuple[Architecture, Preprocessing]:
+    """What a checkpoint needs to rebuild the network, and the preprocessing of its weights."""
+    if (network.size or 0) > MAX_SIZE:
+        raise InputError(
+            f"no network can take images of {network.size} px: the limit is {MAX_SIZE}\n"
+            "  Choose another `size`."
+        )
+    if isinstance(network, CodeNetwork):
+        code, size = network.code, network.size or CODE_SIZE
+        architecture = Architecture(backbone=code.reference, sources=dict(code.sources))
+        return architecture, Preprocessing(size=size, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+    if hub.is_hub_name(network.name):
+        return _describe_hub_model(replace(network, pretrained=True, weights=None))
+    info = installed_backbones.describe(network.name)
+    preprocessing = Preprocessing(size=network.size or info.size, mean=info.mean, std=info.std)
+    return Architecture(backbone=info.name), preprocessing
 
 
-def size_of(backbone: Backbone) -> int:
+@lru_cache
+def _describe_hub_model(backbone: Backbone) -> tuple[Architecture, Preprocessing]:
+    library = hub_transformers if backbone.name.startswith(hub.TRANSFORMERS) else hub_timm
+    config, preprocessing = library.describe(
+        backbone.name, hub.model_folder(backbone), backbone.size
+    )
+    return Architecture(backbone=backbone.name, config=config), preprocessing
+
+
+def size_of(network: ImageNetwork) -> int:
     """The input size in pixels: the one that was set, or else that of the pretrained weights."""
-    return backbone.size or describe(backbone.name).size
+    return network.size or describe(network)[1].size
 
 
-def build_backbone(backbone: Backbone, classes: int) -> nn.Module:
-    """The network with a new last layer, drawn from torch's random state."""
-    info, size = describe(backbone.name), size_of(backbone)
-    if backbone.weights or not backbone.pretrained:
-        network = _create(info, size, classes)
-        if backbone.weights:
-            _load_local(network, info.name, backbone.weights)
-        return network
-    if not info.has_weights:
-        raise InputError(
-            f"no pretrained weights exist for the backbone '{backbone.name}'\n"
-            "  Choose another, give a file in `weights`, or set `pretrained: false`."
-        )
-    if info.name.startswith(TORCHVISION + "vit_") and size != info.size:
-        raise InputError(
-            f"the pretrained weights of '{backbone.name}' take only {info.size} px, "
-            f"not {size}\n  Remove `size`, or take this architecture from timm."
-        )
-    try:
-        return _create(info, size, classes, pretrained=True)
-    except Exception as error:  # the hub's clients raise many unrelated types
-        if is_out_of_memory(error):
-            raise
-        raise InputError(
-            f"the pretrained weights of '{backbone.name}' can't be downloaded or read: "
-            f"{_first_line(error)}\n"
-            "  Check the connection, or fetch the file elsewhere and give its path in `weights`."
-        ) from None
+def create_network(
+    architecture: Architecture, size: int, classes: int, origin: ImageNetwork | None = None
+) -> nn.Module:
+    """The network with random weights. With `sources`, this runs them.
+
+    `origin` is what `architecture` describes, if that is known: tracebacks then name its folder.
+    """
+    name = architecture.backbone
+    if isinstance(origin, CodeNetwork):
+        return build_network(origin.code, size, classes)
+    if architecture.sources:
+        return build_network(Code(name, tuple(architecture.sources.items())), size, classes)
+    if architecture.config is None:
+        return installed_backbones.create(installed_backbones.describe(name), size, classes)
+    if architecture.is_transformers:
+        return hub_transformers.create(name, architecture.config, size, classes)
+    return hub_timm.create(name, architecture.config, classes)
 
 
-def check_backbone(backbone: Backbone) -> None:
-    """Raises InputError unless the backbone can be trained as given. Fetches its weights."""
-    info, size = describe(backbone.name), size_of(backbone)
-    with torch.random.fork_rng(devices=[]):
-        _check_size(info, size)
-        if backbone.weights or (backbone.pretrained and not _is_downloaded(info, size)):
-            build_backbone(backbone, 2)
+def build_backbone(network: ImageNetwork, classes: int) -> nn.Module:
+    """The network to train, with a new last layer that is drawn from torch's random state."""
+    architecture, preprocessing = describe(network)
+    name, size = architecture.backbone, preprocessing.size
+    paths = [network.weights] if network.weights else []
+    if not paths and isinstance(network, Backbone) and network.pretrained:
+        if architecture.config is None:
+            return installed_backbones.create_pretrained(network.name, size, classes)
+        paths = hub.weight_files(hub.model_folder(network))
+    if paths and architecture.is_transformers:
+        state = {key: tensor for path in paths for key, tensor in read_state(path).items()}
+        config = architecture.config or {}
+        return hub_transformers.load_pretrained(name, config, size, classes, state, paths[0])
+    module = create_network(architecture, size, classes, network)
+    if paths:
+        load_without_head(module, name, paths[0])
+    return module
 
 
-def _check_size(info: BackboneInfo, size: int) -> None:
-    cause = f"the limit is {MAX_SIZE}"
+def check_backbone(network: ImageNetwork, classes: int = 2) -> None:
+    """Raises InputError unless the network can be trained as given. Fetches its weights."""
+    with showing_user_errors(InputError), deterministic():
+        check_size(network, classes)
+        if network.weights or (isinstance(network, Backbone) and _has_unread_weights(network)):
+            build_backbone(network, classes)
+
+
+def _has_unread_weights(backbone: Backbone) -> bool:
+    if not backbone.pretrained or hub.is_hub_name(backbone.name):
+        return backbone.pretrained
+    return not installed_backbones.is_downloaded(backbone.name, size_of(backbone))
+
+
+def check_size(network: ImageNetwork, classes: int) -> None:
+    """Raises InputError unless the network takes images of its size."""
+    architecture, preprocessing = describe(network)
+    size = preprocessing.size
+    if isinstance(network, CodeNetwork):
+        build_network(network.code, size, classes)
+        return
     # The meta device computes shapes only. A few architectures need real numbers.
-    for device in ("meta", "cpu") if size <= MAX_SIZE else ():
+    for device in ("meta", "cpu"):
         try:
             with torch.device(device), torch.no_grad():
-                _create(info, size, 2).eval()(torch.zeros(1, 3, size, size))
+                create_network(architecture, size, classes).eval()(torch.zeros(1, 3, size, size))
             return
-        except Exception as error:
-            cause = _first_line(error)
-    raise InputError(
-        f"the backbone '{info.name}' can't take images of {size} px: {cause}\n"
-        f"  Choose another `size`. Its default is {info.size}."
-    )
-
-
-def _create(info: BackboneInfo, size: int, classes: int, pretrained: bool = False) -> nn.Module:
-    name = info.name
-    if name.startswith(TORCHVISION):
-        return _create_torchvision(name, size, classes, pretrained)
-    options: dict[str, Any] = {}
-    config = timm.models.get_pretrained_cfg(name)
-    if config and config.fixed_input_size and size != info.size:
-        options["img_size"] = size
-    if pretrained and (cached := _in_hub_cache(name)):
-        # Given the file, timm does not ask the hub whether there is a newer one.
-        options["pretrained_cfg_overlay"] = {"file": cached, "custom_load": False}
-    return timm.create_model(name, pretrained=pretrained, num_classes=classes, **options)
-
-
-def _create_torchvision(name: str, size: int, classes: int, pretrained: bool) -> nn.Module:
-    architecture = name.removeprefix(TORCHVISION)
-    options: dict[str, Any] = {"image_size": size} if architecture.startswith("vit_") else {}
-    weights = _torchvision_weights(name) if pretrained else None
-    network = torchvision.get_model(architecture, weights=weights, **options)
-    [head] = head_names(network)
-    old = network.get_submodule(head)
-    if isinstance(old, nn.Linear):
-        network.set_submodule(head, nn.Linear(old.in_features, classes))
-    else:
-        network.set_submodule(head, nn.Conv2d(old.in_channels, classes, old.kernel_size))
-    return network
-
-
-def _torchvision_weights(name: str) -> Any:
-    versions: Any = torchvision.get_model_weights(name.removeprefix(TORCHVISION))
-    if TORCHVISION_WEIGHTS not in versions.__members__:
-        raise InputError(
-            f"torchvision has no {TORCHVISION_WEIGHTS} version of '{name}'\n"
-            "  Take this architecture from timm."
-        )
-    return versions[TORCHVISION_WEIGHTS]
-
-
-def _in_hub_cache(name: str) -> str | None:
-    config = timm.models.get_pretrained_cfg(name)
-    if not config or not config.hf_hub_id or config.hf_hub_filename:
-        return None
-    path = try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
-    return path if isinstance(path, str) else None
-
-
-def _is_downloaded(info: BackboneInfo, size: int) -> bool:
-    if not info.name.startswith(TORCHVISION):
-        return _in_hub_cache(info.name) is not None
-    if info.name.startswith(TORCHVISION + "vit_") and size != info.size:
-        return False
-    file = _torchvision_weights(info.name).url.rpartition("/")[2]
-    return Path(torch.hub.get_dir(), "checkpoints", file).is_file()
-
-
-def _load_local(network: nn.Module, name: str, path: Path) -> None:
-    """timm's loader would skip the tensors that don't fit, and leave them random."""
-    state = _read_weights(path)
-    heads = tuple(f"{head}." for head in head_names(network))
-    try:
-        if not name.startswith(TORCHVISION):
-            # Renames older layouts, and resizes position tables to another input size.
-            module = sys.modules[type(network).__module__]
-            if convert := getattr(module, "checkpoint_filter_fn", None):
-                state = convert(state, network)
-        last = getattr(network, "pretrained_cfg", {}).get("classifier") or ()
-        replaced = tuple(f"{layer}." for layer in ([last] if isinstance(last, str) else last))
-        kept = {key: value for key, value in state.items() if not key.startswith(replaced or heads)}
-        mismatches = network.load_state_dict(kept, strict=False)
-    except Exception as error:
-        cause = str(error).strip().split("\n\t")[:2][-1][:200] or type(error).__name__
-    else:
-        missing = [key for key in mismatches.missing_keys if not key.startswith(heads + replaced)]
-        extra = [key for key in mismatches.unexpected_keys if not key.startswith(heads)]
-        if missing:
-            cause = f"it lacks {len(missing)} tensors, such as {missing[0]}"
-        elif extra:
-            cause = f"it has {len(extra)} tensors too many, such as {extra[0]}"
-        else:
-            return
-    raise InputError(
-        f"{path} does not fit the backbone '{name}': {cause}\n"
-        "  Give this architecture's weights, or change the backbone."
-    )
-
-
-def _read_weights(path: Path) -> dict[str, Tensor]:
-    try:
-        with path.open("rb") as stream:
-            is_safetensors = stream.read(9)[8:] == b"{"
-    except OSError as error:
-        raise InputError(f"{path} can't be read: {error.strerror}\n  Check `weights`.") from None
-    try:
-        # `weights_only` admits tensors and plain containers, and nothing that runs code.
-        state: Any = (
-            load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
-        )
-        state = state.get("state_dict", state.get("model", state))
-        if state and all(isinstance(value, Tensor) for value in state.values()):
-            return {key.removeprefix("module."): value for key, value in state.items()}
-    except Exception as error:
-        if is_out_of_memory(error):
+        except RankshiftError:
             raise
+        except Exception as error:
+            cause = first_line(error)
     raise InputError(
-        f"{path} is damaged, or holds something other than weights\n"
-        "  Give a safetensors file, or a PyTorch state dict of tensors only."
+        f"the backbone '{architecture.backbone}' can't take images of {size} px: {cause}\n"
+        f"  Choose another `size`. Its default is {size_of(replace(network, size=None))}."
     )
-
-
-def _unknown(name: str, known: list[str]) -> InputError:
-    return InputError(f"unknown backbone '{name}'\n  {suggest(name, known)}")
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -15,6 +15,7 @@ from PIL import Image
 from rankshift.errors import InputError
 from rankshift.readers.clips import CLIP_SUFFIXES, open_clip, strict_video_stream
 from rankshift.readers.images import open_image
+from rankshift.training.preprocessing import Resizing
 
 # How MP4 and MOV, Matroska and WebM, and AVI files begin.
 CLIP_START = re.compile(rb"....(ftyp|moov|mdat|wide)|\x1a\x45\xdf\xa3|RIFF....AVI ", re.DOTALL)
@@ -28,8 +29,8 @@ class ClipWindow:
     clip_length: int
 
 
-def resize(image: Image.Image, size: int) -> Pixels:
-    return np.asarray(image.resize((size, size), Image.Resampling.LANCZOS))
+def resize(image: Image.Image, size: int | Resizing) -> Pixels:
+    return np.asarray((Resizing(size) if isinstance(size, int) else size).apply(image))
 
 
 class _NamedBytes(io.BytesIO):
@@ -37,7 +38,7 @@ class _NamedBytes(io.BytesIO):
         return "an image given as bytes"  # its name in messages
 
 
-def read_frame(source: Path | bytes, size: int) -> Pixels:
+def read_frame(source: Path | bytes, size: int | Resizing) -> Pixels:
     """An image, or a clip's central frame."""
     if isinstance(source, bytes):
         is_clip = CLIP_START.match(source) is not None
@@ -55,7 +56,7 @@ def window_indices(length: int, window: int) -> list[int]:
     return [min(max(index, 0), length - 1) for index in range(start, start + window)]
 
 
-def read_window(source: Path | bytes, window: int, size: int) -> ClipWindow:
+def read_window(source: Path | bytes, window: int, size: int | Resizing) -> ClipWindow:
     """Decodes from the key frame before the window to its end, and no further."""
     try:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
@@ -77,7 +78,7 @@ def read_window(source: Path | bytes, window: int, size: int) -> ClipWindow:
 
 
 def _decode_frames(
-    stream: BinaryIO, times: list[Any], indices: list[int], size: int, seek: bool
+    stream: BinaryIO, times: list[Any], indices: list[int], size: int | Resizing, seek: bool
 ) -> dict[int, Pixels]:
     frames: dict[int, Pixels] = {}
     with open_clip(stream) as container:

@@ -1,6 +1,7 @@
 """Choosing the device and the precision, seeding, and deterministic execution."""
 
 import os
+import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -21,11 +22,13 @@ M = TypeVar("M", bound=nn.Module)
 class Device:
     kind: str  # cuda, mps or cpu
     precision: str  # float32, bfloat16 or float16
+    channels_last: bool = True  # if the network can take that layout
 
     @property
     def layout(self) -> torch.memory_format:
         # Several of MPS's backward passes fail on channels-last tensors.
-        return torch.contiguous_format if self.kind == "mps" else torch.channels_last
+        is_usable = self.channels_last and self.kind != "mps"
+        return torch.channels_last if is_usable else torch.contiguous_format
 
     def move(self, network: M) -> M:
         # Convolutions only: some networks reshape other weights in ways that need them contiguous.
@@ -56,11 +59,12 @@ class Device:
             getattr(torch, self.kind).synchronize()
 
 
-def find_device(precision: str = "float32") -> Device:
+def find_device(precision: str = "float32", channels_last: bool = True) -> Device:
     """The first available of CUDA, MPS and the CPU. The precision "auto" is its fastest."""
     has_mps = torch.backends.mps.is_available()
     kind = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
-    return Device(kind, _fastest_precision(kind) if precision == "auto" else precision)
+    precision = _fastest_precision(kind) if precision == "auto" else precision
+    return Device(kind, precision, channels_last)
 
 
 def gpu_count() -> int:
@@ -78,13 +82,27 @@ def _fastest_precision(kind: str) -> str:
 
 
 def reseed(seed: int, stream: int) -> np.random.Generator:
-    """Seeds torch, and returns a generator, from nothing but the two numbers.
+    """Seeds the global generators, and returns a generator, from nothing but the two numbers.
 
     Each epoch has a separate stream, so resuming needs no stored random state.
     """
     generator = np.random.default_rng([stream, seed])
-    torch.manual_seed(int(generator.integers(2**63)))
+    torch.manual_seed(drawn := int(generator.integers(2**63)))
+    random.seed(drawn)  # this and NumPy's are for a study's code
+    np.random.seed(drawn >> 31)
     return generator
+
+
+@contextmanager
+def keeping_random_state() -> Iterator[None]:
+    """Restores the global generators of torch, NumPy and Python."""
+    kind, python, numpy = find_device().kind, random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng([] if kind == "cpu" else [0], device_type=kind):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 @contextmanager
@@ -96,9 +114,8 @@ def deterministic(strict: bool = False) -> Iterator[None]:
     """
     memory: Any = torch.utils.deterministic
     fills = memory.fill_uninitialized_memory
-    kind = find_device().kind
     with (
-        torch.random.fork_rng([] if kind == "cpu" else [0], device_type=kind),
+        keeping_random_state(),
         torch.backends.cudnn.flags(True, benchmark=False, deterministic=True, allow_tf32=False),
         ExitStack() as undo,
     ):

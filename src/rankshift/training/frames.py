@@ -12,10 +12,10 @@ from torch import Tensor
 
 from rankshift.errors import InputError
 from rankshift.readers.array_cache import ArrayCache, CachedArrays, cache_folder
-from rankshift.training.checkpoint import Preprocessing
 from rankshift.training.decoding import Pixels, read_frame
 from rankshift.training.devices import Device
 from rankshift.training.job import Media
+from rankshift.training.preprocessing import Preprocessing, Resizing
 from rankshift.training.resume import checked_file_hash
 
 T = TypeVar("T")
@@ -45,14 +45,17 @@ def decode_by_hash(
     return lambda hashes: in_threads(verify_and_decode, hashes, ahead)
 
 
-def cached_frames(media: Media, size: int, cache: Path) -> CachedArrays:
+def cached_frames(media: Media, resizing: Resizing, cache: Path) -> CachedArrays:
     """The resized frame of each file, as uint8 of shape (size, size, 3)."""
-    decode = decode_by_hash(media, lambda path: read_frame(path, size))
-    store = ArrayCache(cache_folder(cache, "frames", size), (size, size, 3), np.uint8)
+    size = resizing.size
+    decode = decode_by_hash(media, lambda path: read_frame(path, resizing))
+    store = ArrayCache(
+        cache_folder(cache, "frames", resizing.cache_name), (size, size, 3), np.uint8
+    )
     return store.load(media.hashes, decode, f"resizing to {size} px")
 
 
-def measure_preprocessing(frames: CachedArrays, size: int) -> Preprocessing:
+def measure_preprocessing(frames: CachedArrays, default: Preprocessing) -> Preprocessing:
     """Each channel's mean and standard deviation over all pixels, exactly, from histograms."""
     counts = np.zeros((3, 256), np.int64)
     for index in range(len(frames)):
@@ -61,7 +64,7 @@ def measure_preprocessing(frames: CachedArrays, size: int) -> Preprocessing:
     mean = (frequencies * levels).sum(axis=1)
     std = np.sqrt((frequencies * (levels - mean[:, None]) ** 2).sum(axis=1))
     std = np.maximum(std, 1 / 255)  # a channel may be constant
-    return Preprocessing(size=size, mean=tuple(mean.tolist()), std=tuple(std.tolist()))
+    return default.model_copy(update={"mean": tuple(mean.tolist()), "std": tuple(std.tolist())})
 
 
 def to_images(pixels: Pixels, device: Device) -> Tensor:

@@ -9,12 +9,14 @@ from torch import nn
 
 from rankshift.errors import InputError
 
+ALWAYS_FROZEN = "rankshift_always_frozen"  # the attribute that `keep_frozen` sets
 # What counts as one layer where timm does not say. The first pattern that matches is used.
 LAYER_PATTERNS = (
     r"layer\d+\.\d+\.",  # ResNet: a residual block
     r"encoder\.layers\.\w+\.",  # ViT: an encoder layer
     r"features\.\w+\.",  # ConvNeXt, VGG and others: a child of `features` that has weights
     r"\w+\.\d+\.((blocks|layers)\.\d+|downsample)\.",  # CAFormer, MaxViT: a stage's block
+    r"\w+\.encoder\.(stages\.\d+\.)?layers?\.\d+\.",  # transformers: a layer or a block
     r"(trunk_output\.\w+\.[\w-]+|[\w.]+?\.\d+)\.",  # otherwise, whatever is numbered
 )
 
@@ -30,12 +32,23 @@ def head_names(network: Any) -> list[str]:
     return [last.rpartition(".")[0]]
 
 
+def keep_frozen(network: nn.Module) -> None:
+    """Marks the parameters that have no gradient now as frozen, whatever a recipe says."""
+    frozen = {name for name, weight in network.named_parameters() if not weight.requires_grad}
+    vars(network)[ALWAYS_FROZEN] = frozen
+
+
 def trainable_parameters(network: nn.Module, fraction: float) -> list[str]:
     """The names of the parameters to train when the last `fraction` of the layers is unfrozen.
 
     At 0 that is the head alone, and at 1 everything. In between, the stem and the first
     layers (their number rounded down) are frozen, and whatever follows the layers is trained.
     """
+    always_frozen = vars(network).get(ALWAYS_FROZEN, ())
+    return [name for name in _last_layers(network, fraction) if name not in always_frozen]
+
+
+def _last_layers(network: nn.Module, fraction: float) -> list[str]:
     names = [name for name, _ in network.named_parameters()]
     if fraction == 1:
         return names

@@ -11,14 +11,16 @@ from rankshift.errors import StageError
 from rankshift.progress import progress, say, warn
 from rankshift.training.allocator import reusing_memory
 from rankshift.training.checkpoint import Card, write_checkpoint
-from rankshift.training.devices import Device, deterministic, find_device, oom_as_error, reseed
+from rankshift.training.devices import Device, deterministic, oom_as_error, reseed
 from rankshift.training.job import Epoch, Job, Outcome
 from rankshift.training.layers import trainable_parameters
 from rankshift.training.phase import Phase
-from rankshift.training.preparation import TrainingSetup, prepare
+from rankshift.training.preparation import TrainingSetup, prepare, training_device
 from rankshift.training.recipe import learning_rate, steps_per_epoch, trainable_fraction
 from rankshift.training.resume import ResumeState, job_fingerprint, load_state, save_state
-from rankshift.training.weights import export_weights, import_weights, with_prefix
+from rankshift.training.tensor_files import with_prefix
+from rankshift.training.user_code import showing_user_errors
+from rankshift.training.weights import export_weights, import_weights
 
 OnEpoch = Callable[[Epoch], None]
 
@@ -32,7 +34,14 @@ def train(
     `cache` may be shared with other processes. `on_epoch` is called for each epoch that this
     call runs, after it is saved, and may raise to end the training.
     """
-    device = find_device(job.recipe.precision)
+    with showing_user_errors(StageError, job.name):
+        return _train_or_explain(job, checkpoint, scratch, cache, on_epoch)
+
+
+def _train_or_explain(
+    job: Job, checkpoint: Path, scratch: Path, cache: Path, on_epoch: OnEpoch | None
+) -> Outcome:
+    device = training_device(job)
     try:
         with oom_as_error(out_of_memory_message(job, device)), reusing_memory():
             return _deterministic_if_possible(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from rankshift.errors import StageError
 from rankshift.progress import progress
 from rankshift.stats.metrics import point_scores
-from rankshift.training.augment import augments
+from rankshift.training.augment import varies_inputs
 from rankshift.training.devices import Device
 from rankshift.training.frozen import cache_features, find_frozen_prefix
 from rankshift.training.job import Job
 from rankshift.training.layers import enter_training_mode, freeze
+from rankshift.training.losses import Objective, mixup
 from rankshift.training.preparation import BatchLoader, TrainingSetup
 from rankshift.training.recipe import (
     Indices,
@@ -49,10 +51,13 @@ class Phase:
         self.optimizer = build_optimizer(job.recipe, self.trainable.values())
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.precision == "float16")
         self.class_weights = class_weights(job.recipe, np.array(job.support))
+        losses = setup.custom_loss or partial(item_losses, job.recipe)
+        weights = device.tensor(self.class_weights)
+        self.objective = Objective(losses, weights, job.recipe.label_smoothing)
 
     def precompute_frozen_layers(self, folder: Path) -> None:
         """Runs them now, once for each item, if every epoch would give them the same input."""
-        if self.fraction == 1 or augments(self.recipe):
+        if self.fraction == 1 or varies_inputs(self.recipe):
             return
         prefix = find_frozen_prefix(self.network, self.size, self.device)
         items = len(self.train.labels) + (len(self.validation.labels) if self.validation else 0)
@@ -85,7 +90,8 @@ class Phase:
         for step, batch in enumerate(batches):
             for group in self.optimizer.param_groups:
                 group["lr"] = learning_rate(self.recipe, epoch, step, len(batches))
-            max_passes = max(len(batch) // 2, 1) if has_batch_norm else len(batch)
+            needs_pairs = has_batch_norm or self.recipe.mixup
+            max_passes = max(len(batch) // 2, 1) if needs_pairs else len(batch)
             total += self._step(batch, min(self.recipe.accumulate, max_passes), rng)
             if step % STEPS_BETWEEN_CHECKS == 0:
                 self._check_finite(total, "the loss", epoch)
@@ -101,12 +107,11 @@ class Phase:
         batch_weight = float(self.class_weights[self.train.labels[batch]].sum())
         total = torch.zeros((), device=self.device.kind)
         for indices in np.array_split(batch, passes):
-            labels = self.train.labels[indices]
-            inputs = self.train.inputs(indices, rng)
+            labels = self.device.tensor(self.train.labels[indices])
+            inputs, targets = mixup(self.train.inputs(indices, rng), labels, self.recipe.mixup, rng)
             with self.device.autocast():
                 logits = self.forward(inputs)
-            losses = item_losses(self.recipe, logits, self.device.tensor(labels))
-            loss = (losses * self.device.tensor(self.class_weights[labels])).sum()
+            loss = self.objective.total(logits, targets)
             self.scaler.scale(loss / batch_weight).backward()
             total += loss.detach()
         self.scaler.step(self.optimizer)

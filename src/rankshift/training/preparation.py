@@ -1,7 +1,7 @@
 """Building a job's network on the device, and the loaders of its batches."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,20 +11,22 @@ from torch import Tensor, nn
 from rankshift.errors import Faults, InputError
 from rankshift.readers.array_cache import CachedArrays
 from rankshift.training.augment import augment, augments
-from rankshift.training.backbones import build_backbone, describe, size_of
+from rankshift.training.backbones import build_backbone, describe
 from rankshift.training.checkpoint import (
     Architecture,
-    Preprocessing,
+    Card,
     SequenceShape,
     read_checkpoint,
 )
-from rankshift.training.devices import Device, reseed
+from rankshift.training.devices import Device, find_device, reseed
 from rankshift.training.frames import cached_frames, measure_preprocessing, standardize, to_images
-from rankshift.training.inference import restore_backbone
-from rankshift.training.job import Backbone, Examples, Job, SequenceHead
+from rankshift.training.job import Examples, ImageNetwork, Job, SequenceHead
+from rankshift.training.preprocessing import Preprocessing
 from rankshift.training.recipe import Indices
+from rankshift.training.restore import restore_backbone
 from rankshift.training.sequences import Embeddings, Encoder, SequenceModel, short_clip_warnings
 from rankshift.training.tensor_files import Arrays
+from rankshift.training.user_code import ItemLosses, load_augmentation, load_loss
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,23 @@ class TrainingSetup:
     _: KW_ONLY
     encoder: Arrays = field(default_factory=dict)  # a sequence model's fixed weights
     encoder_parameters: int = 0
+    custom_loss: ItemLosses | None = None
     warnings: tuple[str, ...] = ()
+
+
+def training_device(job: Job) -> Device:
+    if isinstance(job.network, SequenceHead):
+        return find_device(job.recipe.precision)
+    return find_device(job.recipe.precision, describe(job.network)[0].takes_channels_last)
 
 
 def prepare(job: Job, cache: Path, device: Device) -> TrainingSetup:
     _check(job)
     if isinstance(job.network, SequenceHead):
-        return _for_clips(job, job.network, cache, device)
-    return _for_images(job, job.network, cache, device)
+        setup = _for_clips(job, job.network, cache, device)
+    else:
+        setup = _for_images(job, job.network, cache, device)
+    return replace(setup, custom_loss=load_loss(job.recipe, job.code))
 
 
 def _check(job: Job) -> None:
@@ -79,26 +90,24 @@ def _subsets(job: Job) -> list[Examples]:
     return [examples for examples in (job.train, job.validation) if examples and examples.labels]
 
 
-def _for_images(job: Job, backbone: Backbone, cache: Path, device: Device) -> TrainingSetup:
-    info, size = describe(backbone.name), size_of(backbone)
+def _for_images(job: Job, backbone: ImageNetwork, cache: Path, device: Device) -> TrainingSetup:
+    architecture, preprocessing = describe(backbone)
     reseed(job.seed, 0)
     network = device.move(build_backbone(backbone, len(job.classes)))
-    frames = [cached_frames(examples.media, size, cache) for examples in _subsets(job)]
+    custom = load_augmentation(job.recipe, job.code)
+    frames = [cached_frames(part.media, preprocessing.resizing, cache) for part in _subsets(job)]
     if job.recipe.normalize == "training_set":
-        preprocessing = measure_preprocessing(frames[0], size)
-    else:
-        preprocessing = Preprocessing(size=size, mean=info.mean, std=info.std)
+        preprocessing = measure_preprocessing(frames[0], preprocessing)
 
     def loader(examples: Examples, rows: CachedArrays) -> BatchLoader:
         def inputs(indices: Indices, rng: Generator | None) -> Tensor:
             images = to_images(rows.take(indices), device)
             if rng is not None and augments(job.recipe):
-                images = augment(images, job.recipe, rng)
+                images = augment(images, job.recipe, rng, custom)
             return standardize(images, preprocessing)
 
         return BatchLoader(_class_indices(job, examples), inputs)
 
-    architecture = Architecture(backbone=info.name)
     return TrainingSetup(network, architecture, preprocessing, *map(loader, _subsets(job), frames))
 
 
@@ -106,8 +115,13 @@ def _for_clips(job: Job, head: SequenceHead, cache: Path, device: Device) -> Tra
     card, weights = read_checkpoint(head.encoder)
     if card.media != "image":
         raise InputError(f"{job.name}: its encoder is a sequence model\n  Name an image model.")
+    if not isinstance(card, Card) or card.network.probe:
+        raise InputError(
+            f"{job.name}: its encoder is a probe or an ensemble\n  Name a single trained network."
+        )
+    device = replace(device, channels_last=card.network.takes_channels_last)
     encoder = Encoder(restore_backbone(card, weights, head.encoder), card.preprocessing, device)
-    backbone = card.network.backbone
+    backbone = card.network.identity
     clips = [encoder.cached(part.media, head.window, backbone, cache) for part in _subsets(job)]
     shape = SequenceShape.of(head, encoder.features, len(card.classes))
     reseed(job.seed, 0)
@@ -125,7 +139,7 @@ def _for_clips(job: Job, head: SequenceHead, cache: Path, device: Device) -> Tra
         warnings.append("a sequence model learns from fixed embeddings, so it is not augmented")
     return TrainingSetup(
         device.move(network),
-        Architecture(backbone=backbone, sequence=shape),
+        card.network.model_copy(update={"sequence": shape}),
         card.preprocessing,
         *map(loader, _subsets(job), clips),
         encoder=weights,

@@ -1,14 +1,21 @@
 """The state from which an interrupted job resumes at its last complete epoch."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rankshift import files
 from rankshift.errors import InputError
-from rankshift.training.job import TRAINING_VERSION, Epoch, Job
-from rankshift.training.tensor_files import Arrays, DamagedFile, read_tensors, write_tensors
-from rankshift.training.weights import strip_prefix, with_prefix
+from rankshift.training.job import TRAINING_VERSION, Epoch, ImageNetwork, Job, Pin, SequenceHead
+from rankshift.training.sources import Code
+from rankshift.training.tensor_files import (
+    Arrays,
+    DamagedFile,
+    read_tensors,
+    strip_prefix,
+    with_prefix,
+    write_tensors,
+)
 
 STATE_FORMAT = 1
 STATE_FILE = "state.safetensors"
@@ -29,13 +36,25 @@ class ResumeState:
 
 def job_fingerprint(job: Job) -> str:
     """Differs between any two jobs that could end with other weights."""
-    network = {
-        key: checked_file_hash(value) if isinstance(value, Path) else value
-        for key, value in asdict(job.network).items()
-    }
+    network = network_settings(job.network)
     data = [part and [part.media.hashes, part.labels] for part in (job.train, job.validation)]
     recipe = job.recipe.model_dump(exclude_defaults=True)
-    return files.content_hash([TRAINING_VERSION, network, recipe, job.seed, job.classes, data])
+    inputs = [TRAINING_VERSION, network, recipe, job.seed, job.classes, data]
+    return files.content_hash([*inputs, *(code.fingerprint for code in job.code)])
+
+
+def network_settings(network: ImageNetwork | SequenceHead) -> dict[str, Any]:
+    """A network's fields, with the hash of whatever one refers to."""
+
+    def hashed(value: Any) -> Any:
+        if isinstance(value, Path):
+            return checked_file_hash(value)
+        if isinstance(value, Code):
+            return value.fingerprint
+        return value.content if isinstance(value, Pin) else value
+
+    # Without an unset pin, so that the states and searches of earlier releases stay valid.
+    return {key: hashed(value) for key, value in vars(network).items() if value or key != "pin"}
 
 
 def checked_file_hash(path: Path) -> str:

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rankshift.readers.array_cache import ArrayCache, CachedArrays, cache_folder
-from rankshift.training.checkpoint import Preprocessing, SequenceShape
+from rankshift.training.checkpoint import SequenceShape
 from rankshift.training.decoding import ClipWindow, read_window
 from rankshift.training.devices import Device
+from rankshift.training.embedding import features_of
 from rankshift.training.frames import decode_by_hash, standardize, to_images
-from rankshift.training.frozen import input_of
 from rankshift.training.job import TRAINING_VERSION, Media
-from rankshift.training.layers import head_names
+from rankshift.training.preprocessing import Preprocessing
 from rankshift.training.tensor_files import checksum
 from rankshift.training.weights import export_weights
 
@@ -119,7 +119,6 @@ class Encoder:
         self.network = device.move(network).eval()
         self.preprocessing = preprocessing
         self.device = device
-        self.head = network.get_submodule(head_names(network)[0])
         size = preprocessing.size
         self.features = self.embed(ClipWindow(np.zeros((1, size, size, 3), np.uint8), 1)).shape[1]
 
@@ -127,15 +126,12 @@ class Encoder:
     def embed(self, window: ClipWindow) -> NDArray[np.float32]:
         # Each clip is a separate batch, so its embeddings don't depend on other clips.
         images = standardize(to_images(window.frames, self.device), self.preprocessing)
-        features = input_of(self.network, self.head, images)
-        if features.ndim > 2:  # a few heads pool by themselves, over pixels or tokens
-            features = features.mean((2, 3) if features.ndim == 4 else 1)
-        return features.cpu().numpy()
+        return features_of(self.network, images).cpu().numpy()
 
     def cached(self, media: Media, window: int, backbone: str, cache: Path) -> Embeddings:
         """The embedded window of each clip, computed only if the cache lacks it."""
-        size = self.preprocessing.size
-        decode = decode_by_hash(media, lambda path: read_window(path, window, size), ahead=2)
+        resizing = self.preprocessing.resizing
+        decode = decode_by_hash(media, lambda path: read_window(path, window, resizing), ahead=2)
 
         def compute(keys: list[str]) -> Iterator[NDArray[np.float32]]:
             for clip in decode(keys):

@@ -83,6 +83,7 @@ def _parse(root: Path, file: str) -> tuple[str, ast.Module]:
         # As Python reads it, so line ends and a byte order mark change no fingerprint.
         with tokenize.open(root / file) as stream:
             text = stream.read()
+        compile(text, file, "exec", dont_inherit=True)  # finds more errors than parsing
         return text, ast.parse(text, file)
     except OSError as error:
         raise InputError(

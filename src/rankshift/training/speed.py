@@ -3,22 +3,24 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
+from rankshift.errors import InputError
 from rankshift.training.allocator import reusing_memory
-from rankshift.training.augment import augments
-from rankshift.training.backbones import build_backbone, size_of
+from rankshift.training.augment import varies_inputs
+from rankshift.training.backbones import create_network, describe
 from rankshift.training.checkpoint import SequenceShape
-from rankshift.training.devices import Device, deterministic, find_device, oom_as_error
+from rankshift.training.devices import Device, deterministic, oom_as_error
 from rankshift.training.frozen import find_frozen_prefix
 from rankshift.training.job import Job, SequenceHead
 from rankshift.training.layers import enter_training_mode, freeze
 from rankshift.training.loop import out_of_memory_message
+from rankshift.training.preparation import training_device
 from rankshift.training.recipe import build_optimizer, trainable_fraction
 from rankshift.training.sequences import SequenceModel
+from rankshift.training.user_code import showing_user_errors
 
 CPU_BATCH = 4  # a CPU is about as fast per item on few as on many
 LONG_ENOUGH_SECONDS = 0.2
@@ -31,8 +33,13 @@ def seconds_per_item(job: Job) -> tuple[float, int]:
     Decoding, validation and the embedding of clips are left out. A sequence model's bytes
     include its encoder only if that has been trained.
     """
-    device = find_device(job.recipe.precision)
-    with oom_as_error(out_of_memory_message(job, device)), deterministic(), reusing_memory():
+    device = training_device(job)
+    with (
+        showing_user_errors(InputError, job.name),
+        oom_as_error(out_of_memory_message(job, device)),
+        deterministic(),
+        reusing_memory(),
+    ):
         return _measure(job, device)
 
 
@@ -48,9 +55,9 @@ def _measure(job: Job, device: Device) -> tuple[float, int]:
         network = SequenceModel(SequenceShape.of(head, ASSUMED_FEATURES, 1), len(job.classes))
         inputs = torch.randn(count, head.window, ASSUMED_FEATURES, device=device.kind)
     else:
-        size = size_of(job.network)
-        backbone = replace(job.network, pretrained=False, weights=None)
-        network = build_backbone(backbone, len(job.classes))
+        architecture, preprocessing = describe(job.network)
+        size = preprocessing.size
+        network = create_network(architecture, size, len(job.classes), job.network)
         if device.kind == "cpu":
             count = min(count, max(CPU_BATCH, CPU_BATCH * 224**2 // size**2))
         inputs = torch.randn(count, 3, size, size).to(device.kind, memory_format=device.layout)
@@ -68,7 +75,7 @@ def _time_phase(
     freeze(network, fraction)
     forward: Callable[[Tensor], Tensor] = network
     precompute_seconds = 0.0
-    precomputes = fraction < 1 and epochs > 1 and not augments(job.recipe)
+    precomputes = fraction < 1 and epochs > 1 and not varies_inputs(job.recipe)
     if precomputes and (prefix := find_frozen_prefix(network, inputs.shape[-1], device)):
         images = inputs
         with torch.no_grad(), device.autocast():

@@ -26,6 +26,15 @@ class DamagedFile(Exception):
     """The file is not as `write_tensors` left it. The message says how."""
 
 
+def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    return {prefix + name: array for name, array in arrays.items()}
+
+
+def strip_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """The arrays whose names start with `prefix`, without it."""
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+
 def checksum(metadata: Mapping[str, Any], arrays: Arrays) -> str:
     """Covers the metadata and every array's name, type, shape and values."""
     digests = {

@@ -24,12 +24,3 @@ def import_weights(network: nn.Module, arrays: Arrays) -> None:
     state = network.state_dict()
     for name, array in arrays.items():
         state[name].copy_(torch.from_numpy(array))
-
-
-def with_prefix(prefix: str, arrays: Arrays) -> Arrays:
-    return {prefix + name: array for name, array in arrays.items()}
-
-
-def strip_prefix(prefix: str, arrays: Arrays) -> Arrays:
-    """The arrays whose names start with `prefix`, without it."""
-    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
