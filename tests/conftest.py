@@ -125,6 +125,29 @@ def changed_once(made_once, finished):
     return once
 
 
+@pytest.fixture(scope="session")
+def kinds_draft(made_once, small_study):
+    """Data, files and params.yaml with every kind of model. Copy it; don't change it."""
+    from kinds_study import add_every_kind
+    from studies import Study
+
+    return Study(made_once("kinds-draft", lambda folder: add_every_kind(small_study.copy(folder))))
+
+
+@pytest.fixture(scope="session")
+def kinds_finished(made_once, untouched, kinds_draft):
+    """That study after a plain `dvc repro`, committed. Copy it; don't change it."""
+    from studies import Study
+
+    def build(folder):
+        untouched.copy(folder)
+        study = kinds_draft.copy(folder)
+        (study / "output").write_text(study.dvc("repro").text)
+        study.commit()
+
+    return Study(made_once("kinds-finished", build))
+
+
 @pytest.fixture
 def draft(small_study, tmp_path):
     """Data and params.yaml, for tests that need neither git nor DVC."""

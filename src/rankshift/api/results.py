@@ -101,6 +101,7 @@ def load_results(folder: str | os.PathLike[str]) -> LoadedResults:
     if (plan := study / "plan" / "analysis.json").is_file():
         settings = read_json(plan)["settings"]["analysis"]
         given = {f.name: settings[f.name] for f in fields(Options) if f.name in settings}
-        options = Options(**given | {"subgroups": tuple(settings["subgroups"])})
+        given["subgroups"] = tuple(given["subgroups"])
+        options = Options(**given)
     values, registered = read_results(tables, options), read_json(study / "registry.json")
     return LoadedResults(**values, folder=tables, study=study, _registered=registered)

@@ -138,7 +138,7 @@ class CellStore:
 
     def link_checkpoints(self, cells: Mapping[str, str], folder: Path) -> None:
         """`cells` has a model's fingerprints by name. Its frozen backbones lie beside them."""
-        backbones = {}
+        backbones: dict[str, Path] = {}
         for cell, fingerprint in cells.items():
             backbones |= self.backbones(self.finished(fingerprint))
             for name in (CHECKPOINT, RECORD):

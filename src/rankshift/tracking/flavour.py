@@ -1,4 +1,4 @@
-"""A checkpoint as an MLflow pyfunc model. It holds no pickle, and runs a study's code only by consent."""
+"""A checkpoint as an MLflow pyfunc model. It holds no pickle, and runs code only by consent."""
 
 import base64
 import os

@@ -192,7 +192,7 @@ def _check_members(members: Sequence[Cell], planner: Planner) -> None:
             raise InputError(
                 f"{first.model} and {member.model} have other classes: only one of them has "
                 f"{', '.join(map(repr, odd[:8]))}\n"
-                "  Combine models of the same classes. A source's `space` sets those that it trains."
+                "  Combine models of the same classes. A source's `space` sets its models'."
             )
         for space in planner.spaces:
             for name in first.classes:
@@ -201,7 +201,7 @@ def _check_members(members: Sequence[Cell], planner: Planner) -> None:
                 ):
                     raise InputError(
                         f"'{name}' of {first.model} and of {member.model} are other classes in "
-                        f"{space.name}\n  Train both in that label space, with their sources' `space`."
+                        f"{space.name}\n  Train both in it, with their sources' `space`."
                     )
         if _takes_clips(first, planner) != _takes_clips(member, planner):
             raise InputError(

@@ -20,8 +20,8 @@ def final_recipe(cells: Sequence[Cell], store: CellStore) -> tuple[Recipe, list[
         values |= {"epochs": math.ceil(median(kept)), "keep": "last", "patience": None}
         rules.append(
             f"It trains for {values['epochs']} epochs: the median, rounded up, of the epochs that "
-            f"the study's cells kept ({', '.join(map(str, kept))}). No item is left to validate on, "
-            "so the last epoch is kept, and the learning rate's schedule spans these epochs."
+            f"the study's cells kept ({', '.join(map(str, kept))}). No item is left to validate "
+            "on, so the last epoch is kept, and the learning rate's schedule spans these epochs."
         )
     else:
         rules.append(f"It trains for the recipe's {values['epochs']} epochs, and keeps the last.")

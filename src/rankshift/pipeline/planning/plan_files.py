@@ -39,7 +39,8 @@ def planned_study(workspace: Workspace) -> PlannedStudy:
     params = load_params(workspace.root, faults)
     folder = workspace.root / "plan"
     changed = StageError(
-        "params.yaml, or a file that it names, has changed since the plan was made\n  Run the study again."
+        "params.yaml, or a file that it names, has changed since the plan was made\n"
+        "  Run the study again."
     )
     if not (folder / "datasets.json").exists():
         raise changed

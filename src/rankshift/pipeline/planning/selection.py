@@ -98,8 +98,8 @@ class Selector:
             raise InputError(
                 *(
                     f"{self.where('label_spaces', space.name) if declared else 'params.yaml'}: "
-                    f"the label '{label}' of {model or dataset or 'a source'} is neither mapped nor "
-                    f"ignored in {space.name}\n  List it under a class or under `ignore`"
+                    f"the label '{label}' of {model or dataset or 'a source'} is neither mapped "
+                    f"nor ignored in {space.name}\n  List it under a class or under `ignore`"
                     + ("." if declared else ", in a label space of your own.")
                     for label in unknown
                 )

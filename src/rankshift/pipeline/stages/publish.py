@@ -59,7 +59,7 @@ def _publish(
 
         versions = registry.study_versions(store)
         current = {(cell["key"], cell["checkpoint"]): cell for cell in registered["cells"]}
-        aliases = {}
+        aliases: dict[str, registry.Version] = {}
         for identity, version in versions.items():
             cell = current.get(identity, {})
             registry.tag_version(store, version, "current", "true" if cell else None)

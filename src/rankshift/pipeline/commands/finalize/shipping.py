@@ -96,7 +96,8 @@ def _check_folder(out: Path, workspace: Workspace) -> None:
     taken = [name for name in (CHECKPOINT, ONNX, SCORES) if (folder / name).exists()]
     if taken and not (folder / CARD).exists():
         raise InputError(
-            f"--out: {out / taken[0]} exists, and `finalize` did not write it\n  Give another folder."
+            f"--out: {out / taken[0]} exists, and `finalize` did not write it\n"
+            "  Give another folder."
         )
     if any(path.is_file() for path in (folder, *folder.parents)):
         raise InputError(
