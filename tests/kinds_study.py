@@ -73,7 +73,7 @@ def add_every_kind(study):
 
     truth = pd.read_csv(study / "data/site-b/labels.csv")
     logits = np.random.default_rng(0).normal(size=(len(truth), 5))
-    logits += 4 * (truth[["finding"]].to_numpy() == VENDOR_CLASSES)
+    logits += 2 * (truth[["finding"]].to_numpy() == VENDOR_CLASSES)
     vendor = pd.DataFrame(logits, columns=VENDOR_CLASSES)
     vendor.insert(0, "image", truth["file"].str.removeprefix("frames/"))
     (study / "vendor").mkdir()

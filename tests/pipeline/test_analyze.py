@@ -16,6 +16,7 @@ from studies import TINY
 from rankshift.analysis.evidence import Options
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions
+from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.stages.register import register_stage
 
 pytestmark = pytest.mark.slow
@@ -74,6 +75,44 @@ def test_aliases_name_the_first_cell_of_each_winner(finished):
         version = finished.client().get_model_version_by_alias("demo", f"best-{target}-mauroc")
         assert version.tags["model"] == rows.loc[rows["value"].idxmax(), "model"]
         assert (version.tags["fold"], version.tags["seed"]) == ("0", "0")
+
+
+def test_an_alias_shows_the_score_of_the_version_that_it_serves(finished, tmp_path, capsys):
+    alias, client = "best-site-b-mauroc", finished.client()
+    predict_folder(
+        finished.folder, f"models:/demo@{alias}", finished / "data/site-b", tmp_path / "b.csv"
+    )
+    scores = pd.read_csv(tmp_path / "b.csv").set_index("item")
+    names = {
+        "healthy": "normal",
+        "fresh blood": "bleeding",
+        "clot": "bleeding",
+        "ulceration": "ulcer",
+    }
+    truth = pd.read_csv(finished / "data/site-b/labels.csv").set_index("file")["finding"]
+    truth = truth[scores.index].replace(names)
+    served = np.mean([metrics.roc_auc_score(truth == name, scores[name]) for name in scores])
+    version = client.get_model_version_by_alias("demo", alias)
+    mean = reference_scores(finished, version.tags["model"], "site-b", "findings")["mauroc"]
+    assert f"{served:.3f}" != f"{mean:.3f}"
+
+    assert float(version.tags[f"score.{alias}"]) == pytest.approx(served)
+    row = finished.table("aliases").set_index("alias").loc[alias]
+    assert (row["value"], row["report_value"]) == pytest.approx((served, mean))
+    line = f"`{alias}`: {served:.3f} in findings. The report's {mean:.3f} is the mean of 2 cells."
+    assert line in version.description
+    assert line in capsys.readouterr().err
+
+
+def test_a_version_that_loses_its_aliases_loses_their_scores_but_no_note_of_a_user(study):
+    version = study.client().get_model_version_by_alias("demo", "best-site-b-mauroc")
+    study.client().update_model_version("demo", version.version, f"Mine.\n{version.description}")
+    with study.editing() as params:
+        del params["models"][version.tags["model"]]
+    study.stages()
+    version = study.client().get_model_version("demo", version.version)
+    assert version.description == "Mine."
+    assert not [tag for tag in version.tags if tag.startswith("score.")]
 
 
 def test_the_demos_report_works_offline_and_keeps_titles_as_text(study):
@@ -163,6 +202,8 @@ def test_leaving_each_site_out_reads_nothing_of_that_site(fresh, monkeypatch):
     assert set(zip(transfer["fold"], transfer["target"], strict=True)) == {
         (f"without-{site}", site) for site in sites
     }
+    aliases = fresh.table("aliases")
+    assert (aliases["cell"] == "fold-without-" + aliases["target"] + "_seed-0").all()
 
 
 COPIES = [f"frames/copy-{n}.png" for n in range(6)]

@@ -13,13 +13,13 @@ import pytest
 from studies import free_port
 from warm_start import warm_scripts
 
+import rankshift
 from rankshift.analysis.evidence import Options
 from rankshift.config.study import Cluster
 from rankshift.errors import StageError
 from rankshift.pipeline.commands import repro
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
-from rankshift.pipeline.commands.run import run_study
 from rankshift.pipeline.commands.scaffold import create_study
 from rankshift.pipeline.commands.tune import tune_model
 from rankshift.pipeline.execution.cluster import dask_executor
@@ -84,7 +84,9 @@ def test_running_a_study(fresh, monkeypatch):
     with fresh.editing() as params:
         params["models"] = {"one": params["models"]["one"] | {"folds": [0]}}
     with unchanged():
-        run_study(fresh.workspace, "local", None)
+        study = rankshift.Study(fresh.folder)
+        assert study.plan().work.iloc[0, :4].tolist() == ["one", "fine-tuned", 1, "train: new"]
+        assert list(study.run().models["model"]) == ["one"]
     fresh.assert_tracked_once(cells=1)
 
 

@@ -87,11 +87,12 @@ class Cell(ABC):
         from rankshift.training.inference import predict
 
         checkpoint, cache = store.checkpoint(self.fingerprint), store.workspace.cache
-        card, backbones = read_card(checkpoint), store.backbones_dir
-        scores = predict(checkpoint, part.items.media, cache, backbones=backbones, trust_code=True)
-        return StoredPredictions(
-            tuple(part.items.frame["item"]), card.classes, card.support, scores
+        card, media = read_card(checkpoint), part.items.media
+        scores = predict(
+            checkpoint, media, cache, backbones=store.backbones_dir, trust_code=self.has_code
         )
+        names = tuple(part.items.frame["item"])
+        return StoredPredictions(names, card.classes, card.support, scores)
 
     @abstractmethod
     def final(self, planner: Planner) -> tuple[Cell, list[str]]:
@@ -123,6 +124,15 @@ class Cell(ABC):
     @property
     def title(self) -> str:
         return f"{self.model}/{self.name}"
+
+    @property
+    def takes_clips(self) -> bool:
+        return any(need.takes_clips for need in self.needs)
+
+    @property
+    def has_code(self) -> bool:
+        """Whether the settings name a network's code, which is the consent to run it."""
+        return any("code" in cell.fingerprint_inputs["network"] for cell in self.with_needs)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -203,12 +203,8 @@ def _check_members(members: Sequence[Cell], planner: Planner) -> None:
                         f"'{name}' of {first.model} and of {member.model} are other classes in "
                         f"{space.name}\n  Train both in it, with their sources' `space`."
                     )
-        if _takes_clips(first, planner) != _takes_clips(member, planner):
+        if first.takes_clips != member.takes_clips:
             raise InputError(
                 f"of {first.model} and {member.model}, one takes clips and the other images\n"
                 "  Combine heads with heads, and image models with image models."
             )
-
-
-def _takes_clips(cell: Cell, planner: Planner) -> bool:
-    return any(need.model in planner.settings.heads for need in cell.with_needs)

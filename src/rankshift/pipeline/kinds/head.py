@@ -61,6 +61,10 @@ class HeadCell(RecipeCell):
             if isinstance(cell, cls) and cell.code:
                 cell.check_code(planner, ANY_SIZE)
 
+    @property
+    def takes_clips(self) -> bool:
+        return True
+
     def job_network(self, store: CellStore) -> SequenceHead:
         head, encoder = self.head, store.checkpoint(self.needs[0].fingerprint)
         return SequenceHead(head.kind, encoder, head.window, head.width, head.layers)

@@ -11,7 +11,7 @@ from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.kinds import KINDS
-from rankshift.pipeline.kinds.image_networks import image_network, network_key
+from rankshift.pipeline.kinds.image_networks import image_network, network_key, study_file
 from rankshift.pipeline.planning.checks import PlanChecks
 from rankshift.pipeline.planning.selection import Selector
 from rankshift.pipeline.store import CellStore
@@ -181,11 +181,10 @@ class Planner:
 
     def network_of(self, name: str) -> ImageNetwork:
         model = self.settings.models[name]
-        if model.weights and not (self.workspace.base_of(model.weights) / model.weights).is_file():
-            key = "weights"
-        else:
-            key = network_key(model)
-        with self.at("models", name, key):
+        if model.weights:
+            with self.at("models", name, "weights"):
+                study_file(model.weights, self.workspace)
+        with self.at("models", name, network_key(model)):
             return self.once(image_network, model, self.store)
 
     def is_fitted(self, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Which version each `best-` alias serves, and what that very version scored."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ def alias_table(study: PlannedStudy, results: Results) -> pd.DataFrame:
 
     The winner is that of the target's leading space, and of tied models the one declared first.
     The version is its first fold and seed that was scored there, whatever that scored.
+    Where an ensemble was scored by some of its members, `value` is NaN and `note` says so.
     """
     keys = ["target", "space", "model", "metric"]
     by_name = {(c.model, c.fold, "" if c.seed is None else str(c.seed)): c for c in study.cells}
@@ -32,8 +34,9 @@ def alias_table(study: PlannedStudy, results: Results) -> pd.DataFrame:
             by_cell = scores.groupby(["fold", "seed"], sort=False)["value"].mean()
             cell = by_name[winner.model, *by_cell.index[0]]
             where = (winner.target, space, winner.metric)
-            figures = (by_cell.iloc[0], winner.value, len(by_cell))
-            rows[alias] = (alias, cell.model, cell.name, *where, *figures, cell.remark_on(where[0]))
+            note = cell.remark_on(winner.target)
+            figures = (math.nan if note else by_cell.iloc[0], winner.value, len(by_cell))
+            rows[alias] = (alias, cell.model, cell.name, *where, *figures, note)
     return pd.DataFrame(list(rows.values()), columns=COLUMNS.split())
 
 
@@ -41,10 +44,11 @@ def describe_aliases(rows: Sequence[Mapping[str, Any]]) -> str:
     """A version's description, from the rows of `alias_table` that name it."""
     lines = [f"This version is {rows[0]['model']}/{rows[0]['cell']}.", ""]
     for row in rows:
-        score = f"{row['value']:.3f} in {row['space']}"
         if row["note"]:
-            score = f"none of its own. The report's is {score}"
-        elif row["cells"] > 1:
+            score = f"no score. The report has {row['report_value']:.3f} in {row['space']}"
+        else:
+            score = f"{row['value']:.3f} in {row['space']}"
+        if row["cells"] > 1:
             score += f". The report's {row['report_value']:.3f} is the mean of {row['cells']} cells"
         lines.append(f"- `{row['alias']}`: {score}.")
     return "\n".join(
@@ -60,7 +64,7 @@ def aliases_section(study: PlannedStudy, results: Results) -> Section:
         "Alias": rows["alias"],
         "Version": rows["model"] + "/" + rows["cell"],
         "Space": rows["space"],
-        "That version": rows["value"].mask(rows["note"] != ""),
+        "That version": rows["value"],
         "In this report": rows["report_value"],
         "Cells averaged": rows["cells"],
     }

@@ -69,5 +69,5 @@ def _curves(study: PlannedStudy, store: CellStore) -> pd.DataFrame:
 
 def _winners(aliases: pd.DataFrame, results: Results) -> dict[str, Any]:
     winners = {f"{row.target}-{row.metric}": row.model for row in aliases.itertuples()}
-    rows = aliases.to_dict("records")
+    rows = aliases.astype(object).where(aliases.notna(), None).to_dict("records")
     return {"format": 1, "winners": winners, "aliases": rows, "partial": bool(results.left_out)}

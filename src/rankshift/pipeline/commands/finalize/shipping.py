@@ -58,8 +58,7 @@ def finalize(
         planner = checked_planner(workspace)
         final, store = plan_final(planner, name), planner.store
         cell = final.cell
-        takes_images = not any(need.model in planner.settings.heads for need in cell.with_needs)
-        if takes_images:
+        if not cell.takes_clips:
             require_extra("onnx")
         for rule in final.rules:
             say(rule)
@@ -74,7 +73,7 @@ def finalize(
         staging = workspace.state / "shipping"
         with atomic_folder(staging) as folder:
             facts = _write_model(final, version, results, store, folder)
-            fault = _export_onnx(facts, folder) if takes_images else None
+            fault = None if cell.takes_clips else _export_onnx(facts, folder)
             write_text(folder / CARD, model_card(facts, (folder / ONNX).exists()))
         _deliver(staging, out)
         _publish(facts, version, out, workspace, uri)
@@ -156,12 +155,15 @@ def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
     """The error, if it fails: a network that ONNX can't hold is still a final model."""
     from rankshift.training.onnx_export import export_onnx
 
+    cell = facts.final.cell
     say(f"writing {ONNX}")
     try:
-        export_onnx(folder / CHECKPOINT, folder / ONNX, onnx_metadata(facts), trust_code=True)
+        export_onnx(
+            folder / CHECKPOINT, folder / ONNX, onnx_metadata(facts), trust_code=cell.has_code
+        )
     except RankshiftError as error:
         path = str(folder / CHECKPOINT)
-        return StageError(*(fault.replace(path, facts.final.cell.model) for fault in error.faults))
+        return StageError(*(fault.replace(path, cell.model) for fault in error.faults))
     return None
 
 

@@ -1,0 +1,111 @@
+import subprocess
+import sys
+import tarfile
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics
+
+import rankshift
+from rankshift.analysis.results import COLUMNS, Results
+from rankshift.stored_results import write_summary
+
+# Names that a CSV reader would take for numbers, gaps or formulas, and a page for markup.
+TRUTH = pd.DataFrame(
+    {"item": list("abcdef"), "label": ["NA", "007", "=1"] * 2, "g": list("ppqqrr")}
+)
+GUESS = TRUTH[["item"]].assign(prediction=["NA", "007", "007", "NA", "=1", "=1"])
+
+
+@pytest.fixture(scope="module")
+def compared():
+    models = {"1.10": GUESS, "-<b>": TRUTH[["item", "label"]]}
+    targets = {"2024": (TRUTH, models), "2025": (TRUTH, models)}
+    return rankshift.compare(targets, group="g", metric="mcc", resamples=20, final="2024")
+
+
+def assert_same_tables(loaded, results):
+    for name, table in results.tables().items():
+        pd.testing.assert_frame_equal(
+            getattr(loaded, name),
+            table.reset_index(drop=True),
+            check_dtype=False,
+            check_exact=True,
+            check_index_type=False,
+        )
+
+
+def test_results_come_back_as_they_were_written(compared, tmp_path):
+    compared.write(tmp_path)
+    write_summary(compared, tmp_path)
+    loaded = rankshift.load_results(tmp_path)
+    assert_same_tables(loaded, compared)
+    for name in {field.name for field in fields(Results)} - COLUMNS.keys():
+        assert getattr(loaded, name) == getattr(compared, name)
+    assert "1.000 (1.000 to 1.000) *" in repr(loaded)
+    assert "-&lt;b&gt;" in loaded._repr_html_()
+    with pytest.raises(rankshift.InputError, match="no predictions"):
+        loaded.predictions("2024")
+
+
+def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_path):
+    compared.write(tmp_path)
+    assert_same_tables(rankshift.load_results(tmp_path), compared)
+    (tmp_path / "confusion.csv").unlink()
+    compared.scores.drop(columns="p_best").to_csv(tmp_path / "scores.csv", index=False)
+    loaded = rankshift.load_results(tmp_path)
+    assert list(loaded.confusion) == COLUMNS["confusion"]
+    assert loaded.scores["p_best"].isna().all()
+    assert (loaded.spaces, loaded.selected_on) == (compared.spaces, "2025")
+
+
+def test_a_folder_without_results_is_named(tmp_path):
+    with pytest.raises(rankshift.InputError, match=r"has no scores\.csv"):
+        rankshift.load_results(tmp_path)
+    with pytest.raises(rankshift.InputError, match=r"has no params\.yaml"):
+        rankshift.Study(tmp_path)
+
+
+def test_importing_rankshift_loads_no_library():
+    program = "import sys, rankshift; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"numpy", "pandas", "pydantic", "torch", "mlflow", "dvc"} & set(loaded)
+
+
+def test_a_study_of_the_first_release_gives_its_results_and_predictions(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "stored/study-0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    study = rankshift.Study(tmp_path)
+    assert study.plan().is_up_to_date
+    results = study.results()
+    assert (results.space, results.selected_on, results.synthetic) == ("findings", "site-a", True)
+    frame = results.predictions("site-b").query("model == 'one'")
+    score = results.scores.query("target == 'site-b' and model == 'one' and metric == 'mauroc'")
+    aurocs = [
+        metrics.roc_auc_score(frame["truth"] == c, frame[f"p_{c}"]) for c in set(frame["truth"])
+    ]
+    assert score.set_index("space")["value"]["findings"] == pytest.approx(np.mean(aurocs))
+
+
+@pytest.mark.slow
+def test_a_targets_predictions_have_truth_group_and_mapped_classes(kinds_finished):
+    results = rankshift.load_results(kinds_finished.folder)
+    frame = results.predictions("site-b")
+    table = pd.read_csv(kinds_finished / "data/site-b/labels.csv").set_index("file")
+    assert list(frame["group"]) == list(table["patient"][frame["item"]])
+    assert list(frame["label"]) == list(table["finding"][frame["item"]])
+    assert set(frame.query("label in ('clot', 'fresh blood')")["truth"]) == {"bleeding"}
+    assert np.allclose(frame.filter(like="p_").sum(axis=1), 1)
+    cells = frame.groupby(["model", "fold", "seed"])[["truth", "predicted"]]
+    f1 = cells.apply(lambda c: metrics.f1_score(c["truth"], c["predicted"], average="macro"))
+    scores = results.scores.query(
+        "target == 'site-b' and space == 'findings' and metric == 'macro_f1'"
+    )
+    expected = scores.set_index("model")["value"].to_dict()
+    assert f1.groupby("model").mean().to_dict() == pytest.approx(expected)
+    assert set(results.predictions("site-b", "native")["model"]) == {"vendor"}
+    with pytest.raises(rankshift.InputError, match="Did you mean 'findings'"):
+        results.predictions("site-b", "finding")
