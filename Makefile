@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 	.venv/bin/lint-imports
 
 bench: .venv/installed-dev
-	for name in training idle_run audit galar tables report resampling; do \
+	for name in training probe idle_run audit galar tables report resampling; do \
 		.venv/bin/python benchmarks/$$name.py || exit 1; \
 	done
 

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rankshift import files
+from rankshift.errors import InputError
 from rankshift.progress import progress
 from rankshift.readers.array_cache import ArrayCache, cache_folder
 from rankshift.training.checkpoint import Architecture
 from rankshift.training.decoding import Pixels, read_frame
 from rankshift.training.devices import find_device
 from rankshift.training.frames import decode_by_hash, in_threads, standardize, to_images
-from rankshift.training.frozen import input_of
 from rankshift.training.job import PROBE_VERSION, Media
 from rankshift.training.layers import head_names
 from rankshift.training.preprocessing import Preprocessing
@@ -30,7 +30,16 @@ Features = NDArray[np.float32]  # (items, features)
 
 def features_of(network: nn.Module, images: Tensor) -> Tensor:
     """The input of the network's head, of shape (images, features)."""
-    features = input_of(network, network.get_submodule(head_names(network)[0]), images)
+    head, seen = network.get_submodule(head_names(network)[0]), []
+    # The pass runs to its end, since torch.export can't trace one that is cut short.
+    with head.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs[:1])):
+        network(images)
+    if not seen:
+        raise InputError(
+            "the network never calls its head, whose input would be an image's features\n"
+            "  End it in a layer such as nn.Linear."
+        )
+    features = seen[0]
     if features.ndim > 2:  # a few heads pool by themselves, over pixels or tokens
         features = features.mean((2, 3) if features.ndim == 4 else 1)
     return features

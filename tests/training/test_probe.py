@@ -1,0 +1,117 @@
+"""Linear probes. Expected values come from timm's features and scikit-learn's search."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torchvision import transforms
+from training_jobs import SMALL, draw_images, plain_inputs, probe_job
+
+from rankshift.errors import InputError
+from rankshift.files import file_hash
+from rankshift.training import embedding, probe
+from rankshift.training.checkpoint import read_card
+from rankshift.training.inference import Classifier, predict
+from rankshift.training.packing import make_standalone
+from rankshift.training.regression import C_VALUES, fit_regression, inner_folds
+
+
+def fit(job, folder, name="probe", cache="cache"):
+    checkpoint = folder / f"{name}.safetensors"
+    return checkpoint, probe.fit_probe(job, checkpoint, folder / cache, folder / "backbones")
+
+
+def reference(strength):
+    return make_pipeline(StandardScaler(), LogisticRegression(C=strength, max_iter=1000))
+
+
+@pytest.mark.parametrize("counts", [(6, 6, 6), (6, 0, 6)])
+def test_a_probe_is_scikit_learns_regression_on_timms_features(tmp_path, counts):
+    network = timm.create_model(SMALL.name, num_classes=0).eval()
+    save_file(network.state_dict(), tmp_path / "weights")
+    job = probe_job(tmp_path, replace(SMALL, weights=tmp_path / "weights"), counts)
+    checkpoint, outcome = fit(job, tmp_path)
+
+    def features(media):
+        steps = [transforms.Resize((32, 32), transforms.InterpolationMode.LANCZOS)]
+        moments = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
+        return network(plain_inputs(media, steps, *moments)).detach().double().numpy()
+
+    labels = [job.classes.index(label) for label in job.train.labels]
+    model = reference(outcome.history[0].metrics["probe_c"]).fit(features(job.train.media), labels)
+    new = draw_images(tmp_path / "new", (2, 2, 2), seed=5).media
+    expected = np.zeros((6, 3))
+    expected[:, model.classes_] = model.predict_proba(features(new))
+    for cache in (None, tmp_path / "cache"):
+        found = predict(checkpoint, new, cache, backbones=tmp_path / "backbones")
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_the_strength_is_chosen_on_whole_groups():
+    # Items of a group are near copies, so a split by item would favour the weakest penalty.
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(30), 5)
+    labels = groups % 3
+    features = rng.normal(size=(30, 20))[groups] + 0.05 * rng.normal(size=(150, 20))
+    features[:, :3] += 1.5 * np.eye(3)[labels]
+    folds = inner_folds(labels, groups.astype(str))
+    assert len(set(zip(groups, folds, strict=True))) == 30
+    assert len(set(zip(labels, folds, strict=True))) == 15
+
+    def held_out_loss(strength):
+        options = {"cv": PredefinedSplit(folds), "method": "predict_proba"}
+        return log_loss(labels, cross_val_predict(reference(strength), features, labels, **options))
+
+    losses = {strength: held_out_loss(strength) for strength in C_VALUES}
+    metrics = fit_regression(features.astype(np.float32), labels, groups.astype(str), 3).metrics
+    assert C_VALUES[0] < metrics["probe_c"] == min(losses, key=losses.get) < C_VALUES[-1]
+    assert metrics["cv_loss"] == pytest.approx(min(losses.values()), abs=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("groups", "is_searched"), [("abababccc", True), ("aaabbbccc", False), ("aaaaaaaaa", False)]
+)
+def test_a_class_in_one_group_is_learned_but_not_scored(groups, is_searched):
+    labels = np.repeat([0, 1, 2], 3)
+    found = fit_regression(np.eye(3, dtype=np.float32)[labels], labels, list(groups), 3)
+    assert found.arrays["weight"].argmax(1).tolist() == [0, 1, 2]
+    assert found.metrics.get("cv_loss", 9) < 1 if is_searched else "C is 1" in found.warnings[0]
+
+
+def test_images_are_embedded_and_backbones_stored_once(tmp_path, monkeypatch):
+    decoded, read_frame = [], embedding.read_frame
+    monkeypatch.setattr(embedding, "read_frame", lambda *a: decoded.append(a[0]) or read_frame(*a))
+    job, fold = probe_job(tmp_path), probe_job(tmp_path, counts=(8, 8, 3))
+    checkpoint = fit(fold, tmp_path, "fold")[0]
+    warm = fit(job, tmp_path)[0].read_bytes()
+    predict(checkpoint, job.train.media, tmp_path / "cache", backbones=tmp_path / "backbones")
+    assert sorted(map(file_hash, decoded)) == sorted(job.train.media.hashes)
+    assert fit(job, tmp_path, cache="cold")[0].read_bytes() == warm
+    fit(replace(job, network=replace(SMALL, size=24)), tmp_path, "smaller")
+    [stored] = (tmp_path / "backbones").iterdir()
+    assert read_card(checkpoint).backbone_files == (stored.name,)
+    assert checkpoint.stat().st_size < stored.stat().st_size / 100
+
+    monkeypatch.setattr(probe, "fit_regression", lambda *_: pytest.fail("fitted again"))
+    monkeypatch.setattr(probe, "build_backbone", lambda *_: pytest.fail("built again"))
+    torch.manual_seed(1)
+    assert fit(job, tmp_path, "another seed")[0].read_bytes() == warm
+
+
+def test_a_standalone_probe_needs_no_other_file(tmp_path):
+    job = probe_job(tmp_path)
+    checkpoint = fit(job, tmp_path)[0]
+    with pytest.raises(InputError, match="is missing: it holds the backbone of a linear probe"):
+        Classifier.load(checkpoint)
+    make_standalone(checkpoint, tmp_path / "whole", tmp_path / "backbones")
+    assert read_card(tmp_path / "whole").backbone_files == ()
+    expected = predict(checkpoint, job.train.media, None, backbones=tmp_path / "backbones")
+    assert np.array_equal(predict(tmp_path / "whole", job.train.media, None), expected)

@@ -1,0 +1,158 @@
+"""Checkpoints from elsewhere. Expected probabilities come from plain PyTorch and torchvision."""
+
+import argparse
+import copy
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import timm
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torchvision import transforms
+from training_jobs import SMALL, draw_images, plain_probabilities, sensitive
+
+from rankshift.errors import InputError
+from rankshift.training.checkpoint import read_card
+from rankshift.training.inference import predict
+from rankshift.training.job import TrainedModel
+from rankshift.training.preprocessing import Resizing
+from rankshift.training.trained import check_trained, import_trained
+
+CLASSES = ("blue", "red", "green")
+MEAN, STD = (0.4, 0.5, 0.6), (0.2, 0.3, 0.25)
+MODES = transforms.InterpolationMode
+
+
+class AttributeDict(dict):
+    """As Lightning keeps its hyper-parameters."""
+
+
+@pytest.fixture(scope="module")
+def network():
+    return sensitive(timm.create_model(SMALL.name, num_classes=3))
+
+
+@pytest.fixture(scope="module")
+def media(tmp_path_factory):
+    return draw_images(tmp_path_factory.mktemp("images"), (2, 2, 2)).media
+
+
+def prefixed(prefix, network):
+    return {prefix + name: tensor for name, tensor in network.state_dict().items()}
+
+
+def saved(tmp_path, content, **settings):
+    torch.save(content, tmp_path / "weights.ckpt")
+    return TrainedModel(SMALL, tmp_path / "weights.ckpt", CLASSES, MEAN, STD, **settings)
+
+
+def assert_matches(model, network, media, *steps):
+    checkpoint = model.weights.with_name("imported.safetensors")
+    import_trained(model, checkpoint)
+    steps = steps or [transforms.Resize((32, 32))]
+    expected = plain_probabilities(network, media, steps, MEAN, STD)
+    assert expected.std(axis=0).min() > 0.01
+    for cache in (None, model.weights.with_name("cache")):
+        np.testing.assert_allclose(predict(checkpoint, media, cache), expected, rtol=0, atol=1e-5)
+    card = read_card(checkpoint)
+    assert (card.classes, card.support) == (CLASSES, None)
+
+
+def lightning(network):
+    optimizer = torch.optim.Adam(network.parameters())
+    optimizer.state[next(network.parameters())] = {"step": torch.ones(()), "exp_avg": torch.ones(2)}
+    return {
+        "epoch": 3,
+        "state_dict": prefixed("model._orig_mod.", network) | {"criterion.weight": torch.ones(3)},
+        "optimizer_states": [optimizer.state_dict()],
+        "callbacks": {"ModelCheckpoint": {"best_model_score": torch.tensor(0.5)}},
+        "hyper_parameters": AttributeDict(
+            root=Path("data"), lr=np.float64(1), loss=torch.nn.L1Loss()
+        ),
+    }
+
+
+LAYOUTS = {
+    "plain": lambda network: network.state_dict(),
+    "DataParallel": lambda network: {"model_state_dict": prefixed("module.", network)},
+    "timm": lambda network: {"state_dict": network.state_dict(), "args": argparse.Namespace(a=1)},
+    "Lightning": lightning,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_probabilities_are_plain_pytorchs(network, media, tmp_path, layout):
+    assert_matches(saved(tmp_path, LAYOUTS[layout](network)), network, media)
+
+
+def test_half_precision_safetensors_are_scored_in_float32_with_a_crop(network, media, tmp_path):
+    half = copy.deepcopy(network).bfloat16()
+    model = saved(tmp_path, {}, resize="bicubic", crop_from=37)
+    save_file(half.state_dict(), model.weights)
+    steps = transforms.Resize(37, MODES.BICUBIC), transforms.CenterCrop(32)
+    assert_matches(model, half.float(), media, *steps)
+
+
+@pytest.mark.parametrize("shape", [(50, 50), (41, 77), (90, 43), (20, 31)])
+@pytest.mark.parametrize("crop_from", [32, 35, 37, (35, 41)])
+def test_resizing_and_cropping_are_torchvisions(shape, crop_from):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8))
+    for method in ("nearest", "bilinear", "lanczos"):
+        expected = transforms.CenterCrop(32)(transforms.Resize(crop_from, MODES(method))(image))
+        assert np.array_equal(Resizing(32, method, crop_from).apply(image), expected)
+
+
+@pytest.mark.parametrize("key", ["state_dict_ema", "state_dict/ema.module"])
+def test_averaged_weights_must_be_chosen(network, media, tmp_path, key):
+    last = timm.create_model(SMALL.name, num_classes=3).state_dict()
+    content = {"state_dict": last, "state_dict_ema": network.state_dict()}
+    if "/" in key:
+        content = {"state_dict": last | prefixed("ema.module.", network)}
+    model = saved(tmp_path, content)
+    with pytest.raises(InputError, match=f"2 sets of weights.*\n.*one of: state_dict, {key}"):
+        check_trained(model)
+    assert_matches(replace(model, state_key=key), network, media)
+
+
+def without(name):
+    return lambda state: {key: value for key, value in state.items() if key != name}
+
+
+@pytest.mark.parametrize(
+    ("alter", "settings", "message"),
+    [
+        (dict, {"classes": ("a", "b")}, "a head with 3 outputs, but 2 classes"),
+        (dict, {"state_key": "ema"}, "no weights under 'ema'"),
+        (dict, {"crop_from": 31}, "`crop_from` is below the 32 px"),
+        (without("fc.bias"), {}, "lacks 1 tensors, such as fc.bias"),
+        (without("bn1.running_var"), {}, "lacks 1 tensors, such as bn1.running_var"),
+        (lambda s: s | {"scale": torch.ones(1)}, {}, "too many, such as scale"),
+        (lambda s: s | {"bn1.bias": torch.ones(2)}, {}, r"bn1.bias has the shape \[2\]"),
+        (lambda s: s | {"fc.bias": torch.full([3], torch.nan)}, {}, "NaN .* in fc.bias"),
+        (lambda s: {"other.gain": s["fc.bias"]}, {}, "none of this network's tensors"),
+        (lambda _: torch.nn.Linear(1, 1), {}, r"other than weights\n.*model.state_dict\(\)"),
+        (
+            lambda s: {f"net.{k}": v for k, v in s.items()} | {"temperature": torch.ones(1)},
+            {},
+            "beside the network, such as temperature\n.*`state_key: net`",
+        ),
+    ],
+)
+def test_weights_that_do_not_fit_are_refused(network, tmp_path, alter, settings, message):
+    model = replace(saved(tmp_path, alter(dict(network.state_dict()))), **settings)
+    with pytest.raises(InputError, match=message):
+        check_trained(model)
+
+
+def test_objects_beside_the_weights_are_never_imported(network, tmp_path, monkeypatch):
+    (tmp_path / "colleague.py").write_text("class Settings: pass\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    settings = __import__("colleague").Settings()
+    model = saved(tmp_path, {"state_dict": network.state_dict(), "settings": settings})
+    del sys.modules["colleague"]
+    check_trained(model)
+    assert "colleague" not in sys.modules
