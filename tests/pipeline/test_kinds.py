@@ -194,9 +194,10 @@ def test_editing_the_loss_retrains_only_its_cells_also_in_a_variant(kinds, kinds
 
 def test_an_error_in_a_users_code_shows_its_traceback_and_fails_only_that_cell(kinds):
     fold = next(cell for cell in kinds.plan().cells if cell.title == MINE[0]).data
+    counts = fold.train.frame.groupby("label").size().tolist()  # one batch holds them all
     (kinds / "losses.py").write_text(
         f"{LOSSES}\n\ndef picky(logits, labels):\n"
-        f"    assert labels.bincount().tolist() != {np.unique_counts(fold.train.frame['label']).counts.tolist()}, 'not these'\n"
+        f"    assert labels.bincount().tolist() != {counts}, 'not these'\n"
         "    return asymmetric(logits, labels)\n"
     )
     with kinds.editing() as params:

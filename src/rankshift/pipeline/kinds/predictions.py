@@ -90,7 +90,7 @@ class PredictionsCell(Cell):
         seen = planner.trained_on(name)
         if seen is None or not model.predictions.keys() <= planner.targets.keys():
             return []
-        options = model.model_dump(include=OPTIONS, exclude_defaults=True)
+        options = model.model_dump(mode="json", include=OPTIONS, exclude_defaults=True)
         files = {}
         for target, path in model.predictions.items():
             with planner.faults.collect(), planner.at("models", name, "predictions", target):
