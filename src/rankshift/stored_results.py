@@ -1,6 +1,7 @@
 """Reading results back from their folder. `results.json` has what the CSV files can't say."""
 
 import re
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -72,25 +73,26 @@ def _read_table(folder: Path, name: str, text: list[str] | None) -> pd.DataFrame
         return pd.DataFrame(columns=columns)
     text = [column for column in columns if NAMES.fullmatch(column)] if text is None else text
     try:
-        table = pd.read_csv(
-            path,
-            dtype=dict.fromkeys(text, str),
-            keep_default_na=False,
-            na_values={column: [""] for column in columns if column not in text},
-            float_precision="round_trip",
-            encoding="utf-8-sig",
-        )
+        table = pd.read_csv(path, dtype=str, na_filter=False, encoding="utf-8-sig")
     except ValueError:
         table = pd.DataFrame()
     if columns[0] not in table:
         raise InputError(
             f"{path} is not as rankshift wrote it\n  Restore it, or run the analysis again."
         )
-    for column in table:
-        if pd.api.types.infer_dtype(table[column]) == "string":
-            cells = table[column].fillna("")
-            table[column] = cells.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
-    return table.reindex(columns=columns)
+    table = table.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+    typed = {column: _typed(table[column]) for column in table if column not in text}
+    return table.assign(**typed).reindex(columns=columns)
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """Flags or numbers, if all cells are. pandas' own parser may lose a float's last digit."""
+    if len(cells) and cells.isin(["True", "False"]).all():
+        return cells == "True"
+    for kind in (int, float):
+        with suppress(ValueError):
+            return pd.Series([kind(cell or "nan") for cell in cells.tolist()], dtype=kind)
+    return cells
 
 
 def _summary_from_tables(tables: dict[str, pd.DataFrame], options: Options) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """What `plan` says of each kind of model, before any training."""
 
-import httpx
+from dataclasses import replace
+from unittest import mock
+
 import huggingface_hub
 import pandas as pd
 import pytest
@@ -38,8 +40,7 @@ def test_plan_names_every_bad_model_at_once(draft, monkeypatch):
     import torch
 
     def gated(*arguments, **options):
-        response = httpx.Response(401, request=httpx.Request("GET", "http://127.0.0.1/"))
-        raise huggingface_hub.errors.GatedRepoError("gated", response=response)
+        raise huggingface_hub.errors.GatedRepoError("gated", response=mock.MagicMock())
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", gated)
     weights = colleague_network().state_dict()
@@ -166,8 +167,6 @@ def test_no_ensemble_member_scores_an_item_that_it_trained_or_validated_on(draft
 
 
 def test_the_final_recipe_takes_the_medians_of_the_folds(draft):
-    from dataclasses import replace
-
     planner = checked_planner(draft.workspace)
     tuned = [(1e-3, "sgd", 2), (1e-5, "adam", 9), (1e-4, "adam", 3), (1e-2, "sgd", 4)]
     cells, records = [], {}

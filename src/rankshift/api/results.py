@@ -48,7 +48,8 @@ class LoadedResults(Results):
     def _evidence(self) -> Evidence:
         if self.study is None:
             raise InputError(
-                f"{self.folder} holds tables only, and no predictions\n  Load a study's folder."
+                f"{self.folder} holds tables only, and no predictions\n"
+                "  Load the folder of a study that has run."
             )
         from rankshift.pipeline.scoring import to_evidence
         from rankshift.pipeline.stages.registered import registered_cells

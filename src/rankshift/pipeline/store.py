@@ -136,17 +136,10 @@ class CellStore:
                     stored = self._predictions_name(entry["items"], folder / name)
                     link(folder / name, self.predictions_dir / index["checkpoint"] / stored)
 
-    def link_checkpoints(self, cells: Mapping[str, str], folder: Path) -> None:
-        """`cells` has a model's fingerprints by name. Its frozen backbones lie beside them."""
-        backbones: dict[str, Path] = {}
-        for cell, fingerprint in cells.items():
-            backbones |= self.backbones(self.finished(fingerprint))
-            for name in (CHECKPOINT, RECORD):
-                link(self.cells_dir / fingerprint / name, folder / cell / name)
-            prune(folder / cell, {CHECKPOINT, RECORD})
-        for name, file in backbones.items():
-            link(file, folder / name)
-        prune(folder, {*cells, *backbones})
+    def link_checkpoint(self, fingerprint: str, folder: Path) -> None:
+        for name in (CHECKPOINT, RECORD):
+            link(self.cells_dir / fingerprint / name, folder / name)
+        prune(folder, {CHECKPOINT, RECORD})
 
     def link_predictions(self, checkpoint: str, files: Mapping[str, str], folder: Path) -> None:
         """`files` has the key of a set of items by file name."""

@@ -6,7 +6,7 @@ starts these stages once per model.
 
 from collections.abc import Collection
 
-from rankshift.files import read_json
+from rankshift.files import link, read_json
 from rankshift.pipeline.store import CellStore, prune
 from rankshift.pipeline.workspace import Workspace
 
@@ -15,7 +15,13 @@ def train_stage(workspace: Workspace, model: str) -> None:
     store = CellStore(workspace)
     cells = read_json(workspace.root / "plan" / "train" / f"{model}.json")["cells"]
     _compute(workspace, model, [name for name in cells if not store.record(cells[name])])
-    store.link_checkpoints(cells, workspace.root / "checkpoints" / model)
+    folder, backbones = workspace.root / "checkpoints" / model, {}
+    for name, fingerprint in cells.items():
+        store.link_checkpoint(fingerprint, folder / name)
+        backbones.update(store.backbones(store.finished(fingerprint)))
+    for name, file in backbones.items():  # once for all of the model's cells
+        link(file, folder / name)
+    prune(folder, {*cells, *backbones})
 
 
 def predict_stage(workspace: Workspace, model: str) -> None:
