@@ -8,7 +8,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -56,7 +56,7 @@ def test_a_probe_is_scikit_learns_regression_on_timms_features(tmp_path, counts)
 
 
 def test_the_strength_is_chosen_on_whole_groups():
-    # Items of a group are near copies, so a split by item would favour the weakest penalty.
+    # Items of a group are near copies, so a split by item would score nearly 1.
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(30), 5)
     labels = groups % 3
@@ -66,14 +66,14 @@ def test_the_strength_is_chosen_on_whole_groups():
     assert len(set(zip(groups, folds, strict=True))) == 30
     assert len(set(zip(labels, folds, strict=True))) == 15
 
-    def held_out_loss(strength):
-        options = {"cv": PredefinedSplit(folds), "method": "predict_proba"}
-        return log_loss(labels, cross_val_predict(reference(strength), features, labels, **options))
-
-    losses = {strength: held_out_loss(strength) for strength in C_VALUES}
+    options = {"cv": PredefinedSplit(folds), "method": "predict_proba"}
+    held_out = {c: cross_val_predict(reference(c), features, labels, **options) for c in C_VALUES}
+    scores = {c: f1_score(labels, p.argmax(1), average="macro") for c, p in held_out.items()}
     metrics = fit_regression(features.astype(np.float32), labels, groups.astype(str), 3).metrics
-    assert C_VALUES[0] < metrics["probe_c"] == min(losses, key=losses.get) < C_VALUES[-1]
-    assert metrics["cv_loss"] == pytest.approx(min(losses.values()), abs=2e-3)
+    assert metrics["cv_macro_f1"] == pytest.approx(scores[metrics["probe_c"]])
+    assert metrics["cv_macro_f1"] == pytest.approx(max(scores.values()))
+    assert min(scores.values()) < metrics["cv_macro_f1"] < 0.9
+    assert metrics["cv_loss"] == pytest.approx(log_loss(labels, held_out[metrics["probe_c"]]), 0.02)
 
 
 @pytest.mark.parametrize(

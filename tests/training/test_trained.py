@@ -13,7 +13,14 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 from torchvision import transforms
-from training_jobs import SMALL, draw_images, plain_probabilities, sensitive
+from training_jobs import (
+    NETWORK_SOURCE,
+    SMALL,
+    code_network,
+    draw_images,
+    plain_probabilities,
+    sensitive,
+)
 
 from rankshift.errors import InputError
 from rankshift.training.checkpoint import read_card
@@ -57,7 +64,8 @@ def assert_matches(model, network, media, *steps):
     expected = plain_probabilities(network, media, steps, MEAN, STD)
     assert expected.std(axis=0).min() > 0.01
     for cache in (None, model.weights.with_name("cache")):
-        np.testing.assert_allclose(predict(checkpoint, media, cache), expected, rtol=0, atol=1e-5)
+        found = predict(checkpoint, media, cache, trust_code=True)
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5)
     card = read_card(checkpoint)
     assert (card.classes, card.support) == (CLASSES, None)
 
@@ -95,6 +103,14 @@ def test_half_precision_safetensors_are_scored_in_float32_with_a_crop(network, m
     save_file(half.state_dict(), model.weights)
     steps = transforms.Resize(37, MODES.BICUBIC), transforms.CenterCrop(32)
     assert_matches(model, half.float(), media, *steps)
+
+
+def test_a_network_from_code_can_be_trained_elsewhere(media, tmp_path):
+    namespace = {}
+    exec(NETWORK_SOURCE, namespace)
+    network = sensitive(namespace["build"](3))
+    model = replace(saved(tmp_path, lightning(network)), network=code_network(tmp_path))
+    assert_matches(model, network, media, transforms.Resize((16, 16)))
 
 
 @pytest.mark.parametrize("shape", [(50, 50), (41, 77), (90, 43), (20, 31)])

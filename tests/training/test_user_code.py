@@ -144,6 +144,12 @@ def test_cross_entropy_as_code_trains_as_the_built_in_one(tmp_path, function, we
         ("def build(classes): pass", "returns None\n  Return a torch.nn.Module"),
         ("def build(classes): return nn.Flatten()", r"shape \(2, 192\) for 2 images and 3 classes"),
         ("def build(classes): return nn.Linear(5, classes)", "can't take images of 8 px"),
+        (
+            "class build(nn.Linear):\n def __init__(self, n): super().__init__(192, n)\n"
+            " def forward(self, x):\n  y = super().forward(x.flatten(1))\n"
+            "  return (y, y) if self.training else y",
+            "returns a tuple in training",
+        ),
     ],
 )
 def test_a_network_function_that_cannot_work_is_refused(tmp_path, source, message):

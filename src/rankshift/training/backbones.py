@@ -14,7 +14,7 @@ from rankshift.training.job import Backbone, CodeNetwork, ImageNetwork
 from rankshift.training.preprocessing import IMAGENET_MEAN, IMAGENET_STD, MAX_SIZE, Preprocessing
 from rankshift.training.sources import Code
 from rankshift.training.state_dicts import load_without_head, read_state
-from rankshift.training.user_code import build_network, showing_user_errors
+from rankshift.training.user_code import build_network, check_logits, showing_user_errors
 
 CODE_SIZE = 224
 
@@ -92,8 +92,13 @@ def build_backbone(network: ImageNetwork, classes: int) -> nn.Module:
 def check_backbone(network: ImageNetwork, classes: int = 2) -> None:
     """Raises InputError unless the network can be trained as given. Fetches its weights."""
     with showing_user_errors(InputError), deterministic():
+        if isinstance(network, CodeNetwork):
+            module = build_backbone(network, classes)
+            module.train()
+            check_logits(network.code, module, size_of(network), classes)
+            return
         check_size(network, classes)
-        if network.weights or (isinstance(network, Backbone) and _has_unread_weights(network)):
+        if network.weights or _has_unread_weights(network):
             build_backbone(network, classes)
 
 
@@ -103,13 +108,10 @@ def _has_unread_weights(backbone: Backbone) -> bool:
     return not installed_backbones.is_downloaded(backbone.name, size_of(backbone))
 
 
-def check_size(network: ImageNetwork, classes: int) -> None:
-    """Raises InputError unless the network takes images of its size."""
+def check_size(network: Backbone, classes: int) -> None:
+    """Raises InputError unless the backbone takes images of its size."""
     architecture, preprocessing = describe(network)
     size = preprocessing.size
-    if isinstance(network, CodeNetwork):
-        build_network(network.code, size, classes)
-        return
     # The meta device computes shapes only. A few architectures need real numbers.
     for device in ("meta", "cpu"):
         try:

@@ -6,6 +6,7 @@ One process may run variants of a study whose files share names, so `sys.path` c
 import builtins
 import linecache
 import posixpath
+import re
 import sys
 import uuid
 from collections.abc import Sequence
@@ -30,7 +31,7 @@ class Importer:
         """The module or package at `path`, which has no suffix."""
         if path in self._modules:
             return self._modules[path]
-        name = f"{self._prefix}.{path.replace('/', '.')}"
+        name = f"{self._prefix}_{re.sub('[./]', '__', path)}"
         # Dataclasses and TorchScript look a class's module up by its name.
         module = self._modules[path] = sys.modules[name] = ModuleType(name)
         if file := next(filter(self._sources.__contains__, module_files(path)), None):

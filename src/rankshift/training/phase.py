@@ -12,7 +12,7 @@ from numpy.random import Generator
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from rankshift.errors import StageError
+from rankshift.errors import InputError, StageError
 from rankshift.progress import progress
 from rankshift.stats.metrics import point_scores
 from rankshift.training.augment import varies_inputs
@@ -48,6 +48,11 @@ class Phase:
         self.train, self.validation = setup.train, setup.validation
         freeze(self.network, fraction)
         self.trainable = {n: p for n, p in self.network.named_parameters() if p.requires_grad}
+        if not self.trainable:
+            raise InputError(
+                f"{job.name}: its network has no weights to train\n"
+                "  Leave `requires_grad` on for its last layer at least."
+            )
         self.optimizer = build_optimizer(job.recipe, self.trainable.values())
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.precision == "float16")
         self.class_weights = class_weights(job.recipe, np.array(job.support))

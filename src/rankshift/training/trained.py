@@ -12,7 +12,7 @@ from rankshift.training import hub_transformers
 from rankshift.training.backbones import check_size, create_network, describe
 from rankshift.training.checkpoint import Architecture, Card, write_checkpoint
 from rankshift.training.devices import deterministic, reseed
-from rankshift.training.job import Outcome, TrainedModel
+from rankshift.training.job import Backbone, Outcome, TrainedModel
 from rankshift.training.layers import head_names
 from rankshift.training.preprocessing import Preprocessing
 from rankshift.training.state_dicts import Mismatch, load_exactly
@@ -24,7 +24,8 @@ from rankshift.training.weights import export_weights
 def check_trained(model: TrainedModel) -> None:
     """Raises InputError unless the weights fit the network and the classes."""
     with showing_user_errors(InputError), deterministic():
-        check_size(model.network, len(model.classes))
+        if isinstance(model.network, Backbone):  # a study's network is run when it is built
+            check_size(model.network, len(model.classes))
         _load(model)
 
 

@@ -72,23 +72,19 @@ def build_network(code: Code, size: int, classes: int) -> nn.Module:
         for module in network.modules():
             if module is not network and list(module.parameters(recurse=False)):
                 hooks.enter_context(module.register_forward_hook(lambda m, *_: called.append(m)))
-        logits = _first_pass(code, network, size)
-    if not isinstance(logits, Tensor) or logits.shape != (2, classes):
-        raise InputError(
-            f"the network of {code.reference} returns {_described(logits)} for 2 images and "
-            f"{classes} classes\n  Return logits of shape (images, classes)."
-        )
+        network.eval()
+        check_logits(code, network, size, classes)
     if called and not hasattr(network, "get_classifier"):
         vars(network)["get_classifier"] = lambda: called[-1]  # as timm's networks name their head
     keep_frozen(network)
     return network
 
 
-def _first_pass(code: Code, network: nn.Module, size: int) -> Any:
+def check_logits(code: Code, network: nn.Module, size: int, classes: int) -> None:
+    """Runs the network in its present mode. Raises InputError unless it returns logits."""
     try:
         with showing_user_errors(InputError):
-            network.eval()
-            return network(torch.zeros(2, 3, size, size))
+            logits = network(torch.zeros(2, 3, size, size))
     except (RuntimeError, ValueError, AssertionError, TypeError) as error:
         if is_out_of_memory(error):
             raise
@@ -96,6 +92,12 @@ def _first_pass(code: Code, network: nn.Module, size: int) -> Any:
             f"the network of {code.reference} can't take images of {size} px: {first_line(error)}\n"
             "  Correct the network, or set `size`."
         ) from None
+    if not isinstance(logits, Tensor) or logits.shape != (2, classes):
+        mode = " in training" if network.training else ""
+        raise InputError(
+            f"the network of {code.reference} returns {_described(logits)}{mode} for 2 images and "
+            f"{classes} classes\n  Return logits of shape (images, classes)."
+        )
 
 
 def load_loss(recipe: Recipe, functions: Sequence[Code]) -> ItemLosses | None:
