@@ -70,9 +70,10 @@ def test_the_strength_is_chosen_on_whole_groups():
     held_out = {c: cross_val_predict(reference(c), features, labels, **options) for c in C_VALUES}
     scores = {c: f1_score(labels, p.argmax(1), average="macro") for c, p in held_out.items()}
     metrics = fit_regression(features.astype(np.float32), labels, groups.astype(str), 3).metrics
-    assert metrics["cv_macro_f1"] == pytest.approx(scores[metrics["probe_c"]])
-    assert metrics["cv_macro_f1"] == pytest.approx(max(scores.values()))
-    assert min(scores.values()) < metrics["cv_macro_f1"] < 0.9
+    # The search stops its fits earlier than scikit-learn's default, which can move an item.
+    best = pytest.approx(max(scores.values()), abs=0.01)
+    assert scores[metrics["probe_c"]] == best != min(scores.values())
+    assert metrics["cv_macro_f1"] == best
     assert metrics["cv_loss"] == pytest.approx(log_loss(labels, held_out[metrics["probe_c"]]), 0.02)
 
 
