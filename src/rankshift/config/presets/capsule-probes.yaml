@@ -14,8 +14,8 @@ sources:
   kvasir: {dataset: kvasir-capsule, cap: 150}
 
 targets:
-  kvasir: {source: kvasir, cap: 600, title: Kvasir}
-  see-ai: {dataset: cv2024, where: {source: SEE-AI}, cap: 600, title: SEE-AI}
+  kvasir: {source: kvasir, cap: 200, title: Kvasir}
+  see-ai: {dataset: cv2024, where: {source: SEE-AI}, cap: 200, title: SEE-AI}
 
 models:
   dinov2-small: {backbone: "hf:facebook/dinov2-small", size: 224, probe: linear}
