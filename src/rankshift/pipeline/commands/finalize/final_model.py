@@ -43,8 +43,9 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
         return replace(cell, name=FINAL, parts=tuple(parts))
 
     study = planner.study()
-    audit, leaked = audit_study(replace(study, cells=(scored_on_the_rest(),)), planner.workspace)
-    for part in scored_on_the_rest().parts:
+    audited = replace(scored_on_the_rest(), has_unknown_data=False)  # the card says that itself
+    audit, leaked = audit_study(replace(study, cells=(audited,)), planner.workspace)
+    for part in audited.parts:
         labelled = part.items.frame.loc[part.items.frame["label"] != "", "item"]
         if len(labelled) and set(labelled) <= set(leaked.get(part.title, ())):
             unscored[part.target] = "its items leak from the training data"

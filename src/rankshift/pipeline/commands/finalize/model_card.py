@@ -95,7 +95,8 @@ def _classes(facts: CardFacts) -> Iterator[CardBlock]:
 
 
 def _preprocessing(facts: CardFacts) -> Iterator[CardBlock]:
-    yield Bullets(list(dict.fromkeys(card.preprocessing.describe() for card in facts.card.cards)))
+    lines = (f"{c.network.backbone}: {c.preprocessing.describe()}" for c in facts.card.cards)
+    yield Bullets(list(dict.fromkeys(lines)))
 
 
 def _scores(facts: CardFacts) -> Iterator[CardBlock]:
@@ -142,7 +143,9 @@ def _limits(facts: CardFacts) -> Iterator[CardBlock]:
             "one, its scores there are optimistic. A target with final: true takes no part."
         )
     if final.cell.has_unknown_data:
-        limits.append("Its unknown training data may hold the targets' items or patients.")
+        limits.append(
+            "Its unknown training data was not checked for the targets' items or patients."
+        )
     limits += [f"{warning} They are left out of the scores." for warning in final.audit.warnings()]
     limits += [f"Not checked for leaks: {note}" for note in final.audit.unchecked]
     if (results := facts.results) is not None:
@@ -167,7 +170,7 @@ SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
 
 
 def _usage(card: AnyCard, has_onnx: bool) -> str:
-    command = "rankshift predict THIS_FOLDER IMAGES --out scores.csv"
+    command = "rankshift predict THIS_FOLDER IMAGES --out predictions.csv"
     parts = [f"```sh\n{command}{' --trust-code' if card.has_code else ''}\n```"]
     if card.has_code:
         parts.append("The checkpoint carries its network's Python code, which that command runs.")
