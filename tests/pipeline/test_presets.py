@@ -165,6 +165,13 @@ def test_gastrohun_sequences_run_through_dvc_after_their_encoder(gastrohun, tmp_
     assert "86.30 ± 0.42" in (study / "reports/report.html").read_text()
     assert '"train@single-frame" -> "head@gru-fg"' in study.dvc("dag", "--dot").text
 
+    shipped = study.rankshift("finalize", "gru-fg", "--out", "final")
+    assert "training single-frame/fold-all" in shipped.text  # its encoder, on all images too
+    assert {file.name for file in (study / "final").iterdir()} == {
+        "checkpoint.safetensors",
+        "model_card.md",
+    }
+
     before = {cell.title: cell.fingerprint for cell in study.plan().cells}
     with study.editing() as params:
         params["recipes"]["gastrohun"]["lr"] = 0.1
