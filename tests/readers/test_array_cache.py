@@ -11,6 +11,7 @@ from rankshift.errors import InputError
 from rankshift.readers import array_cache
 from rankshift.readers.array_cache import ArrayCache, cache_folder, unused_cache_files
 from rankshift.training.frames import cached_frames
+from rankshift.training.preprocessing import Resizing
 
 
 class Numbers:
@@ -100,16 +101,16 @@ def test_unused_lists_only_what_nothing_needs(tmp_path):
 def test_cached_frames_are_pillows_lanczos_and_outlive_their_files(tmp_path):
     media = draw_images(tmp_path / "images", (2, 1, 0)).media
     resized = [np.asarray(Image.open(p).resize((20, 20), Image.LANCZOS)) for p in media.paths]
-    cached_frames(media, 20, tmp_path)
+    cached_frames(media, Resizing(20), tmp_path)
     media.paths[0].unlink()
-    assert np.array_equal(cached_frames(media, 20, tmp_path).take([0, 1, 2]), resized)
+    assert np.array_equal(cached_frames(media, 20, tmp_path).take([0, Resizing(1), 2]), resized)
 
 
 def test_a_changed_or_broken_image_is_named_and_never_cached(tmp_path):
     media = draw_images(tmp_path / "images", (2, 0, 0)).media
     media.paths[1].write_bytes(b"not an image")
     with pytest.raises(InputError, match=r"red-1\.png has changed"):
-        cached_frames(media, 20, tmp_path)
+        cached_frames(media, Resizing(20), tmp_path)
     with pytest.raises(InputError, match=r"red-1\.png is not a readable"):
-        cached_frames(media_of(media.paths), 20, tmp_path)
+        cached_frames(media_of(media.paths), Resizing(20), tmp_path)
     assert not list(tmp_path.rglob("*.rows"))
