@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import tarfile
@@ -7,10 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+from generated_evidence import evidence
 from sklearn import metrics
 
 import rankshift
+from rankshift.analysis.evidence import Options
 from rankshift.analysis.results import COLUMNS, Results
+from rankshift.analysis.run import analyze
+from rankshift.cli import compare
 from rankshift.stored_results import write_summary
 
 # Names that a CSV reader would take for numbers, gaps or formulas, and a page for markup.
@@ -45,7 +51,7 @@ def test_results_come_back_as_they_were_written(compared, tmp_path):
     assert_same_tables(loaded, compared)
     for name in {field.name for field in fields(Results)} - COLUMNS.keys():
         assert getattr(loaded, name) == getattr(compared, name)
-    assert "1.000 (1.000 to 1.000) *" in repr(loaded)
+    assert re.search(r"-<b> 1\.000 \(0\.\d+ to 1\.000\)† \*", repr(loaded))  # it makes no error
     assert "-&lt;b&gt;" in loaded._repr_html_()
     with pytest.raises(rankshift.InputError, match="no predictions"):
         loaded.predictions("2024")
@@ -60,6 +66,29 @@ def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_pat
     assert list(loaded.confusion) == COLUMNS["confusion"]
     assert loaded.scores["p_best"].isna().all()
     assert (loaded.spaces, loaded.selected_on) == (compared.spaces, "2025")
+
+
+def test_the_verdict_and_a_reversals_tables_come_back_also_over_older_results(compared, tmp_path):
+    compared.write(tmp_path)
+    write_summary(compared, tmp_path)
+    reversed_skills = evidence({"x": {"m": 2.5, "n": 0.5}, "y": {"m": 0.5, "n": 2.5}})
+    results = analyze(reversed_skills, Options("mauroc", resamples=20, class_mix="y"))
+    results.write(tmp_path)
+    loaded = rankshift.load_results(tmp_path)
+    assert_same_tables(loaded, results)
+    for name in ("verdict", "verdict_by_metric", "gaps", "reversal_classes", "disagreements"):
+        assert len(getattr(loaded, name))
+    assert (loaded.spaces, loaded.metric) == (("native", "native-at-y"), "mauroc")
+
+
+def test_the_folder_of_the_compare_command_opens_with_its_options(tmp_path):
+    truth, guess, out = tmp_path / "truth.csv", tmp_path / "guess.csv", tmp_path / "out"
+    TRUTH.to_csv(truth, index=False)
+    GUESS.to_csv(guess, index=False)
+    arguments = ["--target", "007", truth, guess, "--resamples", 20, "--no-figures", "--out", out]
+    CliRunner().invoke(compare.command, list(map(str, arguments)), catch_exceptions=False)
+    loaded = rankshift.load_results(out)
+    assert (loaded.options.resamples, loaded.selected_on) == (20, "007")
 
 
 def test_a_folder_without_results_is_named(tmp_path):

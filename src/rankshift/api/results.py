@@ -13,6 +13,7 @@ from rankshift.api.display import Display
 from rankshift.api.prediction_frames import prediction_frame
 from rankshift.errors import InputError
 from rankshift.files import read_json
+from rankshift.report.blocks import UNRELIABLE
 from rankshift.report.words import metric_name
 from rankshift.stored_results import read_results
 
@@ -71,11 +72,14 @@ class LoadedResults(Results):
             texts = {
                 row.model: f"{row.value:.3f}"
                 + (f" ({row.low:.3f} to {row.high:.3f})" if pd.notna(row.low) else "")
+                + (UNRELIABLE if row.unreliable is True and pd.notna(row.low) else "")
                 + (" *" if row.best else "")
                 for row in scores.itertuples()
             }
             table.insert(table.shape[1], target, table["model"].map(texts), allow_duplicates=True)
         notes = [f"* marks the best. Read the {len(self.warnings)} `warnings`, and {self.folder}."]
+        if rows["unreliable"].eq(True).any():
+            notes.insert(0, f"{UNRELIABLE} marks an unreliable interval.")
         if len(table) > MOST_MODELS_SHOWN:
             notes.insert(0, f"`scores` has {len(table) - MOST_MODELS_SHOWN} more models.")
         heading = f"{metric_name(self.metric)} in {self.space}, with 95% intervals"

@@ -1,7 +1,7 @@
 """The analyze stage: from the registry's versions to the tables and the report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from rankshift.analysis.evidence import Evidence, Options
@@ -34,9 +34,7 @@ def analyze_evidence(
         left_out=failed or {},
         warnings=study.warnings,
     )
-    options = Options(
-        settings.metric, settings.resamples, settings.seed, settings.subgroups, settings.interval
-    )
+    options = Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
     return analyze(evidence, options)
 
 

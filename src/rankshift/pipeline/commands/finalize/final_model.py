@@ -51,6 +51,8 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
             unscored[part.target] = "its items leak from the training data"
     final = scored_on_the_rest()
     leaks = study.settings.leaks.model_copy(update={"action": "exclude"})
-    settings = study.settings.model_copy(update={"leaks": leaks})
+    # The target that gives the class mix may be one that this model has trained on.
+    analysis = study.settings.analysis.model_copy(update={"class_mix": None})
+    settings = study.settings.model_copy(update={"leaks": leaks, "analysis": analysis})
     study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())
     return FinalModel(study, final, rules, audit, leaked, unscored)

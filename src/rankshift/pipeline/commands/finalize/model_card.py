@@ -8,7 +8,7 @@ import pandas as pd
 
 from rankshift.analysis.results import Results
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
-from rankshift.report.blocks import Bullets, ReportTable
+from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
 from rankshift.report.words import metric_name
 from rankshift.training.checkpoint import AnyCard
@@ -46,8 +46,11 @@ def score_lines(facts: CardFacts) -> list[str]:
         rows = results.scores[results.scores["metric"] == results.metric]
         rows = rows.sort_values("space", key=lambda s: s.map(results.spaces.index), kind="stable")
         for row in rows.drop_duplicates("target").itertuples():
-            score = _with_interval(row.value, row.low, row.high)
-            lines.append(f"{row.target}: {metric_name(row.metric)} {score} in {row.space}.")
+            score = _with_interval(row.value, row.low, row.high, unreliable=False)
+            line = f"{row.target}: {metric_name(row.metric)} {score} in {row.space}."
+            if row.unreliable and pd.notna(row.low):
+                line += f" The interval is unreliable: {row.note}."
+            lines.append(line)
     return lines + _unscored(facts)
 
 
@@ -107,13 +110,13 @@ def _scores(facts: CardFacts) -> Iterator[CardBlock]:
         scores = results.scores.set_index(["target", "space", "metric"])
         for metric in dict.fromkeys([results.metric, *METRICS]):
             keys = [(*key, metric) for key in zip(table["Target"], table["Space"], strict=True)]
-            rows = scores.reindex(keys)[["value", "low", "high"]].itertuples(index=False)
+            rows = scores.reindex(keys)[["value", "low", "high", "unreliable"]].to_numpy()
             table[metric_name(metric)] = [_with_interval(*row) for row in rows]
         yield ReportTable(
             table,
             "The scores of this very model, with 95% intervals over groups, or over items where no "
             "group is known. In a label space, only the probabilities of its classes count. "
-            "scores.csv has every metric.",
+            f"{UNRELIABLE} marks an unreliable interval. scores.csv has every metric.",
         )
         yield ReportTable(_by_class(results), "Each class against the rest.")
     if unscored := _unscored(facts):
@@ -128,7 +131,7 @@ def _by_class(results: Results) -> pd.DataFrame:
     rows = rows[order == order.groupby(rows["target"]).transform("min")]
     table = rows[["target", "space", "label", "items", "groups"]].rename(columns=str.title)
     for name in ("sensitivity", "specificity"):
-        figures = rows[[name, f"{name}_low", f"{name}_high"]].itertuples(index=False)
+        figures = rows[[name, f"{name}_low", f"{name}_high", f"{name}_unreliable"]].to_numpy()
         table[name.title()] = [_with_interval(*row) for row in figures]
     return table
 
@@ -190,10 +193,12 @@ def _unscored(facts: CardFacts) -> list[str]:
     return [f"{target}: no score, as {why}." for target, why in facts.final.unscored.items()]
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
+def _with_interval(value: float, low: float, high: float, unreliable: bool) -> str:
     if pd.isna(value):
         return "–"
-    return f"{value:z.3f}" + ("" if pd.isna(low) else f" ({low:z.3f} to {high:z.3f})")
+    if pd.isna(low):
+        return f"{value:z.3f}"
+    return f"{value:z.3f} ({low:z.3f} to {high:z.3f}){UNRELIABLE if unreliable else ''}"
 
 
 def _markdown(block: CardBlock) -> str:
