@@ -184,6 +184,8 @@ def _publish(
     files = {f"{FINAL}/{name}": out / name for name in (CARD, SCORES) if (out / name).exists()}
     heading = f"This version is {facts.final.cell.title}. Its scores:"
     lines = [heading, "", *(f"- {line}" for line in score_lines(facts))]
+    if users_text := version.description.partition(heading)[0].strip():
+        lines = [users_text, "", *lines]
     with FileLock(workspace.lock_file("registry")), connect(uri, version.study) as mlflow:
         mlflow.upload(version.artifacts, files, hard_link=False)
         registry.describe_version(mlflow, version, "\n".join(lines))
