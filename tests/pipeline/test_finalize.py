@@ -34,6 +34,7 @@ def finalized(made_once, kinds_finished):
         copy.to_csv(study / "data/site-b/labels.csv", mode="a", header=False, index=False)
         with study.editing() as params:
             params["models"] = {"stock": params["models"]["stock"] | {"title": "<b>*[x](y)"}}
+            params["analysis"]["class_mix"] = "site-a"  # on which it gets no score
         study.rankshift("finalize", "stock", "--out", "final")
         study.rankshift("predict", "models:/demo@final", "data/site-b", "--out", "b.csv")
 

@@ -271,3 +271,4 @@ def test_a_study_of_outside_models_needs_no_source(draft, kinds_draft):
     found = leaks[["split_a", "split_b", "item_b"]].to_numpy().tolist()
     assert found == [["site-a (training)", "site-c", "frames/c01_000.png"]]
     assert draft.table("caveats")["text"].str.startswith("The training data of labels is").any()
+    assert "one_seed" not in set(draft.table("caveats")["kind"])  # it has no seeds to add

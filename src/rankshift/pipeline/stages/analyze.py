@@ -35,7 +35,12 @@ def analyze_evidence(
         warnings=study.warnings,
     )
     options = Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
-    return analyze(evidence, options)
+    results = analyze(evidence, options)
+    if any(cell.recipe for cell in study.cells):
+        return results
+    # Probes and outside models draw no random number, so more seeds would change nothing.
+    caveats = results.caveats[~results.caveats["kind"].isin(["one_seed", "unequal_seeds"])]
+    return replace(results, caveats=caveats.reset_index(drop=True))
 
 
 def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None) -> None:
