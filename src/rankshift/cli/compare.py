@@ -121,6 +121,7 @@ def command(
     from rankshift.report.answer import answer
     from rankshift.report.context import Context
     from rankshift.report.ranking import write_report
+    from rankshift.stored_results import write_summary
 
     for name, count in Counter(name for name, _, _ in targets).items():
         if count > 1:
@@ -142,6 +143,7 @@ def command(
     for warning in results.warnings:
         warn(warning)
     results.write(out)
+    write_summary(results, out)
     methods = {"Columns": gathered.layouts} | _methods(targets, gathered.files)
     context = Context(methods=methods, images=gathered.images, figures=not no_figures)
     write_report(results, out, context)
