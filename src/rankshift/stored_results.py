@@ -21,7 +21,7 @@ SUMMARY_FORMAT = 1
 NAMES = re.compile(
     r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
     r"|held_out_of|selected_on|evaluated_on|chosen_with(out)?|classes_lost|note|metric|reason"
-    r"|rival|tied_with|leader|other(_predicts)?|item"
+    r"|rival|tied_with|leader|other(_predicts)?|item|set_on|named_in|base|mix"
 )
 
 
@@ -113,12 +113,12 @@ def _summary_from_tables(tables: dict[str, pd.DataFrame], options: Options) -> d
     sizes = scores.drop_duplicates(["space", "target", "model"])["space"].value_counts()
     bases = list(dict.fromkeys(space.removesuffix("-common") for space in scores["space"]))
 
-    def priority(space: str) -> tuple[bool, int, bool, int, bool]:
+    def priority(space: str) -> tuple[int, bool, int, bool]:
+        """The first release's order, as its folders have no table of spaces."""
         base = space.removesuffix("-common")
-        at_mix = any(space.startswith(f"{other}-at-") for other in sizes.index)
-        return at_mix, -sizes[space], base == "native", bases.index(base), space == base
+        return -sizes[space], base == "native", bases.index(base), space == base
 
-    spaces = tuple(sorted(sizes.index, key=priority))
+    spaces = tuple(tables["label_spaces"]["space"]) or tuple(sorted(sizes.index, key=priority))
     leading = scores[scores["space"] == spaces[0]]
     counts, metrics = leading["metric"].value_counts(), tuple(scores["metric"].unique())
     metric = options.metric if counts.get(options.metric) == counts.max() else metrics[0]

@@ -4,7 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
+from shipped_models import SITE_B, run_onnx
 from sklearn import metrics
 from studies import Study
 
@@ -19,7 +19,6 @@ from rankshift.training.checkpoint import read_card
 pytestmark = pytest.mark.slow
 
 COPY = "frames/copy.png"
-SITE_B = {"healthy": "normal", "fresh blood": "bleeding", "clot": "bleeding", "ulceration": "ulcer"}
 
 
 @pytest.fixture(scope="module")
@@ -39,26 +38,6 @@ def finalized(made_once, kinds_finished):
         study.rankshift("predict", "models:/demo@final", "data/site-b", "--out", "b.csv")
 
     return Study(made_once("finalized", build))
-
-
-def run_onnx(file, images):
-    """As its metadata says, with Pillow and ONNX Runtime alone."""
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    metadata = session.get_modelmeta().custom_metadata_map
-
-    def pixels(path, size, method, crop_from):
-        side = crop_from or size
-        image = Image.open(path).resize((side, side), Image.Resampling[method.upper()])
-        margin = (side - size) // 2
-        return np.asarray(image, np.float32)[margin : margin + size, margin : margin + size] / 255
-
-    inputs = {
-        name: np.stack([pixels(path, **resizing) for path in images]).transpose(0, 3, 1, 2)
-        for name, resizing in json.loads(metadata["inputs"]).items()
-    }
-    return pd.DataFrame(session.run(None, inputs)[0], columns=json.loads(metadata["classes"]))
 
 
 def test_it_trains_on_all_of_the_source_for_the_median_of_the_kept_epochs(finalized):

@@ -68,6 +68,14 @@ class Validation:
 
 
 @dataclass(frozen=True)
+class CarriedThresholds:
+    """Thresholds from an earlier analysis, by space, and the space that it named classes in."""
+
+    named_in: str
+    by_space: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class Model:
     """What the report says of a model: its title, the source it was trained on, and its size."""
 
@@ -90,6 +98,7 @@ class Evidence:
     warnings: Sequence[str] = ()
     synthetic: bool = False
     validation: Sequence[Validation] = ()
+    carried: CarriedThresholds | None = None  # in place of `validation`
 
     @property
     def sources(self) -> dict[str, str | None]:

@@ -58,7 +58,7 @@ class Results:
     models: pd.DataFrame = _table("model title source parameters folds seeds")
 
     # One row per label space. One at another class mix has its `base` space and the mix's name.
-    label_spaces: pd.DataFrame = _table("space base class_mix yes_no")
+    label_spaces: pd.DataFrame = _table("space base mix yes_no")
 
     # What is scored in each space. `excluded` totals the rows of `exclusions`.
     counts: pd.DataFrame = _table("target space items groups classes excluded")
@@ -182,8 +182,8 @@ class Results:
     # The yes-or-no question: each class of the space `named_in`, and whether it is positive.
     question: pd.DataFrame = _table("named_in label positive")
 
-    # Each cell's threshold. `set_on` is a target, "(validation)" or "(given)", and `groups` counts
-    # those there with an item of the class that it was set for.
+    # Each cell's threshold. `set_on` is a target, "(validation)", "(given)" or "(study)", and
+    # `groups` counts those there with an item of the class that it was set for.
     thresholds: pd.DataFrame = _table("space model fold seed set_on threshold groups")
 
     # Each cell's counts at its threshold, summed over the parts that it scored.

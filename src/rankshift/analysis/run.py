@@ -126,7 +126,7 @@ def _derived_views(
 def _add_spaces(tables: TableBuilder, spaces: Sequence[str], views: Sequence[TargetView]) -> None:
     for space in spaces:
         view = next(view for view in views if view.name == space)
-        row = {"base": view.space_name, "class_mix": view.mix_name, "yes_no": view.is_yes_no}
+        row = {"base": view.space_name, "mix": view.mix_name, "yes_no": view.is_yes_no}
         tables.add("label_spaces", space=space, **row)
 
 

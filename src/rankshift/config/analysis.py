@@ -38,3 +38,8 @@ class Analysis(SettingsBlock):
     ] = None
     figures: bool = True
     frames: bool = True
+
+    @property
+    def needs_validation(self) -> bool:
+        """Whether thresholds are set on each cell's validation items."""
+        return bool(self.sensitivity or self.specificity) and self.threshold_from is None

@@ -56,6 +56,7 @@ class Cell(ABC):
     classes: tuple[str, ...]  # of the model, though a fold may lack some
     vocabulary: str | None = None  # the dataset whose names the classes are, if any
     parts: tuple[TargetPart, ...] = ()
+    validation: TargetPart | None = None  # predicted too, if the study sets a threshold on it
     needs: tuple[Cell, ...] = ()  # to be computed first
     # All that is known to have influenced its weights, each with its name in the leak audit.
     seen: tuple[tuple[str, Items], ...] = ()
@@ -139,8 +140,12 @@ class Cell(ABC):
         return short_hash(self.fingerprint_inputs)
 
     @property
+    def predicted_parts(self) -> tuple[TargetPart, ...]:
+        return (*self.parts, self.validation) if self.validation else self.parts
+
+    @property
     def prediction_files(self) -> dict[str, str]:
-        return {f"{part.title}.parquet": self.prediction_key(part) for part in self.parts}
+        return {f"{part.title}.parquet": self.prediction_key(part) for part in self.predicted_parts}
 
     @property
     def with_needs(self) -> list[Cell]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Model, Predictions, Target, Validation
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
@@ -55,7 +55,7 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
         )
         if cell.vocabulary_on(part) != cell.vocabulary:
             targets[-1]["vocabulary"] = cell.vocabulary_on(part)
-    return {
+    document = {
         "format": SCORING_FORMAT,
         "model": cell.model,
         "definition": study.definitions[cell.model],
@@ -77,6 +77,16 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
         ],
         "targets": targets,
     }
+    if held := cell.validation:
+        columns = held.items.columns_key(*truth_columns(study, held))
+        entry = {"name": held.target, "part": "", "items": cell.prediction_key(held)}
+        document["validation"] = entry | {"columns": columns}
+    return document
+
+
+def predicted_entries(document: Mapping[str, Any]) -> list[Any]:
+    """A scoring document's entries, in the order of `Cell.predicted_parts`."""
+    return [*document["targets"], *filter(None, [document.get("validation")])]
 
 
 def truth_table(study: PlannedStudy, part: TargetPart, leaked: Iterable[str]) -> pd.DataFrame:
@@ -124,7 +134,29 @@ def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
         ],
         spaces=_common_spaces(cells),
         synthetic=any(cell.document["synthetic"] for cell in cells),
+        validation=[_validation(cell) for cell in cells if "validation" in cell.document],
     )
+
+
+def to_validation(predictions: Predictions, truth: pd.DataFrame) -> Validation:
+    """Two datasets of a source may each have a patient 1."""
+    groups = (truth["dataset"] + "/" + truth["group"]).where(truth["group"] != "", "")
+    return Validation(predictions, list(truth["label"]), list(groups))
+
+
+def _validation(cell: ScoredCell) -> Validation:
+    entry = cell.document["validation"]
+    truth = _read_truth(cell, entry)
+    return to_validation(_predictions(cell, entry, truth), truth[truth[EXCLUDED] == ""])
+
+
+def _read_truth(cell: ScoredCell, entry: Mapping[str, Any]) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(cell.fetch(entry["truth"]), page_checksum_verification=True)
+    except (OSError, ValueError):
+        raise InputError(
+            f"{cell.origin}: its file {entry['truth']} is damaged\n  Run its study again."
+        ) from None
 
 
 class _TruthTables:
@@ -145,12 +177,7 @@ class _TruthTables:
         if (name, part, entry["truth"]) in self.read:
             return
         self.read.add((name, part, entry["truth"]))
-        try:
-            truth = pd.read_parquet(cell.fetch(entry["truth"]), page_checksum_verification=True)
-        except (OSError, ValueError):
-            raise InputError(
-                f"{cell.origin}: its file {entry['truth']} is damaged\n  Run its study again."
-            ) from None
+        truth = _read_truth(cell, entry)
         merged = parts.setdefault(part, truth)
         # An item that leaks for one model must be treated alike for all.
         merged["leaked"] |= truth["leaked"]

@@ -13,7 +13,7 @@ import pandas as pd
 from rankshift.analysis.class_mix import BALANCED
 from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import TIE, Results
-from rankshift.analysis.yes_no.promises import BOUGHT_BY_MISSING
+from rankshift.analysis.yes_no.promises import barred_by_table
 from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, ReportTable
 from rankshift.report.words import capital, count
@@ -139,11 +139,7 @@ class ReportView:
     def barred(self, target: str | None = None) -> list[str]:
         """The models whose score is bought by missing the threshold's promise: on a target that
         may choose, or on this one."""
-        rows = self.rows("promises", space=self.base, metric=None)
-        if rows.empty or self.metric not in BOUGHT_BY_MISSING[rows["metric"].iloc[0]]:
-            return []
-        counts = ~rows["target"].isin(self.final) | (rows["target"] == target)
-        return list(rows["model"][counts & rows["falls_short"].astype(bool)].unique())
+        return barred_by_table(self.results, self.base, self.metric, target)
 
     def eligible(self, target: str) -> pd.DataFrame:
         """A target's scores without the `barred` models, ranked among the others."""
@@ -213,7 +209,7 @@ class ReportView:
             details.append("per group")
         elif not self.is_yes_no and spaces["base"][~spaces["yes_no"].astype(bool)].nunique() > 1:
             details.append(f"{self.base} classes")
-        if mix := next(iter(self.rows("label_spaces")["class_mix"]), ""):
+        if mix := next(iter(self.rows("label_spaces")["mix"]), ""):
             if mix == self.results.options.class_mix:
                 details.append(
                     "with balanced classes" if mix == BALANCED else f"at the class mix of {mix}"

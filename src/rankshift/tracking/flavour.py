@@ -2,6 +2,7 @@
 
 import base64
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from rankshift.tracking.process_settings import temporary_environment
 from rankshift.training.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
+DECISION_TAG = "rankshift.decision"  # a version's, naming the file with its threshold
 # Not a key of the model's config, which whoever stored the model could set.
 TRUST_CODE = "RANKSHIFT_TRUST_CODE"
 
@@ -70,25 +72,35 @@ def _load_pyfunc(data_path: str) -> _Pyfunc:
     return _Pyfunc(Path(data_path))
 
 
-def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> tuple[Path, str]:
-    """The checkpoint of a `models:/` or `runs:/` URI, and its version's description, if any.
+@dataclass(frozen=True)
+class FetchedModel:
+    checkpoint: Path
+    description: str
+    decision: Path | None
+
+
+def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> FetchedModel:
+    """The checkpoint of a `models:/` or `runs:/` URI, with what its version has, if any.
 
     Only the weights are fetched, with any frozen backbones beside them: an MLmodel file could
     name code to run.
     """
     with connect(uri) as store:
         try:
-            source, description = model_uri, ""
+            source, description, decision = model_uri, "", None
             if model_uri.startswith("models:/"):
                 # MLflow's resolver would need its global tracking URI, which outlives this call.
                 name, *_, version = get_model_name_and_version(store.client, model_uri)
                 source = store.client.get_model_version_download_uri(name, str(version))
-                description = store.client.get_model_version(name, str(version)).description or ""
+                found = store.client.get_model_version(name, str(version))
+                description = found.description or ""
+                if file := found.tags.get(DECISION_TAG):
+                    decision = store.download(source, Path(file).name, scratch)
             checkpoint = store.download(source, DATA, scratch)
             refuse_placeholder(checkpoint, model_uri)
             for file in read_card(checkpoint).backbone_files:
                 link(store.download(source, file, scratch), checkpoint.with_name(file))
-            return checkpoint, description
+            return FetchedModel(checkpoint, description, decision)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise

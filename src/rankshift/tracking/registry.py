@@ -4,14 +4,15 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mlflow.exceptions import MlflowException
 
 from rankshift.errors import InputError
-from rankshift.files import check_format
+from rankshift.files import check_format, content_hash, write_json
 from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok, search_all
 from rankshift.tracking.description import RunDescription
-from rankshift.tracking.flavour import DATA, write_mlmodel
+from rankshift.tracking.flavour import DATA, DECISION_TAG, write_mlmodel
 from rankshift.tracking.runs import log_datasets, logged_epochs, open_run
 from rankshift.training.job import Epoch
 
@@ -131,6 +132,25 @@ def add_scores(
     store.upload(version.artifacts, files)
     log_datasets(store, run, cell.datasets)
     store.log(run, {0: {k: v for k, v in scores.items() if run.data.metrics.get(k) != v}})
+
+
+def log_metrics(store: Connection, version: Version, metrics: Mapping[str, float]) -> None:
+    """Adds those that the version's run doesn't show already."""
+    if metrics:
+        run = store.client.get_run(version.run_id)
+        store.log(run, {0: {k: v for k, v in metrics.items() if run.data.metrics.get(k) != v}})
+
+
+def set_decision(store: Connection, version: Version, rule: Mapping[str, Any] | None) -> None:
+    """Gives the version a threshold for `predict`, or takes it away. A tag names the file."""
+    name = rule and f"decision-{content_hash(rule)[:24]}.json"
+    if name and version.tags.get(DECISION_TAG) != name:
+        with tempfile.TemporaryDirectory() as folder:
+            write_json(Path(folder, name), rule)
+            store.upload(
+                version.artifacts, {f"{MODEL_FOLDER}/{name}": Path(folder, name)}, hard_link=False
+            )
+    tag_version(store, version, DECISION_TAG, name or None)
 
 
 def tag_version(store: Connection, version: Version, key: str, value: str | None) -> None:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from rankshift import files
+from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.errors import InputError, StageError, first_line
 from rankshift.training.devices import Device, deterministic
 from rankshift.training.embedding import features_of
@@ -22,7 +23,7 @@ from rankshift.training.inference import Classifier
 from rankshift.training.scorers import ProbeScorer
 
 ONNX_FORMAT = 1  # of the inputs, the output and the metadata
-OUTPUT = "probabilities"
+OUTPUTS = ("probabilities", "positive_score", "decision")  # the last two need a decision rule
 TOLERANCE = 1e-4
 MAX_BYTES = 2**31 - 2**24  # a protobuf message holds 2 GiB
 
@@ -30,9 +31,9 @@ MAX_BYTES = 2**31 - 2**24  # a protobuf message holds 2 GiB
 class ServedModel(nn.Module):
     """From RGB images in 0..1, one batch per way of resizing, to probabilities."""
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier, rule: DecisionRule | None = None) -> None:
         super().__init__()
-        self.classifier = classifier
+        self.classifier, self.rule = classifier, rule
         resizings = (card.preprocessing.resizing for card in classifier.card.cards)
         self.resizings = list(dict.fromkeys(resizings))
         networks: list[nn.Module] = []
@@ -43,7 +44,23 @@ class ServedModel(nn.Module):
                 networks.append(scorer.network)
         self.networks = nn.ModuleList(dict.fromkeys(networks))
 
-    def forward(self, *batches: Tensor) -> Tensor:
+    def forward(self, *batches: Tensor) -> tuple[Tensor, ...]:
+        probabilities = self._probabilities(batches)
+        if self.rule is None:
+            return (probabilities,)
+        rule, classes = self.rule.score, self.classifier.classes
+
+        def summed(names: Sequence[str]) -> Tensor:
+            return (probabilities.double() * torch.tensor([c in names for c in classes])).sum(1)
+
+        score = summed(rule.positive)
+        if rule.counted is not None:
+            mass = summed(rule.counted)
+            score = torch.where(mass > 0, score / mass, rule.without_mass)
+        threshold = torch.tensor(self.rule.threshold, dtype=torch.float64)
+        return probabilities, score, score >= threshold
+
+    def _probabilities(self, batches: Sequence[Tensor]) -> Tensor:
         features: dict[str, Tensor] = {}
         shares = []
         for weight, scorer in self.classifier.members:
@@ -68,11 +85,13 @@ def export_onnx(
     *,
     backbones: Path | None = None,
     trust_code: bool = False,
+    rule: DecisionRule | None = None,
 ) -> None:
     """Writes `out`, if ONNX Runtime then gives PyTorch's probabilities.
 
     Each input is float32 (batch, 3, size, size), and the output (batch, classes). `metadata` is
-    added to the file's. The keywords are those of `Classifier.load`.
+    added to the file's. A `rule` adds the outputs of a score and a decision, each (batch,). The
+    other keywords are those of `Classifier.load`.
     """
     require_extra("onnx")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import, which the exporter may cause
@@ -82,7 +101,7 @@ def export_onnx(
             f"{checkpoint} is a sequence model, which can't be written as ONNX\n"
             "  Use it through `rankshift predict`, or choose an image model."
         )
-    model = Device("cpu", "float32", channels_last=False).move(ServedModel(classifier)).eval()
+    model = Device("cpu", "float32", channels_last=False).move(ServedModel(classifier, rule)).eval()
     if sum(tensor.nbytes for tensor in model.state_dict().values()) > MAX_BYTES:
         raise InputError(
             f"{checkpoint} has more weights than the 2 GB that one ONNX file holds\n"
@@ -105,7 +124,8 @@ def export_onnx(
 def _metadata(model: ServedModel, names: Sequence[str]) -> dict[str, str]:
     inputs = {name: asdict(resizing) for name, resizing in zip(names, model.resizings, strict=True)}
     descriptions = (card.preprocessing.describe() for card in model.classifier.card.cards)
-    return {
+    decision = {"decision": json.dumps(model.rule.to_json())} if model.rule else {}
+    return decision | {
         "rankshift.format": str(ONNX_FORMAT),
         "classes": json.dumps(model.classifier.classes, ensure_ascii=False),
         "inputs": json.dumps(inputs),
@@ -128,7 +148,7 @@ def _write(model: ServedModel, names: list[str], metadata: dict[str, str], path:
             model,
             _examples(model, 2),
             input_names=names,
-            output_names=[OUTPUT],
+            output_names=list(OUTPUTS if model.rule else OUTPUTS[:1]),
             dynamic_shapes=(tuple({0: batch} for _ in names),),
             dynamo=True,
             verbose=False,
@@ -162,12 +182,14 @@ def _verify(model: ServedModel, names: list[str], path: Path, checkpoint: Path) 
         inputs = {name: batch.numpy() for name, batch in zip(names, batches, strict=True)}
         try:
             session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-            [found] = session.run(None, inputs)
+            found = session.run(None, inputs)
         except Exception as error:  # its types share no base
             raise StageError(
                 f"ONNX Runtime can't run the export of {checkpoint}: {first_line(error)}\n  {fix}"
             ) from None
-        if not (difference := np.abs(found - model(*batches).numpy()).max()) <= TOLERANCE:
+        pairs = zip(found[:2], model(*batches), strict=False)  # a decision may flip at its edge
+        difference = np.max([np.abs(given - wanted.numpy()).max() for given, wanted in pairs])
+        if not difference <= TOLERANCE:
             raise StageError(
                 f"as ONNX, {checkpoint} gives probabilities up to {difference:.2g} from "
                 f"PyTorch's\n  {fix}"

@@ -31,6 +31,9 @@ def yes_no_views(
     tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView], options: Options
 ) -> list[YesNoView]:
     """Every target per item, then per group if that is asked for. Empty without a question."""
+    carried = evidence.carried
+    if carried:
+        views = [view for view in views if view.name == carried.named_in]
     question = find_question(views, options) if views else None
     if question is None:
         return []
@@ -47,11 +50,12 @@ def yes_no_views(
         return items
     _describe(tables, question, options)
     validation = _validation_views(evidence.validation if promise_of(options) else (), question)
-    asked = set_thresholds(tables, items, _decisions(validation), options)
-    if options.per_group:
+    asked = set_thresholds(tables, items, _decisions(validation), options, carried)
+    # The study had groups, though the targets that are left of it may have none.
+    if options.per_group and (not carried or any(map(_has_groups, items))):
         groups = [per_group(view, options.per_group) for view in _with_groups(tables, items)]
         pooled = [per_group(view, options.per_group) for view in validation if _has_groups(view)]
-        asked += set_thresholds(tables, groups, _decisions(pooled), options)
+        asked += set_thresholds(tables, groups, _decisions(pooled), options, carried)
     return asked
 
 

@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from itertools import compress
 
+import pandas as pd
+
 from rankshift.analysis.description import listing
 from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.results import Results
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.yes_no.views import PER_ITEM, Promise, YesNoView
 from rankshift.stats.estimates import Mask
+from rankshift.stats.ranks import winners
 
 # The metrics that a model gains in by missing each kind of promise.
 BOUGHT_BY_MISSING = {"sensitivity": ("specificity", "ppv"), "specificity": ("sensitivity", "npv")}
@@ -50,3 +54,25 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
                 f"{promise.level:g} that the threshold was set for.",
                 ranking.target,
             )
+
+
+def barred_by_table(results: Results, space: str, metric: str, target: str | None) -> list[str]:
+    """The models whose `metric` is bought by missing the promise, on `target` or on any that may
+    choose. `space` has no class mix."""
+    rows = results.promises[results.promises["space"] == space]
+    if rows.empty or metric not in BOUGHT_BY_MISSING[rows["metric"].iloc[0]]:
+        return []
+    final = results.targets["target"][results.targets["final"].astype(bool)]
+    counts = ~rows["target"].isin(final) | (rows["target"] == target)
+    return list(rows["model"][counts & rows["falls_short"].astype(bool)].unique())
+
+
+def eligible_winners(results: Results) -> pd.DataFrame:
+    """The best rows of `Results.scores` for each target, space and metric, barred models aside."""
+    bases = results.label_spaces.set_index("space")["base"]
+    kept = []
+    for _, rows in results.scores.groupby(["target", "space", "metric"], sort=False):
+        target, space, metric = rows.iloc[0][["target", "space", "metric"]]
+        rows = rows[~rows["model"].isin(barred_by_table(results, bases[space], metric, target))]
+        kept += list(rows.index[winners(rows["value"].to_numpy(float))]) if len(rows) else []
+    return results.scores.loc[kept]

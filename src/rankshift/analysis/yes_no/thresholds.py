@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rankshift.analysis.description import listing
-from rankshift.analysis.evidence import Options
+from rankshift.analysis.evidence import CarriedThresholds, Options
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import home_view
 from rankshift.analysis.yes_no.views import CellKey, Decisions, Promise, YesNoView, cell_key
@@ -18,7 +18,8 @@ from rankshift.stats.thresholds import for_sensitivity, for_specificity
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 DEFAULT_THRESHOLD = 0.5
-GIVEN, VALIDATION = "(given)", "(validation)"  # in brackets, to differ from users' targets
+# Where a threshold is from, in brackets to differ from users' targets.
+GIVEN, VALIDATION, CARRIED = "(given)", "(validation)", "(study)"
 FEW_GROUPS = 20
 
 
@@ -39,6 +40,7 @@ def set_thresholds(
     views: Sequence[YesNoView],
     validation: Mapping[CellKey, Decisions],
     options: Options,
+    carried: CarriedThresholds | None = None,
 ) -> list[YesNoView]:
     """`views` are all the targets of one space. Returns them with their cells' thresholds."""
     keys = list(dict.fromkeys(cell_key(cell) for view in views for cell in view.cells))
@@ -46,6 +48,8 @@ def set_thresholds(
     if promise is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         found = dict.fromkeys(keys, _Threshold(given, GIVEN))
+    elif carried and options.threshold_from not in [view.target.name for view in views]:
+        found = dict.fromkeys(keys, _Threshold(carried.by_space[views[0].name], CARRIED))
     else:
         usable = {} if options.threshold_from else validation
         found = {k: _on_validation(k, usable[k], promise) for k in keys if k in usable}
@@ -58,7 +62,9 @@ def set_thresholds(
         cell = dict(zip(("model", "fold", "seed"), key, strict=True))
         row = {"set_on": found[key].set_on, "threshold": found[key].value}
         tables.add("thresholds", space=views[0].name, **cell, **row, groups=found[key].groups)
-    tuned = frozenset(key[0] for key, one in found.items() if one.set_on not in (GIVEN, VALIDATION))
+    tuned = frozenset(
+        key[0] for key, one in found.items() if source and one.set_on == source.target.name
+    )
     return [
         replace(
             view,

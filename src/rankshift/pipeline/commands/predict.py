@@ -2,11 +2,14 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.errors import InputError
-from rankshift.files import atomic
+from rankshift.files import atomic, file_hash, read_json
+from rankshift.pipeline.stages.decisions import DECISION, read_decisions
 from rankshift.pipeline.store import RECORD
 from rankshift.progress import say
 from rankshift.readers.clips import CLIP_SUFFIXES
@@ -30,8 +33,9 @@ def predict_folder(
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{out}: this file type can't be written\n  End it in .csv or .parquet.")
     with tempfile.TemporaryDirectory() as scratch:
-        checkpoint, backbones = _checkpoint(home, model, Path(scratch))
+        checkpoint, backbones, stored_rule = _checkpoint(home, model, Path(scratch))
         classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
+        rule = stored_rule and DecisionRule.from_json(stored_rule, model, classifier.classes)
         if classifier.card.media == "clip":
             files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
             files = sorted(file for file in files if file.suffix.lower() in CLIP_SUFFIXES)
@@ -40,6 +44,10 @@ def predict_folder(
         if not files:
             raise InputError(f"{folder} holds no {classifier.card.media}\n  Check the path.")
         scores = pd.DataFrame(classifier.probabilities(files), columns=list(classifier.classes))
+    if rule:
+        say(rule.describe())
+        for name, column in rule.decide(scores).items():
+            scores[f"({name})" if name in classifier.classes else name] = column
     key = "filename" if "item" in scores else "item"
     scores.insert(0, key, [file.relative_to(folder).as_posix() for file in files])
     if out.suffix.lower() == ".csv":
@@ -50,8 +58,8 @@ def predict_folder(
     return len(files)
 
 
-def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path]:
-    """The checkpoint, and the folder of any frozen backbones that it needs."""
+def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Any]:
+    """The checkpoint, the folder of any frozen backbones that it needs, and any decision rule."""
     if not model.startswith(("models:/", "runs:/")):
         path = Path(model)
         path = path / "checkpoint.safetensors" if path.is_dir() else path
@@ -61,16 +69,33 @@ def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path]:
                 "  Give models:/STUDY@ALIAS, models:/STUDY/VERSION, or a cell's folder."
             )
         refuse_placeholder(path, model)
-        # A model's cells share the backbones in its folder.
-        is_cell = path.with_name(RECORD).exists()
-        return path, path.resolve().parents[1] if is_cell else path.parent
+        if path.with_name(RECORD).exists():
+            # A model's cells share the backbones in its folder.
+            return path, path.resolve().parents[1], _rule_of_cell(path.resolve())
+        return path, path.parent, _read_rule(path.with_name(DECISION))
     from rankshift.tracking.flavour import fetch_checkpoint
 
-    checkpoint, description = fetch_checkpoint(existing_store(home), model, scratch)
+    fetched = fetch_checkpoint(existing_store(home), model, scratch)
+    checkpoint, description = fetched.checkpoint, fetched.description
     if (alias := model.partition("@")[2]) and description:
         # Of a list of aliases, only the one in use.
         lines = [
             n for n in description.splitlines() if f"`{alias}`" in n or not n.startswith("- `")
         ]
         say("\n".join(filter(None, lines)))
-    return checkpoint, checkpoint.parent
+    return checkpoint, checkpoint.parent, _read_rule(fetched.decision)
+
+
+def _read_rule(path: Path | None) -> Any:
+    try:
+        return read_json(path) if path and path.is_file() else None
+    except ValueError:
+        raise InputError(f"{path} is damaged\n  Run its study, or `finalize`, again.") from None
+
+
+def _rule_of_cell(checkpoint: Path) -> Any:
+    """From the reports of the study that holds `checkpoints/MODEL/CELL`."""
+    model = checkpoint.parents[1]
+    cells = read_decisions(model.parent.parent / "reports")["cells"]
+    entry = cells.get(f"{model.name}/{checkpoint.parent.name}")
+    return entry["rule"] if entry and entry["checkpoint"] == file_hash(checkpoint) else None

@@ -40,7 +40,7 @@ def preview(workspace: Workspace, estimate: bool) -> Preview:
         record = None if cell.is_outdated(store) else store.record(cell.fingerprint)
         unscored = [
             part
-            for part in cell.parts
+            for part in cell.predicted_parts
             if not record or not store.predictions(record["checkpoint"], cell.prediction_key(part))
         ]
         if record is None:

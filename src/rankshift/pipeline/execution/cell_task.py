@@ -40,7 +40,7 @@ class CellTask:
             if store.record(cell.fingerprint) is None:
                 self._fit(store)
             checkpoint = store.finished(cell.fingerprint)["checkpoint"]
-            for part in cell.parts:
+            for part in cell.predicted_parts:
                 if store.predictions(checkpoint, key := cell.prediction_key(part)) is None:
                     predictions = cell.predict(store, part)
                     with store.new_predictions(checkpoint, key) as path:

@@ -128,7 +128,8 @@ class PredictionsCell(Cell):
             if len(decisions) == len(cell.files):
                 with planner.at("models", name), naming_options("dataset keys"):
                     known = file.vocabulary.others
-                    unused = reading.unused_option_warnings(file.options, decisions, known)
+                    reading.check_prediction_column(file.options, decisions)
+                    unused = reading.unused_class_warnings(file.options, decisions, known)
                     planner.check.warnings += [f"{name}: {warning}" for warning in unused]
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:

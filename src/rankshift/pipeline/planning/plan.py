@@ -6,6 +6,7 @@ from rankshift.config.params import Params, load_params
 from rankshift.datasets.manifest import Manifest, build_manifest
 from rankshift.errors import Faults
 from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.question import check_question
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -27,6 +28,9 @@ def checked_planner(workspace: Workspace) -> Planner:
     manifests = build_manifests(workspace, params, datasets, faults)
     planner = Planner(workspace, params, manifests, faults)
     planner.resolve()
+    if not faults.found:
+        with faults.collect(), planner.at("analysis"):
+            check_question(planner.study())
     planner.check_models()
     faults.raise_any()
     return planner

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from rankshift.analysis.yes_no.thresholds import VALIDATION
 from rankshift.config.params import Params
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
@@ -230,7 +231,10 @@ class Planner:
             )
         if cell.classes:
             self.check.targets_are_scorable(cell.source or cell.model, cell.classes, chosen)
-        return replace(cell, parts=tuple(chosen))
+        validation = None
+        if self.settings.analysis.needs_validation and cell.data and len(cell.data.validation):
+            validation = TargetPart(VALIDATION, "", cell.data.validation)
+        return replace(cell, parts=tuple(chosen), validation=validation)
 
     def _has_data(self, name: str) -> bool:
         source = self.settings.sources[name]

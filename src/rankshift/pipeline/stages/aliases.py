@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.results import Results
+from rankshift.analysis.yes_no.promises import eligible_winners
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.report.blocks import ReportTable, Section
 
@@ -24,7 +25,7 @@ def alias_table(study: PlannedStudy, results: Results) -> pd.DataFrame:
     keys = ["target", "space", "model", "metric"]
     by_name = {(c.model, c.fold, "" if c.seed is None else str(c.seed)): c for c in study.cells}
     ranked = results.cells[~results.cells["repeat"].astype(bool)].groupby(keys)
-    best = results.scores[results.scores["best"].astype(bool)]
+    best = eligible_winners(results)
     rows: dict[str, tuple[Any, ...]] = {}
     for space in results.spaces:
         for winner in best[best["space"] == space].itertuples():

@@ -1,18 +1,22 @@
 """The analyze stage: from the registry's versions to the tables and the report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
-from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
+from rankshift.errors import naming_options
 from rankshift.files import atomic_folder, read_json
 from rankshift.pipeline.planning.plan_files import planned_study
+from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence
+from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.stages.report_context import rater_results, study_context
+from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
@@ -26,7 +30,6 @@ def analyze_evidence(
     study: PlannedStudy, evidence: Evidence, failed: Mapping[str, str] | None = None
 ) -> Results:
     """Analyses by the study's settings."""
-    settings = study.settings.analysis
     order = list(study.settings.targets)
     evidence = replace(
         evidence,
@@ -34,13 +37,8 @@ def analyze_evidence(
         left_out=failed or {},
         warnings=study.warnings,
     )
-    options = Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
-    results = analyze(evidence, options)
-    if any(cell.recipe for cell in study.cells):
-        return results
-    # Probes and outside models draw no random number, so more seeds would change nothing.
-    caveats = results.caveats[~results.caveats["kind"].isin(["one_seed", "unequal_seeds"])]
-    return replace(results, caveats=caveats.reset_index(drop=True))
+    with naming_options("dataset keys"):
+        return analyze(evidence, analysis_options(study))
 
 
 def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None) -> None:
@@ -58,6 +56,7 @@ def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None)
         for dataset, rater_tables in raters.items():
             rater_tables.write(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
+        write_decisions(study, CellStore(workspace), results, folder)
         write_dvc_outputs(study, workspace, results, folder)
     print_answer(answer(results, context), workspace.reports)
 

@@ -7,8 +7,10 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.results import Results
+from rankshift.analysis.yes_no.promises import eligible_winners
 from rankshift.files import write_json
 from rankshift.pipeline.stages.aliases import alias_table
+from rankshift.pipeline.stages.decisions import yes_no_metrics
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -29,7 +31,7 @@ def write_dvc_outputs(
         & (regret["evaluated_metric"] == results.metric)
         & (regret["evaluated_on"] != results.selected_on)
     ]
-    best = scores[scores["best"].astype(bool)].groupby("target", sort=False)
+    best = headline(eligible_winners(results)).groupby("target", sort=False)
     metrics: dict[str, Any] = {
         "winner": {target: ", ".join(rows["model"]) for target, rows in best},
         results.metric: _rounded(best["value"].first()),
@@ -53,7 +55,8 @@ def write_dvc_outputs(
     write_table(_curves(study, CellStore(workspace)), folder / "curves.csv")
     aliases = alias_table(study, results)
     write_table(aliases, reports / "aliases.csv")
-    write_json(reports / "winners.json", _winners(aliases, results))
+    by_cell = {cell.title: yes_no_metrics(results, cell) for cell in study.cells}
+    write_json(reports / "winners.json", _winners(aliases, results) | {"cells": by_cell})
 
 
 def _rounded(values: pd.Series) -> dict[str, float]:

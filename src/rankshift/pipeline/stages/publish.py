@@ -30,6 +30,7 @@ def _publish(
 ) -> None:
     from rankshift.pipeline.provenance import common_tags, version_tags
     from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
+    from rankshift.pipeline.stages.decisions import read_decisions
     from rankshift.tracking import registry
     from rankshift.tracking.address import tracking_uri
     from rankshift.tracking.connection import connect
@@ -57,17 +58,24 @@ def _publish(
         if workspace.experiment or outcome["partial"]:
             return
 
-        versions = registry.study_versions(store)
+        versions, decisions = (
+            registry.study_versions(store),
+            read_decisions(workspace.reports)["cells"],
+        )
         current = {(cell["key"], cell["checkpoint"]): cell for cell in registered["cells"]}
         aliases: dict[str, registry.Version] = {}
         for identity, version in versions.items():
             cell = current.get(identity, {})
             registry.tag_version(store, version, "current", "true" if cell else None)
-            served = (cell.get("model"), cell.get("name"))
+            served = (cell.get("model", ""), cell.get("name", ""))
             rows = [row for row in outcome["aliases"] if (row["model"], row["cell"]) == served]
             scores = {row["alias"]: row["value"] for row in rows if not row["note"]}
             registry.show_alias_scores(
                 store, version, scores, describe_aliases(rows) if rows else ""
             )
+            title = "/".join(served)
+            registry.log_metrics(store, version, outcome.get("cells", {}).get(title, {}))
+            if cell:  # a version that is no longer current keeps the threshold that it had
+                registry.set_decision(store, version, decisions.get(title, {}).get("rule"))
             aliases |= {row["alias"]: version for row in rows}
         registry.set_aliases(store, aliases, ALIAS_PREFIX)

@@ -14,7 +14,13 @@ from rankshift.files import atomic, content_hash, read_json, write_json, write_t
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.provenance import describe_run, variant_tag
-from rankshift.pipeline.scoring import ScoredCell, describe_scoring, to_evidence, truth_table
+from rankshift.pipeline.scoring import (
+    ScoredCell,
+    describe_scoring,
+    predicted_entries,
+    to_evidence,
+    truth_table,
+)
 from rankshift.pipeline.stages.register_cache import save_registration
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
@@ -138,7 +144,7 @@ class Registrar:
                 self.store.hash_of(folder / entry["truth"]) == entry["truth_sha256"]
                 and (stored := self.store.predictions(checkpoint, entry["items"])) is not None
                 and self.store.hash_of(folder / entry["predictions"]) == self.store.hash_of(stored)
-                for entry in read_json(folder / "scoring" / f"{scoring}.json")["targets"]
+                for entry in predicted_entries(read_json(folder / "scoring" / f"{scoring}.json"))
             )
         except (FileNotFoundError, ValueError):
             return False
@@ -169,7 +175,7 @@ class Registrar:
         document["parameters"] = record["outcome"]["parameters"] or None
         files: dict[str, Path] = {}
         folder = self.workspace.cache / "scoring"
-        for part, entry in zip(cell.parts, document["targets"], strict=True):
+        for part, entry in zip(cell.predicted_parts, predicted_entries(document), strict=True):
             key = content_hash([entry["columns"], part.title, self.leaks_hash])[:24]
             entry["truth"] = f"truth/{part.title}.{key}.parquet"
             entry["predictions"] = f"predictions/{part.title}.{entry['items']}.parquet"

@@ -147,7 +147,7 @@ def _question(view: ReportView) -> Iterator[str]:
             "threshold of its own."
         )
     spaces = view.results.label_spaces
-    for space in spaces["space"][(spaces["base"] == PER_ITEM) & (spaces["class_mix"] != "")]:
+    for space in spaces["space"][(spaces["base"] == PER_ITEM) & (spaces["mix"] != "")]:
         yield f"PPV and NPV were also computed {view.at(space).within.strip(' ()')}."
 
 

@@ -90,7 +90,7 @@ def _scores(view: ReportView) -> Iterator[Block]:
     table = _score_table(view, YES_NO_METRICS, f"{asked} {note}")
     yield table if len(table.frame) <= LONG_TABLE else Folded("Every model's figures", [table])
     spaces = view.results.label_spaces
-    for space in spaces["space"][(spaces["base"] == view.space) & (spaces["class_mix"] != "")]:
+    for space in spaces["space"][(spaces["base"] == view.space) & (spaces["mix"] != "")]:
         mixed = view.at(space)
         title = f"Predictive values{mixed.within}"
         yield Folded(title, [_score_table(mixed, AT_A_PREVALENCE, f"{title}. {note}")])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from rankshift.errors import InputError, suggest
 from rankshift.leaks.audit import Audit
 from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.commands.finalize.threshold import FinalThreshold, final_threshold
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import FINAL
 from rankshift.pipeline.stages.audit import audit_study
@@ -20,6 +21,7 @@ class FinalModel:
     audit: Audit
     leaked: Mapping[str, list[str]]  # items, by their part's title
     unscored: Mapping[str, str]  # targets, each with the reason
+    threshold: FinalThreshold | None
 
 
 def plan_final(planner: Planner, name: str) -> FinalModel:
@@ -40,7 +42,7 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
 
     def scored_on_the_rest() -> Cell:
         parts = [p for t, parts in planner.targets.items() if t not in unscored for p in parts]
-        return replace(cell, name=FINAL, parts=tuple(parts))
+        return replace(cell, name=FINAL, parts=tuple(parts), validation=None)
 
     study = planner.study()
     audited = replace(scored_on_the_rest(), has_unknown_data=False)  # the card says that itself
@@ -51,8 +53,11 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
             unscored[part.target] = "its items leak from the training data"
     final = scored_on_the_rest()
     leaks = study.settings.leaks.model_copy(update={"action": "exclude"})
-    # The target that gives the class mix may be one that this model has trained on.
-    analysis = study.settings.analysis.model_copy(update={"class_mix": None})
+    threshold = final_threshold(study, planner.store, name, {p.target for p in final.parts})
+    # These settings may name other models, or a target that this one has trained on.
+    threshold_from = threshold.set_on if threshold and threshold.is_set_again else None
+    changed = {"class_mix": None, "pair": (), "threshold_from": threshold_from}
+    analysis = study.settings.analysis.model_copy(update=changed)
     settings = study.settings.model_copy(update={"leaks": leaks, "analysis": analysis})
     study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())
-    return FinalModel(study, final, rules, audit, leaked, unscored)
+    return FinalModel(study, final, rules, audit, leaked, unscored, threshold)

@@ -1,16 +1,18 @@
 """The model card, in Markdown. Each section is a function in SECTIONS."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
+from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
-from rankshift.report.words import metric_name
+from rankshift.stats.yes_no import YES_NO_METRICS
 from rankshift.training.checkpoint import AnyCard
 
 METRICS = ("macro_f1", "balanced_accuracy", "mcc", "mauroc")  # after the study's leading one
@@ -25,6 +27,7 @@ class CardFacts:
     card: AnyCard
     results: Results | None  # of this very model; None if no target is outside its training data
     identity: Mapping[str, str]
+    rule: DecisionRule | None = None
 
 
 def model_card(facts: CardFacts, has_onnx: bool) -> str:
@@ -35,8 +38,9 @@ def model_card(facts: CardFacts, has_onnx: bool) -> str:
     if settings.study.synthetic:
         parts.append("**The data is synthetic: the scores say nothing of real images.**")
     for title, section in SECTIONS.items():
-        parts += [f"## {title}", *map(_markdown, section(facts))]
-    return "\n\n".join([*parts, "## Use", _usage(facts.card, has_onnx)]) + "\n"
+        if blocks := list(section(facts)):
+            parts += [f"## {title}", *map(_markdown, blocks)]
+    return "\n\n".join([*parts, "## Use", _usage(facts, has_onnx)]) + "\n"
 
 
 def score_lines(facts: CardFacts) -> list[str]:
@@ -106,12 +110,8 @@ def _scores(facts: CardFacts) -> Iterator[CardBlock]:
     if (results := facts.results) is None:
         yield "No target lies outside its training data, so this model has no score."
     else:
-        table = results.counts[["target", "space", "items", "groups"]].rename(columns=str.title)
-        scores = results.scores.set_index(["target", "space", "metric"])
-        for metric in dict.fromkeys([results.metric, *METRICS]):
-            keys = [(*key, metric) for key in zip(table["Target"], table["Space"], strict=True)]
-            rows = scores.reindex(keys)[["value", "low", "high", "unreliable"]].to_numpy()
-            table[metric_name(metric)] = [_with_interval(*row) for row in rows]
+        leading = [results.metric] if results.metric not in YES_NO_METRICS else []
+        table = _score_table(results, [*leading, *METRICS], yes_no=False)
         yield ReportTable(
             table,
             "The scores of this very model, with 95% intervals over groups, or over items where no "
@@ -121,6 +121,26 @@ def _scores(facts: CardFacts) -> Iterator[CardBlock]:
         yield ReportTable(_by_class(results), "Each class against the rest.")
     if unscored := _unscored(facts):
         yield Bullets(unscored)
+
+
+def _score_table(results: Results, metrics: Sequence[str], yes_no: bool) -> pd.DataFrame:
+    spaces = results.label_spaces["space"][results.label_spaces["yes_no"] == yes_no]
+    counts = results.counts[results.counts["space"].isin(spaces)]
+    table = counts[["target", "space", "items", "groups"]].rename(columns=str.title)
+    scores = results.scores.set_index(["target", "space", "metric"])
+    for metric in dict.fromkeys(metrics):
+        keys = [(*key, metric) for key in zip(table["Target"], table["Space"], strict=True)]
+        rows = scores.reindex(keys)[["value", "low", "high", "unreliable"]].to_numpy()
+        table[metric_name(metric)] = [_with_interval(*row) for row in rows]
+    return table
+
+
+def _decision(facts: CardFacts) -> Iterator[CardBlock]:
+    if facts.rule and facts.final.threshold:
+        yield f"{facts.rule.describe()} {facts.final.threshold.origin()}"
+        if facts.results is not None and len(facts.results.question):
+            table = _score_table(facts.results, YES_NO_METRICS, yes_no=True)
+            yield ReportTable(table, "This very model at that threshold, with 95% intervals.")
 
 
 def _by_class(results: Results) -> pd.DataFrame:
@@ -168,11 +188,13 @@ SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
     "Classes": _classes,
     "Preprocessing": _preprocessing,
     "Scores": _scores,
+    "Yes or no": _decision,
     "Limits": _limits,
 }
 
 
-def _usage(card: AnyCard, has_onnx: bool) -> str:
+def _usage(facts: CardFacts, has_onnx: bool) -> str:
+    card = facts.card
     command = "rankshift predict THIS_FOLDER IMAGES --out predictions.csv"
     parts = [f"```sh\n{command}{' --trust-code' if card.has_code else ''}\n```"]
     if card.has_code:
@@ -186,6 +208,11 @@ def _usage(card: AnyCard, has_onnx: bool) -> str:
         )
     else:
         parts.append("This network can't be written as ONNX.")
+    if facts.rule:
+        where = "Both give" if has_onnx else "The command gives"
+        parts.append(
+            f"{where} each item's `positive_score` and `decision` too, by `decision.json`."
+        )
     return "\n\n".join(parts)
 
 

@@ -1,7 +1,7 @@
 """Computing the final model, registering it, and writing its folder."""
 
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
@@ -9,7 +9,7 @@ from filelock import FileLock
 from rankshift import __version__
 from rankshift.analysis.results import Results
 from rankshift.errors import InputError, RankshiftError, StageError
-from rankshift.files import atomic_folder, file_hash, write_text
+from rankshift.files import atomic_folder, file_hash, write_json, write_text
 from rankshift.pipeline.commands.finalize.final_model import FinalModel, plan_final
 from rankshift.pipeline.commands.finalize.model_card import CardFacts, model_card, score_lines
 from rankshift.pipeline.commands.run import compute
@@ -19,6 +19,7 @@ from rankshift.pipeline.planning.plan_files import cell_entry
 from rankshift.pipeline.provenance import FINAL, version_tags
 from rankshift.pipeline.scoring import to_evidence
 from rankshift.pipeline.stages.analyze import analyze_evidence
+from rankshift.pipeline.stages.decisions import DECISION, yes_no_metrics
 from rankshift.pipeline.stages.register import Registrar
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.store import CHECKPOINT, CellStore, remove
@@ -92,7 +93,7 @@ def _check_folder(out: Path, workspace: Workspace) -> None:
                 f"--out: {out} lies in the study's {name}/, which a run rewrites\n"
                 "  Give another folder."
             )
-    taken = [name for name in (CHECKPOINT, ONNX, SCORES) if (folder / name).exists()]
+    taken = [name for name in (CHECKPOINT, ONNX, SCORES, DECISION) if (folder / name).exists()]
     if taken and not (folder / CARD).exists():
         raise InputError(
             f"--out: {out / taken[0]} exists, and `finalize` did not write it\n"
@@ -117,7 +118,8 @@ def _register(
     if not final.cell.parts:
         return version, None
     with registered_cells(uri, {"study": name, "cells": [entry]}) as cells:
-        return version, analyze_evidence(study, to_evidence(cells))
+        carried = final.threshold.carried if final.threshold else None
+        return version, analyze_evidence(study, replace(to_evidence(cells), carried=carried))
 
 
 def _write_model(
@@ -141,7 +143,12 @@ def _write_model(
         "Git commit of the study": tags.get("mlflow.source.git.commit", "none"),
         "rankshift": __version__,
     }
-    return CardFacts(final, read_card(checkpoint), results, identity)
+    rule = (
+        final.threshold.rule(final.study, store, final.cell, results) if final.threshold else None
+    )
+    if rule:
+        write_json(folder / DECISION, rule.to_json())
+    return CardFacts(final, read_card(checkpoint), results, identity, rule)
 
 
 def onnx_metadata(facts: CardFacts) -> dict[str, str]:
@@ -159,7 +166,11 @@ def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
     say(f"writing {ONNX}")
     try:
         export_onnx(
-            folder / CHECKPOINT, folder / ONNX, onnx_metadata(facts), trust_code=cell.has_code
+            folder / CHECKPOINT,
+            folder / ONNX,
+            onnx_metadata(facts),
+            trust_code=cell.has_code,
+            rule=facts.rule,
         )
     except RankshiftError as error:
         path = str(folder / CHECKPOINT)
@@ -170,9 +181,9 @@ def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
 def _deliver(staging: Path, out: Path) -> None:
     """No file of an earlier model stays, and the card, which marks the folder, comes first."""
     out.mkdir(parents=True, exist_ok=True)
-    for name in (CHECKPOINT, ONNX, SCORES):
+    for name in (CHECKPOINT, ONNX, SCORES, DECISION):
         remove(out / name)
-    for name in (CARD, CHECKPOINT, ONNX, SCORES):
+    for name in (CARD, DECISION, CHECKPOINT, ONNX, SCORES):
         if (staging / name).exists():
             shutil.move(staging / name, out / name)
     staging.rmdir()
@@ -189,4 +200,7 @@ def _publish(
     with FileLock(workspace.lock_file("registry")), connect(uri, version.study) as mlflow:
         mlflow.upload(version.artifacts, files, hard_link=False)
         registry.describe_version(mlflow, version, "\n".join(lines))
+        registry.set_decision(mlflow, version, facts.rule.to_json() if facts.rule else None)
+        if facts.results is not None:
+            registry.log_metrics(mlflow, version, yes_no_metrics(facts.results, facts.final.cell))
         registry.set_alias(mlflow, FINAL, version)

@@ -1,0 +1,84 @@
+"""The final model's threshold. It trains on all of its source, so it has no validation items."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from statistics import median
+
+from rankshift.analysis.evidence import CarriedThresholds
+from rankshift.analysis.results import Results
+from rankshift.analysis.yes_no.question import needs_sides
+from rankshift.analysis.yes_no.rule import DecisionRule
+from rankshift.analysis.yes_no.thresholds import CARRIED, GIVEN, VALIDATION
+from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.errors import InputError
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.planning.question import analysis_options
+from rankshift.pipeline.stages.decisions import basis, decision_rule, read_decisions, score_rule
+from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study import PlannedStudy
+
+
+@dataclass(frozen=True)
+class FinalThreshold:
+    """The thresholds of a model's cells in the study, and what becomes of them."""
+
+    named_in: str
+    positive: tuple[str, ...]
+    of_cells: Mapping[str, list[float]]  # by space
+    set_on: str
+    is_set_again: bool  # the final model is scored on the target that they were set on
+
+    @property
+    def carried(self) -> CarriedThresholds:
+        medians = {space: median(values) for space, values in self.of_cells.items()}
+        return CarriedThresholds(self.named_in, medians)
+
+    def rule(
+        self, study: PlannedStudy, store: CellStore, cell: Cell, results: Results | None
+    ) -> DecisionRule:
+        """With the very thresholds that `results`, the final model's, were computed at."""
+        thresholds = dict(self.carried.by_space)
+        if results is not None:
+            thresholds.update(results.thresholds[["space", "threshold"]].to_numpy())
+        score = score_rule(study, store, cell, self.named_in, self.positive)
+        is_carried = self.set_on != GIVEN and not self.is_set_again
+        return decision_rule(study, score, thresholds, CARRIED if is_carried else self.set_on)
+
+    def origin(self) -> str:
+        if self.set_on == GIVEN:
+            return "The threshold was given in the settings."
+        if self.is_set_again:
+            return f"The threshold is set on {self.set_on}, so its figures there are optimistic."
+        place = "validation items" if self.set_on == VALIDATION else self.set_on
+        values = ", ".join(f"{value:.3g}" for value in self.of_cells[PER_ITEM])
+        return (
+            f"The threshold is the median of those that the study set on {place} for this model's "
+            f"cells ({values}). This model's scores may lie higher or lower than theirs, so check "
+            "what it reaches on the targets."
+        )
+
+
+def final_threshold(
+    study: PlannedStudy, store: CellStore, model: str, scored_on: Collection[str]
+) -> FinalThreshold | None:
+    """None unless the study asks a yes-or-no question. `scored_on` are the model's targets."""
+    if not needs_sides(analysis_options(study)):
+        return None
+    decisions, rules = read_decisions(store.workspace.reports), []
+    for cell in (cell for cell in study.cells if cell.model == model and not cell.repeat):
+        entry, record = decisions["cells"].get(cell.title), store.record(cell.fingerprint)
+        current = {"basis": basis(study, cell), "checkpoint": record and record["checkpoint"]}
+        if entry is None or not current.items() <= entry.items():
+            raise InputError(
+                f"reports/ has no threshold for {cell.title} under these settings, and the final "
+                "model takes its own from that\n  Run the study first: rankshift run"
+            )
+        rules.append(entry["rule"])
+    of_cells = {
+        space: values
+        for space, key in ((PER_ITEM, "threshold"), (PER_GROUP, "group_threshold"))
+        if (values := [rule[key] for rule in rules if rule[key] is not None])
+    }
+    set_on = rules[0]["set_on"]
+    question = decisions["named_in"], tuple(decisions["positive"])
+    return FinalThreshold(*question, of_cells, set_on, set_on in scored_on)

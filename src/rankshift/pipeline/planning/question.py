@@ -1,0 +1,72 @@
+"""The study's analysis settings as options, and their check before any training."""
+
+from collections import defaultdict
+from dataclasses import fields, replace
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.evidence import Evidence, Options, Predictions, Target, Validation
+from rankshift.analysis.option_checks import check_against_evidence, check_options
+from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.views import build_views
+from rankshift.analysis.yes_no.asking import yes_no_views
+from rankshift.analysis.yes_no.question import is_requested
+from rankshift.errors import naming_options
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.scoring import TRUTH_COLUMNS, to_validation
+from rankshift.pipeline.study import PlannedStudy, TargetPart
+
+
+def analysis_options(study: PlannedStudy) -> Options:
+    settings = study.settings.analysis
+    return Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
+
+
+def check_question(study: PlannedStudy) -> None:
+    """Asks the yes-or-no question of made-up predictions, so that the analysis itself objects."""
+    options = replace(analysis_options(study), subgroups=(), class_mix=None)
+    with naming_options("dataset keys"):
+        check_options(options)
+        if is_requested(options) or options.pair:
+            evidence = _placeholder_evidence(study)
+            check_against_evidence(options, evidence)
+            yes_no_views(TableBuilder(), evidence, build_views(evidence), options)
+
+
+def _placeholder_evidence(study: PlannedStudy) -> Evidence:
+    tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
+    for part in study.parts:
+        tables[part.target][part.name] = _labelled(part)
+    settings = study.settings.targets
+    targets = [
+        Target(
+            name, parts, None, settings[name].final, settings[name].native, settings[name].source
+        )
+        for name, parts in tables.items()
+    ]
+    cells = {(cell.model, cell.fold): cell for cell in reversed(study.cells)}.values()
+    predictions = [
+        _uniform(cell, part, tables[part.target][part.name])
+        for cell in cells
+        for part in cell.parts
+    ]
+    validation: list[Validation] = []
+    for cell in cells:
+        if cell.validation:
+            table = _labelled(cell.validation)
+            validation.append(to_validation(_uniform(cell, cell.validation, table), table))
+    return Evidence(targets, (), predictions, study.spaces, validation=validation)
+
+
+def _labelled(part: TargetPart) -> pd.DataFrame:
+    table = part.items.frame[list(TRUTH_COLUMNS)]
+    return table[table["label"] != ""].reset_index(drop=True)
+
+
+def _uniform(cell: Cell, part: TargetPart, table: pd.DataFrame) -> Predictions:
+    """A model that is only files of predictions is taken to have the target's classes."""
+    classes = cell.classes or part.items.labels
+    scores = np.full((len(table), len(classes)), 1 / len(classes))
+    key = cell.model, part.target, part.name, classes, scores, cell.fold
+    return Predictions(*key, dataset=cell.vocabulary_on(part))

@@ -1,0 +1,98 @@
+"""`reports/decisions.json`: each cell's threshold, for MLflow, `predict` and `finalize`."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from rankshift.analysis.results import Results
+from rankshift.analysis.yes_no.question import needs_sides
+from rankshift.analysis.yes_no.rule import DecisionRule, ScoreRule
+from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.files import check_format, read_json, write_json
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.planning.question import analysis_options
+from rankshift.pipeline.scoring import describe_scoring
+from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study import PlannedStudy, short_hash
+from rankshift.training.checkpoint import read_card
+
+DECISIONS = "decisions.json"
+DECISION = "decision.json"  # one rule, beside the checkpoint that it is for
+DECISIONS_FORMAT = 1
+QUESTION_KEYS = ("positive", "negative", "sensitivity", "specificity", "threshold")
+
+
+def write_decisions(study: PlannedStudy, store: CellStore, results: Results, folder: Path) -> None:
+    """Only a study that asks the question gets them, or `predict` would gain columns unasked."""
+    if not needs_sides(results.options) or results.question.empty:
+        return
+    question = results.question
+    named_in, positive = question["named_in"].iloc[0], list(question["label"][question["positive"]])
+    cells = {}
+    for cell in (cell for cell in study.cells if cell.classes):
+        rows = _cell_rows(results.thresholds, cell).set_index("space")
+        if PER_ITEM in rows.index:
+            score = score_rule(study, store, cell, named_in, positive)
+            rule = decision_rule(study, score, rows["threshold"], rows.at[PER_ITEM, "set_on"])
+            cells[cell.title] = {
+                "checkpoint": store.finished(cell.fingerprint)["checkpoint"],
+                "basis": basis(study, cell),
+                "rule": rule.to_json(),
+            }
+    content = {"format": DECISIONS_FORMAT, "named_in": named_in, "positive": positive}
+    write_json(folder / DECISIONS, content | {"cells": cells})
+
+
+def read_decisions(reports: Path) -> dict[str, Any]:
+    """With no cells, if the study asks no question or has not run."""
+    if not (path := reports / DECISIONS).is_file():
+        return {"cells": {}}
+    content = read_json(path)
+    check_format(content["format"], DECISIONS_FORMAT, path)
+    return content
+
+
+def yes_no_metrics(results: Results, cell: Cell) -> dict[str, float]:
+    """The metrics of a cell's MLflow run that depend on the question, by name."""
+    spaces = results.label_spaces["space"][results.label_spaces["yes_no"]]
+    rows = _cell_rows(results.cells[results.cells["space"].isin(spaces)], cell)
+    means = rows.groupby(["target", "space", "metric"], as_index=False)["value"].mean()
+    thresholds = _cell_rows(results.thresholds, cell)
+    metrics = {f"{r.target}/{r.space}/{r.metric}": r.value for r in means.itertuples()}
+    return metrics | {f"threshold/{r.space}": r.threshold for r in thresholds.itertuples()}
+
+
+def _cell_rows(table: pd.DataFrame, cell: Cell) -> pd.DataFrame:
+    """The cell's rows of a result table."""
+    seed = "" if cell.seed is None else str(cell.seed)
+    return table[(table[["model", "fold", "seed"]] == [cell.model, cell.fold, seed]).all(axis=1)]
+
+
+def basis(study: PlannedStudy, cell: Cell) -> str:
+    """A hash of the settings and the truth that the cell's threshold rests on."""
+    options = asdict(analysis_options(study))
+    asked = [options[key] for key in (*QUESTION_KEYS, "threshold_from", "per_group")]
+    return short_hash([describe_scoring(study, cell), asked, study.settings.leaks.action])
+
+
+def score_rule(
+    study: PlannedStudy, store: CellStore, cell: Cell, named_in: str, positive: Collection[str]
+) -> ScoreRule:
+    card = read_card(store.checkpoint(cell.fingerprint))
+    space = next((space for space in study.spaces if space.name == named_in), None)
+    support = card.support if space and card.support else [1] * len(card.classes)
+    learnt = [name for name, items in zip(card.classes, support, strict=True) if items]
+    return ScoreRule.of(learnt, positive, space, cell.vocabulary)
+
+
+def decision_rule(
+    study: PlannedStudy, score: ScoreRule, thresholds: Mapping[str, float] | pd.Series, set_on: str
+) -> DecisionRule:
+    """`thresholds` are by space."""
+    if PER_GROUP not in thresholds:
+        return DecisionRule(score, float(thresholds[PER_ITEM]), set_on)
+    pooling, of_groups = study.settings.analysis.per_group, float(thresholds[PER_GROUP])
+    return DecisionRule(score, float(thresholds[PER_ITEM]), set_on, pooling, of_groups)

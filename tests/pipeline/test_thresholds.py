@@ -1,0 +1,137 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from shipped_models import SITE_B, onnx_outputs
+from sklearn import metrics
+from studies import Study
+
+import rankshift
+from rankshift.errors import InputError
+from rankshift.pipeline.commands.finalize.shipping import finalize
+from rankshift.pipeline.commands.predict import predict_folder
+
+ITEM, GROUP = "positive-vs-rest", "positive-vs-rest-group"
+QUESTION = {"negative": "normal", "sensitivity": 0.9, "per_group": "max", "metric": "specificity"}
+
+
+@pytest.fixture(scope="module")
+def asked(made_once, kinds_finished):
+    """The finished study of every kind of model is asked "lesion or not", and ships one."""
+
+    def build(folder):
+        study = kinds_finished.copy(folder)
+        with study.editing() as params:
+            params["analysis"] |= QUESTION
+        with pytest.raises(InputError, match=r"no threshold for stock/fold-0.*\n  Run the study"):
+            finalize(study.workspace, "stock", study / "final")
+        (study / "output").write_text(study.dvc("repro").text)
+        study.rankshift("finalize", "stock", "--out", "final")
+
+    return Study(made_once("asked", build))
+
+
+def threshold_of(study, model, space=ITEM):
+    rows = rankshift.load_results(study.folder).thresholds
+    return rows.query(f"model == '{model}' and space == '{space}' and fold in ('0', '')").iloc[0]
+
+
+def predicted(study, model, out):
+    predict_folder(study.folder, str(model), study / "data/site-b", out)
+    return pd.read_csv(out, float_precision="round_trip").set_index("item")
+
+
+@pytest.mark.slow
+def test_thresholds_are_set_on_each_cells_validation_items_without_training_again(asked):
+    assert "training " not in (asked / "output").read_text()
+    (cell,) = (c for c in asked.plan().cells if c.title == "stock/fold-0_seed-0")
+    stored = pd.read_parquet(asked / "predictions" / cell.title / "(validation).parquet")
+    assert set(stored["item"]).isdisjoint(cell.data.train.frame["item"])
+    truth = pd.read_csv(asked / "data/site-a/labels.csv").set_index("file").loc[stored["item"]]
+    scores = stored.drop(columns="item").to_numpy()
+    table = truth.assign(
+        ill=truth["finding"] != "normal", risk=1 - stored["normal"].to_numpy() / scores.sum(axis=1)
+    )
+    by_patient = table.groupby("patient")[["ill", "risk"]].max()
+    for space, rows in ((ITEM, table), (GROUP, by_patient)):
+        risks = rows["risk"][rows["ill"]]
+        highest = max(risk for risk in risks if (risks >= risk).mean() >= 0.9)
+        found = threshold_of(asked, "stock", space)
+        assert (found["set_on"], found["threshold"]) == ("(validation)", pytest.approx(highest))
+    assert threshold_of(asked, "colleague")["set_on"] == "site-a"
+
+
+@pytest.mark.slow
+def test_runs_aliases_and_dvc_show_the_yes_or_no_metrics(asked):
+    client, results = asked.client(), rankshift.load_results(asked.folder)
+    version = client.get_model_version_by_alias("demo", "best-site-b-auroc")
+    logged = client.get_run(version.run_id).data.metrics
+    assert logged[f"site-b/{ITEM}/auroc"] == float(version.tags["score.best-site-b-auroc"])
+    assert f"site-b/{GROUP}/sensitivity" in logged
+    short = set(results.promises.query(f"space == '{ITEM}' and falls_short")["model"])
+    aliases = asked.table("aliases").query(f"metric == 'specificity' and space == '{ITEM}'")
+    assert len(aliases) and short.isdisjoint(aliases["model"])
+    assert "specificity" in json.loads((asked / "metrics.json").read_text())
+
+
+@pytest.mark.slow
+def test_predict_gives_the_decisions_that_the_report_counted(asked, tmp_path):
+    (version,) = asked.client().search_model_versions("tags.model = 'stock' and tags.fold = '0'")
+    table = predicted(asked, f"models:/demo/{version.version}", tmp_path / "a.csv")
+    folder = predicted(asked, asked / "checkpoints/stock/fold-0_seed-0", tmp_path / "b.csv")
+    pd.testing.assert_frame_equal(table, folder)
+    assert set(table["threshold"]) == {threshold_of(asked, "stock")["threshold"]}
+    truth = pd.read_csv(asked / "data/site-b/labels.csv").set_index("file")["finding"]
+    truth = truth[table.index].replace(SITE_B)
+    tn, fp, fn, tp = metrics.confusion_matrix(
+        truth != "normal", table["decision"] == "positive"
+    ).flat
+    row = asked.table("two_by_two").query("model == 'stock' and fold == 0 and target == 'site-b'")
+    assert row.query(f"space == '{ITEM}'")[["tp", "fp", "fn", "tn"]].values.tolist() == [
+        [tp, fp, fn, tn]
+    ]
+
+    given = {"b": (truth.reset_index(), {"stock": tmp_path / "a.csv"})}
+    compared = rankshift.compare(given, label_column="finding", negative="normal", resamples=20)
+    auroc = metrics.roc_auc_score(truth != "normal", table["positive_score"])
+    assert compared.scores.query("metric == 'auroc'")["value"].item() == pytest.approx(auroc)
+
+
+@pytest.mark.slow
+def test_the_final_model_carries_the_median_threshold_into_predict_onnx_and_its_card(
+    asked, tmp_path
+):
+    thresholds = asked.table("thresholds").query(f"model == 'stock' and space == '{ITEM}'")
+    table = predicted(asked, "models:/demo@final", tmp_path / "a.csv")
+    assert table["threshold"].iloc[0] == pytest.approx(thresholds["threshold"].median())
+    pd.testing.assert_frame_equal(table, predicted(asked, asked / "final", tmp_path / "b.csv"))
+    images = [asked / "data/site-b" / item for item in table.index]
+    (_, score, decision), _ = onnx_outputs(asked / "final/model.onnx", images)
+    assert np.abs(score - table["positive_score"]).max() < 1e-4
+    assert (decision == (score >= table["threshold"])).all()
+
+    truth = pd.read_csv(asked / "data/site-b/labels.csv").set_index("file")["finding"]
+    reached = (table["decision"][truth[table.index] != "healthy"] == "positive").mean()
+    scores = pd.read_csv(asked / "final/scores.csv").set_index(["target", "space", "metric"])
+    assert scores.at[("site-b", ITEM, "sensitivity"), "value"] == pytest.approx(reached)
+    card = (asked / "final/model_card.md").read_text()
+    assert f"at least {float(table['threshold'].iloc[0])!r}" in card
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"positive": "ulcre"}, "`positive`: there is no class 'ulcre'\n  Did you mean 'ulcer'"),
+        ({"metric": "auroc"}, "Name them with `positive`"),
+        (QUESTION | {"threshold": 0.3}, "`sensitivity` and `threshold` each set"),
+        (QUESTION | {"threshold_from": "site-c"}, "site-c is a final target"),
+        ({"pair": ["one", "tow"]}, "Did you mean 'two'"),
+    ],
+)
+def test_plan_refuses_a_question_that_cannot_be_answered(draft, settings, words):
+    with draft.editing() as params:
+        params["analysis"] |= settings
+        params["targets"]["site-c"]["final"] = True
+    with pytest.raises(InputError, match=f"(?s)params.yaml.*{words}"):
+        draft.plan()
