@@ -16,10 +16,10 @@ def onnx_outputs(file, images):
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
 
-    def pixels(path, size, method, crop_from):
+    def pixels(path, size, method, crop_from, floor_crop):
         side = crop_from or size
         image = Image.open(path).resize((side, side), Image.Resampling[method.upper()])
-        margin = (side - size) // 2
+        margin = (side - size) // 2 if floor_crop else round((side - size) / 2)
         return np.asarray(image, np.float32)[margin : margin + size, margin : margin + size] / 255
 
     inputs = {

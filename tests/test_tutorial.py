@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from studies import Study, run
+import yaml
+from studies import Study, run, warm_environment
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,3 +28,32 @@ def test_the_tutorial_runs_as_written(tmp_path):
     assert scores.groupby("target").size().to_dict() == {"north": 3, "south": 3}
     assert scores.query("target == 'north'")["value"].max() > 0.8
     assert len(pd.read_csv(study / "scores.csv")) == len(pd.read_csv(study / "data/labels.csv"))
+
+
+def follow_the_lesion_tutorial(folder, data, override=None):
+    text = (ROOT / "docs/tutorial-lesion.md").read_text()
+    make, settings, finish = re.findall(r"```(?:sh|yaml)\n(.*?)```", text, re.DOTALL)
+    samples = {"KVASIR": str(data / "kvasir-capsule-sample"), "CV2024": str(data / "cv2024-sample")}
+    run(["bash", "-ec", make], folder, env=warm_environment(**samples))
+    study = Study(folder / "lesion")
+    with study.editing() as params:
+        datasets = params["datasets"]
+        params.clear()
+        params |= {"datasets": datasets, **yaml.safe_load(settings), "override": override or {}}
+    return study, run(["bash", "-ec", finish], study.folder).text
+
+
+def test_the_lesion_tutorial_ends_in_a_table_for_see_ai(tmp_path, reference_data):
+    smaller = {"models": {"size": 32}, "sources": {"cap": 10}, "targets": {"cap": 20}}
+    study, output = follow_the_lesion_tutorial(tmp_path, reference_data, smaller)
+    assert "| Target | Model | AUROC | Average precision | Sensitivity | Specificity |" in output
+    assert set(study.table("thresholds")["set_on"]) == {"(validation)"}
+    counts = study.table("two_by_two").query("target == 'see-ai'")
+    assert len(counts) == 4
+    assert set(counts["fp"] + counts["tn"]) == {20}
+    named = re.findall(
+        r"`([a-z-]+)`", (ROOT / "docs/tutorial-lesion.md").read_text().split("## 3.")[1]
+    )
+    saved = {file.stem for file in (study / "reports").glob("*/*")}
+    assert len(named) == 8
+    assert set(named) <= saved

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from shipped_models import SITE_B, onnx_outputs
 from sklearn import metrics
-from studies import Study
+from studies import Study, trained_cells
 
 import rankshift
 from rankshift.errors import InputError
@@ -39,12 +39,12 @@ def threshold_of(study, model, space=ITEM):
 
 def predicted(study, model, out):
     predict_folder(study.folder, str(model), study / "data/site-b", out)
-    return pd.read_csv(out, float_precision="round_trip").set_index("item")
+    return pd.read_csv(out).set_index("item")
 
 
 @pytest.mark.slow
 def test_thresholds_are_set_on_each_cells_validation_items_without_training_again(asked):
-    assert "training " not in (asked / "output").read_text()
+    assert trained_cells((asked / "output").read_text()) == []
     (cell,) = (c for c in asked.plan().cells if c.title == "stock/fold-0_seed-0")
     stored = pd.read_parquet(asked / "predictions" / cell.title / "(validation).parquet")
     assert set(stored["item"]).isdisjoint(cell.data.train.frame["item"])
@@ -68,6 +68,9 @@ def test_runs_aliases_and_dvc_show_the_yes_or_no_metrics(asked):
     version = client.get_model_version_by_alias("demo", "best-site-b-auroc")
     logged = client.get_run(version.run_id).data.metrics
     assert logged[f"site-b/{ITEM}/auroc"] == float(version.tags["score.best-site-b-auroc"])
+    (version,) = client.search_model_versions("tags.model = 'stock' and tags.fold = '0'")
+    logged = client.get_run(version.run_id).data.metrics
+    assert logged[f"threshold/{GROUP}"] == threshold_of(asked, "stock", GROUP)["threshold"]
     assert f"site-b/{GROUP}/sensitivity" in logged
     short = set(results.promises.query(f"space == '{ITEM}' and falls_short")["model"])
     aliases = asked.table("aliases").query(f"metric == 'specificity' and space == '{ITEM}'")

@@ -171,7 +171,7 @@ def _score(view: ReportView, target: str, model: str) -> str:
         return f"{value:z.3f} (no interval)"
     if view.scores[target].at[model, "unreliable"]:
         return f"{value:z.3f} (no reliable interval)"
-    return f"{value:z.3f} (95% CI {low:z.3f} to {high:z.3f}, over {view.varied(target)})"
+    return f"{value:z.3f} (95% CI {low:z.3f} to {high:z.3f}, over {view.varied(target, model)})"
 
 
 def _standing(view: ReportView, row: Any) -> str:

@@ -160,9 +160,10 @@ class ReportView:
             if len(rows := self.rows(name, target=target, **where)):
                 yield target, rows
 
-    def varied(self, target: str) -> str:
-        """What a target's intervals vary, such as "24 groups and seeds"."""
-        unit, _, seeds = max(self.scores[target]["varies"], key=len).partition(" and ")
+    def varied(self, target: str, model: str | None = None) -> str:
+        """What a target's intervals vary, or one model's, such as "24 groups and seeds"."""
+        varies = self.scores[target]["varies"]
+        unit, _, seeds = (varies[model] if model else max(varies, key=len)).partition(" and ")
         number = self.rows("counts", target=target)[unit].iloc[0]
         return count(number, unit.removesuffix("s")) + (f" and {seeds}" if seeds else "")
 

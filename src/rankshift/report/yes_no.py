@@ -1,5 +1,6 @@
 """The yes-or-no question in words: what is asked, at which threshold, and whether that travels."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -76,11 +77,13 @@ def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:
     short = rows[rows["falls_short"].astype(bool)]
     if short.empty and not rows["optimistic"].all():
         yield f"No model is shown to fall short of {promise} on any target."
-    for target, missed in list(short.groupby("target", sort=False))[:MAX_TARGETS]:
+    targets_of = defaultdict(list)
+    for target, missed in short.groupby("target", sort=False):
         scored, models = (rows["target"] == target).sum(), list(missed["model"])
-        who = listing(models)
+        who = f"{listing(models)} {'falls' if len(models) == 1 else 'fall'}"
         if len(models) > 3:
-            who = f"{len(models)} of the {count(scored, 'model')}"
-            who += f", {chosen} among them," if chosen in models else ""
-        verb = "falls" if len(models) == 1 else "fall"
-        yield f"On {target}, {who} {verb} clearly short of {promise}."
+            among = f", {chosen} among them," if chosen in models else ""
+            who = f"{len(models)} of the {count(scored, 'model')}{among} fall"
+        targets_of[who].append(str(target))
+    for who, targets in list(targets_of.items())[:MAX_TARGETS]:
+        yield f"On {listing(targets)}, {who} clearly short of {promise}."

@@ -9,6 +9,7 @@ import pandas as pd
 from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.analysis.yes_no.rule import DecisionRule
+from rankshift.analysis.yes_no.views import PER_ITEM
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
@@ -55,7 +56,19 @@ def score_lines(facts: CardFacts) -> list[str]:
             if row.unreliable and pd.notna(row.low):
                 line += f" The interval is unreliable: {row.note}."
             lines.append(line)
+        if facts.rule:
+            lines += _at_the_threshold(results)
     return lines + _unscored(facts)
+
+
+def _at_the_threshold(results: Results) -> Iterator[str]:
+    """Neither of the two means anything alone."""
+    scores = results.scores[results.scores["space"] == PER_ITEM]
+    scores = scores[scores["metric"].isin(["sensitivity", "specificity"])]
+    for target, rows in scores.groupby("target", sort=False):
+        reached = " and ".join(f"{row.metric} {row.value:.3f}" for row in rows.itertuples())
+        yield f"{target}: at the threshold, {reached}."
+    yield from results.caveats["text"][results.caveats["kind"] == "falls_short"]
 
 
 def _model(facts: CardFacts) -> Iterator[CardBlock]:
