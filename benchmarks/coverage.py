@@ -27,7 +27,7 @@ from scipy import stats
 from scipy.special import stdtrit
 from yes_no_population import YesNoPopulation
 
-from rankshift.analysis.agreement import correlate
+from rankshift.analysis.agreement import correlate_targets
 from rankshift.analysis.diagnostics import WITH_INTERVALS
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.ranked_scores import Ranking
@@ -144,14 +144,16 @@ def yes_no(population: YesNoPopulation, patients: int, studies: int) -> Outcomes
 
 
 def yes_no_rows(studies: int) -> Iterator[Row]:
-    """Normal against the rest on CV, and melanoma at three sites."""
+    """Melanoma at three sites, and some classes against the rest on CV and GH."""
     teams = list(challenge().models)
     for name, population, negative, sizes in (
-        ("melanoma, ros*", populations.melanoma("ros"), "0", (400, 100)),
-        ("CV, 6 teams*", challenge().among(teams[6:12]), "Normal", (41,)),
-        ("melanoma, vm", populations.melanoma("vm"), "0", (400, 100)),
-        ("melanoma, d7d", populations.melanoma("d7d"), "0", (400, 100)),
-        ("CV, the other 12", challenge().among(teams[:6] + teams[12:]), "Normal", (41,)),
+        ("melanoma, ros*", populations.melanoma("ros"), ["0"], (400, 100)),
+        ("CV, 6 teams*", challenge().among(teams[6:12]), ["Normal"], (41,)),
+        ("melanoma, vm", populations.melanoma("vm"), ["0"], (400, 100)),
+        ("melanoma, d7d", populations.melanoma("d7d"), ["0"], (400, 100)),
+        ("CV, the other 12", challenge().among(teams[:6] + teams[12:]), ["Normal"], (41,)),
+        ("CV, Erosion, all 18", challenge(), set(challenge().classes) - {"Erosion"}, (41,)),
+        ("GH, antrum, all 16", gastrohun(), [c for c in gastrohun().classes if c[1] != "1"], (58,)),
     ):
         for setting, asked, patients in (
             *(("0.5", {}, size) for size in sizes),
@@ -204,7 +206,7 @@ def agreement(sites: Sequence[Population], patients: int, studies: int, seeds: i
         for metric in SHOWN:
             a, b = first[metric], second[metric]
             truths = [view.population.true_scores(metric, view) for view in views]
-            row = correlate(a.resampled, b.resampled)
+            row = correlate_targets(a.resampled, b.resampled)
             found["marked"][metric].append(row["unreliable"])
             if not row["unreliable"]:
                 low, high = row["low_groups"], row["high_groups"]

@@ -1,5 +1,6 @@
 """A population asked a yes-or-no question, with thresholds that are fixed beforehand."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -32,16 +33,15 @@ class YesNoPopulation:
     def of(
         cls,
         population: Population,
-        negative: str,
+        negative: Collection[str],
         sensitivity: float | None = None,
         prevalence: float | None = None,
     ) -> Self:
         """The thresholds reach `sensitivity` on the whole population, or else are 0.5."""
-        column = population.classes.index(negative)
-        positive = population.truth != column
+        columns = ~np.isin(population.classes, list(negative))
+        positive = columns[population.truth]
         risks = {
-            name: np.delete(runs[0].scores, column, axis=1).sum(axis=1)
-            for name, runs in population.models.items()
+            name: runs[0].scores[:, columns].sum(axis=1) for name, runs in population.models.items()
         }
         thresholds = {
             name: for_sensitivity(positive, risk, sensitivity) if sensitivity else 0.5

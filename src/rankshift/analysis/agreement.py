@@ -41,6 +41,15 @@ def correlate(first: ResampledScores, second: ResampledScores) -> dict[str, Any]
     }
 
 
+def correlate_targets(first: ResampledScores, second: ResampledScores) -> dict[str, Any]:
+    """Where no pair of models surely swaps, the two rankings may be one, and rho may be 1."""
+    row, models = correlate(first, second), shared_models(first, second)
+    if row["high_groups"] < 1:
+        drawn = (scores.among(models).ranks[1:] for scores in (first, second))
+        row["high_groups"] = row["high_groups"] if correlation.has_sure_swap(*drawn) else 1.0
+    return row
+
+
 def add_ceiling(tables: TableBuilder, ranking: Ranking, subsets: Floats) -> float:
     """Adds and returns the noise ceiling.
 
@@ -58,7 +67,7 @@ def add_between_targets(
 ) -> None:
     """`rankings` are all the targets of one space and metric."""
     for (first, a), (second, b) in combinations(zip(rankings, ceilings, strict=True), 2):
-        row = correlate(first.resampled, second.resampled) | {
+        row = correlate_targets(first.resampled, second.resampled) | {
             "ceiling": correlation.joint_ceiling(a, b)
         }
         tables.add("agreement", **first.key, target_a=first.target, target_b=second.target, **row)

@@ -128,6 +128,7 @@ def _ranking(
         seeds=np.array([m.effects.shape[1] for m in models.values()]),
         trials=trials,
         group_effect=blind_spots.group_effect(counted, formula),
+        skewed=len(view.classes) == 2 and len(view.all_items.rows) > len(view.present),
         unreliable=np.array(reasons) != "",
     )
     if groups < 2:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import ndtri, stdtr
 
 from rankshift.stats.intervals import TAIL, percentile_interval
@@ -91,6 +92,17 @@ def interval_over_groups(rho: float, drawn: Floats, groups: int) -> tuple[float,
     if rho >= 0:
         return min(low, rho), min(max(high, 2 * rho - low), 1.0)
     return max(min(low, 2 * rho - high), -1.0), max(high, rho)
+
+
+def has_sure_swap(first: Floats, second: Floats) -> bool:
+    """Whether two models are in one order in nearly all draws of `first`, and in the other order
+    in nearly all of `second`. Both hold ranks (draws, models)."""
+
+    def surely_ahead(ranks: Floats, model: int) -> NDArray[np.bool_]:
+        return (ranks[:, model, None] < ranks).mean(axis=0) >= 1 - TAIL
+
+    models = range(first.shape[1])
+    return any((surely_ahead(first, m) & surely_ahead(-second, m)).any() for m in models)
 
 
 def bonett_wright(rho: float, models: int) -> tuple[float, float]:

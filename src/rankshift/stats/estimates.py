@@ -66,6 +66,8 @@ class Estimates:
         seeds: How many each model has.
         trials: Given if the scores are plain proportions.
         group_effect: About how far one group can move a score by failing in one class.
+        skewed: Whether one group may carry much of a difference, as with two classes, where no
+            mean over classes evens that out.
         unreliable: The models whose jackknife can't show how their score varies.
     """
 
@@ -79,12 +81,13 @@ class Estimates:
         seeds: Ints | int = 1,
         trials: Trials | None = None,
         group_effect: float = 0.0,
+        skewed: bool = False,
         unreliable: Mask | bool = False,
     ) -> None:
         self.value, self.minimum, self.groups = value, minimum, terms.shape[1]
         self.seed_variance = np.full(len(value), seed_variance, dtype=np.float64)
         self.seeds = np.full(len(value), seeds)
-        self.trials, self.group_effect = trials, group_effect
+        self.trials, self.group_effect, self.skewed = trials, group_effect, skewed
         self._sums = _power_sums(terms)
         self.group_variance = np.diag(self._sums.ab)
         # Wilson's interval has a width even where no variation shows.
@@ -122,12 +125,14 @@ class Estimates:
         # The sum of (a - b)⁴, by the binomial theorem.
         one_side = np.diag(self._sums.aabb)[:, None] - 4 * self._sums.aaab + 3 * self._sums.aabb
         effective = effective_dof(variance, one_side + one_side.T, self.groups)
-        error, hidden = 1 - self.value, self._hidden_variance
+        hidden = self._hidden_variance
+        # An unseen failure is about as large as the seen ones, but a sample may show next to none.
+        error = np.maximum(1 - self.value, self.group_effect / 20)
         return Differences(
             value=np.where(np.abs(value) <= TIED, 0, value),
             group_variance=variance + (hidden[:, None] + hidden) * (1 - self._same),
             # Satterthwaite's alone overcorrect, as a group that inflates the variance lowers them.
-            group_dof=np.sqrt(effective * max(self.groups - 1, 1)),
+            group_dof=effective if self.skewed else np.sqrt(effective * max(self.groups - 1, 1)),
             seed_variance=(self.seed_variance[:, None] + self.seed_variance) * (1 - self._same),
             seed_term=self._seed_term[:, None] + self._seed_term,
             unseen_error=np.minimum(self.group_effect, np.maximum(error[:, None], error)),

@@ -86,7 +86,9 @@ def _score_table(view: ReportView, metrics: Sequence[str], caption: str) -> Repo
 
 def _scores(view: ReportView) -> Iterator[Block]:
     asked = f"{capital(question(view.results))}{view.within}, {operating_point(view)}."
-    note = "The 95% intervals vary the groups and any seeds, and hold each threshold fixed."
+    note = (
+        "The 95% intervals vary the groups (or else the items) and any seeds, at fixed thresholds."
+    )
     table = _score_table(view, YES_NO_METRICS, f"{asked} {note}")
     yield table if len(table.frame) <= LONG_TABLE else Folded("Every model's figures", [table])
     spaces = view.results.label_spaces
