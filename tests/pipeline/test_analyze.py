@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -152,7 +153,9 @@ def test_a_filter_compares_two_studies(changed_once, finished, tmp_path):
     assert joint[*where, "demo/two", "mauroc"] == pytest.approx(reported[*where, "two", "mauroc"])
 
 
-def test_a_filter_refuses_versions_that_were_scored_on_other_data(changed_once, tmp_path):
+def test_a_cap_is_counted_and_a_filter_refuses_versions_scored_on_other_data(
+    changed_once, finished, tmp_path
+):
     study = changed_once(run_as_a_colleague)[0].copy(tmp_path / "study")
     with study.editing() as params:
         params["targets"]["site-c"]["cap"] = 3
@@ -162,6 +165,25 @@ def test_a_filter_refuses_versions_that_were_scored_on_other_data(changed_once, 
         collect(study, tmp_path / "refused")
     narrowed = collect(study, tmp_path / "narrowed", targets=("site-a", "site-b"))
     assert set(narrowed.index.unique("target")) == {"site-a", "site-b"}
+
+    items = [
+        s.table("counts").query("target == 'site-c'")["items"].item() for s in (finished, study)
+    ]
+    excluded = study.table("exclusions").query("target == 'site-c'")["items"].sum()
+    assert items[1] < items[0]
+    assert items[1] + excluded == 60
+    assert "The cap on site-c leaves out" in " ".join(study.table("caveats")["text"])
+
+
+def test_dvcs_metrics_give_the_choices_and_their_verdicts(finished):
+    metrics, verdict = (
+        json.loads((finished / "metrics.json").read_text()),
+        finished.table("verdict"),
+    )
+    assert len(verdict) == 6
+    for row in verdict.itertuples():
+        assert metrics["choice"][row.choice] == row.model
+        assert metrics["verdict"][row.choice][row.target] == row.status
 
 
 def test_a_filter_that_mlflow_cannot_read_is_named(finished, tmp_path):

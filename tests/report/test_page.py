@@ -52,7 +52,11 @@ def test_a_rerun_removes_its_stale_figures_and_nothing_else(tmp_path):
     (tmp_path / "figures" / "mine.png").write_text("the user's own")
     write_page(tmp_path, "Title", [section("new")], figures=False)
     assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
-    assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == ["new.md", "new.tex"]
+    assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == [
+        "new.csv",
+        "new.md",
+        "new.tex",
+    ]
     assert "<svg" not in (tmp_path / "report.html").read_text()
 
 

@@ -65,6 +65,62 @@ def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models,
     assert {name: pairs for name in drawn if (pairs := overlapping(drawn[name]))} == {}
 
 
+def asked(models, **options):
+    """Two sites, where half of the patients have only the negative class."""
+    tables = {name: items(name, groups=16, size=8) for name in ("home", "away")}
+    for table in tables.values():
+        table.loc[:63, "label"] = "a"
+    skills = {name: {m: 1 + n / 4 for n, m in enumerate(models)} for name in tables}
+    question = {"negative": ("a",), "sensitivity": 0.9, "per_group": "mean", "prevalence": 0.1}
+    return analyze(evidence(skills, tables=tables), Options(resamples=20, **question | options))
+
+
+def test_the_yes_or_no_question_gets_its_figures_and_tables_for_a_paper(tmp_path, drawn):
+    models = [*HOSTILE, *model_names(6)]
+    results = asked(models, pair=HOSTILE[1:])
+    page = write_report(few_metrics(results), tmp_path).read_text()
+    assert page.index("<h2>Yes or no") < page.index("<h2>Do the rankings agree?")
+    for name in ("roc", "precision-recall", "promises", "risk-calibration", "decision-curve"):
+        assert overlapping(drawn[name]) == overlapping(drawn[f"{name}-group"]) == []
+
+    tables = {f.stem: pd.read_csv(f) for f in (tmp_path / "tables").glob("*.csv")}
+    assert all(
+        (tmp_path / "tables" / f"{n}.{kind}").exists() for n in tables for kind in ("tex", "md")
+    )
+    assert len(tables["yes-no"]) == len(tables["yes-no-at-prevalence-0-1"]) == 2 * len(models)
+    assert "'=1+1" in set(tables["yes-no"]["Model"])
+    counts = tables["two-by-two-group"][["TP", "FP", "FN", "TN"]]
+    assert counts.to_numpy().dtype.kind == "i"
+    assert set(counts.sum(axis=1)) == {16}
+    assert tables["participants"].iloc[0].tolist() == ["home", 128, 16, 48, 8, 0]
+
+    where = {"target": "home", "space": "positive-vs-rest", "metric": "auroc"}
+    first, second = (one(results.scores, **where, model=name)["value"] for name in HOSTILE[1:])
+    found = one(results.differences, **where, model_a=HOSTILE[2], model_b=HOSTILE[1])
+    expected = f"{first - second:.3f} ({-found['high']:.3f} to {-found['low']:.3f})"
+    assert (
+        one(tables["paired"], Target="home", Metric="AUROC")["Difference"].lstrip("'") == expected
+    )
+    methods = (tmp_path / "tables/methods.md").read_text()
+    for setting in (
+        "b, c and d against a",
+        "sensitivity of 0.9 on home",
+        "mean of",
+        "prevalence of 0.1",
+    ):
+        assert setting in methods
+
+
+@pytest.mark.slow
+def test_choosing_a_yes_or_no_metric_on_the_page_moves_to_a_space_that_has_it(tmp_path):
+    with open_page(write_report(asked(HOSTILE), tmp_path, Context(figures=False))) as page:
+        page.select_option("select[name=metric]", "npv")
+        assert page.input_value("select[name=space]") == "positive-vs-rest"
+        assert "NPV and rank" in page.inner_text("main")
+        page.select_option("select[name=space]", "native")
+        assert page.input_value("select[name=metric]") == "macro_f1"
+
+
 def test_a_reversal_is_shown_with_frames_and_with_how_the_images_differ(tmp_path, drawn):
     given = evidence({"dark": {"ant": 3, "cat": 0.5}, "pale": {"ant": 0.5, "cat": 3}})
     command = ["compare", "--group", "group", "--resamples", "5", "--out", str(tmp_path / "out")]

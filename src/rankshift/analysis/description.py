@@ -136,7 +136,7 @@ def _add_target(tables: TableBuilder, target: Target, groups: int) -> None:
 def add_counts(tables: TableBuilder, view: TargetView) -> None:
     """Adds what is scored in a view, and what is left out."""
     items = len(view.all_items.rows)
-    reason = "no label" if view.space is None else f"label outside {view.name}"
+    reason = view.exclusion_reason
     excluded = {**view.target.excluded, "cap": sum(view.target.capped.values())}
     excluded[reason] = excluded.get(reason, 0) + size(view.target) - view.scored_items
     excluded = {reason: count for reason, count in excluded.items() if count}

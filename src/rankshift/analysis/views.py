@@ -108,6 +108,11 @@ class TargetView:
         return FORMULAS
 
     @property
+    def exclusion_reason(self) -> str:
+        """Why the target's other items don't count."""
+        return f"label outside {self.space.name}" if self.space else "no label"
+
+    @property
     def scored_items(self) -> int:
         """How many of the target's items count."""
         return len(self.all_items.rows)

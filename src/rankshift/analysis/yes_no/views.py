@@ -65,6 +65,7 @@ class YesNoView(TargetView):
 
     is_yes_no: ClassVar[bool] = True
     has_sides: bool = True
+    reason_in_named_space: str = ""
     thresholds: Mapping[CellKey, float] = field(default_factory=dict)
     promise: Promise | None = None
     tuned_here: frozenset[str] = frozenset()  # the models whose threshold was set on these groups
@@ -73,6 +74,10 @@ class YesNoView(TargetView):
     @property
     def formulas(self) -> Mapping[str, Formula]:
         return YES_NO_FORMULAS if self.has_sides else {"auroc": YES_NO_FORMULAS["auroc"]}
+
+    @property
+    def exclusion_reason(self) -> str:
+        return self.reason_in_named_space
 
     @property
     def scored_items(self) -> int:
@@ -119,7 +124,14 @@ def per_item(view: TargetView, question: Question) -> YesNoView:
     parts = {name: replace(p, truth=is_positive[p.truth]) for name, p in view.parts.items()}
     space = LabelSpace(PER_ITEM, CLASSES, sides)
     return YesNoView(
-        view.target, space, CLASSES, parts, predictions, view.units, has_sides=question.has_sides
+        view.target,
+        space,
+        CLASSES,
+        parts,
+        predictions,
+        view.units,
+        has_sides=question.has_sides,
+        reason_in_named_space=view.exclusion_reason,
     )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from rankshift.analysis.names import metric_name
-from rankshift.analysis.yes_no.views import PER_GROUP
+from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.model_curves import CurvePanel, model_curves
@@ -42,7 +42,7 @@ def yes_no(lead: ReportView) -> Iterator[Block]:
 
 
 def _name(view: ReportView, stem: str) -> str:
-    return stem + view.space.removeprefix("positive-vs-rest")
+    return stem + view.space.removeprefix(PER_ITEM).replace(".", "-")
 
 
 def _table(view: ReportView, stem: str, columns: dict, caption: str) -> ReportTable:
