@@ -36,7 +36,12 @@ def _participants(lead: ReportView) -> ReportTable:
     table["Groups"] = rows["groups"].astype(object).where(has_groups)
     if asked:
         positive = view.rows("class_counts", label=POSITIVE).set_index("target")
-        positive = positive.reindex(rows["target"], fill_value=0).reset_index()
+        positive = (
+            positive[["items", "groups"]]
+            .astype(int)
+            .reindex(rows["target"], fill_value=0)
+            .reset_index()
+        )
         table["Positive items"] = positive["items"]
         table["Groups with one"] = positive["groups"].astype(object).where(has_groups)
     table["Items left out"] = rows["excluded"]
