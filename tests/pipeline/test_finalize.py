@@ -48,7 +48,7 @@ def run_onnx(file, images):
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
 
-    def pixels(path, size, method, crop_from):
+    def pixels(path, size, method, crop_from, floor_crop):  # these margins are even
         side = crop_from or size
         image = Image.open(path).resize((side, side), Image.Resampling[method.upper()])
         margin = (side - size) // 2
@@ -105,7 +105,7 @@ def test_a_later_run_or_clean_neither_loses_nor_ranks_it(finalized, tmp_path):
     study = finalized.copy(tmp_path / "study")
     version = study.client().get_model_version_by_alias("demo", "final")
     fingerprint = study.client().get_run(version.run_id).data.tags["fingerprint"]
-    study.dvc("repro")
+    study.stages()
     assert study.aliases()["final"] == finalized.aliases()["final"]
     assert set(study.table("cells")["fold"]) == {0, 1}
     leftovers = find_leftovers(study.workspace)
