@@ -16,7 +16,7 @@ def onnx_outputs(file, images):
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     metadata = session.get_modelmeta().custom_metadata_map
 
-    def pixels(path, size, method, crop_from):
+    def pixels(path, size, method, crop_from, floor_crop):  # these margins are even
         side = crop_from or size
         image = Image.open(path).resize((side, side), Image.Resampling[method.upper()])
         margin = (side - size) // 2

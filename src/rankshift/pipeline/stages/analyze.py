@@ -38,7 +38,12 @@ def analyze_evidence(
         warnings=study.warnings,
     )
     with naming_options("dataset keys"):
-        return analyze(evidence, analysis_options(study))
+        results = analyze(evidence, analysis_options(study))
+    if any(cell.recipe for cell in study.cells):
+        return results
+    # Probes and outside models draw no random number, so more seeds would change nothing.
+    caveats = results.caveats[~results.caveats["kind"].isin(["one_seed", "unequal_seeds"])]
+    return replace(results, caveats=caveats.reset_index(drop=True))
 
 
 def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None) -> None:
