@@ -124,8 +124,8 @@ def _reaching(promise: Promise, parts: Sequence[Decisions], set_on: str, place: 
     counted = positive == (_side(promise) == POSITIVE)
     if not counted.any():
         raise InputError(
-            f"{place} has no {_side(promise)} item, so no threshold there has a {promise.metric}\n"
-            f"  Name another target with {option('--threshold-from')}, or give "
+            f"{place} has no {_side(promise)} {parts[0].unit}, so no threshold there has a "
+            f"{promise.metric}\n  Name another target with {option('--threshold-from')}, or give "
             f"{option('--threshold')}."
         )
     find = for_sensitivity if _side(promise) == POSITIVE else for_specificity

@@ -41,6 +41,7 @@ class Decisions:
     order: Floats  # what AUROC and average precision order the items by
     units: NDArray[np.integer]
     threshold: float  # NaN if the cell has none
+    unit: str  # what each entry stands for: "item" or "group"
     classes: ClassVar[tuple[str, ...]] = CLASSES
 
     @property
@@ -98,7 +99,8 @@ class YesNoView(TargetView):
         risks = predictions.scores[part.rows, 0]
         order = risks if predictions.logits is None else predictions.logits[part.rows, 0]
         threshold = self.thresholds.get(cell_key(predictions), np.nan)
-        return Decisions(part.truth == 1, risks, order, part.units, threshold)
+        unit = "group" if self.pooled_items else "item"
+        return Decisions(part.truth == 1, risks, order, part.units, threshold, unit)
 
 
 def cell_key(cell: Predictions) -> CellKey:
