@@ -12,8 +12,7 @@ from rankshift.report.words import RULE_NAMES, capital, count, estimates, listin
 from rankshift.report.yes_no import operating_point, question, yes_no_views
 from rankshift.stats.yes_no import POSITIVE
 
-# From which column each one is negated when a difference's two models change places.
-TURNED = {"difference": "difference", "low": "high", "high": "low"}
+PAIRED_METRICS = ("auroc", "sensitivity", "specificity")  # besides the leading one
 
 
 def for_the_paper(lead: ReportView) -> Iterator[Block]:
@@ -61,45 +60,36 @@ def _paired(lead: ReportView) -> Iterator[Block]:
     if len(pair := lead.results.options.pair or models) != 2:
         return
     first, second = pair
-    compared = {lead.space: [lead.metric]}
-    for view in yes_no_views(lead):
-        wanted = [*compared.get(view.space, ()), "auroc", "sensitivity", "specificity"]
-        compared[view.space] = list(dict.fromkeys(wanted))
-    tables = []
-    for view in (
-        lead.at(space, metric) for space, metrics in compared.items() for metric in metrics
-    ):
-        reversed_rows = view.rows("differences", model_a=second, model_b=first)
-        turned = {name: -reversed_rows[other] for name, other in TURNED.items()}
-        for rows in (
-            view.rows("differences", model_a=first, model_b=second),
-            reversed_rows.assign(**turned),
-        ):
-            if len(rows):
-                scores = view.rows("scores").set_index(["target", "model"])["value"]
-                values = {
-                    name: [scores[target, model] for target in rows["target"]]
-                    for name, model in zip("ab", pair, strict=True)
-                }
-                tables.append(rows.assign(measure=capital(view.measure), **values))
-    if not tables:
+    compared = [(lead.space, lead.metric)]
+    compared += [(view.space, metric) for view in yes_no_views(lead) for metric in PAIRED_METRICS]
+    rows = [
+        row
+        for target in lead.target_order
+        for space, metric in dict.fromkeys(compared)
+        if (row := _paired_row(lead.at(space, metric), target, first, second))
+    ]
+    if not rows:
         yield f"{first} and {second} are scored on no target together, so they aren't compared."
         return
-    rows = pd.concat(tables).sort_values(
-        "target", key=lambda targets: targets.map(lead.target_order.index), kind="stable"
-    )
-    cells = zip(
-        *(rows[name] for name in ("target", "measure", "a", "b")),
-        estimates(rows, "difference"),
-        map(p_value, rows["p_value"]),
-        strict=True,
-    )
     caption = (
         f"{first} minus {second} on the same items, with the 95% interval and the two-sided p "
         "value. Each holds for its row alone, and only if the pair was chosen beforehand."
     )
     titles = ["Target", "Metric", first, second, "Difference", "p"]
-    yield ReportTable(pd.DataFrame(cells, columns=titles), caption, "paired")
+    yield ReportTable(pd.DataFrame(rows, columns=titles), caption, "paired")
+
+
+def _paired_row(view: ReportView, target: str, first: str, second: str) -> list[object] | None:
+    """`Results.differences` has the better model first, so its row may need turning round."""
+    rows = view.rows("differences", target=target)
+    rows = rows[rows["model_a"].isin([first, second]) & rows["model_b"].isin([first, second])]
+    if rows.empty:
+        return None
+    if rows["model_a"].item() == second:
+        rows = rows.assign(difference=-rows["difference"], low=-rows["high"], high=-rows["low"])
+    scores = view.scores[target]["value"][[first, second]]
+    test = *estimates(rows, "difference"), p_value(rows["p_value"].item())
+    return [target, capital(view.measure), *scores, *test]
 
 
 def _methods(lead: ReportView) -> Iterator[str]:
