@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -155,7 +156,8 @@ def test_the_page_shows_the_figures_of_the_chosen_metric_and_space(tmp_path, dra
             page.select_option("[name=space]", space)
             page.select_option("[name=metric]", metric)
             row = one(results.scores, target="t0", space=space, metric=metric, model="m2")
-            shown = page.locator("table:visible").first.locator("tr", has_text="ViT 3")
+            ranking = page.locator("section", has=page.locator("h2", has_text="Ranking"))
+            shown = ranking.locator("table:visible").first.locator("tr", has_text="ViT 3")
             expected = f"{row['value']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
             assert shown.locator("td").nth(1).inner_text() == expected
         clipped = """() => [...document.querySelectorAll("svg text")].filter(text => {
@@ -186,7 +188,10 @@ def test_hostile_names_stay_text_everywhere(tmp_path, drawn):
         assert set(HOSTILE) <= set(svg.itertext())
     assert r"a\_b \& \$50\%" in (tmp_path / "tables" / "ranking.tex").read_text()
     for table in (tmp_path / "tables").iterdir():
-        assert "<script>" not in table.read_text()
+        if table.suffix == ".csv":
+            assert not re.search(r'(^|,)"?=', table.read_text(), re.MULTILINE)
+        else:
+            assert "<script>" not in table.read_text()
     assert "'=1+1" in (tmp_path / "classes.csv").read_text()
 
 
