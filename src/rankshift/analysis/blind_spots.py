@@ -86,4 +86,12 @@ def group_effect(view: TargetView, formula: Formula) -> float:
         items, groups = np.array(list(sizes.values())).T
         weights = np.ones(len(items)) if formula.macro else items
         effects.append(np.mean(weights / weights.sum() / groups))
-    return float(np.mean(effects)) / len(effects)
+    return float(np.mean(effects)) / len(effects) * _wrong_call_weight(view, formula)
+
+
+def _wrong_call_weight(view: TargetView, formula: Formula) -> float:
+    """At another prevalence, a wrong call may count for several right ones in a PPV or NPV."""
+    if not formula.predicted_class:
+        return 1
+    weight = _negative_weight(view)
+    return max(weight if formula.predicted_class == POSITIVE else 1 / weight, 1)
