@@ -92,6 +92,7 @@ def test_a_copy_and_a_constant_model_are_no_rivals(others, status):
     results = analyze(replace(given, predictions=cells), Options(resamples=1))
     row = one(results.verdict, choice="home")
     assert (row["model"], row["tied_with"], row["status"]) == ("m", "copy", status)
+    assert ("every other model always predicts" in row["note"]) == (status == "unknown")
     assert "one class" in one(results.scores, model="constant", metric="macro_f1")["note"]
 
 

@@ -12,6 +12,7 @@ from sklearn import metrics
 import rankshift
 from rankshift.analysis.evidence import Options, Validation
 from rankshift.analysis.run import analyze
+from rankshift.analysis.verdict import ITSELF_GUESSING
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.report.answer import answer
@@ -369,4 +370,8 @@ def test_the_18_teams_at_95_percent_sensitivity_match_the_expected_values(
             reached["threshold"] = row.threshold
             assert {name: reached[name] for name in figures} == pytest.approx(figures, abs=1e-3)
     assert one(found.promises, target="test", model="Llama_Mamba")["falls_short"]
-    assert "holds" not in set(pick(found.verdict, target="test")["status"])
+    # The recommended model is near the best of those that keep the promise, but only guesses.
+    chosen = one(found.verdict, target="test", choice="recommended")
+    reached = wanted[chosen["model"].replace(" ", "_")]["test"]
+    assert reached["sensitivity"] + reached["specificity"] < 1
+    assert (chosen["status"], chosen["note"]) == ("unknown", ITSELF_GUESSING)

@@ -16,9 +16,9 @@ CHANCE = {"mcc": 0.0, "mauroc": 0.5, "auroc": 0.5}
 def beats_guessing(
     ranking: Ranking, in_space: Sequence[Ranking], barred: Collection[str] = ()
 ) -> bool:
-    """Whether some model that isn't `barred` surely does, allowing for their number.
+    """Whether some model surely does, allowing for their number. One class can't show it.
 
-    One class can't show it.
+    The yes-or-no decisions of `barred` models don't count.
     """
     on_target = {other.metric: other for other in in_space if other.target == ranking.target}
     if (metric := _chance_metric(ranking)) is None:

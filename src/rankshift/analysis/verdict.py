@@ -21,7 +21,9 @@ from rankshift.stats.verdict import judge
 
 NOT_SCORED = "the model has no score here"
 NO_RIVAL = "there is no other model to compare it with"
+CONSTANT_RIVALS = "every other model always predicts one class"
 GUESSING = "no model is shown to beat guessing"
+ITSELF_GUESSING = "this model's decisions are not shown to beat guessing"
 FALLS_SHORT = "on some target its threshold falls clearly short of what it was set for"
 TOO_FEW_GROUPS = "too few groups"
 TOO_FEW_SEEDS = "more groups alone wouldn't settle it"
@@ -109,7 +111,7 @@ def _judge(
     constant = np.array(ranking.notes) == blind_spots.CONSTANT
     excused = constant & ~ranking.estimates.unreliable[index]
     if not (rivals & ~excused).any():
-        return row | {"behind": best, "note": NO_RIVAL}
+        return row | {"behind": best, "note": CONSTANT_RIVALS if rivals.any() else NO_RIVAL}
     family = [r for r in in_space if r.metric == ranking.metric]
     selecting = [r for r in family if not r.view.target.final]
     picked_on = len(selecting) if _shares_groups(ranking, selecting) else 0
@@ -120,6 +122,10 @@ def _judge(
         return row | {"note": pair_note(ranking, index, found.rival)}
     if not beats_guessing(ranking, in_space, barred):
         return row | {"note": GUESSING}
+    # A threshold can keep its promise, and stay near the best, by calling nearly all positive.
+    others = set(ranking.models) - {model}
+    if found.status == "holds" and not beats_guessing(ranking, in_space, others):
+        return row | {"note": ITSELF_GUESSING}
     if found.status != "unknown":
         return row | {"status": found.status, "note": ""}
     note = TOO_FEW_SEEDS if np.isnan(found.more_groups) else TOO_FEW_GROUPS
