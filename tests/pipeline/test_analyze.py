@@ -123,7 +123,7 @@ def test_the_demos_report_works_offline_and_keeps_titles_as_text(study):
     text = check_report(study / "reports/report.html")
     assert "synthetic" in text
     assert "<script>=1+1 a_b & $50%" in text
-    assert "each model has one seed" in text
+    assert "with one seed, intervals leave out variation" in text
     for name in ("figures/ranks.svg", "tables/ranking.md"):
         assert "Synthetic data" in (study / "reports" / name).read_text()
 

@@ -103,7 +103,7 @@ def test_cached_frames_are_pillows_lanczos_and_outlive_their_files(tmp_path):
     resized = [np.asarray(Image.open(p).resize((20, 20), Image.LANCZOS)) for p in media.paths]
     cached_frames(media, Resizing(20), tmp_path)
     media.paths[0].unlink()
-    assert np.array_equal(cached_frames(media, 20, tmp_path).take([0, Resizing(1), 2]), resized)
+    assert np.array_equal(cached_frames(media, Resizing(20), tmp_path).take([0, 1, 2]), resized)
 
 
 def test_a_changed_or_broken_image_is_named_and_never_cached(tmp_path):

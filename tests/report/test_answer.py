@@ -50,6 +50,13 @@ def test_equally_good_models_get_no_verdict_and_a_number_of_groups():
     assert "holds" not in text
 
 
+def test_a_shared_rank_is_called_joint():
+    given = evidence(SWAPPED)
+    twins = [replace(cell, model="twin") for cell in given.predictions if cell.model == "ant"]
+    models, cells = [*given.models, Model("twin")], [*given.predictions, *twins]
+    assert "ranks joint 3rd of 4" in answer_text(replace(given, models=models, predictions=cells))
+
+
 def test_identical_models_tie():
     given = evidence({"home": {"ant": 3, "cat": 0}})
     twin = replace(given.predictions[0], model="bee")
@@ -136,7 +143,7 @@ def test_the_answer_needs_no_matplotlib():
 @pytest.mark.parametrize(
     ("actual", "expected"),
     [
-        ([ordinal(rank) for rank in (1, 2, 12, 23, 2.5)], ["1st", "2nd", "12th", "23rd", "2.5"]),
+        ([ordinal(rank) for rank in (1, 2, 12, 23)], ["1st", "2nd", "12th", "23rd"]),
         (listing("abcdefg"), "a, b, c, d and 3 others"),
         (listing(["a, b", "c", "d"]), "a, b; c and d"),
         (gap(0.0001), "less than 0.001"),

@@ -157,7 +157,8 @@ def test_the_page_shows_the_figures_of_the_chosen_metric_and_space(tmp_path, dra
             page.select_option("[name=metric]", metric)
             row = one(results.scores, target="t0", space=space, metric=metric, model="m2")
             ranking = page.locator("section", has=page.locator("h2", has_text="Ranking"))
-            shown = ranking.locator("table:visible").first.locator("tr", has_text="ViT 3")
+            table = ranking.locator("table:visible", has_text=": rank")
+            shown = table.locator("tr", has_text="ViT 3")
             expected = f"{row['value']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
             assert shown.locator("td").nth(1).inner_text() == expected
         clipped = """() => [...document.querySelectorAll("svg text")].filter(text => {

@@ -180,7 +180,10 @@ def _standing(view: ReportView, row: Any) -> str:
         return ""
     if row.model in best:
         return f" and ranks {'first' if len(best) == 1 else 'joint first'} of {len(table)}"
-    rank = ordinal(table.at[row.model, "rank"])
+    mean_rank = table.at[row.model, "rank"]
+    rank = ordinal(1 + (table["rank"] < mean_rank).sum())
+    if (table["rank"] == mean_rank).sum() > 1:
+        rank = f"joint {rank}"
     return f" and ranks {rank} of {len(table)}, {gap(row.behind)} below {best[0]}"
 
 

@@ -39,13 +39,9 @@ def listing(names: Iterable[str], most: int = 5) -> str:
     return " and ".join(filter(None, [comma.join(words[:-1]), *words[-1:]]))
 
 
-def ordinal(rank: float) -> str:
-    """A shared mean rank such as 2.5 stays a number."""
-    if rank != int(rank):
-        return f"{rank:.1f}"
-    whole = int(rank)
-    endings = {} if 11 <= whole % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}
-    return f"{whole}{endings.get(whole % 10, 'th')}"
+def ordinal(rank: int) -> str:
+    endings = {} if 11 <= rank % 100 <= 13 else {1: "st", 2: "nd", 3: "rd"}
+    return f"{rank}{endings.get(rank % 10, 'th')}"
 
 
 def gap(value: float) -> str:
