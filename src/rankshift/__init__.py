@@ -9,13 +9,19 @@ from rankshift.errors import InputError, StageError
 if TYPE_CHECKING:
     from rankshift.api.results import load_results
     from rankshift.api.study import Study
+    from rankshift.choosing.api import choose
     from rankshift.comparison.api import compare
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "StageError", "Study", "__version__", "compare", "load_results"]
+__all__ = ["InputError", "StageError", "Study", "__version__", "choose", "compare", "load_results"]
 
 # Loaded on demand: pandas and SciPy would slow every command's start.
-_MODULES = {"Study": "api.study", "compare": "comparison.api", "load_results": "api.results"}
+_MODULES = {
+    "Study": "api.study",
+    "choose": "choosing.api",
+    "compare": "comparison.api",
+    "load_results": "api.results",
+}
 
 # Set on import, so that they precede the libraries' first use, in child processes too.
 os.environ.update(

@@ -26,7 +26,7 @@ def match(truth, items, scores=None):
         (["x.jpg", "y.jpg"], ["Y.JPG", "X.JPG"], "letter case"),
         (["x.1.jpg", "x.2.jpg"], ["x.2", "x.1"], "extensions"),
         (["\u00e9.jpg", "y.jpg"], ["y.jpg", "e\u0301.jpg"], ""),
-        (["x", "y"], ["y", "x", "z"], "1 row(s) name items without truth"),
+        (["x", "y"], ["y", "x", "z"], "1 row(s) name items that are not listed"),
     ],
 )
 def test_items_are_matched_by_name_not_position(truth, items, note):

@@ -7,9 +7,9 @@ a space or mAUROC: those rows are absent. Targets and models keep the order of t
 `unreliable` marks an interval that can't be trusted, and `note` says why.
 """
 
-# ruff: noqa: RUF009  (`_table` makes a `field`)
+# ruff: noqa: RUF009  (`result_table` makes a `field`)
 import csv
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,8 @@ _VERDICT_COLUMNS = (
 )
 
 
-def _table(columns: str) -> Any:
+def result_table(columns: str) -> Any:
+    """A dataclass field for a table with these columns, which is empty by default."""
     names = columns.split()
     return field(default_factory=lambda: pd.DataFrame(columns=names), metadata={"columns": names})
 
@@ -52,44 +53,46 @@ class Results:
 
     # One row per target. `title` falls back to the name. `groups` counts what is resampled, an
     # item without a group being one; `ungrouped` counts such items.
-    targets: pd.DataFrame = _table("target title final held_out_of parts items groups ungrouped")
+    targets: pd.DataFrame = result_table(
+        "target title final held_out_of parts items groups ungrouped"
+    )
 
     # One row per ranked model. `title` falls back to the name; `seeds` leaves repeats out.
-    models: pd.DataFrame = _table("model title source parameters folds seeds")
+    models: pd.DataFrame = result_table("model title source parameters folds seeds")
 
     # One row per label space. One at another class mix has its `base` space and the mix's name.
-    label_spaces: pd.DataFrame = _table("space base mix yes_no")
+    label_spaces: pd.DataFrame = result_table("space base mix yes_no")
 
     # What is scored in each space. `excluded` totals the rows of `exclusions`.
-    counts: pd.DataFrame = _table("target space items groups classes excluded")
-    exclusions: pd.DataFrame = _table("target space reason items")
-    class_counts: pd.DataFrame = _table("target space label items groups")
+    counts: pd.DataFrame = result_table("target space items groups classes excluded")
+    exclusions: pd.DataFrame = result_table("target space reason items")
+    class_counts: pd.DataFrame = result_table("target space label items groups")
 
     # Two choices, "home" and "recommended", judged on every target in the leading space and
     # metric. `status` is "holds", "fails" or "unknown". `behind` is the best score minus the
     # model's, and `behind_high` its one-sided 95% bound. `rival` is the model that the status
     # turns on, `more_groups` about how many more would settle it, and `note` why it is unknown.
-    verdict: pd.DataFrame = _table(_VERDICT_COLUMNS)
+    verdict: pd.DataFrame = result_table(_VERDICT_COLUMNS)
 
     # The same for every space and metric.
-    verdict_by_metric: pd.DataFrame = _table(_VERDICT_COLUMNS)
+    verdict_by_metric: pd.DataFrame = result_table(_VERDICT_COLUMNS)
 
     # `rank_low` to `rank_high` holds for all models at once. `best` marks the winners, and
     # `near_best` the models that aren't shown to be behind one (winners included). `p_best` is
     # the share of draws won. `varies` says what the interval covers: "groups", "items",
     # "groups and seeds" or "items and seeds". `optimistic`: the threshold was set on this target.
-    scores: pd.DataFrame = _table(
+    scores: pd.DataFrame = result_table(
         "target space model metric value low high rank rank_low rank_high "
         "p_best best near_best varies unreliable note optimistic"
     )
 
     # The share of draws in which a model takes each whole rank; ties are shared out evenly.
-    rank_distribution: pd.DataFrame = _table("target space metric model rank share")
+    rank_distribution: pd.DataFrame = result_table("target space metric model rank share")
 
     # Each pair once, the better model as `model_a`. `low` and `high` hold for this pair alone,
     # `low_all` and `high_all` for all pairs at once; `distinct` is true if those exclude zero.
     # `p_value` is two-sided, for this pair alone, and NaN where the interval is unreliable.
-    differences: pd.DataFrame = _table(
+    differences: pd.DataFrame = result_table(
         "target space metric model_a model_b difference low high low_all high_all distinct "
         "unreliable note p_value"
     )
@@ -98,70 +101,76 @@ class Results:
     # differences are a minus b. `significant` marks a reversal; the rest are within noise.
     # For a reversal, the next columns repeat the test at the mean of the two class mixes, and
     # `classes` names those that carry most of it.
-    reversals: pd.DataFrame = _table(
+    reversals: pd.DataFrame = result_table(
         "space metric target_a target_b model_a model_b difference_a difference_b significant "
         "equal_mix_a equal_mix_b survives_equal_mix classes"
     )
 
     # Each class's part of a reversal's two differences, and its `share` of the swing between them.
-    reversal_classes: pd.DataFrame = _table(
+    reversal_classes: pd.DataFrame = result_table(
         "space metric target_a target_b model_a model_b label difference_a difference_b share"
     )
 
     # For the largest reversals in the leading space and metric: items of `target` that the
     # `leader` there gets right and the `other` model doesn't.
-    disagreements: pd.DataFrame = _table(
+    disagreements: pd.DataFrame = result_table(
         "space metric target_a target_b model_a model_b target leader other item label "
         "other_predicts"
     )
 
     # A model's score on `target_b` minus that on `target_a`, split without remainder.
-    gaps: pd.DataFrame = _table("space metric target_a target_b model gap class_mix within_classes")
+    gaps: pd.DataFrame = result_table(
+        "space metric target_a target_b model gap class_mix within_classes"
+    )
 
     # Each pair of targets once. Spearman's rho has an interval over groups (these models, other
     # patients) and one over models (Bonett-Wright). `note` says why a cell is empty.
-    agreement: pd.DataFrame = _table(f"space metric target_a target_b {CORRELATION_COLUMNS}")
+    agreement: pd.DataFrame = result_table(f"space metric target_a target_b {CORRELATION_COLUMNS}")
 
     # `kind` is "metric", "space", "fold" or "seed", and `a` and `b` name two of that kind. The
     # column `metric` or `space` is "" where it is the kind. `ceiling` is NaN throughout.
-    agreement_within: pd.DataFrame = _table(f"kind target space metric a b {CORRELATION_COLUMNS}")
+    agreement_within: pd.DataFrame = result_table(
+        f"kind target space metric a b {CORRELATION_COLUMNS}"
+    )
 
     # A target's agreement with itself: the mean over splits, and that after Spearman-Brown.
-    ceilings: pd.DataFrame = _table("target space metric split_half ceiling")
+    ceilings: pd.DataFrame = result_table("target space metric split_half ceiling")
 
     # The model chosen on one target and metric, and its rank (of `models`), score and regret on
     # another. `tied` winners are joined by TIE and averaged. The interval is the regret's.
     # `optimistic`: the evaluated target took part in the choice. Final targets never select.
-    selection: pd.DataFrame = _table(
+    selection: pd.DataFrame = result_table(
         f"space metric selected_on evaluated_on evaluated_metric {_REGRET_COLUMNS}"
     )
 
     # The same for each rule: "source_best" (if a target is a source's held-out data),
     # "mean_score", "mean_rank", "worst_regret" (over the other targets), "oracle" and "random"
     # (`model` is ""). `selected_on` joins the targets that the rule saw by TIE.
-    rules: pd.DataFrame = _table(f"space metric evaluated_on rule selected_on {_REGRET_COLUMNS}")
+    rules: pd.DataFrame = result_table(
+        f"space metric evaluated_on rule selected_on {_REGRET_COLUMNS}"
+    )
 
     # Choosing on `groups` random groups and scoring on the rest: the mean regret, its 10th and
     # 90th percentile over subsets, and the mean regret of a random choice. `gain` is what the
     # choice scores above a random one, and unlike the regret is measured without bias.
-    budget: pd.DataFrame = _table(
+    budget: pd.DataFrame = result_table(
         "target space metric groups regret p10 p90 random gain gain_p10 gain_p90"
     )
 
     # Each cell's score.
-    cells: pd.DataFrame = _table("target space model fold seed part repeat metric value")
+    cells: pd.DataFrame = result_table("target space model fold seed part repeat metric value")
 
     # Deviations between a model's seeds (repeats included) and between its folds, beside its
     # `gap` to the nearest other model and the deviation between all models.
-    spread: pd.DataFrame = _table(
+    spread: pd.DataFrame = result_table(
         "target space model metric seeds seed_sd folds fold_sd gap model_sd"
     )
 
     # Source against target: the mean over seeds and parts.
-    transfer: pd.DataFrame = _table("source fold model target space metric value")
+    transfer: pd.DataFrame = result_table("source fold model target space metric value")
 
     # Means over the cells whose part has the class.
-    classes: pd.DataFrame = _table(
+    classes: pd.DataFrame = result_table(
         "target space model label items groups sensitivity sensitivity_low sensitivity_high "
         "specificity specificity_low specificity_high precision f1 auroc average_precision "
         "precision_low precision_high f1_low f1_high auroc_low auroc_high sensitivity_unreliable "
@@ -171,65 +180,67 @@ class Results:
     # Cells that are zero are absent. `items` is the mean over the cells that scored a part,
     # summed over parts, and `share` its part of the true class. `predicted` may be a class
     # without truth, or "(outside)" for a bare label outside the space.
-    confusion: pd.DataFrame = _table("target space model label predicted items share")
+    confusion: pd.DataFrame = result_table("target space model label predicted items share")
 
     # The multiclass Brier score, and the top label's expected calibration error in ten bins.
-    calibration: pd.DataFrame = _table("target space model brier ece")
+    calibration: pd.DataFrame = result_table("target space model brier ece")
 
     # The bins (0 to 9) of the top label's confidence that hold any item; `items` as above.
-    reliability: pd.DataFrame = _table("target space model bin confidence accuracy items")
+    reliability: pd.DataFrame = result_table("target space model bin confidence accuracy items")
 
     # The yes-or-no question: each class of the space `named_in`, and whether it is positive.
-    question: pd.DataFrame = _table("named_in label positive")
+    question: pd.DataFrame = result_table("named_in label positive")
 
     # Each cell's threshold. `set_on` is a target, "(validation)", "(given)" or "(study)", and
     # `groups` counts those there with an item of the class that it was set for.
-    thresholds: pd.DataFrame = _table("space model fold seed set_on threshold groups")
+    thresholds: pd.DataFrame = result_table("space model fold seed set_on threshold groups")
 
     # Each cell's counts at its threshold, summed over the parts that it scored.
-    two_by_two: pd.DataFrame = _table("target space model fold seed tp fp fn tn repeat")
+    two_by_two: pd.DataFrame = result_table("target space model fold seed tp fp fn tn repeat")
 
     # The sensitivity or specificity that thresholds were set for, and what they reach.
     # `falls_short`: the whole interval lies below the promise.
-    promises: pd.DataFrame = _table(
+    promises: pd.DataFrame = result_table(
         "target space model metric promised reached low high falls_short unreliable optimistic"
     )
 
     # The ROC and precision-recall curves, at sensitivities in steps of 0.01.
-    curves: pd.DataFrame = _table("target space model sensitivity specificity ppv")
+    curves: pd.DataFrame = result_table("target space model sensitivity specificity ppv")
 
     # The calibration slope, the intercept at a slope of 1, and the Brier score from 0 to 1.
-    risk_calibration: pd.DataFrame = _table(
+    risk_calibration: pd.DataFrame = result_table(
         "target space model slope intercept binary_brier mean_risk prevalence"
     )
 
     # The calibration curve: per tenth of the items, the mean `risk` and the share of positives.
-    risk_bins: pd.DataFrame = _table("target space model bin risk observed items")
+    risk_bins: pd.DataFrame = result_table("target space model bin risk observed items")
 
     # The decision curve: acting on risks of at least `risk_threshold`, and acting on every item.
-    net_benefit: pd.DataFrame = _table("target space model risk_threshold net_benefit treat_all")
+    net_benefit: pd.DataFrame = result_table(
+        "target space model risk_threshold net_benefit treat_all"
+    )
 
     # For each of `options.subgroups`. A subgroup is scored on the classes that it has. Where a
     # metric is undefined for it, `value` is NaN and `note` says why.
-    subgroups: pd.DataFrame = _table(
+    subgroups: pd.DataFrame = result_table(
         "target space column subgroup model metric value low high items groups classes "
         "unreliable note"
     )
 
     # What a leak is worth: scores with and without the leaked items, both on the classes that
     # survive; `change` is without minus with.
-    leak_scores: pd.DataFrame = _table(
+    leak_scores: pd.DataFrame = result_table(
         "target space metric model with_leaks without_leaks change rank_with rank_without"
     )
 
     # `classes_lost` is text such as "Erythema, Ulcer (part 1)". `regret` is what the choice
     # made with the leaked items costs without them.
-    leak_choice: pd.DataFrame = _table(
+    leak_choice: pd.DataFrame = result_table(
         "target space metric leaked classes_lost chosen_with chosen_without regret"
     )
 
     # With `options.interval`: that paper's mean ± margin, beside the default score and interval.
-    published_interval: pd.DataFrame = _table(
+    published_interval: pd.DataFrame = result_table(
         "target space model metric method mean margin value low high unreliable"
     )
 
@@ -240,7 +251,7 @@ class Results:
     # "class_order" (a model's classes seem permuted, or its scores reversed), "unreliable" (some
     # intervals are), "class_mix" (the targets' differ much), "cap" (it changed a target's),
     # "threshold" (set on a target), "few_positives" (it rests on few groups), "falls_short".
-    caveats: pd.DataFrame = _table("kind target text")
+    caveats: pd.DataFrame = result_table("kind target text")
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -253,12 +264,17 @@ class Results:
 
     def write(self, folder: Path) -> None:
         """Writes one CSV file per table. Of the empty tables, only the three main ones get one."""
-        for name, table in self.tables().items():
-            path = folder / f"{name}.csv"
-            if len(table) or name in ("scores", "agreement", "selection"):
-                write_table(table, path)
-            elif _has_header(path, COLUMNS[name]):
-                path.unlink()  # an earlier run's, which would pass for this one's
+        write_tables(self.tables(), folder, always=("scores", "agreement", "selection"))
+
+
+def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, always: Collection[str]) -> None:
+    """A CSV file for each table that has rows, or is named in `always`."""
+    for name, table in tables.items():
+        path = folder / f"{name}.csv"
+        if len(table) or name in always:
+            write_table(table, path)
+        elif _has_header(path, list(table.columns)):
+            path.unlink()  # an earlier run's, which would pass for this one's
 
 
 def _has_header(path: Path, columns: list[str]) -> bool:

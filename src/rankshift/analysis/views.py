@@ -187,7 +187,7 @@ class TargetView:
         """One cell's scores for the items that count, mapped into the label space."""
         part = self.parts[predictions.part]
         scores = predictions.scores
-        if len(part.rows) < len(scores):
+        if len(part.rows) < len(scores) or (np.diff(part.rows) < 0).any():
             scores = scores[part.rows]
         has_scores = not predictions.labels_only
         logits: Floats | None = None

@@ -27,6 +27,7 @@ COMMANDS = (
     "clean",
     "data",
     "compare",
+    "choose",
     "audit",
     "raters",
     "coverage",

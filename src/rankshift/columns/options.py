@@ -42,3 +42,13 @@ class ColumnOptions:
 def comma_separated(text: str | None) -> tuple[str, ...]:
     """The names in `normal, polyp, "ulcer, deep"`."""
     return tuple(name.strip() for name in next(csv.reader([text or ""], skipinitialspace=True)))
+
+
+def several(names: str | Sequence[str]) -> tuple[str, ...]:
+    """A keyword's names, of which a single one may be given bare."""
+    return tuple(map(str, [names] if isinstance(names, str | int | float) else names))
+
+
+def ordered_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    """A keyword's names, given as a list or as on the command line."""
+    return comma_separated(names) if isinstance(names, str) else several(names)

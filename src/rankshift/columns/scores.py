@@ -63,7 +63,8 @@ def _read_class_scores(
     column, name = min(classes.items())
     if candidate.name != "*" or (vocabulary.class_order and column.isdecimal()):
         notes.append(f"columns such as '{column}' were read as the class '{name}'")
-    if absent := [name for name in classes.values() if not vocabulary.find(name)]:
+    absent = [name for name in classes.values() if not vocabulary.find(name)]
+    if absent and vocabulary.has_truth:
         notes.append(f"no truth has the class {quoted(absent)}, so predicting it counts as wrong")
     if candidate.ignored:
         ignored = quoted(candidate.ignored)
@@ -296,7 +297,7 @@ def _read_labels(table: Table, column: str, vocabulary: Vocabulary) -> ClassScor
     true_classes = set(map(vocabulary.identity, vocabulary.true_classes))
     if absent := sorted(name for name in names if vocabulary.identity(name) not in true_classes):
         nearest = suggest(absent[0], vocabulary.true_classes, or_list=False)
-        if vocabulary.space is None:
+        if vocabulary.space is None and vocabulary.has_truth:
             notes.append(
                 f"the truth has no class {quoted(absent)}, so predicting it counts as wrong"
                 + (f". {nearest}" if nearest else "")

@@ -27,6 +27,7 @@ class Vocabulary:
     dataset: str | None = None
     class_order: Sequence[str] = ()  # what the numbers 0, 1, 2 ... stand for, if not themselves
     otherwise: str | None = None  # what to do about an unknown class, where there is no --labels
+    has_truth: bool = True  # False: `true_classes` are those of the first prediction files
 
     @cached_property
     def _names(self) -> tuple[dict[str, str], dict[str, str]]:

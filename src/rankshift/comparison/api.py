@@ -1,31 +1,21 @@
 """`rankshift.compare`: the study's analysis, for predictions from anywhere."""
 
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
 
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.option_checks import check_options
 from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
-from rankshift.columns.names import MODEL_COLUMNS
-from rankshift.columns.options import ColumnOptions, comma_separated
+from rankshift.columns.options import ColumnOptions, ordered_names, several
+from rankshift.comparison.files import GivenPredictions, find_files
 from rankshift.comparison.gathering import Gathered, gather_evidence
 from rankshift.comparison.settings import GivenDraws, InputSettings
 from rankshift.comparison.truth import extra_name
 from rankshift.datasets.spaces import load_space
 from rankshift.errors import Faults, InputError, naming_options, option, suggest
-from rankshift.predictions.folders import list_files
-from rankshift.predictions.pairing import PredictionFile, declared_files, pair_files
-from rankshift.readers.tables import is_array_file, read_table
-from rankshift.readers.tables.data_frames import TableSource, is_same_source, load_table
-
-ModelKey = str | tuple[str, object, object]
-GivenPredictions = Mapping[ModelKey, TableSource] | TableSource
+from rankshift.readers.tables.data_frames import TableSource
 
 
 def compare(
@@ -133,12 +123,10 @@ def compare(
         label_column=label_column,
         prediction_column=prediction_column,
         rest_class=None if rest_class is None else str(rest_class),
-        missing=_several(missing),
-        positive=_several(positive),
-        negative=_several(negative),
-        class_order=comma_separated(class_order)
-        if isinstance(class_order, str)
-        else _several(class_order),
+        missing=several(missing),
+        positive=several(positive),
+        negative=several(negative),
+        class_order=ordered_names(class_order),
         by_position=by_position,
         scores=scores,
     )
@@ -149,8 +137,8 @@ def compare(
         group_pattern=group_pattern,
         group_within=group_within,
         fold=fold,
-        subgroups=_several(subgroups),
-        final=_several(final),
+        subgroups=several(subgroups),
+        final=several(final),
         held_out=held_out,
         datasets=datasets or {},
         draws=draws or {},
@@ -164,9 +152,9 @@ def compare(
         margin=margin,
         rule=rule,
         class_mix=class_mix,
-        pair=_several(pair),
-        positive=_several(positive),
-        negative=_several(negative),
+        pair=several(pair),
+        positive=several(positive),
+        negative=several(negative),
         sensitivity=sensitivity,
         specificity=specificity,
         threshold=threshold,
@@ -185,7 +173,7 @@ def compare_files(
     options: Options,
 ) -> tuple[Results, Gathered]:
     """The results, and how each file was read. `compare` documents the arguments."""
-    _check(targets, settings, options)
+    check_settings(targets, settings, options)
     gathered = read_files(targets, models, settings)
     options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
     return analyze(gathered.evidence, options), gathered
@@ -198,7 +186,7 @@ def read_files(
 ) -> Gathered:
     """The evidence in the files, without analysing it. `compare` documents the arguments."""
     faults = Faults()
-    files, warnings = _find_files(targets, models, faults)
+    files, warnings = find_files(targets, models, faults)
     truths = {name: truth for name, (truth, _) in targets.items()}
     gathered = gather_evidence(truths, files, settings, faults)
     scored = {(file.model, file.target) for file in gathered.files}
@@ -212,11 +200,10 @@ def read_files(
     return replace(gathered, evidence=evidence)
 
 
-def _several(names: str | Sequence[str]) -> tuple[str, ...]:
-    return tuple(map(str, [names] if isinstance(names, str | int | float) else names))
-
-
-def _check(targets: Mapping[str, object], settings: InputSettings, options: Options) -> None:
+def check_settings(
+    targets: Mapping[str, object], settings: InputSettings, options: Options
+) -> None:
+    """Raises InputError for all that is wrong before any file is read."""
     faults = Faults()
     with faults.collect():
         check_options(options)
@@ -247,66 +234,3 @@ def _check(targets: Mapping[str, object], settings: InputSettings, options: Opti
             if name not in targets:
                 faults.add(f"{option(flag)}: unknown target '{name}'\n  {suggest(name, targets)}")
     faults.raise_any()
-
-
-def _find_files(
-    targets: Mapping[str, tuple[TableSource, GivenPredictions]],
-    models: TableSource | None,
-    faults: Faults,
-) -> tuple[list[PredictionFile], list[str]]:
-    inputs = [*(truth for truth, _ in targets.values()), models]
-    skip = [Path(source) for source in inputs if isinstance(source, Path | str)]
-    paths = {n: Path(given) for n, (_, given) in targets.items() if isinstance(given, Path | str)}
-    files, warnings, listed = [], [], {}
-    for name, (truth, given) in targets.items():
-        with faults.collect():
-            if name not in paths:
-                files += _named_files(name, given)
-                continue
-            sharing = [n for n in paths if n != name and is_same_source(paths[n], paths[name])]
-            is_model = _is_also_a_model(truth, paths[name])
-            passed = [path for path in skip if not (is_model and is_same_source(path, truth))]
-            listed[name], passed_over = list_files(paths[name], passed, name, sharing)
-            warnings += [warning for warning in passed_over if warning not in warnings]
-    with faults.collect():
-        if models is None:
-            paired = pair_files(listed)
-        else:
-            paired = declared_files(load_table(models, "the table of models"), listed)
-        # Beside tables, an array may as well hold features.
-        tables = {file.target for file in paired if not is_array_file(Path(file.source))}
-        files += [
-            replace(file, optional=file.target in tables and is_array_file(Path(file.source)))
-            for file in paired
-        ]
-    ranked = {file.model for file in files if not file.repeat}
-    for model in sorted({file.model for file in files} - ranked):
-        faults.add(f"every file of '{model}' is declared a repeat\n  Leave one to be ranked.")
-    return files, warnings
-
-
-def _is_also_a_model(truth: TableSource, folder: Path) -> bool:
-    """Where every model's file holds the truth too, one of them is given as the truth."""
-    if isinstance(truth, Path | str) and folder.resolve() in Path(truth).resolve().parents:
-        with suppress(InputError):
-            return bool(
-                re.search("pred|prob|logit", " ".join(read_table(Path(truth)).columns), re.I)
-            )
-    return False
-
-
-def _named_files(target: str, given: GivenPredictions) -> list[PredictionFile]:
-    if isinstance(given, pd.DataFrame) and load_table(given, target).find(*MODEL_COLUMNS):
-        return [PredictionFile(target, given, "model")]
-    if not isinstance(given, Mapping) or not given:
-        raise InputError(
-            f"the predictions for {target} name no model\n  Give them as {{'model': data_frame}}."
-        )
-    files = []
-    for key, source in given.items():
-        if isinstance(key, tuple) and len(key) != 3:
-            raise InputError(f"{key} names no model\n  Give a name, or (name, fold, seed).")
-        model, fold, seed = key if isinstance(key, tuple) else (key, None, None)
-        fold, seed = ("" if value is None else str(value) for value in (fold, seed))
-        files.append(PredictionFile(target, source, str(model), fold, seed))
-    return files

@@ -18,6 +18,7 @@ from rankshift.comparison.settings import InputSettings
 from rankshift.comparison.shared_patients import assign_datasets
 from rankshift.comparison.targets import make_target
 from rankshift.comparison.truth import Truth, absent_columns, check_against_predictions, read_truth
+from rankshift.comparison.unlabelled import read_unlabelled
 from rankshift.errors import Faults, InputError, option, suggest
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.predictions.reading import check_prediction_column, find_runs, read_run
@@ -63,7 +64,12 @@ def gather_evidence(
     targets, vocabularies = {}, {}
     for name, truth in truths.items():
         vocabularies[name] = Vocabulary(
-            truth.classes, every_class, settings.space, datasets[name], settings.columns.class_order
+            truth.classes,
+            every_class,
+            settings.space,
+            datasets[name],
+            settings.columns.class_order,
+            has_truth=not settings.unlabelled,
         )
         with faults.collect():
             _check_labels(truth, vocabularies[name])
@@ -122,7 +128,8 @@ def gather_evidence(
         left_out=left_out,
         warnings=warnings + _merge_notes(scored),
     )
-    layouts = [(f"{truth.path.name} (truth)", truth.layout) for truth in truths.values()]
+    role = "items" if settings.unlabelled else "truth"
+    layouts = [(f"{truth.path.name} ({role})", truth.layout) for truth in truths.values()]
     # With the folder, as every target or model may have a file of one name.
     layouts += [("/".join(Path(_name(r.file)).parts[-2:]), r.decision.layout) for r in scored]
     return Gathered(evidence, [read.file for read in scored], merge_layouts(layouts), images)
@@ -162,9 +169,8 @@ def _read_truths(
         alike = [sample for index, sample in samples.items() if files[index].target == name]
         shared = any(f.target == name and is_same_source(f.source, sources[name]) for f in files)
         with faults.collect():
-            truths[name] = read_truth(
-                table, alike, settings, settings.datasets.get(name, name), shared
-            )
+            read = read_unlabelled if settings.unlabelled else read_truth
+            truths[name] = read(table, alike, settings, settings.datasets.get(name, name), shared)
     return truths
 
 

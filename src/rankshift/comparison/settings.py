@@ -27,6 +27,7 @@ class InputSettings:
     draws: Mapping[str, GivenDraws | Path | str] = field(default_factory=dict)
     skip_faulty: bool = False
     images: Mapping[str, Path] = field(default_factory=dict)  # a folder by target, for the report
+    unlabelled: bool = False  # the truths only list the items, and any labels go unread
 
     @property
     def extra_columns(self) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -39,6 +40,7 @@ class Truth:
     layout: str  # what each column was taken for
     doubts: tuple[str, ...]  # on other columns that could be the truth
     warnings: tuple[str, ...]
+    predicted_classes: tuple[str, ...] = ()  # stand in for the true ones, where none is read
 
     @property
     def path(self) -> Path:
@@ -46,7 +48,7 @@ class Truth:
 
     @property
     def classes(self) -> list[str]:
-        return sorted(self.items["label"].unique())
+        return sorted(self.predicted_classes or self.items["label"].unique())
 
     @property
     def unlabelled(self) -> int:
@@ -109,23 +111,10 @@ def read_truth(
         for column in (*labels.columns, *named):
             whole.text_per_item(column, whole.text(item_column), "Give an item one truth.")
 
-    def unified(column: pd.Series, kind: str) -> pd.Series:
-        frame, respelled = unify_spellings(column.to_frame(), path, kind)
-        warnings.extend(respelled)
-        return frame.iloc[:, 0]
-
+    unified = partial(_unified, path, warnings)
     classes = {name: without_zero_fraction(name) for name in labels.values.unique()}
     items = pd.DataFrame({"item": names, "label": unified(labels.values.map(classes), "class")})
-    items["group"] = ""
-    if settings.group_pattern is not None:
-        items["group"] = groups_from_pattern(items["item"], settings.group_pattern)
-    elif settings.group is not None and table.find(settings.group):
-        groups = blank_missing(table.text(settings.group), options.missing)
-        items["group"] = unified(groups, "group")
-        warnings += missing_warnings(items["group"], path, "group")
-    if settings.group_within is not None and table.find(settings.group_within):
-        sites = unified(table.text(settings.group_within), "value")
-        items["group"] = groups_within(items["group"], sites, path)
+    items["group"] = read_groups(table, names, settings, warnings)
     for column in filter(table.find, settings.extra_columns):
         values = blank_missing(table.text(column), options.missing)
         items[extra_name(column)] = unified(values, "value")
@@ -141,8 +130,33 @@ def read_truth(
     return Truth(items, labels, wanted, layout, tuple(doubts), (*doubts, *warnings))
 
 
+def read_groups(
+    table: Table, items: pd.Series, settings: InputSettings, warnings: list[str]
+) -> pd.Series:
+    """Each row's patient or video, or "" where none is known."""
+    groups = pd.Series("", index=items.index, dtype=str)
+    if settings.group_pattern is not None:
+        groups = groups_from_pattern(items, settings.group_pattern)
+    elif settings.group is not None and table.find(settings.group):
+        written = blank_missing(table.text(settings.group), settings.columns.missing)
+        groups = _unified(table.path, warnings, written, "group")
+        warnings += missing_warnings(groups, table.path, "group")
+    if settings.group_within is not None and table.find(settings.group_within):
+        sites = _unified(table.path, warnings, table.text(settings.group_within), "value")
+        groups = groups_within(groups, sites, table.path)
+    return groups
+
+
+def _unified(path: Path, warnings: list[str], column: pd.Series, kind: str) -> pd.Series:
+    frame, respelled = unify_spellings(column.to_frame(), path, kind)
+    warnings.extend(respelled)
+    return frame.iloc[:, 0]
+
+
 def check_against_predictions(truth: Truth, predicted: Sequence[str], has_space: bool) -> list[str]:
     """Warnings about the truth, given the classes that its models know."""
+    if truth.predicted_classes:
+        return []
     if not has_space:
         check_one_finding_each(truth.wanted.table, truth.labels, predicted)
     vocabulary = Vocabulary(truth.labels.one_hot_classes)

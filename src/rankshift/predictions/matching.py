@@ -72,7 +72,7 @@ def match_items(
 
 
 def _unused(count: int) -> list[str]:
-    return [f"{count:,} row(s) name items without truth, and are not scored"] if count else []
+    return [f"{count:,} row(s) name items that are not listed, and are not scored"] if count else []
 
 
 class _Attempt:

@@ -167,7 +167,7 @@ def _svg(figure: Figure) -> str:
     return to_svg(figure.drawing)
 
 
-def _thumbnail(picture: Picture, size: int) -> str:
+def thumbnail(picture: Picture, size: int, quality: int = 85) -> str:
     """A data URI, or "" for an unreadable image, which must not fail the whole report."""
     from rankshift.readers.images import open_image
 
@@ -179,7 +179,7 @@ def _thumbnail(picture: Picture, size: int) -> str:
     image.thumbnail((size, size))
     image.info.clear()
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=85)
+    image.save(buffer, "JPEG", quality=quality)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
@@ -201,7 +201,7 @@ def _template() -> Template:
         cells=tables.cells,
         numeric_columns=tables.numeric_columns,
         svg=_svg,
-        thumbnail=_thumbnail,
+        thumbnail=thumbnail,
         file_stem=file_stem,
         json=lambda state: json.dumps(dict(state)),
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from math import isnan, nan
 
 import pandas as pd
@@ -10,6 +11,12 @@ from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
+GROUP_NOUNS = {
+    **dict.fromkeys(("patient", "subject", "person"), "patient"),
+    **dict.fromkeys(("video", "recording", "clip"), "video"),
+    **dict.fromkeys(("exam", "procedure"), "examination"),
+    **{noun: noun for noun in ("lesion", "case")},
+}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
     "mean_score": "best mean score elsewhere",
@@ -28,6 +35,12 @@ def capital(text: str) -> str:
 def count(number: float, noun: str) -> str:
     """Such as "1 model" or "1,200 items"."""
     return f"{number:,.0f} {noun if number == 1 else noun + 's'}"
+
+
+def group_noun(column: str | None) -> str:
+    """What one group is, by the name of its column."""
+    name = (column or "").casefold()
+    return next((noun for word, noun in GROUP_NOUNS.items() if word in name), "group")
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:
@@ -59,12 +72,16 @@ def estimate(
     return SortableCell(f"{value:{form}}{interval}", value, bold)
 
 
-def estimates(rows: pd.DataFrame, value: str, prefix: str = "") -> list[SortableCell]:
+def estimates(
+    rows: pd.DataFrame, value: str, prefix: str = "", form: str = "z.3f"
+) -> list[SortableCell]:
     """An `estimate` per row, from `value`, and the columns `prefix` + low, high and unreliable.
 
     The last may be absent.
     """
-    cells = map(estimate, rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"])
+    cells = map(
+        partial(estimate, form=form), rows[value], rows[f"{prefix}low"], rows[f"{prefix}high"]
+    )
     return marked(cells, rows.get(f"{prefix}unreliable", [False] * len(rows)))
 
 

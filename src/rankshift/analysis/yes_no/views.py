@@ -138,10 +138,15 @@ def per_item(view: TargetView, question: Question) -> YesNoView:
 
 
 def _risks(view: TargetView, predictions: Predictions, question: Question) -> Predictions:
-    cell, rows = view.cell_scores(predictions), view.parts[predictions.part].rows
+    rows = view.parts[predictions.part].rows
+    return _at_rows(predictions, rows, *risks_and_order(view.cell_scores(predictions), question))
+
+
+def risks_and_order(cell: CellScores, question: Question) -> tuple[Floats, Floats | None]:
+    """The summed probability of the positive classes, and anything better to order items by."""
     columns = np.array([question.is_positive(label) for label in cell.classes])
     risks = cell.scores[:, columns].sum(axis=1)
-    return _at_rows(predictions, rows, risks, _log_odds(cell, columns, risks))
+    return risks, _log_odds(cell, columns, risks)
 
 
 def _log_odds(cell: CellScores, columns: NDArray[np.bool_], risks: Floats) -> Floats | None:

@@ -32,6 +32,11 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
         safe.to_csv(partial, index=False, encoding="utf-8", lineterminator="\n", quoting=quoting)
 
 
+def csv_cell(text: str) -> str:
+    """One quoted cell, for a file that a page puts together."""
+    return '"' + _escape_formula(text).replace('"', '""') + '"'
+
+
 def _escape_formula(value: Any) -> Any:
     if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
         return "'" + value

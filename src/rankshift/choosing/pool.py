@@ -1,0 +1,206 @@
+"""The models' predictions for one unlabelled target, in one set of classes."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.units import find_units
+from rankshift.analysis.views import CellScores, PartItems, TargetView, mapped_columns
+from rankshift.analysis.yes_no.question import Question, find_question
+from rankshift.analysis.yes_no.thresholds import DEFAULT_THRESHOLD
+from rankshift.analysis.yes_no.views import CellKey, cell_key, risks_and_order
+from rankshift.datasets.spaces import LabelSpace
+from rankshift.errors import InputError, option
+from rankshift.readers.spelling import name_key
+from rankshift.stats.tallies import Floats, Ints
+
+DIGITS = 6  # of a score, that a change of the predictions must reach
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Items are sorted by name, so that no result depends on the order of a file's rows."""
+
+    view: TargetView  # whose truth is a placeholder
+    question: Question | None
+    thresholds: Mapping[CellKey, float]
+    ensembles: frozenset[str] = frozenset()  # models that are declared to be made of others
+
+    @property
+    def name(self) -> str:
+        return self.view.target.name
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.view.classes
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.view.predictions)
+
+    @property
+    def size(self) -> int:
+        return len(self.view.parts[""].rows)
+
+    @cached_property
+    def items(self) -> pd.Series:
+        return self.view.column("item", "").reset_index(drop=True)
+
+    @cached_property
+    def groups(self) -> Ints:
+        """Numbered from 0. An item without a group is one of its own."""
+        return np.unique(self.view.parts[""].units, return_inverse=True)[1]
+
+    @property
+    def has_groups(self) -> bool:
+        return bool((self.view.column("group", "") != "").any())
+
+    @property
+    def is_positive(self) -> NDArray[np.bool_]:
+        assert self.question is not None
+        return np.array([self.question.is_positive(label) for label in self.classes])
+
+    def cells(self, model: str) -> Iterator["PoolCell"]:
+        for predictions in self.view.predictions[model]:
+            scores = self.view.cell_scores(predictions)
+            yield PoolCell(self, scores, self.thresholds.get(cell_key(predictions), np.nan))
+
+    def probabilities(self, model: str) -> Floats:
+        """The mean over a model's folds and seeds: shape (items, classes)."""
+        total = sum(cell.probabilities for cell in self.cells(model))
+        return np.asarray(total) / len(self.view.predictions[model])
+
+    def at(self, positions: Ints) -> Self:
+        """The pool of some of the items."""
+        part = self.view.parts[""]
+        some = PartItems(part.rows[positions], part.truth[positions], part.units[positions])
+        return replace(self, view=replace(self.view, parts={"": some}))
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """A hash of each model's scores as they were read, which no label space changes."""
+        rows = self.view.parts[""].rows
+
+        def of_cell(cell: Predictions) -> bytes:
+            columns = sorted(range(len(cell.classes)), key=lambda c: name_key(cell.classes[c]))
+            rounded = cell.scores[rows][:, columns].round(DIGITS) + 0.0  # no negative zero
+            return hashlib.sha256(np.ascontiguousarray(rounded)).digest()
+
+        return {
+            model: hashlib.sha256(b"".join(sorted(map(of_cell, cells)))).hexdigest()[:24]
+            for model, cells in self.view.predictions.items()
+        }
+
+
+@dataclass(frozen=True)
+class PoolCell:
+    """One fold and seed of a model. Arrays have a row per item."""
+
+    pool: Pool
+    read: CellScores
+    threshold: float
+
+    @cached_property
+    def _columns(self) -> Ints:
+        """The class of each column, or one past the last for a label outside the classes."""
+        classes = self.pool.classes
+        return np.array(
+            [classes.index(c) if c in classes else len(classes) for c in self.read.classes]
+        )
+
+    def _in_classes(self, values: Floats, absent: float) -> Floats:
+        if self.read.classes == self.pool.classes:
+            return values
+        spread = np.full((len(values), len(self.pool.classes) + 1), absent)
+        spread[:, self._columns] = values
+        return spread[:, :-1]
+
+    @property
+    def probabilities(self) -> Floats:
+        scores = self._in_classes(self.read.scores, 0).clip(0) + 1e-12  # for rows of zeros
+        return scores / scores.sum(axis=1, keepdims=True)
+
+    def decisions(self, yes_no: bool) -> Ints:
+        if yes_no:
+            return (self._risks_and_order[0] >= self.threshold).astype(np.intp)
+        return self._columns[self.read.predicted]
+
+    def ranks(self, yes_no: bool) -> Ints:
+        """For each class, the number of distinct scores below the item's."""
+        if yes_no:
+            risks, order = self._risks_and_order
+            ranks = _dense_ranks(risks if order is None else order)
+            return np.column_stack([ranks.max() - ranks, ranks])
+        scores = self._in_classes(self.read.ranking_scores, -np.inf)
+        return np.array([_dense_ranks(column) for column in scores.T]).T
+
+    @cached_property
+    def _risks_and_order(self) -> tuple[Floats, Floats | None]:
+        assert self.pool.question is not None
+        return risks_and_order(self.read, self.pool.question)
+
+
+def _dense_ranks(values: Floats) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def make_pool(
+    evidence: Evidence,
+    name: str,
+    options: Options,
+    space: LabelSpace | None,
+    thresholds: Mapping[CellKey, float] | None = None,
+) -> Pool:
+    """The target `name`, whose labels are never read. Without `thresholds`, `options` gives one."""
+    target = next(target for target in evidence.targets if target.name == name)
+    order = [model.name for model in evidence.models if model.name not in evidence.left_out]
+    cells = [
+        c for c in evidence.predictions if c.target == name and c.model in order and not c.repeat
+    ]
+    target, cells = _in_one_part(target, cells)
+    by_model = {model: [cell for cell in cells if cell.model == model] for model in order}
+    if space is None:
+        names = sorted({label for cell in cells for label in cell.classes}, reverse=True)
+        classes = tuple(sorted({name_key(label): label for label in names}.values()))
+    else:
+        classes = tuple(sorted(space.classes))
+        if outside := [c.model for c in cells if not (c.labels_only or mapped_columns(c, space))]:
+            raise InputError(
+                f"no class of the model '{outside[0]}' lies in the label space {space.name}\n"
+                f"  Map its classes, or leave it out, or leave out {option('--labels')}."
+            )
+    units = find_units([target])[name]
+    rows = np.argsort(target.parts[""]["item"].to_numpy(str), kind="stable")
+    part = PartItems(rows, np.zeros_like(rows), units.of_part[""][rows])
+    predictions = {model: its_cells for model, its_cells in by_model.items() if its_cells}
+    view = TargetView(target, space, classes, {"": part}, predictions, units)
+    if thresholds is None:
+        given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+        thresholds = dict.fromkeys(map(cell_key, cells), given)
+    return Pool(view, find_question([view], options), thresholds)
+
+
+def _in_one_part(
+    target: Target, cells: Sequence[Predictions]
+) -> tuple[Target, Sequence[Predictions]]:
+    """Held-out data has a part per fold. Each model's first seed is joined across them."""
+    if list(target.parts) == [""]:
+        return target, cells
+    by_model: dict[str, dict[str, Predictions]] = {}
+    for cell in cells:
+        by_model.setdefault(cell.model, {}).setdefault(cell.part, cell)
+    parts, joined = list(max(by_model.values(), key=len)), []
+    for have in (have for have in by_model.values() if have.keys() >= set(parts)):
+        frames = [pd.DataFrame(have[part].scores, columns=have[part].classes) for part in parts]
+        scores = pd.concat(frames).fillna(0)
+        numbers = {"classes": tuple(scores.columns), "scores": scores.to_numpy()}
+        joined.append(replace(have[parts[0]], part="", support=None, logits=None, **numbers))
+    items = pd.concat([target.parts[part] for part in parts], ignore_index=True)
+    return replace(target, parts={"": items}), joined

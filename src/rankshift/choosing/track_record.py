@@ -1,0 +1,36 @@
+"""How choosing without labels would have done on a study's labelled outside targets."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from rankshift.choosing.agreement import ranks_of, vote_labels
+from rankshift.choosing.pool import Pool
+from rankshift.choosing.scoring import score
+from rankshift.choosing.vote import take_vote
+
+
+def track_record(
+    pools: Iterable[Pool], scores: pd.DataFrame, metric: str, home: str | None
+) -> pd.DataFrame:
+    """`scores` has each model's true score (rows) on each target (columns)."""
+    rows = []
+    for pool in pools:
+        true = scores[pool.name].reindex(pool.models)
+        if true.isna().any() or not (vote := take_vote(pool)).can_rank:
+            continue
+        labels = [vote_labels(pool, vote.mean, metric)]
+        agreement = [score(pool, model, metric, labels)[0] for model in pool.models]
+        criteria = {"no_labels": pd.Series(agreement, pool.models)}
+        if home is not None:
+            criteria["home"] = scores[home].reindex(pool.models)
+        for choice, values in criteria.items():
+            ranks = pd.Series(ranks_of(values.to_numpy()), pool.models)
+            if ranks.notna().any():
+                model = ranks.idxmin()
+                varies = min(values.nunique(), true.nunique()) > 1
+                rho = values.corr(true, "spearman") if varies else np.nan
+                rows.append((pool.name, metric, choice, model, true.max() - true[model], rho))
+        rows.append((pool.name, metric, "random", "", true.max() - true.mean(), np.nan))
+    return pd.DataFrame(rows, columns=["target", "metric", "choice", "model", "regret", "spearman"])

@@ -1,0 +1,69 @@
+"""Metrics against labels that are spread over the classes, and how each item moves them.
+
+Such `labels` have shape (items, classes). With one-hot rows, the metrics are the usual ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankshift.stats.metrics import ClassMetrics, Formula
+from rankshift.stats.tallies import Floats, Ints, Tally
+
+STEP = 1e-4  # items, for numerical derivatives
+TRACE = 1e-12  # keeps a class in a macro average when its estimated size is not positive
+
+
+class Linearized(NamedTuple):
+    value: float
+    gradient: Floats  # the change of the value per unit of each label, in the labels' shape
+
+
+def soft_confusion(predicted: Ints, labels: Floats) -> Floats:
+    """Shape (predicted classes, true classes). The last row is for predictions of no class."""
+    size = labels.shape[1] + 1
+    return np.column_stack([np.bincount(predicted, column, size) for column in labels.T])
+
+
+def of_confusion(formula: Formula, counts: Floats, counted: NDArray[np.bool_]) -> Linearized:
+    """A metric of a `soft_confusion`, over the `counted` classes. Its gradient is by entry."""
+    true_sizes = np.append(np.maximum(counts.sum(axis=0), TRACE * counted), 0)
+    totals = np.append(np.diag(counts), 0), true_sizes, counts.sum(axis=1)
+    rows, columns = np.nonzero(counts.any(axis=1)[:, None] & counted)
+    steps = np.arange(1, len(rows) + 1)
+    tp, support, called = (np.tile(total[:, None], len(rows) + 1) for total in totals)
+    tp[rows, steps] += STEP * (rows == columns)
+    support[columns, steps] += STEP
+    called[rows, steps] += STEP
+    values = formula.terms(ClassMetrics(Tally(tp, support - tp, called - tp, tp * np.nan))).value
+    slopes = np.zeros_like(counts)
+    slopes[rows, columns] = np.nan_to_num(values[1:] - values[0]) / STEP
+    return Linearized(float(values[0]), slopes)
+
+
+def of_order(ranks: Ints, labels: Floats) -> Linearized:
+    """The mean one-vs-rest AUROC. `ranks` (items, classes) number the distinct scores from 0."""
+    gradient, values, total = np.zeros(labels.shape), [], labels.sum(axis=1)
+    for label in np.flatnonzero(labels.any(axis=0)):
+        rank, positive = ranks[:, label], labels[:, label]
+        negative = total - positive
+        negatives_below = _sum_below(rank, negative) - negative / 2  # no item pairs with itself
+        positives_above = positive.sum() - _sum_below(rank, positive) - positive / 2
+        pairs = positive.sum() * negative.sum() - positive @ negative
+        if pairs <= 0:
+            continue
+        values.append(value := np.clip(positive @ negatives_below / pairs, 0, 1))
+        as_negative = (positives_above - value * (positive.sum() - positive)) / pairs
+        as_positive = (negatives_below - value * (negative.sum() - negative)) / pairs
+        gradient += as_negative[:, None]
+        gradient[:, label] += as_positive - as_negative
+    if not values:
+        return Linearized(np.nan, gradient)
+    return Linearized(float(np.mean(values)), gradient / len(values))
+
+
+def _sum_below(rank: Ints, weights: Floats) -> Floats:
+    """For each item, the weight of the items of lower rank, and half that of its own rank."""
+    at_rank = np.bincount(rank, weights)
+    return (at_rank.cumsum() - at_rank / 2)[rank]

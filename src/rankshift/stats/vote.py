@@ -1,0 +1,90 @@
+"""A vote among models in which copies, near copies and averages of models add no weight."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import nnls
+from scipy.sparse.csgraph import connected_components
+
+from rankshift.stats.metrics import safe_divide
+from rankshift.stats.tallies import Floats, Ints
+
+# Near copies differ by at most this share of the pool's largest distance, within these limits.
+COPY_SHARE, COPY_LIMITS = 0.25, (0.02, 0.1)
+# Models that are closer than this share of the median distance give up part of their votes.
+RELATED_SHARE = 2 / 3
+# A mix of independent models leaves at least half of the squared distance to the nearest one.
+AVERAGE_RESIDUAL = 0.2
+
+
+@dataclass(frozen=True)
+class Voters:
+    """Arrays have shape (models,)."""
+
+    family: Ints  # near copies have the same number
+    is_average: NDArray[np.bool_]  # of other models, so that it has no vote
+    weights: Floats  # they sum to 1
+
+    @property
+    def families(self) -> Ints:
+        """Those that vote."""
+        return np.unique(self.family[~self.is_average])
+
+    def without(self, family: int) -> Floats:
+        weights = np.where(self.family == family, 0, self.weights)
+        return weights / weights.sum()
+
+
+def find_voters(probabilities: Floats, is_ensemble: NDArray[np.bool_]) -> Voters:
+    """From `probabilities` (models, items, classes). Declared ensembles (models,) get no vote."""
+    distances = kappa_distances(probabilities.argmax(axis=2), probabilities.shape[2])
+    limit = np.clip(COPY_SHARE * distances.max(), *COPY_LIMITS)
+    # An ensemble may be close to each of its members, and must not join them.
+    linked = (distances <= limit) & ~is_ensemble[:, None] & ~is_ensemble
+    family = connected_components(linked, directed=False)[1]
+    is_average = is_ensemble | _is_average(probabilities, family, is_ensemble)
+    members = (family == np.unique(family[~is_average])[:, None]) & ~is_average
+    shares = members / members.sum(axis=1, keepdims=True)
+    weights = _family_weights(shares @ distances @ shares.T) @ shares
+    return Voters(family, is_average, weights / weights.sum())
+
+
+def kappa_distances(predicted: Ints, classes: int) -> Floats:
+    """One minus Cohen's kappa between the rows of `predicted` (models, items)."""
+    shares = np.stack([np.bincount(row, None, classes) for row in predicted]) / predicted.shape[1]
+    differing = np.stack([(predicted != row).mean(axis=1) for row in predicted])
+    return safe_divide(differing, 1 - shares @ shares.T)
+
+
+def sharpen(mean: Floats) -> Floats:
+    """The vote (items, classes) from the mean probabilities: between them and their top class."""
+    squared = mean**2
+    return squared / squared.sum(axis=1, keepdims=True)
+
+
+def _family_weights(distances: Floats) -> Floats:
+    """One over the number of families that resemble each, itself included."""
+    if len(distances) < 3:
+        return np.ones(len(distances))
+    reach = RELATED_SHARE * np.median(distances[np.triu_indices_from(distances, 1)])
+    similarity = (1 - (distances / reach) ** 2).clip(0)
+    np.fill_diagonal(similarity, 1)
+    return 1 / similarity.sum(axis=1)
+
+
+def _is_average(
+    probabilities: Floats, family: Ints, is_ensemble: NDArray[np.bool_]
+) -> NDArray[np.bool_]:
+    """Whether a weighted mean of other families' probabilities nearly gives a model's."""
+    flat = probabilities.reshape(len(probabilities), -1)
+    values, vectors = np.linalg.eigh(flat @ flat.T)
+    points = vectors * np.sqrt(values.clip(0))  # a row per model, at the same distances
+    is_average = np.zeros(len(points), np.bool_)
+    for model in np.flatnonzero(~is_ensemble):
+        others = points[(family != family[model]) & ~is_ensemble]
+        if len(others) > 1:
+            nearest = ((others - points[model]) ** 2).sum(axis=1).min()
+            residual = nnls(others.T, points[model], maxiter=100 * len(others))[1]
+            is_average[model] = residual**2 < AVERAGE_RESIDUAL * nearest
+    return is_average
