@@ -20,7 +20,7 @@ from rankshift.stats.unequal_sampling import (
 )
 from rankshift.stats.vote_calibration import log_vote
 
-UNIFORM_SHARE = 0.1  # of the draws, so that an error that all models share is found too
+UNIFORM_SHARE = 0.3  # of the draws, so that an error that all models share is found too
 ENOUGH_TO_CALIBRATE = 10
 
 

@@ -51,7 +51,7 @@ class Errors:
 
     @property
     def from_labels(self) -> Floats:
-        return np.maximum(self.labels_seen, (self.labels_seen + self.labels_expected) / 2)
+        return np.maximum(self.labels_seen, self.labels_expected)
 
     @property
     def from_groups(self) -> Floats:

@@ -9,7 +9,7 @@ from scipy.special import softmax
 from rankshift.stats.tallies import Floats, Ints
 
 FLOOR = 0.01  # of probability, spread over the classes, so that none is ruled out
-PRIOR_DEVIATION = 1.0  # of each bias around 0, and of the slope around 1
+PRIOR_DEVIATION = 2.0  # of each bias around 0, and of the slope around 1
 FOLDS = 10
 NEWTON_STEPS = 30
 
