@@ -1,11 +1,10 @@
-"""What `dvc.yaml` calls. Each stage imports only what it needs, as DVC starts many."""
-
-import os
+"""What `dvc.yaml` calls."""
 
 import click
 
-from rankshift.files import file_hash
-from rankshift.pipeline.workspace import PLANNED, Workspace
+from rankshift.pipeline.stages.answer_file import print_stored_answer
+from rankshift.pipeline.stages.dispatch import STAGES, STAGES_OF_A_MODEL, run_stage
+from rankshift.pipeline.workspace import Workspace
 
 
 @click.group("stage", hidden=True)
@@ -13,60 +12,15 @@ def command() -> None:
     """The stages of dvc.yaml."""
 
 
-@command.command()
-def plan() -> None:
-    workspace = Workspace.here()
-    params = workspace.root / "params.yaml"
-    if PLANNED not in os.environ or os.environ[PLANNED] != file_hash(params):
-        from rankshift.pipeline.stages.plan import plan_stage
-
-        plan_stage(workspace)
+@click.pass_context
+def _run(context: click.Context, model: str = "") -> None:
+    workspace, name = Workspace.here(), str(context.command.name)
+    run_stage(name, workspace, model)
+    if name == "analyze":
+        print_stored_answer(workspace.reports)
 
 
-@command.command()
-def audit() -> None:
-    from rankshift.pipeline.planning.plan_files import planned_study
-    from rankshift.pipeline.stages.audit import audit_stage
-
-    workspace = Workspace.here()
-    audit_stage(planned_study(workspace), workspace)
-
-
-@command.command()
-@click.argument("model")
-def train(model: str) -> None:
-    from rankshift.pipeline.stages.outputs import train_stage
-
-    train_stage(Workspace.here(), model)
-
-
-@command.command()
-@click.argument("model")
-def predict(model: str) -> None:
-    from rankshift.pipeline.stages.outputs import predict_stage
-
-    predict_stage(Workspace.here(), model)
-
-
-@command.command()
-def register() -> None:
-    from rankshift.pipeline.stages.register_cache import restore_registration
-
-    if not restore_registration(workspace := Workspace.here()):
-        from rankshift.pipeline.stages.register import register_stage
-
-        register_stage(workspace)
-
-
-@command.command()
-def analyze() -> None:
-    from rankshift.pipeline.stages.analyze import analyze_stage
-
-    analyze_stage(Workspace.here())
-
-
-@command.command()
-def publish() -> None:
-    from rankshift.pipeline.stages.publish import publish_stage
-
-    publish_stage(Workspace.here())
+for _name in STAGES:
+    command.add_command(click.Command(_name, callback=_run))
+for _name in STAGES_OF_A_MODEL:
+    command.add_command(click.Command(_name, callback=_run, params=[click.Argument(["model"])]))

@@ -1,7 +1,8 @@
-import sys
 from pathlib import Path
 
 import click
+
+from rankshift.files import read_json
 
 
 @click.command("ui")
@@ -20,8 +21,15 @@ def command(port: int, host: str) -> None:
     if uri.startswith(("http://", "https://")):
         click.echo(f"This study's store is a server, with a UI of its own: {redact(uri)}")
         return
-    from rankshift.tracking.connection import serve_ui
+    from rankshift.tracking.ui import serve_ui
 
-    click.echo(f"Open http://{host}:{port}/#/experiments?workflowType=machine_learning")
-    click.echo("It takes a moment to start. Ctrl-C stops it.")
-    sys.exit(1 if serve_ui(uri, host, port) else 0)
+    click.echo("Starting MLflow's server. Ctrl-C stops it.")
+    serve_ui(uri, _study_name(Path.cwd()), host, port, lambda page: click.echo(f"Open {page}"))
+
+
+def _study_name(folder: Path) -> str | None:
+    """As of the last run, whose name the store knows."""
+    try:
+        return read_json(folder / "registry.json")["study"]
+    except (OSError, ValueError, KeyError):
+        return None

@@ -10,9 +10,6 @@ from pathlib import Path
 from rankshift.files import write_text
 from rankshift.progress import say
 
-# Set by `rankshift run` to the hash of the params.yaml that it has just planned.
-PLANNED = "RANKSHIFT_PLANNED"
-
 
 @dataclass(frozen=True)
 class Workspace:

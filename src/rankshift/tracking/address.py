@@ -20,7 +20,13 @@ def tracking_uri(home: Path) -> str:
         if "?" in path:
             raise InputError(f"{path}: SQLite's address can't hold a '?'\n  Rename the folder.")
         return SQLITE + path
-    if ("://" not in uri and not uri.startswith("databricks")) or uri.startswith("file:"):
+    if uri.partition(":")[0] in ("databricks", "databricks-uc", "uc"):
+        raise InputError(
+            f"MLFLOW_TRACKING_URI is '{redact(uri)}', but rankshift can't use the model "
+            "registry of Databricks or Unity Catalog\n"
+            "  Unset it, or give sqlite:///FILE or an MLflow server's address."
+        )
+    if "://" not in uri or uri.startswith("file:"):
         raise InputError(
             f"MLFLOW_TRACKING_URI is '{redact(uri)}', and MLflow keeps no registry in a plain "
             "folder\n  Unset it, or give sqlite:///FILE or a server's address."

@@ -1,13 +1,11 @@
 """A study's experiment in an MLflow store."""
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,10 +15,12 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.store.db.db_types import DATABASE_ENGINES
 from sqlalchemy.exc import SQLAlchemyError
 
 from rankshift.errors import StageError
 from rankshift.files import check_format, link, write_text
+from rankshift.progress import say
 from rankshift.tracking.address import SQLITE, redact, split_login, sqlite_file
 from rankshift.tracking.artifacts import SCHEME, local_path
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
@@ -105,10 +105,11 @@ class Connection:
         if self.database is not None:
             create_database(self.database)
         self.client = MlflowClient(self.uri, self.uri)
+        self.is_server = self.uri.partition(":")[0].partition("+")[0] not in DATABASE_ENGINES
 
     @cached_property
     def experiment(self) -> Any:
-        """The study's MLflow experiment, which is created if need be."""
+        """The study's MLflow experiment, which is created or restored if need be."""
         experiment = self.client.get_experiment_by_name(self.study)
         if experiment is None:
             tags = {"rankshift.format": str(TRACKING_FORMAT), "rankshift.store": uuid.uuid4().hex}
@@ -121,7 +122,9 @@ class Connection:
         where = f"the MLflow experiment {self.study}"
         check_format(int(experiment.tags.get("rankshift.format", 1)), TRACKING_FORMAT, where)
         if experiment.lifecycle_stage != "active":
-            raise StageError(f"{where} is deleted\n  Restore it, or change `study.name`.")
+            with suppress(MlflowException):  # another worker was faster
+                self.client.restore_experiment(experiment.experiment_id)
+                say(f"restored {where}, which was deleted")
         return experiment
 
     def runs(self, condition: str) -> list[Run]:
@@ -140,6 +143,8 @@ class Connection:
         tags: Mapping[str, str] | None = None,
     ) -> None:
         """Logs one batch. `metrics` maps each step to its values by name."""
+        if not (any((metrics or {}).values()) or params or tags):
+            return
         now = int(time.time() * 1000)
         self.client.log_batch(
             run.info.run_id,
@@ -151,6 +156,12 @@ class Connection:
             params=[Param(name, str(value)) for name, value in (params or {}).items()],
             tags=[RunTag(name, value) for name, value in (tags or {}).items()],
         )
+
+    def log_to_model(self, run_id: str, model_id: str, scores: Mapping[str, float]) -> None:
+        """Shows scores that a run has on an entry of the Models tab too."""
+        now = int(time.time() * 1000)
+        metrics = [Metric(name, value, now, 0, model_id) for name, value in scores.items()]
+        self.client.log_batch(run_id, metrics=metrics)
 
     def local_folder(self, artifact_uri: str) -> Path | None:
         """The folder of these artifacts, or None if a server holds them."""
@@ -170,15 +181,3 @@ class Connection:
         repository = get_artifact_repository(artifact_uri, self.uri)
         destination = None if self.local_folder(artifact_uri) else tempfile.mkdtemp(dir=scratch)
         return Path(repository.download_artifacts(name, destination))
-
-
-def serve_ui(uri: str, host: str, port: int) -> int:
-    """Runs MLflow's server on the store until it is stopped, and returns its exit status."""
-    environment = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument, which other users could read
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-    }
-    command = [sys.executable, "-m", "mlflow", "server", "--host", host, "--port", str(port)]
-    command += ["--workers", "1", "--no-serve-artifacts", "--default-artifact-root", f"{SCHEME}:/"]
-    command += ["--uvicorn-opts", "--log-level warning"]
-    return subprocess.run(command, env=environment, check=False).returncode

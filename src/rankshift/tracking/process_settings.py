@@ -20,11 +20,11 @@ def temporary_environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def quiet_logger(name: str) -> Iterator[None]:
-    """Lets the logger `name` show only errors, and restores its level afterwards."""
+def quiet_logger(name: str, level: int = logging.ERROR) -> Iterator[None]:
+    """Lets the logger `name` show only `level` and above, and restores its level afterwards."""
     logger = logging.getLogger(name)
     before = logger.level
-    logger.setLevel(logging.ERROR)
+    logger.setLevel(level)
     try:
         yield
     finally:

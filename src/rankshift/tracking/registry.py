@@ -2,10 +2,11 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 
 from rankshift.errors import InputError
@@ -13,7 +14,7 @@ from rankshift.files import check_format, content_hash, write_json
 from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok, search_all
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.flavour import DATA, DECISION_TAG, write_mlmodel
-from rankshift.tracking.runs import log_datasets, logged_epochs, open_run
+from rankshift.tracking.runs import logged_epochs, open_run
 from rankshift.training.job import Epoch
 
 MODEL_FOLDER = "model"
@@ -21,6 +22,8 @@ GENERATED = (
     "Scores, as of the study's last run:"  # in a description, rankshift rewrites all after it
 )
 SCORE_TAG = "score."  # before an alias
+SEARCHABLE = ("model", "model_kind", "backbone", "recipe", "source", "fold", "seed")
+IDENTIFYING = {"rankshift.cell", "rankshift.checkpoint", "rankshift.format"}
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def find_versions(store: Connection, condition: str) -> list[Version]:
             v.description or "",
         )
         for v in matches
-        if "rankshift.cell" in v.tags
+        if v.tags.keys() >= IDENTIFYING
     ]
     for version in versions:
         check_format(int(version.tags["rankshift.format"]), TRACKING_FORMAT, version.uri)
@@ -75,6 +78,53 @@ def study_versions(store: Connection) -> dict[tuple[str, str], Version]:
     """The study's versions by (cell key, checkpoint hash). Of duplicates, the first counts."""
     versions = find_versions(store, f"name = '{store.study}'")
     return {version.identity: version for version in reversed(versions)}
+
+
+def find_run(store: Connection, run_id: str) -> Run | None:
+    """None once `mlflow gc` has removed it."""
+    try:
+        return store.client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+
+
+def version_runs(store: Connection, versions: Sequence[Version]) -> dict[str, Run]:
+    """The versions' runs by ID, deleted ones included, as far as they still exist."""
+    experiments, condition = [store.experiment.experiment_id], "tags.`rankshift.cell` != ''"
+    found = search_all(store.client.search_runs, experiments, condition, ViewType.ALL)
+    runs = {run.info.run_id: run for run in found}
+    for run_id in {version.run_id for version in versions} - runs.keys():
+        if run := find_run(store, run_id):
+            runs[run_id] = run
+    return runs
+
+
+def revive_run(store: Connection, run: Run) -> None:
+    if run.info.lifecycle_stage != "active":
+        store.client.restore_run(run.info.run_id)
+    if run.info.status != "FINISHED":
+        store.client.set_terminated(run.info.run_id, "FINISHED", run.info.end_time)
+
+
+def replace_version(store: Connection, lost: Version, successor: Version | None) -> None:
+    """Deletes a version whose run is gone. Its successor gets what users had given to it."""
+    if successor is not None:
+        for key, value in lost.tags.items():
+            if key not in successor.tags and not key.startswith(("rankshift.", "variant.")):
+                tag_version(store, successor, key, value)
+        describe_version(store, successor, successor.description or lost.description)
+        for alias in store.client.get_model_version(lost.study, lost.number).aliases:
+            set_alias(store, alias, successor)
+    store.client.delete_model_version(lost.study, lost.number)
+
+
+def cell_tags(cell: RunDescription) -> dict[str, str | None]:
+    """The tags of a version that follow from the settings. None stands for no such tag."""
+    tags = {key: str(cell.params[key]) if key in cell.params else None for key in SEARCHABLE}
+    final = "true" if cell.tags["kind"] == "final" else None
+    return tags | {"final": final, "synthetic": cell.tags.get("synthetic")}
 
 
 def add_version(
@@ -99,13 +149,18 @@ def add_version(
     store.client.set_terminated(run.info.run_id, "FINISHED", run.info.end_time)
     with exist_ok():
         store.client.create_registered_model(store.study, description="The cells of a study.")
-    searchable = ("model", "model_kind", "backbone", "recipe", "source", "fold", "seed")
-    version_tags = {key: str(cell.params[key]) for key in searchable if key in cell.params}
-    version_tags |= checkpoint_tag | ({"final": "true"} if cell.tags["kind"] == "final" else {})
+    version_tags = {key: value for key, value in cell_tags(cell).items() if value} | checkpoint_tag
     version_tags |= {"rankshift.cell": cell.key, "rankshift.format": str(TRACKING_FORMAT)}
-    version_tags |= {k: v for k, v in cell.tags.items() if k in ("synthetic", "dvc.experiment")}
+    version_tags |= {k: v for k, v in cell.tags.items() if k == "dvc.experiment"}
     run_id, artifacts = run.info.run_id, run.info.artifact_uri
     source = f"{artifacts}/{MODEL_FOLDER}"
+    for found in store.client.search_model_versions(f"run_id = '{run_id}'"):
+        if found.name == store.study and not found.tags.keys() >= IDENTIFYING:  # it lost a tag
+            version = Version(store.study, str(found.version), run_id, artifacts, found.tags)
+            for key, value in version_tags.items():
+                tag_version(store, version, key, value)
+            tags = found.tags | version_tags
+            return replace(version, tags=tags, description=found.description or "")
     number = store.client.create_model_version(store.study, source, run_id, version_tags).version
     return Version(store.study, str(number), run_id, artifacts, version_tags)
 
@@ -118,22 +173,6 @@ def upload_model(store: Connection, artifacts: str, files: Mapping[str, Path]) -
         store.upload(artifacts, {f"{MODEL_FOLDER}/{name}": file for name, file in files.items()})
 
 
-def add_scores(
-    store: Connection,
-    version: Version,
-    cell: RunDescription,
-    scores: Mapping[str, float],
-    files: Mapping[str, Path],
-) -> None:
-    """Adds datasets, scores by metric name and files by artifact name to a version's run."""
-    run = store.client.get_run(version.run_id)
-    if run.info.lifecycle_stage != "active":
-        store.client.restore_run(version.run_id)
-    store.upload(version.artifacts, files)
-    log_datasets(store, run, cell.datasets)
-    store.log(run, {0: {k: v for k, v in scores.items() if run.data.metrics.get(k) != v}})
-
-
 def log_metrics(store: Connection, version: Version, metrics: Mapping[str, float]) -> None:
     """Adds those that the version's run doesn't show already."""
     if metrics:
@@ -144,7 +183,9 @@ def log_metrics(store: Connection, version: Version, metrics: Mapping[str, float
 def set_decision(store: Connection, version: Version, rule: Mapping[str, Any] | None) -> None:
     """Gives the version a threshold for `predict`, or takes it away. A tag names the file."""
     name = rule and f"decision-{content_hash(rule)[:24]}.json"
-    if name and version.tags.get(DECISION_TAG) != name:
+    local = store.local_folder(version.artifacts)
+    is_lost = local is not None and not (local / MODEL_FOLDER / str(name)).exists()
+    if name and (version.tags.get(DECISION_TAG) != name or is_lost):
         with tempfile.TemporaryDirectory() as folder:
             write_json(Path(folder, name), rule)
             store.upload(

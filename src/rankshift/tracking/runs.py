@@ -11,6 +11,8 @@ from rankshift.tracking.connection import Connection, client_settings, store_err
 from rankshift.tracking.description import DatasetDescription, RunDescription
 from rankshift.training.job import Epoch
 
+DATASET_SOURCE = '{"tags": {}}'
+
 
 def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = None) -> Run:
     """The run that holds this checkpoint, or else this folder's unfinished one, or a new one."""
@@ -34,7 +36,7 @@ def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = N
 def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetDescription]) -> None:
     inputs = [
         DatasetInput(
-            Dataset(d.name, d.digest, "code", '{"tags": {}}', profile=f'{{"num_rows": {d.items}}}'),
+            Dataset(d.name, d.digest, "code", DATASET_SOURCE, profile=f'{{"num_rows": {d.items}}}'),
             [InputTag("mlflow.data.context", d.context)],
         )
         for d in datasets

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import re
+import ssl
 import time
 from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 from rankshift import __version__
@@ -38,6 +39,8 @@ def list_article(article: Article) -> tuple[RemoteFile, ...]:
             if re.fullmatch(article.pattern, file["name"], re.IGNORECASE)
         )
     except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
+        by_hand = "fetch and unpack the dataset by hand, and test it with `rankshift data check`"
+        _refuse_certificate(error, article.url, by_hand)
         raise StageError(
             f"{article.url} gave no list of files ({error})\n"
             "  Check the connection, and run the command again."
@@ -56,6 +59,7 @@ def list_article(article: Article) -> tuple[RemoteFile, ...]:
 def fetch(file: RemoteFile, folder: Path) -> Path:
     complete = folder / file.name
     if complete.exists():
+        _verify(file, complete)  # it may have been put there by hand
         return complete
     folder.mkdir(parents=True, exist_ok=True)
     partial = folder / f"{file.name}.part"
@@ -94,6 +98,9 @@ def _resume(file: RemoteFile, partial: Path) -> None:
         with error:
             return _refused(file, partial, error)
     except (OSError, HTTPException) as error:
+        saved = partial.with_suffix("")
+        by_hand = f"fetch that address with a browser, save it as {saved}, and run this again"
+        _refuse_certificate(error, file.url, by_hand)
         raise TransferInterrupted(getattr(error, "reason", error)) from None
     with response:
         if response.status not in (200, 206) or response.headers.get_content_type() == "text/html":
@@ -117,6 +124,17 @@ def _resume(file: RemoteFile, partial: Path) -> None:
         version_file.write_text(server_version, "latin-1")
         check_space(partial.parent, total - offset, file.name)
         return _receive(response, partial, offset, total)
+
+
+def _refuse_certificate(error: Exception, url: str, by_hand: str) -> None:
+    """Raises StageError if `error` is about a certificate, which no other attempt would mend."""
+    cause = error.reason if isinstance(error, URLError) else error
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        raise StageError(
+            f"{url}: the server's certificate can't be verified: {cause.verify_message}\n"
+            "  If your network inspects connections, set SSL_CERT_FILE to its authority's "
+            f"certificate.\n  Or {by_hand}."
+        ) from None
 
 
 def _refused(file: RemoteFile, partial: Path, error: HTTPError) -> None:
@@ -148,15 +166,15 @@ def _receive(response: HTTPResponse, partial: Path, offset: int, total: int) -> 
         raise TransferInterrupted("the connection closed early")
 
 
-def _verify(file: RemoteFile, partial: Path) -> None:
+def _verify(file: RemoteFile, path: Path) -> None:
     if file.checksum is None:
         say(f"{file.name} has no published checksum")
         return
     algorithm, _, expected = file.checksum.partition(":")
-    with partial.open("rb") as stream:
+    with path.open("rb") as stream:
         digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
     if digest.hexdigest() != expected:
-        partial.unlink()
+        path.unlink()
         raise StageError(
             f"{file.name} from {file.url} has the {algorithm} checksum {digest.hexdigest()}, "
             f"not {expected}, and was deleted\n"

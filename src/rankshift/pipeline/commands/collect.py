@@ -11,7 +11,7 @@ from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
-from rankshift.pipeline.stages.analyze import print_answer
+from rankshift.pipeline.stages.answer_file import print_answer
 from rankshift.pipeline.stages.registered import scored_cell
 from rankshift.report.answer import answer
 from rankshift.report.context import Context

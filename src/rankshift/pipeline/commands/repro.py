@@ -1,22 +1,31 @@
 """Calling DVC."""
 
+import logging
 import os
 import shutil
 import sysconfig
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from rankshift.errors import InputError, StageError
+from rankshift.errors import InputError, RankshiftError, StageError
 from rankshift.files import atomic
+from rankshift.pipeline.stages.dispatch import STAGES, STAGES_OF_A_MODEL, run_stage
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
-from rankshift.progress import warn
-from rankshift.tracking.process_settings import temporary_environment
+from rankshift.progress import say, warn
+from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
 SCRIPTS = sysconfig.get_path("scripts")
+PROGRESS = {
+    "audit": "checking for leaks",
+    "register": "updating MLflow",
+    "analyze": "analysing, and writing the report",
+}
 
 
 def check_is_study(root: Path) -> None:
@@ -29,21 +38,82 @@ def check_is_study(root: Path) -> None:
 
 def dvc(root: Path, *arguments: str) -> int:
     """Runs DVC in this process, which is faster and leaves no orphan. Returns its status."""
-    # The stages call `rankshift`, and the environment may not be activated.
-    path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
-    with chdir(root), temporary_environment({"PATH": path}):
+    with _inside(root):
         from dvc.cli import main
 
         return main(list(arguments))
 
 
-def repro(workspace: Workspace) -> None:
-    with _backup_of_dvc_files(workspace):
-        status = dvc(workspace.root, "repro")
-    if status == 252:  # DVC's code for Ctrl-C
-        raise KeyboardInterrupt
-    if status:
-        raise StageError("a stage failed, as shown above\n  Finished cells are kept.")
+def repro(study: PlannedStudy, workspace: Workspace, verbose: bool) -> None:
+    """`dvc repro`, for a study that this process has planned."""
+    with _backup_of_dvc_files(workspace), _inside(workspace.root), ExitStack() as stack:
+        from dvc.exceptions import DvcException
+        from dvc.repo import Repo
+
+        for name in ("dvc", "dvc_data", "dvc_objects"):
+            stack.enter_context(quiet_logger(name, logging.INFO if verbose else logging.WARNING))
+        stack.enter_context(_stages_in_this_process(study, workspace, verbose))
+        try:
+            with Repo() as repo:
+                repo.reproduce(run_cache=True)
+        except DvcException as error:
+            raise _cause_of(error) from None
+
+
+@contextmanager
+def _inside(root: Path) -> Iterator[None]:
+    # A stage may call `rankshift`, and the environment may not be activated.
+    path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
+    with chdir(root), temporary_environment({"PATH": path}):
+        yield
+
+
+@contextmanager
+def _stages_in_this_process(
+    study: PlannedStudy, workspace: Workspace, verbose: bool
+) -> Iterator[None]:
+    """DVC still decides what runs, and records it, but starts no process for rankshift's stages.
+
+    Each would import MLflow and plan the study again. DVC has no public hook for this.
+    """
+    from dvc.stage import run
+
+    in_a_process = run.cmd_run
+    commands = {f"rankshift stage {name}": (name, "") for name in STAGES}
+    for name in STAGES_OF_A_MODEL:
+        commands |= {f"rankshift stage {name} {m}": (name, m) for m in study.settings.ranked}
+
+    def run_command(stage: Any, **options: Any) -> None:
+        if str(stage.cmd) not in commands or Path(stage.wdir).resolve() != workspace.root:
+            say(f"running the stage {stage.addressing}")
+            return in_a_process(stage, **options)  # the user added or changed it
+        name, model = commands[stage.cmd]
+        if verbose:
+            say(f"Running stage '{stage.addressing}':\n> {stage.cmd}")
+        elif name in PROGRESS:
+            say(PROGRESS[name])
+        return run_stage(name, workspace, model, study)
+
+    run.cmd_run = run_command
+    try:
+        yield
+    finally:
+        run.cmd_run = in_a_process
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    """DVC wraps whatever a stage raises."""
+    from dvc.exceptions import DvcException, ReproductionError
+
+    messages, in_a_stage = [str(error)], isinstance(error, ReproductionError)
+    while isinstance(error, DvcException) and error.__cause__:
+        error = error.__cause__
+        messages.append(str(error))
+    if isinstance(error, RankshiftError):
+        return StageError(*error.faults)
+    if in_a_stage and not isinstance(error, DvcException):
+        return error  # the system's, or a bug, which needs its traceback
+    return StageError(f"DVC: {': '.join(filter(None, messages))}\n  Finished cells are kept.")
 
 
 @contextmanager

@@ -1,37 +1,39 @@
 """`rankshift run`: computes the cells in one go, then runs `dvc repro`, which finds them stored."""
 
-import os
 from collections.abc import Sequence
 
 from rankshift.errors import RankshiftError
-from rankshift.files import file_hash
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.commands.repro import check_is_study, repro
 from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
 from rankshift.pipeline.execution.executors import open_executor
+from rankshift.pipeline.planning.snapshot import check_inputs
+from rankshift.pipeline.stages.answer_file import print_stored_answer
 from rankshift.pipeline.stages.plan import plan_stage
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
-from rankshift.pipeline.workspace import PLANNED, Workspace
+from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking.process_settings import temporary_environment
 
 
-def run_study(workspace: Workspace, executor: str, scheduler: str | None) -> None:
+def run_study(
+    workspace: Workspace, executor: str, scheduler: str | None, verbose: bool = False
+) -> None:
     """Brings the study up to date. `executor` is "local" or "dask", with an optional scheduler.
 
-    If cells fail, it writes a partial report and raises StageError.
+    If cells fail, it writes a partial report and raises StageError. `verbose` shows DVC's messages.
     """
     if (workspace.root / "params.yaml").exists():
         check_is_study(workspace.root)
     with workspace.run_lock(), temporary_environment({}):
         study = plan_stage(workspace)
-        params = file_hash(workspace.root / "params.yaml")
-        if failures := compute(study, study.cells, workspace, executor, scheduler):
+        failures = compute(study, study.cells, workspace, executor, scheduler)
+        check_inputs(workspace)  # before DVC records the data
+        if failures:
             _write_partial_report(study, workspace, failures)
-        os.environ[PLANNED] = params
-        repro(workspace)
-    say(f"The study is up to date: {workspace.reports / 'report.html'}")
+        repro(study, workspace, verbose)
+        print_stored_answer(workspace.reports, "The study is up to date. ")
 
 
 def compute(
@@ -66,4 +68,5 @@ def _write_partial_report(
         run_stages(study, workspace, left_out)
     except (RankshiftError, OSError) as error:
         raise failure_of(failures, f"the partial report failed too: {error}") from None
+    print_stored_answer(workspace.reports)
     raise failure_of(failures)

@@ -3,6 +3,8 @@
 import logging
 import os
 import pickle
+import shutil
+import signal
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -16,17 +18,25 @@ from distributed import Client, Future, KilledWorker, LocalCluster, get_worker
 
 from rankshift import __version__
 from rankshift.config.study import Cluster, Slurm
-from rankshift.errors import InputError, StageError
+from rankshift.errors import InputError, StageError, first_line
 from rankshift.files import write_text
+from rankshift.pipeline.execution.attempts import SavedWork, all_attempts, may_start
+from rankshift.pipeline.execution.cell_task import CellTask
 from rankshift.pipeline.execution.child import run_in_child
+from rankshift.pipeline.execution.slurm import LOOPBACK, SlurmJobs
 from rankshift.pipeline.execution.task import Task
+from rankshift.pipeline.store import RECORD, CellStore
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import progress, say, warn
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
-LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 15
 POLL_SECONDS = 0.5
+CUT_OFF = "cut off"  # in place of a reason: the task may go on elsewhere
+KEPT_DYING = (
+    "its workers kept dying before it got any further\n"
+    "  Give them more memory, or time enough for an epoch."
+)
 
 
 @dataclass(frozen=True)
@@ -35,39 +45,63 @@ class DaskExecutor:
     on_this_machine: bool
     gpus: tuple[str, ...]  # one per worker, where we started the workers
     token: Path  # a file that workers must see
-    slurm: Any = None  # the cluster, if it is SLURM's
-    jobs: int = 1
+    slurm: SlurmJobs | None = None
 
     @property
     def workers(self) -> int:
-        return max(self.jobs, len(self.client.nthreads()))
+        return max(self.slurm.wanted if self.slurm else 1, len(self.client.nthreads()))
 
     def run(self, tasks: Sequence[Task]) -> dict[str, str]:
         environment = {k: v for k, v in os.environ.items() if k.startswith("MLFLOW_TRACKING_")}
-        names = {}
+        counters = _counters(self.token)
+        waiting: dict[Future, tuple[str, _WorkerCall, str]] = {}
+
+        def submit(name: str, call: _WorkerCall) -> None:
+            attempts = all_attempts(counters)
+            waiting[self.client.submit(call, key=f"cell-{uuid.uuid4().hex}")] = name, call, attempts
+
         for task in tasks:
-            call = _WorkerCall(pickle.dumps(task), self.token, self.gpus, environment)
-            names[self.client.submit(call, key=f"cell-{uuid.uuid4().hex}")] = task.name
+            where = self.token, counters / uuid.uuid4().hex, _saved_work(task)
+            submit(task.name, _WorkerCall(pickle.dumps(task), *where, self.gpus, environment))
         failures = {}
-        waiting = set(names)
         try:
             with progress("cells", len(tasks)) as advance:
                 while waiting:
                     time.sleep(POLL_SECONDS)
-                    if self.slurm is not None:
-                        self.slurm.scale(jobs=self.jobs)  # replaces jobs that reached their time
                     gone = self.client.status == "closed"
                     for future in [future for future in waiting if gone or future.done()]:
-                        waiting.remove(future)
-                        name = names[future]
-                        if (reason := _failure(future)) is not None:
-                            failures[name] = reason
+                        name, call, attempts = waiting.pop(future)
+                        reason = _failure(future)
+                        # The call counts its attempts itself, provided that workers start any.
+                        if reason == CUT_OFF and all_attempts(counters) != attempts:
+                            submit(name, call)
+                            continue
+                        if reason is not None:
+                            failures[name] = KEPT_DYING if reason == CUT_OFF else reason
                         say(f"{name} failed; the others go on" if reason else f"{name} is done")
                         advance(1)
+                    if self.slurm and waiting and not gone:
+                        _tend(self.slurm, self.client)
         finally:
             if waiting and self.client.status == "running":
                 self.client.cancel(list(waiting))
         return failures
+
+
+def _counters(token: Path) -> Path:
+    return token.with_name(f"{token.name}-attempts")
+
+
+def _saved_work(task: Task) -> SavedWork:
+    if not isinstance(task, CellTask):
+        return SavedWork((task.folder,) if hasattr(task, "folder") else ())  # a search's trials
+    store, fingerprint = CellStore(task.workspace, cache_hashes=False), task.cell.fingerprint
+    record = store.cells_dir / fingerprint / RECORD
+    return SavedWork((store.unfinished_dir / fingerprint,), record, store.predictions_dir)
+
+
+def _tend(slurm: SlurmJobs, client: Client) -> None:
+    slurm.tend({worker.name for worker in list(client.cluster.scheduler.workers.values())})
 
 
 def _failure(future: Future) -> str | None:
@@ -76,23 +110,29 @@ def _failure(future: Future) -> str | None:
     try:
         return future.result()
     except KilledWorker:
-        return "its workers kept dying\n  Give them more memory or time."
+        return CUT_OFF
 
 
 @dataclass(frozen=True, repr=False)  # Dask logs a failed task, and this one may hold a login
 class _WorkerCall:
     task: bytes
     token: Path
+    counter: Path
+    work: SavedWork
     gpus: tuple[str, ...]
     environment: dict[str, str]
 
     def __call__(self) -> str | None:
         if fault := _worker_fault(self.token, __version__):
             return f"the worker {get_worker().address} {fault}"
+        if not may_start(self.counter, self.work):
+            return KEPT_DYING
         environment = dict(self.environment)
         if self.gpus:
             environment["CUDA_VISIBLE_DEVICES"] = self.gpus[int(get_worker().name) % len(self.gpus)]
-        return run_in_child(self.task, environment, self.token)
+        reason = run_in_child(self.task, environment, self.token)
+        # At its walltime all of a job's processes get SIGTERM, and the child may go first.
+        return CUT_OFF if f"ended with status {-signal.SIGTERM}\n" in (reason or "") else reason
 
 
 def _worker_fault(token: Path, version: str) -> str | None:
@@ -111,13 +151,17 @@ def dask_executor(
     scheduler: str | None, settings: Cluster, workspace: Workspace
 ) -> Iterator[DaskExecutor]:
     gpus: tuple[str, ...] = ()
+    slurm = None
     token = workspace.state / f"cluster-{uuid.uuid4().hex}"
     with temporary_environment({}), quiet_logger("distributed"), ExitStack() as stack:
         if scheduler is not None:
             cluster: Any = scheduler
         elif settings.slurm is not None:
-            cluster = stack.enter_context(slurm_cluster(settings.slurm, workspace))
-            cluster.scale(jobs=settings.workers or 1)
+            cluster = stack.enter_context(_scheduler_for(settings.slurm))
+            address, logs = cluster.scheduler_address, workspace.state / "slurm"
+            slurm = SlurmJobs(settings.slurm, settings.workers or 1, address, logs)
+            stack.callback(slurm.close)
+            slurm.start()
         else:
             gpus = _visible_gpus()
             workers = settings.workers or len(gpus) or 1
@@ -132,17 +176,18 @@ def dask_executor(
             ) from None
         # Its removal also tells the workers' children that the run is over.
         write_text(token, "")
+        stack.callback(shutil.rmtree, _counters(token), ignore_errors=True)
         stack.callback(token.unlink, missing_ok=True)
-        if not client.nthreads():
+        while slurm and not slurm.any_arrived:
+            _tend(slurm, client)
+            time.sleep(POLL_SECONDS)
+        if not slurm and not client.nthreads():
             say("waiting for a Dask worker")
             client.wait_for_workers(1)
         answers = client.run(_worker_fault, token, __version__, on_error="return")
         if faults := [f"the worker {worker} {fault}" for worker, fault in answers.items() if fault]:
             raise StageError(*faults)
-        if scheduler is None and settings.slurm is not None:
-            yield DaskExecutor(client, False, gpus, token, cluster, settings.workers or 1)
-        else:
-            yield DaskExecutor(client, scheduler is None, gpus, token)
+        yield DaskExecutor(client, scheduler is None and not slurm, gpus, token, slurm)
 
 
 def _visible_gpus() -> tuple[str, ...]:
@@ -162,13 +207,13 @@ def _warn_of_oversubscription(workers: int) -> None:
         )
 
 
-def _local_cluster(workers: int) -> LocalCluster:
+def _local_cluster(workers: int, host: str = LOOPBACK) -> LocalCluster:
     # Threads are enough, since each cell runs in a child process.
     return LocalCluster(
         n_workers=workers,
         threads_per_worker=1,
         processes=False,
-        host=LOOPBACK,
+        host=host,
         protocol="tcp://",
         dashboard_address=f"{LOOPBACK}:0",
         scheduler_kwargs={"dashboard": False},
@@ -177,22 +222,11 @@ def _local_cluster(workers: int) -> LocalCluster:
     )
 
 
-def slurm_cluster(slurm: Slurm, workspace: Workspace) -> Any:
-    from dask_jobqueue import SLURMCluster
-
-    gpus = [f"--gres=gpu:{slurm.gpus}"] if slurm.gpus else []
-    host = ["--host", LOOPBACK] if slurm.host == LOOPBACK else []
-    return SLURMCluster(
-        queue=slurm.queue,
-        account=slurm.account,
-        cores=1,  # one cell at a time, with all of the job's processors
-        job_cpu=slurm.cores,
-        memory=slurm.memory,
-        walltime=slurm.walltime,
-        nanny=False,
-        job_extra_directives=[*gpus, *slurm.directives],
-        job_script_prologue=[f"export OMP_NUM_THREADS={slurm.cores}", *slurm.prologue],
-        log_directory=str(workspace.state / "slurm"),
-        worker_extra_args=["--no-dashboard", *host],
-        scheduler_options={"host": slurm.host, "dashboard_address": f"{LOOPBACK}:0"},
-    )
+def _scheduler_for(slurm: Slurm) -> LocalCluster:
+    try:
+        return _local_cluster(0, slurm.host)
+    except (RuntimeError, OSError, ValueError) as error:
+        raise InputError(
+            f"params.yaml: no scheduler can listen on '{slurm.host}': {first_line(error)}\n"
+            "  Set `cluster.slurm.host` to a name or address of this machine."
+        ) from None

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rankshift.config.recipes import Recipe
-from rankshift.pipeline.cell import Estimate, Remaining
-from rankshift.pipeline.kinds.image_networks import frames_to_cache, network_inputs, network_params
+from rankshift.pipeline.cell import Estimate, OnEpoch, Remaining
+from rankshift.pipeline.kinds.image_networks import (
+    frames_to_cache,
+    network_inputs,
+    network_params,
+    planned_weights,
+)
 from rankshift.pipeline.kinds.with_recipe import RecipeCell
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData
-from rankshift.training.job import ImageNetwork
+from rankshift.training.job import ImageNetwork, Outcome
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
@@ -45,6 +51,10 @@ class FineTunedCell(RecipeCell):
 
     def job_network(self, store: CellStore) -> ImageNetwork:
         return self.network
+
+    def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
+        with planned_weights(self, self.network.weights, store):
+            return super().fit(store, checkpoint, on_epoch)
 
     @classmethod
     def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:

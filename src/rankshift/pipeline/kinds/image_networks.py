@@ -1,14 +1,16 @@
 """The image network that a model's settings name, for every kind that has one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rankshift.config.models import ModelSettings
 from rankshift.config.recipes import Recipe
-from rankshift.errors import InputError
-from rankshift.pipeline.store import CellStore
+from rankshift.errors import InputError, StageError
+from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.store import CellStore, remove
 from rankshift.pipeline.study import Items
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.hub import is_hub_name, pin_backbone
@@ -57,6 +59,22 @@ def network_inputs(network: ImageNetwork, store: CellStore) -> dict[str, Any]:
         return inputs | {"backbone": network.name}
     # The content counts, not the folder or repository that it came from.
     return inputs | {"backbone": f"{network.name.partition(':')[0]}:{network.pin.content}"}
+
+
+@contextmanager
+def planned_weights(cell: Cell, file: Path | None, store: CellStore) -> Iterator[None]:
+    """Keeps a cell that was fitted from other weights from being stored under its fingerprint."""
+    if file is None:
+        yield
+        return
+    changed = StageError(f"{file} has changed since the plan was made\n  Run the study again.")
+    written = file.stat().st_mtime_ns
+    if store.hash_of(file) != cell.fingerprint_inputs["network"]["weights"]:
+        raise changed
+    yield
+    if file.stat().st_mtime_ns != written:
+        remove(store.unfinished_dir / cell.fingerprint)
+        raise changed
 
 
 def network_params(model: ModelSettings) -> dict[str, object]:

@@ -59,7 +59,8 @@ class ProbeCell(Cell):
         job = ProbeJob(
             self.title, self.network, train.labels, train.examples, _numbered_groups(train)
         )
-        return fit_probe(job, checkpoint, store.workspace.cache, store.backbones_dir)
+        with image_networks.planned_weights(self, self.network.weights, store):
+            return fit_probe(job, checkpoint, store.workspace.cache, store.backbones_dir)
 
     def final(self, planner: Planner) -> tuple[Cell, list[str]]:
         rule = (

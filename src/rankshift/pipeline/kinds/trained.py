@@ -62,7 +62,8 @@ class TrainedCell(Cell):
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
         from rankshift.training.trained import import_trained
 
-        return import_trained(self.trained, checkpoint)
+        with image_networks.planned_weights(self, self.trained.weights, store):
+            return import_trained(self.trained, checkpoint)
 
     def final(self, planner: Planner) -> tuple[Cell, list[str]]:
         rule = f"It is {self.trained.weights.name} as it was given, with no further training."

@@ -1,5 +1,6 @@
 """`manifests/` and `plan/`: what the other stages depend on, split so that few of them rerun."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -55,11 +56,20 @@ def planned_study(workspace: Workspace) -> PlannedStudy:
     planner.resolve()
     faults.raise_any()
     study = planner.study()
-    if [cell_entry(study, cell) for cell in study.cells] != read_json(folder / "cells.json")[
-        "cells"
-    ]:
+    if not matches_plan(study, workspace):
         raise changed
     return replace(study, warnings=tuple(read_json(folder / "analysis.json")["warnings"]))
+
+
+def matches_plan(study: PlannedStudy, workspace: Workspace) -> bool:
+    """Whether `plan/` is this study's, apart from the warnings, some of which need the checks."""
+    for name, content in _plan_files(study, workspace).items():
+        if not (path := workspace.root / "plan" / name).exists():
+            return False
+        ignored = {"format": None, "warnings": None}
+        if json.loads(json.dumps(content | ignored)) != read_json(path) | ignored:
+            return False
+    return True
 
 
 def cell_entry(study: PlannedStudy, cell: Cell) -> dict[str, Any]:

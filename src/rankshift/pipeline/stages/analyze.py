@@ -1,8 +1,7 @@
 """The analyze stage: from the registry's versions to the tables and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.results import Results
@@ -12,6 +11,7 @@ from rankshift.files import atomic_folder, read_json
 from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence
+from rankshift.pipeline.stages.answer_file import write_answer
 from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
 from rankshift.pipeline.stages.registered import registered_cells
@@ -19,7 +19,6 @@ from rankshift.pipeline.stages.report_context import rater_results, study_contex
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
-from rankshift.progress import say
 from rankshift.report.answer import answer
 from rankshift.report.ranking import write_report
 from rankshift.stored_results import write_summary
@@ -46,9 +45,11 @@ def analyze_evidence(
     return replace(results, caveats=caveats.reset_index(drop=True))
 
 
-def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None) -> None:
+def analyze_stage(
+    workspace: Workspace, failed: Mapping[str, str] | None = None, study: PlannedStudy | None = None
+) -> None:
     """`failed` has the reason for each model that is left out."""
-    study = planned_study(workspace)
+    study = study or planned_study(workspace)
     registered = read_json(workspace.root / "registry.json")
     with registered_cells(tracking_uri(workspace.home), registered) as cells:
         evidence = to_evidence(cells)
@@ -63,9 +64,4 @@ def analyze_stage(workspace: Workspace, failed: Mapping[str, str] | None = None)
         write_report(results, folder, context)
         write_decisions(study, CellStore(workspace), results, folder)
         write_dvc_outputs(study, workspace, results, folder)
-    print_answer(answer(results, context), workspace.reports)
-
-
-def print_answer(sentences: Sequence[str], folder: Path) -> None:
-    print("", *sentences, sep="\n", flush=True)
-    say(f"\nThe report is {folder / 'report.html'}")
+        write_answer(answer(results, context), folder)

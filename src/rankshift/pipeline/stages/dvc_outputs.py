@@ -1,5 +1,6 @@
 """The metrics and plots that `dvc exp show`, `dvc metrics` and `dvc plots` display."""
 
+import json
 import math
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import pandas as pd
 
 from rankshift.analysis.results import Results
 from rankshift.analysis.yes_no.promises import eligible_winners
-from rankshift.files import write_json
+from rankshift.files import write_json, write_text
 from rankshift.pipeline.stages.aliases import alias_table
 from rankshift.pipeline.stages.decisions import yes_no_metrics
 from rankshift.pipeline.store import CellStore
@@ -46,7 +47,11 @@ def write_dvc_outputs(
         metrics["frames"] = "synthetic"  # not "data", a column that DVC has already
     if results.left_out:
         metrics["partial"] = "without " + ", ".join(results.left_out)
-    write_json(workspace.root / "metrics.json", metrics)
+    by_model = scores.set_index("target").groupby("model", sort=False)["value"]
+    metrics["scores"] = {results.metric: {model: _rounded(values) for model, values in by_model}}
+    # Not sorted: `dvc exp show` keeps this order, and has room for the first columns only.
+    text = json.dumps(_recommendation(results) | metrics, indent=1, ensure_ascii=False)
+    write_text(workspace.root / "metrics.json", text + "\n")
 
     folder = reports / "plots"
     write_table(scores[["target", "model", "value", "rank"]], folder / "scores.csv")
@@ -57,6 +62,15 @@ def write_dvc_outputs(
     write_table(aliases, reports / "aliases.csv")
     by_cell = {cell.title: yes_no_metrics(results, cell) for cell in study.cells}
     write_json(reports / "winners.json", _winners(aliases, results) | {"cells": by_cell})
+
+
+def _recommendation(results: Results) -> dict[str, Any]:
+    """The recommended model, with its worst verdict on any target."""
+    rows = results.verdict[results.verdict["choice"] == "recommended"]
+    if rows.empty:
+        return {}
+    verdict = min(rows["status"], key=("fails", "unknown", "holds").index)
+    return {"recommended": {"model": rows["model"].iloc[0], "verdict": verdict}}
 
 
 def _rounded(values: pd.Series) -> dict[str, float]:
@@ -77,4 +91,5 @@ def _curves(study: PlannedStudy, store: CellStore) -> pd.DataFrame:
 def _winners(aliases: pd.DataFrame, results: Results) -> dict[str, Any]:
     winners = {f"{row.target}-{row.metric}": row.model for row in aliases.itertuples()}
     rows = aliases.astype(object).where(aliases.notna(), None).to_dict("records")
-    return {"format": 1, "winners": winners, "aliases": rows, "partial": bool(results.left_out)}
+    content = {"format": 1, "winners": winners, "aliases": rows, "metric": results.metric}
+    return content | {"partial": bool(results.left_out)}

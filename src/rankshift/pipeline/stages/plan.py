@@ -1,7 +1,10 @@
 """The plan stage: checks the study, and writes what the other stages depend on."""
 
+import time
+
 from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.planning.plan_files import write_plan
+from rankshift.pipeline.planning.snapshot import take_snapshot
 from rankshift.pipeline.store import CellStore, remove
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -11,10 +14,12 @@ from rankshift.tracking.address import tracking_uri
 
 def plan_stage(workspace: Workspace) -> PlannedStudy:
     tracking_uri(workspace.home)  # a bad address should stop the study now, not after training
+    started = time.time_ns()
     study = plan_study(workspace)
     for warning in study.warnings:
         warn(warning)
     write_plan(study, workspace)
+    take_snapshot(study, workspace, started)
     store = CellStore(workspace)
     for cell in [cell for cell in study.cells if cell.is_outdated(store)]:
         remove(workspace.checkpoints(cell.model, cell.name))  # or it would be imported again

@@ -1,8 +1,9 @@
-"""The register stage: adds to MLflow whatever it lacks, and lists this study's cells."""
+"""The register stage: makes MLflow agree with the files, and lists this study's cells."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from functools import cached_property, partial
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from filelock import FileLock
 
 from rankshift.analysis.run import score_cells
 from rankshift.errors import StageError
-from rankshift.files import atomic, content_hash, read_json, write_json, write_text
+from rankshift.files import atomic, content_hash, read_json, write_json
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.provenance import describe_run, variant_tag
@@ -21,7 +22,8 @@ from rankshift.pipeline.scoring import (
     to_evidence,
     truth_table,
 )
-from rankshift.pipeline.stages.register_cache import save_registration
+from rankshift.pipeline.stages.register_cache import PUBLISHED, database_state, save_registration
+from rankshift.pipeline.stages.run_metrics import class_scores, class_scores_hash
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -29,31 +31,36 @@ from rankshift.progress import say
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import Connection, connect
+from rankshift.tracking.corrections import correct_run, show_metrics
+from rankshift.tracking.description import RunDescription
 from rankshift.tracking.registry import Version
 from rankshift.tracking.runs import end_abandoned
 from rankshift.training.job import Epoch
 
 REGISTRY_FORMAT = 1
+SCORES_TAG = "rankshift.scores"  # a version's: the hash of the scores that its run should show
 
 
-def register_stage(workspace: Workspace, failed: Collection[str] = ()) -> None:
+def register_stage(
+    workspace: Workspace, failed: Collection[str] = (), study: PlannedStudy | None = None
+) -> None:
     """Leaves out the `failed` models."""
+    study = study or planned_study(workspace)
     plan = read_json(workspace.root / "plan" / "cells.json")
-    uri = tracking_uri(workspace.home)
+    uri, database = tracking_uri(workspace.home), database_state(workspace)
     with FileLock(workspace.lock_file("registry")), connect(uri, plan["study"]) as mlflow:
+        (workspace.state / PUBLISHED).unlink(missing_ok=True)
         leaks = read_json(workspace.root / "audit" / "leaked.json")
-        registrar = Registrar(workspace, mlflow, leaks, partial(planned_study, workspace))
+        registrar = Registrar(workspace, mlflow, leaks, study)
         cells = [registrar.ensure(cell) for cell in plan["cells"] if cell["model"] not in failed]
+        if not (failed or workspace.experiment):
+            registrar.delete_lost_versions()
         running = end_abandoned(mlflow, workspace.identity(), partial(_is_locked, workspace))
-        experiment = mlflow.experiment
     # No version numbers: the list is the same for any store, so dvc.lock is too.
     registered = {"format": REGISTRY_FORMAT, "study": plan["study"], "cells": cells}
     write_json(workspace.root / "registry.json", registered)
-    newest = max((int(version.number) for version in registrar.versions.values()), default=0)
-    state = [experiment.experiment_id, experiment.creation_time, newest]
-    write_text(workspace.state / "store", content_hash(state))
-    if not (registrar.added or running or failed or workspace.experiment):
-        save_registration(workspace)
+    if not (running or failed or workspace.experiment):
+        save_registration(workspace, database)
     if registrar.added:
         say(f"registered {registrar.added} cells as versions of the model {plan['study']}")
 
@@ -71,21 +78,21 @@ class Registrar:
         workspace: Workspace,
         mlflow: Connection,
         leaks: Mapping[str, Any],
-        load_study: Callable[[], PlannedStudy],
+        study: PlannedStudy,
     ) -> None:
-        self.workspace, self.mlflow, self._load_study = workspace, mlflow, load_study
+        self.workspace, self.mlflow, self.study = workspace, mlflow, study
+        self.cells = {(cell.model, cell.name): cell for cell in study.cells}
         self.store = CellStore(workspace)
         self.store.import_dvc_outputs()
-        self.versions = registry.study_versions(mlflow)
+        found = registry.find_versions(mlflow, f"name = '{mlflow.study}'")
+        self.runs = registry.version_runs(mlflow, found)
+        # Of duplicates, the first counts.
+        self.versions = {v.identity: v for v in reversed(found) if v.run_id in self.runs}
+        self.lost = [version for version in found if version.run_id not in self.runs]
         self.leaks = leaks
         self.leaks_hash = content_hash(self.leaks)
         self.added = 0
         self.written: set[str] = set()
-
-    @cached_property
-    def study(self) -> PlannedStudy:
-        """Loaded only when something is missing: it costs more than the rest of this stage."""
-        return self._load_study()
 
     def ensure(self, planned: Mapping[str, Any]) -> dict[str, Any]:
         """Takes an entry of `plan/cells.json`, and returns its entry of `registry.json`."""
@@ -95,10 +102,12 @@ class Registrar:
                 f"{planned['model']}/{planned['name']} has no intact checkpoint\n"
                 "  Run `dvc pull`, or `rankshift run` to train it."
             )
-        identity = (planned["key"], record["checkpoint"])
-        if identity not in self.versions:
-            self.versions[identity] = self._add_version(self._cell(planned), record)
-        version = self.versions[identity]
+        cell = self.cells[planned["model"], planned["name"]]
+        described = describe_run(self.study, cell, self.workspace)
+        version = self._version(described, record)
+        run = self.runs[version.run_id]
+        registry.revive_run(self.mlflow, run)
+        checkpoint = record["checkpoint"]
         scoring = content_hash([planned["scoring"], self.leaks_hash])[:24]
 
         intact = True
@@ -108,22 +117,50 @@ class Registrar:
                 registry.upload_model(self.mlflow, version.artifacts, files)
             for file in files.values():
                 self._relink(file, folder, version)
-            intact = self._has_files(folder, scoring, record["checkpoint"])
+            intact = self._has_files(folder, scoring, checkpoint)
         # A variant shares runs with the study, and they keep showing the study's scores.
         shown = version.tags.get("rankshift.scoring")
         show_scores = self.workspace.experiment is None or shown in (None, scoring)
         known = f"rankshift.scoring.{scoring}" in version.tags
-        if not intact or not known or (show_scores and shown != scoring):
-            self._add_scoring(self._cell(planned), record, version, scoring, show_scores)
-        if show_scores:
-            registry.tag_version(self.mlflow, version, "rankshift.scoring", scoring)
+        has_scores = version.tags.get(SCORES_TAG) == class_scores_hash(run.data.metrics)
+        tags: dict[str, str | None] = {f"rankshift.scoring.{scoring}": "true"}
+        if not intact or not known or (show_scores and not (shown == scoring and has_scores)):
+            scores = self._add_scoring(cell, record, version, scoring)
+            if show_scores:
+                show_metrics(self.mlflow, run, scores, class_scores(run.data.metrics))
+                tags |= {SCORES_TAG: class_scores_hash(scores), "rankshift.scoring": scoring}
+        if self.workspace.experiment is None or shown is None:
+            identifying = {"rankshift.cell": described.key, "rankshift.checkpoint": checkpoint}
+            correct_run(
+                self.mlflow, run, replace(described, tags={**described.tags, **identifying})
+            )
+            tags |= registry.cell_tags(described)
+        for key, value in tags.items():
+            registry.tag_version(self.mlflow, version, key, value)
         if name := self.workspace.experiment:
             tag = variant_tag(name)
             registry.tag_version(self.mlflow, version, f"rankshift.{tag}", scoring)
             registry.tag_version(self.mlflow, version, tag, "true")
             self.mlflow.client.set_tag(version.run_id, tag, "true")
         entry = {key: planned[key] for key in ("model", "name", "repeat", "key")}
-        return entry | {"checkpoint": record["checkpoint"], "scoring": scoring}
+        return entry | {"checkpoint": checkpoint, "scoring": scoring}
+
+    def delete_lost_versions(self) -> None:
+        """Those that the study no longer needs, and whose files `mlflow gc` has removed."""
+        for version in self.lost:
+            registry.replace_version(self.mlflow, version, None)
+            say(f"deleted {version.uri}, whose run and files were gone")
+
+    def _version(self, cell: RunDescription, record: Mapping[str, Any]) -> Version:
+        identity = (cell.key, record["checkpoint"])
+        if (version := self.versions.get(identity)) is None:
+            version = self.versions[identity] = self._add_version(cell, record)
+            self.runs[version.run_id] = self.mlflow.client.get_run(version.run_id)
+        for lost in [lost for lost in self.lost if lost.identity == identity]:
+            registry.replace_version(self.mlflow, lost, version)
+            self.lost.remove(lost)
+            say(f"{version.uri} replaces {lost.uri}, whose run and files were gone")
+        return version
 
     def _model_files(self, record: Mapping[str, Any]) -> dict[str, Path]:
         checkpoint = self.store.checkpoint(record["fingerprint"])
@@ -149,17 +186,12 @@ class Registrar:
         except (FileNotFoundError, ValueError):
             return False
 
-    def _cell(self, planned: Mapping[str, Any]) -> Cell:
-        key = (planned["model"], planned["name"])
-        return next(cell for cell in self.study.cells if (cell.model, cell.name) == key)
-
-    def _add_version(self, cell: Cell, record: Mapping[str, Any]) -> Version:
+    def _add_version(self, cell: RunDescription, record: Mapping[str, Any]) -> Version:
         outcome = record["outcome"]
         self.added += 1
-        (self.workspace.state / "published").unlink(missing_ok=True)  # aliases may be gone too
         return registry.add_version(
             self.mlflow,
-            describe_run(self.study, cell, self.workspace),
+            cell,
             self._model_files(record),
             record["checkpoint"],
             [Epoch(**epoch) for epoch in outcome["history"]],
@@ -169,8 +201,9 @@ class Registrar:
         )
 
     def _add_scoring(
-        self, cell: Cell, record: Mapping[str, Any], version: Version, name: str, show_scores: bool
-    ) -> None:
+        self, cell: Cell, record: Mapping[str, Any], version: Version, name: str
+    ) -> dict[str, float]:
+        """Puts all that the analysis reads on the version's run. Returns its scores by name."""
         document = describe_scoring(self.study, cell)
         document["parameters"] = record["outcome"]["parameters"] or None
         files: dict[str, Path] = {}
@@ -198,7 +231,5 @@ class Registrar:
         single = ScoredCell(document | {"repeat": False}, files.__getitem__, cell.title)
         table = score_cells(to_evidence([single]))
         means = table.groupby(["target", "space", "metric"])["value"].mean()
-        scores = {"/".join(key): value for key, value in means.items() if math.isfinite(value)}
-        run = describe_run(self.study, cell, self.workspace)
-        registry.add_scores(self.mlflow, version, run, scores if show_scores else {}, files)
-        registry.tag_version(self.mlflow, version, f"rankshift.scoring.{name}", "true")
+        self.mlflow.upload(version.artifacts, files)
+        return {"/".join(key): value for key, value in means.items() if math.isfinite(value)}

@@ -1,25 +1,40 @@
-"""Skips registration, and its import of MLflow, when its inputs and outputs are unchanged."""
+"""Skips `register` and `publish`, and their import of MLflow, when nothing of theirs changed."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from rankshift.files import content_hash, file_hash, read_json, write_json, write_text
 from rankshift.pipeline.workspace import Workspace
 from rankshift.tracking.address import sqlite_file, tracking_uri
 
+PUBLISHED = "published"  # in the state folder, while `publish` has nothing to do
 
-def save_registration(workspace: Workspace) -> None:
-    """Records that the store is up to date with the study as it is now."""
-    if (state := _state(workspace)) is not None:
+
+def database_state(workspace: Workspace) -> str | None:
+    """None for a server, whose changes can't be seen from here.
+
+    `register` takes it before it looks at the store, so that a change in between is seen next time.
+    """
+    if (database := sqlite_file(tracking_uri(workspace.home))) is None:
+        return None
+    return _files_state(map(str, database.parent.glob(f"{database.name}*")))
+
+
+def save_registration(workspace: Workspace, database: str | None) -> None:
+    """Records that a store in the state `database` is up to date with the study as it is now."""
+    if database is not None:
         text = (workspace.root / "registry.json").read_text(encoding="utf-8")
-        write_json(workspace.state / "registered.json", {"state": state, "registry": text})
+        saved = {"state": _state(workspace, database), "registry": text}
+        write_json(workspace.state / "registered.json", saved)
 
 
 def restore_registration(workspace: Workspace) -> bool:
     """If the saved state still holds, puts back `registry.json`, which DVC has removed."""
     try:
         saved = read_json(workspace.state / "registered.json")
-        if saved["state"] != _state(workspace) or not (workspace.state / "store").exists():
+        database = database_state(workspace)
+        if database is None or saved["state"] != _state(workspace, database):
             return False
     except (OSError, ValueError, KeyError):
         return False
@@ -27,21 +42,23 @@ def restore_registration(workspace: Workspace) -> bool:
     return True
 
 
-def _state(workspace: Workspace) -> str | None:
-    """None for a server, whose changes can't be seen from here."""
-    if (database := sqlite_file(tracking_uri(workspace.home))) is None:
-        return None
-    root = workspace.root
-    files = sorted(map(str, database.parent.glob(f"{database.name}*")))
-    for folder in (database.parent / "artifacts", root / "checkpoints", root / "predictions"):
-        files += sorted(
-            f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names
-        )
-    statuses = [(file, Path(file).stat()) for file in files]
-    return content_hash(
-        [
-            [(file, s.st_ino, s.st_size, s.st_mtime_ns) for file, s in statuses],
-            [file_hash(root / name) for name in ("plan/cells.json", "audit/leaked.json")],
-            workspace.experiment,
-        ]
-    )
+def _state(workspace: Workspace, database: str) -> str:
+    root, store = workspace.root, sqlite_file(tracking_uri(workspace.home))
+    assert store is not None
+    folders = (store.parent / "artifacts", root / "checkpoints", root / "predictions")
+    walks = (step for folder in folders for step in os.walk(folder))
+    files = _files_state(f"{parent}/{name}" for parent, _, names in walks for name in names)
+    inputs = ("plan/cells.json", "plan/analysis.json", "audit/leaked.json")
+    hashes = [file_hash(root / name) for name in inputs]
+    return content_hash([database, files, hashes, workspace.experiment])
+
+
+def _files_state(files: Iterable[str]) -> str:
+    statuses = []
+    for file in sorted(files):
+        try:
+            status = Path(file).stat()
+        except FileNotFoundError:  # another variant's journal or partial file
+            continue
+        statuses.append((file, status.st_ino, status.st_size, status.st_mtime_ns))
+    return content_hash(statuses)

@@ -11,7 +11,7 @@ from rankshift.errors import StageError
 from rankshift.files import read_json
 from rankshift.pipeline.scoring import ScoredCell
 from rankshift.tracking.connection import Connection, connect
-from rankshift.tracking.registry import Version, study_versions
+from rankshift.tracking.registry import Version, find_run, study_versions
 
 
 @contextmanager
@@ -33,4 +33,12 @@ def registered_cells(uri: str, registered: Mapping[str, Any]) -> Iterator[list[S
 
 def scored_cell(store: Connection, version: Version, scoring: str, scratch: Path) -> ScoredCell:
     fetch = cache(partial(store.download, version.artifacts, scratch=scratch))
-    return ScoredCell(read_json(fetch(f"scoring/{scoring}.json")), fetch, version.uri)
+    try:
+        return ScoredCell(read_json(fetch(f"scoring/{scoring}.json")), fetch, version.uri)
+    except Exception:  # each kind of artifact store raises its own
+        if find_run(store, version.run_id) is not None:
+            raise
+    raise StageError(
+        f"the run of {version.uri} and its files are gone, as after `mlflow gc`\n"
+        "  Run its study again, which puts back the versions that it needs and deletes the others."
+    )

@@ -112,7 +112,7 @@ def _register(
     study, name = final.study, final.study.settings.study.name
     with FileLock(workspace.lock_file("registry")), connect(uri, name) as mlflow:
         leaks = {"action": "exclude", "items": final.leaked}
-        registrar = Registrar(workspace, mlflow, leaks, lambda: study)
+        registrar = Registrar(workspace, mlflow, leaks, study)
         entry = registrar.ensure(cell_entry(study, final.cell))
         version = registrar.versions[entry["key"], entry["checkpoint"]]
     if not final.cell.parts:

@@ -1,0 +1,71 @@
+"""One stage by its name in `dvc.yaml`. Each imports only what it needs, as DVC starts many."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from rankshift.pipeline.planning.snapshot import check_inputs, end_snapshot, unchanged_inputs
+from rankshift.pipeline.workspace import Workspace
+
+if TYPE_CHECKING:
+    from rankshift.pipeline.study import PlannedStudy
+
+STAGES = ("plan", "audit", "register", "analyze", "publish")
+STAGES_OF_A_MODEL = ("train", "predict")
+
+
+def run_stage(
+    name: str,
+    workspace: Workspace,
+    model: str = "",
+    study: PlannedStudy | None = None,
+    failed: Mapping[str, str] | None = None,
+) -> None:
+    """`study` is the plan, if this process has made it.
+
+    `failed` has the reason for each model that is left out.
+    """
+
+    def planned() -> PlannedStudy:
+        from rankshift.pipeline.planning.plan_files import planned_study
+
+        return study or planned_study(workspace)
+
+    match name:
+        case "plan" if study:
+            check_inputs(workspace)
+        case "plan":
+            from rankshift.pipeline.stages.plan import plan_stage
+
+            plan_stage(workspace)
+        case "audit":
+            from rankshift.pipeline.stages.audit import audit_stage
+
+            with unchanged_inputs(workspace):
+                audit_stage(planned(), workspace)
+        case "train" | "predict":
+            from rankshift.pipeline.stages.outputs import predict_stage, train_stage
+
+            (train_stage if name == "train" else predict_stage)(workspace, model)
+        case "register":
+            from rankshift.pipeline.stages.register_cache import restore_registration
+
+            if failed or not restore_registration(workspace):
+                from rankshift.pipeline.stages.register import register_stage
+
+                check_inputs(workspace)
+                register_stage(workspace, failed or (), planned())
+        case "analyze":
+            from rankshift.pipeline.stages.analyze import analyze_stage
+
+            with unchanged_inputs(workspace):
+                analyze_stage(workspace, failed, planned())
+        case "publish":
+            from rankshift.pipeline.stages.publish import publish_stage
+
+            check_inputs(workspace)
+            publish_stage(workspace)
+            end_snapshot(workspace)
+        case _:
+            raise ValueError(f"there is no stage {name}")

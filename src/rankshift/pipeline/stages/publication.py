@@ -1,0 +1,101 @@
+"""What `publish` writes to MLflow: the analysis run, `current` tags, aliases and the Models tab."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rankshift.files import read_json
+from rankshift.pipeline.provenance import common_tags, version_tags
+from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
+from rankshift.pipeline.stages.decisions import read_decisions
+from rankshift.pipeline.stages.run_metrics import yes_no_scores
+from rankshift.pipeline.workspace import Workspace
+from rankshift.progress import say
+from rankshift.tracking import registry
+from rankshift.tracking.address import tracking_uri
+from rankshift.tracking.connection import Connection, connect
+from rankshift.tracking.corrections import show_metrics
+from rankshift.tracking.models_tab import Entry, show_models
+from rankshift.tracking.renaming import earlier_names
+
+
+def publish(workspace: Workspace, registered: Mapping[str, Any], key: str, synthetic: bool) -> None:
+    """`registered` is the content of `registry.json`, and `key` names this analysis."""
+    outcome, uri = read_json(workspace.reports / "winners.json"), tracking_uri(workspace.home)
+    with connect(uri, registered["study"]) as store:
+        _log_analysis(store, workspace, outcome, key, synthetic)
+        if workspace.experiment or outcome["partial"]:
+            return
+        decisions = read_decisions(workspace.reports)["cells"]
+        _mark_current(store, registered["cells"], outcome, decisions)
+        for name in earlier_names(store, workspace.home, workspace.identity()):
+            _mark_current(Connection(uri, name), [], {"aliases": []}, {})
+            say(f"the versions of {name}, as this study was called, are no longer current")
+
+
+def _log_analysis(
+    store: Connection, workspace: Workspace, outcome: Mapping[str, Any], key: str, synthetic: bool
+) -> None:
+    tags = {"kind": "analysis", "rankshift.analysis": key, "rankshift.lock": "registry"}
+    if (run := next(iter(store.runs(f"tags.`rankshift.analysis` = '{key}'")), None)) is None:
+        name = "analysis" + (" (partial)" if outcome["partial"] else "")
+        origin = common_tags(synthetic, workspace) | version_tags(workspace.home)
+        run = store.new_run(name, origin | tags)
+    metrics = {
+        f"analysis/{kind}/{name}": value
+        for kind, values in read_json(workspace.root / "metrics.json").items()
+        if isinstance(values, dict)
+        for name, value in values.items()
+        if isinstance(value, int | float)
+    }
+    show_metrics(store, run, metrics, ())
+    tags |= {f"winner.{name}": model for name, model in outcome["winners"].items()}
+    store.log(run, tags=dict(tags.items() - run.data.tags.items()))
+    files = [path for path in workspace.reports.rglob("*") if path.is_file()]
+    named = {path.relative_to(workspace.reports).as_posix(): path for path in files}
+    if run.info.status == "FINISHED":
+        folder = store.local_folder(run.info.artifact_uri)
+        named = {
+            name: path for name, path in named.items() if folder and not (folder / name).exists()
+        }
+    if named:
+        store.upload(run.info.artifact_uri, named, hard_link=False)
+        store.client.set_terminated(run.info.run_id, "FINISHED")
+
+
+def _mark_current(
+    store: Connection,
+    cells: list[Mapping[str, Any]],
+    outcome: Mapping[str, Any],
+    decisions: Mapping[str, Any],
+) -> None:
+    """Afterwards, exactly the versions of `cells` are current, and have the `best-` aliases."""
+    versions = registry.study_versions(store)
+    current = {(cell["key"], cell["checkpoint"]): cell for cell in cells}
+    runs = (
+        registry.version_runs(store, [versions[identity] for identity in current]) if cells else {}
+    )
+    aliases: dict[str, registry.Version] = {}
+    entries = []
+    for identity, cell in current.items():
+        version, title = versions.pop(identity), f"{cell['model']}/{cell['name']}"
+        rows = [row for row in outcome["aliases"] if f"{row['model']}/{row['cell']}" == title]
+        aliases |= {row["alias"]: version for row in rows}
+        scores = {row["alias"]: row["value"] for row in rows if not row["note"]}
+        registry.show_alias_scores(store, version, scores, describe_aliases(rows) if rows else "")
+        run, asked = runs[version.run_id], outcome.get("cells", {}).get(title, {})
+        show_metrics(store, run, asked, yes_no_scores(run.data.metrics))
+        registry.set_decision(store, version, decisions.get(title, {}).get("rule"))
+        registry.tag_version(store, version, "current", "true")
+        entries.append(Entry(title, version, _leading(run.data.metrics | asked, outcome)))
+    registry.set_aliases(store, aliases, ALIAS_PREFIX)
+    show_models(store, entries)
+    for version in versions.values():  # each keeps the threshold that it had
+        registry.show_alias_scores(store, version, {}, "")
+        registry.tag_version(store, version, "current", None)
+
+
+def _leading(metrics: Mapping[str, float], outcome: Mapping[str, Any]) -> dict[str, float]:
+    """A cell's score on each target, in the report's leading metric."""
+    rows = [row for row in outcome["aliases"] if row["metric"] == outcome.get("metric")]
+    names = [f"{row['target']}/{row['space']}/{row['metric']}" for row in rows]
+    return {name: metrics[name] for name in names if name in metrics}
