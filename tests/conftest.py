@@ -14,7 +14,7 @@ from hypothesis import settings  # noqa: E402
 
 import rankshift  # noqa: E402, F401  (switches telemetry off before any library loads)
 
-pytest.register_assert_rewrite("studies")
+pytest.register_assert_rewrite("studies", "tiny_study")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -146,6 +146,30 @@ def kinds_finished(made_once, untouched, kinds_draft):
         study.commit()
 
     return Study(made_once("kinds-finished", build))
+
+
+@pytest.fixture(scope="session")
+def tiny_new(made_once):
+    """The study of `tiny_study.py`, which has never run. Copy it; don't change it."""
+    from studies import Study, init
+    from tiny_study import write_tiny_study
+
+    def build(folder):
+        write_tiny_study(init(folder, "--preset", "own-data").folder)
+
+    return Study(made_once("tiny-new", build))
+
+
+@pytest.fixture(scope="session")
+def tiny_finished(made_once, tiny_new):
+    from studies import Study
+
+    return Study(made_once("tiny-finished", lambda folder: tiny_new.copy(folder).rankshift("run")))
+
+
+@pytest.fixture
+def tiny(tiny_finished, tmp_path):
+    return tiny_finished.copy(tmp_path / "study")
 
 
 @pytest.fixture

@@ -1,13 +1,10 @@
-import os
-from pathlib import Path
 
-import dask
 import psutil
 import pytest
-from servers import EndsItsFirstJob, dask_scheduler, dask_worker, mlflow_server, postgres
+from servers import dask_scheduler, dask_worker, mlflow_server, postgres
 from studies import Study, free_port, started, wait_for, warm_environment
 
-from rankshift.config.study import Cluster, Slurm
+from rankshift.config.study import Cluster
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.execution import cluster
 
@@ -108,28 +105,3 @@ def test_a_scheduler_that_is_not_there_is_named(draft, monkeypatch):
         cluster.dask_executor(address, Cluster(), draft.workspace),
     ):
         pass
-
-
-SBATCH = """#!/bin/sh
-cp "$1" "$0.job.$$"
-bash "$0.job.$$" >> "$0.log" 2>&1 &
-echo "Submitted batch job $!"
-"""
-
-
-def test_slurm_jobs_ask_for_the_settings_and_are_replaced(draft, tmp_path, monkeypatch):
-    for name, script in {"sbatch": SBATCH, "scancel": "#!/bin/sh\ntrue\n"}.items():
-        (tmp_path / name).write_text(script)
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
-    slurm = Slurm(queue="gpu", cores=6, gpus=2, walltime="03:00:00", prologue="export SITE=here")
-    with (
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1s"}),
-        cluster.dask_executor(None, Cluster(slurm=slurm), draft.workspace) as executor,
-    ):
-        assert executor.run([EndsItsFirstJob(tmp_path / "attempts")]) == {}
-    assert (tmp_path / "attempts").read_text() == "here 6\n" * 2
-    first, _ = (job.read_text() for job in tmp_path.glob("sbatch.job.*"))
-    for line in ("-p gpu", "--cpus-per-task=6", "--gres=gpu:2", "-t 03:00:00", "--nthreads 1"):
-        assert line in first

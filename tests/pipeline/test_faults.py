@@ -15,7 +15,7 @@ from rankshift.pipeline.commands.repro import _backup_of_dvc_files
 
 pytestmark = pytest.mark.slow
 
-RUN = ["rankshift", "run"]
+RUN = ["rankshift", "run", "--verbose"]
 KILLS = int(os.environ.get("RANKSHIFT_TEST_KILLS", "4"))
 # Each is followed by other work, so that the kills spread over the whole run.
 MILESTONES = [

@@ -129,3 +129,10 @@ def test_a_plain_folder_is_refused_as_a_store(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "./mlruns")
     with pytest.raises(InputError, match="sqlite:///FILE"):
         tracking_uri(tmp_path)
+
+
+@pytest.mark.parametrize("uri", ["databricks", "databricks://profile", "databricks-uc"])
+def test_databricks_is_refused_as_a_store(tmp_path, monkeypatch, uri):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with pytest.raises(InputError, match="can't use the model registry of Databricks"):
+        tracking_uri(tmp_path)

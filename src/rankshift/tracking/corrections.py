@@ -6,6 +6,7 @@ their addresses. Behind a server they can only be marked.
 
 import math
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from mlflow.entities import Run
 from mlflow.store.tracking.dbmodels import models as tables
@@ -64,7 +65,7 @@ def _same(shown: float | None, value: float) -> bool:
 def _correct_datasets(
     store: Connection, run: Run, datasets: Collection[DatasetDescription]
 ) -> None:
-    inputs = [used.dataset for used in run.inputs.dataset_inputs]
+    inputs = [used.dataset for used in run.inputs.dataset_inputs] if run.inputs else []
     shown = {(d.name, d.digest) for d in inputs if d.source == DATASET_SOURCE}
     outdated = shown - {(d.name, d.digest) for d in datasets}
     if outdated and not store.is_server:
@@ -75,7 +76,7 @@ def _correct_datasets(
 
 def _unlink(run: Run, name: str, digest: str) -> list[Executable]:
     datasets, inputs, tags = tables.SqlDataset, tables.SqlInput, tables.SqlInputTag
-    dataset = select(datasets.dataset_uuid).where(datasets.name == name, datasets.digest == digest)
+    dataset: Any = select(datasets.dataset_uuid).filter_by(name=name, digest=digest)
     link = (inputs.destination_id == run.info.run_id, inputs.source_id.in_(dataset))
     return [
         delete(tags).where(tags.input_uuid.in_(select(inputs.input_uuid).where(*link))),

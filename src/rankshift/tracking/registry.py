@@ -111,8 +111,9 @@ def revive_run(store: Connection, run: Run) -> None:
 def replace_version(store: Connection, lost: Version, successor: Version | None) -> None:
     """Deletes a version whose run is gone. Its successor gets what users had given to it."""
     if successor is not None:
+        derived = {*successor.tags, *SEARCHABLE, "synthetic", "dvc.experiment"}
         for key, value in lost.tags.items():
-            if key not in successor.tags and not key.startswith(("rankshift.", "variant.")):
+            if key not in derived and not key.startswith(("rankshift.", "variant.")):
                 tag_version(store, successor, key, value)
         describe_version(store, successor, successor.description or lost.description)
         for alias in store.client.get_model_version(lost.study, lost.number).aliases:

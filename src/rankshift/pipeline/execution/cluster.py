@@ -101,7 +101,8 @@ def _saved_work(task: Task) -> SavedWork:
 
 
 def _tend(slurm: SlurmJobs, client: Client) -> None:
-    slurm.tend({worker.name for worker in list(client.cluster.scheduler.workers.values())})
+    cluster: Any = client.cluster  # in this process
+    slurm.tend({worker.name for worker in list(cluster.scheduler.workers.values())})
 
 
 def _failure(future: Future) -> str | None:

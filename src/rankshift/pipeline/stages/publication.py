@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from rankshift.errors import StageError
 from rankshift.files import read_json
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
@@ -53,10 +54,8 @@ def _log_analysis(
     files = [path for path in workspace.reports.rglob("*") if path.is_file()]
     named = {path.relative_to(workspace.reports).as_posix(): path for path in files}
     if run.info.status == "FINISHED":
-        folder = store.local_folder(run.info.artifact_uri)
-        named = {
-            name: path for name, path in named.items() if folder and not (folder / name).exists()
-        }
+        local = store.local_folder(run.info.artifact_uri)
+        named = {n: path for n, path in named.items() if local and not (local / n).exists()}
     if named:
         store.upload(run.info.artifact_uri, named, hard_link=False)
         store.client.set_terminated(run.info.run_id, "FINISHED")
@@ -71,9 +70,9 @@ def _mark_current(
     """Afterwards, exactly the versions of `cells` are current, and have the `best-` aliases."""
     versions = registry.study_versions(store)
     current = {(cell["key"], cell["checkpoint"]): cell for cell in cells}
-    runs = (
-        registry.version_runs(store, [versions[identity] for identity in current]) if cells else {}
-    )
+    if missing := [cell for identity, cell in current.items() if identity not in versions]:
+        raise StageError(f"{missing[0]['model']} has left the MLflow registry\n  Run again.")
+    runs = registry.version_runs(store, [versions[key] for key in current]) if cells else {}
     aliases: dict[str, registry.Version] = {}
     entries = []
     for identity, cell in current.items():
@@ -82,7 +81,8 @@ def _mark_current(
         aliases |= {row["alias"]: version for row in rows}
         scores = {row["alias"]: row["value"] for row in rows if not row["note"]}
         registry.show_alias_scores(store, version, scores, describe_aliases(rows) if rows else "")
-        run, asked = runs[version.run_id], outcome.get("cells", {}).get(title, {})
+        run = runs.get(version.run_id) or store.client.get_run(version.run_id)
+        asked = outcome.get("cells", {}).get(title, {})
         show_metrics(store, run, asked, yes_no_scores(run.data.metrics))
         registry.set_decision(store, version, decisions.get(title, {}).get("rule"))
         registry.tag_version(store, version, "current", "true")

@@ -131,9 +131,8 @@ class Registrar:
                 tags |= {SCORES_TAG: class_scores_hash(scores), "rankshift.scoring": scoring}
         if self.workspace.experiment is None or shown is None:
             identifying = {"rankshift.cell": described.key, "rankshift.checkpoint": checkpoint}
-            correct_run(
-                self.mlflow, run, replace(described, tags={**described.tags, **identifying})
-            )
+            described = replace(described, tags={**described.tags, **identifying})
+            correct_run(self.mlflow, run, described)
             tags |= registry.cell_tags(described)
         for key, value in tags.items():
             registry.tag_version(self.mlflow, version, key, value)
