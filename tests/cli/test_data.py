@@ -4,12 +4,15 @@ import hashlib
 import io
 import json
 import re
+import ssl
 import stat
+import subprocess
 import tarfile
 import threading
 import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import layouts
 import pytest
@@ -313,3 +316,47 @@ def test_a_studys_own_dataset_can_be_checked(tmp_path):
     result = run("check", "own")
     assert result.exit_code == 0
     assert re.search(r"Worms +4\n", result.stdout)
+
+
+@pytest.fixture
+def untrusted(server, tmp_path, monkeypatch):
+    """The server's files over TLS, with a certificate that nobody vouches for."""
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    names = ["-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-keyout", key, "-out", certificate]
+    subprocess.run([*make.split(), *names, *files], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    server.url = server.url.replace("http:", "https:")
+    monkeypatch.setattr("urllib.request._opener", None)
+    return certificate
+
+
+def test_a_bad_certificate_is_named_and_a_file_fetched_by_hand_is_checked(
+    untrusted, server, offer, tmp_path
+):
+    offer(ARCHIVE)
+    refused = get()
+    assert refused.exit_code == 1
+    assert "certificate can't be verified: self" in refused.stderr
+    assert "trying again" not in refused.stderr
+    assert server.requests == []
+
+    by_hand = Path(re.search(r"save it as (.*), and run", refused.stderr)[1])
+    by_hand.write_bytes(zipped({"x/file": b"something else"}))
+    assert "checksum" in get().stderr
+    by_hand.write_bytes(ARCHIVE)
+    assert get().exit_code == 0
+    assert fetched(tmp_path) == CONTENT
+
+
+def test_a_list_of_files_needs_a_trusted_certificate_too(untrusted, server, offer, monkeypatch):
+    listing = [{"name": "a.csv", "download_url": f"{server.url}/a.csv"}]
+    server.files |= {"/article": json.dumps(listing).encode(), "/a.csv": b"a"}
+    offer(ARCHIVE, DownloadPart("tables", Article(f"{server.url}/article", r".*\.csv")))
+    assert "/article: the server's certificate can't be verified" in get().stderr
+    monkeypatch.setenv("SSL_CERT_FILE", str(untrusted))  # as the message advises
+    monkeypatch.setattr("urllib.request._opener", None)  # which may keep its first context
+    assert get().exit_code == 0

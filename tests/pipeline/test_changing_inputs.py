@@ -50,11 +50,11 @@ def test_settings_that_are_edited_and_put_back_leave_the_right_report(
 @pytest.mark.slow
 def test_labels_edited_during_training_are_not_recorded_beside_the_old_results(tiny):
     (tiny / "losses.py").write_text(
-        "import pathlib, sys, torch\n"
+        "import pathlib, torch\n"
         "def loss(logits, targets):\n"
         "    labels = pathlib.Path('data/labels.csv')\n"
         "    if list(pathlib.Path('.rankshift').glob('unfinished/*/*')):\n"
-        "        labels.write_text(labels.read_text().replace('south/01.bmp,b', 'south/01.bmp,a'))\n"
+        "        labels.write_text(labels.read_text().replace('uth/01.bmp,b', 'uth/01.bmp,a'))\n"
         "    return torch.nn.functional.cross_entropy(logits, targets)\n"
     )
     with tiny.editing() as params:

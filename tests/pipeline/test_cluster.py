@@ -1,4 +1,3 @@
-
 import psutil
 import pytest
 from servers import dask_scheduler, dask_worker, mlflow_server, postgres

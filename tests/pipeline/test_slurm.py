@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from servers import EndsItsFirstJob, OutlastsItsJobs
-from warm_start import warm_python
+from dying_tasks import EndsItsFirstJob, OutlastsItsJobs
 
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import StageError
@@ -14,7 +13,7 @@ from rankshift.pipeline.execution.attempts import SavedWork, may_start
 
 SUBMITS = 'echo "Submitted batch job 7"'
 RUNS = """cp "$1" "$0.job.$$"
-sed "s#[^ ]*python[^ ]* -m#{python} -m#" "$1" | bash >> "$0.log" 2>&1 &
+bash "$0.job.$$" >> "$0.log" 2>&1 &
 echo "Submitted batch job $!"
 """
 
@@ -111,7 +110,7 @@ def test_a_cell_counts_as_further_with_each_epoch_checkpoint_and_prediction(tmp_
 
 @pytest.fixture
 def working(commands, monkeypatch):
-    commands(sbatch=RUNS.format(python=warm_python()), squeue='kill -0 "$3" && echo RUNNING; true')
+    commands(sbatch=RUNS, squeue='kill -0 "$3" && echo RUNNING; true')
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
@@ -127,10 +127,10 @@ class Connection:
                 say(f"restored {where}, which was deleted")
         return experiment
 
-    def runs(self, condition: str) -> list[Run]:
+    def runs(self, condition: str, view: int = ViewType.ACTIVE_ONLY) -> list[Run]:
         """Oldest first. `condition` holds only hashes and fixed words, never users' text."""
         experiments, order = [self.experiment.experiment_id], ["attributes.start_time ASC"]
-        return search_all(self.client.search_runs, experiments, condition, order_by=order)
+        return search_all(self.client.search_runs, experiments, condition, view, order_by=order)
 
     def new_run(self, name: str, tags: Mapping[str, str]) -> Run:
         return self.client.create_run(self.experiment.experiment_id, tags=dict(tags), run_name=name)

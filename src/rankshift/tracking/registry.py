@@ -227,6 +227,15 @@ def show_alias_scores(
         describe_version(store, version, "\n\n".join(filter(None, [kept, *generated])))
 
 
+def unmark_others(store: Connection, current: Sequence[Version]) -> None:
+    """Takes the tag `current` from rankshift's other versions, damaged ones and duplicates too."""
+    condition = f"name = '{store.study}' and tags.current = 'true'"
+    numbers = {version.number for version in current}
+    for found in search_all(store.client.search_model_versions, condition, max_results=1000):
+        if str(found.version) not in numbers and found.tags.keys() & IDENTIFYING:
+            store.client.delete_model_version_tag(store.study, found.version, "current")
+
+
 def set_alias(store: Connection, alias: str, version: Version) -> None:
     store.client.set_registered_model_alias(version.study, alias, version.number)
 

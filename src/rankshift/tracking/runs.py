@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from mlflow.entities import Dataset, DatasetInput, InputTag, Run
+from mlflow.entities import Dataset, DatasetInput, InputTag, Run, ViewType
 
 from rankshift.errors import RankshiftError
 from rankshift.progress import warn
@@ -16,7 +16,7 @@ DATASET_SOURCE = '{"tags": {}}'
 
 def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = None) -> Run:
     """The run that holds this checkpoint, or else this folder's unfinished one, or a new one."""
-    runs = store.runs(f"tags.`rankshift.cell` = '{cell.key}'")
+    runs = store.runs(f"tags.`rankshift.cell` = '{cell.key}'", ViewType.ALL)
     same_checkpoint = [
         run for run in runs if run.data.tags.get("rankshift.checkpoint") == checkpoint
     ]
@@ -24,10 +24,13 @@ def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = N
         run
         for run in runs
         if "rankshift.checkpoint" not in run.data.tags
+        and run.info.lifecycle_stage == "active"
         and run.data.tags.get("rankshift.origin") == cell.tags["rankshift.origin"]
     ]
     run = next(iter((same_checkpoint if checkpoint else []) + unregistered), None)
     run = run or store.new_run(cell.name, {**cell.tags, "rankshift.cell": cell.key})
+    if run.info.lifecycle_stage != "active":
+        store.client.restore_run(run.info.run_id)
     if not run.data.params:  # They are immutable, and a recipe may have been renamed since.
         store.log(run, params=cell.params)
     return run

@@ -21,11 +21,9 @@ from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError, first_line
 from rankshift.files import write_text
 from rankshift.pipeline.execution.attempts import SavedWork, all_attempts, may_start
-from rankshift.pipeline.execution.cell_task import CellTask
 from rankshift.pipeline.execution.child import run_in_child
 from rankshift.pipeline.execution.slurm import LOOPBACK, SlurmJobs
 from rankshift.pipeline.execution.task import Task
-from rankshift.pipeline.store import RECORD, CellStore
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import progress, say, warn
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
@@ -93,6 +91,10 @@ def _counters(token: Path) -> Path:
 
 
 def _saved_work(task: Task) -> SavedWork:
+    # Workers import this module, and need neither.
+    from rankshift.pipeline.execution.cell_task import CellTask
+    from rankshift.pipeline.store import RECORD, CellStore
+
     if not isinstance(task, CellTask):
         return SavedWork((task.folder,) if hasattr(task, "folder") else ())  # a search's trials
     store, fingerprint = CellStore(task.workspace, cache_hashes=False), task.cell.fingerprint

@@ -91,7 +91,7 @@ def _mark_current(
     show_models(store, entries)
     for version in versions.values():  # each keeps the threshold that it had
         registry.show_alias_scores(store, version, {}, "")
-        registry.tag_version(store, version, "current", None)
+    registry.unmark_others(store, [entry.version for entry in entries])
 
 
 def _leading(metrics: Mapping[str, float], outcome: Mapping[str, Any]) -> dict[str, float]:
