@@ -7,25 +7,20 @@ import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from rankshift.errors import InputError, RankshiftError, StageError
 from rankshift.files import atomic
-from rankshift.pipeline.stages.dispatch import STAGES, STAGES_OF_A_MODEL, run_stage
+from rankshift.pipeline.stages.audit import AuditedStudy
+from rankshift.pipeline.stages.dispatch import run_stage
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
-from rankshift.progress import say, warn
+from rankshift.progress import warn
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
 SCRIPTS = sysconfig.get_path("scripts")
-PROGRESS = {
-    "audit": "checking for leaks",
-    "register": "updating MLflow",
-    "analyze": "analysing, and writing the report",
-}
 
 
 def check_is_study(root: Path) -> None:
@@ -44,18 +39,23 @@ def dvc(root: Path, *arguments: str) -> int:
         return main(list(arguments))
 
 
-def repro(study: PlannedStudy, workspace: Workspace, verbose: bool) -> None:
-    """`dvc repro`, for a study that this process has planned."""
+def repro(
+    study: PlannedStudy, workspace: Workspace, verbose: bool, audit: AuditedStudy | None = None
+) -> None:
+    """`dvc repro`, for a study that this process has planned, and perhaps audited."""
+
+    def stage(name: str, model: str) -> None:
+        run_stage(name, workspace, model, study, audit=audit)
+
     with _backup_of_dvc_files(workspace), _inside(workspace.root), ExitStack() as stack:
         from dvc.exceptions import DvcException
-        from dvc.repo import Repo
+
+        from rankshift.pipeline.commands.dvc_stages import Reproduction
 
         for name in ("dvc", "dvc_data", "dvc_objects"):
             stack.enter_context(quiet_logger(name, logging.INFO if verbose else logging.WARNING))
-        stack.enter_context(_stages_in_this_process(study, workspace, verbose))
         try:
-            with Repo() as repo:
-                repo.reproduce(run_cache=True)
+            Reproduction(list(study.settings.ranked), stage, verbose)()
         except DvcException as error:
             raise _cause_of(error) from None
 
@@ -66,39 +66,6 @@ def _inside(root: Path) -> Iterator[None]:
     path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
     with chdir(root), temporary_environment({"PATH": path}):
         yield
-
-
-@contextmanager
-def _stages_in_this_process(
-    study: PlannedStudy, workspace: Workspace, verbose: bool
-) -> Iterator[None]:
-    """DVC still decides what runs, and records it, but starts no process for rankshift's stages.
-
-    Each would import MLflow and plan the study again. DVC has no public hook for this.
-    """
-    from dvc.stage import run
-
-    in_a_process = run.cmd_run
-    commands = {f"rankshift stage {name}": (name, "") for name in STAGES}
-    for name in STAGES_OF_A_MODEL:
-        commands |= {f"rankshift stage {name} {m}": (name, m) for m in study.settings.ranked}
-
-    def run_command(stage: Any, **options: Any) -> None:
-        if str(stage.cmd) not in commands or Path(stage.wdir).resolve() != workspace.root:
-            say(f"running the stage {stage.addressing}")
-            return in_a_process(stage, **options)  # the user added or changed it
-        name, model = commands[stage.cmd]
-        if verbose:
-            say(f"Running stage '{stage.addressing}':\n> {stage.cmd}")
-        elif name in PROGRESS:
-            say(PROGRESS[name])
-        return run_stage(name, workspace, model, study)
-
-    run.cmd_run = run_command
-    try:
-        yield
-    finally:
-        run.cmd_run = in_a_process
 
 
 def _cause_of(error: BaseException) -> BaseException:

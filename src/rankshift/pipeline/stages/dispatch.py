@@ -9,6 +9,7 @@ from rankshift.pipeline.planning.snapshot import check_inputs, end_snapshot, unc
 from rankshift.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
+    from rankshift.pipeline.stages.audit import AuditedStudy
     from rankshift.pipeline.study import PlannedStudy
 
 STAGES = ("plan", "audit", "register", "analyze", "publish")
@@ -21,8 +22,9 @@ def run_stage(
     model: str = "",
     study: PlannedStudy | None = None,
     failed: Mapping[str, str] | None = None,
+    audit: AuditedStudy | None = None,
 ) -> None:
-    """`study` is the plan, if this process has made it.
+    """`study` and `audit` are given if this process has made them already.
 
     `failed` has the reason for each model that is left out.
     """
@@ -43,7 +45,7 @@ def run_stage(
             from rankshift.pipeline.stages.audit import audit_stage
 
             with unchanged_inputs(workspace):
-                audit_stage(planned(), workspace)
+                audit_stage(planned(), workspace, audit)
         case "train" | "predict":
             from rankshift.pipeline.stages.outputs import predict_stage, train_stage
 
