@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
-from mlflow.entities import Dataset, DatasetInput, InputTag, Run
+from mlflow.entities import Dataset, DatasetInput, InputTag, Run, ViewType
 
 from rankshift.errors import RankshiftError
 from rankshift.progress import warn
@@ -11,10 +11,12 @@ from rankshift.tracking.connection import Connection, client_settings, store_err
 from rankshift.tracking.description import DatasetDescription, RunDescription
 from rankshift.training.job import Epoch
 
+DATASET_SOURCE = '{"tags": {}}'
+
 
 def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = None) -> Run:
     """The run that holds this checkpoint, or else this folder's unfinished one, or a new one."""
-    runs = store.runs(f"tags.`rankshift.cell` = '{cell.key}'")
+    runs = store.runs(f"tags.`rankshift.cell` = '{cell.key}'", ViewType.ALL)
     same_checkpoint = [
         run for run in runs if run.data.tags.get("rankshift.checkpoint") == checkpoint
     ]
@@ -22,10 +24,13 @@ def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = N
         run
         for run in runs
         if "rankshift.checkpoint" not in run.data.tags
+        and run.info.lifecycle_stage == "active"
         and run.data.tags.get("rankshift.origin") == cell.tags["rankshift.origin"]
     ]
     run = next(iter((same_checkpoint if checkpoint else []) + unregistered), None)
     run = run or store.new_run(cell.name, {**cell.tags, "rankshift.cell": cell.key})
+    if run.info.lifecycle_stage != "active":
+        store.client.restore_run(run.info.run_id)
     if not run.data.params:  # They are immutable, and a recipe may have been renamed since.
         store.log(run, params=cell.params)
     return run
@@ -34,7 +39,7 @@ def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = N
 def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetDescription]) -> None:
     inputs = [
         DatasetInput(
-            Dataset(d.name, d.digest, "code", '{"tags": {}}', profile=f'{{"num_rows": {d.items}}}'),
+            Dataset(d.name, d.digest, "code", DATASET_SOURCE, profile=f'{{"num_rows": {d.items}}}'),
             [InputTag("mlflow.data.context", d.context)],
         )
         for d in datasets

@@ -1,19 +1,23 @@
 """Calling DVC."""
 
+import logging
 import os
 import shutil
 import sysconfig
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager
 from pathlib import Path
 
 import yaml
 
-from rankshift.errors import InputError, StageError
+from rankshift.errors import InputError, RankshiftError, StageError
 from rankshift.files import atomic
+from rankshift.pipeline.stages.audit import AuditedStudy
+from rankshift.pipeline.stages.dispatch import run_stage
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
-from rankshift.tracking.process_settings import temporary_environment
+from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
 SCRIPTS = sysconfig.get_path("scripts")
@@ -29,21 +33,54 @@ def check_is_study(root: Path) -> None:
 
 def dvc(root: Path, *arguments: str) -> int:
     """Runs DVC in this process, which is faster and leaves no orphan. Returns its status."""
-    # The stages call `rankshift`, and the environment may not be activated.
-    path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
-    with chdir(root), temporary_environment({"PATH": path}):
+    with _inside(root):
         from dvc.cli import main
 
         return main(list(arguments))
 
 
-def repro(workspace: Workspace) -> None:
-    with _backup_of_dvc_files(workspace):
-        status = dvc(workspace.root, "repro")
-    if status == 252:  # DVC's code for Ctrl-C
-        raise KeyboardInterrupt
-    if status:
-        raise StageError("a stage failed, as shown above\n  Finished cells are kept.")
+def repro(
+    study: PlannedStudy, workspace: Workspace, verbose: bool, audit: AuditedStudy | None = None
+) -> None:
+    """`dvc repro`, for a study that this process has planned, and perhaps audited."""
+
+    def stage(name: str, model: str) -> None:
+        run_stage(name, workspace, model, study, audit=audit)
+
+    with _backup_of_dvc_files(workspace), _inside(workspace.root), ExitStack() as stack:
+        from dvc.exceptions import DvcException
+
+        from rankshift.pipeline.commands.dvc_stages import Reproduction
+
+        for name in ("dvc", "dvc_data", "dvc_objects"):
+            stack.enter_context(quiet_logger(name, logging.INFO if verbose else logging.WARNING))
+        try:
+            Reproduction(list(study.settings.ranked), stage, verbose)()
+        except DvcException as error:
+            raise _cause_of(error) from None
+
+
+@contextmanager
+def _inside(root: Path) -> Iterator[None]:
+    # A stage may call `rankshift`, and the environment may not be activated.
+    path = os.pathsep.join([SCRIPTS, os.environ.get("PATH", "")])
+    with chdir(root), temporary_environment({"PATH": path}):
+        yield
+
+
+def _cause_of(error: BaseException) -> BaseException:
+    """DVC wraps whatever a stage raises."""
+    from dvc.exceptions import DvcException, ReproductionError
+
+    messages, in_a_stage = [str(error)], isinstance(error, ReproductionError)
+    while isinstance(error, DvcException) and error.__cause__:
+        error = error.__cause__
+        messages.append(str(error))
+    if isinstance(error, RankshiftError):
+        return StageError(*error.faults)
+    if in_a_stage and not isinstance(error, DvcException):
+        return error  # the system's, or a bug, which needs its traceback
+    return StageError(f"DVC: {': '.join(filter(None, messages))}\n  Finished cells are kept.")
 
 
 @contextmanager
