@@ -6,7 +6,7 @@ export DVC_NO_ANALYTICS := 1
 
 .PHONY: run test test-quick lint bench
 
-run: .venv/installed | data
+run: .venv/installed | data/site-d
 	.venv/bin/rankshift run
 
 test: .venv/installed-dev
@@ -26,7 +26,7 @@ bench: .venv/installed-dev
 		.venv/bin/python benchmarks/$$name.py || exit 1; \
 	done
 
-data: | .venv/installed
+data/site-d: | .venv/installed
 	.venv/bin/python -m rankshift.datasets.demo data
 
 .venv/installed: pyproject.toml

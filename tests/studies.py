@@ -27,7 +27,7 @@ TABLES = ("scores", "agreement", "selection")
 
 
 def small_params():
-    """The demo's three sites, with three models and two folds."""
+    """The demo's three labelled sites, with three models and two folds."""
     params = yaml.safe_load((PRESETS / "demo.yaml").read_text())
     params["recipes"] = {
         "plain": {"epochs": 3, "lr": 0.01, "batch_size": 8},
@@ -38,6 +38,7 @@ def small_params():
         "two": TINY | {"recipe": "gentle"},
         "three": TINY | {"recipe": "plain", "size": 48},
     }
+    del params["datasets"]["site-d"], params["targets"]["site-d"]
     params["seeds"] = [0]
     params["analysis"] = {"resamples": 50, "figures": False}
     return params

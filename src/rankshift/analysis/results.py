@@ -244,6 +244,9 @@ class Results:
         "target space model metric method mean margin value low high unreliable"
     )
 
+    # A study's unlabelled targets: the table `choice` of `rankshift.choose`, for each.
+    choice: pd.DataFrame = result_table("target model metric rank agreement value low high labels")
+
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",

@@ -18,10 +18,10 @@ from rankshift.comparison.api import check_settings
 from rankshift.comparison.files import GivenPredictions, find_files
 from rankshift.comparison.gathering import SAMPLE_FILES, Gathered, gather_evidence
 from rankshift.comparison.settings import InputSettings
+from rankshift.config.group_nouns import group_noun
 from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.readers.tables.data_frames import TableSource, load_table
-from rankshift.report.words import group_noun
 
 SITE, HOME = "this site", "home"
 

@@ -26,7 +26,7 @@ class Labelling:
     answers: dict[str, str] = field(default_factory=dict)
     caveats: list[Caveat] = field(default_factory=list)
 
-    def ask(self, more: int, vote: Vote, metric: str, seed: int) -> None:
+    def ask(self, more: int, vote: Vote, metric: str, seed: int, form: str = TO_LABEL) -> None:
         """Adds a round of `more` items to the request, and writes the form."""
         request, pool = self.request, self.pool
         if (left := pool.size - len(request.asked)) < more:
@@ -34,12 +34,12 @@ class Labelling:
         if not left:
             return
         answers = {**request.answers, **self.answers}
-        check_nothing_is_lost(self.folder / TO_LABEL, answers, request, pool)
+        check_nothing_is_lost(self.folder / form, answers, request, pool)
         values = item_values(pool, vote, metric, request, answers)
         request = draw_round(pool, vote.top_class, values, request, more, seed)
         self.request = replace(request, answers=answers)
         self.request.write(self.folder / REQUEST)
-        write_form(self.folder / TO_LABEL, self.request)
+        write_form(self.folder / form, self.request)
 
     def write_page(self, images: Mapping[str, Path], folder: Path) -> None:
         """The labelling page, if any item still waits for its answer."""
@@ -73,7 +73,7 @@ def open_labelling(
     labelling = Labelling(pool, folder, request)
     if not keep_request:
         request.check_predictions(pool, path, afresh)
-    elif changed := request.changed_models(pool):
+    elif answers and (changed := request.changed_models(pool)):
         text = (
             f"The predictions of {changed} have changed since labels were asked for. A model that "
             "was trained or tuned on the answers would score too high."

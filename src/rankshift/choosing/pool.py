@@ -83,6 +83,10 @@ class Pool:
         some = PartItems(part.rows[positions], part.truth[positions], part.units[positions])
         return replace(self, view=replace(self.view, parts={"": some}))
 
+    def among(self, models: Sequence[str]) -> Self:
+        predictions = {model: self.view.predictions[model] for model in models}
+        return replace(self, view=replace(self.view, predictions=predictions))
+
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """A hash of each model's scores as they were read, which no label space changes."""

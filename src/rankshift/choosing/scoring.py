@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from rankshift.analysis.yes_no.views import cell_key
 from rankshift.choosing.pool import Pool, PoolCell
 from rankshift.stats.metrics import FORMULAS, Formula
 from rankshift.stats.soft_labels import Linearized, of_confusion, of_order, soft_confusion
@@ -50,9 +51,11 @@ def projection(pool: Pool, metric: str) -> Floats:
 
 
 def has_metric(pool: Pool, model: str, metric: str) -> bool:
-    """Bare labels have no order, and no side at a threshold."""
-    needs_scores = is_yes_no(metric) or CHOICE_FORMULAS[metric].of_scores
-    return not (needs_scores and any(cell.labels_only for cell in pool.view.predictions[model]))
+    """Bare labels have no order, and a yes or a no takes a threshold."""
+    cells, of_scores = pool.view.predictions[model], CHOICE_FORMULAS[metric].of_scores
+    if (of_scores or is_yes_no(metric)) and any(cell.labels_only for cell in cells):
+        return False
+    return of_scores or not is_yes_no(metric) or all(cell_key(c) in pool.thresholds for c in cells)
 
 
 def score(pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels]) -> Floats:

@@ -71,8 +71,8 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
     from rankshift.choosing.files import ChooseJob, choose_from_files
     from rankshift.choosing.labelling_page import PAGE
     from rankshift.comparison.settings import InputSettings
+    from rankshift.config.group_nouns import group_noun
     from rankshift.datasets.spaces import load_space
-    from rankshift.report.words import group_noun
 
     def taken(kind: Any) -> dict[str, Any]:
         return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}

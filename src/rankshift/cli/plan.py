@@ -38,9 +38,10 @@ def command(no_estimate: bool) -> None:
     title = info.title or info.name
     console.print(f"{title} (synthetic data)" if info.synthetic else title, table)
     for part in plan.study.parts:
-        labelled = part.items.frame[part.items.frame["label"] != ""]
+        labelled = part.items.frame[(part.items.frame["label"] != "") | part.unlabelled]
         groups = labelled.loc[labelled["group"] != "", ["dataset", "group"]].drop_duplicates()
-        click.echo(f"target {part.title}: {len(labelled):,} items in {len(groups):,} known groups")
+        kind = "unlabelled items" if part.unlabelled else "items"
+        click.echo(f"target {part.title}: {len(labelled):,} {kind} in {len(groups):,} known groups")
     if plan.seconds:
         total = timedelta(seconds=round(sum(plan.seconds.values())))
         click.echo(

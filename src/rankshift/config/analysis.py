@@ -36,6 +36,7 @@ class Analysis(SettingsBlock):
         "gastrohun-sequences",
         None,
     ] = None
+    group_name: Text | None = None  # what one group is; by default told from its column
     figures: bool = True
     frames: bool = True
 

@@ -114,8 +114,19 @@ class TargetSettings(Selection):
     native: bool = True
     final: bool = False
 
+    # A site without labels: any that its dataset has go unread.
+    unlabelled: bool = False
+    ask: NonNegativeInt = 0  # labels to ask for, in all
+    answers: OneOrMore[Text] = ()
+    keep_request: bool = False  # use the answers although the predictions have changed
+
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
         if (self.dataset is None) == (self.source is None):
             raise ValueError("give either `dataset`, or `source` for a source's held-out items")
+        needs_labels = [key for key in ("source", "cap", "labels", "final") if getattr(self, key)]
+        if self.unlabelled and needs_labels:
+            raise ValueError(f"`{needs_labels[0]}` needs labels, and it is `unlabelled`. Keep one")
+        if not self.unlabelled and (self.ask or self.answers or self.keep_request):
+            raise ValueError("`ask` and `answers` are for a site without labels. Set `unlabelled`")
         return self

@@ -175,6 +175,11 @@ def _check_names(settings: Settings, document: Document) -> None:
         known(target.dataset, settings.datasets, "dataset", "targets", name, "dataset")
         known(target.source, settings.sources, "source", "targets", name, "source")
         known(target.labels, settings.label_sources, "label source", "targets", name, "labels")
+    if all(target.unlabelled for target in settings.targets.values()):
+        faults.add(
+            f"{document.where('targets')}: every target is unlabelled\n  Add the labelled data "
+            "from home, or give the models' predictions to `rankshift choose`."
+        )
     for name, model in settings.ranked.items():
         keys = (settings.block_of(name), name)
         known(model.source, settings.sources, "source", *keys, "source")
@@ -207,7 +212,7 @@ def _check_names(settings: Settings, document: Document) -> None:
         known(head.encoder, settings.models, "model", "heads", name, "encoder")
     for name in settings.analysis.spaces or ():
         known(name, spaces, "label space", "analysis", "spaces")
-    mixes = [*settings.targets, "balanced"]
+    mixes = [*(name for name, t in settings.targets.items() if not t.unlabelled), "balanced"]
     known(settings.analysis.class_mix, mixes, "target", "analysis", "class_mix")
     for name, space in settings.label_spaces.items():
         for dataset in space.datasets:

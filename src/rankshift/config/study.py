@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from rankshift.config.analysis import Analysis
 from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
 from rankshift.config.data import Dataset, LabelSource, Source, Space, TargetSettings
+from rankshift.config.group_nouns import GROUP, GROUPS_OF_FORMATS, group_noun
 from rankshift.config.models import KIND_KEYS, HeadSettings, ModelSettings, kind_of
 from rankshift.config.recipes import Recipe, Tuning
 
@@ -69,6 +70,23 @@ class Settings(SettingsBlock):
             return list(self.analysis.spaces)
         used = [source.space for source in self.sources.values() if source.space]
         return list(dict.fromkeys([*self.label_spaces, *used]))
+
+    @property
+    def unlabelled_datasets(self) -> set[str]:
+        """Those of which nothing needs the labels."""
+        needed = {name for source in self.sources.values() for name in source.dataset}
+        needed |= {name for model in self.models.values() for name in model.trained_on}
+        needed |= {t.dataset for t in self.targets.values() if t.dataset and not t.unlabelled}
+        return {t.dataset for t in self.targets.values() if t.dataset} - needed
+
+    @property
+    def group_noun(self) -> str:
+        """What one group is, such as "patient"."""
+        nouns = {
+            group_noun(dataset.group or GROUPS_OF_FORMATS.get(dataset.format))
+            for dataset in self.datasets.values()
+        } - {GROUP}
+        return self.analysis.group_name or (nouns.pop() if len(nouns) == 1 else GROUP)
 
     def kind_of(self, model: str) -> str:
         return kind_of(vars(self.models[model])) if model in self.models else "head"

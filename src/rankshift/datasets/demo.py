@@ -1,4 +1,4 @@
-"""Draws the demo's synthetic frames: three sites, with different optics, names and prevalence."""
+"""Draws the demo's synthetic frames: four sites, with different optics, names and prevalence."""
 
 import csv
 import sys
@@ -25,6 +25,7 @@ class Site:
     vignette: float
     # By the site's class name: the shape that is drawn, and how common it is.
     findings: dict[str, tuple[str, float]]
+    is_labelled: bool = True
 
 
 SITES = {
@@ -43,11 +44,20 @@ SITES = {
         {"no finding": ("none", 0.25), "blood": ("pool", 0.25), "ulcer": ("crater", 0.25),
          "mass": ("dome", 0.15), "bubbles": ("bubbles", 0.1)},
     ),
+    "site-d": Site(
+        (0.94, 1.06, 1.1), 1.1, 0.5, 0.03, 0.4,
+        {"normal": ("none", 0.55), "bleeding": ("pool", 0.15), "ulcer": ("crater", 0.15),
+         "polyp": ("dome", 0.15)},
+        is_labelled=False,
+    ),
 }  # fmt: skip
 
 
 def draw_demo(folder: Path, patients: int = 30, frames: int = 32) -> None:
-    """Writes `<site>/labels.csv` and the frames that it lists: `frames` for each patient."""
+    """Writes `<site>/labels.csv` and the frames that it lists: `frames` for each patient.
+
+    The site without labels gets `frames.csv` in its place.
+    """
     for number, (name, site) in enumerate(SITES.items()):
         with atomic_folder(folder / name) as partial:
             _draw_site(partial, name[-1], site, np.random.default_rng(number), patients, frames)
@@ -75,8 +85,9 @@ def _draw_site(
             file = f"frames/{prefix}{patient:02d}_{frame:03d}.png"
             _through_optics(canvas, site, rng).save(folder / file)
             rows.append((file, finding, f"{prefix}{patient:02d}", age))
-    with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream, lineterminator="\n").writerows(rows)
+    name, columns = ("labels.csv", (0, 1, 2, 3)) if site.is_labelled else ("frames.csv", (0, 2, 3))
+    with (folder / name).open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream, lineterminator="\n").writerows([row[c] for c in columns] for row in rows)
 
 
 def _lesion(

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
@@ -106,14 +106,26 @@ def media_root(dataset: Dataset, base: Path) -> Path:
 
 
 def build_manifest(
-    name: str, dataset: Dataset, base: Path, cache: Path | None, read_media: bool = True
+    name: str,
+    dataset: Dataset,
+    base: Path,
+    cache: Path | None,
+    read_media: bool = True,
+    unlabelled: bool = False,
 ) -> Manifest:
-    """Lists a dataset. Without `read_media` no image or clip is opened, hashed or faulted."""
-    request = Request(dataset, dataset_path(dataset, base), media_root(dataset, base), cache)
+    """Lists a dataset. Without `read_media` no image or clip is opened, hashed or faulted.
+
+    With `unlabelled`, every label is "", whatever the dataset says.
+    """
+    path, root = dataset_path(dataset, base), media_root(dataset, base)
+    request = Request(dataset, path, root, cache, unlabelled)
     _check_request(name, request)
     with naming_options("dataset keys"):
         listing = ADAPTERS[dataset.format].read(request)
-        frame, raters, warnings = assemble(listing, dataset, request.path)
+        if unlabelled:
+            extra = listing.extra.drop(columns=list(listing.raters))
+            listing = replace(listing, frame=listing.frame.assign(label=""), extra=extra, raters=())
+        frame, raters, warnings = assemble(listing, dataset, request.path, unlabelled)
     folds = listing.folds
     if folds is None:
         splits = frame["split"].unique()

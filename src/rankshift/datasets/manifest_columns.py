@@ -20,7 +20,7 @@ MOST_CLASSES_COMPARED = 500
 
 
 def assemble(
-    listing: Listing, dataset: Dataset, where: Path
+    listing: Listing, dataset: Dataset, where: Path, unlabelled: bool
 ) -> tuple[pd.DataFrame, tuple[str, ...], list[str]]:
     """The frame with empty hashes, the names of its rater columns, and all warnings."""
     if listing.frame.empty:
@@ -58,7 +58,7 @@ def assemble(
     if "label" not in listing.frame:
         frame["label"] = agreed_labels(frame[raters], LabelSource())
     frame = _with_unique_items(frame, warnings)
-    return frame, tuple(raters), warnings + _likely_typos(frame) + _gaps(frame, raters)
+    return frame, tuple(raters), warnings + _likely_typos(frame) + _gaps(frame, raters, unlabelled)
 
 
 def _matched_groups(frame: pd.DataFrame, pattern: str, where: Path) -> pd.Series:
@@ -124,11 +124,11 @@ def _likely_typos(frame: pd.DataFrame) -> list[str]:
     return warnings
 
 
-def _gaps(frame: pd.DataFrame, raters: list[str]) -> list[str]:
+def _gaps(frame: pd.DataFrame, raters: list[str], needs_no_labels: bool) -> list[str]:
     warnings = []
     if missing := int((frame[raters] == "").sum().sum()):
         warnings.append(f"{missing:,} rating(s) are missing; a missing rating is no vote")
-    if not raters and (unlabelled := frame["item"][frame["label"] == ""]).size:
+    if not (raters or needs_no_labels) and (unlabelled := frame["item"][frame["label"] == ""]).size:
         warnings.append(
             f"{len(unlabelled):,} item(s) have no label, such as '{unlabelled.iloc[0]}'"
         )

@@ -141,7 +141,12 @@ class Cell(ABC):
 
     @property
     def predicted_parts(self) -> tuple[TargetPart, ...]:
-        return (*self.parts, self.validation) if self.validation else self.parts
+        unlabelled = [part for part in self.parts if part.unlabelled]
+        return (*self.labelled_parts, *filter(None, [self.validation]), *unlabelled)
+
+    @property
+    def labelled_parts(self) -> list[TargetPart]:
+        return [part for part in self.parts if not part.unlabelled]
 
     @property
     def prediction_files(self) -> dict[str, str]:

@@ -6,7 +6,7 @@ nothing else, so it works on any store, without the datasets.
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 
 
 def truth_columns(study: PlannedStudy, part: TargetPart) -> list[str]:
+    if part.unlabelled:
+        return list(TRUTH_COLUMNS)
     subgroups = [name for name in study.settings.analysis.subgroups if name in part.items.frame]
     return list(dict.fromkeys([*TRUTH_COLUMNS, *subgroups]))
 
@@ -36,10 +38,11 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
     """A cell's scoring document. `register` adds the file names and the parameter count."""
     settings = study.settings
     model = settings.ranked[cell.model]
-    targets = []
+    targets, unlabelled = [], []
     for part in cell.parts:
         target = settings.targets[part.target]
-        targets.append(
+        entries = unlabelled if part.unlabelled else targets
+        entries.append(
             {
                 "name": part.target,
                 "part": part.name,
@@ -54,7 +57,7 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
             }
         )
         if cell.vocabulary_on(part) != cell.vocabulary:
-            targets[-1]["vocabulary"] = cell.vocabulary_on(part)
+            entries[-1]["vocabulary"] = cell.vocabulary_on(part)
     document = {
         "format": SCORING_FORMAT,
         "model": cell.model,
@@ -77,6 +80,8 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
         ],
         "targets": targets,
     }
+    if unlabelled:
+        document["unlabelled"] = unlabelled
     if held := cell.validation:
         columns = held.items.columns_key(*truth_columns(study, held))
         entry = {"name": held.target, "part": "", "items": cell.prediction_key(held)}
@@ -86,7 +91,8 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
 
 def predicted_entries(document: Mapping[str, Any]) -> list[Any]:
     """A scoring document's entries, in the order of `Cell.predicted_parts`."""
-    return [*document["targets"], *filter(None, [document.get("validation")])]
+    validation = filter(None, [document.get("validation")])
+    return [*document["targets"], *validation, *document.get("unlabelled", ())]
 
 
 def truth_table(study: PlannedStudy, part: TargetPart, leaked: Iterable[str]) -> pd.DataFrame:
@@ -94,7 +100,9 @@ def truth_table(study: PlannedStudy, part: TargetPart, leaked: Iterable[str]) ->
     truth = part.items.frame[truth_columns(study, part)].reset_index(drop=True)
     truth["leaked"] = truth["item"].isin(set(leaked))
     dropped = truth["leaked"] & (study.settings.leaks.action == "exclude")
-    truth[EXCLUDED] = np.select([truth["label"] == "", dropped], ["no label", "leaked"], "")
+    truth[EXCLUDED] = np.select(
+        [(truth["label"] == "") & (not part.unlabelled), dropped], ["no label", "leaked"], ""
+    )
     if (truth[EXCLUDED] != "").all():
         raise InputError(
             f"params.yaml: every item of the target {part.title} leaks, so `leaks.action: exclude` "
@@ -136,6 +144,14 @@ def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
         synthetic=any(cell.document["synthetic"] for cell in cells),
         validation=[_validation(cell) for cell in cells if "validation" in cell.document],
     )
+
+
+def unlabelled_evidence(cells: Sequence[ScoredCell]) -> Evidence:
+    """The unlabelled targets alone, which `to_evidence` leaves out."""
+    documents = [{**c.document, "targets": c.document.get("unlabelled", ())} for c in cells]
+    for document in documents:
+        document.pop("validation", None)
+    return to_evidence([replace(c, document=d) for c, d in zip(cells, documents, strict=True)])
 
 
 def to_validation(predictions: Predictions, truth: pd.DataFrame) -> Validation:

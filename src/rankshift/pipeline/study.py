@@ -92,6 +92,7 @@ class TargetPart:
     items: Items
     # What the target's cap left out: (label, dataset, items), the label "" included.
     capped: tuple[tuple[str, str, int], ...] = ()
+    unlabelled: bool = False
 
     @property
     def title(self) -> str:

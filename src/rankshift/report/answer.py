@@ -43,7 +43,12 @@ PARTIAL = "These results are partial: some cells failed, so the best model may b
 def answer(results: Results, context: Context | None = None) -> list[str]:
     """The report's opening sentences, as plain text. `results.warnings` details each caveat."""
     context = context or Context()
-    return [*findings(leading_view(results)), *weaknesses(results, context), *context.caveats]
+    return [
+        *findings(leading_view(results)),
+        *context.unlabelled_answers,
+        *weaknesses(results, context),
+        *context.caveats,
+    ]
 
 
 def findings(view: ReportView) -> list[str]:

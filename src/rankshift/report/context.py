@@ -24,6 +24,8 @@ class Context:
     # Published figures beside the user's, in the columns what, published and yours.
     published: pd.DataFrame | None = None
     sections: Sequence[Section] = ()  # shown before the methods
+    unlabelled: Sequence[Section] = ()  # one per unlabelled target
+    unlabelled_answers: Sequence[str] = ()  # and a sentence on each
     caveats: Sequence[str] = ()  # sentences that weaken the answer
     partial: bool = False  # some cells failed
     figures: bool = True  # False skips all drawing

@@ -71,6 +71,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     sections = [
         Section("The answer", list(_opening(lead, context)), lead=True),
         Section("Yes or no", list(yes_no(lead))),
+        *context.unlabelled,
         *(Section(title, blocks) for title, blocks in switched.items()),
         Section("One model in detail", list(_model_details(views, models))),
         Section("The targets", [*_switched([targets.contents], views), *galleries]),
@@ -108,6 +109,7 @@ def _view_switches(lead: ReportView, by_space: Mapping[str, Sequence[str]]) -> l
 def _opening(view: ReportView, context: Context) -> Iterator[Block]:
     yield from (Finding(text, view.models) for text in findings(view))
     yield from verdict_table(view)
+    yield from (Finding(text, view.models) for text in context.unlabelled_answers)
     if weak := [*weaknesses(view.results, context), *context.caveats]:
         yield Bullets(weak, warning=True)
     caveats = view.results.caveats

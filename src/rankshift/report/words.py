@@ -11,12 +11,6 @@ from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
-GROUP_NOUNS = {
-    **dict.fromkeys(("patient", "subject", "person"), "patient"),
-    **dict.fromkeys(("video", "recording", "clip"), "video"),
-    **dict.fromkeys(("exam", "procedure"), "examination"),
-    **{noun: noun for noun in ("lesion", "case")},
-}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
     "mean_score": "best mean score elsewhere",
@@ -35,12 +29,6 @@ def capital(text: str) -> str:
 def count(number: float, noun: str) -> str:
     """Such as "1 model" or "1,200 items"."""
     return f"{number:,.0f} {noun if number == 1 else noun + 's'}"
-
-
-def group_noun(column: str | None) -> str:
-    """What one group is, by the name of its column."""
-    name = (column or "").casefold()
-    return next((noun for word, noun in GROUP_NOUNS.items() if word in name), "group")
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:

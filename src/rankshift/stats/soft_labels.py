@@ -30,9 +30,10 @@ def of_confusion(formula: Formula, counts: Floats, counted: NDArray[np.bool_]) -
     """A metric of a `soft_confusion`, over the `counted` classes. Its gradient is by entry."""
     true_sizes = np.append(np.maximum(counts.sum(axis=0), TRACE * counted), 0)
     totals = np.append(np.diag(counts), 0), true_sizes, counts.sum(axis=1)
+    size = len(counts) if counts[-1].any() else len(counted)
     rows, columns = np.nonzero(counts.any(axis=1)[:, None] & counted)
     steps = np.arange(1, len(rows) + 1)
-    tp, support, called = (np.tile(total[:, None], len(rows) + 1) for total in totals)
+    tp, support, called = (np.tile(total[:size, None], len(rows) + 1) for total in totals)
     tp[rows, steps] += STEP * (rows == columns)
     support[columns, steps] += STEP
     called[rows, steps] += STEP

@@ -1,15 +1,16 @@
-# A study on synthetic frames, which rankshift draws for three made-up sites.
+# A study on synthetic frames, which rankshift draws for four made-up sites.
 # It shows how the tool works, and says nothing about real models or patients.
 format: 1
 study:
   name: demo
-  title: Three drawn sites (synthetic demo)
+  title: Four drawn sites (synthetic demo)
   synthetic: true
 
 datasets:
   site-a: {format: table, path: data/site-a/labels.csv, file: file, label: finding, group: patient}
   site-b: {format: table, path: data/site-b/labels.csv, file: file, label: finding, group: patient}
   site-c: {format: table, path: data/site-c/labels.csv, file: file, label: finding, group: patient}
+  site-d: {format: table, path: data/site-d/frames.csv, file: file, group: patient}
 
 # Each site has its own names for the findings.
 label_spaces:
@@ -28,6 +29,8 @@ targets:
   site-a: {source: site-a}
   site-b: {dataset: site-b}
   site-c: {dataset: site-c}
+  # No labels. Label 100 frames in reports/unlabelled/site-d/label.html, and save the file here.
+  site-d: {dataset: site-d, unlabelled: true, ask: 100, answers: answers.csv}
 
 recipes:
   plain: {epochs: 15, lr: 3.0e-3}

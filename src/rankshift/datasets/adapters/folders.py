@@ -16,10 +16,13 @@ def read(request: Request) -> Listing:
     media = request.dataset.media
     suffixes = CLIP_SUFFIXES if media == "clip" else IMAGE_SUFFIXES
     paths = contents.media(suffixes)
+    if request.unlabelled and paths:
+        return _plain_folder(paths)
     if not any("/" in path for path in paths):
         raise InputError(
             f"{request.path} has no folders with {media}s ({', '.join(suffixes)})\n"
-            f"  Put each class's {media}s in a folder named after it."
+            f"  Put each class's {media}s in a folder named after it. If they have no labels, set "
+            "`unlabelled: true` on the target."
         )
     warnings = []
     parts = [unicodedata.normalize("NFC", path).split("/") for path in paths]
@@ -40,6 +43,13 @@ def read(request: Request) -> Listing:
         )
     extra = frame[["folder"]] if (frame["folder"] != "").any() else pd.DataFrame()
     return Listing(frame.drop(columns="folder"), extra, warnings=warnings)
+
+
+def _plain_folder(paths: list[str]) -> Listing:
+    """The column `folder` has each file's folder, which may be its patient or video."""
+    items = [unicodedata.normalize("NFC", path) for path in paths]
+    folders = [item.rpartition("/")[0] for item in items]
+    return Listing(pd.DataFrame({"item": items, "path": paths}), pd.DataFrame({"folder": folders}))
 
 
 def _is_wrapped(parts: list[list[str]]) -> bool:

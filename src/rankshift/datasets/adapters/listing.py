@@ -23,6 +23,7 @@ class Request:
     path: Path  # `dataset.path`, resolved
     root: Path  # where the images or clips are
     cache: Path | None
+    unlabelled: bool = False  # no label is needed, so none may matter
 
 
 @dataclass(frozen=True)

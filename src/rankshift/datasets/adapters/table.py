@@ -10,6 +10,7 @@ import pandas as pd
 
 from rankshift.columns.items import read_items
 from rankshift.columns.missing import blank_missing, missing_warnings
+from rankshift.columns.names import is_label_name
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import (
     Labels,
@@ -38,6 +39,8 @@ def read(request: Request) -> Listing:
     table = read_table(request.path)
     faults = Faults()
     settings = [(key, getattr(dataset, key)) for key in ("file", "label", "group", "split")]
+    if request.unlabelled:
+        settings.remove(("label", dataset.label))
     for key, name in (*settings, *(("raters", rater) for rater in dataset.raters)):
         try:
             if name is not None:
@@ -53,7 +56,9 @@ def read(request: Request) -> Listing:
     names = written.where(written.map(os.path.isabs), paths)
     frame = pd.DataFrame({"item": names, "path": _as_on_disk(paths, request.root, warnings)})
     used = {written.name}
-    if dataset.label is not None or not dataset.raters or table.find("label"):
+    if request.unlabelled:
+        used |= {*filter(is_label_name, table.columns), table.find(dataset.label or "label")}
+    elif dataset.label is not None or not dataset.raters or table.find("label"):
         options = ColumnOptions(
             label_column=dataset.label, rest_class=dataset.rest_class, missing=dataset.missing
         )

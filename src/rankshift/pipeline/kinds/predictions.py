@@ -67,7 +67,8 @@ class TargetFile:
         if run.item_column is None:
             raise reading.no_item_column(table, "Add one with each file's name or path.")
         named = reading.items_named_by(run, wanted).items.index
-        wanted = wanted.subset(labels.index[(labels != "") | labels.index.isin(named)])
+        is_needed = (labels != "") | self.parts[0].unlabelled
+        wanted = wanted.subset(labels.index[is_needed | labels.index.isin(named)])
         decision = reading.read_run(run, wanted, self.vocabulary, self.options)
         notes = [text.removeprefix(str(self.path)).lstrip(":, ") for text in table.warnings]
         scores = replace(decision.scores, notes=(*notes, *decision.scores.notes))
@@ -168,12 +169,15 @@ class PredictionsCell(Cell):
 def _target_file(path: str, target: str, options: ColumnOptions, planner: Planner) -> TargetFile:
     file, parts = study_file(path, planner.workspace), tuple(planner.targets[target])
     datasets = {name for part in parts for name in part.items.frame["dataset"].unique()}
+    labels = sorted({label for part in parts for label in part.items.labels})
+    others = sorted({n for ps in planner.targets.values() for p in ps for n in p.items.labels})
     vocabulary = Vocabulary(
-        sorted({label for part in parts for label in part.items.labels}),
-        sorted({n for ps in planner.targets.values() for part in ps for n in part.items.labels}),
+        labels if labels or planner.spaces else others,
+        others,
         next(iter(planner.spaces), None),
         datasets.pop() if len(datasets) == 1 else None,
         options.class_order,
         "Otherwise, map or ignore it in `label_spaces`.",
+        has_truth=not parts[0].unlabelled,
     )
     return TargetFile(file, planner.store.hash_of(file), parts, vocabulary, options)

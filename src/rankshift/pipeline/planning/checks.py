@@ -54,7 +54,7 @@ class PlanChecks:
         if self.settings.space_names:
             return
         known = set(map(name_key, classes))
-        for part in parts:
+        for part in (part for part in parts if not part.unlabelled):
             unknown = [label for label in part.items.labels if name_key(label) not in known]
             fault = f"{self.params.document.where('targets', part.target)}: it can't be scored, as"
             space = "one of `label_spaces` that maps or ignores every label"

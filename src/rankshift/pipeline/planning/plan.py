@@ -48,5 +48,7 @@ def build_manifests(
         dataset = params.settings.datasets[name]
         with faults.collect():
             base, cache = workspace.base_of(dataset.path), workspace.cache
-            manifests[name] = build_manifest(name, dataset, base, cache, read_media=read_media)
+            manifests[name] = build_manifest(
+                name, dataset, base, cache, read_media, name in params.settings.unlabelled_datasets
+            )
     return manifests

@@ -10,6 +10,7 @@ from rankshift.datasets.manifest import media_root, read_manifest
 from rankshift.errors import Faults, StageError
 from rankshift.files import read_json, write_json
 from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.planning.labelling_files import answer_hashes
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import cell_key
 from rankshift.pipeline.scoring import describe_scoring
@@ -114,5 +115,6 @@ def _plan_files(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str
             "datasets": hashes,
             "settings": settings.model_dump(exclude={"tuning", "cluster"}),
             "warnings": study.warnings,
+            "answers": answer_hashes(settings, workspace),
         },
     }

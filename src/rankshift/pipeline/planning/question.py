@@ -36,7 +36,7 @@ def check_question(study: PlannedStudy) -> None:
 
 def _placeholder_evidence(study: PlannedStudy) -> Evidence:
     tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
-    for part in study.parts:
+    for part in (part for part in study.parts if not part.unlabelled):
         tables[part.target][part.name] = _labelled(part)
     settings = study.settings.targets
     targets = [
@@ -49,7 +49,7 @@ def _placeholder_evidence(study: PlannedStudy) -> Evidence:
     predictions = [
         _uniform(cell, part, tables[part.target][part.name])
         for cell in cells
-        for part in cell.parts
+        for part in cell.labelled_parts
     ]
     validation: list[Validation] = []
     for cell in cells:

@@ -75,7 +75,13 @@ class Selector:
         else:
             split = self._split(target.source)
             pool, rows = split.items, {k: fold.test for k, fold in split.folds.items()}
+        if target.unlabelled:
+            pool = pool.assign(label="")
         chosen = filter_items(pool, target.where, self.where("targets", name, "where"))
+        if target.unlabelled:
+            if chosen.empty:
+                raise InputError(f"{where}: it has no item\n  Check its `where`.")
+            return [TargetPart(name, "", Items(chosen, self.roots), unlabelled=True)]
         chosen = self._relabelled(chosen, target.labels)
         parts = []
         for fold, held_out in (rows or {"": chosen.index}).items():
@@ -85,7 +91,8 @@ class Selector:
             if not (items["label"] != "").any():
                 what = f"fold {fold} of {target.source} holds out" if fold else "it has"
                 raise InputError(
-                    f"{where}: {what} no labelled item\n  Check its `where`, `labels` and split."
+                    f"{where}: {what} no labelled item\n  Check its `where`, `labels` and split. "
+                    "For a site without labels, set `unlabelled: true`."
                 )
             dropped = uncapped.drop(items.index).groupby(["label", "dataset"], as_index=False)
             capped = tuple(dropped.size().itertuples(index=False, name=None))

@@ -10,12 +10,18 @@ from rankshift.errors import naming_options
 from rankshift.files import atomic_folder, read_json
 from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.planning.question import analysis_options
-from rankshift.pipeline.scoring import to_evidence
+from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
 from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.stages.report_context import rater_results, study_context
+from rankshift.pipeline.stages.unlabelled import (
+    choice_metrics,
+    choose_for_unlabelled,
+    with_choices,
+    with_sections,
+)
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -53,15 +59,18 @@ def analyze_stage(
     registered = read_json(workspace.root / "registry.json")
     with registered_cells(tracking_uri(workspace.home), registered) as cells:
         evidence = to_evidence(cells)
+        unlabelled = unlabelled_evidence(cells)
         raters = rater_results(study, cells)
     results = analyze_evidence(study, evidence, failed)
     context = study_context(study, workspace, results, raters)
     with atomic_folder(workspace.reports) as folder:
+        choices = choose_for_unlabelled(study, workspace, evidence, unlabelled, results, folder)
+        results, context = with_choices(results, choices), with_sections(context, study, choices)
         results.write(folder)
         write_summary(results, folder)
         for dataset, rater_tables in raters.items():
             rater_tables.write(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
         write_decisions(study, CellStore(workspace), results, folder)
-        write_dvc_outputs(study, workspace, results, folder)
+        write_dvc_outputs(study, workspace, results, folder, choice_metrics(choices))
         write_answer(answer(results, context), folder)

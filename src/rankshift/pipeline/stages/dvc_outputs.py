@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,14 @@ from rankshift.readers.tables import write_table
 
 
 def write_dvc_outputs(
-    study: PlannedStudy, workspace: Workspace, results: Results, reports: Path
+    study: PlannedStudy,
+    workspace: Workspace,
+    results: Results,
+    reports: Path,
+    unlabelled: Mapping[str, Any],
 ) -> None:
+    """`unlabelled` has the outcome at each unlabelled target."""
+
     def headline(table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["space"] == results.space) & (table["metric"] == results.metric)]
 
@@ -43,6 +50,8 @@ def write_dvc_outputs(
         statuses = dict(zip(rows["target"], rows["status"], strict=True))
         metrics.setdefault("choice", {})[choice] = rows["model"].iloc[0]
         metrics.setdefault("verdict", {})[choice] = statuses
+    if unlabelled:
+        metrics["unlabelled"] = unlabelled
     if results.synthetic:
         metrics["frames"] = "synthetic"  # not "data", a column that DVC has already
     if results.left_out:

@@ -2,6 +2,7 @@
 
 import time
 
+from rankshift.pipeline.planning.labelling_files import restore_requests
 from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.planning.plan_files import write_plan
 from rankshift.pipeline.planning.snapshot import take_snapshot
@@ -20,6 +21,7 @@ def plan_stage(workspace: Workspace) -> PlannedStudy:
         warn(warning)
     write_plan(study, workspace)
     take_snapshot(study, workspace, started)
+    restore_requests(study.settings, workspace)
     store = CellStore(workspace)
     for cell in [cell for cell in study.cells if cell.is_outdated(store)]:
         remove(workspace.checkpoints(cell.model, cell.name))  # or it would be imported again

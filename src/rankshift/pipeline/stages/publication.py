@@ -41,9 +41,13 @@ def _log_analysis(
         name = "analysis" + (" (partial)" if outcome["partial"] else "")
         origin = common_tags(synthetic, workspace) | version_tags(workspace.home)
         run = store.new_run(name, origin | tags)
+    summary = read_json(workspace.root / "metrics.json")
+    for target, found in summary.pop("unlabelled", {}).items():
+        summary[f"unlabelled/{target}"] = found
+        tags |= {f"unlabelled.{target}.{key}": found[key] for key in ("model", "verdict")}
     metrics = {
         f"analysis/{kind}/{name}": value
-        for kind, values in read_json(workspace.root / "metrics.json").items()
+        for kind, values in summary.items()
         if isinstance(values, dict)
         for name, value in values.items()
         if isinstance(value, int | float)

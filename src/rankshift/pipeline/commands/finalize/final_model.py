@@ -37,11 +37,13 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     unscored = {
         target: "it holds items of the training data"
         for target, parts in planner.targets.items()
-        if any(not p.items.file_set.isdisjoint(items.file_set) for p in parts for items in inside)
+        if not parts[0].unlabelled
+        and any(not p.items.file_set.isdisjoint(items.file_set) for p in parts for items in inside)
     }
 
     def scored_on_the_rest() -> Cell:
         parts = [p for t, parts in planner.targets.items() if t not in unscored for p in parts]
+        parts = [part for part in parts if not part.unlabelled]
         return replace(cell, name=FINAL, parts=tuple(parts), validation=None)
 
     study = planner.study()

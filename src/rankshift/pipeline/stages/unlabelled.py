@@ -1,0 +1,231 @@
+"""A study's unlabelled targets: their requests for labels, answers, choices and report sections."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.names import metric_name
+from rankshift.analysis.results import COLUMNS, Results
+from rankshift.analysis.views import COMMON
+from rankshift.analysis.yes_no.views import PER_ITEM
+from rankshift.choosing.answer import findings
+from rankshift.choosing.answers import TO_LABEL
+from rankshift.choosing.caveats import Caveat
+from rankshift.choosing.labelling import Labelling, open_labelling
+from rankshift.choosing.pool import Pool, make_pool
+from rankshift.choosing.report import choice_section
+from rankshift.choosing.request import REQUEST
+from rankshift.choosing.results import Choice
+from rankshift.choosing.run import Background, make_choice
+from rankshift.choosing.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
+from rankshift.choosing.track_record import track_record
+from rankshift.choosing.vote import take_vote
+from rankshift.errors import InputError, naming_options
+from rankshift.pipeline.planning.labelling_files import (
+    answer_files,
+    labelling_folder,
+    results_folder,
+)
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.workspace import Workspace
+from rankshift.readers.tables import read_table
+from rankshift.report.context import Context
+from rankshift.report.words import listing
+
+
+@dataclass(frozen=True)
+class _Setting:
+    """How the labelled targets were analysed, which the unlabelled ones follow."""
+
+    study: PlannedStudy
+    results: Results
+
+    @property
+    def options(self) -> Options:
+        metric = self.results.metric
+        return replace(
+            self.results.options, metric=metric if metric in CHOICE_FORMULAS else "auroc"
+        )
+
+    @property
+    def space(self) -> str:
+        """The label space that has the classes."""
+        if is_yes_no(self.results.metric) and len(self.results.question):
+            return str(self.results.question["named_in"].iloc[0])
+        spaces = self.results.label_spaces
+        return str(spaces.loc[~spaces["yes_no"], "base"].iloc[0]).removesuffix(COMMON)
+
+    def pool(self, evidence: Evidence, target: str) -> Pool:
+        """Of the models that have the metric."""
+        space = next((space for space in self.study.spaces if space.name == self.space), None)
+        rows = self.results.thresholds.query("space == @PER_ITEM")
+        thresholds = {(r.model, r.fold, r.seed): r.threshold for r in rows.itertuples()}
+        options = self.options
+        if list(self.results.question["named_in"][:1]) not in ([], [self.space]):
+            options, thresholds = Options(options.metric), {}  # it is asked of other classes
+        pool = make_pool(evidence, target, options, space, thresholds)
+        models = [model for model in pool.models if has_metric(pool, model, options.metric)]
+        kinds = self.study.settings.kind_of
+        return replace(
+            pool.among(models), ensembles=frozenset(m for m in models if kinds(m) == "ensemble")
+        )
+
+    def background(self, labelled: Evidence) -> Background:
+        results, metric, home = self.results, self.options.metric, self.results.selected_on
+        space = PER_ITEM if is_yes_no(metric) else self.space
+        rows = results.scores[
+            (results.scores["space"] == space) & (results.scores["metric"] == metric)
+        ]
+        scores = rows.pivot(index="model", columns="target", values="value")
+        home = home if home in scores else None
+        outside = [
+            t.name
+            for t in labelled.targets
+            if t.name in scores and t.name != home and not t.held_out_of
+        ]
+        pools = (pool for name in outside if (pool := self.pool(labelled, name)).models)
+        at_home = self.pool(labelled, home) if home else None
+        chosen = results.verdict.loc[results.verdict["choice"] == "home", "model"]
+        return Background(
+            home=at_home,
+            home_choice=next(iter(chosen), None),
+            track_record=track_record(pools, scores, metric, home),
+            synthetic=results.synthetic,
+        )
+
+
+def choose_for_unlabelled(
+    study: PlannedStudy,
+    workspace: Workspace,
+    labelled: Evidence,
+    unlabelled: Evidence,
+    results: Results,
+    reports: Path,
+) -> list[Choice]:
+    """Asks for any labels that are due, and writes each target's tables below `reports`."""
+    if not unlabelled.targets:
+        return []
+    setting, choices = _Setting(study, results), []
+    with naming_options("dataset keys"):
+        shared = setting.background(labelled)
+        for name in study.settings.targets:
+            if any(target.name == name for target in unlabelled.targets):
+                pool = setting.pool(unlabelled, name)
+                left_out = list(_left_out(pool, unlabelled, setting.options.metric))
+                background = replace(shared, caveats=left_out)
+                choices.append(_choose(setting, pool, background, workspace, reports))
+    return choices
+
+
+def _left_out(pool: Pool, evidence: Evidence, metric: str) -> Iterator[Caveat]:
+    scored = dict.fromkeys(c.model for c in evidence.predictions if c.target == pool.name)
+    if not pool.models:
+        raise InputError(
+            f"params.yaml: no model has {metric_name(metric)} on the target {pool.name}\n"
+            "  Give a model's scores for it, or set another `metric`."
+        )
+    if absent := [model for model in scored if model not in pool.models]:
+        yield "input", f"Left out here, for lack of {metric_name(metric)}: {listing(absent)}."
+
+
+def _choose(
+    setting: _Setting, pool: Pool, background: Background, workspace: Workspace, reports: Path
+) -> Choice:
+    study, options = setting.study, setting.options
+    target, out = study.settings.targets[pool.name], results_folder(reports, pool.name)
+    folder = labelling_folder(workspace, pool.name)
+    files = answer_files(target, workspace)
+    # A variant, or a run with failed cells, uses the study's request and adds nothing to it.
+    is_guest = bool(workspace.experiment or setting.results.left_out)
+    labelling = open_labelling(
+        pool,
+        folder,
+        [read_table(path) for path in files.values() if path.exists()],
+        keep_request=target.keep_request or is_guest or not any(map(Path.exists, files.values())),
+        afresh=f"delete labelling/{pool.name} and reports to start a new request",
+        missing=study.settings.datasets[target.dataset or ""].missing,
+    )
+    vote, answered = take_vote(pool), labelling.request
+    if (more := min(target.ask, pool.size) - len(answered.asked)) > 0 and not is_guest:
+        is_input = any(
+            path.resolve() == (folder / TO_LABEL).resolve() and path.exists()
+            for path in files.values()
+        )
+        form = f"to_label-round-{answered.chances.shape[1] + 1}.csv" if is_input else TO_LABEL
+        labelling.ask(more, vote, options.metric, options.seed, form)
+    labelling.caveats += [
+        ("input", f"{name} does not exist yet.")
+        for name, path in files.items()
+        if not path.exists()
+    ]
+    _keep_versions(labelling, files, out)
+    if study.settings.analysis.frames:
+        labelling.write_page(target_images(study, pool.name), out)
+    background = replace(background, caveats=[*background.caveats, *labelling.caveats])
+    choice = make_choice(pool, vote, answered, labelling, options, background)
+    choice.write(out)
+    return choice
+
+
+def _keep_versions(labelling: Labelling, answers: Mapping[str, Path], out: Path) -> None:
+    """Copies among the reports, which DVC versions and MLflow logs."""
+    files = {f"answers-{n + 1}{path.suffix}": path for n, path in enumerate(answers.values())}
+    out.mkdir(parents=True)
+    for name, path in (files | {REQUEST: labelling.folder / REQUEST}).items():
+        if path.exists():
+            shutil.copyfile(path, out / name)
+
+
+def target_images(study: PlannedStudy, target: str) -> dict[str, Path]:
+    return {
+        item: Path(file)
+        for part in study.parts
+        if part.target == target
+        for item, media, file in zip(
+            *part.items.columns("item", "media"), part.items.files, strict=True
+        )
+        if media == "image"
+    }
+
+
+def with_choices(results: Results, choices: Sequence[Choice]) -> Results:
+    if not choices:
+        return results
+    rows = pd.concat([choice.choice.assign(target=choice.target) for choice in choices])
+    return replace(results, choice=rows[COLUMNS["choice"]].reset_index(drop=True))
+
+
+def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choice]) -> Context:
+    """Each choice gets a section, and its first sentence goes into the answer."""
+    titles = {name: target.title or name for name, target in study.settings.targets.items()}
+    sections, sentences = [], []
+    for choice in choices:
+        site, group = titles[choice.target], study.settings.group_noun
+        sections.append(choice_section(choice, site, group, context.figures, titles))
+        opening = findings(choice, site, group)[0]
+        sentences.append(opening if choice.model else f"{site}: {opening}")
+    images = {choice.target: target_images(study, choice.target) for choice in choices}
+    return replace(
+        context,
+        unlabelled=sections,
+        unlabelled_answers=sentences,
+        images={**context.images, **images},
+    )
+
+
+def choice_metrics(choices: Sequence[Choice]) -> dict[str, dict[str, object]]:
+    """For metrics.json. Agreement is no score, so it is left out."""
+    metrics: dict[str, dict[str, object]] = {}
+    for choice in choices:
+        found: dict[str, object] = {"model": choice.model or "", "labels": choice.labels}
+        found["verdict"] = (
+            next(iter(choice.verdict["status"]), "unknown") if choice.model else "unknown"
+        )
+        if choice.labels:
+            found[choice.metric] = round(float(choice.choice["value"].iloc[0]), 4)
+        metrics[choice.target] = found
+    return metrics

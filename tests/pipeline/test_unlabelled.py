@@ -1,0 +1,129 @@
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import rankshift
+from rankshift import InputError
+
+NEW = {"dataset": "new", "unlabelled": True, "ask": 20, "answers": "answers.csv"}
+
+
+def add_new_site(study):
+    """Site b's frames once more, with their labels on disk, and a vendor's file for them."""
+    shutil.copyfile(study / "data/site-b/labels.csv", study / "data/site-b/new.csv")
+    truth = pd.read_csv(study / "data/site-b/new.csv")
+    truth[["file"]].assign(prediction=truth["finding"]).to_csv(study / "vendor.csv", index=False)
+    with study.editing() as params:
+        params["datasets"]["new"] = params["datasets"]["site-b"] | {"path": "data/site-b/new.csv"}
+        params["targets"]["new"] = NEW
+        params["models"]["vendor"] = {"predictions": {"new": "vendor.csv"}}
+    return study.rankshift("run")
+
+
+def tables(study):
+    return {file: file.read_bytes() for file in (study / "reports").rglob("*.csv")}
+
+
+@pytest.mark.slow
+def test_an_unlabelled_target_gets_a_request_and_leaves_the_other_results_alone(
+    finished, changed_once
+):
+    study, output = changed_once(add_new_site)
+    assert output.trained == []
+    assert "Without labels, the best guess for new is" in output.text
+    assert study.table("scores").equals(finished.table("scores"))
+    choice = rankshift.load_results(study.folder).choice
+    assert set(choice["model"]) == {"one", "two", "three", "vendor"}
+    assert choice["value"].isna().all()
+    assert len(pd.read_csv(study / "labelling/new/to_label.csv")) == 20
+    assert (study / "reports/unlabelled/new/label.html").exists()
+
+    scores = study.table("scores").query("space == 'findings' and metric == 'macro_f1'")
+    scores = scores.pivot(index="model", columns="target", values="value")
+    record = study.table("unlabelled/new/track_record").query("choice != 'random'")
+    assert set(record["target"]) == {"site-b", "site-c"}
+    for row in record.itertuples():
+        assert row.regret == pytest.approx(
+            scores[row.target].max() - scores.loc[row.model, row.target]
+        )
+    assert set(record.query("choice == 'home'")["model"]) == {scores["site-a"].idxmax()}
+
+
+@pytest.mark.slow
+def test_labels_on_disk_change_nothing_and_answers_need_no_inference(
+    finished, changed_once, tmp_path
+):
+    study = changed_once(add_new_site)[0].copy(tmp_path / "study")
+    truth, before = pd.read_csv(study / "data/site-b/new.csv"), tables(study)
+    truth.assign(finding="no such class").to_csv(study / "data/site-b/new.csv", index=False)
+    shutil.rmtree(study / "labelling")  # as after a clone and `dvc pull`
+    study.rankshift("run")
+    assert tables(study) == before
+
+    labels = truth.set_index("file")["finding"]
+    form = pd.read_csv(study / "labelling/new/to_label.csv")
+    form.assign(label=form["item"].map(labels)).to_csv(study / "answers.csv", index=False)
+    with study.editing() as params:
+        params["targets"]["new"]["ask"] = 1000
+    assert "From 20 labels" in (
+        study.rankshift("run") and (study / "reports/report.html").read_text()
+    )
+
+    predicted = {file: file.stat().st_mtime_ns for file in study.folder.glob("predictions/*/*/*")}
+    form = pd.read_csv(study / "labelling/new/to_label.csv")
+    form.assign(label=form["item"].map(labels)).to_csv(study / "answers.csv", index=False)
+    study.dvc("repro")
+    assert predicted == {file: file.stat().st_mtime_ns for file in predicted}
+    found = study.table("choice").set_index("model")["value"]
+    expected = study.table("scores").query(
+        "target == 'site-b' and space == 'findings' and metric == 'macro_f1'"
+    )
+    assert found.to_dict() == pytest.approx(
+        dict(expected[["model", "value"]].to_numpy()) | {"vendor": 1}
+    )
+    assert (
+        json.loads((study / "metrics.json").read_text())["unlabelled"]["new"]["model"] == "vendor"
+    )
+    logged = [
+        run.data
+        for run in study.runs("analysis")
+        if run.data.metrics.get("analysis/unlabelled/new/labels") == 60
+    ]
+    assert [data.tags["unlabelled.new.model"] for data in logged] == ["vendor"]
+    kept = study / "reports/unlabelled/new/answers-1.csv"
+    assert kept.read_bytes() == (study / "answers.csv").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        {"format": "folders", "path": "data/site-d/frames"},
+        {"format": "table", "path": "data/site-d/frames.csv", "group": "patient"},
+    ],
+)
+def test_a_plain_folder_or_a_table_without_labels_is_a_target(dataset, small_study, tmp_path):
+    study = small_study.copy(tmp_path / "study")
+    with study.editing() as params:
+        params["datasets"]["new"], params["targets"]["new"] = dataset, NEW
+    planned = study.plan()
+    assert [len(part.items) for part in planned.parts if part.unlabelled] == [60]
+    assert not [text for text in planned.warnings if "'new'" in text]
+
+
+@pytest.mark.parametrize(
+    ("target", "message"),
+    [
+        (NEW | {"cap": 5}, "`cap` needs labels"),
+        (NEW | {"unlabelled": False}, "Set `unlabelled`"),
+        ({"dataset": "new"}, "set `unlabelled: true`"),
+    ],
+)
+def test_settings_that_contradict_each_other_are_refused(target, message, small_study, tmp_path):
+    study = small_study.copy(tmp_path / "study")
+    with study.editing() as params:
+        params["datasets"]["new"] = {"format": "folders", "path": "data/site-d/frames"}
+        params["targets"]["new"] = target
+    with pytest.raises(InputError, match=message):
+        study.plan()
