@@ -245,7 +245,7 @@ def verdicts(samples: int) -> None:
                 )
                 best, (low, high) = int(found.values.argmax()), found.interval(groups=True)
                 status = [
-                    judge(found, m, 0.02, site.pool.size, m == best, False).status
+                    judge(found, m, 0.02, site.pool.size, m == best).status
                     for m in range(len(true))
                 ]
                 rows[title, count, metric].append(

@@ -44,7 +44,8 @@ def test_an_unlabelled_target_gets_a_request_and_leaves_the_other_results_alone(
     scores = scores.pivot(index="model", columns="target", values="value")
     record = study.table("unlabelled/new/track_record").query("choice != 'random'")
     assert set(record["target"]) == {"site-b", "site-c"}
-    for row in record.itertuples():
+    assert record["regret"].notna().sum() > 2
+    for row in record.dropna(subset="regret").itertuples():
         assert row.regret == pytest.approx(
             scores[row.target].max() - scores.loc[row.model, row.target]
         )

@@ -52,8 +52,8 @@ def _without_labels(choice: Choice, site: str, group: str) -> Iterator[str]:
 
 
 def _track_record(choice: Choice) -> Iterator[str]:
-    regret = choice.track_record.pivot(index="target", columns="choice", values="regret")
-    if {"no_labels", "home"} <= set(regret.columns):
+    regret = choice.track_record.pivot(index="target", columns="choice", values="regret").dropna()
+    if len(regret) and {"no_labels", "home"} <= set(regret.columns):
         yield (
             f"At {count(len(regret), 'labelled external site')} with the labels hidden, this way "
             f"of choosing ended {gap(regret['no_labels'].mean())} behind the best model"

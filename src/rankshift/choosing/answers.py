@@ -42,8 +42,9 @@ def read_answers(
     tables: Sequence[Table], request: Request, pool: Pool, missing: Sequence[str] = ()
 ) -> dict[str, str]:
     """By item: a class of the pool, OTHER or CANT_TELL. Items without an answer are absent."""
-    faults, answers, places = Faults(), {}, {}
-    find_item = _ItemFinder(request.asked_items)
+    answers: dict[str, str] = {}
+    places: dict[str, str] = {}
+    faults, find_item = Faults(), _ItemFinder(request.asked_items)
     for table in tables:
         for row, written, label in _rows(table):
             where = f"{table.path}, row {row}"

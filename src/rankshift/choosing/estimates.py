@@ -76,7 +76,8 @@ def estimate(pool: Pool, imputation: Imputation, metric: str) -> Estimates:
     )
     rests_on_classes = formula.macro or is_yes_no(metric)
     fewest = min(class_groups, default=0.0) if rests_on_classes else groups
-    return Estimates(metric, *np.array(values).T, errors, fewest)
+    estimated, if_absent = np.array(values).T
+    return Estimates(metric, estimated, if_absent, errors, fewest)
 
 
 def _products(factors: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """`choose` on files: from predictions, and any answers, to the tables and pages of a folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -137,7 +137,7 @@ def _fullest(files: Sequence[PredictionFile]) -> TableSource:
 
 def _read_home(
     job: ChooseJob, pool: Pool, settings: InputSettings, notes: list[str]
-) -> tuple[Pool, Mapping[str, Mapping[str, Path]]]:
+) -> tuple[Pool, dict[str, dict[str, Path]]]:
     assert job.home is not None
     columns = replace(settings.columns, item_column=None)
     plain = InputSettings(

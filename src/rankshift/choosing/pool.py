@@ -95,7 +95,7 @@ class Pool:
         def of_cell(cell: Predictions) -> bytes:
             columns = sorted(range(len(cell.classes)), key=lambda c: name_key(cell.classes[c]))
             rounded = cell.scores[rows][:, columns].round(DIGITS) + 0.0  # no negative zero
-            return hashlib.sha256(np.ascontiguousarray(rounded)).digest()
+            return hashlib.sha256(rounded.tobytes()).digest()
 
         return {
             model: hashlib.sha256(b"".join(sorted(map(of_cell, cells)))).hexdigest()[:24]
@@ -191,16 +191,14 @@ def make_pool(
     return Pool(view, find_question([view], options), thresholds)
 
 
-def _in_one_part(
-    target: Target, cells: Sequence[Predictions]
-) -> tuple[Target, Sequence[Predictions]]:
+def _in_one_part(target: Target, cells: list[Predictions]) -> tuple[Target, list[Predictions]]:
     """Held-out data has a part per fold. Each model's first seed is joined across them."""
     if list(target.parts) == [""]:
         return target, cells
     by_model: dict[str, dict[str, Predictions]] = {}
     for cell in cells:
         by_model.setdefault(cell.model, {}).setdefault(cell.part, cell)
-    parts, joined = list(max(by_model.values(), key=len)), []
+    parts, joined = max((list(have) for have in by_model.values()), key=len), []
     for have in (have for have in by_model.values() if have.keys() >= set(parts)):
         frames = [pd.DataFrame(have[part].scores, columns=have[part].classes) for part in parts]
         scores = pd.concat(frames).fillna(0)

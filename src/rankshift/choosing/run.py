@@ -1,13 +1,14 @@
 """From a pool and any answers to the tables, for a study and for `choose` alike."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.names import metric_name
+from rankshift.analysis.yes_no.thresholds import promise_of
 from rankshift.choosing.agreement import rank_by_agreement, ranks_of
 from rankshift.choosing.answers import labelled_items
 from rankshift.choosing.caveats import answer_caveats, vote_caveats
@@ -71,7 +72,7 @@ def make_choice(
         tables["stability"] = stability = rank_by_agreement(pool, vote, metric, options.seed)
         choice[["agreement", "rank"]] = stability[["agreement", "rank"]]
         picks["recommended"] = _first(choice)
-    verdicts = [
+    verdicts: list[dict[str, object]] = [
         {"choice": c, "model": m, "status": "unknown", "note": "no labels"}
         for c, m in picks.items()
     ]
@@ -155,21 +156,31 @@ def _verdicts(
     estimates: Mapping[str, Estimates],
     options: Options,
 ) -> Iterator[dict[str, object]]:
-    skill, chance = (
-        (estimates["auroc"], 0.5) if is_yes_no(options.metric) else (estimates["mcc"], 0)
-    )
-    guesses = ~(skill.interval(groups=True)[0] > chance)
     leading = estimates[options.metric]
     for choice, model in picks.items():
         if model in pool.models and np.isfinite(leading.values[index := pool.models.index(model)]):
             # One bound for a model, whichever way it was chosen.
             is_picked = model == picks["recommended"]
-            found = judge(leading, index, options.margin, pool.size, is_picked, guesses[index])
+            found = judge(leading, index, options.margin, pool.size, is_picked)
+            if found.status == "holds" and (note := _objection(estimates, index, options)):
+                found = replace(found, status="unknown", note=note)
             yield asdict(found) | {
                 "choice": choice,
                 "model": model,
                 "rival": pool.models[found.rival],
             }
+
+
+def _objection(estimates: Mapping[str, Estimates], model: int, options: Options) -> str:
+    """Why being near the best is not enough, if it isn't."""
+    skill, chance = ("auroc", 0.5) if is_yes_no(options.metric) else ("mcc", 0)
+    if not estimates[skill].interval(groups=True)[0][model] > chance:
+        return "it is not shown to beat guessing"
+    promise = promise_of(options) if is_yes_no(options.metric) else None
+    reached = estimates.get(promise.metric) if promise else None
+    if promise and reached and reached.interval(groups=True)[1][model] < promise.level:
+        return f"its threshold misses the {promise.metric} that it was set for"
+    return ""
 
 
 def _voters(pool: Pool, vote: Vote) -> pd.DataFrame:

@@ -10,19 +10,25 @@ from rankshift.choosing.pool import Pool
 from rankshift.choosing.scoring import score
 from rankshift.choosing.vote import take_vote
 
+TOO_FEW = "(too few distinct models)"
+
 
 def track_record(
     pools: Iterable[Pool], scores: pd.DataFrame, metric: str, home: str | None
 ) -> pd.DataFrame:
     """`scores` has each model's true score (rows) on each target (columns)."""
-    rows = []
+    rows: list[tuple[str, str, str, str, float, float]] = []
     for pool in pools:
         true = scores[pool.name].reindex(pool.models)
-        if true.isna().any() or not (vote := take_vote(pool)).can_rank:
+        if true.isna().any():
             continue
-        labels = [vote_labels(pool, vote.mean, metric)]
-        agreement = [score(pool, model, metric, labels)[0] for model in pool.models]
-        criteria = {"no_labels": pd.Series(agreement, pool.models)}
+        criteria = {}
+        if (vote := take_vote(pool)).can_rank:
+            labels = [vote_labels(pool, vote.mean, metric)]
+            agreement = [score(pool, model, metric, labels)[0] for model in pool.models]
+            criteria["no_labels"] = pd.Series(agreement, pool.models)
+        else:
+            rows.append((pool.name, metric, "no_labels", TOO_FEW, np.nan, np.nan))
         if home is not None:
             criteria["home"] = scores[home].reindex(pool.models)
         for choice, values in criteria.items():

@@ -13,7 +13,6 @@ MIN_ANSWERS = 30  # with fewer, the answers can't show their own spread
 MIN_GROUPS = 5
 FEW_ANSWERS, FEW_GROUPS = "too few answers", "a class rests on too few patients or videos"
 MORE_GROUPS = "more labels from these patients would not settle it"
-GUESSING = "it is not shown to beat guessing"
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Judgement:
 
 
 def judge(
-    estimates: Estimates, model: int, margin: float, items: int, is_picked: bool, guesses: bool
+    estimates: Estimates, model: int, margin: float, items: int, is_picked: bool
 ) -> Judgement:
     """`is_picked`: these answers chose it, so its bounds must hold against all rivals at once."""
     errors, answers = estimates.errors.of_leads_over(model), estimates.errors.answers
@@ -46,9 +45,7 @@ def judge(
     if estimates.class_groups < MIN_GROUPS:
         return Judgement("unknown", *found, note=FEW_GROUPS)
     if found[1] <= margin:
-        return (
-            Judgement("unknown", *found, note=GUESSING) if guesses else Judgement("holds", *found)
-        )
+        return Judgement("holds", *found)
     if (ahead := rivals & (lowest > errors.half_width(fail_tail))).any():
         return Judgement("fails", *found[:2], int(np.where(ahead, leads, -np.inf).argmax()))
 

@@ -78,8 +78,8 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
         return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}
 
     job = ChooseJob(**taken(ChooseJob), figures=not no_figures)
-    sides = {"positive": tuple(columns.positive), "negative": tuple(columns.negative)}
-    options = Options(**taken(Options) | sides)
+    given |= {"positive": tuple(columns.positive), "negative": tuple(columns.negative)}
+    options = Options(**taken(Options))
     settings = InputSettings(columns, None if labels is None else load_space(labels), **given)
     choice, gathered = choose_from_files(job, settings, options)
 

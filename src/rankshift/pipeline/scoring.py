@@ -38,7 +38,8 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
     """A cell's scoring document. `register` adds the file names and the parameter count."""
     settings = study.settings
     model = settings.ranked[cell.model]
-    targets, unlabelled = [], []
+    targets: list[dict[str, Any]] = []
+    unlabelled: list[dict[str, Any]] = []
     for part in cell.parts:
         target = settings.targets[part.target]
         entries = unlabelled if part.unlabelled else targets

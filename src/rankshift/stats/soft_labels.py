@@ -31,7 +31,7 @@ def of_confusion(formula: Formula, counts: Floats, counted: NDArray[np.bool_]) -
     true_sizes = np.append(np.maximum(counts.sum(axis=0), TRACE * counted), 0)
     totals = np.append(np.diag(counts), 0), true_sizes, counts.sum(axis=1)
     size = len(counts) if counts[-1].any() else len(counted)
-    rows, columns = np.nonzero(counts.any(axis=1)[:, None] & counted)
+    rows, columns = np.nonzero(np.outer(counts.any(axis=1), counted))
     steps = np.arange(1, len(rows) + 1)
     tp, support, called = (np.tile(total[:size, None], len(rows) + 1) for total in totals)
     tp[rows, steps] += STEP * (rows == columns)
