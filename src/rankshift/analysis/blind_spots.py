@@ -22,6 +22,7 @@ THIN_CLASS = "a class lies in one group, or in a few that don't differ"
 FEW_CALLS = "the model makes that call in only one group"
 FEW_NEGATIVES = "at this prevalence each negative item stands for several"
 NO_VARIATION = "no variation shows between groups"
+WITHOUT_A_MODEL = (ONE_GROUP, THIN_CLASS, FEW_NEGATIVES, NO_VARIATION)
 
 
 def shows_no_variation(groups: int, left_out: Floats) -> bool:

@@ -78,8 +78,8 @@ def note_differing_mixes(tables: TableBuilder, views: Sequence[TargetView]) -> N
         label, in_a, in_b = _most_changed(*mixes, a.labels)
         tables.caveat(
             "class_mix",
-            f"The targets' class mixes differ: {label} is {in_a:.0%} of {a.target.name} and "
-            f"{in_b:.0%} of {b.target.name}. That alone moves scores and can reverse ranks; "
+            f"The sites' class mixes differ: {label} is {in_a:.0%} of {a.target.shown} and "
+            f"{in_b:.0%} of {b.target.shown}. That alone moves scores and can reverse ranks; "
             "gaps.csv says by how much.",
         )
 
@@ -95,9 +95,9 @@ def note_cap(tables: TableBuilder, view: TargetView) -> None:
         dropped, name = sum(view.target.capped.values()), view.target.name
         tables.caveat(
             "cap",
-            f"The cap on {name} leaves out {dropped:,} items, by the dataset's own labels. In the "
-            f"{view.name} space that takes {label} from {before:.0%} to {after:.0%} of the items, "
-            "so scores that depend on the class mix don't hold for the whole target.",
+            f"The cap on {view.target.shown} leaves out {dropped:,} {tables.nouns.items}, by the "
+            f"dataset's own labels. In the {view.name} space that takes {label} from {before:.0%} "
+            f"to {after:.0%}, so scores that depend on the class mix don't hold for all of it.",
             name,
         )
 

@@ -7,7 +7,14 @@ import numpy as np
 
 from rankshift.analysis.evidence import Evidence, Model, Target
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import COMMON, NATIVE, TargetView, mapped_columns, may_select
+from rankshift.analysis.views import (
+    COMMON,
+    NATIVE,
+    TargetView,
+    home_view,
+    mapped_columns,
+    may_select,
+)
 
 FEW_GROUPS = 20  # below this, intervals are wide and even clear differences go unseen
 THIN_CLASS = 5
@@ -39,13 +46,13 @@ def describe(tables: TableBuilder, evidence: Evidence, views: Sequence[TargetVie
         tables.caveat("left_out", f"{model} is left out: {reason}")
     for warning in evidence.warnings:
         tables.caveat("input", warning)
-    ranked = _add_models(tables, evidence)
+    ranked, home = _add_models(tables, evidence), home_view(views)
     for target in evidence.targets:
         target_views = [view for view in views if view.target is target]
         if not target_views:
             tables.caveat("not_scored", f"No model has predictions for {target.name}.", target.name)
             continue
-        _add_target(tables, target, target_views[0].units.size)
+        _add_target(tables, target, target_views[0].units.size, home.target if home else None)
         for view in target_views:
             add_counts(tables, view)
             _note_lost_mass(tables, view)
@@ -83,7 +90,11 @@ def _add_models(tables: TableBuilder, evidence: Evidence) -> list[str]:
             "scores are steadier than others.",
         )
     if single := [name for name, count in seeds.items() if count == 1]:
-        whose = "Each model is" if len(single) == len(seeds) else f"{listing(single)}: each is"
+        whose = (
+            "Each model is"
+            if len(single) == len(seeds)
+            else f"{listing(tables.titled(single))}: each is"
+        )
         tables.caveat(
             "one_seed",
             f"{whose} ranked on one training run per fold. The intervals leave out variation "
@@ -100,7 +111,7 @@ def _by_value(values: Mapping[str, object]) -> str:
     )
 
 
-def _add_target(tables: TableBuilder, target: Target, groups: int) -> None:
+def _add_target(tables: TableBuilder, target: Target, groups: int, home: Target | None) -> None:
     name, items, no_group = target.name, size(target), ungrouped(target)
     tables.add(
         "targets",
@@ -112,25 +123,35 @@ def _add_target(tables: TableBuilder, target: Target, groups: int) -> None:
         items=items,
         groups=groups,
         ungrouped=no_group,
+        external=home is not None
+        and not target.held_out_of
+        and _datasets(target).isdisjoint(_datasets(home)),
     )
+    nouns, site = tables.nouns, target.shown
     if no_group:
         share = "the" if no_group == items else f"{no_group:,} of the"
         tables.caveat(
             "no_groups",
-            f"No group is known for {share} {items:,} items of {name}, so they are resampled one "
-            "by one. If several come from one patient or video, the intervals are too narrow.",
+            f"No {nouns.group} is known for {share} {items:,} {nouns.items} of {site}, so they "
+            "count one by one. If several come from one patient or video, the intervals are too "
+            "narrow.",
             name,
         )
     if groups == 1:
-        tables.caveat("few_groups", f"{name} is a single group, so it has no intervals.", name)
+        text = f"{site} is a single {nouns.group}, so it has no intervals."
+        tables.caveat("few_groups", text, name)
     elif groups < FEW_GROUPS:
-        unit = "items" if no_group == items else "groups"
-        text = f"{name} has only {groups} {unit}, so its intervals are rough."
+        unit = nouns.items if no_group == items else nouns.groups
+        text = f"{site} has only {groups} {unit}, so its intervals are rough."
         tables.caveat("few_groups", text, name)
     parts = [part for part in target.parts.values() if "leaked" in part]
     if leaked := sum(int(part["leaked"].sum()) for part in parts):
-        text = f"{leaked:,} of the {items:,} items of {name} leak from a source, and are scored."
-        tables.caveat("leak", text, name)
+        text = f"{leaked:,} of the {items:,} {nouns.items} of {site} leak from a source"
+        tables.caveat("leak", f"{text}, and are scored.", name)
+
+
+def _datasets(target: Target) -> set[str]:
+    return {name for part in target.parts.values() for name in part["dataset"].unique()}
 
 
 def add_counts(tables: TableBuilder, view: TargetView) -> None:
@@ -161,10 +182,11 @@ def _note_thin_classes(tables: TableBuilder, view: TargetView) -> None:
             fewest[label] = min(groups, fewest.get(label, groups))
     if thin := {label: groups for label, groups in sorted(fewest.items()) if groups < THIN_CLASS}:
         where = " in some fold" if len(view.parts) > 1 else ""
-        text = f"On {view.target.name}, these classes rest on fewer than five groups{where}: "
+        text = f"On {view.target.shown}, these classes rest on fewer than five "
+        text += f"{tables.nouns.groups}{where}: "
         text += f"{listing(f'{label} ({groups})' for label, groups in thin.items())}."
         if min(thin.values()) == 1:
-            text += " No method sees how a class with one group varies."
+            text += f" No method sees how a class with one {tables.nouns.group} varies."
         tables.caveat("thin_classes", text, view.target.name)
 
 
@@ -182,7 +204,7 @@ def _note_lost_mass(tables: TableBuilder, view: TargetView) -> None:
         if scored or (total and not view.name.endswith(COMMON)):
             tables.caveat(
                 "no_mass",
-                f"On {view.target.name}, {model} leaves {total:,} row(s) with no probability for "
+                f"On {view.target.shown}, {model} leaves {total:,} row(s) with no probability for "
                 f"any class of {view.name}. They become uniform; {scored:,} of them are scored.",
                 view.target.name,
             )
@@ -190,9 +212,9 @@ def _note_lost_mass(tables: TableBuilder, view: TargetView) -> None:
 
 def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) -> None:
     """Warns of models that lack scores, parts, folds or classes."""
-    name = view.target.name
+    name, site = view.target.name, view.target.shown
     if absent := [model for model in ranked if model not in view.predictions]:
-        text = f"On {name} in the {view.name} space there are no scores for {listing(absent)}."
+        text = f"On {site} in the {view.name} space there are no scores for {listing(absent)}."
         tables.caveat("not_scored", text, name)
     for kind in ("part", "fold"):
         by_model = {
@@ -203,7 +225,7 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
         }
         if len(set(by_model.values())) > 1:
             text = (
-                f"On {name} the models are averaged over different {kind}s ({_by_value(by_model)})."
+                f"On {site} the models are averaged over different {kind}s ({_by_value(by_model)})."
             )
             tables.caveat("unequal_cells", text, name)
             break
@@ -217,7 +239,7 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
     for label, models in sorted(lacking.items()):
         tables.caveat(
             "classes_differ",
-            f"{name} has the class {label}, which some or all cells of "
+            f"{site} has the class {label}, which some or all training runs of "
             f"{listing(sorted(models), 4)} never learnt and can't predict.",
             name,
         )
@@ -226,8 +248,8 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
 def _note_differing_classes(tables: TableBuilder, space: str, views: Sequence[TargetView]) -> None:
     in_space = [view for view in views if view.name == space]
     common = next((view for view in views if view.name == space + COMMON), None)
-    counts = listing(f"{view.target.name} has {len(view.labels)}" for view in in_space)
-    opening = f"The targets differ in their {space} classes ({counts}), which alone moves scores."
+    counts = listing(f"{view.target.shown} has {len(view.labels)}" for view in in_space)
+    opening = f"The sites differ in their {space} classes ({counts}), which alone moves scores."
     if common:
         shared = (
             "that those which aren't final" if len(may_select(in_space)) < len(in_space) else "they"

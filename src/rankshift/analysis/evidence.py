@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.analysis.nouns import Nouns
 from rankshift.datasets.spaces import LabelSpace
 
 
@@ -30,6 +31,11 @@ class Target:
     capped: Mapping[tuple[str, str], int] = field(default_factory=dict)
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
+
+    @property
+    def shown(self) -> str:
+        """What a sentence calls it."""
+        return self.title or self.name
 
 
 @dataclass(frozen=True)
@@ -128,3 +134,11 @@ class Options:
     threshold_from: str | None = None  # the target on which it is set
     per_group: str | None = None  # "max" or "mean"
     prevalence: float | None = None  # at which PPV and NPV are given as well
+
+    # What sentences call one group and one item.
+    group_name: str | None = None
+    item_name: str | None = None
+
+    @property
+    def nouns(self) -> Nouns:
+        return Nouns(self.group_name or Nouns.group, self.item_name or Nouns.item)

@@ -38,8 +38,9 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
     if ranking.metric == "macro_f1" and len(perfect := models[estimates.value >= 1 - TIED]):
         tables.caveat(
             "perfect",
-            f"No error at all is made on {ranking.target} by {listing(perfect)}. Such a score's "
-            "interval has no width; check that these items were not trained on.",
+            f"No error at all is made on {ranking.view.target.shown} by "
+            f"{listing(tables.titled(perfect))}. Such a score's interval has no width; check that "
+            f"these {tables.nouns.items} were not trained on.",
             ranking.target,
         )
     order = np.argsort(resampled.ranks[0], kind="stable")
@@ -78,11 +79,16 @@ def note_unreliable(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
     for ranking in rankings:
         for note in dict.fromkeys(filter(None, ranking.notes)):
             models = [m for m, n in zip(ranking.models, ranking.notes, strict=True) if n == note]
-            whose = "every model" if len(models) == len(ranking.models) > 1 else listing(models)
+            whose = (
+                "every model"
+                if len(models) == len(ranking.models) > 1
+                else listing(tables.titled(models))
+            )
             if note != blind_spots.ONE_GROUP:
                 tables.caveat(
                     "unreliable",
-                    f"On {ranking.target} the {ranking.name_of(ranking.metric)} interval of "
-                    f"{whose} is unreliable, as {note}. No verdict or rank rests on it.",
+                    f"On {ranking.view.target.shown} the {ranking.name_of(ranking.metric)} "
+                    f"interval of {whose} is unreliable, as {tables.nouns.say(note)}. No verdict "
+                    "or rank rests on it.",
                     ranking.target,
                 )

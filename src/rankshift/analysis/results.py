@@ -52,9 +52,10 @@ class Results:
     synthetic: bool = False
 
     # One row per target. `title` falls back to the name. `groups` counts what is resampled, an
-    # item without a group being one; `ungrouped` counts such items.
+    # item without a group being one; `ungrouped` counts such items. An `external` target is
+    # of another dataset than the one that chooses.
     targets: pd.DataFrame = result_table(
-        "target title final held_out_of parts items groups ungrouped"
+        "target title final held_out_of parts items groups ungrouped external"
     )
 
     # One row per ranked model. `title` falls back to the name; `seeds` leaves repeats out.

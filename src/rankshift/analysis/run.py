@@ -48,7 +48,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     check_against_evidence(options, evidence)
     views = build_views(evidence)
     check_usable(evidence, views)
-    tables = TableBuilder()
+    tables = TableBuilder(options.nouns, evidence.models)
     description.describe(tables, evidence, views)
     note_wrong_order(tables, views)
     views += _derived_views(tables, evidence, views, options)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -14,11 +15,14 @@ from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import ClassMix, TargetView
+from rankshift.parallel import parallel_map
 from rankshift.stats.estimates import Estimates, Trials
 from rankshift.stats.intervals import jackknife_terms, terms_among
 from rankshift.stats.metrics import ClassMetrics, Formula, all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets, weighted_metrics
 from rankshift.stats.tallies import Floats, Tally, concat_tallies
+
+ITEMS_WORTH_A_FORK = 20_000  # items times cells
 
 
 @dataclass(frozen=True)
@@ -80,10 +84,21 @@ def score_view(
     Each model's cells and diagnostics are added to `tables`. `advance` reports cells done.
     """
     resampling = resampling or Resampling()
+    iter(resampling.draws or ())  # draws them once, before any process is forked
+
+    def score(cells: Sequence[Predictions]) -> tuple[_ScoredModel | None, TableBuilder]:
+        rows = TableBuilder()
+        return _score_model(view, cells, resampling, tables and rows), rows
+
+    is_large = len(view.all_items.rows) * len(view.cells) >= ITEMS_WORTH_A_FORK
+    spread = partial(parallel_map, shared=[view, *view.cells]) if is_large else map
     models = {}
-    for name, cells in view.predictions.items():
-        if scored := _score_model(view, cells, resampling, tables):
-            models[name] = scored
+    by_model = list(view.predictions.values())
+    for cells, (scored, rows) in zip(by_model, spread(score, by_model), strict=True):
+        if scored:
+            models[cells[0].model] = scored
+        if tables is not None:
+            tables.extend(rows)
         advance(len(cells))
     rankings, on_subsets = {}, {}
     slices: dict[tuple[str, str], dict[str, ResampledScores]] = defaultdict(dict)

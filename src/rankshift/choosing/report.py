@@ -51,7 +51,7 @@ def write_report(
         Section("Scores", list(_scores(choice, group, figures, "choice"))),
         Section("Ranking without labels", list(_agreement(choice, group, "choice"))),
         Section("Signs of shift", [*_shift(choice, "choice"), *appearance(images, figures)]),
-        Section("Methods", [Folded("Files and settings", details)]),
+        Section("Methods", details, folded=True),
     ]
     sizes = [count(len(choice.choice), "model"), count(choice.items, "frame")]
     sizes += [count(choice.groups, group)] * bool(choice.groups) + [count(choice.labels, "label")]
@@ -77,10 +77,12 @@ def choice_section(
 
 
 def _opening(choice: Choice, site: str, group: str) -> Iterator[Block]:
-    models, sentences = list(choice.choice["model"]), findings(choice, site, group)
-    yield from (Finding(text, models) for text in sentences)
+    first, *others = sentences = findings(choice, site, group)
+    end = first.index(choice.model) + len(choice.model) if choice.model else 0
+    yield Finding(first[:end], first[end:])
+    yield from others
     if weak := weaknesses(choice):
-        yield Bullets(weak, warning=True)
+        yield Bullets(weak, warning=True, title="What weakens this")
     if notes := [text for text in choice.warnings if text not in (*weak, *sentences)]:
         yield Folded(f"{count(len(notes), 'note')} on the input", [Bullets(notes)])
 
@@ -98,9 +100,10 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
         panel = rows.set_index("model").rename(
             columns={"low_items": "second_low", "high_items": "second_high"}
         )
+        title = f"{capital(metric)} at {choice.target}, from {count(choice.labels, 'label')}"
         second = "95% CI for these very frames"
         drawing = intervals(list(rows["model"]), {"": panel}, capital(metric), second=second)
-        yield Figure(f"{name}-{choice.metric}", drawing, caption)
+        yield Figure(f"{name}-{choice.metric}", drawing.titled(title), caption)
     columns = {"Model": list(rows["model"])}
     for other, table in choice.estimates.groupby("metric", sort=False):
         ordered = table.set_index("model").loc[rows["model"]]

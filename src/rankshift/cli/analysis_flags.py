@@ -40,6 +40,8 @@ _FLAGS = (
         help="Also decide once per patient, by this of the items' scores.",
     ),
     click.option("--prevalence", type=float, metavar="P", help="Also give PPV and NPV at this."),
+    click.option("--group-name", metavar="WORD", help="What the report calls a group: patient."),
+    click.option("--item-name", metavar="WORD", help="What it calls an item.  [default: frame]"),
 )
 
 

@@ -10,6 +10,7 @@ import click
 from rankshift import __version__
 from rankshift.errors import RankshiftError, naming_options
 from rankshift.garbage_collection import reduce_gc_overhead
+from rankshift.parallel import allowing_processes
 from rankshift.progress import say
 from rankshift.training.allocator import allow_allocator_tuning
 
@@ -52,6 +53,7 @@ class LazyCommands(click.Group):
     def invoke(self, ctx: click.Context) -> None:
         reduce_gc_overhead()
         allow_allocator_tuning()
+        ctx.with_resource(allowing_processes())
         # Pillow warns of images that are refused anyway.
         warnings.filterwarnings("ignore", message="Image size .*decompression bomb")
         try:

@@ -13,6 +13,7 @@ from rankshift.comparison.files import GivenPredictions, find_files
 from rankshift.comparison.gathering import Gathered, gather_evidence
 from rankshift.comparison.settings import GivenDraws, InputSettings
 from rankshift.comparison.truth import extra_name
+from rankshift.config.group_nouns import group_noun
 from rankshift.datasets.spaces import load_space
 from rankshift.errors import Faults, InputError, naming_options, option, suggest
 from rankshift.readers.tables.data_frames import TableSource
@@ -58,6 +59,8 @@ def compare(
     per_group: str | None = None,
     prevalence: float | None = None,
     no_figures: bool = False,
+    group_name: str | None = None,
+    item_name: str | None = None,
 ) -> Results:
     """Ranks models on each target, and tells how sure each ranking is and whether they agree.
 
@@ -111,6 +114,8 @@ def compare(
         per_group: Also decide once per patient, by the "max" or "mean" of the items' scores.
         prevalence: Also give PPV and NPV at this share of positives.
         no_figures: Accepted as on the command line. This function never draws any.
+        group_name: What sentences call one group. By default it is told from `group`.
+        item_name: What they call one item. By default "frame".
 
     Returns:
         Data frames, with the rows and columns of the files that `rankshift compare` writes.
@@ -161,6 +166,8 @@ def compare(
         threshold_from=threshold_from,
         per_group=per_group,
         prevalence=prevalence,
+        group_name=group_name,
+        item_name=item_name,
     )
     with naming_options("keywords"):
         return compare_files(targets, models, settings, options)[0]
@@ -176,6 +183,7 @@ def compare_files(
     check_settings(targets, settings, options)
     gathered = read_files(targets, models, settings)
     options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
+    options = replace(options, group_name=options.group_name or group_noun(settings.group))
     return analyze(gathered.evidence, options), gathered
 
 

@@ -20,6 +20,7 @@ from rankshift.comparison.targets import make_target
 from rankshift.comparison.truth import Truth, absent_columns, check_against_predictions, read_truth
 from rankshift.comparison.unlabelled import read_unlabelled
 from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.parallel import parallel_map
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.predictions.reading import check_prediction_column, find_runs, read_run
 from rankshift.progress import progress
@@ -82,21 +83,27 @@ def gather_evidence(
             images[name], unmatched = find_images(targets[name], settings.images[name])
             warnings += unmatched
 
+    def read_file(index: int) -> tuple[list[_ScoredFile], list[tuple[PredictionFile, str]]]:
+        file = files[index]
+        found: list[tuple[PredictionFile, str]] = []
+        try:
+            table = samples.pop(index, None) or load_table(file.source, _name(file))
+            if (name := file.target) not in targets:
+                return [], found
+            reader = _TargetReader(truths[name], targets[name], vocabularies[name], settings)
+            holds_truth = is_same_source(file.source, sources[name])
+            return list(reader.read(file, table, holds_truth, found)), found
+        except InputError as error:
+            return [], [*found, *((file, fault) for fault in error.faults)]
+
     scored: list[_ScoredFile] = []
     faulty: list[tuple[PredictionFile, str]] = []
     with progress("Reading predictions", len(files)) as advance:
-        for index, file in enumerate(files):
-            try:
-                table = samples.pop(index, None) or load_table(file.source, _name(file))
-                if (name := file.target) in targets:
-                    holds_truth = is_same_source(file.source, sources[name])
-                    target = _TargetReader(
-                        truths[name], targets[name], vocabularies[name], settings
-                    )
-                    scored += target.read(file, table, holds_truth, faulty)
-            except InputError as error:
-                faulty += [(file, fault) for fault in error.faults]
+        for runs, found in parallel_map(read_file, range(len(files))):
+            scored += runs
+            faulty += found
             advance(1)
+    samples.clear()
     faulty += _repeated_models([read.file for read in scored])
     left_out: dict[str, str] = {}
     for file, fault in faulty:

@@ -37,6 +37,7 @@ class Analysis(SettingsBlock):
         None,
     ] = None
     group_name: Text | None = None  # what one group is; by default told from its column
+    item_name: Text | None = None
     figures: bool = True
     frames: bool = True
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -36,6 +35,12 @@ class ReportTable:
     name: str = ""
     digits: int = 3
     limit: int = 500  # rows on the page, which says how many more there are
+    # Other titles for columns, wherever people read them. The CSV file keeps the frame's.
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def titles(self) -> list[str]:
+        return [self.headers.get(column, str(column)) for column in self.frame.columns]
 
 
 @dataclass(frozen=True)
@@ -67,16 +72,10 @@ class Gallery:
 
 @dataclass(frozen=True)
 class Finding:
-    """A paragraph in which `names` are set in bold."""
+    """A paragraph that starts in bold. `rest` follows without a space."""
 
-    text: str
-    names: Sequence[str]
-
-    def parts(self) -> list[str]:
-        """The text split so that plain text and names alternate."""
-        names = sorted((n for n in self.names if len(n) > 2 and not n.isdigit()), key=len)
-        pattern = "|".join(map(re.escape, reversed(names)))
-        return re.split(rf"(?<!\w)({pattern})(?!\w)", self.text) if names else [self.text]
+    bold: str
+    rest: str
 
 
 @dataclass(frozen=True)
@@ -93,6 +92,7 @@ class Bullets:
 
     items: Sequence[str]
     warning: bool = False
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -148,6 +148,7 @@ class Section:
     title: str
     blocks: Sequence[Block]
     lead: bool = False  # highlighted, as the page's answer
+    folded: bool = False  # closed until its title is clicked
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from importlib import resources
+from functools import cache, partial
+from importlib import import_module, resources
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
@@ -16,10 +16,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from rankshift import __version__
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json, write_text
+from rankshift.parallel import parallel_map
 from rankshift.readers.tables import write_table
-from rankshift.report import tables
+from rankshift.report import tables, wide_tables
 from rankshift.report.blocks import (
-    UNRELIABLE,
     Block,
     Figure,
     Folded,
@@ -28,7 +28,6 @@ from rankshift.report.blocks import (
     Picture,
     ReportTable,
     Section,
-    SortableCell,
     Switch,
     When,
 )
@@ -47,19 +46,24 @@ def write_page(
     *,
     figures: bool = True,
     stamp: str = "",
+    headers: Mapping[str, str] | None = None,
 ) -> Path:
     """Writes report.html, figures/ and tables/ into the folder `out`, and returns the page.
 
     Without `figures`, figures and galleries are left out. A `stamp` goes on every figure and
-    saved table, since those are shared without the page.
+    saved table, since those are shared without the page. `headers` retitles columns.
     """
+    headers = headers or {}
     sections = [
         replace(section, blocks=kept)
         for section in sections
-        if (kept := _prepare(section.blocks, figures, stamp))
+        if (kept := _prepare(section.blocks, figures, stamp, headers))
     ]
     blocks = [block for section in sections for block in _flatten(section.blocks)]
-    _delete_stale(out, list(_save(blocks, out)))
+    if drawn := [block for block in blocks if isinstance(block, Figure) and block.saved]:
+        import_module("rankshift.report.figures.printing")  # once, before any process is forked
+    printed = [name for names in parallel_map(partial(_print, out), drawn) for name in names]
+    _delete_stale(out, [*_save(blocks, out), *printed])
 
     script = _asset("page.js")
     html = _template().render(
@@ -83,25 +87,21 @@ def file_stem(name: str) -> str:
     return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _prepare(blocks: Sequence[Block], figures: bool, stamp: str) -> list[Block]:
+def _prepare(
+    blocks: Sequence[Block], figures: bool, stamp: str, headers: Mapping[str, str]
+) -> list[Block]:
     """The blocks to show, stamped, without containers that end up empty."""
     kept = []
     for block in blocks:
         if isinstance(block, Folded | When):
-            block = replace(block, blocks=_prepare(block.blocks, figures, stamp))
+            block = replace(block, blocks=_prepare(block.blocks, figures, stamp, headers))
             if not block.blocks:
                 continue
-        if isinstance(block, ReportTable) and _has_unreliable(block):
-            caption = f"{block.caption} {UNRELIABLE} marks an unreliable interval."
-            block = replace(block, caption=caption.lstrip())
+        if isinstance(block, ReportTable):
+            block = replace(block, caption=tables.full_caption(block), headers=headers)
         if figures or not isinstance(block, Figure | Gallery):
             kept.append(_stamped(block, stamp) if stamp else block)
     return kept
-
-
-def _has_unreliable(table: ReportTable) -> bool:
-    cells = table.frame.to_numpy().ravel()
-    return any(isinstance(c, SortableCell) and c.text.endswith(UNRELIABLE) for c in cells)
 
 
 def _stamped(block: Block, stamp: str) -> Block:
@@ -109,10 +109,10 @@ def _stamped(block: Block, stamp: str) -> Block:
         return replace(block, caption=f"{block.caption} {stamp}.".lstrip())
     if isinstance(block, Figure):
         from rankshift.report.figures.drawing import Drawing, Label
-        from rankshift.report.figures.style import ORANGE, SMALL
+        from rankshift.report.figures.style import INK, SMALL
 
         left, top, width, height = block.drawing.bounds()
-        mark = Label(left + width, top + height, stamp, "end", SMALL, ORANGE)
+        mark = Label(left + width, top + height, stamp, "end", SMALL, INK, bold=True)
         return replace(block, drawing=Drawing([*block.drawing.shapes, mark]))
     return block
 
@@ -123,7 +123,7 @@ def _flatten(blocks: Sequence[Block]) -> Iterator[Block]:
 
 
 def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
-    """Writes the named tables and saved figures, and yields their paths relative to `out`."""
+    """Writes the named tables and passages, and yields their paths relative to `out`."""
     for block in blocks:
         if isinstance(block, ReportTable) and block.name:
             stem = f"tables/{file_stem(block.name)}"
@@ -136,13 +136,15 @@ def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
             write_text(out / f"{stem}.tex", tables.latex_text(block.text) + "\n")
             write_text(out / f"{stem}.md", tables.markdown_text(block.text) + "\n")
             yield from (f"{stem}.tex", f"{stem}.md")
-        elif isinstance(block, Figure) and block.saved:
-            from rankshift.report.figures.printing import save
 
-            stem = f"figures/{file_stem(block.name)}"
-            write_text(out / f"{stem}.svg", _svg(block))
-            save(block.drawing, out / f"{stem}.pdf", out / f"{stem}.png")
-            yield from (f"{stem}.svg", f"{stem}.pdf", f"{stem}.png")
+
+def _print(out: Path, figure: Figure) -> list[str]:
+    from rankshift.report.figures.printing import save
+
+    stem = f"figures/{file_stem(figure.name)}"
+    write_text(out / f"{stem}.svg", _svg(figure))
+    save(figure.drawing, out / f"{stem}.pdf", out / f"{stem}.png")
+    return [f"{stem}.svg", f"{stem}.pdf", f"{stem}.png"]
 
 
 def _delete_stale(out: Path, saved: list[str]) -> None:
@@ -200,6 +202,8 @@ def _template() -> Template:
         kind=lambda block: "str" if isinstance(block, str) else type(block).__name__,
         cells=tables.cells,
         numeric_columns=tables.numeric_columns,
+        column_sets=wide_tables.column_sets,
+        has_long_word=wide_tables.has_long_word,
         svg=_svg,
         thumbnail=thumbnail,
         file_stem=file_stem,

@@ -1,15 +1,17 @@
 """The report of a study or of `compare`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
-from rankshift.report.answer import WEAKNESSES, findings, weaknesses
+from rankshift.analysis.views import NATIVE
+from rankshift.report.answer import WEAKNESSES, answer_blocks
 from rankshift.report.blocks import (
     Block,
     Bullets,
-    Finding,
     Folded,
     ReportTable,
     Section,
@@ -18,28 +20,39 @@ from rankshift.report.blocks import (
 )
 from rankshift.report.context import Context
 from rankshift.report.page import write_page
-from rankshift.report.sections import agreement, choice, classes, influences, ranks, swaps, targets
+from rankshift.report.sections import (
+    agreement,
+    choice,
+    classes,
+    influences,
+    ranks,
+    summary,
+    swaps,
+    targets,
+)
 from rankshift.report.sections.appearance import appearance
 from rankshift.report.sections.methods import methods
 from rankshift.report.sections.paper import for_the_paper
 from rankshift.report.sections.yes_no import yes_no
-from rankshift.report.verdict import verdict_table
 from rankshift.report.view import ReportView, leading_view, titles
 from rankshift.report.words import capital, count
+from rankshift.report.yes_no import recommended_model
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
-WHY = "Why scores and ranks change"
-SECTIONS: dict[str, list[BlockBuilder]] = {
-    "Ranking": [ranks.ranking, ranks.every_metric],
+WHY = "Why the ranks change"
+OPEN_SECTIONS: dict[str, list[BlockBuilder]] = {
+    "All models": [ranks.ranking, ranks.every_metric],
+    WHY: [summary.what_matters, swaps.reversals, swaps.gaps],
+}
+FOLDED_SECTIONS: dict[str, list[BlockBuilder]] = {
     "Do the rankings agree?": [agreement.between_targets, agreement.between_metrics],
-    WHY: [swaps.reversals, swaps.gaps],
     "What a choice costs": [choice.winners, choice.regret, choice.budget],
     "What the leak is worth": [influences.leaks],
     "Folds, seeds and sources": [influences.folds_and_seeds, influences.sources],
     "Model size": [influences.size],
     "Subgroups": [influences.subgroups],
-    "Classes and calibration": [classes.per_class, classes.calibration],
+    "Every model in every class": [classes.per_class, classes.calibration],
 }
 # These give the same blocks for every metric.
 PER_SPACE: set[BlockBuilder] = {
@@ -50,6 +63,14 @@ PER_SPACE: set[BlockBuilder] = {
     classes.calibration,
     targets.contents,
 }
+COLUMNS_OF_NOUNS = (
+    "Items",
+    "Groups",
+    "Items left out",
+    "Positive items",
+    "Groups with one",
+    "Over groups",
+)
 
 
 def write_report(results: Results, out: Path, context: Context | None = None) -> Path:
@@ -58,40 +79,58 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     lead = leading_view(results, context.figures)
     by_space = {space: lead.at(space).metrics for space in results.spaces}
     views = [lead.at(space, metric) for space, metrics in by_space.items() for metric in metrics]
-    models = list(dict.fromkeys([*lead.models, *lead.results.models["model"]]))
+    recommended = filter(None, [recommended_model(lead)])
+    models = list(dict.fromkeys([*recommended, *lead.models, *lead.results.models["model"]]))
     names = titles(results.targets, "target")
     frames = {names.get(name, name): files for name, files in context.frames.items()}
     galleries = targets.frames(frames if lead.figures else {})
     images = {names.get(name, name): files for name, files in context.images.items()}
-    switched = {title: list(_switched(builders, views)) for title, builders in SECTIONS.items()}
+    switched = {
+        title: list(_switched(builders, views)) for title, builders in OPEN_SECTIONS.items()
+    }
     if context.show_images:
         state = {"space": lead.space, "metric": lead.metric}
         switched[WHY].append(When(state, list(swaps.disagreements(lead, images))))
     switched[WHY] += appearance(images, lead.figures)
-    sections = [
-        Section("The answer", list(_opening(lead, context)), lead=True),
-        Section("Yes or no", list(yes_no(lead))),
-        *context.unlabelled,
-        *(Section(title, blocks) for title, blocks in switched.items()),
-        Section("One model in detail", list(_model_details(views, models))),
-        Section("The targets", [*_switched([targets.contents], views), *galleries]),
+    opening = [*_switched([partial(answer_blocks, context=context)], views), *_caveats(lead)]
+    further = [
+        *(Section(title, list(_switched(each, views))) for title, each in FOLDED_SECTIONS.items()),
+        Section("The data", [*_switched([targets.contents], views), *galleries]),
         Section("Beside the published figures", list(_published(context))),
         *context.sections,
         Section("For the paper", list(for_the_paper(lead))),
         Section("Methods", list(methods(lead.results, context))),
     ]
+    sections = [
+        Section("The answer", opening, lead=True),
+        Section("Yes or no", list(yes_no(lead))),
+        Section("Results per class", list(_model_details(views, models))),
+        *context.unlabelled,
+        *(Section(title, blocks) for title, blocks in switched.items()),
+        *(replace(section, folded=True) for section in further),
+    ]
     switches = [
         *_view_switches(lead, by_space),
-        Switch("model", "Model in detail", {name: name for name in models}, [*models, ""][0]),
+        Switch("model", "Results per class of", {name: name for name in models}, [*models, ""][0]),
     ]
-    subtitle = f"{count(len(models), 'model')} on {count(len(names), 'target')}"
+    subtitle = f"{count(len(models), 'model')} at {count(len(names), 'site')}"
+    if context.unlabelled:
+        subtitle += f", and {len(context.unlabelled)} without labels"
     if results.synthetic:
         subtitle += " · synthetic data"
     if context.partial:
         subtitle += " · partial results"
     stamp = "Synthetic data" if results.synthetic else ""
+    headers = {title: capital(lead.nouns.say(title.lower())) for title in COLUMNS_OF_NOUNS}
     return write_page(
-        out, context.title, sections, subtitle, switches, figures=context.figures, stamp=stamp
+        out,
+        context.title,
+        sections,
+        subtitle,
+        switches,
+        figures=context.figures,
+        stamp=stamp,
+        headers=headers | {"Target": "Site"},
     )
 
 
@@ -100,18 +139,22 @@ def _view_switches(lead: ReportView, by_space: Mapping[str, Sequence[str]]) -> l
     metrics = {metric: capital(metric_name(metric)) for metric in lead.results.metrics}
     with_metric = {m: {"space": [s for s in by_space if m in by_space[s]]} for m in metrics}
     with_space = {space: {"metric": its_metrics} for space, its_metrics in by_space.items()}
+    spaces = {space: _space_title(lead.at(space)) for space in by_space}
     return [
         Switch("metric", "Metric", metrics, lead.metric, with_metric),
-        Switch("space", "Label space", {name: name for name in by_space}, lead.space, with_space),
+        Switch("space", "Classes", spaces, lead.space, with_space),
     ]
 
 
-def _opening(view: ReportView, context: Context) -> Iterator[Block]:
-    yield from (Finding(text, view.models) for text in findings(view))
-    yield from verdict_table(view)
-    yield from (Finding(text, view.models) for text in context.unlabelled_answers)
-    if weak := [*weaknesses(view.results, context), *context.caveats]:
-        yield Bullets(weak, warning=True)
+def _space_title(view: ReportView) -> str:
+    if view.is_yes_no:
+        return f"Yes or no{view.within}"
+    if view.space != view.base:
+        return view.within.strip(" ()")
+    return "Each site's own" if view.space == NATIVE else view.space
+
+
+def _caveats(view: ReportView) -> Iterator[Block]:
     caveats = view.results.caveats
     weakens = caveats["kind"].isin(list(WEAKNESSES))
     if texts := list(caveats["text"][weakens]):

@@ -113,7 +113,23 @@ def to_markdown(table: ReportTable) -> str:
     return "\n".join([*caption, line(header), rule, *map(line, rows)]) + "\n"
 
 
+def to_lines(table: ReportTable) -> list[str]:
+    """For a terminal: aligned columns, then the caption."""
+    header, rows, _ = _layout(table)
+    texts = [[" ".join(cell.text.split()) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in texts]
+    return [*lines, f"  {full_caption(table)}"]
+
+
+def full_caption(table: ReportTable) -> str:
+    values = table.frame.to_numpy().ravel()
+    if any(isinstance(c, SortableCell) and c.text.endswith(UNRELIABLE) for c in values):
+        return f"{table.caption} {UNRELIABLE} marks an unreliable interval.".lstrip()
+    return table.caption
+
+
 def _layout(table: ReportTable) -> tuple[list[SortableCell], list[list[SortableCell]], list[bool]]:
-    header = [SortableCell(str(column), math.nan) for column in table.frame.columns]
+    header = [SortableCell(title, math.nan) for title in table.titles]
     rows = cells(table.frame, table.digits)
     return header, rows, numeric_columns(rows, len(header))

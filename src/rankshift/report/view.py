@@ -12,6 +12,7 @@ import pandas as pd
 
 from rankshift.analysis.class_mix import BALANCED
 from rankshift.analysis.names import metric_name
+from rankshift.analysis.nouns import Nouns
 from rankshift.analysis.results import TIE, Results
 from rankshift.analysis.yes_no.promises import barred_by_table
 from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
@@ -160,12 +161,38 @@ class ReportView:
             if len(rows := self.rows(name, target=target, **where)):
                 yield target, rows
 
-    def varied(self, target: str, model: str | None = None) -> str:
-        """What a target's intervals vary, or one model's, such as "24 groups and seeds"."""
-        varies = self.scores[target]["varies"]
-        unit, _, seeds = (varies[model] if model else max(varies, key=len)).partition(" and ")
-        number = self.rows("counts", target=target)[unit].iloc[0]
-        return count(number, unit.removesuffix("s")) + (f" and {seeds}" if seeds else "")
+    @property
+    def nouns(self) -> Nouns:
+        return self.results.options.nouns
+
+    def unit(self, target: str) -> str:
+        """What is sampled at a target, such as "patient"."""
+        is_grouped = self.scores[target]["varies"].iloc[0].startswith("groups")
+        return self.nouns.group if is_grouped else self.nouns.item
+
+    def size(self, target: str) -> str:
+        """Such as "24 patients", or "" for a target without scores."""
+        if target not in self.scores:
+            return ""
+        column = self.scores[target]["varies"].iloc[0].split()[0]
+        return count(self.rows("counts", target=target)[column].iloc[0], self.unit(target))
+
+    def varied(self, target: str) -> str:
+        """What a target's intervals vary, such as "24 patients and seeds"."""
+        has_seeds = self.scores[target]["varies"].str.endswith("seeds").any()
+        return self.size(target) + (" and seeds" if has_seeds else "")
+
+    @cached_property
+    def notable_models(self) -> list[str]:
+        """The models that get a colour, in the same order in every view of a report."""
+        if (key := ("notable",)) not in self.index_cache:
+            results, lead = self.results, self.at(self.results.space, self.results.metric)
+            chosen = results.verdict.sort_values("choice", ascending=False, kind="stable")["model"]
+            winners = [name for target in lead.scores for name in lead.winners(target)]
+            wins = results.scores["model"][results.scores["best"].astype(bool)]
+            often = wins.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
+            self.index_cache[key] = dict.fromkeys([*chosen, *winners, *often, *lead.models])
+        return list(self.index_cache[key])
 
     @property
     def leading(self) -> bool:
@@ -207,24 +234,32 @@ class ReportView:
         """What sets the label space apart from the others, in brackets, to append to a phrase."""
         spaces, details = self.results.label_spaces, []
         if self.base == PER_GROUP:
-            details.append("per group")
+            details.append(f"per {self.nouns.group}")
         elif not self.is_yes_no and spaces["base"][~spaces["yes_no"].astype(bool)].nunique() > 1:
             details.append(f"{self.base} classes")
         if mix := next(iter(self.rows("label_spaces")["mix"]), ""):
             if mix == self.results.options.class_mix:
+                site = next((title for title, name in self.names.items() if name == mix), mix)
                 details.append(
-                    "with balanced classes" if mix == BALANCED else f"at the class mix of {mix}"
+                    "with balanced classes" if mix == BALANCED else f"at the class mix of {site}"
                 )
             else:
                 details.append(f"at a prevalence of {self.results.options.prevalence:g}")
         return f" ({', '.join(details)})" if details else ""
 
-    def figure(self, name: str, draw: Callable[[], Drawing], caption: str) -> list[Block]:
-        """A figure block, or none if figures are off. Only the leading view's is saved as files."""
+    def figure(
+        self, name: str, draw: Callable[[], Drawing], caption: str, subject: str | None = None
+    ) -> list[Block]:
+        """A figure block, or none if figures are off. Only the leading view's is saved as files.
+
+        It is titled with its `subject`, by default the metric, and with the label space.
+        """
         if not self.figures:
             return []
         name = name if self.leading else f"{name}-{self.space}-{self.metric}"
-        return [Figure(name, draw(), caption, saved=self.leading)]
+        space = self.within or ("" if self.is_yes_no else f" ({self.base} classes)")
+        title = (self.axis_title if subject is None else subject) + space
+        return [Figure(name, draw().titled(title), caption, saved=self.leading)]
 
     def table(self, name: str, columns: dict | pd.DataFrame, caption: str) -> ReportTable:
         """A table block. Those of the leading metric are saved, for every label space."""

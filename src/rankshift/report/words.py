@@ -7,6 +7,7 @@ from math import isnan, nan
 
 import pandas as pd
 
+from rankshift.analysis.nouns import plural
 from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
@@ -15,8 +16,8 @@ RULE_NAMES = {
     "source_best": "best on the source's held-out data",
     "mean_score": "best mean score elsewhere",
     "mean_rank": "best mean rank elsewhere",
-    "worst_regret": "smallest worst regret elsewhere",
-    "oracle": "oracle",
+    "worst_regret": "smallest worst-case loss elsewhere",
+    "oracle": "best in hindsight",
     "random": "random choice",
 }
 
@@ -28,7 +29,7 @@ def capital(text: str) -> str:
 
 def count(number: float, noun: str) -> str:
     """Such as "1 model" or "1,200 items"."""
-    return f"{number:,.0f} {noun if number == 1 else noun + 's'}"
+    return f"{number:,.0f} {noun if number == 1 else plural(noun)}"
 
 
 def listing(names: Iterable[str], most: int = 5) -> str:

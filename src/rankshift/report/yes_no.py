@@ -39,7 +39,11 @@ def operating_point(view: ReportView) -> str:
     if (promise := promise_of(options)) is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         return f"at a threshold of {given:g}"
-    places = view.results.thresholds["set_on"].replace(VALIDATION, "validation items").unique()
+    places = (
+        view.results.thresholds["set_on"]
+        .replace(VALIDATION, f"validation {view.nouns.items}")
+        .unique()
+    )
     return f"at thresholds set for a {promise.metric} of {promise.level:g} on {' or '.join(places)}"
 
 
@@ -53,7 +57,8 @@ def clinical_findings(view: ReportView) -> Iterator[str]:
     model = recommended_model(view)
     for asked in yes_no_views(view):
         if model and (reached := list(_reached(asked, model))):
-            opening = f"Once per group, by the {view.results.options.per_group} of its scores"
+            pooling = view.results.options.per_group
+            opening = f"Once per {view.nouns.group}, by the {pooling} of its scores"
             if asked.space == PER_ITEM:
                 opening = f"For {question(view.results)}, {operating_point(asked)}"
             yield f"{opening}, {model} has {'; '.join(reached[:MAX_TARGETS])}."
@@ -66,7 +71,7 @@ def _reached(view: ReportView, model: str) -> Iterator[str]:
     for target in view.target_order:
         if len(rows := scores[scores["target"] == target]):
             figures = " and ".join(f"{row.metric} {row.value:.3f}" for row in rows.itertuples())
-            yield f"{figures} on {target}{' (optimistic)' if rows['optimistic'].any() else ''}"
+            yield f"{figures} at {target}{' (optimistic)' if rows['optimistic'].any() else ''}"
 
 
 def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:
@@ -76,7 +81,7 @@ def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:
     promise = f"the promised {rows['metric'].iloc[0]}{view.within}"
     short = rows[rows["falls_short"].astype(bool)]
     if short.empty and not rows["optimistic"].all():
-        yield f"No model is shown to fall short of {promise} on any target."
+        yield f"No model is shown to fall short of {promise} at any site."
     targets_of = defaultdict(list)
     for target, missed in short.groupby("target", sort=False):
         scored, models = (rows["target"] == target).sum(), list(missed["model"])
@@ -86,4 +91,4 @@ def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:
             who = f"{len(models)} of the {count(scored, 'model')}{among} fall"
         targets_of[who].append(str(target))
     for who, targets in list(targets_of.items())[:MAX_TARGETS]:
-        yield f"On {listing(targets)}, {who} clearly short of {promise}."
+        yield f"At {listing(targets)}, {who} clearly short of {promise}."

@@ -46,12 +46,12 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
         row = {"promised": promise.level, "reached": ranking.estimates.value, "falls_short": short}
         tables.add("promises", **ranking.key, **ranking.score_columns, **row)
         if short.any():
-            unit = "" if ranking.view.name == PER_ITEM else " per group"
+            unit = "" if ranking.view.name == PER_ITEM else f" per {tables.nouns.group}"
             tables.caveat(
                 "falls_short",
-                f"On {ranking.target}, the {promise.metric}{unit} of "
-                f"{listing(compress(ranking.models, short))} is clearly below the "
-                f"{promise.level:g} that the threshold was set for.",
+                f"On {ranking.view.target.shown}, the {promise.metric}{unit} of "
+                f"{listing(tables.titled(compress(ranking.models, short)))} is clearly below "
+                f"the {promise.level:g} that the threshold was set for.",
                 ranking.target,
             )
 

@@ -20,7 +20,10 @@ from rankshift.pipeline.study import PlannedStudy, TargetPart
 
 def analysis_options(study: PlannedStudy) -> Options:
     settings = study.settings.analysis
-    return Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
+    given = Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
+    is_clips = all(dataset.media == "clip" for dataset in study.settings.datasets.values())
+    item_name = settings.item_name or ("clip" if is_clips else None)
+    return replace(given, group_name=study.settings.group_noun, item_name=item_name)
 
 
 def check_question(study: PlannedStudy) -> None:

@@ -44,7 +44,7 @@ def study_context(
     return Context(
         title=settings.study.title or settings.study.name,
         methods=_methods(study, workspace),
-        frames=_frames(images, analysis.seed) if analysis.frames else {},
+        frames=_frames(_in_classes(images, study), analysis.seed) if analysis.frames else {},
         images={
             name: dict(zip(t["item"], map(Path, t["path"]), strict=True))
             for name, t in images.items()
@@ -99,6 +99,16 @@ def _labelled_images(study: PlannedStudy) -> dict[str, pd.DataFrame]:
         items = pd.concat([items.frame.assign(path=items.files) for items in sets])
         images[target] = items[(items["media"] == "image") & (items["label"] != "")]
     return images
+
+
+def _in_classes(images: Mapping[str, pd.DataFrame], study: PlannedStudy) -> dict[str, pd.DataFrame]:
+    """With the first label space's names, as in the report's tables, and without other labels."""
+    mapped = dict(images)
+    for target, items in images.items() if study.spaces else ():
+        pairs = zip(items["label"], items["dataset"], strict=True)
+        labels = [study.spaces[0].translate(*pair) for pair in pairs]
+        mapped[target] = items.assign(label=labels).dropna(subset="label")
+    return mapped
 
 
 def _frames(images: Mapping[str, pd.DataFrame], seed: int) -> dict[str, dict[str, list[Path]]]:

@@ -1,5 +1,9 @@
 "use strict";
 
+// MLflow shows the page in a frame that may neither download nor navigate.
+const isEmbedded = window.top !== window;
+document.body.classList.toggle("embedded", isEmbedded);
+
 function applySwitches() {
   const state = new Map([...document.querySelectorAll("select")].map((s) => [s.name, s.value]));
   for (const view of document.querySelectorAll("[data-when]")) {
@@ -15,7 +19,39 @@ function followSwitch(changed) {
     if (!values.includes(other.value)) other.value = values[0];
   }
   applySwitches();
+  rememberSwitches();
 }
+
+// In the address, so that a view survives a reload and can be passed on.
+function rememberSwitches() {
+  const state = [...document.querySelectorAll("select")].map((s) => [s.name, s.value]);
+  if (!isEmbedded) history.replaceState(null, "", `#${new URLSearchParams(state)}`);
+}
+
+function restoreSwitches() {
+  const state = new URLSearchParams(location.hash.slice(1));
+  for (const select of document.querySelectorAll("select")) {
+    const wanted = state.get(select.name);
+    if ([...select.options].some((option) => option.value === wanted)) select.value = wanted;
+  }
+  applySwitches();
+}
+
+// Not by the link itself, which leads nowhere inside MLflow's viewer.
+function goTo(link) {
+  const section = document.querySelector(link.getAttribute("href"));
+  section.querySelector(":scope > details:first-child")?.setAttribute("open", "");
+  section.scrollIntoView();
+}
+
+const openedForPrint = [];
+window.addEventListener("beforeprint", () => {
+  openedForPrint.push(...document.querySelectorAll("details:not([open])"));
+  for (const details of openedForPrint) details.open = true;
+});
+window.addEventListener("afterprint", () => {
+  for (const details of openedForPrint.splice(0)) details.open = false;
+});
 
 function sortBy(header) {
   const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
@@ -59,8 +95,14 @@ function highlight(shape) {
 
 document.addEventListener("change", ({ target }) => followSwitch(target));
 document.addEventListener("mouseover", ({ target }) => highlight(target.closest("[data-key]")));
-document.addEventListener("click", ({ target }) => {
+document.addEventListener("click", (event) => {
+  const { target } = event;
   if (target.closest("th")) sortBy(target.closest("th"));
   if (target.dataset.save) save(target.closest("figure"), target.dataset.save);
+  if (target.matches("nav a")) {
+    event.preventDefault();
+    goTo(target);
+  }
 });
-applySwitches();
+window.addEventListener("hashchange", restoreSwitches);
+restoreSwitches();

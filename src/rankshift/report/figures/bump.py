@@ -1,22 +1,21 @@
 """Each model's rank, traced from one target to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from itertools import groupby
 
 import pandas as pd
 
 from rankshift.report.figures.drawing import Anchor, Dot, Drawing, Label, Line
 from rankshift.report.figures.layout import heading, shorten
-from rankshift.report.figures.style import FAINT, INK, MUTED, PALETTE, WHITE, ink_on
+from rankshift.report.figures.style import FAINT, INK, MUTED, SMALL, WHITE, ink_on
 
-STEP = 17.0
+STEP = 18.5
 
 
-def bump(ranks: pd.DataFrame, highlighted: Sequence[str]) -> Drawing:
-    """A bump chart of `ranks` (models, targets). The `highlighted` models get a colour."""
+def bump(ranks: pd.DataFrame, colours: Mapping[str, str]) -> Drawing:
+    """A bump chart of `ranks` (models, targets). Models without a colour are faint."""
     drawing = Drawing()
     spacing = min(max(420 / max(len(ranks.columns) - 1, 1), 84), 170)
-    colours = dict(zip(highlighted, PALETTE, strict=False))
     # Tied models stand side by side, in the order of the rows.
     heights = (ranks.rank(method="first") - 0.5) * STEP
     xs = [column * spacing for column in range(len(ranks.columns))]
@@ -34,10 +33,9 @@ def bump(ranks: pd.DataFrame, highlighted: Sequence[str]) -> Drawing:
             width = 2.4 if model in colours else 1.1
             lines.append(Line([point[:2] for point in present], colour, width, key=key, tip=model))
             for x, y, rank in present:
-                dots.append(Dot(x, y, 7.4, colour, model not in colours, key, model))
+                dots.append(Dot(x, y, 8.4, colour, model not in colours, key, model))
                 ink = ink_on(colours.get(model, WHITE))
-                size = 7 if rank == int(rank) else 5.5
-                labels.append(Label(x, y, f"{rank:g}", "middle", size, ink, key=key))
+                labels.append(Label(x, y, f"{rank:g}", "middle", SMALL, ink, key=key))
     drawing.add(*lines, *dots, *labels)
 
     names = dict(zip(ranks.index, shorten(ranks.index), strict=True))
@@ -45,7 +43,7 @@ def bump(ranks: pd.DataFrame, highlighted: Sequence[str]) -> Drawing:
     for column in sorted({0, last}):
         ys = (ranks.iloc[:, column].rank(method="first", na_option="bottom") - 0.5) * STEP
         anchor: Anchor = "start" if column == last else "end"
-        x = xs[column] + (13 if column == last else -13)
+        x = xs[column] + (14 if column == last else -14)
         for row, (model, y) in enumerate(ys.items()):
             ranked = pd.notna(ranks.iloc[row, column])
             name, ink = (names[model], INK) if ranked else (f"{names[model]} (no rank)", MUTED)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rankshift.report.figures.style import FONT_SIZE, INK, text_width
+from rankshift.report.figures.style import FONT_SIZE, INK, MUTED, text_width
 
 Point = tuple[float, float]
 Anchor = Literal["start", "middle", "end"]
@@ -94,6 +94,11 @@ class Drawing:
 
     def add(self, *shapes: Shape) -> None:
         self.shapes.extend(shapes)
+
+    def titled(self, title: str) -> "Drawing":
+        """With a line above it, since a saved figure is shared without its caption."""
+        left, top, _, _ = extent(self.shapes)
+        return Drawing([*self.shapes, Label(left, top - 11, title, colour=MUTED)])
 
     def bounds(self) -> tuple[float, float, float, float]:
         """Left, top, width and height, margin included."""

@@ -18,7 +18,7 @@ from rankshift.report.figures.layout import (
     widest,
     wrap,
 )
-from rankshift.report.figures.style import MUTED, PALETTE, SMALL, STRIPE, WHITE, ink_on, shade, tint
+from rankshift.report.figures.style import MUTED, SMALL, STRIPE, WHITE, ink_on, shade, tint
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,19 @@ def symmetric(pairs: pd.DataFrame, a: str, b: str, value: str, names: list[str])
     return half.astype(float).fillna(half.T.astype(float))
 
 
-def name_grid(names: pd.DataFrame) -> Drawing:
-    """Cells of text, tinted alike where the text is the same and among the most frequent."""
-    frequent = names.stack().value_counts(sort=False).drop("", errors="ignore")
-    frequent = frequent.sort_values(ascending=False, kind="stable")
-    tints = dict(zip(frequent.index, map(tint, PALETTE), strict=False))
-    short = dict(zip(frequent.index, shorten(frequent.index), strict=True))
-    grid = _grid(names, lambda name: tints.get(name, ""), lambda name: short.get(name, ""))
+def name_grid(names: pd.DataFrame, colours: Mapping[str, str]) -> Drawing:
+    """Cells of text, tinted where the text has one of the `colours`."""
+    texts = list(names.stack().unique())
+    short = dict(zip(texts, shorten(texts), strict=True))
+    grid = _grid(
+        names, lambda name: tint(colours[name]) if name in colours else "", short.__getitem__
+    )
     return draw_grids({"": grid}, (100, 18))
+
+
+def percent(share: float) -> str:
+    """A share of 100, which reads as 0 or 100 only if it is."""
+    return "<1" if 0 < share < 1 else ">99" if 99 < share < 100 - 1e-9 else f"{share:.0f}"
 
 
 def category_map(cells: pd.DataFrame, styles: Mapping[str, tuple[str, str]], title: str) -> Drawing:

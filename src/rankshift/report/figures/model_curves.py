@@ -11,7 +11,6 @@ from rankshift.report.figures.style import FAINT, INK, PALETTE
 from rankshift.report.figures.xy import titled_panels
 
 SIZE = (180, 170)
-COLOURED = len(PALETTE) - 1  # black is for reference lines
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,8 @@ def model_curves(
 ) -> Drawing:
     """The first few `models` get a colour. `titles` are the axes', and `mark` names the marks."""
     drawing, (width, height) = Drawing(), SIZE
-    colours = dict(zip(models[:COLOURED], PALETTE, strict=False))
+    drawn = {model for panel in panels.values() for model in panel.curves["model"].unique()}
+    colours = {model: hue for model, hue in zip(models, PALETTE, strict=False) if model in drawn}
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel.references))
     references = {name: Line([], INK, 0.8, dashed=index == 0) for index, name in enumerate(names)}
     for panel, left, top in titled_panels(drawing, panels, SIZE):
@@ -52,7 +52,7 @@ def model_curves(
                 )
         drawing.add(*dots)
     entries: list[tuple[str, Shape]] = [(name, Line([], c, 1.4)) for name, c in colours.items()]
-    if len(models) > len(colours):
+    if len(drawn) > len(colours):
         entries.append(("Other models", Line([], FAINT, 0.7)))
     entries += references.items()
     legend(drawing, [*entries, (mark, Dot(0, 0, 2.8))] if mark else entries)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from rankshift.report.figures.drawing import Box, Dot, Drawing, Label, Line
 from rankshift.report.figures.layout import ROW, legend, linear_scale, row_panels, x_axis
-from rankshift.report.figures.style import BLUE, INK, MUTED, ORANGE, PALETTE, SMALL, text_width
+from rankshift.report.figures.style import FAINT, INK, MUTED, PALETTE, SMALL, text_width
 
 Panels = Mapping[str, pd.DataFrame]
 
@@ -20,26 +20,28 @@ def intervals(
     kinds: Sequence[str] = (),
     second: str = "",
     from_zero: bool = False,
-    reference: tuple[str, float] | None = None,
+    reference: str = "",
+    shared_axis: bool = False,
 ) -> Drawing:
     """Points with intervals. A panel is indexed by row, with the columns value, low and high.
 
     `kinds` names up to three kinds of point, the most notable first, which the column `kind`
     numbers. `second` names another interval, in the columns second_low and second_high.
-    `reference` names a value that is marked in every panel.
+    `reference` names a line, at the value in the column `reference` of each panel that has one.
     """
     drawing = Drawing()
-    styles = [Dot(0, 0, 3.3, ORANGE), Dot(0, 0, 2.5, BLUE), Dot(0, 0, 2.3, MUTED, hollow=True)]
+    styles = [Dot(0, 0, 3.6, INK), Dot(0, 0, 2.3, MUTED), Dot(0, 0, 2.3, MUTED, hollow=True)]
+    everything = [number for panel in panels.values() for number in _numbers(panel)]
     for panel, left, right, top in row_panels(drawing, rows, panels):
         table = panel.reindex(index=rows, columns=["value", "low", "high", "kind"])
         others = panel.reindex(index=rows, columns=["second_low", "second_high"]).to_numpy(float)
         numbers = table.to_numpy(float)
-        shown = [*numbers[:, :3].ravel(), *others.ravel(), *(reference or ())[1:]]
+        shown = everything if shared_axis else _numbers(panel)
         scale = linear_scale([0, *shown] if from_zero else shown, left, right)
         x_axis(drawing, scale, top, top + len(rows) * ROW, axis)
         lines, dots = [], []
-        if reference:
-            ends = [(scale(reference[1]), y) for y in (top, top + len(rows) * ROW)]
+        if "reference" in panel and pd.notna(level := panel["reference"].iloc[0]):
+            ends = [(scale(level), y) for y in (top, top + len(rows) * ROW)]
             lines.append(Line(ends, INK, 0.8, dashed=True))
         for row, ((value, low, high, kind), other) in enumerate(zip(numbers, others, strict=True)):
             y = top + (row + 0.5) * ROW
@@ -56,9 +58,14 @@ def intervals(
     if second:
         entries.append((second, Line([], INK, 1.6)))
     if reference:
-        entries.append((reference[0], Line([], INK, 0.8, dashed=True)))
+        entries.append((reference, Line([], INK, 0.8, dashed=True)))
     legend(drawing, entries)
     return drawing
+
+
+def _numbers(panel: pd.DataFrame) -> list[float]:
+    columns = ("value", "low", "high", "second_low", "second_high", "reference")
+    return [number for column in columns if column in panel for number in panel[column].tolist()]
 
 
 def strips(rows: Sequence[str], panels: Panels, axis: str) -> Drawing:
@@ -66,7 +73,7 @@ def strips(rows: Sequence[str], panels: Panels, axis: str) -> Drawing:
     drawing = Drawing()
     series = sorted({name for panel in panels.values() for name in panel["series"]})
     styles = {
-        name: Dot(0, 0, 2.1, PALETTE[index % len(PALETTE)], hollow=index % 2 == 1)
+        name: Dot(0, 0, 2.1, (INK, FAINT, MUTED)[index // 2 % 3], hollow=index % 2 == 1)
         for index, name in enumerate(series)
     }
     offsets = dict(zip(series, np.linspace(-5, 5, len(series) + 2)[1:-1], strict=True))
@@ -96,7 +103,7 @@ def bars(rows: Sequence[str], panels: Panels) -> Drawing:
             for row, name in enumerate(rows)
             if name in panel.index
         ]
-        drawing.add(*(Box(left, y + 2, width, ROW - 4, BLUE) for y, width, _ in placed))
+        drawing.add(*(Box(left, y + 2, width, ROW - 4, MUTED) for y, width, _ in placed))
         drawing.add(*(Label(left + w + 3, y + ROW / 2, text, size=SMALL) for y, w, text in placed))
     return drawing
 

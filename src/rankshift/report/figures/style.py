@@ -1,6 +1,7 @@
-"""Fonts and colours. Colours are Okabe and Ito's, and never the only carrier of meaning."""
+"""Fonts and colours. Hues are Okabe and Ito's and Tol's, and never alone carry meaning."""
 
 import unicodedata
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -20,7 +21,15 @@ STRIPE = "#f4f6f8"
 WHITE = "#ffffff"
 BLUE = "#0072b2"
 ORANGE = "#d55e00"
-PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+PALETTE = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#882255", "#999933")
+
+
+def model_colours(notable: Sequence[str]) -> dict[str, str]:
+    """In a report of models, a hue stands for one model throughout. All else is grey.
+
+    Once the palette is used up, models share a dark grey.
+    """
+    return dict.fromkeys(notable, MUTED) | dict(zip(notable, PALETTE, strict=False))
 
 
 def font_file(bold: bool) -> Path:

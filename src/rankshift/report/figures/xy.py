@@ -20,7 +20,7 @@ from rankshift.report.figures.layout import (
     x_axis,
     y_axis,
 )
-from rankshift.report.figures.style import BLUE, MUTED, ORANGE, SMALL, tint
+from rankshift.report.figures.style import INK, MUTED, SMALL, tint
 
 PANEL = (160, 130)
 
@@ -50,8 +50,8 @@ def reliability(panels: Mapping[str, pd.DataFrame]) -> Drawing:
         drawing.add(Line([(x(0), y(0)), (x(1), y(1))], MUTED, dashed=True))
         points = list(zip(map(x, panel["confidence"]), map(y, panel["accuracy"]), strict=True))
         radii = 1.2 + 3.3 * np.sqrt(panel["items"] / panel["items"].sum())
-        drawing.add(Line(points, BLUE))
-        drawing.add(*(Dot(a, b, r, BLUE) for (a, b), r in zip(points, radii, strict=True)))
+        drawing.add(Line(points, INK))
+        drawing.add(*(Dot(a, b, r, INK) for (a, b), r in zip(points, radii, strict=True)))
     return drawing
 
 
@@ -76,12 +76,12 @@ def curves(
             for column in numbers.T
         )
         ranges = [ends for ends in zip(low, high, strict=True) if np.isfinite(ends).all()]
-        drawing.add(*(Line(ends, tint(BLUE), 5) for ends in ranges))
+        drawing.add(*(Line(ends, tint(INK), 5) for ends in ranges))
         flat = baseline if len(steps) > 1 else [(left + e, baseline[0][1]) for e in (0, width)]
         drawing.add(Line([p for p in flat if math.isfinite(p[1])], MUTED, 1, dashed=True))
         known = [point for point in value if math.isfinite(point[1])]
-        drawing.add(Line(known, BLUE, 1.6), *(Dot(*point, colour=BLUE) for point in known))
-    samples = Line([], BLUE, 1.6), Line([], tint(BLUE), 5), Line([], MUTED, 1, dashed=True)
+        drawing.add(Line(known, INK, 1.6), *(Dot(*point, colour=INK) for point in known))
+    samples = Line([], INK, 1.6), Line([], tint(INK), 5), Line([], MUTED, 1, dashed=True)
     legend(drawing, list(zip(names, samples, strict=True)), 520)
     return drawing
 
@@ -99,7 +99,7 @@ def bubbles(points: pd.DataFrame, title: str, x_title: str, y_title: str) -> Dra
     radii = 2.5 + 6.5 * np.sqrt(points["x"] / points["x"].max())
     rows = zip(points.index, logs, points["y"], points["best"], radii, strict=True)
     dots = [
-        Dot(x(log), y(value), radius, ORANGE if best else BLUE, not best, str(index), str(name))
+        Dot(x(log), y(value), radius, INK if best else MUTED, not best, str(index), str(name))
         for index, (name, log, value, best, radius) in enumerate(rows)
     ]
     labels = _place_labels(dots, shorten(points.index), width + 14, height + 14)

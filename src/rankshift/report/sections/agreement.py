@@ -18,20 +18,19 @@ RHO = Colours("Spearman's rho", -1, 1, "RdBu")
 
 def between_targets(view: ReportView) -> Iterator[Block]:
     pairs = view.rows("agreement")
-    if pairs["spearman"].notna().any():
+    if pairs["spearman"].notna().sum() > 1:  # the table says all of a single pair
         yield from view.figure(
             "agreement",
             lambda: _target_map(view, pairs),
-            f"Spearman's rho between the rankings by {view.measure}, and in brackets the noise "
-            "ceiling: the rho to expect if only the sampling of test groups set them apart. The "
-            "diagonal holds each target's own ceiling.",
+            f"The rank correlation between sites by {view.measure}, and in brackets the noise "
+            "ceiling. The diagonal holds each site's own ceiling.",
         )
     if len(pairs):
         yield view.table(
             "agreement",
             {"Target": pairs["target_a"], "Against": pairs["target_b"], **_correlations(pairs)},
-            f"Agreement between targets by {view.measure}. One 95% interval of rho varies the "
-            "groups (these models, other patients), the other the models (Bonett–Wright).",
+            f"Rank correlation (rho) between sites by {view.measure}. One 95% CI is for these "
+            f"models on other {view.nouns.groups}, the other for other models (Bonett–Wright).",
         )
 
     by_space = view.rows("agreement_within", kind="space", space="")
@@ -45,8 +44,8 @@ def between_targets(view: ReportView) -> Iterator[Block]:
             "Noise ceiling": ceilings["ceiling"],
         }
         caption = (
-            f"How well each target agrees with itself by {view.measure}. A low or empty ceiling "
-            "means that the target is too small to rank these models."
+            f"How well each site agrees with itself by {view.measure}. A low or empty ceiling "
+            "means that the site is too small to rank these models."
         )
         yield view.table("ceilings", columns, caption)
     if len(within):
@@ -56,7 +55,7 @@ def between_targets(view: ReportView) -> Iterator[Block]:
             **_correlations(within),
         }
         caption = (
-            f"Agreement within each target by {view.measure}. The noise ceiling leaves out "
+            f"Agreement within each site by {view.measure}. The noise ceiling leaves out "
             "variation between training runs, which folds and seeds show."
         )
         yield view.table("agreement-within", columns, caption)
@@ -71,7 +70,9 @@ def between_metrics(view: ReportView) -> Iterator[Block]:
             panels[target] = square.rename(index=names, columns=names)
     if panels:
         caption = f"Spearman's rho between the rankings that two metrics give{view.within}."
-        figure = view.figure("metric-agreement", lambda: heat_map(panels, RHO), caption)
+        figure = view.figure(
+            "metric-agreement", lambda: heat_map(panels, RHO), caption, "Every metric"
+        )
         yield Folded("Agreement between metrics", figure)
 
 

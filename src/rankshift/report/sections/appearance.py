@@ -1,4 +1,4 @@
-"""How the targets' images differ in colour, brightness, sharpness and size."""
+"""How the sites' images differ in colour, brightness, sharpness and size."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -27,7 +27,7 @@ def appearance(images: Mapping[str, Mapping[str, Path]], figures: bool) -> Itera
         if len(table)
     }
     if len(quartiles) < 2:
-        yield "Too few of the images can be read to compare the targets' appearance."
+        yield "Too few of the images can be read to compare the sites' appearance."
         return
     panels = {
         name.capitalize(): pd.DataFrame({t: q.loc[name] for t, q in quartiles.items()}).T
@@ -39,13 +39,13 @@ def appearance(images: Mapping[str, Mapping[str, Path]], figures: bool) -> Itera
     yield Heading("How the images differ")
     if apart:
         yield (
-            f"The targets differ in {listing(apart, 7)}: there, the middle halves of two targets' "
+            f"The sites differ in {listing(apart, 7)}: there, the middle halves of two sites' "
             "images don't overlap. That describes the shift, not what a model reacts to."
         )
     else:
-        yield "The middle halves of the targets' images overlap in every measure."
+        yield "The middle halves of the sites' images overlap in every measure."
     caption = (
-        f"The median and the middle half of up to {SAMPLE} random images per target, without black "
+        f"The median and the middle half of up to {SAMPLE} random images per site, without black "
         "borders. Colours and brightness run from 0 to 255. Sharpness is the deviation of the "
         "Laplacian at 224 pixels."
     )

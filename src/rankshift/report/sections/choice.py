@@ -9,11 +9,12 @@ from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.figures.grids import name_grid
 from rankshift.report.figures.rows import intervals
+from rankshift.report.figures.style import PALETTE
 from rankshift.report.figures.xy import curves
 from rankshift.report.view import ReportView
 from rankshift.report.words import RULE_NAMES, capital, estimates, listing
 
-KINDS = ("Random choice", "Chosen without this target", "Chosen with it, so optimistic")
+KINDS = ("Random choice", "Chosen without this site", "Chosen with it, so optimistic")
 
 
 def winners(view: ReportView) -> Iterator[Block]:
@@ -27,8 +28,11 @@ def winners(view: ReportView) -> Iterator[Block]:
         grid = pd.DataFrame(columns).reindex(view.results.metrics).dropna(how="all").fillna("")
         return grid.rename(index=lambda metric: capital(metric_name(metric)))
 
-    caption = f"The winner on each target by each metric{view.within}."
-    yield from view.figure("winners", lambda: name_grid(names(2)), caption)
+    if len(view.models) < 2:
+        return
+    colours = dict(zip(view.notable_models, PALETTE, strict=False))
+    caption = f"The winner at each site by each metric{view.within}."
+    yield from view.figure("winners", lambda: name_grid(names(2), colours), caption, "Every metric")
     table = view.grid("winners", "Metric", names(len(view.models)), caption)
     yield Folded("The winners as a table", [table])
 
@@ -54,13 +58,21 @@ def regret(view: ReportView) -> Iterator[Block]:
         if len(rows)
     }
     caption = (
-        f"Regret in {view.measure}: the best score on a target minus that of the chosen model. "
-        "Its 95% interval repeats the choice in each draw. Rules marked “elsewhere” see the "
-        "other targets, except final ones; the oracle sees the evaluated target."
+        f"Regret is what a choice loses: the best {view.measure} at a site minus the chosen "
+        "model's. Its 95% CI repeats the choice in each draw. Rules marked “elsewhere” see only "
+        "the other sites, and never a final test set."
     )
     if len(view.scores) > 1:
         titles = list(choices["title"].unique())
-        draw = partial(intervals, titles, panels, "Regret", kinds=KINDS, from_zero=True)
+        draw = partial(
+            intervals,
+            titles,
+            panels,
+            "Loss against the best (regret)",
+            kinds=KINDS,
+            from_zero=True,
+            shared_axis=True,
+        )
         yield from view.figure("regret", draw, caption)
     choices = pd.concat(by_target.values())
     ranks = zip(choices["rank"], choices["models"], strict=True)
@@ -86,13 +98,14 @@ def budget(view: ReportView) -> Iterator[Block]:
     if not panels or len(view.models) < 2:
         return
     by_item = [name for name in panels if view.scores[name]["varies"].iloc[0].startswith("items")]
-    axis = "Items labelled" if len(by_item) == len(panels) else "Groups labelled"
+    units = view.nouns.items if len(by_item) == len(panels) else view.nouns.groups
+    axis = f"{capital(units)} labelled"
     legend = ("Mean gain", "10th to 90th percentile", "Random choice")
     caption = (
-        f"The labelling budget: choose by {view.measure} on a few random groups of a target, then "
-        "see how much more the chosen model scores on the other groups than a random one."
+        f"What labels buy: choose by {view.measure} on a few random {units} of a site, then see "
+        f"how much more the chosen model scores on the other {units} than a random one."
     )
-    if by_item:
-        caption += f" On {listing(by_item)} no group is known, so single items count."
+    if 0 < len(by_item) < len(panels):
+        caption += f" At {listing(by_item)}, single {view.nouns.items} count."
     draw = partial(curves, panels, axis, "Gain over a random choice", legend)
     yield from view.figure("budget", draw, caption)

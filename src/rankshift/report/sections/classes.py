@@ -7,7 +7,7 @@ from functools import partial
 import pandas as pd
 
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable
-from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.xy import reliability
 from rankshift.report.view import ReportView
 from rankshift.report.words import estimates
@@ -33,6 +33,7 @@ def per_class(view: ReportView) -> Iterator[Block]:
             f"class-{column}",
             partial(heat_map, panels, Colours(name), cell=(22, 13)),
             f"{name} of each model in each class{view.within}.{note}",
+            f"{name} per class",
         )
         yield from figure if column == "f1" else [Folded(f"{name} per class", figure)]
 
@@ -54,12 +55,15 @@ def calibration(view: ReportView) -> Iterator[Block]:
 def model_in_detail(view: ReportView, model: str, saved: bool) -> Iterator[Block]:
     """Only with `saved` do the figures and tables become files."""
     for block in _details(view, model):
-        if not saved and isinstance(block, Figure):
-            yield replace(block, name=f"{block.name}-{model}", saved=False)
-        elif not saved and isinstance(block, ReportTable):
-            yield replace(block, name="")
-        else:
-            yield block
+        yield block if saved else _unsaved(block, model)
+
+
+def _unsaved(block: Block, model: str) -> Block:
+    if isinstance(block, Figure):
+        return replace(block, name=f"{block.name}-{model}", saved=False)
+    if isinstance(block, Folded):
+        return replace(block, blocks=[_unsaved(inner, model) for inner in block.blocks])
+    return replace(block, name="") if isinstance(block, ReportTable) else block
 
 
 def class_order(view: ReportView) -> list[str]:
@@ -83,11 +87,12 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
             lambda: heat_map(
                 panels,
                 Colours("Percent of the true class", 0, 100),
-                lambda share: "<1" if share < 0.5 else f"{share:.0f}",
+                percent,
                 x_title="Predicted",
                 cell=(19, 15),
             ),
             f"What {model} predicts for each true class (rows), in percent{view.within}.",
+            f"Confusion of {model}",
         )
     columns = {
         "Target": rows["target"],
@@ -104,16 +109,18 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
     yield view.table(
         "classes",
         columns,
-        f"Each class against the rest, for {model}{view.within}. The 95% intervals vary the groups "
-        "and any seeds. Precision depends on each target's mix of classes.",
+        f"Each class against the rest, for {model}{view.within}, with 95% CIs over "
+        f"{view.nouns.groups} and any seeds. Precision (PPV) depends on how common a class is.",
     )
     if bins := dict(view.per_target("reliability", model=model)):
-        yield from view.figure(
+        figure = view.figure(
             "reliability",
             lambda: reliability({name: rows.sort_values("bin") for name, rows in bins.items()}),
             f"Calibration of {model}{view.within}: points below the diagonal are overconfident. A "
-            "point's size shows how many items it holds.",
+            f"point's size shows how many {view.nouns.items} it holds.",
+            f"Calibration of {model}",
         )
+        yield Folded(f"Is {model} as sure as it should be?", figure)
 
 
 def _confusion(cells: pd.DataFrame, labels: list[str]) -> pd.DataFrame:

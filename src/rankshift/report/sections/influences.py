@@ -13,6 +13,7 @@ from rankshift.report.view import ReportView
 from rankshift.report.words import capital, count, estimates
 
 MAX_SUBGROUPS = 20
+SIZES_DIFFER = 1.5  # times, from which a chart of score against size says something
 
 
 def folds_and_seeds(view: ReportView) -> Iterator[Block]:
@@ -50,7 +51,7 @@ def size(view: ReportView) -> Iterator[Block]:
     parameters = view.results.models.set_index("model")["parameters"].dropna().astype(float)
     for target, table in view.scores.items():
         points = table.assign(x=parameters[parameters > 0], y=table["value"]).dropna(subset="x")
-        if len(points) > 1:
+        if len(points) > 2 and points["x"].max() > SIZES_DIFFER * points["x"].min():
             yield from view.figure(
                 f"size-{view.names[target]}",
                 partial(bubbles, points, target, "Parameters", view.axis_title),
@@ -73,13 +74,15 @@ def sources(view: ReportView) -> Iterator[Block]:
     draw = partial(heat_map, {"": means}, _colours(view, means), "{:z.3f}".format, cell=(62, 22))
     yield from view.figure("transfer", draw, caption)
     table = view.grid("transfer", "Trained on", means, caption)
-    yield Folded("Source against target as a table", [table])
+    yield Folded("Training data against site as a table", [table])
 
 
 def subgroups(view: ReportView) -> Iterator[Block]:
     for target, target_rows in view.per_target("subgroups"):
         for column, rows in target_rows.groupby("column", sort=False):
             sizes = rows.groupby("subgroup")["items"].max()
+            if len(sizes) < 2:
+                continue
             largest = sizes.nlargest(MAX_SUBGROUPS).sort_index().index
             values = rows.pivot(index="model", columns="subgroup", values="value")
             values = values.reindex(index=view.scores[target].index, columns=largest)
@@ -92,15 +95,15 @@ def subgroups(view: ReportView) -> Iterator[Block]:
                 caption += f" The {len(largest)} largest of {len(sizes):,} are shown."
             if values.isna().any(axis=None):
                 notes = rows["note"][rows["value"].isna()].unique()
-                caption += f" An empty cell has no score: {'; or '.join(notes)}."
+                caption += f" An empty cell has no score: {view.nouns.say('; or '.join(notes))}."
             draw = partial(heat_map, {f"{target}, by {column}": values}, _colours(view, values))
             yield from view.figure(name, draw, caption)
             model = view.winners(target)[0]
             winner = rows[rows["model"] == model]
             counts = winner[["subgroup", "items", "groups", "classes"]].rename(columns=capital)
             caption = (
-                f"{capital(view.measure)} of {model} on {target} by {column}, with 95% intervals "
-                "over each subgroup's groups. subgroups.csv has every model."
+                f"{capital(view.measure)} of {model} on {target} by {column}, with 95% CIs. "
+                "subgroups.csv has every model."
             )
             counts = counts.assign(Score=estimates(winner, "value"))
             if winner["note"].ne("").any():
@@ -111,8 +114,12 @@ def subgroups(view: ReportView) -> Iterator[Block]:
 
 def leaks(view: ReportView) -> Iterator[Block]:
     for row in view.rows("leak_choice").itertuples():
-        opening = f"On {row.target}, {count(row.leaked, 'item')} leaked from training."
-        lost = f" Classes with no other items: {row.classes_lost}." if row.classes_lost else ""
+        opening = f"On {row.target}, {count(row.leaked, view.nouns.item)} leaked from training."
+        lost = (
+            f" Classes with no other {view.nouns.items}: {row.classes_lost}."
+            if row.classes_lost
+            else ""
+        )
         if pd.isna(row.regret):
             yield f"{opening} Too little is left without them to score the models.{lost}"
         elif row.chosen_with == row.chosen_without:
@@ -120,17 +127,17 @@ def leaks(view: ReportView) -> Iterator[Block]:
         else:
             yield (
                 f"{opening} With them the winner is {row.chosen_with}, and without them "
-                f"{row.chosen_without}. Trusting the leaked items costs {row.regret:.3f}.{lost}"
+                f"{row.chosen_without}. Trusting the leak costs {row.regret:.3f}.{lost}"
             )
     rows = view.rows("leak_scores")
     if rows.empty:
         return
-    series = {"with_leaks": "With leaked items", "without_leaks": "Without them"}
+    series = {"with_leaks": "With the leak", "without_leaks": "Without it"}
     panels = {
         target: scores.rename(columns=series).melt("model", list(series.values()), "series")
         for target, scores in view.per_target("leak_scores")
     }
-    caption = f"{capital(view.measure)} with and without leaked items, on the classes that remain."
+    caption = f"{capital(view.measure)} with and without the leak, on the classes that remain."
     draw = partial(strips, view.models, panels, view.axis_title)
     yield from view.figure("leak-scores", draw, caption)
     columns = {

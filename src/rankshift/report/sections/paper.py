@@ -48,9 +48,11 @@ def _participants(lead: ReportView) -> ReportTable:
     if len(reasons):
         texts = reasons["reason"] + reasons["items"].map(" ({:,})".format)
         table["Why"] = rows["target"].map(texts.groupby(reasons["target"]).agg(", ".join))
-    caption = "The items that were scored, and any groups (patients or videos) that they are from."
+    caption = lead.nouns.say("The items that were scored, and any groups that they are from.")
     if (partly := rows[has_groups & (rows["ungrouped"] > 0)]).size:
-        caption += f" On {listing(partly['target'])}, an item with no known group counts as one."
+        caption += f" On {listing(partly['target'])}, " + lead.nouns.say(
+            "each item with no known group counts as one."
+        )
     return ReportTable(table.dropna(axis=1, how="all"), caption, "participants")
 
 
@@ -69,11 +71,12 @@ def _paired(lead: ReportView) -> Iterator[Block]:
         if (row := _paired_row(lead.at(space, metric), target, first, second))
     ]
     if not rows:
-        yield f"{first} and {second} are scored on no target together, so they aren't compared."
+        yield f"{first} and {second} are scored at no site together, so they aren't compared."
         return
     caption = (
-        f"{first} minus {second} on the same items, with the 95% interval and the two-sided p "
-        "value. Each holds for its row alone, and only if the pair was chosen beforehand."
+        f"{first} minus {second} on the same {lead.nouns.items}, with the 95% CI and the "
+        "two-sided p value. Each holds for its row alone, and only if the pair was chosen "
+        "beforehand."
     )
     titles = ["Target", "Metric", first, second, "Difference", "p"]
     yield ReportTable(pd.DataFrame(rows, columns=titles), caption, "paired")
@@ -122,23 +125,24 @@ def _methods(lead: ReportView) -> Iterator[str]:
 def _described(view: ReportView, target: str) -> str:
     counts = view.rows("counts", target=target).iloc[0]
     whole = view.results.targets.set_index("target").loc[target]
-    text = count(counts["items"], "item")
+    text = count(counts["items"], view.nouns.item)
     if not whole["ungrouped"]:
-        text += f" from {count(counts['groups'], 'group')}"
+        text += f" from {count(counts['groups'], view.nouns.group)}"
     return f"{target} ({text})"
 
 
 def _question(view: ReportView) -> Iterator[str]:
     options = view.results.options
     yield (
-        f"For {question(view.results)}, an item's score was the summed probability of the positive "
-        f"classes. Items that scored at least the threshold were called positive, "
+        f"For {question(view.results)}, the score was the summed probability of the positive "
+        f"classes. {capital(view.nouns.items)} that scored at least the threshold were called "
+        "positive, "
         f"{operating_point(view)}."
     )
     if PER_GROUP in view.results.spaces:
         yield (
-            "A group was positive if any of its items was. Its score was the "
-            f"{'maximum' if options.per_group == 'max' else 'mean'} of theirs, with a "
+            f"{view.nouns.say('Each group was positive if any of its items was.')} Its score "
+            f"was the {'maximum' if options.per_group == 'max' else 'mean'} of theirs, with a "
             "threshold of its own."
         )
     spaces = view.results.label_spaces
@@ -148,7 +152,7 @@ def _question(view: ReportView) -> Iterator[str]:
 
 def _intervals(view: ReportView) -> str:
     targets = view.results.targets
-    unit = "groups (patients or videos)"
+    unit = "groups"
     if (targets["ungrouped"] == targets["items"]).all():
         unit = "items, as no groups were known"
     elif targets["ungrouped"].any():
@@ -156,6 +160,7 @@ def _intervals(view: ReportView) -> str:
     seeds = "left out the variation between training runs"
     if (view.results.models["seeds"] > 1).any():
         seeds = "included the variation between seeds where a model had several"
+    unit = view.nouns.say(unit)
     text = f"The 95% confidence intervals came from a jackknife over {unit}, and {seeds}."
     if yes_no_views(view):
         text += (

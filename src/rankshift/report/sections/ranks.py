@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rankshift.analysis.names import metric_name
-from rankshift.report.blocks import Block, Finding, Folded, SortableCell
+from rankshift.report.blocks import Block, Folded, SortableCell
+from rankshift.report.chance import chance_score
 from rankshift.report.figures.bump import bump
 from rankshift.report.figures.drawing import Drawing
-from rankshift.report.figures.grids import Colours, heat_map
+from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.rows import intervals
-from rankshift.report.verdict import verdict, verdict_table
+from rankshift.report.figures.style import model_colours
 from rankshift.report.view import ReportView
 from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked
 
@@ -18,27 +19,22 @@ KINDS = ("Best", "Not shown to be behind", "Clearly behind")
 
 
 def ranking(view: ReportView) -> Iterator[Block]:
-    if not view.leading:
-        yield Finding(" ".join(verdict(view)), view.models)
-        yield from verdict_table(view)
-    if len(view.scores) > 1:
-        winners = list(dict.fromkeys(table.index[0] for table in view.scores.values()))
-        ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
-        yield from view.figure(
-            "ranks",
-            lambda: bump(ranks.reindex(view.models), winners),
-            f"Each model's rank by {view.measure}, from target to target. Winners are in colour. "
-            "Tied models share their mean rank.",
-        )
-    varied = listing((f"{view.varied(target)} on {target}" for target in view.scores), 99)
-    note = f"95% intervals, over {varied}."
+    varied = listing((f"{view.varied(target)} at {target}" for target in view.scores), 99)
+    note = f"95% CIs, over {varied}."
     yield from view.figure(
         "scores",
         lambda: _scores(view),
-        f"{capital(view.measure)}. {note} Each panel has its own scale. Models are told apart by "
-        "their paired differences, so two whose intervals overlap can still differ. Unreliable "
-        "intervals are not drawn.",
+        f"{capital(view.measure)}. {note} Models are compared on the same {view.nouns.items}, so "
+        "two whose CIs overlap can still differ. Unreliable CIs are not drawn.",
     )
+    if len(view.scores) > 1 and len(view.models) > 1:
+        ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
+        yield from view.figure(
+            "ranks",
+            lambda: bump(ranks.reindex(view.models), _colours(view)),
+            f"Each model's rank by {view.measure}, from site to site. The recommended model and "
+            "each site's winners are in colour. Tied models share their mean rank.",
+        )
     columns: dict = {"Model": view.models}
     for target, table in view.scores.items():
         rows = list(table.reindex(view.models).itertuples())
@@ -54,13 +50,14 @@ def ranking(view: ReportView) -> Iterator[Block]:
         "all models at once.",
     )
     if len(view.models) > 1 and len(view.rows("rank_distribution")):
-        yield from view.figure(
+        figure = view.figure(
             "rank-distribution",
             lambda: _distribution(view),
             f"How often each model takes each rank by {view.measure}, in percent of "
-            f"{view.results.options.resamples:,} draws. These are shares of draws, not "
+            f"{view.results.options.resamples:,} draws of {view.nouns.groups}. These are no "
             "probabilities: only the ranges in the table above say which ranks are sure.",
         )
+        yield Folded("How often each model takes each rank", figure)
     yield from _published_intervals(view)
 
 
@@ -74,9 +71,15 @@ def every_metric(view: ReportView) -> Iterator[Block]:
             columns[capital(metric_name(metric))] = [
                 estimate(row.value, bold=row.best is True) for row in ordered.itertuples()
             ]
-        caption = f"Every metric on {target}{view.within}, the best in bold."
+        caption = f"Every metric at {target}{view.within}, the best in bold."
         tables.append(view.table(f"metrics-{view.names[target]}", columns, caption))
-    yield Folded("Every metric, per target", tables)
+    yield Folded("Every metric, per site", tables)
+
+
+def _colours(view: ReportView) -> dict[str, str]:
+    chosen = view.rows("verdict_by_metric", choice="recommended")["model"]
+    shown = {*chosen, *(model for target in view.scores for model in view.winners(target))}
+    return {m: hue for m, hue in model_colours(view.notable_models).items() if m in shown}
 
 
 def _scores(view: ReportView) -> Drawing:
@@ -85,6 +88,7 @@ def _scores(view: ReportView) -> Drawing:
             kind=2 - table["best"].astype(int) - table["near_best"].astype(int),
             low=table["low"].mask(table["unreliable"].astype(bool)),
             high=table["high"].mask(table["unreliable"].astype(bool)),
+            reference=chance_score(view, target),
         )
         for target, table in view.scores.items()
     }
@@ -93,7 +97,16 @@ def _scores(view: ReportView) -> Drawing:
         mean, margin = (rows.set_index("model")[column] for column in ("mean", "margin"))
         panels[target] = panels[target].assign(second_low=mean - margin, second_high=mean + margin)
         second = f"The {_method(rows)} interval"
-    return intervals(view.models, panels, view.axis_title, kinds=KINDS, second=second)
+    chance = "Guessing" if any(p["reference"].notna().any() for p in panels.values()) else ""
+    return intervals(
+        view.models,
+        panels,
+        view.axis_title,
+        kinds=KINDS,
+        second=second,
+        reference=chance,
+        shared_axis=True,
+    )
 
 
 def _distribution(view: ReportView) -> Drawing:
@@ -106,7 +119,7 @@ def _distribution(view: ReportView) -> Drawing:
     return heat_map(
         panels,
         Colours("Percent of draws", 0, 100),
-        "{:.0f}".format if few else lambda _: "",
+        percent if few else lambda _: "",
         x_title="Rank",
         cell=(19, 14) if few else (8.5, 11),
     )
@@ -137,5 +150,6 @@ def _published_intervals(view: ReportView) -> Iterator[Block]:
             ],
         },
         f"{capital(view.measure)} in percent. The {method} interval says only how precisely its "
-        "draws estimate their own mean. It doesn't say how the score would vary with other groups.",
+        f"draws estimate their own mean, and not how the score varies with other "
+        f"{view.nouns.groups}.",
     )

@@ -6,27 +6,17 @@ from pathlib import Path
 
 from rankshift.analysis.results import TIE
 from rankshift.analysis.reversals import PAIR_COLUMNS, largest_first
-from rankshift.report.answer import reversal_summary
 from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import strips
 from rankshift.report.view import ReportView
-from rankshift.report.words import capital, count, listing
+from rankshift.report.words import listing
 
 MAX_REVERSALS, MAX_TARGET_PAIRS = 30, 6
 
 
 def reversals(view: ReportView) -> Iterator[Block]:
-    if len(view.scores) < 2:
+    if (swaps := view.rows("reversals")).empty:
         return
-    swaps = view.rows("reversals")
-    if swaps.empty:
-        yield "No two models swap places between targets."
-        return
-    yield (
-        f"Two models swap places between two targets in {count(len(swaps), 'case')}. A swap is a "
-        "reversal if both differences exclude zero, by reliable 95% intervals that hold for all "
-        f"pairs and targets at once. {reversal_summary(view)}"
-    )
     if len(shown := largest_first(swaps).head(MAX_REVERSALS)):
         columns = {
             "Model": shown["model_a"],
@@ -43,8 +33,9 @@ def reversals(view: ReportView) -> Iterator[Block]:
             "Carried by": [listing(classes.split(TIE)) for classes in shown["classes"]],
         }
         caption = (
-            f"The largest reversals in {view.measure}. The equal mix is the mean of the two "
-            "targets' class mixes."
+            f"The largest reversals in {view.measure}: swaps in which both differences are beyond "
+            "noise, allowing for all pairs and sites. “Equal mix” repeats the test as if each "
+            "class were as common at both sites."
         )
         if view.is_yes_no:
             del columns["Carried by"]
@@ -65,8 +56,9 @@ def gaps(view: ReportView) -> Iterator[Block]:
     by_pair = rows.groupby(["target_a", "target_b"], sort=False)
     means = by_pair[list(series)].mean().reset_index()
     caption = (
-        f"The change in {view.measure} from one target to another, split into what the class mix "
-        "does and how the model behaves within classes. A missing class counts as mix."
+        f"The change in {view.measure} from one site to another, split into what comes from "
+        "how common each class is (the class mix), and from how the model does within classes. "
+        "A missing class counts as mix."
     )
     panels = {
         f"From {a} to {b}": pair.rename(columns=series).melt("model", [*series.values()], "series")
@@ -89,11 +81,11 @@ def disagreements(view: ReportView, images: Mapping[str, Mapping[str, Path]]) ->
         ):
             files = images.get(target, {})
             if pictures := [
-                Picture(files[row.item], f"{capital(row.label)}, not {row.other_predicts}")
+                Picture(files[row.item], f"{row.label}, not {row.other_predicts}")
                 for row in items.itertuples()
                 if row.item in files
             ]:
                 rows.append((f"{target}: {leader} is right, {other} wrong", pictures))
         if rows:
             yield Heading(f"Where {pair['model_a'].iloc[0]} and {pair['model_b'].iloc[0]} disagree")
-            yield Gallery(rows, "Under each frame is its true class, then the wrong answer.", 96)
+            yield Gallery(rows, "Under each is its true class, then the wrong answer.", 96)

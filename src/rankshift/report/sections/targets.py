@@ -9,6 +9,7 @@ from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import bars
 from rankshift.report.sections.classes import class_order
 from rankshift.report.view import ReportView
+from rankshift.report.words import capital
 
 
 def contents(view: ReportView) -> Iterator[Block]:
@@ -17,7 +18,7 @@ def contents(view: ReportView) -> Iterator[Block]:
     columns = {
         "Target": rows["target"],
         "Role": [
-            "final" if final else f"held out of {source}" if source else "may choose"
+            "final" if final else f"held out of {source}" if source else "takes part in the choice"
             for final, source in zip(rows["final"], rows["held_out_of"], strict=True)
         ],
         "Items": rows["items"],
@@ -25,19 +26,24 @@ def contents(view: ReportView) -> Iterator[Block]:
         "Classes": rows["classes"],
         "Items left out": rows["excluded"],
     }
-    note = " An item with no known group counts as a group." if rows["ungrouped"].any() else ""
+    note = (
+        view.nouns.say(" Each item with no known group counts as one.")
+        if rows["ungrouped"].any()
+        else ""
+    )
     yield view.table("targets", columns, f"What is scored{view.within}.{note}")
     panels = {target: _bars(counts) for target, counts in view.per_target("class_counts")}
     if panels:
         yield from view.figure(
             "class-counts",
             lambda: bars(class_order(view), panels),
-            f"Items per class{view.within}. Where they come from fewer groups, the number of "
-            "groups is in brackets.",
+            f"{capital(view.nouns.items)} per class{view.within}, and in brackets the number of "
+            f"{view.nouns.groups}.",
+            f"{capital(view.nouns.items)} per class",
         )
     if len(reasons := view.rows("exclusions")):
         columns = {name.capitalize(): reasons[name] for name in ("target", "reason", "items")}
-        yield Folded("Why items are left out", [view.table("", columns, "")])
+        yield Folded(f"Why {view.nouns.items} are left out", [view.table("", columns, "")])
 
 
 def _bars(counts: pd.DataFrame) -> pd.DataFrame:
@@ -50,6 +56,6 @@ def _bars(counts: pd.DataFrame) -> pd.DataFrame:
 
 def frames(files: Mapping[str, Mapping[str, Sequence[Path]]]) -> Iterator[Block]:
     for target, classes in files.items():
-        yield Heading(f"Frames of {target}")
+        yield Heading(f"Examples from {target}")
         rows = [(label, [Picture(Path(p)) for p in paths]) for label, paths in classes.items()]
         yield Gallery(rows, size=96)

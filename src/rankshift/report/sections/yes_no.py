@@ -17,7 +17,6 @@ from rankshift.report.yes_no import operating_point, question, recommended_model
 from rankshift.stats.yes_no import YES_NO_METRICS
 
 AT_A_PREVALENCE = ("average_precision", "ppv", "npv")
-LONG_TABLE = 40  # rows; longer ones are folded
 
 
 def yes_no(lead: ReportView) -> Iterator[Block]:
@@ -25,20 +24,23 @@ def yes_no(lead: ReportView) -> Iterator[Block]:
     views = yes_no_views(lead)
     for view in views:
         if view.space == PER_GROUP:
-            yield Heading("Once per group")
+            yield Heading(f"Once per {lead.nouns.group}")
             yield (
-                "A patient or video is positive if any of its items is. Its score is the "
-                f"{lead.results.options.per_group} of theirs, and has a threshold of its own."
+                f"Each {lead.nouns.group} is positive if any of its {lead.nouns.items} is. Its "
+                f"score is the {lead.results.options.per_group} of theirs, and has a threshold of "
+                "its own."
             )
         else:
-            yield f"{capital(question(lead.results))}, {operating_point(view)}."
+            yield f"The question is {question(lead.results)}, {operating_point(view)}."
         yield from _scores(view)
         yield from _promises(view)
-        models = _by_interest(views[0])
-        yield from _curves(view, models)
+        models = lead.notable_models + list(lead.results.models["model"])
+        models = list(dict.fromkeys(models))
+        curves = list(_curves(view, models))
+        yield from curves[:1]
         yield from _two_by_two(view)
-        yield from _calibration(view, models)
-        yield from _net_benefit(view, models)
+        further = [*curves[1:], *_calibration(view, models), *_net_benefit(view, models)]
+        yield Folded("Precision and recall, calibration and net benefit", further)
 
 
 def _name(view: ReportView, stem: str) -> str:
@@ -51,15 +53,8 @@ def _table(view: ReportView, stem: str, columns: dict, caption: str) -> ReportTa
 
 
 def _figure(view: ReportView, stem: str, draw: Callable[[], Drawing], caption: str) -> list[Block]:
-    return [Figure(_name(view, stem), draw(), caption)] if view.figures else []
-
-
-def _by_interest(view: ReportView) -> list[str]:
-    """The chosen models, the winners by AUROC, then the rest. This order gives the colours."""
-    scored = list(view.rows("scores", metric=None)["model"])
-    chosen = [recommended_model(view) or "", *view.results.verdict["model"]]
-    chosen += [table.index[0] for table in view.scores.values()]
-    return [name for name in dict.fromkeys([*chosen, *view.models, *scored]) if name in scored]
+    title = f"{question(view.results)}{view.within}"
+    return [Figure(_name(view, stem), draw().titled(title), caption)] if view.figures else []
 
 
 def _by_target(view: ReportView, rows: pd.DataFrame) -> pd.DataFrame:
@@ -85,12 +80,18 @@ def _score_table(view: ReportView, metrics: Sequence[str], caption: str) -> Repo
 
 
 def _scores(view: ReportView) -> Iterator[Block]:
-    asked = f"{capital(question(view.results))}{view.within}, {operating_point(view)}."
+    asked = f"For {question(view.results)}{view.within}, {operating_point(view)}."
     note = (
-        "The 95% intervals vary the groups (or else the items) and any seeds, at fixed thresholds."
+        f"95% CIs over {view.nouns.groups} and any seeds, at fixed thresholds. PPV is the share of "
+        "positive calls that are right, and NPV that of negative ones."
     )
     table = _score_table(view, YES_NO_METRICS, f"{asked} {note}")
-    yield table if len(table.frame) <= LONG_TABLE else Folded("Every model's figures", [table])
+    chosen = table.frame[table.frame["Model"] == (model := recommended_model(view))]
+    if 0 < len(chosen) < len(table.frame):
+        yield ReportTable(chosen.drop(columns="Model"), f"{model} at each site. {note}")
+        yield Folded("Every model's figures", [table])
+    else:
+        yield table
     spaces = view.results.label_spaces
     for space in spaces["space"][(spaces["base"] == view.space) & (spaces["mix"] != "")]:
         mixed = view.at(space)
@@ -105,15 +106,24 @@ def _promises(view: ReportView) -> Iterator[Block]:
     metric, level = rows["metric"].iloc[0], rows["promised"].iloc[0]
     caption = (
         f"Does the threshold travel? The {metric}{view.within} that each model reaches, with its "
-        f"95% interval, where {level:g} was promised. It falls clearly short if all of a reliable "
+        f"95% CI, where {level:g} was promised. It falls clearly short if all of a reliable "
         "interval lies below that."
     )
-    shown = rows.assign(value=rows["reached"], kind=1 - rows["falls_short"].astype(int))
+    shown = rows.assign(
+        reference=level, value=rows["reached"], kind=1 - rows["falls_short"].astype(int)
+    )
     shown.loc[shown["unreliable"].astype(bool), ["low", "high"]] = float("nan")
     panels = {str(name): of.set_index("model") for name, of in shown.groupby("target", sort=False)}
     kinds, models = ("Clearly short", "Not shown to be short"), list(rows["model"].unique())
-    line = ("Promised", level)
-    draw = partial(intervals, models, panels, capital(metric), kinds=kinds, reference=line)
+    draw = partial(
+        intervals,
+        models,
+        panels,
+        capital(metric),
+        kinds=kinds,
+        reference="Promised",
+        shared_axis=True,
+    )
     yield from _figure(view, "promises", draw, caption)
     columns = {
         "Target": rows["target"],
@@ -192,8 +202,8 @@ def _calibration(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
         for points in [rows.assign(x=rows["risk"], y=rows["observed"])]
     }
     caption = (
-        f"Calibration of risk{view.within}, with a point for each tenth of the items. Below the "
-        "diagonal, a model overstates the risk."
+        f"Calibration of risk{view.within}, with a point for each tenth of the "
+        f"{view.nouns.items}. Below the diagonal, a model overstates the risk."
     )
     draw = partial(model_curves, panels, models, ("Predicted risk", "Share that is positive"))
     yield from _figure(view, "risk-calibration", draw, caption)

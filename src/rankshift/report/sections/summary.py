@@ -1,0 +1,125 @@
+"""In a few sentences: whether the choice turns on the site, the metric or the rule."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from rankshift.analysis.names import metric_name
+from rankshift.report.view import ReportView
+from rankshift.report.words import RULE_NAMES, count, listing
+from rankshift.stats.ranks import RULES, winners
+
+
+def what_matters(view: ReportView) -> Iterator[str]:
+    if view.scores:
+        yield from _agreement(view)
+        yield from filter(None, [" ".join([*_other_metrics(view), *_selection_rules(view)])])
+
+
+def _selection_target(view: ReportView) -> str | None:
+    return next((target for target in view.scores if target not in view.final), None)
+
+
+def _selection_rules(view: ReportView) -> Iterator[str]:
+    """What each selection rule picks, given every target that may select, if they differ."""
+    seen = {name: view.eligible(name)["value"] for name in view.scores if name not in view.final}
+    scores = pd.DataFrame(seen).dropna()
+    if min(scores.shape) < 2 or view.rows("verdict_by_metric").empty:
+        return
+    rules = defaultdict(list)
+    for name, criterion in RULES.items():
+        rule = f"the {RULE_NAMES[name].removesuffix(' elsewhere')}"
+        picked = scores.index[winners(criterion(scores.to_numpy(float).T))]
+        rules[f"{listing(picked)} (tied)" if len(picked) > 1 else listing(picked)].append(rule)
+    if len(rules) > 1:
+        yield f"The rule matters: {_picks(rules)}."
+
+
+def _picks(by_model: Mapping[str, list[str]]) -> str:
+    """Such as "MCC picks a; macro F1 and mAUROC pick b"."""
+    return "; ".join(
+        f"{listing(criteria, 8)} {'picks' if len(criteria) == 1 else 'pick'} {model}"
+        for model, criteria in by_model.items()
+    )
+
+
+def _agreement(view: ReportView) -> Iterator[str]:
+    pairs = view.rows("agreement").dropna(subset="spearman").sort_values("spearman", kind="stable")
+    if pairs.empty:
+        yield from filter(None, [reversal_summary(view)])
+        return
+    worst, highest = pairs.iloc[0], f"{pairs['spearman'].iloc[-1]:z.2f}"
+    between, rho = f"{worst['target_a']} and {worst['target_b']}", f"{worst['spearman']:z.2f}"
+    meaning = "(Spearman's rho: 1 is the same order, 0 no relation)"
+    if len(pairs) == 1 or rho == highest:
+        sites = between if len(pairs) == 1 else "any two sites"
+        opening = f"The models' ranks at {sites} correlate by {rho} {meaning}."
+    else:
+        opening = f"Between sites, the models' ranks correlate by {rho} to {highest} {meaning}, "
+        opening += f"and least between {between}."
+    if pd.isna(worst["ceiling"]):
+        opening += " At least one of those sites is too small to give a steady order."
+    else:
+        opening += (
+            f" If only the luck of which {view.nouns.groups} came set them apart, about "
+            f"{worst['ceiling']:.2f} would be expected: this is the noise ceiling."
+        )
+    yield opening
+    yield from filter(None, [reversal_summary(view)])
+
+
+def reversal_summary(view: ReportView) -> str:
+    """How many swaps are beyond noise, and whether the class mix explains them. May be ""."""
+    swaps = view.rows("reversals")
+    sure = swaps[swaps["significant"].astype(bool)]
+    if sure.empty:
+        return "No swap of two models is shown to be beyond noise." if len(swaps) else ""
+
+    def pairs(rows: pd.DataFrame) -> int:
+        return len(set(map(frozenset, rows[["model_a", "model_b"]].to_numpy())))
+
+    opening = f"The order of {count(pairs(sure), 'pair')} of models reverses beyond noise."
+    remaining = pairs(sure[sure["survives_equal_mix"].astype(bool)])
+    if sure["equal_mix_a"].isna().all():
+        return opening
+    if remaining:
+        return (
+            f"{opening} For {remaining:,} it still does if each class is made as common at both "
+            "sites, so those models behave differently within classes."
+        )
+    if "class_mix" in set(view.results.caveats["kind"]):
+        return (
+            f"{opening} No reversal remains at an equal class mix, so the sites' different "
+            "class mix may be the whole cause."
+        )
+    return f"{opening} At an equal class mix, none remains beyond noise."
+
+
+def _other_metrics(view: ReportView) -> Iterator[str]:
+    home = _selection_target(view)
+    if home is None or len(view.eligible(home)) < 2:
+        return
+    # Thresholds that are set for one sensitivity leave nothing to choose by in it.
+    skipped = {view.metric, *view.results.promises["metric"]}
+    others = [replace(view, metric=name) for name in view.metrics if name not in skipped]
+
+    def comparable(target: str) -> list[ReportView]:
+        """Leaves out a metric that has no score for the winner, as mAUROC may."""
+        scored = (other for other in others if target in other.scores and other.winners(target))
+        return [o for o in scored if set(view.winners(target)) <= set(o.scores[target].index)]
+
+    def disagreeing(target: str) -> list[ReportView]:
+        chosen = set(view.winners(target))
+        return [other for other in comparable(target) if set(other.winners(target)) != chosen]
+
+    metrics = defaultdict(list)
+    for other in disagreeing(home):
+        metrics[listing(other.winners(home))].append(metric_name(other.metric))
+    if metrics:
+        yield f"The metric matters at {home}: {_picks(metrics)}."
+    elif comparable(home):
+        yield f"Every other metric makes the same choice at {home}."
+    if varying := [target for target in view.scores if target != home and disagreeing(target)]:
+        yield f"At {listing(varying, 3)}, the winner depends on the metric."
