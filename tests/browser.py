@@ -62,8 +62,11 @@ def open_page(address, ignore=()):
 
 
 def check_report(path):
-    """Uses every switch and sorts a table. Returns the page's visible text as it first opened."""
+    """Uses every switch and sorts a table. Returns the page's text, its sections unfolded."""
     with open_page(path) as page:
+        page.evaluate(
+            "document.querySelectorAll('section > details:first-child').forEach(d => d.open = true)"
+        )
         opening = page.inner_text("main")
         assert page.locator("script").count() == 1
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")

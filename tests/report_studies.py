@@ -19,7 +19,9 @@ def model_names(number):
     return tuple(f"{FAMILIES[index % 4]} {index + 1}" for index in range(number))
 
 
-def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=False, seeds="01"):
+def study(
+    models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=False, seeds="01", **options
+):
     random = np.random.default_rng(1)
     general = random.uniform(0.8, 2.4, len(models))
     sites, cells = [], []
@@ -44,4 +46,4 @@ def study(models, classes=CLASSES, targets=TARGETS[:3], resamples=100, spaces=Fa
     if spaces:
         shared = build_space("shared", Space(classes=list(classes[:-1]), ignore=classes[-1]), "")
         evidence = replace(evidence, spaces=[shared])
-    return analyze(evidence, Options(resamples=resamples, subgroups=("sex",)))
+    return analyze(evidence, Options(resamples=resamples, subgroups=("sex",), **options))

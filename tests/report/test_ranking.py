@@ -1,4 +1,5 @@
 import re
+from collections import Counter
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -11,12 +12,14 @@ from generated_evidence import evidence, items, one
 from PIL import Image
 from report_studies import CLASSES, TARGETS, model_names, study
 
-from rankshift.analysis.evidence import Options
+from rankshift.analysis.evidence import Model, Options
 from rankshift.analysis.run import analyze
 from rankshift.cli.main import main
 from rankshift.report.context import Context
 from rankshift.report.figures import printing
-from rankshift.report.figures.drawing import Label, extent
+from rankshift.report.figures.drawing import Label, Line, extent
+from rankshift.report.figures.grids import percent
+from rankshift.report.figures.style import PALETTE
 from rankshift.report.ranking import write_report
 
 HOSTILE = ("<script>alert(1)</script>", "=1+1", "a_b & $50%")
@@ -62,7 +65,7 @@ def overlapping(drawing):
 def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models, targets):
     results = study(model_names(models), targets=TARGETS[:targets], resamples=30, seeds="0")
     write_report(few_metrics(results), tmp_path)
-    assert drawn.keys() >= FIGURES
+    assert drawn.keys() >= FIGURES - ({"agreement"} if targets == 2 else set())
     assert {name: pairs for name in drawn if (pairs := overlapping(drawn[name]))} == {}
 
 
@@ -156,7 +159,7 @@ def test_the_page_shows_the_figures_of_the_chosen_metric_and_space(tmp_path, dra
             page.select_option("[name=space]", space)
             page.select_option("[name=metric]", metric)
             row = one(results.scores, target="t0", space=space, metric=metric, model="m2")
-            ranking = page.locator("section", has=page.locator("h2", has_text="Ranking"))
+            ranking = page.locator("section", has=page.locator("h2", has_text="All models"))
             table = ranking.locator("table:visible", has_text=": rank")
             shown = table.locator("tr", has_text="ViT 3")
             expected = f"{row['value']:.3f} ({row['low']:.3f} to {row['high']:.3f})"
@@ -182,7 +185,7 @@ def test_hostile_names_stay_text_everywhere(tmp_path, drawn):
     results.write(tmp_path)
     text = check_report(write_report(results, tmp_path, context))
     assert text.startswith(HOSTILE[0])
-    assert f"Frames of {HOSTILE[0]}" in text
+    assert f"Examples from {HOSTILE[0]}" in text
     assert "a_b & $50%\t0.5000\t0.2500" in text
     for figure in ("ranks", "confusion"):
         svg = ElementTree.parse(tmp_path / "figures" / f"{figure}.svg").getroot()
@@ -232,6 +235,51 @@ def test_awkward_results_give_a_page_with_no_undefined_number(tmp_path, drawn, c
     assert not any(map(overlapping, drawn.values()))
 
 
+def texts(drawing):
+    return [shape.text for shape in drawing.shapes if isinstance(shape, Label)]
+
+
+def test_figures_name_their_subject_share_an_axis_and_keep_each_models_colour(tmp_path, drawn):
+    given = evidence({"x": {"ant": 3, "bee": 2, "cat": 1}, "y": {"ant": 0.2, "bee": 0.3, "cat": 1}})
+    twins = [replace(cell, model="twin") for cell in given.predictions if cell.model == "cat"]
+    models = [Model(name, parameters=1000) for name in ("ant", "bee", "cat", "twin")]
+    given = replace(given, models=models, predictions=[*given.predictions, *twins])
+    write_report(few_metrics(analyze(given, Options(resamples=20, negative=("a",)))), tmp_path)
+    assert "Macro F1 (native classes)" in texts(drawn["scores"])
+    assert "Confusion of bee (native classes)" in texts(drawn["confusion"])
+    assert not [name for name in drawn if name.startswith("size")]
+    ticks = Counter(text for text in texts(drawn["scores"]) if text[0].isdigit())
+    assert set(ticks.values()) == {2}
+    assert "Guessing" in texts(drawn["scores"])
+    bump, roc = (
+        {s.tip: s.colour for s in drawn[name].shapes if isinstance(s, Line) and s.tip}
+        for name in ("ranks", "roc")
+    )
+    assert bump == roc
+    assert len(set(bump.values()) & set(PALETTE)) == 4
+
+
+@pytest.mark.parametrize(("share", "text"), [(0.5, "<1"), (0, "0"), (99.5, ">99"), (100, "100")])
+def test_a_share_reads_as_none_or_all_only_if_it_is(share, text):
+    assert percent(share) == text
+
+
+@pytest.mark.slow
+def test_in_a_sandboxed_frame_as_in_mlflow_links_scroll_and_nothing_offers_to_save(tmp_path, drawn):
+    html = write_report(
+        few_metrics(analyze(evidence({"x": THREE}), Options(resamples=20))), tmp_path
+    )
+    (tmp_path / "viewer.html").write_text('<iframe sandbox="allow-scripts" width=1300 height=600>')
+    with open_page(tmp_path / "viewer.html") as page:
+        page.unroute("**/*")
+        show = "(frame, html) => frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
+        page.locator("iframe").evaluate(show, html.read_text())
+        frame = page.frame_locator("iframe")
+        frame.get_by_role("link", name="Methods").click()
+        assert 0 < frame.locator("dt").first.bounding_box()["y"] < 600
+        assert frame.locator(".save").count() > frame.locator(".save:visible").count() == 0
+
+
 def test_the_published_interval_stands_beside_the_default_one(tmp_path, drawn):
     results = analyze(evidence({"x": THREE}), Options(resamples=20, interval="gastrohun"))
     write_report(few_metrics(results), tmp_path)
@@ -258,7 +306,7 @@ def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_dat
         arguments += ["--target", name, str(folder / f"{name}_data.xlsx"), str(folder / name)]
     assert CliRunner().invoke(main, arguments).exit_code == 0
     text = check_report(tmp_path / "report.html")
-    assert "is STEM sisters. That choice fails on test; it is unproven on validation" in text
+    assert "is STEM sisters. That choice is unproven at validation, and fails at test" in text
     assert "DS&Chill" in text
     # Several teams mistake one class for another at the test site, but none permutes its columns.
     assert "class_order" not in (tmp_path / "caveats.csv").read_text()

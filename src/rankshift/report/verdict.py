@@ -151,7 +151,7 @@ def _tie(rows: pd.DataFrame) -> str:
 
 
 def _statuses(rows: pd.DataFrame) -> str:
-    """Such as "holds at a and b, but fails at c"."""
+    """Such as "holds at a and b, and fails at c"."""
     clauses = [
         f"{words} at {listing(rows['target'][rows['status'] == status], MAX_SITES)}"
         for status, words in STATUS_WORDS.items()

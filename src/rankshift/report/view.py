@@ -165,6 +165,15 @@ class ReportView:
     def nouns(self) -> Nouns:
         return self.results.options.nouns
 
+    @property
+    def has_groups(self) -> bool:
+        return bool((self.results.targets["ungrouped"] < self.results.targets["items"]).any())
+
+    @property
+    def sampled(self) -> str:
+        """What the intervals vary, such as "patients"."""
+        return self.nouns.groups if self.has_groups else self.nouns.items
+
     def unit(self, target: str) -> str:
         """What is sampled at a target, such as "patient"."""
         is_grouped = self.scores[target]["varies"].iloc[0].startswith("groups")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rankshift.report.blocks import SortableCell
 
 # In widths of the table's font size. A screen of 1280 px and a sheet of A4 both hold as many.
-PAGE_WIDTH = 66.0
+PAGE_WIDTH = 70.0
 CELL_PADDING = 1.2
 LONG_WORD = 22  # characters, beyond which a word may be broken anywhere
 INTERVAL_SIZE = 0.88  # of the font

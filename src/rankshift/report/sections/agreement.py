@@ -30,7 +30,7 @@ def between_targets(view: ReportView) -> Iterator[Block]:
             "agreement",
             {"Target": pairs["target_a"], "Against": pairs["target_b"], **_correlations(pairs)},
             f"Rank correlation (rho) between sites by {view.measure}. One 95% CI is for these "
-            f"models on other {view.nouns.groups}, the other for other models (Bonett–Wright).",
+            f"models on other {view.sampled}, the other for other models (Bonett–Wright).",
         )
 
     by_space = view.rows("agreement_within", kind="space", space="")

@@ -106,12 +106,14 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
         "AUROC": estimates(rows, "auroc", "auroc_"),
         "Average precision": rows["average_precision"],
     }
-    yield view.table(
-        "classes",
-        columns,
+    caption = (
         f"Each class against the rest, for {model}{view.within}, with 95% CIs over "
-        f"{view.nouns.groups} and any seeds. Precision (PPV) depends on how common a class is.",
+        f"{view.sampled} and any seeds. Precision (PPV) depends on how common a class is."
     )
+    shown = ["Target", "Class", "Items", *["Groups"] * view.has_groups]
+    shown += ["Sensitivity", "Specificity", "Precision"]
+    yield view.table("", {title: columns[title] for title in shown}, caption)
+    yield Folded("With F1, AUROC and average precision", [view.table("classes", columns, caption)])
     if bins := dict(view.per_target("reliability", model=model)):
         figure = view.figure(
             "reliability",

@@ -54,7 +54,7 @@ def ranking(view: ReportView) -> Iterator[Block]:
             "rank-distribution",
             lambda: _distribution(view),
             f"How often each model takes each rank by {view.measure}, in percent of "
-            f"{view.results.options.resamples:,} draws of {view.nouns.groups}. These are no "
+            f"{view.results.options.resamples:,} draws of {view.sampled}. These are no "
             "probabilities: only the ranges in the table above say which ranks are sure.",
         )
         yield Folded("How often each model takes each rank", figure)
@@ -151,5 +151,5 @@ def _published_intervals(view: ReportView) -> Iterator[Block]:
         },
         f"{capital(view.measure)} in percent. The {method} interval says only how precisely its "
         f"draws estimate their own mean, and not how the score varies with other "
-        f"{view.nouns.groups}.",
+        f"{view.sampled}.",
     )

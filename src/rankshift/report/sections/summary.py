@@ -63,7 +63,7 @@ def _agreement(view: ReportView) -> Iterator[str]:
         opening += " At least one of those sites is too small to give a steady order."
     else:
         opening += (
-            f" If only the luck of which {view.nouns.groups} came set them apart, about "
+            f" If only the luck of which {view.sampled} came set them apart, about "
             f"{worst['ceiling']:.2f} would be expected: this is the noise ceiling."
         )
     yield opening

@@ -82,7 +82,7 @@ def _score_table(view: ReportView, metrics: Sequence[str], caption: str) -> Repo
 def _scores(view: ReportView) -> Iterator[Block]:
     asked = f"For {question(view.results)}{view.within}, {operating_point(view)}."
     note = (
-        f"95% CIs over {view.nouns.groups} and any seeds, at fixed thresholds. PPV is the share of "
+        f"95% CIs over {view.sampled} and any seeds, at fixed thresholds. PPV is the share of "
         "positive calls that are right, and NPV that of negative ones."
     )
     table = _score_table(view, YES_NO_METRICS, f"{asked} {note}")

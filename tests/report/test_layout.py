@@ -1,0 +1,110 @@
+"""On a laptop, on a phone and on paper, in Chromium and in Firefox."""
+
+import re
+import shutil
+import subprocess
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from report_studies import CLASSES, TARGETS, model_names, study
+from two_browsers import start
+
+from rankshift.report.figures import printing
+from rankshift.report.ranking import write_report
+
+pytestmark = pytest.mark.slow
+UNFOLD = "document.querySelectorAll('details').forEach(d => { d.open = true })"
+
+
+def shown(selector, value):
+    """An expression for `value` of each visible element `e`."""
+    return f"[...document.querySelectorAll('{selector}')].filter(e => e.checkVisibility()).map(e => {value})"
+
+
+@pytest.fixture(scope="module")
+def report(made_once):
+    """Twelve models with long names at five sites, with a yes-or-no question."""
+
+    def build(folder):
+        results = study(
+            model_names(12), targets=TARGETS, resamples=20, seeds="0", negative=CLASSES[-1:]
+        )
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(printing, "save", lambda *_: None)
+            write_report(replace(results, metrics=("macro_f1", "mcc", "auroc")), folder)
+
+    return made_once("wide-report", build) / "report.html"
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    with start(request.param, tmp_path_factory.mktemp("browser")) as started:
+        yield started
+
+
+def test_the_recommendation_and_its_table_are_on_the_first_screen(browser, report):
+    browser.open(report, 1280, 800)
+    (take,) = browser.evaluate(shown(".lead b", "e.textContent"))
+    assert take.startswith("Take ")
+    corners = browser.evaluate(
+        shown(".lead .finding, .lead figure", "e.getBoundingClientRect().toJSON()")
+    )
+    assert len(corners) == 2
+    assert all(corner["bottom"] <= 800 and corner["right"] <= 1280 for corner in corners)
+    assert len(browser.evaluate(shown(".lead tbody tr", "1"))) == len(TARGETS)
+
+
+def test_no_table_is_cut_on_a_laptop(browser, report):
+    browser.open(report, 1280, 800)
+    browser.evaluate(UNFOLD)
+    hidden = browser.evaluate(
+        shown(".table .scroll", "e.scrollWidth - e.clientWidth + e.scrollHeight - e.clientHeight")
+    )
+    assert len(hidden) > 30
+    assert max(hidden) == 0
+
+
+def test_on_a_phone_the_text_of_figures_stays_legible(browser, report):
+    browser.open(report, 390, 800)
+    browser.evaluate(UNFOLD)
+    size = "Number(e.getAttribute('font-size') ?? 8) * e.ownerSVGElement.getBoundingClientRect().width / e.ownerSVGElement.viewBox.baseVal.width"  # noqa: E501
+    sizes = browser.evaluate(shown("svg text", size))
+    assert len(sizes) > 1000
+    assert min(sizes) >= 10
+    assert browser.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_switching_the_metric_changes_the_first_screen_and_survives_a_reload(browser, report):
+    browser.open(report, 1280, 800)
+    menu = "document.querySelector('[name=metric]')"
+    browser.evaluate(
+        f"[{menu}.value = 'auroc', {menu}.dispatchEvent(new Event('change', {{bubbles: true}}))]"
+    )
+    browser.evaluate("[...document.querySelectorAll('nav a')].at(-1).click()")
+    assert browser.evaluate(shown("dt", "e.textContent"))[0] == "Scores"
+    browser.reload()
+    assert "AUROC (95% CI)" in browser.evaluate(shown(".lead th", "e.textContent"))
+    assert browser.evaluate("document.querySelector('[name=space]').value") == "positive-vs-rest"
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_on_paper_every_cell_and_caveat_is_there_and_headers_repeat(browser, report, paper):
+    if not shutil.which("pdftotext"):
+        pytest.skip("no pdftotext on PATH")
+    browser.open(report, 1280, 800)
+    command = ["pdftotext", "-raw", "-", "-"]
+    text = subprocess.run(
+        command, input=browser.pdf(paper), capture_output=True, check=True
+    ).stdout.decode()
+    browser.evaluate(UNFOLD)
+    # Figures hold numbers too, but none with three decimals, and no interval.
+    numbers = re.compile(r"\d\.\d{3}\b|\(\d+ to \d+\)")
+    cells = " ".join(browser.evaluate(shown("td", "e.textContent")))
+    assert len(numbers.findall(cells)) > 2000
+    assert not Counter(numbers.findall(cells)) - Counter(numbers.findall(" ".join(text.split())))
+    squeezed = re.sub(r"\s", "", text.replace("ﬁ", "fi").replace("ﬂ", "fl").replace("ﬀ", "ff"))
+    titles = browser.evaluate(shown("th, .lead li", "e.textContent.replace(/\\s/g, '')"))
+    assert any("trainingrunperfold" in title for title in titles)
+    assert [title for title in titles if title not in squeezed] == []
+    assert squeezed.count("EvaluatedonRule") > titles.count("Evaluatedon")
