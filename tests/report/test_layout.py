@@ -19,7 +19,8 @@ UNFOLD = "document.querySelectorAll('details').forEach(d => { d.open = true })"
 
 def shown(selector, value):
     """An expression for `value` of each visible element `e`."""
-    return f"[...document.querySelectorAll('{selector}')].filter(e => e.checkVisibility()).map(e => {value})"
+    elements = f"[...document.querySelectorAll('{selector}')]"
+    return f"{elements}.filter(e => e.checkVisibility()).map(e => {value})"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +69,9 @@ def test_no_table_is_cut_on_a_laptop(browser, report):
 def test_on_a_phone_the_text_of_figures_stays_legible(browser, report):
     browser.open(report, 390, 800)
     browser.evaluate(UNFOLD)
-    size = "Number(e.getAttribute('font-size') ?? 8) * e.ownerSVGElement.getBoundingClientRect().width / e.ownerSVGElement.viewBox.baseVal.width"  # noqa: E501
+    svg = "e.ownerSVGElement"
+    scale = f"{svg}.getBoundingClientRect().width / {svg}.viewBox.baseVal.width"
+    size = f"e.closest('[font-size]').getAttribute('font-size') * {scale}"
     sizes = browser.evaluate(shown("svg text", size))
     assert len(sizes) > 1000
     assert min(sizes) >= 10

@@ -26,7 +26,7 @@ RANKS = pd.DataFrame({"here": [1, 2], "there": [2, 1]}, index=["$\\frac{$", "<b>
 def section(name="ranks"):
     frame = pd.DataFrame({"Name": ["b10", "b9", "a"], "Score": [10.0, None, 9.0]})
     return Section(
-        "All", [ReportTable(frame, "Scores", name), Figure(name, bump(RANKS, []), "Ranks")]
+        "All", [ReportTable(frame, "Scores", name), Figure(name, bump(RANKS, {}), "Ranks")]
     )
 
 

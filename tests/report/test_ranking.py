@@ -272,7 +272,7 @@ def test_in_a_sandboxed_frame_as_in_mlflow_links_scroll_and_nothing_offers_to_sa
     (tmp_path / "viewer.html").write_text('<iframe sandbox="allow-scripts" width=1300 height=600>')
     with open_page(tmp_path / "viewer.html") as page:
         page.unroute("**/*")
-        show = "(frame, html) => frame.src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
+        show = "(e, html) => e.src = URL.createObjectURL(new Blob([html], {type: 'text/html'}))"
         page.locator("iframe").evaluate(show, html.read_text())
         frame = page.frame_locator("iframe")
         frame.get_by_role("link", name="Methods").click()

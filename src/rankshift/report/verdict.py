@@ -133,7 +133,7 @@ def _why_none(view: ReportView) -> str:
         return "Only final test sets are scored here, and these never choose a model."
     if _rows(view, "home").empty:
         return "This class mix is a final test set's, so no model is chosen by it."
-    return "None is scored at all the sites that take part in the choice."
+    return "No model is scored at all the sites that take part in the choice."
 
 
 def _winners(view: ReportView) -> Iterator[str]:
