@@ -25,6 +25,7 @@ COMMANDS = (
     "analyze",
     "augment",
     "clean",
+    "doctor",
     "data",
     "compare",
     "audit",

@@ -1,11 +1,17 @@
 import click
 
 from rankshift.cli.options import executor_options
+from rankshift.training.device_choice import DEVICE_NAMES, using_device
 
 
 @click.command("run")
 @executor_options
-def command(executor: str | None, scheduler: str | None) -> None:
+@click.option(
+    "--device",
+    type=click.Choice(DEVICE_NAMES),
+    help="What cells train and predict on. [default: RANKSHIFT_DEVICE, or auto]",
+)
+def command(executor: str | None, scheduler: str | None, device: str | None) -> None:
     """Run the study in this folder.
 
     It ends as `dvc repro` would, but trains in one warm process or on a cluster, and a failed
@@ -19,4 +25,5 @@ def command(executor: str | None, scheduler: str | None) -> None:
     from rankshift.pipeline.execution.executors import chosen_executor
     from rankshift.pipeline.workspace import Workspace
 
-    run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler)
+    with using_device(device):
+        run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler)

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from filelock import FileLock
 from numpy.typing import DTypeLike, NDArray
 
@@ -110,8 +111,11 @@ class ArrayCache:
                     stream.seek(row * row_bytes)
                     if _checksum(key, stream.read(row_bytes)) != checksums[row]:
                         raise ValueError("altered row")
-                shard = np.memmap(stream, self.dtype, "r", shape=(len(hashes), *self.shape))
-            return np.asarray(shard), rows
+            # Arrow's map outlives its file, while NumPy's would keep one open for each shard.
+            # macOS allows a process 256.
+            with pa.memory_map(str(path)) as mapped:
+                content = mapped.read_buffer(len(hashes) * row_bytes)
+            return np.frombuffer(content, self.dtype).reshape(len(hashes), *self.shape), rows
         except (FileNotFoundError, PermissionError):
             return None
         except ValueError:

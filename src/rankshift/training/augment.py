@@ -1,10 +1,12 @@
 """Augmentation of whole batches on the device.
 
-Images are (items, 3, size, size) in 0..1, and are changed in place.
+Images are (items, 3, size, size) in 0..1, and are changed in place. All of a batch's random
+numbers are drawn first, so that they reach the device in one copy.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,9 +16,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from rankshift.config.recipes import Recipe
+from rankshift.training.transfers import all_to_device
 from rankshift.training.user_code import Augmentation
 
-Transform = Callable[[Tensor, Generator], Tensor]
+Parameters = tuple[NDArray[np.float64], ...]
+
+
+@dataclass(frozen=True)
+class Transform:
+    apply: Callable[..., Tensor]  # takes the images, then each parameter as a tensor
+    draw: Callable[[int, Generator], Parameters] = lambda *_: ()  # for that many images
+
+
 Policy = tuple[tuple[Transform, float], ...]  # each with the rate at which it is applied
 
 GEOMETRIC_RATE = 0.5
@@ -42,76 +53,89 @@ def augment(
     images: Tensor, recipe: Recipe, rng: Generator, custom: Augmentation | None = None
 ) -> Tensor:
     """`custom` is the recipe's `augment_code`, which comes last."""
-    # Colours first, so that the corners which a rotation leaves stay black.
-    _apply_one_of(images, PHOTOMETRIC[recipe.photometric], rng)
-    if recipe.geometric:
-        for transform in (_flip_horizontally, _flip_vertically, _rotate):
-            _apply_one_of(images, ((transform, GEOMETRIC_RATE),), rng)
+    drawn = list(_draw_transforms(len(images), recipe, rng))
+    arrays = [array.astype(np.float32) for _, arrays in drawn for array in arrays]
+    tensors = iter(all_to_device(arrays, images.device.type))
+    for transform, arrays_of_transform in drawn:
+        chosen, *parameters = (next(tensors) for _ in arrays_of_transform)
+        index = chosen.long()  # float32 holds every index below 2**24 exactly
+        images[index] = transform.apply(images[index], *parameters)
     return custom(images) if custom else images
 
 
-def _apply_one_of(images: Tensor, transforms: Policy, rng: Generator) -> None:
-    draws = rng.random(len(images))
-    low = 0.0
-    for transform, rate in transforms:
-        chosen = np.flatnonzero((low <= draws) & (draws < low + rate))
-        low += rate
-        if len(chosen):
-            index = torch.from_numpy(chosen).to(images.device)
-            images[index] = transform(images[index], rng)
+def _draw_transforms(
+    count: int, recipe: Recipe, rng: Generator
+) -> Iterator[tuple[Transform, Parameters]]:
+    """Each transform that fires, with the indices of its images and then its parameters."""
+    # Colours first, so that the corners which a rotation leaves stay black.
+    for policy in (PHOTOMETRIC[recipe.photometric], *(GEOMETRIC if recipe.geometric else ())):
+        draws, low = rng.random(count), 0.0
+        for transform, rate in policy:
+            chosen = np.flatnonzero((low <= draws) & (draws < low + rate))
+            low += rate
+            if len(chosen):
+                yield transform, (chosen.astype(np.float64), *transform.draw(len(chosen), rng))
 
 
-def _to_device(images: Tensor, values: NDArray[np.float64]) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32)).to(images.device)
+def _draw_rotation(count: int, rng: Generator) -> Parameters:
+    angles = np.radians(rng.uniform(-MAX_DEGREES, MAX_DEGREES, count))
+    cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(count)
+    return (np.stack([cos, -sin, zero, sin, cos, zero], 1).reshape(-1, 2, 3),)
 
 
-def _flip_horizontally(images: Tensor, _: Generator) -> Tensor:
-    return images.flip(3)
-
-
-def _flip_vertically(images: Tensor, _: Generator) -> Tensor:
-    return images.flip(2)
-
-
-def _rotate(images: Tensor, rng: Generator) -> Tensor:
-    angles = np.radians(rng.uniform(-MAX_DEGREES, MAX_DEGREES, len(images)))
-    cos, sin, zero = np.cos(angles), np.sin(angles), np.zeros(len(images))
-    theta = _to_device(images, np.stack([cos, -sin, zero, sin, cos, zero], 1).reshape(-1, 2, 3))
+def _rotate(images: Tensor, theta: Tensor) -> Tensor:
     grid = functional.affine_grid(theta, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, align_corners=False)
 
 
-def _channel_affine(images: Tensor, rng: Generator) -> Tensor:
-    shape = (len(images), 3, 1, 1)
-    gain = _to_device(images, rng.uniform(1 - MAX_GAIN, 1 + MAX_GAIN, shape))
-    bias = _to_device(images, rng.uniform(-MAX_BIAS, MAX_BIAS, shape))
+def _draw_channel_affine(count: int, rng: Generator) -> Parameters:
+    shape = (count, 3, 1, 1)
+    return rng.uniform(1 - MAX_GAIN, 1 + MAX_GAIN, shape), rng.uniform(-MAX_BIAS, MAX_BIAS, shape)
+
+
+def _channel_affine(images: Tensor, gain: Tensor, bias: Tensor) -> Tensor:
     return images.mul_(gain).add_(bias).clamp_(0, 1)
 
 
-def _color_jitter(images: Tensor, rng: Generator) -> Tensor:
-    """Brightness, contrast, saturation and hue, as one matrix per image."""
-    count = len(images)
+def _draw_color_jitter(count: int, rng: Generator) -> Parameters:
+    """Brightness, contrast, saturation and hue, as a matrix and a share of grey per image."""
     brightness, contrast, saturation = rng.uniform(1 - MAX_JITTER, 1 + MAX_JITTER, (3, count))
     hue = 2 * math.pi * rng.uniform(-MAX_HUE, MAX_HUE, count)
     cos, sin, zero = saturation * np.cos(hue), saturation * np.sin(hue), np.zeros(count)
     rotation = np.stack([zero + 1, zero, zero, zero, cos, -sin, zero, sin, cos], 1)
     matrices = np.linalg.inv(RGB_TO_YIQ) @ rotation.reshape(-1, 3, 3) @ RGB_TO_YIQ
     matrices *= (brightness * contrast)[:, None, None]
-    grey = images.mean((2, 3)) @ _to_device(images, RGB_TO_YIQ[0])
-    offset = grey * _to_device(images, brightness * (1 - contrast))
-    mixed = torch.einsum("nij,njhw->nihw", _to_device(images, matrices), images)
+    return matrices, brightness * (1 - contrast), RGB_TO_YIQ[0]
+
+
+def _color_jitter(images: Tensor, matrices: Tensor, grey_shares: Tensor, luma: Tensor) -> Tensor:
+    offset = (images.mean((2, 3)) @ luma) * grey_shares
+    mixed = torch.einsum("nij,njhw->nihw", matrices, images)
     return mixed.add_(offset[:, None, None, None]).clamp_(0, 1)
 
 
-def _drop_channel(images: Tensor, rng: Generator) -> Tensor:
-    kept = 1 - np.eye(3)[rng.integers(3, size=len(images))]
-    return images.mul_(_to_device(images, kept)[:, :, None, None])
+def _draw_kept_channels(count: int, rng: Generator) -> Parameters:
+    return (1 - np.eye(3)[rng.integers(3, size=count)],)
 
 
+def _drop_channel(images: Tensor, kept: Tensor) -> Tensor:
+    return images.mul_(kept[:, :, None, None])
+
+
+CHANNEL_AFFINE = Transform(_channel_affine, _draw_channel_affine)
+COLOR_JITTER = Transform(_color_jitter, _draw_color_jitter)
+DROP_CHANNEL = Transform(_drop_channel, _draw_kept_channels)
+
+# A policy for each, since they fire independently.
+GEOMETRIC: tuple[Policy, ...] = (
+    ((Transform(lambda images: images.flip(3)), GEOMETRIC_RATE),),
+    ((Transform(lambda images: images.flip(2)), GEOMETRIC_RATE),),
+    ((Transform(_rotate, _draw_rotation), GEOMETRIC_RATE),),
+)
 # Each image gets at most one transform of its policy, at these rates.
 PHOTOMETRIC: dict[str, Policy] = {
     "none": (),
-    "channel_affine": ((_channel_affine, 0.5),),
-    "color_jitter": ((_color_jitter, 0.5),),
-    "sparse_mix": ((_channel_affine, 0.1), (_color_jitter, 0.1), (_drop_channel, 0.1)),
+    "channel_affine": ((CHANNEL_AFFINE, 0.5),),
+    "color_jitter": ((COLOR_JITTER, 0.5),),
+    "sparse_mix": ((CHANNEL_AFFINE, 0.1), (COLOR_JITTER, 0.1), (DROP_CHANNEL, 0.1)),
 }

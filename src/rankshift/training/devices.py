@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,8 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankshift.errors import StageError
+from rankshift.errors import InputError, StageError
+from rankshift.progress import warn
+from rankshift.training.device_choice import DEVICE_VARIABLE, wanted_device
+from rankshift.training.hardware import installed_gpus, is_usable, why_unusable
 from rankshift.training.narrow_convolutions import NarrowConvolutionsInFloat32
+from rankshift.training.transfers import to_device
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -27,8 +32,8 @@ class Device:
     @property
     def layout(self) -> torch.memory_format:
         # Several of MPS's backward passes fail on channels-last tensors.
-        is_usable = self.channels_last and self.kind != "mps"
-        return torch.channels_last if is_usable else torch.contiguous_format
+        suits = self.channels_last and self.kind != "mps"
+        return torch.channels_last if suits else torch.contiguous_format
 
     def move(self, network: M) -> M:
         # Convolutions only: some networks reshape other weights in ways that need them contiguous.
@@ -38,10 +43,21 @@ class Device:
         return network
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
-        if self.kind == "cuda":
-            return torch.from_numpy(array).pin_memory().to("cuda", non_blocking=True)
-        # A copy always has the same alignment, on which some CPU kernels' rounding depends.
-        return torch.from_numpy(array).to(self.kind, copy=True)
+        return to_device(array, self.kind)
+
+    def empty_logits(self, items: int, classes: int) -> Tensor:
+        """Room for a network's outputs. Reading each batch's back would make the host wait."""
+        widest = torch.float32 if self.kind == "mps" else torch.float64
+        return torch.empty(items, classes, dtype=widest, device=self.kind)
+
+    def describe(self) -> str:
+        """Such as "device cuda (NVIDIA A100), precision bfloat16"."""
+        if self.kind == "cpu":
+            threads = torch.get_num_threads()
+            detail = f"{threads} threads" if threads > 1 else "1 thread"
+        else:
+            detail = torch.cuda.get_device_name() if self.kind == "cuda" else "Apple GPU"
+        return f"device {self.kind} ({detail}), precision {self.precision}"
 
     @contextmanager
     def autocast(self) -> Iterator[None]:
@@ -60,16 +76,40 @@ class Device:
 
 
 def find_device(precision: str = "float32", channels_last: bool = True) -> Device:
-    """The first available of CUDA, MPS and the CPU. The precision "auto" is its fastest."""
-    has_mps = torch.backends.mps.is_available()
-    kind = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+    """The wanted device, by default the first usable of CUDA, MPS and the CPU.
+
+    The precision "auto" is its fastest. Raises InputError if the wanted one is unusable.
+    """
+    wanted = wanted_device()
+    if wanted != "auto" and not is_usable(wanted):
+        raise InputError(
+            f"the device {wanted} can't be used: {why_unusable(wanted)}\n"
+            f"  Or go without it: set {DEVICE_VARIABLE}=cpu, or give `run` the flag --device cpu."
+        )
+    kind = _first_usable() if wanted == "auto" else wanted
+    if (wanted, kind) == ("auto", "cpu"):
+        _warn_of_unused_gpus()
     precision = _fastest_precision(kind) if precision == "auto" else precision
     return Device(kind, precision, channels_last)
 
 
+def _first_usable() -> str:
+    return next(filter(is_usable, ("cuda", "mps", "cpu")))
+
+
+@cache  # once in a process
+def _warn_of_unused_gpus() -> None:
+    for kind, name in installed_gpus().items():
+        warn(
+            f"this machine has a GPU ({name}), but the CPU is used: {why_unusable(kind)}\n"
+            f"  If that is what you want, set {DEVICE_VARIABLE}=cpu."
+        )
+
+
 def gpu_count() -> int:
-    """The number of visible CUDA devices."""
-    return torch.cuda.device_count()
+    """The number of visible CUDA devices, or 0 if they won't be used."""
+    is_used = wanted_device() in ("auto", "cuda") and is_usable("cuda")
+    return torch.cuda.device_count() if is_used else 0
 
 
 def _fastest_precision(kind: str) -> str:
@@ -96,7 +136,10 @@ def reseed(seed: int, stream: int) -> np.random.Generator:
 @contextmanager
 def keeping_random_state() -> Iterator[None]:
     """Restores the global generators of torch, NumPy and Python."""
-    kind, python, numpy = find_device().kind, random.getstate(), np.random.get_state()
+    # Not `find_device`: a study is also checked on a login node, which lacks the wanted GPU.
+    leaves_gpu_alone = wanted_device() == "cpu" and not torch.cuda.is_initialized()
+    kind = "cpu" if leaves_gpu_alone else _first_usable()
+    python, numpy = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([] if kind == "cpu" else [0], device_type=kind):
             yield

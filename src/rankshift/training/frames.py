@@ -17,6 +17,7 @@ from rankshift.training.devices import Device
 from rankshift.training.job import Media
 from rankshift.training.preprocessing import Preprocessing, Resizing
 from rankshift.training.resume import checked_file_hash
+from rankshift.training.transfers import to_device
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -69,11 +70,15 @@ def measure_preprocessing(frames: CachedArrays, default: Preprocessing) -> Prepr
 
 def to_images(pixels: Pixels, device: Device) -> Tensor:
     """(items, 3, size, size) in 0..1. Bytes travel to the device, and are converted there."""
-    images = device.tensor(pixels).permute(0, 3, 1, 2)
-    return images.to(torch.float32, memory_format=device.layout).div_(255)
+    return as_images(device.tensor(pixels), device)
+
+
+def as_images(pixels: Tensor, device: Device) -> Tensor:
+    """The same for bytes (items, size, size, 3) that are on the device already."""
+    return pixels.permute(0, 3, 1, 2).to(torch.float32, memory_format=device.layout).div_(255)
 
 
 def standardize(images: Tensor, preprocessing: Preprocessing) -> Tensor:
-    moments = torch.tensor([preprocessing.mean, preprocessing.std])[:, :, None, None]
-    mean, std = moments.to(images.device, non_blocking=True)
+    moments = np.array([preprocessing.mean, preprocessing.std], np.float32)
+    mean, std = to_device(moments, images.device.type).view(2, 3, 1, 1)
     return images.sub_(mean).div_(std)

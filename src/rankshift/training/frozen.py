@@ -102,9 +102,12 @@ def _reproduces(prefix: FrozenPrefix, features: Tensor, expected: Tensor) -> boo
 
 
 def cache_features(
-    batches: Iterable[Tensor], folder: Path, device: Device
-) -> Callable[[NDArray[np.int64]], Tensor]:
-    """Writes features to a memory-mapped temporary file. Returns a function to fetch rows."""
+    batches: Iterable[Tensor], folder: Path
+) -> tuple[NDArray[np.uint8], Callable[[Tensor], Tensor]]:
+    """Writes features to a memory-mapped temporary file.
+
+    Returns its rows of bytes, and a function that turns some of them back into features.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     count = 0
     with tempfile.TemporaryFile(dir=folder) as stream:
@@ -118,8 +121,7 @@ def cache_features(
     channels_last = batch.ndim == 4 and not batch.is_contiguous() and batch.stride(1) == 1
     layout = torch.channels_last if channels_last else torch.contiguous_format
 
-    def fetch(indices: NDArray[np.int64]) -> Tensor:
-        features = device.tensor(rows[indices]).view(dtype).view(-1, *shape)
-        return features.contiguous(memory_format=layout)
+    def as_features(content: Tensor) -> Tensor:
+        return content.view(dtype).view(-1, *shape).contiguous(memory_format=layout)
 
-    return fetch
+    return rows, as_features

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ import torch
 from torch import nn
 
 from rankshift.errors import StageError
+from rankshift.progress import say
 from rankshift.training.allocator import reusing_memory
 from rankshift.training.checkpoint import AnyCard, Card
 from rankshift.training.devices import deterministic, find_device, oom_as_error
@@ -36,10 +38,14 @@ def predict(
     The keywords are those of `Classifier.load`.
     """
     classifier = Classifier(*read_trusted(checkpoint, trust_code), checkpoint, backbones)
+    _say_once(f"predictions: {find_device().describe()}")
     if cache is None:
         return classifier.probabilities(media.paths)
     with reusing_memory():
         return classifier.cached_probabilities(media, cache)
+
+
+_say_once = lru_cache(say)
 
 
 class Classifier:
@@ -64,7 +70,7 @@ class Classifier:
     def load(
         cls, checkpoint: Path, *, backbones: Path | None = None, trust_code: bool = False
     ) -> Self:
-        """Reads a checkpoint file onto the first available device.
+        """Reads a checkpoint file onto the wanted device, or else the first usable one.
 
         `backbones` is the folder of the files that probes refer to, by default the checkpoint's.
         A model that carries code is refused unless `trust_code` allows running that.

@@ -13,6 +13,7 @@ from torchvision import models as torchvision
 from rankshift.errors import InputError, first_line, suggest
 from rankshift.training.devices import is_out_of_memory
 from rankshift.training.layers import head_names
+from rankshift.training.pooling import RepeatableAdaptivePool
 
 TORCHVISION = "torchvision/"
 TORCHVISION_WEIGHTS = "IMAGENET1K_V1"
@@ -97,6 +98,8 @@ def _create_torchvision(name: str, size: int, classes: int, pretrained: bool) ->
     options: dict[str, Any] = {"image_size": size} if architecture.startswith("vit_") else {}
     weights = _torchvision_weights(name) if pretrained else None
     network = torchvision.get_model(architecture, weights=weights, **options)
+    if isinstance(network, torchvision.VGG | torchvision.AlexNet):
+        network.avgpool = RepeatableAdaptivePool(network.avgpool.output_size)
     [head] = head_names(network)
     old = network.get_submodule(head)
     if isinstance(old, nn.Linear):

@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from rankshift.config.recipes import Recipe
@@ -17,12 +18,28 @@ from rankshift.training.layers import trainable_parameters
 from rankshift.training.phase import Phase
 from rankshift.training.preparation import TrainingSetup, prepare, training_device
 from rankshift.training.recipe import learning_rate, steps_per_epoch, trainable_fraction
-from rankshift.training.resume import ResumeState, job_fingerprint, load_state, save_state
-from rankshift.training.tensor_files import with_prefix
+from rankshift.training.resume import ResumeState, StateSaver, job_fingerprint, load_state
+from rankshift.training.tensor_files import Arrays, with_prefix
 from rankshift.training.user_code import showing_user_errors
 from rankshift.training.weights import export_weights, import_weights
 
 OnEpoch = Callable[[Epoch], None]
+
+
+@dataclass(frozen=True)
+class _EpochEnd:
+    """Where training stands, until the next epoch begins."""
+
+    history: tuple[Epoch, ...]
+    best: Arrays  # empty if the network has the weights to keep
+    phase: Phase
+    always_frozen: set[str]
+
+    def export(self, seconds: float) -> ResumeState:
+        weights = export_weights(self.phase.network, without=self.always_frozen)
+        is_finished = _is_finished(self.phase.recipe, self.history)
+        optimizer, scaler = ({}, {}) if is_finished else self.phase.export_state()
+        return ResumeState(self.history, seconds, weights, self.best, optimizer, scaler)
 
 
 def train(
@@ -32,7 +49,8 @@ def train(
 
     `scratch` holds this job's resume state; the caller deletes it once the outcome is stored.
     `cache` may be shared with other processes. `on_epoch` is called for each epoch that this
-    call runs, after it is saved, and may raise to end the training.
+    call runs, after any save, and may raise to end the training. A large state isn't saved after
+    every epoch, so a resumed job may report an epoch again.
     """
     with showing_user_errors(StageError, job.name):
         return _train_or_explain(job, checkpoint, scratch, cache, on_epoch)
@@ -42,6 +60,7 @@ def _train_or_explain(
     job: Job, checkpoint: Path, scratch: Path, cache: Path, on_epoch: OnEpoch | None
 ) -> Outcome:
     device = training_device(job)
+    say(f"{job.name}: {device.describe()}")
     try:
         with oom_as_error(out_of_memory_message(job, device)), reusing_memory():
             return _deterministic_if_possible(
@@ -84,22 +103,26 @@ def _train(
     started -= state.seconds
 
     import_weights(setup.network, state.weights)
-    if not _is_finished(job.recipe, state.history):
-        for state in _run_epochs(job, setup, device, scratch, state, started):  # noqa: B020
-            save_state(scratch, fingerprint, state)
+    history, best = state.history, state.best
+    if not _is_finished(job.recipe, history):
+        saver = StateSaver(scratch, fingerprint)
+        for end in _run_epochs(job, setup, device, scratch, state):
+            history, best = end.history, end.best
+            saver.save_if_due(partial(end.export, time.monotonic() - started))
             if on_epoch:
-                on_epoch(state.history[-1])
-    import_weights(setup.network, state.best)
-    if job.recipe.needs_validation and _best_epoch(job.recipe, state.history) is None:
+                on_epoch(history[-1])
+            del end  # or a phase's optimiser and features would outlive it
+    import_weights(setup.network, best)
+    if job.recipe.needs_validation and _best_epoch(job.recipe, history) is None:
         warnings.append(
             f"{job.recipe.monitor} is undefined on the validation items, so the last epoch is kept"
         )
         warn(f"{job.name}: {warnings[-1]}")
 
-    kept_epoch = _kept_epoch(job.recipe, state.history)
+    kept_epoch = _kept_epoch(job.recipe, history)
     _save_checkpoint(checkpoint, job, setup, kept_epoch)
     return Outcome(
-        history=state.history,
+        history=history,
         kept_epoch=kept_epoch,
         parameters=sum(p.numel() for p in setup.network.parameters()) + setup.encoder_parameters,
         size=setup.preprocessing.size,
@@ -111,22 +134,18 @@ def _train(
 
 
 def _run_epochs(
-    job: Job,
-    setup: TrainingSetup,
-    device: Device,
-    scratch: Path,
-    state: ResumeState,
-    started: float,
-) -> Iterator[ResumeState]:
-    """Continues from `state`, and yields the state after each epoch."""
+    job: Job, setup: TrainingSetup, device: Device, scratch: Path, state: ResumeState
+) -> Iterator[_EpochEnd]:
+    """Continues from `state`, and yields after each epoch."""
     recipe, network = job.recipe, setup.network
     steps = steps_per_epoch(recipe, len(setup.train.labels))
     trainable = trainable_parameters(network, trainable_fraction(job, recipe.epochs))
     always_frozen = {name for name, _ in network.named_parameters()}.difference(trainable)
-    if state.history:
-        say(f"{job.name}: resuming after epoch {len(state.history)}")
+    history, kept_weights = state.history, state.best or state.weights
+    if history:
+        say(f"{job.name}: resuming after epoch {len(history)}")
     for first, last in ((1, recipe.head_epochs), (recipe.head_epochs + 1, recipe.epochs)):
-        done = len(state.history)
+        done = len(history)
         if done >= last:
             continue
         phase = Phase(job, setup, device, trainable_fraction(job, first))
@@ -138,17 +157,12 @@ def _run_epochs(
             for number in range(done + 1, last + 1):
                 loss = phase.run_epoch(number, reseed(job.seed, number), advance)
                 metrics = {"train_loss": loss, "lr": learning_rate(recipe, number, 0, steps)}
-                history = (*state.history, Epoch(number, metrics | phase.validate(number)))
-                is_finished = _is_finished(recipe, history)
-                state = ResumeState(
-                    history,
-                    time.monotonic() - started,
-                    export_weights(network, without=always_frozen),
-                    {} if _kept_epoch(recipe, history) == number else state.best or state.weights,
-                    *(({}, {}) if is_finished else phase.export_state()),
-                )
-                yield state
-                if is_finished:
+                history = (*history, Epoch(number, metrics | phase.validate(number)))
+                is_kept = _kept_epoch(recipe, history) == number
+                if is_kept and recipe.keep == "best":
+                    kept_weights = export_weights(network, without=always_frozen)
+                yield _EpochEnd(history, {} if is_kept else kept_weights, phase, always_frozen)
+                if _is_finished(recipe, history):
                     return
 
 

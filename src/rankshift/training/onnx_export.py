@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from rankshift import files
 from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.errors import InputError, StageError, first_line
+from rankshift.training.device_choice import using_device
 from rankshift.training.devices import Device, deterministic
 from rankshift.training.embedding import features_of
 from rankshift.training.extras import require_extra
@@ -95,7 +96,8 @@ def export_onnx(
     """
     require_extra("onnx")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import, which the exporter may cause
-    classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
+    with using_device("cpu"):
+        classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
     if classifier.card.media == "clip":
         raise InputError(
             f"{checkpoint} is a sequence model, which can't be written as ONNX\n"
@@ -109,7 +111,7 @@ def export_onnx(
         )
     count = len(model.resizings)
     names = ["image"] if count == 1 else [f"image_{index}" for index in range(count)]
-    with deterministic(), torch.no_grad(), files.atomic(out) as partial:
+    with using_device("cpu"), deterministic(), torch.no_grad(), files.atomic(out) as partial:
         torch.manual_seed(0)
         try:
             _write(model, names, {**(metadata or {}), **_metadata(model, names)}, partial)

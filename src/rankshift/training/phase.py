@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -70,15 +71,16 @@ class Phase:
             return
 
         def features(loader: BatchLoader) -> Iterator[Tensor]:
-            for indices in self._eval_batches(loader):
-                with torch.no_grad(), self.device.autocast():
-                    batch = prefix.frozen_part(loader.inputs(indices, None))
-                yield batch
-                advance(len(indices))
+            with loader.inputs(self._eval_batches(loader), self.device) as batches:
+                for inputs in batches:
+                    with torch.no_grad(), self.device.autocast():
+                        batch = prefix.frozen_part(inputs)
+                    yield batch
+                    advance(len(inputs))
 
         def precomputed(loader: BatchLoader) -> BatchLoader:
-            fetch = cache_features(features(loader), folder, self.device)
-            return BatchLoader(loader.labels, lambda indices, _: fetch(indices))
+            rows, as_features = cache_features(features(loader), folder)
+            return BatchLoader(loader.labels, rows.__getitem__, lambda part, _: as_features(part))
 
         with progress(f"{self.name}, frozen layers", items) as advance:
             self.train = precomputed(self.train)
@@ -88,32 +90,40 @@ class Phase:
     def run_epoch(self, epoch: int, rng: Generator, advance: Callable[[int], None]) -> float:
         """Returns the mean loss."""
         enter_training_mode(self.network, self.fraction)
-        modules = self.network.modules()
-        has_batch_norm = any(isinstance(m, _BatchNorm) and m.training for m in modules)
         batches = draw_batches(self.recipe, self.train.labels, rng)
+        steps = self._split_into_passes(batches)
         total = torch.zeros((), device=self.device.kind)
-        for step, batch in enumerate(batches):
-            for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate(self.recipe, epoch, step, len(batches))
-            needs_pairs = has_batch_norm or self.recipe.mixup
-            max_passes = max(len(batch) // 2, 1) if needs_pairs else len(batch)
-            total += self._step(batch, min(self.recipe.accumulate, max_passes), rng)
-            if step % STEPS_BETWEEN_CHECKS == 0:
-                self._check_finite(total, "the loss", epoch)
-            advance(1)
+        with self.train.inputs(chain.from_iterable(steps), self.device, rng) as inputs:
+            for step, passes in enumerate(steps):
+                for group in self.optimizer.param_groups:
+                    group["lr"] = learning_rate(self.recipe, epoch, step, len(steps))
+                total += self._step(passes, inputs, rng)
+                if step % STEPS_BETWEEN_CHECKS == 0:
+                    self._check_finite(total, "the loss", epoch)
+                advance(1)
         self._check_finite(total, "the loss", epoch)
         largest = torch.stack([weight.detach().abs().max() for weight in self.trainable.values()])
         self._check_finite(largest, "the weights", epoch)
         labels = self.train.labels[np.concatenate(batches)]
         return total.item() / math.fsum(self.class_weights[labels])
 
-    def _step(self, batch: Indices, passes: int, rng: Generator) -> Tensor:
+    def _split_into_passes(self, batches: list[Indices]) -> list[list[Indices]]:
+        modules = self.network.modules()
+        has_batch_norm = any(isinstance(m, _BatchNorm) and m.training for m in modules)
+        fewest_items = 2 if has_batch_norm or self.recipe.mixup else 1
+        return [
+            np.array_split(batch, min(self.recipe.accumulate, max(len(batch) // fewest_items, 1)))
+            for batch in batches
+        ]
+
+    def _step(self, passes: list[Indices], upcoming: Iterator[Tensor], rng: Generator) -> Tensor:
+        """One step of the optimiser. Takes each pass's inputs from `upcoming`."""
         # Every pass is divided by the whole batch's weight, so accumulation changes no gradient.
-        batch_weight = float(self.class_weights[self.train.labels[batch]].sum())
+        batch_weight = float(self.class_weights[self.train.labels[np.concatenate(passes)]].sum())
         total = torch.zeros((), device=self.device.kind)
-        for indices in np.array_split(batch, passes):
+        for indices in passes:
             labels = self.device.tensor(self.train.labels[indices])
-            inputs, targets = mixup(self.train.inputs(indices, rng), labels, self.recipe.mixup, rng)
+            inputs, targets = mixup(next(upcoming), labels, self.recipe.mixup, rng)
             with self.device.autocast():
                 logits = self.forward(inputs)
             loss = self.objective.total(logits, targets)
@@ -131,11 +141,13 @@ class Phase:
             return {}
         self.network.eval()
         labels = self.validation.labels
-        logits = torch.empty(len(labels), len(self.class_weights), dtype=torch.float64)
-        for indices in self._eval_batches(self.validation):
-            inputs = self.validation.inputs(indices, None)
-            with self.device.autocast():
-                logits[indices] = self.forward(inputs).cpu().double()
+        logits = self.device.empty_logits(len(labels), len(self.class_weights))
+        batches = self._eval_batches(self.validation)
+        with self.validation.inputs(batches, self.device) as upcoming:
+            for indices, inputs in zip(batches, upcoming, strict=True):
+                with self.device.autocast():
+                    logits[int(indices[0]) : int(indices[-1]) + 1] = self.forward(inputs)
+        logits = logits.cpu().double()
         self._check_finite(logits, "the validation scores", epoch)
         loss = nn.functional.cross_entropy(logits, torch.from_numpy(labels)).item()
         scores = point_scores(labels, logits.softmax(1).numpy())

@@ -1,11 +1,14 @@
 """Building a job's network on the device, and the loaders of its batches."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rankshift.errors import Faults, InputError
@@ -19,22 +22,32 @@ from rankshift.training.checkpoint import (
     read_checkpoint,
 )
 from rankshift.training.devices import Device, find_device, reseed
-from rankshift.training.frames import cached_frames, measure_preprocessing, standardize, to_images
+from rankshift.training.frames import as_images, cached_frames, measure_preprocessing, standardize
 from rankshift.training.job import Examples, ImageNetwork, Job, SequenceHead
 from rankshift.training.preprocessing import Preprocessing
 from rankshift.training.recipe import Indices
 from rankshift.training.restore import restore_backbone
 from rankshift.training.sequences import Embeddings, Encoder, SequenceModel, short_clip_warnings
 from rankshift.training.tensor_files import Arrays
+from rankshift.training.transfers import prefetched
 from rankshift.training.user_code import ItemLosses, load_augmentation, load_loss
 
 
 @dataclass(frozen=True)
 class BatchLoader:
-    """`inputs` augments only when it is given a generator, which evaluation never does."""
+    """`read` gives items' rows on the host, and `finish` makes inputs of them on the device."""
 
     labels: Indices
-    inputs: Callable[[Indices, Generator | None], Tensor]
+    read: Callable[[Indices], NDArray[Any]]
+    finish: Callable[[Tensor, Generator | None], Tensor] = lambda rows, _: rows
+
+    @contextmanager
+    def inputs(
+        self, batches: Iterable[Indices], device: Device, rng: Generator | None = None
+    ) -> Iterator[Iterator[Tensor]]:
+        """Each batch's inputs. They are augmented only with `rng`, and only once they are taken."""
+        with closing(prefetched(self.read, batches, device.kind)) as rows:
+            yield (self.finish(batch, rng) for batch in rows)
 
 
 @dataclass(frozen=True)
@@ -99,14 +112,14 @@ def _for_images(job: Job, backbone: ImageNetwork, cache: Path, device: Device) -
     if job.recipe.normalize == "training_set":
         preprocessing = measure_preprocessing(frames[0], preprocessing)
 
-    def loader(examples: Examples, rows: CachedArrays) -> BatchLoader:
-        def inputs(indices: Indices, rng: Generator | None) -> Tensor:
-            images = to_images(rows.take(indices), device)
-            if rng is not None and augments(job.recipe):
-                images = augment(images, job.recipe, rng, custom)
-            return standardize(images, preprocessing)
+    def finish(pixels: Tensor, rng: Generator | None) -> Tensor:
+        images = as_images(pixels, device)
+        if rng is not None and augments(job.recipe):
+            images = augment(images, job.recipe, rng, custom)
+        return standardize(images, preprocessing)
 
-        return BatchLoader(_class_indices(job, examples), inputs)
+    def loader(examples: Examples, rows: CachedArrays) -> BatchLoader:
+        return BatchLoader(_class_indices(job, examples), rows.take, finish)
 
     return TrainingSetup(network, architecture, preprocessing, *map(loader, _subsets(job), frames))
 
@@ -129,8 +142,7 @@ def _for_clips(job: Job, head: SequenceHead, cache: Path, device: Device) -> Tra
     network.standardize_by(clips[0])
 
     def loader(examples: Examples, embeddings: Embeddings) -> BatchLoader:
-        labels = _class_indices(job, examples)
-        return BatchLoader(labels, lambda indices, _: device.tensor(embeddings.take(indices)))
+        return BatchLoader(_class_indices(job, examples), embeddings.take)
 
     paths = [path for examples in _subsets(job) for path in examples.media.paths]
     short = [flag for embeddings in clips for flag in embeddings.are_short()]

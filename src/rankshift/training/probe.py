@@ -12,7 +12,7 @@ from torch import nn
 
 from rankshift import files
 from rankshift.errors import InputError, StageError
-from rankshift.progress import warn
+from rankshift.progress import say, warn
 from rankshift.training.allocator import reusing_memory
 from rankshift.training.backbones import build_backbone, describe
 from rankshift.training.checkpoint import Card, ProbeShape, write_checkpoint
@@ -60,6 +60,7 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
             return restore_backbone(card, weights, backbones / probe.file)
 
         backbone = FrozenBackbone(card.network, preprocessing, load)
+        say(f"{job.name}: {backbone.device.describe()}")
         regression = _regression(job, backbone, cache)
     for message in regression.warnings:
         warn(f"{job.name}: {message}")

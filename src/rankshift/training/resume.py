@@ -1,5 +1,7 @@
-"""The state from which an interrupted job resumes at its last complete epoch."""
+"""The state from which an interrupted job resumes, and when it is saved."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,8 @@ from rankshift.training.tensor_files import (
 STATE_FORMAT = 1
 STATE_FILE = "state.safetensors"
 ARRAY_FIELDS = ("weights", "best", "optimizer")
+SMALL_STATE_BYTES = 32 * 2**20  # saved after every epoch
+TRAINING_PER_SAVING = 30  # seconds of the one, at least, for each second of the other
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,28 @@ def checked_file_hash(path: Path) -> str:
         return files.file_hash(path)
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}\n  Restore the file.") from None
+
+
+class StateSaver:
+    """Saves after the first epoch, and then as often as takes a small share of the time.
+
+    Saving in the background would need a second copy of the state, and still stop to make it.
+    """
+
+    def __init__(self, scratch: Path, fingerprint: str) -> None:
+        self._scratch, self._fingerprint = scratch, fingerprint
+        self._due = time.monotonic()
+
+    def save_if_due(self, export: Callable[[], ResumeState]) -> None:
+        """Calls `export` only to save, since it copies the state from the device."""
+        if (started := time.monotonic()) < self._due:
+            return
+        state = export()
+        save_state(self._scratch, self._fingerprint, state)
+        size = sum(array.nbytes for part in ARRAY_FIELDS for array in getattr(state, part).values())
+        if size > SMALL_STATE_BYTES:
+            ended = time.monotonic()
+            self._due = ended + TRAINING_PER_SAVING * (ended - started)
 
 
 def save_state(scratch: Path, fingerprint: str, state: ResumeState) -> None:

@@ -79,22 +79,21 @@ class NetworkScorer:
         return standardize(to_images(pixels, self._device), self.card.preprocessing)
 
     def _score(self, count: int, inputs: Callable[[range], Tensor]) -> Probabilities:
-        scores = np.empty((count, len(self.card.classes)))
+        logits = self._device.empty_logits(count, len(self.card.classes))
         done, batch_size = 0, BATCH_SIZE
         with progress("predicting", count) as advance:
             while done < count:
                 batch = range(done, min(done + batch_size, count))
                 try:
-                    logits = self.network(inputs(batch)).cpu()
+                    logits[batch.start : batch.stop] = self.network(inputs(batch))
                 except (RuntimeError, MemoryError) as error:
                     if batch_size == 1 or not is_out_of_memory(error):
                         raise
                     batch_size //= 2
                     continue
-                scores[batch.start : batch.stop] = logits.double().softmax(1).numpy()
                 done = batch.stop
                 advance(len(batch))
-        return scores
+        return logits.cpu().double().softmax(1).numpy()
 
 
 class ProbeHead(nn.Module):

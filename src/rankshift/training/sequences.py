@@ -66,8 +66,12 @@ class _Gru(nn.Module):
         self.dropout = nn.Dropout(DROPOUT)
 
     def forward(self, states: Tensor) -> Tensor:
-        for layer in self.layers:
-            states = layer(self.dropout(states))[0]
+        # Autocast can run cuDNN's GRU in float16 even when bfloat16 is asked for. The loss is
+        # then not scaled, and small gradients would vanish.
+        with torch.autocast("cuda", enabled=False):
+            states = states.float() if states.is_cuda else states
+            for layer in self.layers:
+                states = layer(self.dropout(states))[0]
         return states
 
 

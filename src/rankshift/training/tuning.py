@@ -157,7 +157,10 @@ def _run_trial(
         value = epoch.metrics[metric]
         with store.study(pruner) as study:
             trial = store.trial(study, number)
-            if epoch.number not in study.trials[number].intermediate_values:
+            reported = study.trials[number].intermediate_values
+            if epoch.number < max(reported, default=0):
+                return  # it is repeated, after resuming from an earlier save
+            if epoch.number not in reported:
                 trial.report(value, epoch.number)
             # A head's score says little of the whole, and pruning at the end would save nothing.
             prunable = tuning.prune and job.recipe.head_epochs < epoch.number < job.recipe.epochs

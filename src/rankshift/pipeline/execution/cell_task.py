@@ -17,6 +17,7 @@ from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.placeholder import is_placeholder
 from rankshift.training.checkpoint import read_card
+from rankshift.training.device_choice import using_device, wanted_device
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class CellTask:
     workspace: Workspace
     run: RunDescription
     tracking: str | None  # the MLflow store to log to during training, if any
+    device: str | None = None  # the one that the run asks for; otherwise the worker's choice
 
     @property
     def name(self) -> str:
@@ -36,7 +38,7 @@ class CellTask:
         # The cache is a SQLite file, which workers on several machines must not share.
         store, cell = CellStore(self.workspace, cache_hashes=False), self.cell
         # Variants that run at once share cells: the second waits, then finds the cell finished.
-        with FileLock(self.workspace.lock_file(cell.fingerprint)):
+        with FileLock(self.workspace.lock_file(cell.fingerprint)), using_device(self.device):
             if store.record(cell.fingerprint) is None:
                 self._fit(store)
             checkpoint = store.finished(cell.fingerprint)["checkpoint"]
@@ -79,6 +81,11 @@ def compute_cells(
     study: PlannedStudy, pending: list[Cell], executor: Executor, workspace: Workspace
 ) -> dict[str, str]:
     """Computes each cell after those that it needs. Gives each failure's reason, by title."""
+    device = None if wanted_device() == "auto" else wanted_device()
+    if device not in (None, "cpu") and executor.on_this_machine:
+        from rankshift.training.devices import find_device
+
+        find_device()  # fails once, and not in every cell
     uri = tracking_uri(workspace.home)
     # SQLite's locks don't hold across machines; `register` then logs the curves afterwards.
     live = uri if executor.on_this_machine or sqlite_file(uri) is None else None
@@ -90,7 +97,8 @@ def compute_cells(
             if failed := [need.title for need in cell.needs if need.title in failures]:
                 failures[cell.title] = f"it needs {failed[0]}, which failed"
             else:
-                tasks.append(CellTask(cell, workspace, describe_run(study, cell, workspace), live))
+                run = describe_run(study, cell, workspace)
+                tasks.append(CellTask(cell, workspace, run, live, device))
         failures |= executor.run(tasks)
         pending = [cell for cell in pending if not waiting.isdisjoint(cell.needs)]
     return failures

@@ -1,0 +1,38 @@
+"""Which device the user asks for. Importing this does not import torch."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rankshift.errors import InputError, suggest
+
+DEVICE_VARIABLE = "RANKSHIFT_DEVICE"  # a variable, so that DVC's stages and workers see it too
+DEVICE_NAMES = ("auto", "cpu", "cuda", "mps")
+
+
+def wanted_device() -> str:
+    """One of DEVICE_NAMES."""
+    name = os.environ.get(DEVICE_VARIABLE) or "auto"
+    if name not in DEVICE_NAMES:
+        numbered = name.startswith("cuda:")
+        fix = "Set it to cuda, and pick the GPU with CUDA_VISIBLE_DEVICES."
+        raise InputError(
+            f"{DEVICE_VARIABLE} is '{name}', which is none of {', '.join(DEVICE_NAMES)}\n"
+            f"  {fix if numbered else suggest(name.lower(), DEVICE_NAMES)}"
+        )
+    return name
+
+
+@contextmanager
+def using_device(name: str | None) -> Iterator[None]:
+    """Asks for this device during the block, in child processes too. None changes nothing."""
+    before = os.environ.get(DEVICE_VARIABLE)
+    if name is not None:
+        os.environ[DEVICE_VARIABLE] = name
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(DEVICE_VARIABLE, None)
+        else:
+            os.environ[DEVICE_VARIABLE] = before
