@@ -1,6 +1,7 @@
 """The loop that one would write with PyTorch and timm alone, to measure ours against."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import torch
@@ -52,11 +53,20 @@ def loader(frames: Frames, batch_size: int, workers: int = 0, shuffle: bool = Tr
     )
 
 
-def run_epoch(network: torch.nn.Module, optimizer: torch.optim.Optimizer, data: DataLoader) -> None:
+def run_epoch(
+    network: torch.nn.Module,
+    optimizer: torch.optim.Optimizer,
+    data: DataLoader,
+    precision: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> None:
     device = next(network.parameters()).device
     for images, labels in data:
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(network(images.to(device)), labels.to(device))
+        images, labels = (
+            part.to(device, non_blocking=data.pin_memory) for part in (images, labels)
+        )
+        with precision():
+            loss = torch.nn.functional.cross_entropy(network(images), labels)
         loss.backward()
         optimizer.step()
     loss.item()  # waits for the device

@@ -6,7 +6,8 @@ Rows: ceiling, plain, plain-augmented, warm-up, memory, same, compile. They are 
 idle cores. Without a row it runs plain and warm-up, or all of them with --long, which also times
 three epochs instead of two, and tries more numbers of workers for the plain loop. Each contender
 has a separate process, and they take turns.
-On a busy machine set OMP_NUM_THREADS=1 and read the processor time.
+On a busy machine set OMP_NUM_THREADS=1 and read the processor time. gpu_epochs.py has the rows
+that are sized for a GPU.
 """
 
 import argparse

@@ -1,8 +1,10 @@
 import os
+import resource
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 from training_jobs import draw_images, media_of
@@ -114,3 +116,17 @@ def test_a_changed_or_broken_image_is_named_and_never_cached(tmp_path):
     with pytest.raises(InputError, match=r"red-1\.png is not a readable"):
         cached_frames(media_of(media.paths), Resizing(20), tmp_path)
     assert not list(tmp_path.rglob("*.rows"))
+
+
+def test_more_shards_can_be_read_than_files_can_be_open(tmp_path, monkeypatch):
+    monkeypatch.setattr(array_cache, "SHARD_ROWS", 1)
+    store, keys = ArrayCache(tmp_path, (5,), np.int64), [str(number) for number in range(300)]
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 256, before[1]))
+    try:
+        cached = store.load(keys, expected, "test")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
+    for shard in tmp_path.glob("*.rows"):
+        shard.unlink()  # as `rankshift clean` may, in another process
+    assert cached.take(range(300)).tolist() == expected(keys)

@@ -135,3 +135,18 @@ def test_a_search_without_a_sound_trial_has_no_best_recipe(unbroken, tmp_path, c
     assert "Raise `epochs`" in capsys.readouterr().err
     with pytest.raises(StageError, match="none of its 2 tuning trials"):
         best_recipe(unbroken[0], settings, tmp_path / "search")
+
+
+def test_a_trial_is_judged_once_on_each_epoch_though_it_repeats_some(
+    unbroken, tmp_path, monkeypatch
+):
+    def train(job, checkpoint, scratch, cache, on_epoch):
+        for number in (1, 2, 1, 3):  # as after resuming from an earlier save
+            on_epoch(Epoch(number, {"val_macro_f1": 0.5}))
+        return Outcome((Epoch(1, {"val_macro_f1": 0.5}),), 1, 0, 0, "cpu", "float32", 0)
+
+    asked = []
+    monkeypatch.setattr(tuning, "train", train)
+    monkeypatch.setattr(tuning.optuna.Trial, "should_prune", lambda trial: asked.append(trial))
+    search(unbroken[0], tmp_path, TUNING.model_copy(update={"trials": 1, "prune": True}))
+    assert len(asked) == 2  # the last epoch is never pruned
