@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -33,12 +32,9 @@ def one_small_job(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_bare_machine_passes_with_threads_that_spin_briefly():
-    waiting = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT")
-    environment = {name: value for name, value in os.environ.items() if name not in waiting}
-    environment["OMP_DISPLAY_ENV"] = "verbose"
+def test_a_machine_without_mlflow_and_dvc_passes_and_loads_the_benchmarks():
     command = [sys.executable, "-c", BARE_MACHINE]
-    done = subprocess.run(command, cwd=BENCHMARKS, env=environment, capture_output=True, text=True)
+    done = subprocess.run(command, cwd=BENCHMARKS, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"torch {torch.__version__.partition('+')[0]}" in done.stdout
     assert "Testing device cpu (1 thread), precision" in done.stdout
@@ -47,8 +43,6 @@ def test_a_bare_machine_passes_with_threads_that_spin_briefly():
         for network in ("convolutional net", "transformer", "GRU")
         for claim in ("learns", "predicts as on the CPU", "resumes")
     ]
-    assert "GOMP_SPINCOUNT = '1000'" in done.stderr  # as OpenMP itself reports it
-    assert "GOMP_SPINCOUNT = '300000'" not in done.stderr
 
 
 def learn_nothing(monkeypatch):

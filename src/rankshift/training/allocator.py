@@ -10,8 +10,6 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rankshift.training.idle_threads import limit_spinning
-
 # mallopt's parameters, from malloc.h
 TRIM_THRESHOLD, MMAP_THRESHOLD, MMAP_MAX = -1, -3, -4
 REUSING = {MMAP_MAX: 0, TRIM_THRESHOLD: 2**31 - 1}
@@ -22,12 +20,8 @@ _tuning_allowed = False
 
 
 def allow_allocator_tuning() -> None:
-    """For entry points only: lets `reusing_memory` change this process's allocator.
-
-    It also limits the spinning of idle threads, which can't be undone either.
-    """
+    """For entry points only: lets `reusing_memory` change this process's allocator."""
     global _tuning_allowed
-    limit_spinning()
     _tuning_allowed = True
 
 

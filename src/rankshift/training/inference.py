@@ -16,6 +16,7 @@ from rankshift.training.allocator import reusing_memory
 from rankshift.training.checkpoint import AnyCard, Card
 from rankshift.training.devices import deterministic, find_device, oom_as_error
 from rankshift.training.embedding import Features, FrozenBackbone
+from rankshift.training.idle_threads import sharing_cores
 from rankshift.training.job import Media
 from rankshift.training.packing import members_of, read_backbone
 from rankshift.training.restore import read_trusted, restore_backbone
@@ -41,7 +42,7 @@ def predict(
     _say_once(f"predictions: {find_device().describe()}")
     if cache is None:
         return classifier.probabilities(media.paths)
-    with reusing_memory():
+    with reusing_memory(), sharing_cores():
         return classifier.cached_probabilities(media, cache)
 
 

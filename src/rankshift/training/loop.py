@@ -13,6 +13,7 @@ from rankshift.progress import progress, say, warn
 from rankshift.training.allocator import reusing_memory
 from rankshift.training.checkpoint import Card, write_checkpoint
 from rankshift.training.devices import Device, deterministic, oom_as_error, reseed
+from rankshift.training.idle_threads import sharing_cores
 from rankshift.training.job import Epoch, Job, Outcome
 from rankshift.training.layers import trainable_parameters
 from rankshift.training.phase import Phase
@@ -62,7 +63,7 @@ def _train_or_explain(
     device = training_device(job)
     say(f"{job.name}: {device.describe()}")
     try:
-        with oom_as_error(out_of_memory_message(job, device)), reusing_memory():
+        with oom_as_error(out_of_memory_message(job, device)), reusing_memory(), sharing_cores():
             return _deterministic_if_possible(
                 job.name, lambda: _train(job, checkpoint, scratch, cache, on_epoch, device)
             )

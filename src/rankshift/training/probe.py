@@ -18,6 +18,7 @@ from rankshift.training.backbones import build_backbone, describe
 from rankshift.training.checkpoint import Card, ProbeShape, write_checkpoint
 from rankshift.training.devices import deterministic, oom_as_error, reseed
 from rankshift.training.embedding import FrozenBackbone, features_of
+from rankshift.training.idle_threads import sharing_cores
 from rankshift.training.job import PROBE_VERSION, Epoch, ImageNetwork, Outcome, ProbeJob
 from rankshift.training.layers import head_names
 from rankshift.training.packing import read_backbone, store_backbone
@@ -44,6 +45,7 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
         oom_as_error(out_of_memory),
         deterministic(),
         reusing_memory(),
+        sharing_cores(),
     ):
         architecture, preprocessing = describe(job.network)
         probe, parameters = _stored_backbone(job.network, preprocessing.size, cache, backbones)
