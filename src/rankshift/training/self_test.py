@@ -57,15 +57,17 @@ def _attempt(claim: str, check: Callable[[], tuple[bool, str]]) -> Finding:
 
 
 def _jobs(folder: Path) -> list[Job]:
-    images = [draw_images(folder / f"images-{seed}", 48, SIZE, seed) for seed in (0, 1)]
-    clips = [draw_clips(folder / f"clips-{seed}", 32, SIZE, seed) for seed in (0, 1)]
+    images, new_images = (draw_images(folder / f"images-{seed}", 48, SIZE, seed) for seed in (0, 1))
+    clips, new_clips = (draw_clips(folder / f"clips-{seed}", 32, SIZE, seed) for seed in (0, 1))
     recipe = RECIPE.model_copy(update={"geometric": True, "photometric": "color_jitter"})
-    convolutional, transformer = (
-        Job(name, Backbone(backbone, pretrained=False, size=SIZE), recipe, 0, COLOURS, *images)
-        for name, backbone in (("convolutional net", "test_resnet"), ("transformer", "test_vit"))
-    )
+    resnet, vit = (Backbone(name, False, size=SIZE) for name in ("test_resnet", "test_vit"))
+    convolutional = Job("convolutional net", resnet, recipe, 0, COLOURS, images, new_images)
     head = SequenceHead("gru", _checkpoint(convolutional, folder), window=5, width=64)
-    return [convolutional, transformer, Job("GRU", head, RECIPE, 0, tuple(ORDERS), *clips)]
+    return [
+        convolutional,
+        replace(convolutional, name="transformer", network=vit),
+        Job("GRU", head, RECIPE, 0, tuple(ORDERS), clips, new_clips),
+    ]
 
 
 def _checkpoint(job: Job, folder: Path) -> Path:
