@@ -26,6 +26,7 @@ COMMANDS = (
     "analyze",
     "augment",
     "clean",
+    "doctor",
     "data",
     "compare",
     "choose",

@@ -1,12 +1,18 @@
 import click
 
 from rankshift.cli.options import executor_options
+from rankshift.training.device_choice import DEVICE_NAMES, using_device
 
 
 @click.command("run")
 @executor_options
+@click.option(
+    "--device",
+    type=click.Choice(DEVICE_NAMES),
+    help="What cells train and predict on. [default: RANKSHIFT_DEVICE, or auto]",
+)
 @click.option("--verbose", is_flag=True, help="Show DVC's messages too.")
-def command(executor: str | None, scheduler: str | None, verbose: bool) -> None:
+def command(executor: str | None, scheduler: str | None, device: str | None, verbose: bool) -> None:
     """Run the study in this folder.
 
     It ends as `dvc repro` would, but trains in one warm process or on a cluster, and a failed
@@ -20,4 +26,5 @@ def command(executor: str | None, scheduler: str | None, verbose: bool) -> None:
     from rankshift.pipeline.execution.executors import chosen_executor
     from rankshift.pipeline.workspace import Workspace
 
-    run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler, verbose)
+    with using_device(device):
+        run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler, verbose)

@@ -12,12 +12,13 @@ from torch import nn
 
 from rankshift import files
 from rankshift.errors import InputError, StageError
-from rankshift.progress import warn
+from rankshift.progress import say, warn
 from rankshift.training.allocator import reusing_memory
 from rankshift.training.backbones import build_backbone, describe
 from rankshift.training.checkpoint import Card, ProbeShape, write_checkpoint
 from rankshift.training.devices import deterministic, oom_as_error, reseed
 from rankshift.training.embedding import FrozenBackbone, features_of
+from rankshift.training.idle_threads import sharing_cores
 from rankshift.training.job import PROBE_VERSION, Epoch, ImageNetwork, Outcome, ProbeJob
 from rankshift.training.layers import head_names
 from rankshift.training.packing import read_backbone, store_backbone
@@ -44,6 +45,7 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
         oom_as_error(out_of_memory),
         deterministic(),
         reusing_memory(),
+        sharing_cores(),
     ):
         architecture, preprocessing = describe(job.network)
         probe, parameters = _stored_backbone(job.network, preprocessing.size, cache, backbones)
@@ -60,6 +62,7 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
             return restore_backbone(card, weights, backbones / probe.file)
 
         backbone = FrozenBackbone(card.network, preprocessing, load)
+        say(f"{job.name}: {backbone.device.describe()}")
         regression = _regression(job, backbone, cache)
     for message in regression.warnings:
         warn(f"{job.name}: {message}")
