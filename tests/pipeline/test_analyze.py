@@ -184,6 +184,10 @@ def test_dvcs_metrics_give_the_choices_and_their_verdicts(finished):
     for row in verdict.itertuples():
         assert metrics["choice"][row.choice] == row.model
         assert metrics["verdict"][row.choice][row.target] == row.status
+    chosen = verdict.query("choice == 'recommended'")
+    worst = next(s for s in ("fails", "unknown", "holds") if s in set(chosen["status"]))
+    assert metrics["recommended"] == {"model": chosen["model"].iloc[0], "verdict": worst}
+    assert (next(iter(metrics)), list(metrics)[-1]) == ("recommended", "scores")
 
 
 def test_a_filter_that_mlflow_cannot_read_is_named(finished, tmp_path):

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import pytest
@@ -75,6 +76,33 @@ def test_dvc_shows_a_variants_metrics_and_plots(changed_once):
     study.dvc("plots", "show")
     page = (study / "dvc_plots/index.html").read_text()
     assert all(title in page for title in ("Training loss", "Rank of each", "Regret", "agreement"))
+
+
+def test_dvcs_difference_for_a_model_is_between_that_models_scores(changed_once, finished):
+    study, _ = changed_once(run_variant)
+    shown = json.loads(study.dvc("metrics", "diff", "--all", "--json").text)["metrics.json"]
+    before, after = (
+        s.table("scores").query("space == 'findings' and metric == 'macro_f1'")
+        for s in (finished, study)
+    )
+    pairs = before.merge(after, on=["model", "target"])
+    assert len(pairs) == 9
+    assert (pairs["value_x"] != pairs["value_y"]).any()
+    for row in pairs.itertuples():
+        difference = shown[f"scores.macro_f1.{row.model}.{row.target}"]["diff"]
+        assert difference == pytest.approx(row.value_y - row.value_x, abs=2e-4)
+
+
+def test_a_run_shows_progress_and_ends_with_the_answer_even_when_idle(tiny):
+    with tiny.editing() as params:
+        params["analysis"]["resamples"] = 30
+    busy, idle, verbose = (tiny.rankshift("run", *more).text for more in ((), (), ["--verbose"]))
+    answer = (tiny / "reports/answer.txt").read_text()
+    assert json.loads((tiny / "metrics.json").read_text())["recommended"]["model"] in answer
+    assert all(text.endswith(answer) and text.count(answer) == 1 for text in (busy, idle, verbose))
+    assert "analysing" in busy
+    assert not re.search("stage|dvc|git add", busy + idle, re.IGNORECASE)
+    assert "Stage 'analyze' didn't change" in verbose
 
 
 def test_a_new_target_and_label_space_retrain_nothing(study):

@@ -1,12 +1,16 @@
+import json
+import re
+import socket
 import sys
 import urllib.request
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from browser import open_page
-from studies import environment, free_port, is_listening, run, started, wait_for
-from warm_start import warm_scripts
+from studies import SCRIPTS, environment, free_port, is_listening, run, started, wait_for
 
 from rankshift.errors import InputError
 from rankshift.tracking.address import redact, tracking_uri
@@ -83,23 +87,19 @@ def test_predict_names_an_alias_that_does_not_exist(study):
 
 
 @pytest.mark.slow
-def test_the_ui_of_a_moved_study_compares_two_runs_and_serves_the_report(study, tmp_path):
-    port = free_port()
-    address = f"http://127.0.0.1:{port}"
+def test_the_uis_address_leads_to_the_runs_and_its_server_ends_with_it(study, tmp_path):
+    port, log = free_port(), tmp_path / "log"
     runs = {found.info.run_name: found for found in study.runs()}
     first, second = runs["one/fold-0_seed-0"], runs["two/fold-0_seed-0"]
-    command = ["rankshift", "ui", "--port", str(port)]
-    with started(command, study.folder, tmp_path / "log", environment([warm_scripts()])):
-        wait_for(lambda: is_listening(port))
+    command = [SCRIPTS / "rankshift", "ui", "--port", str(port)]
+    with started(command, study.folder, log, environment()) as process:
+        address = wait_for(lambda: re.search(r"Open (\S+)\n", log.read_text()))[1]
         (analysis,) = study.runs("analysis")
         query = f"get-artifact?path=report.html&run_uuid={analysis.info.run_id}"
-        with urllib.request.urlopen(f"{address}/{query}") as response:
+        with urllib.request.urlopen(f"http://127.0.0.1:{port}/{query}") as response:
             assert response.read() == (study / "reports/report.html").read_bytes()
 
-        with open_page(
-            f"{address}/#/experiments/{first.info.experiment_id}/runs?workflowType=machine_learning",
-            ignore=("console:",),
-        ) as page:
+        with open_page(address, ignore=("console:",)) as page:
             page.set_default_timeout(120_000)
             for found in (first, second):
                 row = page.locator(".ag-row", has_text=found.info.run_name).first
@@ -108,7 +108,45 @@ def test_the_ui_of_a_moved_study_compares_two_runs_and_serves_the_report(study, 
             page.get_by_text("Comparing 2 Runs").first.wait_for()
             rates = page.locator("tr", has=page.get_by_text("lr", exact=True)).first
             assert sorted(rates.inner_text().split()) == ["0.002", "0.01", "lr"]
-            page.screenshot(path=tmp_path / "compare.png")
+
+            page.goto(address.replace("/runs?", "/models?"))
+            for title in runs:
+                page.get_by_text(title.replace("/", " "), exact=True).first.wait_for()
+
+        server = psutil.Process(process.pid).children(recursive=True)
+        process.kill()  # the command alone, which gets no chance to tidy up
+        wait_for(lambda: not is_listening(port), 30)
+        wait_for(lambda: not any(map(is_alive, server)), 30)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@pytest.mark.slow
+def test_a_taken_port_fails_before_an_address_is_printed(finished):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        refused = finished.rankshift("ui", "--port", str(port), status=2)
+    assert f"can't serve on port {port}" in refused.text
+    assert "http://" not in refused.text
+
+
+@pytest.mark.slow
+def test_the_models_tab_has_each_cell_with_its_scores_and_version(finished):
+    client, cells = finished.client(), finished.table("cells")
+    cells = cells.query("space == 'findings' and metric == 'macro_f1'")
+    models = client.search_logged_models([client.get_experiment_by_name("demo").experiment_id])
+    assert len(models) == 6
+    for model in models:
+        (link,) = json.loads(model.tags["mlflow.modelVersions"])
+        tags = client.get_model_version(link["name"], link["version"]).tags
+        assert model.name == f"{tags['model']} fold-{tags['fold']}_seed-0"
+        rows = cells[(cells["model"] == tags["model"]) & (cells["fold"] == int(tags["fold"]))]
+        expected = {f"{row.target}/findings/macro_f1": row.value for row in rows.itertuples()}
+        assert {metric.key: metric.value for metric in model.metrics} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
