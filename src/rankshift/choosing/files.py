@@ -1,6 +1,6 @@
 """`choose` on files: from predictions, and any answers, to the tables and pages of a folder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,10 +18,10 @@ from rankshift.comparison.api import check_settings
 from rankshift.comparison.files import GivenPredictions, find_files
 from rankshift.comparison.gathering import SAMPLE_FILES, Gathered, gather_evidence
 from rankshift.comparison.settings import InputSettings
+from rankshift.config.group_nouns import group_noun
 from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.readers.tables.data_frames import TableSource, load_table
-from rankshift.report.words import group_noun
 
 SITE, HOME = "this site", "home"
 
@@ -137,7 +137,7 @@ def _fullest(files: Sequence[PredictionFile]) -> TableSource:
 
 def _read_home(
     job: ChooseJob, pool: Pool, settings: InputSettings, notes: list[str]
-) -> tuple[Pool, Mapping[str, Mapping[str, Path]]]:
+) -> tuple[Pool, dict[str, dict[str, Path]]]:
     assert job.home is not None
     columns = replace(settings.columns, item_column=None)
     plain = InputSettings(

@@ -71,15 +71,15 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
     from rankshift.choosing.files import ChooseJob, choose_from_files
     from rankshift.choosing.labelling_page import PAGE
     from rankshift.comparison.settings import InputSettings
+    from rankshift.config.group_nouns import group_noun
     from rankshift.datasets.spaces import load_space
-    from rankshift.report.words import group_noun
 
     def taken(kind: Any) -> dict[str, Any]:
         return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}
 
     job = ChooseJob(**taken(ChooseJob), figures=not no_figures)
-    sides = {"positive": tuple(columns.positive), "negative": tuple(columns.negative)}
-    options = Options(**taken(Options) | sides)
+    given |= {"positive": tuple(columns.positive), "negative": tuple(columns.negative)}
+    options = Options(**taken(Options))
     settings = InputSettings(columns, None if labels is None else load_space(labels), **given)
     choice, gathered = choose_from_files(job, settings, options)
 
