@@ -80,6 +80,8 @@ def planned(tiny_new, tmp_path):
     with study.editing() as params:
         params["datasets"]["sorted"] = {"format": "folders", "path": "sorted"}
         params["targets"]["sorted"] = {"dataset": "sorted"}
+        new = {"unlabelled": True, "ask": 10, "answers": "answers.csv"}
+        params["targets"]["new"] = params["targets"]["south"] | new
         params["models"]["vendor"] = {"predictions": {"south": "vendor.csv"}}
     (study / "sorted/b").mkdir()
     (study / "sorted/a/01.bmp").rename(study / "sorted/b/01.bmp")
@@ -103,6 +105,7 @@ def paint(file):
         ("data/south/04.bmp", lambda study: paint(study / "data/south/04.bmp")),
         ("data/north/04.bmp", lambda study: (study / "data/north/04.bmp").unlink()),
         ("sorted/b", lambda study: paint(study / "sorted/b/new.bmp")),
+        ("answers.csv", lambda study: (study / "answers.csv").write_text("item,label\n")),
         ("vendor.csv", lambda study: replace_in(study / "vendor.csv", ",a", ",b")),
         ("params.yaml", lambda study: replace_in(study / "params.yaml", "models:", "models: [")),
     ],

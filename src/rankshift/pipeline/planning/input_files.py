@@ -2,10 +2,14 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from rankshift.config.params import load_params
 from rankshift.datasets.manifest import dataset_path
+from rankshift.errors import Faults, InputError
+from rankshift.pipeline.planning.labelling_files import answer_files, labelling_folder
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.hub import is_hub_name
@@ -14,7 +18,11 @@ from rankshift.training.hub import is_hub_name
 def input_files(study: PlannedStudy, workspace: Workspace) -> set[str]:
     """Absolute paths. A folder stands for the names in it."""
     paths = {str(workspace.root / "params.yaml")}
-    paths |= {str(file) for file in workspace.root.glob("tuned/*.yaml")}
+    with suppress(InputError):  # in the middle of an edit, which its own time shows
+        tuned = load_params(workspace.root, Faults()).tuned
+        paths |= {os.path.normpath(workspace.root / file) for file in tuned.values()}
+    for target in study.settings.targets.values():  # which may yet appear
+        paths |= {os.path.normpath(file) for file in answer_files(target, workspace).values()}
     # Every text that names a file, so that a new setting needs no entry here.
     for text in set(_texts(study.settings.model_dump(mode="json", exclude_defaults=True))):
         for name in {text, text.rpartition(":")[0]}:  # code is FILE:FUNCTION
@@ -29,7 +37,8 @@ def input_files(study: PlannedStudy, workspace: Workspace) -> set[str]:
         paths |= media | {path}
         if dataset.format != "table":
             paths.update(_tree(path, {file.rpartition(os.sep)[0] for file in media}))
-    return paths
+    written = f"{labelling_folder(workspace, '')}{os.sep}"  # by the analysis itself
+    return {path for path in paths if not path.startswith(written)}
 
 
 def _texts(value: Any) -> Iterator[str]:

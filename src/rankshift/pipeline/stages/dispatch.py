@@ -66,7 +66,6 @@ def run_stage(
         case "publish":
             from rankshift.pipeline.stages.publish import publish_stage
 
-            check_inputs(workspace)
             publish_stage(workspace)
             end_snapshot(workspace)
         case _:
