@@ -33,6 +33,9 @@ LIBRARIES = (
     "dvc.repo",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_store",
+    "networkx",
+    "ruamel.yaml",
+    "scmrepo.git",
     "torch._dynamo",
 )
 CLIENT = """
