@@ -117,8 +117,8 @@ def store(study):
     }
     experiments = [experiment.experiment_id for experiment in client.search_experiments()]
     shown["models"] = sorted(
-        (model.name, model.params, _numbers({m.key: m.value for m in model.metrics or ()}))
-        for model in client.search_logged_models(experiments)
+        (m.name, sorted(m.params.items()), sorted((score.key, score.value) for score in m.metrics))
+        for m in client.search_logged_models(experiments)
     )
     return shown
 

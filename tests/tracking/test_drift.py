@@ -96,3 +96,10 @@ def test_a_renamed_study_leaves_nothing_current_but_a_copy_under_another_name_do
     tiny.stages()
     assert current() == {"renamed", "copied"}
     assert tiny.client().get_registered_model("tiny").aliases == {}
+
+
+def test_a_renamed_study_whose_versions_were_deleted_leaves_no_entry_behind(tiny):
+    tiny.client().delete_registered_model("tiny")
+    rename(tiny, "tiny", "renamed")
+    tiny.stages()
+    assert [name.split()[0] for name, *_ in store(tiny)["models"]] == ["one", "two"]

@@ -35,7 +35,8 @@ class Entry:
 
 def show_models(store: Connection, entries: Sequence[Entry]) -> None:
     """Afterwards, rankshift's entries are exactly these."""
-    if (experiment := store.client.get_experiment_by_name(store.study)) is None:
+    experiment = store.client.get_experiment_by_name(store.study)
+    if experiment is None or experiment.lifecycle_stage != "active":
         return
     missing = {entry.key: entry for entry in entries}
     for model in search_all(store.client.search_logged_models, [experiment.experiment_id]):

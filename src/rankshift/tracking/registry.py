@@ -242,6 +242,8 @@ def set_alias(store: Connection, alias: str, version: Version) -> None:
 
 def set_aliases(store: Connection, aliases: Mapping[str, Version], prefix: str) -> None:
     """Afterwards, the aliases that start with `prefix` are exactly these."""
+    if not aliases and not store.client.search_registered_models(f"name = '{store.study}'"):
+        return
     current = store.client.get_registered_model(store.study).aliases
     for alias in current:
         if alias.startswith(prefix) and alias not in aliases:

@@ -1,31 +1,56 @@
 """Finding the names that a study's folder had before, whose versions are no longer current."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from rankshift.files import content_hash
-from rankshift.tracking.connection import Connection
+from rankshift.tracking.connection import Connection, search_all
 from rankshift.tracking.registry import find_run, find_versions
 
-FOLDER_TAG = "rankshift.folder"  # a registered model's, for the folder that last published it
+# For the folder that publishes under a name. It is on both the experiment and the registered
+# model, since a user may delete either.
+FOLDER_TAG = "rankshift.folder"
 BESIDE_THE_STORE = "beside the store"
 
 
-def earlier_names(store: Connection, home: Path, identity: str) -> list[str]:
-    """Marks the study as this folder's. Gives the folder's other studies with current versions.
+def folder_mark(store: Connection, home: Path, identity: str) -> str:
+    """A copy of a folder has its `identity`, so in a shared store the path counts too."""
+    if store.database is not None and store.database.parent == home / "mlruns":
+        return BESIDE_THE_STORE
+    return content_hash([identity, str(home)])
 
-    A copy of a folder has its `identity`, so in a shared store the path counts too.
-    """
-    is_local = store.database is not None and store.database.parent == home / "mlruns"
-    folder = BESIDE_THE_STORE if is_local else content_hash([identity, str(home)])
-    if store.client.get_registered_model(store.study).tags.get(FOLDER_TAG) != folder:
-        store.client.set_registered_model_tag(store.study, FOLDER_TAG, folder)
+
+def claim_name(store: Connection, mark: str) -> None:
+    if store.experiment.tags.get(FOLDER_TAG) != mark:
+        store.client.set_experiment_tag(store.experiment.experiment_id, FOLDER_TAG, mark)
+    if store.client.get_registered_model(store.study).tags.get(FOLDER_TAG) != mark:
+        store.client.set_registered_model_tag(store.study, FOLDER_TAG, mark)
+
+
+def release_name(store: Connection) -> None:
+    client, experiment = store.client, store.client.get_experiment_by_name(store.study)
+    if experiment and experiment.lifecycle_stage == "active" and FOLDER_TAG in experiment.tags:
+        client.delete_experiment_tag(experiment.experiment_id, FOLDER_TAG)
+    if client.search_registered_models(f"name = '{store.study}'"):
+        client.delete_registered_model_tag(store.study, FOLDER_TAG)
+
+
+def earlier_names(store: Connection, mark: str, identity: str) -> list[str]:
+    """The other names that this folder has claimed and not released."""
+    searches = (store.client.search_experiments, store.client.search_registered_models)
+    condition = f"tags.`{FOLDER_TAG}` = '{mark}'"
+    names = {item.name for find in searches for item in search_all(find, filter_string=condition)}
+    if mark == BESIDE_THE_STORE:
+        names.update(_unclaimed_names(store, identity))
+    # A name that was changed in MLflow may hold any text, and must not get into a filter.
+    return sorted(name for name in names - {store.study} if "'" not in name)
+
+
+def _unclaimed_names(store: Connection, identity: str) -> Iterator[str]:
+    """The first release claimed none."""
     others = find_versions(store, f"tags.current = 'true' and name != '{store.study}'")
-    names = []
     for name, version in {version.study: version for version in others}.items():
-        marked = store.client.get_registered_model(name).tags.get(FOLDER_TAG)
-        if marked is None and is_local:  # the first release marked none
+        if FOLDER_TAG not in store.client.get_registered_model(name).tags:
             run = find_run(store, version.run_id)
-            marked = folder if run and run.data.tags.get("rankshift.origin") == identity else None
-        if marked == folder:
-            names.append(name)
-    return names
+            if run and run.data.tags.get("rankshift.origin") == identity:
+                yield name

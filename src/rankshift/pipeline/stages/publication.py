@@ -11,12 +11,11 @@ from rankshift.pipeline.stages.decisions import read_decisions
 from rankshift.pipeline.stages.run_metrics import yes_no_scores
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
-from rankshift.tracking import registry
+from rankshift.tracking import registry, renaming
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import Connection, connect
 from rankshift.tracking.corrections import show_metrics
 from rankshift.tracking.models_tab import Entry, show_models
-from rankshift.tracking.renaming import earlier_names
 
 
 def publish(workspace: Workspace, registered: Mapping[str, Any], key: str, synthetic: bool) -> None:
@@ -27,9 +26,12 @@ def publish(workspace: Workspace, registered: Mapping[str, Any], key: str, synth
         if workspace.experiment or outcome["partial"]:
             return
         decisions = read_decisions(workspace.reports)["cells"]
+        mark = renaming.folder_mark(store, workspace.home, workspace.identity())
+        renaming.claim_name(store, mark)
         _mark_current(store, registered["cells"], outcome, decisions)
-        for name in earlier_names(store, workspace.home, workspace.identity()):
-            _mark_current(Connection(uri, name), [], {"aliases": []}, {})
+        for name in renaming.earlier_names(store, mark, workspace.identity()):
+            _mark_current(earlier := Connection(uri, name), [], {"aliases": []}, {})
+            renaming.release_name(earlier)
             say(f"the versions of {name}, as this study was called, are no longer current")
 
 
