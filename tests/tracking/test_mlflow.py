@@ -94,6 +94,7 @@ def test_the_uis_address_leads_to_the_runs_and_its_server_ends_with_it(study, tm
     command = [SCRIPTS / "rankshift", "ui", "--port", str(port)]
     with started(command, study.folder, log, environment()) as process:
         address = wait_for(lambda: re.search(r"Open (\S+)\n", log.read_text()))[1]
+        assert "Warning" not in log.read_text()
         (analysis,) = study.runs("analysis")
         query = f"get-artifact?path=report.html&run_uuid={analysis.info.run_id}"
         with urllib.request.urlopen(f"http://127.0.0.1:{port}/{query}") as response:

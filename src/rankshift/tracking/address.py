@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from rankshift.errors import InputError
 
 SQLITE = "sqlite:///"
+SCHEME = "rankshift"  # of the artifacts beside a SQLite store
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _SECRET_PARAMETER = re.compile(r"(?i)\b(password|pwd|token|secret)=[^&\s'\"]+")
 

@@ -14,8 +14,6 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
 from rankshift.tracking.address import sqlite_file
 
-SCHEME = "rankshift"
-
 
 def local_path(artifact_uri: str, tracking_uri: str | None) -> Path:
     """The folder that a `rankshift:/...` URI stands for."""

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from rankshift.errors import InputError, StageError
-from rankshift.tracking.artifacts import SCHEME
+from rankshift.tracking.address import SCHEME
 from rankshift.tracking.connection import Connection, connect
 
 # Leads the server's process group, and ends it once its standard input closes, as it does even
@@ -21,7 +21,7 @@ def stop():
     os.read(0, 1)
     os.killpg(0, signal.SIGKILL)
 threading.Thread(target=stop, daemon=True).start()
-sys.exit(subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL))
+sys.exit(subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL))
 """
 
 
@@ -36,6 +36,7 @@ def serve_ui(
         "MLFLOW_BACKEND_STORE_URI": uri,  # not an argument, which other users could read
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_LOGGING_LEVEL": "WARNING",
+        "PYTHONWARNINGS": "ignore",  # MLflow's own deprecations
     }
     command = [sys.executable, "-c", WATCHDOG, sys.executable, "-m", "mlflow", "server"]
     command += ["--host", host, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
