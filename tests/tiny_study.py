@@ -30,6 +30,13 @@ analysis: {figures: false, frames: false, resamples: 20}
 """
 # Who ran it, at which commit, and which other scorings its run still holds.
 HISTORY = ("rankshift.origin", "mlflow.source.git", "rankshift.scoring.")
+WITHOUT_THE_PAGE = """
+from rankshift.cli.main import main
+from rankshift.pipeline.stages import analyze
+analyze.write_report = lambda *_: None
+analyze.answer = lambda *_: []
+main(["run", "--verbose"])
+"""
 
 
 def write_tiny_study(folder):
@@ -74,6 +81,11 @@ def mlflow_gc(study):
     run(command, study.folder, env=warm_environment(MLFLOW_TRACKING_URI=study.uri))
 
 
+def quick_run():
+    """`rankshift run` without the report's page and sentences, which take half of its time."""
+    return [warm_python(), "-c", WITHOUT_THE_PAGE]
+
+
 def dvc_command(*arguments):
     return [warm_python(), "-m", "dvc", *arguments]
 
@@ -85,7 +97,8 @@ def unrecorded(study):
 
 
 def tables(study):
-    files = [*study.folder.glob("reports/**/*.csv"), study / "metrics.json"]
+    files = [*study.folder.glob("reports/*.csv"), *study.folder.glob("reports/plots/*")]
+    files.append(study / "metrics.json")
     return {file.relative_to(study.folder).as_posix(): file.read_text() for file in files}
 
 
@@ -140,7 +153,7 @@ def afresh(study, new, folder):
     fresh = new.copy(folder)
     for name in ("params.yaml", "data/labels.csv"):
         (fresh / name).write_bytes((study / name).read_bytes())
-    fresh.rankshift("run")
+    run(quick_run(), fresh.folder)
     return fresh
 
 

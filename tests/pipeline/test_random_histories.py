@@ -13,11 +13,11 @@ import pytest
 import tiny_study
 import yaml
 from studies import run, started, wait_for
-from tiny_study import dvc_command, mlflow_gc, relabel, rename
+from tiny_study import dvc_command, mlflow_gc, quick_run, relabel, rename
 
 pytestmark = pytest.mark.slow
 
-HISTORIES = int(os.environ.get("RANKSHIFT_TEST_HISTORIES", "2"))
+HISTORIES = int(os.environ.get("RANKSHIFT_TEST_HISTORIES", "3"))
 MILESTONES = ("need work", "stage plan", "stage register", "stage analyze", "stage publish")
 
 
@@ -119,7 +119,7 @@ def interrupt(study, chance):
     milestone, seconds = chance.choice(MILESTONES), chance.uniform(0, 0.3)
     kills, log = chance.random() < 0.7, study.folder.with_name("log")
     log.write_text("")
-    with started(["rankshift", "run", "--verbose"], study.folder, log) as process:
+    with started(quick_run(), study.folder, log) as process:
         wait_for(lambda: milestone in log.read_text() or process.poll() is not None)
         time.sleep(seconds)
         done = "kill" if kills else edit(study, chance)
@@ -132,9 +132,9 @@ def interrupt(study, chance):
 
 
 def complete_run(study, chance):
-    command = chance.choice([["rankshift", "run"], dvc_command("repro")])
-    run(command, study.folder)
-    return command[-1]
+    is_plain = chance.random() < 0.5
+    run(dvc_command("repro") if is_plain else quick_run(), study.folder)
+    return "dvc repro" if is_plain else "rankshift run"
 
 
 @pytest.mark.parametrize("seed", range(HISTORIES))
@@ -145,5 +145,5 @@ def test_the_next_run_ends_as_a_new_studys_does(seed, tiny, tiny_new, tmp_path):
     chance.shuffle(steps)
     for step in steps:
         print(step(tiny, chance))
-    tiny.rankshift("run")
+    run(quick_run(), tiny.folder)
     tiny_study.assert_alike(tiny, tiny_study.afresh(tiny, tiny_new, tmp_path / "fresh"))
