@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from rankshift.choosing.api import choose
     from rankshift.comparison.api import compare
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "StageError", "Study", "__version__", "choose", "compare", "load_results"]
 
 # Loaded on demand: pandas and SciPy would slow every command's start.
