@@ -46,7 +46,7 @@ def follow_the_lesion_tutorial(folder, data, override=None):
 def test_the_lesion_tutorial_ends_in_a_table_for_see_ai(tmp_path, reference_data):
     smaller = {"models": {"size": 32}, "sources": {"cap": 10}, "targets": {"cap": 20}}
     study, output = follow_the_lesion_tutorial(tmp_path, reference_data, smaller)
-    assert "| Target | Model | AUROC | Average precision | Sensitivity | Specificity |" in output
+    assert "| Site | Model | AUROC | Average precision | Sensitivity | Specificity |" in output
     assert set(study.table("thresholds")["set_on"]) == {"(validation)"}
     counts = study.table("two_by_two").query("target == 'see-ai'")
     assert len(counts) == 4

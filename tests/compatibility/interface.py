@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 import rankshift
+from rankshift.choosing.results import Choice
 from rankshift.cli.main import main
 from rankshift.config.study import Settings
 
@@ -57,10 +58,11 @@ def python():
     for name in rankshift.__all__:
         assert getattr(rankshift, name)
         yield f"python rankshift.{name}"
-    for name, parameter in inspect.signature(rankshift.compare).parameters.items():
-        required = parameter.default is parameter.empty
-        default = "is required" if required else f"defaults to {parameter.default!r}"
-        yield f"python rankshift.compare {name} {default}"
+    for function in (rankshift.compare, rankshift.choose):
+        for name, parameter in inspect.signature(function).parameters.items():
+            required = parameter.default is parameter.empty
+            default = "is required" if required else f"defaults to {parameter.default!r}"
+            yield f"python rankshift.{function.__name__} {name} {default}"
 
 
 def settings(node=None, path="params.yaml", definitions=None):
@@ -95,6 +97,10 @@ def result_columns():
         yield f"results {name}"
         if isinstance(table := getattr(results, name), pd.DataFrame):
             yield from (f"results {name} has the column {column}" for column in table)
+    for field in dataclasses.fields(Choice):
+        yield f"results of choose {field.name}"
+        for column in field.metadata.get("columns", ()):
+            yield f"results of choose {field.name} has the column {column}"
 
 
 def file_columns():

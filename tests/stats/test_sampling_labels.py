@@ -8,6 +8,7 @@ from rankshift.stats.metrics import FORMULAS
 from rankshift.stats.soft_labels import of_confusion, of_order, soft_confusion
 from rankshift.stats.unequal_sampling import (
     inclusion_probabilities,
+    pivotal_sample,
     spreading_order,
     systematic_sample,
 )
@@ -29,14 +30,17 @@ def test_each_item_is_drawn_as_often_as_its_probability_says(random):
     drawn = [systematic_sample(probabilities, order, start) for start in np.arange(1000) / 1000]
     assert {len(set(sample)) for sample in drawn} == {20}
     assert np.bincount(np.concatenate(drawn)) / 1000 == pytest.approx(probabilities, abs=0.002)
+    drawn = [pivotal_sample(probabilities, order, random) for _ in range(5000)]
+    assert {len(set(sample)) for sample in drawn} == {20}
+    assert np.bincount(np.concatenate(drawn)) / 5000 == pytest.approx(probabilities, abs=0.025)
 
 
-def test_every_group_gets_its_share_to_within_one(random):
+def test_every_group_gets_its_share_to_within_two(random):
     groups, sizes = random.integers(12, size=500), random.uniform(1, 3, 500)
     probabilities = inclusion_probabilities(sizes, 50)
     order = spreading_order(random.integers(4, size=500), groups, sizes, random)
-    drawn = np.bincount(groups[systematic_sample(probabilities, order, 0.3)], None, 12)
-    assert np.abs(drawn - np.bincount(groups, probabilities)).max() < 1
+    drawn = np.bincount(groups[pivotal_sample(probabilities, order, random)], None, 12)
+    assert np.abs(drawn - np.bincount(groups, probabilities)).max() < 2
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,12 @@ def test_soft_labels_score_as_weighted_copies_of_the_items(name, expected, rando
     labels[7, 1] += 1e-3
     moved = expected(*copies, sample_weight=labels.ravel()) - found.value
     assert found.gradient[predicted[7], 1] == pytest.approx(moved / 1e-3, rel=1e-2)
+
+
+def test_negative_entries_offset_others_and_add_no_errors():
+    counts = np.array([[50, 3, -2], [-1, 40, 4], [2, -1, 30], [0, 0, 0]], float)
+    found = of_confusion(FORMULAS["balanced_accuracy"], counts, np.ones(3, bool))
+    assert found.value == pytest.approx(np.mean([50 / 51, 40 / 42, 30 / 32]))
 
 
 def test_the_auroc_of_hard_labels_and_its_gradient(random):

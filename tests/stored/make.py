@@ -8,10 +8,12 @@ import tarfile
 import tempfile
 from pathlib import Path
 
+import pandas as pd
 import yaml
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from kinds_study import NETWORKS
 from studies import Study, small_params
 
 from rankshift import __version__
@@ -20,6 +22,7 @@ from rankshift.pipeline.commands.tune import tune_model
 
 KEPT = ("params.yaml", "data", "manifests", "checkpoints", "predictions", "mlruns", "tuned")
 KEPT += (".rankshift/tuning", "reports/scores.csv", "audit")
+KEPT += ("networks.py", "vendor.csv", "labelling", "answers.csv", "reports/choice.csv")
 
 
 def anonymous(member):
@@ -34,12 +37,32 @@ with tempfile.TemporaryDirectory() as scratch:
     params = small_params()
     small = {"backbone": "test_convnext", "pretrained": False, "size": 32}
     params["models"] = {"one": small | {"recipe": "plain"}, "two": small | {"recipe": "gentle"}}
+    params["models"] |= {
+        "mine": {"code": "networks.py:build", "size": 24, "recipe": "plain", "seeds": [0, 1]},
+        "seeds": {"ensemble": "mine"},
+        "vendor": {"predictions": {"site-b": "vendor.csv"}},
+    }
+    (study / "networks.py").write_text(NETWORKS)
+    truth = pd.read_csv(study / "data/site-b/labels.csv")
+    scores = pd.get_dummies(truth["finding"].to_numpy()[::-1], dtype=float)
+    (0.8 * scores + 0.2 / scores.shape[1]).assign(file=truth["file"]).to_csv(
+        study / "vendor.csv", index=False
+    )
+    params["datasets"]["site-d"] = {"format": "folders", "path": "data/site-d/frames"}
+    params["targets"]["site-d"] = {"dataset": "site-d", "unlabelled": True, "ask": 12}
+    params["targets"]["site-d"]["answers"] = "answers.csv"
+    params["analysis"]["negative"] = "normal"
     params["recipes"]["gentle"]["tuned"] = "tuned/two.yaml"
     params["tuning"]["trials"] = 2
     params["folds"] = [0]
     params["analysis"]["frames"] = False
     (study / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
     tune_model(study.workspace, "two", [], "local", None)
+    study.stages()
+    form = pd.read_csv(study / "labelling/site-d/to_label.csv")
+    form.assign(label=["normal", "ulcer", "polyp", "bleeding"] * 3).to_csv(
+        study / "answers.csv", index=False
+    )
     study.stages()
     with tarfile.open(Path(__file__).with_name(f"study-{__version__}.tar.xz"), "w:xz") as archive:
         for name in KEPT:

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from studies import Study, trained_cells
 
+from rankshift import __version__
 from rankshift.analysis.evidence import Options
 from rankshift.datasets.manifest import read_manifest
 from rankshift.errors import InputError
@@ -29,8 +30,8 @@ def stored(request, tmp_path):
     return Study(tmp_path / "study")
 
 
-def test_the_first_release_is_stored():
-    assert "study-0.1.0.tar.xz" in [path.name for path in ARCHIVES]
+def test_every_release_is_stored():
+    assert {"study-0.1.0.tar.xz", f"study-{__version__}.tar.xz"} <= {path.name for path in ARCHIVES}
 
 
 def test_a_stored_manifest_opens(stored):
@@ -39,7 +40,9 @@ def test_a_stored_manifest_opens(stored):
 
 def test_a_stored_registry_gives_the_same_scores(stored, tmp_path):
     then = stored.table("scores").set_index(KEYS)["value"]
-    analyze_versions(stored.uri, "name = 'demo'", (), Options(resamples=50), tmp_path / "a", False)
+    negative = ("normal",) if "negative" in (stored / "params.yaml").read_text() else ()
+    options = Options(resamples=50, negative=negative)
+    analyze_versions(stored.uri, "name = 'demo'", (), options, tmp_path / "a", False)
     now = pd.read_csv(tmp_path / "a/scores.csv").set_index(KEYS)["value"]
     assert np.allclose(now[then.index], then, atol=1e-9)
 
@@ -50,7 +53,7 @@ def test_every_stored_cell_keeps_its_fingerprint(stored):
         for file in stored.folder.glob("checkpoints/*/*/training.json")
     }
     then = {cell: record["fingerprint"] for cell, record in records.items()}
-    assert sorted(then) == ["one/fold-0_seed-0", "two/fold-0_seed-0"]
+    assert then.keys() >= {"one/fold-0_seed-0", "two/fold-0_seed-0"}
     assert {cell.title: cell.fingerprint for cell in stored.plan().cells} == then
 
 
@@ -58,10 +61,13 @@ def test_every_stored_cell_keeps_its_fingerprint(stored):
 def test_a_stored_study_is_analysed_again_without_training(stored, capsys):
     then = stored.table("scores").set_index(KEYS)["value"]
     records = {file: file.read_bytes() for file in stored.folder.glob("checkpoints/*/*/*")}
+    choices = [pd.read_csv(file) for file in stored.folder.glob("reports/choice.csv")]
     stored.stages()
+    for choice in choices:  # from the stored request and answers
+        pd.testing.assert_frame_equal(stored.table("choice"), choice)
     assert trained_cells(capsys.readouterr().err) == []
     assert {file: file.read_bytes() for file in records} == records  # which hold the durations
-    assert len(stored.versions()) == 2
+    assert len(stored.versions()) == len(list(stored.folder.glob("checkpoints/*/*")))
     assert np.allclose(stored.table("scores").set_index(KEYS)["value"][then.index], then, atol=1e-9)
 
 
@@ -70,13 +76,15 @@ def test_training_a_stored_model_again_would_be_noticed(stored, capsys):
     with stored.editing() as params:
         params["recipes"]["plain"]["epochs"] = 1  # the other recipe is based on it
     stored.stages()
-    assert trained_cells(capsys.readouterr().err) == ["one/fold-0_seed-0", "two/fold-0_seed-0"]
+    assert {"one/fold-0_seed-0", "two/fold-0_seed-0"} <= {*trained_cells(capsys.readouterr().err)}
 
 
 def test_a_stored_version_still_gives_its_predictions(stored, tmp_path):
     predict_folder(stored.folder, "models:/demo/1", stored / "data/site-b", tmp_path / "now.csv")
     then = read_predictions(stored / "predictions/one/fold-0_seed-0/site-b.parquet")
-    assert np.allclose(pd.read_csv(tmp_path / "now.csv").iloc[:, 1:], then.scores, atol=1e-3)
+    assert np.allclose(
+        pd.read_csv(tmp_path / "now.csv")[list(then.classes)], then.scores, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize(("version", "model"), [(1, "one"), (2, "two")])

@@ -15,8 +15,8 @@ from rankshift.choosing.vote import Vote
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.stats.unequal_sampling import (
     inclusion_probabilities,
+    pivotal_sample,
     spreading_order,
-    systematic_sample,
 )
 from rankshift.stats.vote_calibration import log_vote
 
@@ -66,7 +66,7 @@ def draw_round(
     round_number = request.chances.shape[1]
     random = np.random.default_rng([seed, round_number])
     order = spreading_order(strata, pool.groups, values, random)
-    drawn = random.permutation(systematic_sample(drawing, order[is_left[order]], random.random()))
+    drawn = random.permutation(pivotal_sample(drawing, order[is_left[order]], random))
     # An item that is taken already would have had the chance of any other of its value.
     uncertain = is_left & (drawing < 1)
     scale = drawing[uncertain].sum() / values[uncertain].sum() if uncertain.any() else np.inf

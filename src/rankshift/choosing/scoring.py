@@ -31,12 +31,12 @@ class SoftLabels:
     def counted(self) -> NDArray[np.bool_]:
         return np.asarray(self.values.any(axis=0))
 
-    def confusion(self, predicted: Ints) -> Floats:
+    def linearize(self, formula: Formula, predicted: Ints) -> Linearized:
         counts = soft_confusion(predicted, self.values)
-        least = np.zeros_like(counts)
+        known = np.zeros_like(counts)
         if self.known is not None:
-            np.add.at(least, (predicted[self.known[0]], self.known[1]), 1)
-        return np.maximum(counts, least)
+            np.add.at(known, (predicted[self.known[0]], self.known[1]), 1)
+        return of_confusion(formula, counts, self.counted, known)
 
 
 def is_yes_no(metric: str) -> bool:
@@ -91,5 +91,5 @@ def _linearize(cell: PoolCell, metric: str, labels: Sequence[SoftLabels]) -> Ite
         return
     predicted = cell.decisions(is_yes_no(metric))
     for index, one in enumerate(labels):
-        value, slopes = of_confusion(formula, one.confusion(predicted), one.counted)
+        value, slopes = one.linearize(formula, predicted)
         yield Linearized(value, slopes[predicted] if index == 0 else slopes)

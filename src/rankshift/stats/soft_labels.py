@@ -26,21 +26,36 @@ def soft_confusion(predicted: Ints, labels: Floats) -> Floats:
     return np.column_stack([np.bincount(predicted, column, size) for column in labels.T])
 
 
-def of_confusion(formula: Formula, counts: Floats, counted: NDArray[np.bool_]) -> Linearized:
-    """A metric of a `soft_confusion`, over the `counted` classes. Its gradient is by entry."""
-    true_sizes = np.append(np.maximum(counts.sum(axis=0), TRACE * counted), 0)
-    totals = np.append(np.diag(counts), 0), true_sizes, counts.sum(axis=1)
+def of_confusion(
+    formula: Formula, counts: Floats, counted: NDArray[np.bool_], known: Floats | None = None
+) -> Linearized:
+    """A metric of a `soft_confusion`, over the `counted` classes. Its gradient is by entry.
+
+    No class's hits, misses or false alarms are taken to be fewer than in `known`, a confusion of
+    its own. Single entries may be negative: raising those would add errors to every class.
+    """
+    least = _totals(np.zeros_like(counts) if known is None else known)
+    totals = np.maximum(_totals(counts), least)
+    totals[1, :-1] = np.maximum(totals[1, :-1], TRACE * counted)
     size = len(counts) if counts[-1].any() else len(counted)
     rows, columns = np.nonzero(np.outer(counts.any(axis=1), counted))
-    steps = np.arange(1, len(rows) + 1)
-    tp, support, called = (np.tile(total[:size, None], len(rows) + 1) for total in totals)
-    tp[rows, steps] += STEP * (rows == columns)
-    support[columns, steps] += STEP
-    called[rows, steps] += STEP
-    values = formula.terms(ClassMetrics(Tally(tp, support - tp, called - tp, tp * np.nan))).value
+    steps, is_hit = np.arange(1, len(rows) + 1), rows == columns
+    tp, fn, fp = np.tile(totals[:, :size, None], len(rows) + 1)
+    tp[rows, steps] += STEP * is_hit
+    fn[columns, steps] += STEP * ~is_hit
+    fp[rows, steps] += STEP * ~is_hit
+    values = formula.terms(ClassMetrics(Tally(tp, fn, fp, tp * np.nan))).value
     slopes = np.zeros_like(counts)
     slopes[rows, columns] = np.nan_to_num(values[1:] - values[0]) / STEP
     return Linearized(float(values[0]), slopes)
+
+
+def _totals(counts: Floats) -> Floats:
+    """Each row's hits, misses and false alarms: shape (3, rows)."""
+    square = np.column_stack([counts, np.zeros(len(counts))])
+    hits = np.diag(square)
+    errors = square - np.diag(hits)
+    return np.stack([hits, errors.sum(axis=0), errors.sum(axis=1)])
 
 
 def of_order(ranks: Ints, labels: Floats) -> Linearized:

@@ -27,6 +27,28 @@ def systematic_sample(probabilities: Floats, order: Ints, start: float) -> NDArr
     return np.append(certain, order[np.searchsorted(ends[:-1], points, side="right")])
 
 
+def pivotal_sample(probabilities: Floats, order: Ints, random: np.random.Generator) -> Ints:
+    """Neighbours in `order` compete for each draw (Deville and Tillé 1998).
+
+    It spreads the draws like `systematic_sample`, but can't fall in step with the order.
+    """
+    drawn = order[probabilities[order] >= 1].tolist()
+    order = order[probabilities[order] < 1]
+    holder, held = -1, 0.0
+    rows = zip(
+        order.tolist(), probabilities[order].tolist(), random.random(len(order)), strict=True
+    )
+    for item, chance, luck in rows:
+        total = held + chance
+        if total < 1:
+            holder, held = item if luck * total < chance else holder, total
+            continue
+        is_holder_drawn = luck * (2 - total) < 1 - chance
+        drawn.append(holder if is_holder_drawn else item)
+        holder, held = item if is_holder_drawn else holder, total - 1
+    return np.array(drawn + [holder] * (held > 0.5), np.intp)  # 0 or 1, but for rounding
+
+
 def spreading_order(strata: Ints, groups: Ints, sizes: Floats, random: np.random.Generator) -> Ints:
     """An order that keeps each group together, and items of one stratum close. All are (items,).
 
