@@ -2,8 +2,8 @@
 
     python benchmarks/choosing.py [no-labels] [labels] [verdicts] [cost] [--samples 100]
 
-The method was developed on the 18 teams' test set and on the melanoma sites. GastroHUN and the
-teams' validation set played no part in that.
+The method was developed on the 18 teams' test set and on the melanoma sites. The way of drawing
+items was also revised on GastroHUN.
 """
 
 import argparse

@@ -12,6 +12,8 @@ from rankshift.analysis.run import analyze
 from rankshift.analysis.views import CellScores
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.report.answer import answer
+from rankshift.report.sections.summary import reversal_summary
+from rankshift.report.view import leading_view
 from rankshift.stats.metrics import all_metrics
 from rankshift.stats.tallies import concat_tallies
 
@@ -112,7 +114,8 @@ def test_a_reversal_by_prevalence_alone_vanishes_at_an_equal_mix_and_the_answer_
         "a is 90% of screening and 10% of referral"
         in one(results.caveats, kind="class_mix")["text"]
     )
-    assert "different class mix may be the whole cause" in " ".join(answer(results))
+    assert "different class mix may be the whole cause" in reversal_summary(leading_view(results))
+    assert "- The sites differ in how common each class is." in answer(results)
 
 
 def test_like_mixes_are_not_warned_of():

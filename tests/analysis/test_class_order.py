@@ -38,7 +38,7 @@ def test_the_warning_names_the_order_weakens_the_answer_and_changes_no_figure(mo
     warning = one(results.caveats, kind="class_order", target="x")["text"]
     assert warning.startswith("The classes of n on x seem to be in the wrong order")
     assert ROTATION in warning
-    assert "wrong order" in answer(results)[-1]
+    assert "- At x, a model's classes seem to be in the wrong order." in answer(results)
     monkeypatch.setattr(class_order, "find_reordering", lambda *arguments: None)
     unchecked = analyze(given, Options(resamples=20))
     assert pick(unchecked.caveats, kind="class_order").empty

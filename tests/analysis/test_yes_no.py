@@ -138,13 +138,14 @@ def test_a_model_that_misses_the_promise_is_never_recommended_for_its_specificit
     assert set(by_auroc["model"]) == {"m"}
     text = " ".join(answer(results))
     assert "That rules out m." in text
-    assert "On away, m falls clearly short of the promised sensitivity." in text
+    assert "At away, m falls clearly short of the promised sensitivity." in text
 
 
 def test_nothing_is_recommended_if_every_model_misses_the_promise():
     found = ask({"home": site(1), "away": site(2, (3, 3))}, sensitivity=0.9, metric="specificity")
     assert pick(found.verdict, choice="recommended").empty
-    assert "No model is eligible, so none is recommended." in answer(found)
+    assert answer(found)[0].startswith("No model is recommended.")
+    assert "That rules out every model." in answer(found)[0]
 
 
 @pytest.mark.parametrize("settings", [{"prevalence": 0.01}, {"class_mix": "balanced"}])

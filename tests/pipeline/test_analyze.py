@@ -19,6 +19,7 @@ from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.stages.register import register_stage
+from rankshift.tracking.renaming import FOLDER_TAG
 
 pytestmark = pytest.mark.slow
 
@@ -123,7 +124,7 @@ def test_the_demos_report_works_offline_and_keeps_titles_as_text(study):
     text = check_report(study / "reports/report.html")
     assert "synthetic" in text
     assert "<script>=1+1 a_b & $50%" in text
-    assert "with one seed, intervals leave out variation" in text
+    assert "With one seed, the CIs leave out variation" in text
     for name in ("figures/ranks.svg", "tables/ranking.md"):
         assert "Synthetic data" in (study / "reports" / name).read_text()
 
@@ -134,6 +135,11 @@ def collect(study, out, condition="tags.current = 'true'", targets=()):
 
 
 def run_as_a_colleague(study):
+    """As if `demo` came from another folder. Or else this would be the same study, renamed."""
+    client = study.client()
+    experiment = client.get_experiment_by_name("demo").experiment_id
+    client.set_experiment_tag(experiment, FOLDER_TAG, "elsewhere")
+    client.set_registered_model_tag("demo", FOLDER_TAG, "elsewhere")
     with study.editing() as params:
         params["study"]["name"] = "colleague"
         params["models"] = {"one": TINY | {"recipe": "plain", "size": 24}}

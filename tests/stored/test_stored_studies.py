@@ -75,6 +75,9 @@ def test_a_stored_study_is_analysed_again_without_training(stored, capsys):
 def test_training_a_stored_model_again_would_be_noticed(stored, capsys):
     with stored.editing() as params:
         params["recipes"]["plain"]["epochs"] = 1  # the other recipe is based on it
+        for target in params["targets"].values():
+            if target.get("unlabelled"):
+                target["keep_request"] = True
     stored.stages()
     assert {"one/fold-0_seed-0", "two/fold-0_seed-0"} <= {*trained_cells(capsys.readouterr().err)}
 

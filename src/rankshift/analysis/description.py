@@ -182,7 +182,7 @@ def _note_thin_classes(tables: TableBuilder, view: TargetView) -> None:
             fewest[label] = min(groups, fewest.get(label, groups))
     if thin := {label: groups for label, groups in sorted(fewest.items()) if groups < THIN_CLASS}:
         where = " in some fold" if len(view.parts) > 1 else ""
-        text = f"On {view.target.shown}, these classes rest on fewer than five "
+        text = f"At {view.target.shown}, these classes rest on fewer than five "
         text += f"{tables.nouns.groups}{where}: "
         text += f"{listing(f'{label} ({groups})' for label, groups in thin.items())}."
         if min(thin.values()) == 1:
@@ -204,7 +204,7 @@ def _note_lost_mass(tables: TableBuilder, view: TargetView) -> None:
         if scored or (total and not view.name.endswith(COMMON)):
             tables.caveat(
                 "no_mass",
-                f"On {view.target.shown}, {model} leaves {total:,} row(s) with no probability for "
+                f"At {view.target.shown}, {model} leaves {total:,} row(s) with no probability for "
                 f"any class of {view.name}. They become uniform; {scored:,} of them are scored.",
                 view.target.name,
             )
@@ -214,7 +214,7 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
     """Warns of models that lack scores, parts, folds or classes."""
     name, site = view.target.name, view.target.shown
     if absent := [model for model in ranked if model not in view.predictions]:
-        text = f"On {site} in the {view.name} space there are no scores for {listing(absent)}."
+        text = f"At {site} in the {view.name} space there are no scores for {listing(absent)}."
         tables.caveat("not_scored", text, name)
     for kind in ("part", "fold"):
         by_model = {
@@ -225,7 +225,7 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
         }
         if len(set(by_model.values())) > 1:
             text = (
-                f"On {site} the models are averaged over different {kind}s ({_by_value(by_model)})."
+                f"At {site} the models are averaged over different {kind}s ({_by_value(by_model)})."
             )
             tables.caveat("unequal_cells", text, name)
             break

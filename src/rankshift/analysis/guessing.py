@@ -39,7 +39,7 @@ def note_guessing(tables: TableBuilder, in_space: Sequence[Ranking], metric: str
                 shown = f"an {ranking.name_of(by)} surely above {CHANCE[by]:g}"
             tables.caveat(
                 "guessing",
-                f"On {ranking.view.target.shown} no model is shown to beat guessing: allowing "
+                f"At {ranking.view.target.shown} no model is shown to beat guessing: allowing "
                 f"for their number, none has {shown} in the {ranking.view.name} space.",
                 ranking.target,
             )

@@ -87,7 +87,7 @@ def note_unreliable(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
             if note != blind_spots.ONE_GROUP:
                 tables.caveat(
                     "unreliable",
-                    f"On {ranking.view.target.shown} the {ranking.name_of(ranking.metric)} "
+                    f"At {ranking.view.target.shown} the {ranking.name_of(ranking.metric)} "
                     f"interval of {whose} is unreliable, as {tables.nouns.say(note)}. No verdict "
                     "or rank rests on it.",
                     ranking.target,

@@ -14,7 +14,7 @@ from rankshift.report.yes_no import clinical_findings
 # The kinds of caveat that weaken the answer, the most serious first. The others only inform.
 WEAKNESSES = {
     "synthetic": "The data are synthetic, and say nothing about real images.",
-    "class_order": "Some model's classes seem to be in the wrong order.",
+    "class_order": "At {sites}, a model's classes seem to be in the wrong order.",
     "leak": "At {sites}, {items} leak from the training data.",
     "perfect": "At {sites}, a model makes no error, so it may have trained on these {items}.",
     "guessing": "At {sites}, no model is shown to beat guessing.",

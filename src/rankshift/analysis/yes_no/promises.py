@@ -49,7 +49,7 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
             unit = "" if ranking.view.name == PER_ITEM else f" per {tables.nouns.group}"
             tables.caveat(
                 "falls_short",
-                f"On {ranking.view.target.shown}, the {promise.metric}{unit} of "
+                f"At {ranking.view.target.shown}, the {promise.metric}{unit} of "
                 f"{listing(tables.titled(compress(ranking.models, short)))} is clearly below "
                 f"the {promise.level:g} that the threshold was set for.",
                 ranking.target,

@@ -134,7 +134,7 @@ class EnsembleCell(Cell):
             return ""
         some = " to ".join(map(str, sorted({min(counts), max(counts)})))
         return (
-            f"On {target}, each item is scored only by the members that never saw it ({some} of "
+            f"At {target}, each item is scored only by the members that never saw it ({some} of "
             f"{total}). The version that is served averages all {total}, and has no score there."
         )
 

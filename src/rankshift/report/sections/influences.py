@@ -114,7 +114,7 @@ def subgroups(view: ReportView) -> Iterator[Block]:
 
 def leaks(view: ReportView) -> Iterator[Block]:
     for row in view.rows("leak_choice").itertuples():
-        opening = f"On {row.target}, {count(row.leaked, view.nouns.item)} leaked from training."
+        opening = f"At {row.target}, {count(row.leaked, view.nouns.item)} leaked from training."
         lost = (
             f" Classes with no other {view.nouns.items}: {row.classes_lost}."
             if row.classes_lost
