@@ -76,10 +76,12 @@ def test_on_a_phone_the_text_of_figures_stays_legible(browser, report):
     assert len(sizes) > 1000
     assert min(sizes) >= 10
     assert browser.evaluate("document.documentElement.scrollWidth") <= 390
+    assert max(browser.evaluate(shown(".lead td", "e.getBoundingClientRect().right"))) <= 390
 
 
 def test_switching_the_metric_changes_the_first_screen_and_survives_a_reload(browser, report):
     browser.open(report, 1280, 800)
+    assert "Results per class" in browser.evaluate(shown("h2", "e.textContent"))
     menu = "document.querySelector('[name=metric]')"
     browser.evaluate(
         f"[{menu}.value = 'auroc', {menu}.dispatchEvent(new Event('change', {{bubbles: true}}))]"
@@ -89,6 +91,7 @@ def test_switching_the_metric_changes_the_first_screen_and_survives_a_reload(bro
     browser.reload()
     assert "AUROC (95% CI)" in browser.evaluate(shown(".lead th", "e.textContent"))
     assert browser.evaluate("document.querySelector('[name=space]').value") == "positive-vs-rest"
+    assert "Results per class" not in browser.evaluate(shown("h2, nav a", "e.textContent"))
 
 
 @pytest.mark.parametrize("paper", ["A4", "Letter"])

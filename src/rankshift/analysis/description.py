@@ -130,11 +130,11 @@ def _add_target(tables: TableBuilder, target: Target, groups: int, home: Target 
     nouns, site = tables.nouns, target.shown
     if no_group:
         share = "the" if no_group == items else f"{no_group:,} of the"
+        group = "patient or video" if nouns.group == "group" else nouns.group
         tables.caveat(
             "no_groups",
-            f"No {nouns.group} is known for {share} {items:,} {nouns.items} of {site}, so they "
-            "count one by one. If several come from one patient or video, the intervals are too "
-            "narrow.",
+            f"No {group} is known for {share} {items:,} {nouns.items} of {site}, so they count one "
+            f"by one. If several come from one {group}, the intervals are too narrow.",
             name,
         )
     if groups == 1:

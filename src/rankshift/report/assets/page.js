@@ -10,6 +10,16 @@ function applySwitches() {
     const wanted = Object.entries(JSON.parse(view.dataset.when));
     view.hidden = !wanted.every(([name, value]) => state.get(name) === value);
   }
+  hideEmptySections();
+}
+
+// A section may have nothing to say of the chosen view.
+function hideEmptySections() {
+  for (const link of document.querySelectorAll("nav a")) {
+    const section = document.querySelector(link.getAttribute("href"));
+    const blocks = [...section.querySelectorAll("p, ul, dl, figure, blockquote")];
+    section.hidden = link.hidden = blocks.every((block) => block.closest("[data-when][hidden]"));
+  }
 }
 
 function followSwitch(changed) {
@@ -104,5 +114,9 @@ document.addEventListener("click", (event) => {
     goTo(target);
   }
 });
+// On a phone, the answer's table is stacked, and each cell needs its own title.
+for (const cell of document.querySelectorAll(".lead td")) {
+  cell.dataset.title = cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
+}
 window.addEventListener("hashchange", restoreSwitches);
 restoreSwitches();
