@@ -131,9 +131,8 @@ def test_a_file_that_lacks_items_is_named_even_if_it_is_the_first():
 
 def test_signs_of_shift_are_the_plain_averages():
     here, home = draw_site(skills=(1, 1, 1)), draw_site(skills=(3, 3, 3), seed=1)
-    shift = rankshift.choose(here.predictions, home=home.predictions).shift.set_index(
-        ["sign", "label"]
-    )
+    respelled = {model.upper(): table for model, table in home.predictions.items()}
+    shift = rankshift.choose(here.predictions, home=respelled).shift.set_index(["sign", "label"])
     for column, site in (("value", here), ("home", home)):
         scores = np.stack(list(map(numbers, site.predictions.values())))
         a, b, c = calls = scores.argmax(axis=2)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rankshift.analysis.evidence import Options
+from rankshift.analysis.evidence import Evidence, Options
 from rankshift.choosing.labelling import Labelling, open_labelling
 from rankshift.choosing.pool import Pool, make_pool
 from rankshift.choosing.report import write_report
@@ -21,6 +21,7 @@ from rankshift.comparison.settings import InputSettings
 from rankshift.config.group_nouns import group_noun
 from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.pairing import PredictionFile
+from rankshift.readers.spelling import name_key
 from rankshift.readers.tables.data_frames import TableSource, load_table
 
 SITE, HOME = "this site", "home"
@@ -144,7 +145,7 @@ def _read_home(
         columns, settings.space, skip_faulty=settings.skip_faulty, unlabelled=True
     )
     gathered = _read(HOME, job.home, None, job.home_images, job.models, plain)
-    home = make_pool(gathered.evidence, HOME, Options(), settings.space)
+    home = make_pool(_named_as(gathered.evidence, pool.models), HOME, Options(), settings.space)
     if not set(home.models) & set(pool.models):
         raise InputError(
             f"{option('--home')} has no predictions of these models, such as {pool.models[0]}\n"
@@ -154,3 +155,17 @@ def _read_home(
     if absent := [model for model in pool.models if model not in home.models]:
         notes.append(f"The signs of shift leave out {', '.join(absent)}, which home lacks.")
     return home, gathered.images
+
+
+def _named_as(home: Evidence, models: Sequence[str]) -> Evidence:
+    """With the site's spelling of each model, if only letter case or separators differ."""
+    names = {model.name: model.name for model in home.models}
+    for model in (model for model in models if model not in names):
+        alike = [name for name in names if name not in models and name_key(name) == name_key(model)]
+        if len(alike) == 1:
+            names[alike[0]] = model
+    return replace(
+        home,
+        models=[replace(model, name=names[model.name]) for model in home.models],
+        predictions=[replace(cell, model=names[cell.model]) for cell in home.predictions],
+    )
