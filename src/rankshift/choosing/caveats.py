@@ -48,9 +48,8 @@ def answer_caveats(
     given, asked = list(answers.values()), len(request.asked)
     blank, unsure = asked - len(given), given.count(CANT_TELL)
     if blank or unsure:
-        kinds = [f"{blank:,} unanswered"] * bool(blank) + [f'{unsure:,} "can\'t tell"'] * bool(
-            unsure
-        )
+        numbers = {"unanswered": blank, '"can\'t tell"': unsure}
+        kinds = [f"{number:,} {kind}" for kind, number in numbers.items() if number]
         yield (
             "unanswered",
             f"Of the {count(asked, 'item')} asked for, {blank + unsure:,} have no label "
@@ -73,8 +72,8 @@ def answer_caveats(
     ):
         yield (
             "unseen_classes",
-            f"No answer is {listing(unseen, 8)}, so {name} takes the models' word for what is "
-            "missing. The intervals also cover the case that it doesn't occur here.",
+            f"The answers have no example of {listing(unseen, 8)}, so there {name} takes the "
+            "models' word. The intervals also cover the case that this site has none.",
         )
     if not pool.has_groups:
         yield "no_groups", "No patients or videos are named, so the intervals may be too narrow."

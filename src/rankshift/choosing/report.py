@@ -91,10 +91,11 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
     if not choice.labels:
         return
     rows, metric = choice.choice, metric_name(choice.metric)
-    others = f"{group}s" if choice.groups else "frames"
+    others = f"other {group}s" if choice.groups else "other frames"
     caption = (
         f"Estimated from {count(choice.labels, 'label')} for all {choice.items:,} frames. The 95% "
-        f"CI varies which frames were labelled and which {others} came, but not the training."
+        f"CIs allow for which frames were labelled, and for {others} like these, but not for "
+        "another training run."
     )
     if figures:
         panel = rows.set_index("model").rename(
@@ -103,7 +104,8 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
         title = f"{capital(metric)} at {choice.target}, from {count(choice.labels, 'label')}"
         second = "95% CI for these very frames"
         drawing = intervals(list(rows["model"]), {"": panel}, capital(metric), second=second)
-        yield Figure(f"{name}-{choice.metric}", drawing.titled(title), caption)
+        lines = f"The line through each score is its 95% CI for {others} like these."
+        yield Figure(f"{name}-{choice.metric}", drawing.titled(title), lines)
     columns = {"Model": list(rows["model"])}
     for other, table in choice.estimates.groupby("metric", sort=False):
         ordered = table.set_index("model").loc[rows["model"]]
