@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -150,11 +151,21 @@ def _name(file: PredictionFile) -> str:
 
 def _load_samples(files: Sequence[PredictionFile]) -> dict[int, Table]:
     """The first few readable files of each target, by their index."""
-    samples: dict[int, Table] = {}
+
+    def load(index: int) -> Table | None:
+        with suppress(InputError):  # It is named when its turn comes.
+            return load_table(files[index].source, _name(files[index]))
+        return None
+
+    by_target = defaultdict(list)
     for index, file in enumerate(files):
-        if sum(files[other].target == file.target for other in samples) < SAMPLE_FILES:
-            with suppress(InputError):  # It is named when its turn comes.
-                samples[index] = load_table(file.source, _name(file))
+        by_target[file.target].append(index)
+    first = [index for indices in by_target.values() for index in indices[:SAMPLE_FILES]]
+    loaded = dict(zip(first, parallel_map(load, first), strict=True))
+    samples: dict[int, Table] = {}
+    for indices in by_target.values():
+        tables = ((index, loaded[index] if index in loaded else load(index)) for index in indices)
+        samples.update(islice(((i, t) for i, t in tables if t is not None), SAMPLE_FILES))
     return samples
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ REPEATED_NAMES = "some names are repeated, but with equal scores"
 _EXTENSION = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|mp4|avi|mov|mkv)$")
 
 
+@lru_cache(maxsize=2**16)  # every model's file names the same items
 def _steps(item: str) -> Steps:
     steps = unicodedata.normalize("NFC", item).replace("\\", "/").split("/")
     return tuple(step for step in steps if step not in ("", ".")) or (item,)
@@ -54,7 +56,7 @@ def match_items(
     """
     if items.is_unique and ((rows := pd.Index(items).get_indexer(truth)) >= 0).all():
         return rows, _unused(len(items) - len(np.unique(rows)))
-    wanted, given = [_steps(item) for item in truth], [_steps(item) for item in items]
+    wanted, given = list(map(_steps, truth.tolist())), list(map(_steps, items.tolist()))
     attempts = []
     for spell, note in _SPELLINGS:
         spelt = [spell(steps) for steps in wanted]

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.analysis.views import NATIVE
+from rankshift.parallel import parallel_map
 from rankshift.report.answer import WEAKNESSES, answer_blocks
 from rankshift.report.blocks import (
     Block,
@@ -40,7 +42,7 @@ from rankshift.report.yes_no import recommended_model
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
-WHY = "Why the ranks change"
+ANSWER, WHY, DATA = "The answer", "Why the ranks change", "The data"
 OPEN_SECTIONS: dict[str, list[BlockBuilder]] = {
     "All models": [ranks.ranking, ranks.every_metric],
     WHY: [summary.what_matters, swaps.reversals, swaps.gaps],
@@ -85,28 +87,31 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     frames = {names.get(name, name): files for name, files in context.frames.items()}
     galleries = targets.frames(frames if lead.figures else {})
     images = {names.get(name, name): files for name, files in context.images.items()}
-    switched = {
-        title: list(_switched(builders, views)) for title, builders in OPEN_SECTIONS.items()
+    builders: dict[str, list[BlockBuilder]] = {
+        ANSWER: [partial(answer_blocks, context=context)],
+        **OPEN_SECTIONS,
+        **FOLDED_SECTIONS,
+        DATA: [targets.contents],
     }
+    switched = _switched(builders, views)
     if context.show_images:
         state = {"space": lead.space, "metric": lead.metric}
         switched[WHY].append(When(state, list(swaps.disagreements(lead, images))))
     switched[WHY] += appearance(images, lead.figures)
-    opening = [*_switched([partial(answer_blocks, context=context)], views), *_caveats(lead)]
     further = [
-        *(Section(title, list(_switched(each, views))) for title, each in FOLDED_SECTIONS.items()),
-        Section("The data", [*_switched([targets.contents], views), *galleries]),
+        *(Section(title, switched[title]) for title in FOLDED_SECTIONS),
+        Section(DATA, [*switched[DATA], *galleries]),
         Section("Beside the published figures", list(_published(context))),
         *context.sections,
         Section("For the paper", list(for_the_paper(lead))),
         Section("Methods", list(methods(lead.results, context))),
     ]
     sections = [
-        Section("The answer", opening, lead=True),
+        Section(ANSWER, [*switched[ANSWER], *_caveats(lead)], lead=True),
         Section("Yes or no", list(yes_no(lead))),
         Section("Results per class", list(_model_details(views, models))),
         *context.unlabelled,
-        *(Section(title, blocks) for title, blocks in switched.items()),
+        *(Section(title, switched[title]) for title in OPEN_SECTIONS),
         *(replace(section, folded=True) for section in further),
     ]
     switches = [
@@ -163,16 +168,25 @@ def _caveats(view: ReportView) -> Iterator[Block]:
         yield Folded(f"{count(len(texts), 'note')} on the input", [Bullets(texts)])
 
 
-def _switched(builders: list[BlockBuilder], views: list[ReportView]) -> Iterator[Block]:
-    """Each builder's blocks for every view, shown when the page's switches select that view."""
-    for builder in builders:
-        for view in views:
-            state = {"space": view.space}
-            if builder not in PER_SPACE:
-                state["metric"] = view.metric
-            elif not view.has_main_metric:
-                continue
-            yield When(state, list(builder(view)))
+def _switched(
+    sections: Mapping[str, list[BlockBuilder]], views: list[ReportView]
+) -> dict[str, list[Block]]:
+    """Each section's blocks for every view, shown when the page's switches select that view."""
+    builders = [builder for in_section in sections.values() for builder in in_section]
+    if views[0].figures:
+        import_module("rankshift.report.figures.style")  # once, before any process is forked
+    by_view = parallel_map(lambda view: [_when(builder, view) for builder in builders], views)
+    built = dict(zip(builders, zip(*by_view, strict=True), strict=True))
+    return {
+        title: [block for builder in in_section for block in built[builder] if block]
+        for title, in_section in sections.items()
+    }
+
+
+def _when(builder: BlockBuilder, view: ReportView) -> When | None:
+    if builder not in PER_SPACE:
+        return When({"space": view.space, "metric": view.metric}, list(builder(view)))
+    return When({"space": view.space}, list(builder(view))) if view.has_main_metric else None
 
 
 def _model_details(views: list[ReportView], models: list[str]) -> Iterator[Block]:

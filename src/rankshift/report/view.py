@@ -217,7 +217,7 @@ class ReportView:
     def axis_title(self) -> str:
         return capital(metric_name(self.metric))
 
-    @property
+    @cached_property
     def base(self) -> str:
         """The label space, without any class mix that it is weighted to."""
         return next(iter(self.rows("label_spaces")["base"]), self.space)

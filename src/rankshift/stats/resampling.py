@@ -82,11 +82,12 @@ class GroupSubsets:
 
     def _blocks(self) -> Iterator[Floats]:
         width = self.shape[2] if len(self._position) <= FEW_GROUPS else BLOCK
-        for inside in (True, False):
+        starts = range(0, self.shape[2], width)
+        positions = [np.ascontiguousarray(self._position[:, s : s + width]) for s in starts]
+        for is_on_side in (np.less, np.greater_equal):
             for size in self.sizes:
-                for start in range(0, self.shape[2], width):
-                    position = self._position[:, start : start + width]
-                    yield ((position < size) == inside).astype(np.float32)
+                for position in positions:
+                    yield is_on_side(position, size).astype(np.float32)
 
 
 def _merge_if_few_groups(blocks: Iterator[Floats], size: int) -> Iterator[Floats]:

@@ -59,6 +59,8 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
 def barred_by_table(results: Results, space: str, metric: str, target: str | None) -> list[str]:
     """The models whose `metric` is bought by missing the promise, on `target` or on any that may
     choose. `space` has no class mix."""
+    if results.promises.empty:
+        return []
     rows = results.promises[results.promises["space"] == space]
     if rows.empty or metric not in BOUGHT_BY_MISSING[rows["metric"].iloc[0]]:
         return []
