@@ -159,3 +159,10 @@ def test_a_lock_file_that_dvc_left_half_written_is_put_back(study):
         pass
     with _backup_of_dvc_files(study.workspace):
         assert (study / "dvc.lock").read_text() == whole
+
+
+def test_dvcs_list_of_paths_in_use_may_be_left_empty_by_a_kill(tiny):
+    (tiny / ".dvc/tmp/rwlock").write_text("")
+    (tiny / "metrics.json").unlink()
+    tiny.rankshift("run")
+    assert (tiny / "metrics.json").exists()

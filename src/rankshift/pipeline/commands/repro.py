@@ -1,5 +1,6 @@
 """Calling DVC."""
 
+import json
 import logging
 import os
 import shutil
@@ -47,6 +48,7 @@ def repro(
     def stage(name: str, model: str) -> None:
         run_stage(name, workspace, model, study, audit=audit)
 
+    _drop_cut_off_lock(workspace.root)
     with _backup_of_dvc_files(workspace), _inside(workspace.root), ExitStack() as stack:
         from dvc.exceptions import DvcException
 
@@ -81,6 +83,16 @@ def _cause_of(error: BaseException) -> BaseException:
     if in_a_stage and not isinstance(error, DvcException):
         return error  # the system's, or a bug, which needs its traceback
     return StageError(f"DVC: {': '.join(filter(None, messages))}\n  Finished cells are kept.")
+
+
+def _drop_cut_off_lock(root: Path) -> None:
+    """DVC's list of the paths in use. If a kill cuts it short, no later command can read it."""
+    file = root / ".dvc/tmp/rwlock"
+    try:
+        if file.exists():
+            json.loads(file.read_bytes())
+    except ValueError:
+        file.unlink()
 
 
 @contextmanager
