@@ -2,6 +2,8 @@
 
     python benchmarks/choosing.py [no-labels] [labels] [verdicts] [cost] [--samples 100]
 
+With `--study FOLDER TARGET`, it hides the labels of one of your study's external targets instead.
+
 The method was developed on the 18 teams' test set and on the melanoma sites. The way of drawing
 items was also revised on GastroHUN.
 """
@@ -14,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,7 @@ from populations import KVASIR_VIDEO, reference_data
 from scipy.special import softmax
 from scipy.stats import spearmanr
 
+import rankshift
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
 from rankshift.choosing.agreement import rank_by_agreement
@@ -142,12 +145,28 @@ def melanoma() -> list[Site]:
     return sites
 
 
+def of_study(folder: str, target: str) -> list[Site]:
+    rows = rankshift.load_results(folder).predictions(target).query("not repeat")
+    columns = [column for column in rows if column.startswith("p_")]
+    classes = tuple(column.removeprefix("p_") for column in columns)
+    by_cell = dict(iter(rows.groupby(["model", "fold", "seed"], sort=False)))
+    cells = [
+        Predictions(model, target, "", classes, table[columns].to_numpy(), fold, seed)
+        for (model, fold, seed), table in by_cell.items()
+    ]
+    first = next(iter(by_cell.values())).reset_index()
+    items = first[["item", "dataset", "group"]].assign(label=first["truth"])
+    models = list(map(Model, rows["model"].unique()))
+    return [site_of(Evidence([Target(target, {"": items})], models, cells), target)]
+
+
 POOLS = {
     "18 teams, test": (teams, MANY_CLASSES),
     "Melanoma": (melanoma, YES_OR_NO),
     "GastroHUN": (gastrohun, MANY_CLASSES),
     "18 teams, validation": (teams_at_home, MANY_CLASSES),
 }
+VERDICT_METRICS = {"18 teams, test": "mcc", "Melanoma": "auroc", "GastroHUN": "macro_f1"}
 
 
 def regret(true: Floats, criterion: Floats) -> float:
@@ -229,11 +248,7 @@ def with_other_patients(site: Site, seed: int) -> Site:
 def verdicts(samples: int) -> None:
     """Against the scores on the whole population, from which each sample draws other patients."""
     rows = defaultdict(list)
-    for title, metric in (
-        ("18 teams, test", "mcc"),
-        ("Melanoma", "auroc"),
-        ("GastroHUN", "macro_f1"),
-    ):
+    for title, metric in VERDICT_METRICS.items():
         for seed in range(samples):
             if seed == 0:
                 populations = POOLS[title][0]()
@@ -309,6 +324,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--study", nargs=2, metavar=("FOLDER", "TARGET"))
     arguments = parser.parse_args()
+    if arguments.study:
+        POOLS = {arguments.study[1]: (cache(partial(of_study, *arguments.study)), MANY_CLASSES)}
+        VERDICT_METRICS = {arguments.study[1]: "macro_f1"}
     for table in arguments.tables:
         tables[table](arguments.samples)
