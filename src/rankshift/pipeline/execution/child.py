@@ -33,7 +33,9 @@ def run_in_child(task: bytes, environment: Mapping[str, str], token: Path) -> st
         ) as child:
             assert child.stdin is not None
             with suppress(BrokenPipeError):
-                child.stdin.write(task)
+                unsent = memoryview(task)
+                while unsent:  # a signal, such as Ctrl-Z, cuts a write short
+                    unsent = unsent[child.stdin.write(unsent) :]
             while child.poll() is None and token.exists():
                 time.sleep(0.2)
         if child.returncode == 0:
