@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+from numpy.typing import NDArray
+from PIL import Image, ImageStat
 
 from rankshift.readers.images import open_image
 
@@ -16,18 +17,30 @@ def measure_appearance(path: Path) -> dict[str, float]:
     the mean red, green, blue and brightness, and as sharpness the deviation of the Laplacian."""
     image = open_image(path)
     small = image.resize((SIDE, SIDE), reducing_gap=3)
-    colours, grey = np.asarray(small, float), np.asarray(small.convert("L"), float)
+    grey = small.convert("L")
+    levels = np.asarray(grey, np.int16)
     # Shrunk, so that the border's edge doesn't count as detail.
-    lit = ndimage.binary_erosion(grey > BLACK, iterations=2)
+    lit = _eroded(_eroded(levels > BLACK))
     if not lit.any():
         lit[:] = True
-    red, green, blue = colours[lit].mean(axis=0)
+    mask = Image.fromarray(lit)
+    red, green, blue = ImageStat.Stat(small, mask).mean
+    laplacian = sum(_neighbours(np.pad(levels, 1, "edge"))) - 4 * levels
     return {
         "red": red,
         "green": green,
         "blue": blue,
-        "brightness": grey[lit].mean(),
-        "sharpness": ndimage.laplace(grey)[lit].std(),
+        "brightness": ImageStat.Stat(grey, mask).mean[0],
+        "sharpness": float(laplacian[lit].std()),
         "width": image.width,
         "height": image.height,
     }
+
+
+def _neighbours(padded: NDArray) -> list[NDArray]:
+    """Each pixel's four neighbours. Slices are several times faster than SciPy's filters."""
+    return [padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]]
+
+
+def _eroded(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.logical_and.reduce([mask, *_neighbours(np.pad(mask, 1))])

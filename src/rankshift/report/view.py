@@ -113,8 +113,9 @@ class ReportView:
         return table.take(self.index_cache[key].get(tuple(filters.values()), []))
 
     def at(self, space: str, metric: str | None = None) -> ReportView:
-        """The view of another label space or metric."""
-        return replace(self, space=space, metric=metric or self.metric)
+        """The view of another label space or metric, with whatever it has worked out before."""
+        views, metric = self.index_cache.setdefault(("views",), {}), metric or self.metric
+        return views.setdefault((space, metric), replace(self, space=space, metric=metric))
 
     @cached_property
     def target_order(self) -> list[str]:

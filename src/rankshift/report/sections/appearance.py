@@ -8,6 +8,7 @@ import pandas as pd
 
 from rankshift.datasets.splits import stable_random
 from rankshift.errors import InputError
+from rankshift.parallel import parallel_map
 from rankshift.report.blocks import Block, Figure, Heading, ReportTable
 from rankshift.report.figures.rows import intervals
 from rankshift.report.words import count, estimate, listing
@@ -68,8 +69,11 @@ def appearance(images: Mapping[str, Mapping[str, Path]], figures: bool) -> Itera
 def _measure(files: Mapping[str, Path]) -> pd.DataFrame:
     from rankshift.readers.appearance import measure_appearance
 
-    items, rows = list(files), []
-    for index in stable_random(items, 0).argsort()[:SAMPLE]:
+    def measure(path: Path) -> dict[str, float] | None:
         with suppress(InputError):  # counted in the caption
-            rows.append(measure_appearance(files[items[index]]))
-    return pd.DataFrame(rows)
+            return measure_appearance(path)
+        return None
+
+    items = list(files)
+    sample = [files[items[index]] for index in stable_random(items, 0).argsort()[:SAMPLE]]
+    return pd.DataFrame(filter(None, parallel_map(measure, sample)))

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import pandas as pd
 
@@ -103,7 +102,7 @@ def _other_metrics(view: ReportView) -> Iterator[str]:
         return
     # Thresholds that are set for one sensitivity leave nothing to choose by in it.
     skipped = {view.metric, *view.results.promises["metric"]}
-    others = [replace(view, metric=name) for name in view.metrics if name not in skipped]
+    others = [view.at(view.space, name) for name in view.metrics if name not in skipped]
 
     def comparable(target: str) -> list[ReportView]:
         """Leaves out a metric that has no score for the winner, as mAUROC may."""
