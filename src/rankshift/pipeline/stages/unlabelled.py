@@ -16,6 +16,7 @@ from rankshift.choosing.answer import findings
 from rankshift.choosing.answers import TO_LABEL
 from rankshift.choosing.caveats import Caveat
 from rankshift.choosing.labelling import Labelling, open_labelling
+from rankshift.choosing.labelling_page import PAGE
 from rankshift.choosing.pool import Pool, make_pool
 from rankshift.choosing.report import choice_section
 from rankshift.choosing.request import REQUEST
@@ -34,7 +35,7 @@ from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import read_table
 from rankshift.report.context import Context
-from rankshift.report.words import listing
+from rankshift.report.words import count, listing
 
 
 @dataclass(frozen=True)
@@ -202,19 +203,28 @@ def with_choices(results: Results, choices: Sequence[Choice]) -> Results:
 def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choice]) -> Context:
     """Each choice gets a section, and its first sentence goes into the answer."""
     titles = {name: target.title or name for name, target in study.settings.targets.items()}
+    images = {choice.target: target_images(study, choice.target) for choice in choices}
     sections, sentences = [], []
     for choice in choices:
         site, group = titles[choice.target], study.settings.group_noun
         sections.append(choice_section(choice, site, group, context.figures, titles))
         opening = findings(choice, site, group)[0]
+        has_page = study.settings.analysis.frames and bool(images[choice.target])
+        opening = " ".join([opening, *_where_to_label(choice, has_page)])
         sentences.append(opening if choice.model else f"{site}: {opening}")
-    images = {choice.target: target_images(study, choice.target) for choice in choices}
     return replace(
         context,
         unlabelled=sections,
         unlabelled_answers=sentences,
         images={**context.images, **images},
     )
+
+
+def _where_to_label(choice: Choice, has_page: bool) -> Iterator[str]:
+    if waiting := int((choice.asked["label"] == "").sum()):
+        page = results_folder(Path("reports"), choice.target) / PAGE
+        place = page.as_posix() if has_page else f"the form in labelling/{choice.target}"
+        yield f"To label the {count(waiting, 'frame')} asked for, open {place}."
 
 
 def choice_metrics(choices: Sequence[Choice]) -> dict[str, dict[str, object]]:

@@ -84,9 +84,10 @@ def reversal_summary(view: ReportView) -> str:
     if sure["equal_mix_a"].isna().all():
         return opening
     if remaining:
+        which = "It" if remaining == pairs(sure) else f"For {remaining:,} of them, it"
         return (
-            f"{opening} For {remaining:,} it still does if each class is made as common at both "
-            "sites, so those models behave differently within classes."
+            f"{opening} {which} still does if each class is made as common at both sites, so "
+            "those models behave differently within classes."
         )
     if "class_mix" in set(view.results.caveats["kind"]):
         return (
