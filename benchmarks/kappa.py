@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rankshift.columns.options import ColumnOptions
 from rankshift.raters.analysis import analyze_raters
 from rankshift.raters.reading import read_ratings
 
@@ -58,7 +59,7 @@ def check(labels: pd.DataFrame, groups: pd.Series, order: tuple[str, ...] = ()) 
 if __name__ == "__main__":
     if sys.argv[1:]:
         path, group, *raters = sys.argv[1:]
-        ratings = read_ratings(Path(path), raters, group)
+        ratings = read_ratings(Path(path), raters, ColumnOptions(), group)
         check(ratings.labels, ratings.groups)
     else:
         check(*simulated_grades(), GRADES)

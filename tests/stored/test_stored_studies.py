@@ -1,7 +1,9 @@
 """What a release has stored must open, whole, in every later one."""
 
 import json
+import sqlite3
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import mlflow
@@ -13,21 +15,55 @@ from studies import Study, trained_cells
 from rankshift import __version__
 from rankshift.analysis.evidence import Options
 from rankshift.datasets.manifest import read_manifest
-from rankshift.errors import InputError
+from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.commands.tune import tune_model
 from rankshift.predictions.stored import StoredPredictions, read_predictions
+from rankshift.tracking.connection import connect
 
 ARCHIVES = sorted(Path(__file__).parent.glob("study-*.tar.xz"))
 KEYS = ["target", "space", "model", "metric"]
 
 
+def unpacked(archive, folder):
+    with tarfile.open(archive) as files:
+        files.extractall(folder, filter="data")
+    return Study(folder)
+
+
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
 def stored(request, tmp_path):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(tmp_path / "study", filter="data")
-    return Study(tmp_path / "study")
+    study = unpacked(request.param, tmp_path / "study")
+    with connect(study.uri):  # as every command does, for the tests that call MLflow themselves
+        return study
+
+
+def rows_of(database):
+    with closing(sqlite3.connect(database)) as connection:
+        tables = ("runs", "metrics", "params", "tags", "model_versions", "registered_model_aliases")
+        return {table: pd.read_sql(f"SELECT * FROM {table}", connection) for table in tables}
+
+
+def test_a_store_of_an_older_mlflow_is_upgraded_whole_and_a_copy_is_kept(tmp_path):
+    study = unpacked(ARCHIVES[0], tmp_path / "100% étude")
+    then = rows_of(study / "mlruns/mlflow.db")
+    analyze_versions(study.uri, "name = 'demo'", (), Options(resamples=5), tmp_path / "a", False)
+    (backup,) = study.folder.glob("mlruns/mlflow.db.before-*")
+    for database in (backup, study / "mlruns/mlflow.db"):
+        for name, table in rows_of(database).items():
+            assert len(table)
+            pd.testing.assert_frame_equal(table[then[name].columns], then[name])
+
+
+def test_a_store_of_a_newer_mlflow_is_refused_and_left_as_it_is(tmp_path):
+    study = unpacked(ARCHIVES[0], tmp_path / "study")
+    with closing(sqlite3.connect(database := study / "mlruns/mlflow.db")) as connection, connection:
+        connection.execute("UPDATE alembic_version SET version_num = 'future'")
+    before = database.read_bytes()
+    with pytest.raises(StageError, match="written by a newer MLflow"), connect(study.uri):
+        pass
+    assert database.read_bytes() == before
 
 
 def test_every_release_is_stored():

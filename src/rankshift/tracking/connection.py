@@ -23,6 +23,7 @@ from rankshift.files import check_format, link, write_text
 from rankshift.progress import say
 from rankshift.tracking.address import SCHEME, SQLITE, redact, split_login, sqlite_file
 from rankshift.tracking.artifacts import local_path
+from rankshift.tracking.migration import migrate_if_outdated
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 TRACKING_FORMAT = 1
@@ -104,6 +105,7 @@ class Connection:
         self.database = sqlite_file(uri)
         if self.database is not None:
             create_database(self.database)
+            migrate_if_outdated(self.database)
         self.client = MlflowClient(self.uri, self.uri)
         self.is_server = self.uri.partition(":")[0].partition("+")[0] not in DATABASE_ENGINES
 
