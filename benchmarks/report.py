@@ -1,7 +1,7 @@
 """What a report costs, against one plain Matplotlib figure per figure in it.
 
 Run `python benchmarks/report.py [--long]`. The studies are made up: 3 targets, 2 folds, 2 seeds.
-With --long, a study of 30 models in 4 label spaces is added.
+With --long, a study of 30 models in 2 label spaces is added.
 """
 
 import sys
