@@ -20,7 +20,7 @@ import pandas as pd
 from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from alterations import ALTERATIONS, bordered, texture
+from support.alterations import ALTERATIONS, bordered, texture
 
 
 def draw(folder: Path, count: int) -> None:

@@ -17,15 +17,15 @@ import numpy as np
 import pandas as pd
 
 from rankshift.files import file_hash
-from rankshift.leaks.audit import Split, find_leaks
-from rankshift.leaks.detail import describe
-from rankshift.leaks.search import closest
-from rankshift.leaks.signatures import thumbnail
+from rankshift.tools.audit.audit import Split, find_leaks
+from rankshift.tools.audit.detail import describe
+from rankshift.tools.audit.search import closest
+from rankshift.tools.audit.signatures import thumbnail
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from alterations import ALTERATIONS, altered_files, real_frames
-from drawn_objects import BACKGROUNDS, SHAPES, audit_family, family
-from leak_splits import split
+from support.alterations import ALTERATIONS, altered_files, real_frames
+from support.drawn_objects import BACKGROUNDS, SHAPES, audit_family, family
+from support.leak_splits import split
 
 FAMILY_SIZE = 27  # originals, and as many unrelated images and altered copies
 

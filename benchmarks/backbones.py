@@ -16,13 +16,13 @@ from PIL import Image
 
 from rankshift.config.recipes import Recipe
 from rankshift.files import file_hash
-from rankshift.training.backbones import build_backbone
-from rankshift.training.checkpoint import read_checkpoint
-from rankshift.training.devices import reseed
-from rankshift.training.inference import predict
-from rankshift.training.job import Backbone, Examples, Job, Media
-from rankshift.training.layers import trainable_parameters
-from rankshift.training.loop import train
+from rankshift.training.backbones.building import build_backbone
+from rankshift.training.backbones.layers import trainable_parameters
+from rankshift.training.checkpoints.checkpoint import read_checkpoint
+from rankshift.training.fit.job import Backbone, Examples, Job, Media
+from rankshift.training.fit.loop import train
+from rankshift.training.inference.prediction import predict
+from rankshift.training.runtime.devices import reseed
 
 CAPSULE = {
     "resnet50.a1_in1k": None,

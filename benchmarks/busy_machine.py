@@ -23,9 +23,9 @@ import psutil
 from training import Lap, Runner, draw, in_turn, make_job, rankshift_training
 
 from rankshift.config.recipes import Recipe
-from rankshift.training.device_choice import using_device
-from rankshift.training.idle_threads import SECONDS_BETWEEN_LOOKS, WAITING_VARIABLES
-from rankshift.training.job import Backbone
+from rankshift.training.fit.job import Backbone
+from rankshift.training.runtime.device_choice import using_device
+from rankshift.training.runtime.idle_threads import SECONDS_BETWEEN_LOOKS, WAITING_VARIABLES
 
 DEFAULT, PASSIVE, OURS = "PyTorch's default", "passive", "rankshift"
 # With either variable, rankshift leaves the waiting to OpenMP. That count is OpenMP's default.
@@ -39,7 +39,7 @@ MAX_FOREIGN_CORES = 0.1
 
 def epochs(paths: list[Path], size: int, lap: Lap) -> None:
     # A save would fall into some contenders' epochs only.
-    with patch("rankshift.training.resume.StateSaver.save_if_due"):
+    with patch("rankshift.training.fit.resume.StateSaver.save_if_due"):
         backbone = Backbone("resnet18", pretrained=False, size=size)
         job = make_job(backbone, Recipe(epochs=9999), [(paths, in_turn(len(paths)))])
         rankshift_training(job, lambda _: lap())

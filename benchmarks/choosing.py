@@ -27,22 +27,22 @@ from scipy.stats import spearmanr
 import rankshift
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
-from rankshift.choosing.agreement import rank_by_agreement
-from rankshift.choosing.answers import labelled_items
-from rankshift.choosing.asking import draw_round, item_values
-from rankshift.choosing.estimates import Estimates, estimate
-from rankshift.choosing.imputation import impute
-from rankshift.choosing.labelling import Labelling
-from rankshift.choosing.pool import Pool, make_pool
-from rankshift.choosing.request import Request
-from rankshift.choosing.run import Background, make_choice
-from rankshift.choosing.scoring import SoftLabels, projection, score
-from rankshift.choosing.verdict import judge
-from rankshift.choosing.vote import Vote, take_vote
 from rankshift.columns.options import ColumnOptions
-from rankshift.comparison.api import read_files
-from rankshift.comparison.settings import InputSettings
+from rankshift.inputs.settings import InputSettings
 from rankshift.stats.tallies import Floats, Ints
+from rankshift.tools.choose.agreement import rank_by_agreement
+from rankshift.tools.choose.answers import labelled_items
+from rankshift.tools.choose.asking import draw_round, item_values
+from rankshift.tools.choose.estimates import Estimates, estimate
+from rankshift.tools.choose.imputation import impute
+from rankshift.tools.choose.labelling import Labelling
+from rankshift.tools.choose.pool import Pool, make_pool
+from rankshift.tools.choose.request import Request
+from rankshift.tools.choose.run import Background, make_choice
+from rankshift.tools.choose.scoring import SoftLabels, projection, score
+from rankshift.tools.choose.verdict import judge
+from rankshift.tools.choose.vote import Vote, take_vote
+from rankshift.tools.compare.api import read_files
 
 MELANOMA_SITES = ("d7d", "ros", "vm")
 MANY_CLASSES = ("macro_f1", "mcc", "balanced_accuracy")

@@ -20,7 +20,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from layouts import GALAR_COLUMNS
+from support.layouts import GALAR_COLUMNS
 
 from rankshift.config.data import Dataset
 from rankshift.datasets.manifest import build_manifest

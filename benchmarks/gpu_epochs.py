@@ -28,12 +28,12 @@ from training import AUGMENTED, CLASSES, draw, in_turn, make_job
 
 from rankshift.config.recipes import Recipe
 from rankshift.errors import first_line
-from rankshift.training.allocator import reusing_memory
-from rankshift.training.devices import deterministic, find_device
-from rankshift.training.job import Backbone, Epoch
-from rankshift.training.loop import train
-from rankshift.training.recipe import build_optimizer
-from rankshift.training.resume import STATE_FILE
+from rankshift.training.fit.job import Backbone, Epoch
+from rankshift.training.fit.loop import train
+from rankshift.training.fit.recipe import build_optimizer
+from rankshift.training.fit.resume import STATE_FILE
+from rankshift.training.runtime.allocator import reusing_memory
+from rankshift.training.runtime.devices import deterministic, find_device
 
 BACKBONES = ("resnet50", "swin_base_patch4_window7_224")
 RECIPE = Recipe(epochs=99_999, **AUGMENTED)

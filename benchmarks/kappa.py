@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from rankshift.columns.options import ColumnOptions
-from rankshift.raters.analysis import analyze_raters
-from rankshift.raters.reading import read_ratings
+from rankshift.tools.raters.analysis import analyze_raters
+from rankshift.tools.raters.reading import read_ratings
 
 SAMPLES = 400
 GRADES = ("0", "1", "2", "3", "4")

@@ -15,11 +15,11 @@ from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import CellScores, PartItems, TargetView, build_views
 from rankshift.columns.options import ColumnOptions
-from rankshift.comparison.api import read_files
-from rankshift.comparison.settings import InputSettings
+from rankshift.inputs.settings import InputSettings
 from rankshift.stats.metrics import FORMULAS, ClassMetrics
 from rankshift.stats.resampling import WeightStream
 from rankshift.stats.tallies import FEW_GROUPS, LEFT_OUT_WEIGHT, Floats, Ints, Tallier, Tally
+from rankshift.tools.compare.api import read_files
 
 KVASIR_VIDEO = "^([0-9a-f]{16})_"
 

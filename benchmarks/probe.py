@@ -22,16 +22,16 @@ from PIL import Image
 from training import draw, in_turn
 
 from rankshift.files import file_hash
-from rankshift.training.allocator import reusing_memory
-from rankshift.training.backbones import build_backbone, describe
-from rankshift.training.decoding import read_frame
-from rankshift.training.devices import find_device
-from rankshift.training.embedding import CPU_BATCH, DEVICE_BATCH
-from rankshift.training.frames import in_threads, standardize, to_images
-from rankshift.training.hub import is_hub_name, pin_backbone
-from rankshift.training.inference import predict
-from rankshift.training.job import Backbone, Examples, Media, ProbeJob
-from rankshift.training.probe import fit_probe
+from rankshift.training.backbones.building import build_backbone, describe
+from rankshift.training.backbones.hub import is_hub_name, pin_backbone
+from rankshift.training.fit.job import Backbone, Examples, Media, ProbeJob
+from rankshift.training.fit.probe import fit_probe
+from rankshift.training.images.decoding import read_frame
+from rankshift.training.images.frames import in_threads, standardize, to_images
+from rankshift.training.inference.embedding import CPU_BATCH, DEVICE_BATCH
+from rankshift.training.inference.prediction import predict
+from rankshift.training.runtime.allocator import reusing_memory
+from rankshift.training.runtime.devices import find_device
 
 FOLDS = 5
 SEEDS = 3

@@ -18,7 +18,7 @@ from rankshift.report.context import Context
 from rankshift.report.ranking import write_report
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from report_studies import model_names, study
+from support.report_studies import model_names, study
 
 
 def seconds(work: Callable[..., object], *arguments: object) -> float:

@@ -27,9 +27,9 @@ from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
-from rankshift.comparison.gathering import gather_evidence
-from rankshift.comparison.settings import InputSettings
 from rankshift.errors import Faults
+from rankshift.inputs.gathering import gather_evidence
+from rankshift.inputs.settings import InputSettings
 from rankshift.predictions.folders import list_files
 from rankshift.predictions.pairing import pair_files
 from rankshift.stats.resampling import BootstrapWeights, weighted_metrics

@@ -36,11 +36,11 @@ from sklearn.metrics import f1_score, roc_auc_score
 from rankshift import progress
 from rankshift.config.recipes import Recipe
 from rankshift.files import file_hash
-from rankshift.training.allocator import allow_allocator_tuning, reusing_memory
-from rankshift.training.devices import find_device
-from rankshift.training.inference import predict
-from rankshift.training.job import Backbone, Examples, Job, Media
-from rankshift.training.loop import train
+from rankshift.training.fit.job import Backbone, Examples, Job, Media
+from rankshift.training.fit.loop import train
+from rankshift.training.inference.prediction import predict
+from rankshift.training.runtime.allocator import allow_allocator_tuning, reusing_memory
+from rankshift.training.runtime.devices import find_device
 
 Lap = Callable[[], None]  # ends a timed stretch, and waits for this contender's next turn
 Contender = Callable[[Lap], None]

@@ -14,7 +14,7 @@ from hypothesis import settings  # noqa: E402
 
 import rankshift  # noqa: E402, F401  (switches telemetry off before any library loads)
 
-pytest.register_assert_rewrite("studies", "tiny_study")
+pytest.register_assert_rewrite("support")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -77,7 +77,7 @@ def made_once(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def small_study(made_once):
-    from studies import Study, write_small_study
+    from support.studies import Study, write_small_study
 
     return Study(made_once("small-study", write_small_study))
 
@@ -85,7 +85,7 @@ def small_study(made_once):
 @pytest.fixture(scope="session")
 def untouched(made_once, small_study):
     """A small study, with git and DVC, that has never run. Copy it; don't change it."""
-    from studies import Study, init
+    from support.studies import Study, init
 
     def build(folder):
         init(folder, "--preset", "own-data")
@@ -99,7 +99,7 @@ def untouched(made_once, small_study):
 @pytest.fixture(scope="session")
 def finished(made_once, untouched):
     """The same study after a plain `dvc repro`, committed. Copy it; don't change it."""
-    from studies import Study
+    from support.studies import Study
 
     def build(folder):
         study = untouched.copy(folder)
@@ -112,7 +112,7 @@ def finished(made_once, untouched):
 @pytest.fixture(scope="session")
 def changed_once(made_once, finished):
     """Lets tests share one change to a copy of `finished`. Gives the study and the Output."""
-    from studies import Output, Study
+    from support.studies import Output, Study
 
     def once(change):
         def build(folder):
@@ -128,8 +128,8 @@ def changed_once(made_once, finished):
 @pytest.fixture(scope="session")
 def kinds_draft(made_once, small_study):
     """Data, files and params.yaml with every kind of model. Copy it; don't change it."""
-    from kinds_study import add_every_kind
-    from studies import Study
+    from support.kinds_study import add_every_kind
+    from support.studies import Study
 
     return Study(made_once("kinds-draft", lambda folder: add_every_kind(small_study.copy(folder))))
 
@@ -137,7 +137,7 @@ def kinds_draft(made_once, small_study):
 @pytest.fixture(scope="session")
 def kinds_finished(made_once, untouched, kinds_draft):
     """That study after a plain `dvc repro`, committed. Copy it; don't change it."""
-    from studies import Study
+    from support.studies import Study
 
     def build(folder):
         untouched.copy(folder)
@@ -151,8 +151,8 @@ def kinds_finished(made_once, untouched, kinds_draft):
 @pytest.fixture(scope="session")
 def tiny_new(made_once):
     """The study of `tiny_study.py`, which has never run. Copy it; don't change it."""
-    from studies import Study, init
-    from tiny_study import write_tiny_study
+    from support.studies import Study, init
+    from support.tiny_study import write_tiny_study
 
     def build(folder):
         write_tiny_study(init(folder, "--preset", "own-data").folder)
@@ -162,7 +162,7 @@ def tiny_new(made_once):
 
 @pytest.fixture(scope="session")
 def tiny_finished(made_once, tiny_new):
-    from studies import Study
+    from support.studies import Study
 
     return Study(made_once("tiny-finished", lambda folder: tiny_new.copy(folder).rankshift("run")))
 

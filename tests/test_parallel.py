@@ -3,7 +3,7 @@ import signal
 
 import pytest
 from click.testing import CliRunner
-from unlabelled_sites import draw_site
+from support.unlabelled_sites import draw_site
 
 from rankshift import InputError, StageError, parallel
 from rankshift.analysis import scoring

@@ -4,7 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import yaml
-from studies import Study, run, warm_environment
+from support.studies import Study, run, warm_environment
 
 ROOT = Path(__file__).parents[1]
 

@@ -9,8 +9,8 @@ from rankshift.errors import InputError, StageError
 if TYPE_CHECKING:
     from rankshift.api.results import load_results
     from rankshift.api.study import Study
-    from rankshift.choosing.api import choose
-    from rankshift.comparison.api import compare
+    from rankshift.tools.choose.api import choose
+    from rankshift.tools.compare.api import compare
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "StageError", "Study", "__version__", "choose", "compare", "load_results"]
@@ -18,8 +18,8 @@ __all__ = ["InputError", "StageError", "Study", "__version__", "choose", "compar
 # Loaded on demand: pandas and SciPy would slow every command's start.
 _MODULES = {
     "Study": "api.study",
-    "choose": "choosing.api",
-    "compare": "comparison.api",
+    "choose": "tools.choose.api",
+    "compare": "tools.compare.api",
     "load_results": "api.results",
 }
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from generated_evidence import evidence, items, one, pick
 from sklearn import metrics
+from support.generated_evidence import evidence, items, one, pick
 
 import rankshift
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from generated_evidence import evidence, items, one, pick
 from scipy.special import expit
+from support.generated_evidence import evidence, items, one, pick
 
 from rankshift.analysis import class_order
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target

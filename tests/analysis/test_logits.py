@@ -4,9 +4,9 @@ from decimal import Decimal, localcontext
 import numpy as np
 import pandas as pd
 import pytest
-from generated_evidence import items, one, pick
 from scipy.special import softmax
 from sklearn import metrics
+from support.generated_evidence import items, one, pick
 
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
 from rankshift.analysis.run import analyze, score_cells

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from generated_evidence import evidence, items, one, pick, predict
 from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
+from support.generated_evidence import evidence, items, one, pick, predict
 
 from rankshift.analysis.evidence import Evidence, Options, Target
 from rankshift.analysis.results import COLUMNS

@@ -1,5 +1,5 @@
 import pytest
-from generated_evidence import evidence, items, one, pick
+from support.generated_evidence import evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze

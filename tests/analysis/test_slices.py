@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from generated_evidence import evidence, items, one, pick
 from sklearn.metrics import f1_score
+from support.generated_evidence import evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from generated_evidence import evidence, items, one, pick
 from scipy import stats
+from support.generated_evidence import evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.run import analyze

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from generated_evidence import evidence, items, one, pick, predict
 from scipy.special import softmax
 from sklearn.metrics import f1_score
+from support.generated_evidence import evidence, items, one, pick, predict
 
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
 from rankshift.analysis.run import analyze, score_cells

@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from generated_evidence import CLASSES, evidence, items, one, pick, predict
 from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
+from support.generated_evidence import CLASSES, evidence, items, one, pick, predict
 
 import rankshift
 from rankshift.analysis.evidence import Options, Validation

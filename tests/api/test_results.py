@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from generated_evidence import evidence
 from sklearn import metrics
+from support.generated_evidence import evidence
 
 import rankshift
 from rankshift.analysis.evidence import Options

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from alterations import texture
 from click.testing import CliRunner
-from leak_splits import pairs_of, saved
+from support.alterations import texture
+from support.leak_splits import pairs_of, saved
 
 from rankshift.cli.main import main
 from rankshift.files import file_hash, read_json

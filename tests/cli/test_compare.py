@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from generated_evidence import items, one, predict
 from sklearn.metrics import f1_score
+from support.generated_evidence import items, one, predict
 
 from rankshift.cli.main import main
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from browser import check_report
 from click.testing import CliRunner
-from generated_evidence import one
+from support.browser import check_report
+from support.generated_evidence import one
 
 from rankshift.cli.main import main
 from rankshift.report.figures import printing

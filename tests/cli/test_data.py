@@ -14,9 +14,9 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import layouts
 import pytest
 from click.testing import CliRunner
+from support import layouts
 
 from rankshift.cli.main import main
 from rankshift.datasets.catalog import CATALOG, Article, DownloadPart, PublicDataset, RemoteFile

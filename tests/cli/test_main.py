@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
-from studies import SCRIPTS, Study, environment, run
+from support.studies import SCRIPTS, Study, environment, run
 
 from rankshift import __version__
 from rankshift.cli.main import COMMANDS, main

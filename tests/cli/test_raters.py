@@ -3,10 +3,10 @@ import sys
 
 import pandas as pd
 import pytest
-from browser import check_report
 from click.testing import CliRunner
-from generated_evidence import one
 from sklearn.metrics import cohen_kappa_score
+from support.browser import check_report
+from support.generated_evidence import one
 
 from rankshift.cli.main import main
 from rankshift.report.figures import printing
@@ -120,7 +120,8 @@ def test_a_copy_of_a_raters_labels_is_no_model(run, tmp_path):
 
 def test_raters_and_coverage_need_no_training_library():
     code = (
-        "import sys, rankshift.raters.report, rankshift.coverage.report, rankshift.raters.reading\n"
+        "import sys, rankshift.tools.raters.report, rankshift.tools.coverage.report\n"
+        "import rankshift.tools.raters.reading\n"
         "sys.exit(bool({'torch', 'mlflow', 'dvc'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from prediction_tables import BINARY, ITEMS, NAMED, NUMBERED, read, sample, values
 from scipy.special import logit
+from support.prediction_tables import BINARY, ITEMS, NAMED, NUMBERED, read, sample, values
 
 import rankshift
 from rankshift.errors import InputError

@@ -1,9 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from generated_evidence import one
-from prediction_tables import BINARY, ITEMS, NAMED, NAMES, compare, figures, sample
 from sklearn.metrics import f1_score, roc_auc_score
+from support.generated_evidence import one
+from support.prediction_tables import BINARY, ITEMS, NAMED, NAMES, compare, figures, sample
 
 from rankshift import InputError
 

@@ -17,9 +17,9 @@ from click.testing import CliRunner
 from PIL import Image
 
 import rankshift
-from rankshift.choosing.results import Choice
 from rankshift.cli.main import main
 from rankshift.config.study import Settings
+from rankshift.tools.choose.results import Choice
 
 TABLE = pd.DataFrame(
     {"item": list("abcd"), "patient": list("ppqq"), "label": list("xyxy"), "second": list("xyyy")}

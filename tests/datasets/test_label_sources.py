@@ -2,7 +2,7 @@ import json
 
 import pandas as pd
 import pytest
-from layouts import PAIRS, RATERS
+from support.layouts import PAIRS, RATERS
 
 from rankshift.config.data import Dataset, LabelSource
 from rankshift.datasets.label_sources import agreed_labels

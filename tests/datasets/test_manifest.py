@@ -7,7 +7,7 @@ import unicodedata
 
 import numpy as np
 import pytest
-from layouts import draw, write_rows
+from support.layouts import draw, write_rows
 
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets import manifest

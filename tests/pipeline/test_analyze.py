@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from browser import check_report
 from PIL import Image
 from scipy import stats
 from sklearn import metrics
-from studies import TINY
+from support.browser import check_report
+from support.studies import TINY
 
 from rankshift.analysis.evidence import Options
 from rankshift.errors import InputError, StageError
@@ -202,7 +202,7 @@ def test_a_filter_that_mlflow_cannot_read_is_named(finished, tmp_path):
 
 
 def test_leaving_each_site_out_reads_nothing_of_that_site(fresh, monkeypatch):
-    from rankshift.training import loop
+    from rankshift.training.fit import loop
 
     with fresh.editing() as params:
         sites = list(params["datasets"])

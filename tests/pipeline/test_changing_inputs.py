@@ -8,8 +8,8 @@ import torch
 import yaml
 from PIL import Image
 from safetensors.torch import save_file
-from studies import run
-from tiny_study import dvc_command, relabel, tables, unrecorded
+from support.studies import run
+from support.tiny_study import dvc_command, relabel, tables, unrecorded
 
 from rankshift.errors import StageError
 from rankshift.pipeline.commands.run import compute

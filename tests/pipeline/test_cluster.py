@@ -1,7 +1,7 @@
 import psutil
 import pytest
-from servers import dask_scheduler, dask_worker, mlflow_server, postgres
-from studies import Study, free_port, started, wait_for, warm_environment
+from support.servers import dask_scheduler, dask_worker, mlflow_server, postgres
+from support.studies import Study, free_port, started, wait_for, warm_environment
 
 from rankshift.config.study import Cluster
 from rankshift.errors import InputError, StageError

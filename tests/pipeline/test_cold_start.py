@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from studies import SCRIPTS, Study, environment, run
+from support.studies import SCRIPTS, Study, environment, run
 
 pytestmark = pytest.mark.slow
 

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from studies import run, warm_environment
+from support.studies import run, warm_environment
 
 from rankshift.pipeline.execution.cell_task import compute_cells
 from rankshift.pipeline.execution.task import run_task
 from rankshift.pipeline.stages.plan import plan_stage
-from rankshift.training.device_choice import using_device
+from rankshift.training.runtime.device_choice import using_device
 
 pytestmark = pytest.mark.slow
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from PIL import Image
-from studies import Study, run
+from support.studies import Study, run
 
 from rankshift.pipeline.stages.register import register_stage
 from rankshift.pipeline.stages.register_cache import restore_registration

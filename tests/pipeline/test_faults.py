@@ -9,7 +9,7 @@ import subprocess
 import time
 
 import pytest
-from studies import Study, environment, run, started, wait_for
+from support.studies import Study, environment, run, started, wait_for
 
 from rankshift.pipeline.commands.repro import _backup_of_dvc_files
 

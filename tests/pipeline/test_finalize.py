@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from shipped_models import SITE_B, run_onnx
 from sklearn import metrics
-from studies import Study
+from support.shipped_models import SITE_B, run_onnx
+from support.studies import Study
 
 from rankshift.analysis.evidence import Options
 from rankshift.errors import InputError
@@ -14,7 +14,7 @@ from rankshift.pipeline.commands.clean import find_leftovers
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.finalize.shipping import finalize
 from rankshift.pipeline.commands.predict import predict_folder
-from rankshift.training.checkpoint import read_card
+from rankshift.training.checkpoints.checkpoint import read_card
 
 pytestmark = pytest.mark.slow
 

@@ -10,8 +10,8 @@ import dvc  # noqa: F401  (importing it sets up its logger, which is not our doi
 import mlflow
 import pandas as pd
 import pytest
-from studies import free_port
-from warm_start import warm_scripts
+from support.studies import free_port
+from support.warm_start import warm_scripts
 
 import rankshift
 from rankshift.analysis.evidence import Options

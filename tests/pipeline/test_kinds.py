@@ -7,11 +7,11 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from kinds_study import COLLEAGUE, LOSSES, MODELS, VENDOR_CLASSES, colleague_network
 from PIL import Image
 from scipy.special import softmax
 from sklearn import metrics
-from studies import Study, run, trained_cells
+from support.kinds_study import COLLEAGUE, LOSSES, MODELS, VENDOR_CLASSES, colleague_network
+from support.studies import Study, run, trained_cells
 
 import rankshift
 from rankshift.errors import InputError

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from PIL import Image
-from studies import SCRIPTS, TINY, environment, run
+from support.studies import SCRIPTS, TINY, environment, run
 
 from rankshift.cli.main import main
 from rankshift.errors import InputError

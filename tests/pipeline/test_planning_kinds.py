@@ -6,8 +6,8 @@ from unittest import mock
 import huggingface_hub
 import pandas as pd
 import pytest
-from kinds_study import COLLEAGUE, colleague_network
-from studies import TINY
+from support.kinds_study import COLLEAGUE, colleague_network
+from support.studies import TINY
 
 from rankshift.config.params import load_params
 from rankshift.config.recipes import Recipe

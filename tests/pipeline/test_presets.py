@@ -1,10 +1,10 @@
 import shutil
 from pathlib import Path
 
-import layouts
 import pandas as pd
 import pytest
-from studies import TINY, Study, init
+from support import layouts
+from support.studies import TINY, Study, init
 
 from rankshift.config.params import load_params
 from rankshift.errors import Faults

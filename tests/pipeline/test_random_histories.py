@@ -10,10 +10,10 @@ import signal
 import time
 
 import pytest
-import tiny_study
 import yaml
-from studies import run, started, wait_for
-from tiny_study import dvc_command, mlflow_gc, quick_run, relabel, rename
+from support import tiny_study
+from support.studies import run, started, wait_for
+from support.tiny_study import dvc_command, mlflow_gc, quick_run, relabel, rename
 
 pytestmark = pytest.mark.slow
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from dying_tasks import EndsItsFirstJob, OutlastsItsJobs
+from support.dying_tasks import EndsItsFirstJob, OutlastsItsJobs
 
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import StageError

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from shipped_models import SITE_B, onnx_outputs
 from sklearn import metrics
-from studies import Study, trained_cells
+from support.shipped_models import SITE_B, onnx_outputs
+from support.studies import Study, trained_cells
 
 import rankshift
 from rankshift.errors import InputError

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 import yaml
-from studies import TINY, run, started, wait_for
-from warm_start import warm_python
+from support.studies import TINY, run, started, wait_for
+from support.warm_start import warm_python
 
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.tune import tune_model

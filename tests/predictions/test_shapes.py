@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from generated_evidence import one
-from prediction_tables import BINARY, NAMED, NAMES, NUMBERED, compare, figures, sample
+from support.generated_evidence import one
+from support.prediction_tables import BINARY, NAMED, NAMES, NUMBERED, compare, figures, sample
 
 import rankshift
 from rankshift import InputError

@@ -7,13 +7,13 @@ import numpy as np
 import psutil
 import pytest
 from PIL import Image
-from training_jobs import draw_images, media_of
+from support.training_jobs import draw_images, media_of
 
 from rankshift.errors import InputError
 from rankshift.readers import array_cache
 from rankshift.readers.array_cache import ArrayCache, cache_folder, unused_cache_files
-from rankshift.training.frames import cached_frames
-from rankshift.training.preprocessing import Resizing
+from rankshift.training.images.frames import cached_frames
+from rankshift.training.images.preprocessing import Resizing
 
 
 class Numbers:

@@ -3,8 +3,8 @@ import sys
 from dataclasses import replace
 
 import pytest
-from generated_evidence import evidence, items, one
 from sklearn.metrics import f1_score
+from support.generated_evidence import evidence, items, one
 
 from rankshift.analysis.evidence import Model, Options
 from rankshift.analysis.run import analyze

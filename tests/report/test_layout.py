@@ -7,8 +7,8 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from report_studies import CLASSES, TARGETS, model_names, study
-from two_browsers import start
+from support.report_studies import CLASSES, TARGETS, model_names, study
+from support.two_browsers import start
 
 from rankshift.report.figures import printing
 from rankshift.report.ranking import write_report

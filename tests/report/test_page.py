@@ -2,8 +2,8 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from browser import open_page
 from PIL import Image
+from support.browser import open_page
 
 from rankshift.errors import InputError
 from rankshift.report.blocks import (

@@ -6,11 +6,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from browser import check_report, open_page
 from click.testing import CliRunner
-from generated_evidence import evidence, items, one
 from PIL import Image
-from report_studies import CLASSES, TARGETS, model_names, study
+from support.browser import check_report, open_page
+from support.generated_evidence import evidence, items, one
+from support.report_studies import CLASSES, TARGETS, model_names, study
 
 from rankshift.analysis.evidence import Model, Options
 from rankshift.analysis.run import analyze

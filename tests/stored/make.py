@@ -13,8 +13,8 @@ import yaml
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from kinds_study import NETWORKS
-from studies import Study, small_params
+from support.kinds_study import NETWORKS
+from support.studies import Study, small_params
 
 from rankshift import __version__
 from rankshift.datasets.demo import draw_demo

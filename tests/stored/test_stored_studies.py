@@ -10,7 +10,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from studies import Study, trained_cells
+from support.studies import Study, trained_cells
 
 from rankshift import __version__
 from rankshift.analysis.evidence import Options

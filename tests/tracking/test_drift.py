@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from tiny_study import analyses, mlflow_gc, rename, store
+from support.tiny_study import analyses, mlflow_gc, rename, store
 
 from rankshift.analysis.evidence import Options
 from rankshift.errors import StageError

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from browser import open_page
-from studies import SCRIPTS, environment, free_port, is_listening, run, started, wait_for
+from support.browser import open_page
+from support.studies import SCRIPTS, environment, free_port, is_listening, run, started, wait_for
 
 from rankshift.errors import InputError
 from rankshift.tracking.address import redact, tracking_uri

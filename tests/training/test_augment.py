@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from training_jobs import draw_images
+from support.training_jobs import draw_images
 
 from rankshift.config.recipes import Recipe
 from rankshift.errors import InputError
-from rankshift.training.augment import augment
-from rankshift.training.sheet import GAP, HEADER, save_sheet
+from rankshift.training.images.augment import augment
+from rankshift.training.images.sheet import GAP, HEADER, save_sheet
 
 COUNT = 4000
 MARGIN = 0.03  # about four standard errors

@@ -7,16 +7,16 @@ import timm
 import torch
 import torchvision
 from safetensors.torch import save_file
-from training_jobs import run, small_job
+from support.training_jobs import run, small_job
 
 from rankshift.errors import InputError
-from rankshift.training import installed_backbones
-from rankshift.training.backbones import build_backbone, check_backbone
-from rankshift.training.devices import Device
-from rankshift.training.frozen import find_frozen_prefix
-from rankshift.training.inference import predict
-from rankshift.training.job import Backbone
-from rankshift.training.layers import enter_training_mode, freeze
+from rankshift.training.backbones import installed as installed_backbones
+from rankshift.training.backbones.building import build_backbone, check_backbone
+from rankshift.training.backbones.layers import enter_training_mode, freeze
+from rankshift.training.fit.frozen import find_frozen_prefix
+from rankshift.training.fit.job import Backbone
+from rankshift.training.inference.prediction import predict
+from rankshift.training.runtime.devices import Device
 
 # Counted from each architecture's definition: 60% of its layers, rounded down, come before.
 FIRST_TO_LEARN = {

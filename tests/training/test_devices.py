@@ -4,13 +4,13 @@ import os
 
 import pytest
 import torch
-from training_jobs import SMALL, run, small_job
+from support.training_jobs import SMALL, run, small_job
 
 from rankshift.errors import InputError
-from rankshift.training import devices, hardware
-from rankshift.training.backbones import check_backbone
-from rankshift.training.device_choice import using_device
-from rankshift.training.devices import find_device, gpu_count
+from rankshift.training.backbones.building import check_backbone
+from rankshift.training.runtime import devices, hardware
+from rankshift.training.runtime.device_choice import using_device
+from rankshift.training.runtime.devices import find_device, gpu_count
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120"]
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020). Please update"

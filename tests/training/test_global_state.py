@@ -13,13 +13,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from training_jobs import run, small_job
+from support.training_jobs import run, small_job
 
 from rankshift.errors import StageError
-from rankshift.training import allocator
-from rankshift.training.backbones import check_backbone
-from rankshift.training.inference import Classifier, predict
-from rankshift.training.speed import seconds_per_item
+from rankshift.training.backbones.building import check_backbone
+from rankshift.training.fit.speed import seconds_per_item
+from rankshift.training.inference.prediction import Classifier, predict
+from rankshift.training.runtime import allocator
 
 
 def global_state():

@@ -9,24 +9,24 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from support.training_jobs import small_job
 from torch import nn
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from training_jobs import small_job
 
 from rankshift.config.recipes import Recipe
-from rankshift.training import transfers
-from rankshift.training.augment import augment
-from rankshift.training.backbones import build_backbone
-from rankshift.training.checkpoint import SequenceShape
-from rankshift.training.devices import Device
-from rankshift.training.frames import standardize
-from rankshift.training.job import Backbone
-from rankshift.training.pooling import RepeatableAdaptivePool, pool_by_products
-from rankshift.training.preparation import prepare
-from rankshift.training.preprocessing import Preprocessing
-from rankshift.training.sequences import SequenceModel
+from rankshift.training.backbones.building import build_backbone
+from rankshift.training.backbones.pooling import RepeatableAdaptivePool, pool_by_products
+from rankshift.training.backbones.sequences import SequenceModel
+from rankshift.training.checkpoints.checkpoint import SequenceShape
+from rankshift.training.fit.job import Backbone
+from rankshift.training.fit.preparation import prepare
+from rankshift.training.images.augment import augment
+from rankshift.training.images.frames import standardize
+from rankshift.training.images.preprocessing import Preprocessing
+from rankshift.training.runtime import transfers
+from rankshift.training.runtime.devices import Device
 
 EVERY_TRANSFORM = {"geometric": True, "photometric": "sparse_mix"}
 pytestmark = pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor")

@@ -14,18 +14,25 @@ import timm
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
-from training_jobs import CLASSES, draw_images, onnx_probabilities, probe_job, run, small_job
+from support.training_jobs import (
+    CLASSES,
+    draw_images,
+    onnx_probabilities,
+    probe_job,
+    run,
+    small_job,
+)
 
 from rankshift.errors import InputError
-from rankshift.training.backbones import build_backbone, check_backbone, describe
-from rankshift.training.checkpoint import read_card
-from rankshift.training.embedding import features_of
-from rankshift.training.hub import pin_backbone
-from rankshift.training.inference import predict
-from rankshift.training.job import Backbone, TrainedModel
-from rankshift.training.onnx_export import export_onnx
-from rankshift.training.probe import fit_probe
-from rankshift.training.trained import import_trained
+from rankshift.training.backbones.building import build_backbone, check_backbone, describe
+from rankshift.training.backbones.hub import pin_backbone
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.trained import import_trained
+from rankshift.training.fit.job import Backbone, TrainedModel
+from rankshift.training.fit.probe import fit_probe
+from rankshift.training.inference.embedding import features_of
+from rankshift.training.inference.onnx_export import export_onnx
+from rankshift.training.inference.prediction import predict
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
 

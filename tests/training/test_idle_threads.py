@@ -9,14 +9,14 @@ import threading
 import pytest
 import torch
 
-from rankshift.training.idle_threads import WAITING_VARIABLES, sharing_cores
+from rankshift.training.runtime.idle_threads import WAITING_VARIABLES, sharing_cores
 
 # Counts the threads that Python didn't start, beyond those before PyTorch's first operation.
 PROGRAM = """
 import json, os, subprocess, sys, threading, time
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 import torch
-from rankshift.training import idle_threads
+from rankshift.training.runtime import idle_threads
 
 def native():
     return len(os.listdir("/proc/self/task")) - threading.active_count()

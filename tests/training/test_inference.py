@@ -8,13 +8,18 @@ import timm
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
+from support.training_jobs import CLASSES, media_of, run, small_job
 from torchvision import transforms
-from training_jobs import CLASSES, media_of, run, small_job
 
 from rankshift.errors import InputError
-from rankshift.training.checkpoint import Architecture, read_card, read_checkpoint, write_checkpoint
-from rankshift.training.inference import Classifier, predict
-from rankshift.training.speed import seconds_per_item
+from rankshift.training.checkpoints.checkpoint import (
+    Architecture,
+    read_card,
+    read_checkpoint,
+    write_checkpoint,
+)
+from rankshift.training.fit.speed import seconds_per_item
+from rankshift.training.inference.prediction import Classifier, predict
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +77,8 @@ def test_prediction_takes_smaller_batches_on_a_small_device(trained):
 
 def test_cards_and_caches_are_read_without_torch(trained):
     script = (
-        "import sys, pathlib, rankshift.readers.array_cache, rankshift.training.checkpoint as c\n"
+        "import sys, pathlib, rankshift.readers.array_cache\n"
+        "import rankshift.training.checkpoints.checkpoint as c\n"
         "print(c.read_card(pathlib.Path(sys.argv[1])).support, 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script, trained[1]], text=True)

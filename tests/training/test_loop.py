@@ -14,17 +14,17 @@ import torch
 from PIL import Image
 from safetensors import safe_open
 from sklearn.metrics import f1_score, log_loss
+from support.training_jobs import CLASSES, SMALL, run, small_job
 from torch.optim.optimizer import register_optimizer_step_pre_hook
-from training_jobs import CLASSES, SMALL, run, small_job
 
 from rankshift.errors import InputError, StageError
-from rankshift.training import phase
-from rankshift.training.backbones import build_backbone
-from rankshift.training.checkpoint import read_card, read_checkpoint
-from rankshift.training.devices import reseed
-from rankshift.training.inference import predict
-from rankshift.training.job import Backbone
-from rankshift.training.recipe import item_losses
+from rankshift.training.backbones.building import build_backbone
+from rankshift.training.checkpoints.checkpoint import read_card, read_checkpoint
+from rankshift.training.fit import phase
+from rankshift.training.fit.job import Backbone
+from rankshift.training.fit.recipe import item_losses
+from rankshift.training.inference.prediction import predict
+from rankshift.training.runtime.devices import reseed
 
 EVERY_PART = {
     "epochs": 5,
@@ -143,7 +143,7 @@ def test_an_interrupted_job_ends_with_the_same_bytes(tmp_path, network, recipe, 
 def test_a_killed_process_is_resumed_by_another(tmp_path):
     recipe = EVERY_PART | AUGMENTED
     script = (
-        "import os, sys, pathlib, torch; from training_jobs import run, small_job\n"
+        "import os, sys, pathlib, torch; from support.training_jobs import run, small_job\n"
         f"torch.set_num_threads({torch.get_num_threads()}); folder = pathlib.Path(sys.argv[1])\n"
         "kill = lambda epoch: epoch.number == 3 and os.kill(os.getpid(), 9)\n"
         f"run(small_job(folder, **{recipe}), folder, 'killed', kill)"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from training_jobs import (
+from support.training_jobs import (
     CLASSES,
     NETWORK_SOURCE,
     SMALL,
@@ -23,14 +23,14 @@ from training_jobs import (
 )
 
 from rankshift.errors import InputError, StageError
-from rankshift.training import extras
-from rankshift.training.checkpoint import read_card, read_checkpoint
-from rankshift.training.inference import Classifier, predict
-from rankshift.training.job import CodeNetwork, TrainedModel
-from rankshift.training.onnx_export import export_onnx
-from rankshift.training.packing import make_standalone, pack_ensemble
-from rankshift.training.probe import fit_probe
-from rankshift.training.trained import import_trained
+from rankshift.training.checkpoints.checkpoint import read_card, read_checkpoint
+from rankshift.training.checkpoints.packing import make_standalone, pack_ensemble
+from rankshift.training.checkpoints.trained import import_trained
+from rankshift.training.fit.job import CodeNetwork, TrainedModel
+from rankshift.training.fit.probe import fit_probe
+from rankshift.training.inference.onnx_export import export_onnx
+from rankshift.training.inference.prediction import Classifier, predict
+from rankshift.training.runtime import extras
 
 
 @pytest.fixture(scope="module")

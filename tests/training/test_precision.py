@@ -3,7 +3,7 @@ import torch
 from timm.layers import Conv2dSame
 from torch import nn
 
-from rankshift.training.devices import Device
+from rankshift.training.runtime.devices import Device
 
 REDUCED = Device("cpu", "bfloat16")
 

@@ -12,16 +12,17 @@ from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from support.training_jobs import SMALL, draw_images, plain_inputs, probe_job
 from torchvision import transforms
-from training_jobs import SMALL, draw_images, plain_inputs, probe_job
 
 from rankshift.errors import InputError
 from rankshift.files import file_hash
-from rankshift.training import embedding, probe
-from rankshift.training.checkpoint import read_card
-from rankshift.training.inference import Classifier, predict
-from rankshift.training.packing import make_standalone
-from rankshift.training.regression import C_VALUES, fit_regression, inner_folds
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.packing import make_standalone
+from rankshift.training.fit import probe
+from rankshift.training.fit.regression import C_VALUES, fit_regression, inner_folds
+from rankshift.training.inference import embedding
+from rankshift.training.inference.prediction import Classifier, predict
 
 
 def fit(job, folder, name="probe", cache="cache"):

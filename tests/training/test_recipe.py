@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from sklearn.utils.class_weight import compute_class_weight
 
 from rankshift.config.recipes import Recipe, Tuning
-from rankshift.training.recipe import class_weights, draw_batches, item_losses, learning_rate
+from rankshift.training.fit.recipe import class_weights, draw_batches, item_losses, learning_rate
 
 LOGITS = torch.randn(50, 4, generator=torch.Generator().manual_seed(0)) * 3
 LABELS = torch.arange(50) % 4

@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 import pytest
-from training_jobs import run, small_job
+from support.training_jobs import run, small_job
 
-from rankshift.training import loop, phase, resume
+from rankshift.training.fit import loop, phase, resume
 
 
 class Stop(Exception):

@@ -3,16 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
-from training_jobs import SMALL, media_of, run, write_clip
+from support.training_jobs import SMALL, media_of, run, write_clip
 
 from rankshift.config.recipes import Recipe
 from rankshift.errors import InputError
 from rankshift.readers.clips import check_clip
-from rankshift.training import decoding, sequences
-from rankshift.training.checkpoint import read_card
-from rankshift.training.decoding import read_window
-from rankshift.training.inference import Classifier, predict
-from rankshift.training.job import Examples, Job, SequenceHead
+from rankshift.training.backbones import sequences
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.fit.job import Examples, Job, SequenceHead
+from rankshift.training.images import decoding
+from rankshift.training.images.decoding import read_window
+from rankshift.training.inference.prediction import Classifier, predict
 
 DIRECTIONS = ("left", "right")
 

@@ -12,8 +12,7 @@ import timm
 import torch
 from PIL import Image
 from safetensors.torch import save_file
-from torchvision import transforms
-from training_jobs import (
+from support.training_jobs import (
     NETWORK_SOURCE,
     SMALL,
     code_network,
@@ -21,13 +20,14 @@ from training_jobs import (
     plain_probabilities,
     sensitive,
 )
+from torchvision import transforms
 
 from rankshift.errors import InputError
-from rankshift.training.checkpoint import read_card
-from rankshift.training.inference import predict
-from rankshift.training.job import TrainedModel
-from rankshift.training.preprocessing import Resizing
-from rankshift.training.trained import check_trained, import_trained
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.trained import check_trained, import_trained
+from rankshift.training.fit.job import TrainedModel
+from rankshift.training.images.preprocessing import Resizing
+from rankshift.training.inference.prediction import predict
 
 CLASSES = ("blue", "red", "green")
 MEAN, STD = (0.4, 0.5, 0.6), (0.2, 0.3, 0.25)

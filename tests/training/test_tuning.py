@@ -5,15 +5,15 @@ from dataclasses import replace
 
 import pytest
 import torch
-from training_jobs import run
-from training_trials import TUNING, events, kill_in_the_third_trial, search, search_job
+from support.training_jobs import run
+from support.training_trials import TUNING, events, kill_in_the_third_trial, search, search_job
 
 from rankshift.config.recipes import Tuning
 from rankshift.errors import InputError, StageError
-from rankshift.training import tuning
-from rankshift.training.devices import find_device
-from rankshift.training.job import Epoch, Outcome
-from rankshift.training.tuning import best_recipe
+from rankshift.training.fit.job import Epoch, Outcome
+from rankshift.training.runtime.devices import find_device
+from rankshift.training.tuning import search as tuning
+from rankshift.training.tuning.search import best_recipe
 
 
 @pytest.fixture(scope="module")

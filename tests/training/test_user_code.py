@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from training_jobs import NETWORK_SOURCE, code_network, run, small_job, write_code
+from support.training_jobs import NETWORK_SOURCE, code_network, run, small_job, write_code
 
 from rankshift.config.recipes import Recipe, Tuning
 from rankshift.errors import InputError, StageError
-from rankshift.training.backbones import build_backbone, check_backbone
-from rankshift.training.checkpoint import read_card, read_checkpoint
-from rankshift.training.devices import reseed
-from rankshift.training.inference import Classifier, predict
-from rankshift.training.job import CodeNetwork
-from rankshift.training.sources import read_code, recipe_code
-from rankshift.training.user_code import check_recipe_code, load_function
+from rankshift.training.backbones.building import build_backbone, check_backbone
+from rankshift.training.checkpoints.checkpoint import read_card, read_checkpoint
+from rankshift.training.fit.job import CodeNetwork
+from rankshift.training.inference.prediction import Classifier, predict
+from rankshift.training.runtime.devices import reseed
+from rankshift.training.study_code.calling import check_recipe_code, load_function
+from rankshift.training.study_code.sources import read_code, recipe_code
 
 RECIPE_SOURCE = """
 import random

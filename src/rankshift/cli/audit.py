@@ -77,10 +77,10 @@ def command(
       rankshift audit --split train train.csv --split test test_images/ \\
         --group-pattern '^(.+)_\\d+' --out audit
     """
-    from rankshift.leaks.audit import NO_IMAGE_FILE, find_leaks
-    from rankshift.leaks.reading import Grouping, read_splits
-    from rankshift.leaks.report import leaks_section, no_leak
     from rankshift.report.page import write_page
+    from rankshift.tools.audit.audit import NO_IMAGE_FILE, find_leaks
+    from rankshift.tools.audit.reading import Grouping, read_splits
+    from rankshift.tools.audit.report import leaks_section, no_leak
 
     cache = cache or out / ".cache"
     splits = read_splits(split_paths, images, Grouping(group, group_pattern, group_within), cache)

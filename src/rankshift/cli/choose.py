@@ -66,13 +66,13 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
       rankshift choose predictions --answers answers.csv --out site-b
     """
     from rankshift.analysis.evidence import Options
-    from rankshift.choosing.answer import findings
-    from rankshift.choosing.answers import TO_LABEL
-    from rankshift.choosing.files import ChooseJob, choose_from_files
-    from rankshift.choosing.labelling_page import PAGE
-    from rankshift.comparison.settings import InputSettings
     from rankshift.config.group_nouns import group_noun
     from rankshift.datasets.spaces import load_space
+    from rankshift.inputs.settings import InputSettings
+    from rankshift.tools.choose.answer import findings
+    from rankshift.tools.choose.answers import TO_LABEL
+    from rankshift.tools.choose.files import ChooseJob, choose_from_files
+    from rankshift.tools.choose.labelling_page import PAGE
 
     def taken(kind: Any) -> dict[str, Any]:
         return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}

@@ -115,13 +115,13 @@ def command(
         --target away away.csv predictions/away --group patient --out comparison
     """
     from rankshift.analysis.evidence import Options
-    from rankshift.comparison.api import compare_files
-    from rankshift.comparison.settings import InputSettings
     from rankshift.datasets.spaces import load_space
+    from rankshift.inputs.settings import InputSettings
     from rankshift.report.answer import answer
     from rankshift.report.context import Context
     from rankshift.report.ranking import write_report
     from rankshift.stored_results import write_summary
+    from rankshift.tools.compare.api import compare_files
 
     for name, count in Counter(name for name, _, _ in targets).items():
         if count > 1:

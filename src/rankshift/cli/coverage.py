@@ -71,9 +71,9 @@ def command(
     Example:
       rankshift coverage predictions/ --items images.csv --group patient --out coverage
     """
-    from rankshift.coverage.analysis import Thresholds, analyze_coverage
-    from rankshift.coverage.reading import load_stations, read_examinations
-    from rankshift.coverage.report import summary, write_coverage
+    from rankshift.tools.coverage.analysis import Thresholds, analyze_coverage
+    from rankshift.tools.coverage.reading import load_stations, read_examinations
+    from rankshift.tools.coverage.report import summary, write_coverage
 
     if not (0 <= sure <= 1 and 0 < possible <= 1):
         raise InputError(

@@ -3,7 +3,7 @@ from collections.abc import Mapping
 import click
 
 from rankshift.errors import StageError, first_line
-from rankshift.training.device_choice import DEVICE_NAMES, using_device
+from rankshift.training.runtime.device_choice import DEVICE_NAMES, using_device
 
 
 @click.command("doctor")
@@ -22,13 +22,13 @@ def command(device: str | None) -> None:
     Example:
       rankshift doctor --device cuda
     """
-    from rankshift.training.installation import describe_installation
+    from rankshift.training.runtime.installation import describe_installation
 
     _show(describe_installation())
     try:
-        from rankshift.training.devices import find_device
-        from rankshift.training.hardware import describe_hardware
-        from rankshift.training.self_test import run_checks
+        from rankshift.training.runtime.devices import find_device
+        from rankshift.training.runtime.hardware import describe_hardware
+        from rankshift.training.runtime.self_test import run_checks
     except Exception as error:  # builds that don't match raise many types
         raise StageError(
             f"the libraries for training can't be loaded: {first_line(error)}\n"

@@ -12,7 +12,7 @@ from rankshift.errors import RankshiftError, naming_options
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.parallel import allowing_processes
 from rankshift.progress import say
-from rankshift.training.allocator import allow_allocator_tuning
+from rankshift.training.runtime.allocator import allow_allocator_tuning
 
 # Each is the function `command` in the module of that name in this package.
 COMMANDS = (

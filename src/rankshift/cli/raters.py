@@ -81,11 +81,11 @@ def command(
     """
     from dataclasses import replace
 
-    from rankshift.raters.analysis import analyze_raters
-    from rankshift.raters.reading import class_order, read_predicted_labels, read_ratings
-    from rankshift.raters.report import raters_section, summary
     from rankshift.report.blocks import Facts, Section
     from rankshift.report.page import write_page
+    from rankshift.tools.raters.analysis import analyze_raters
+    from rankshift.tools.raters.reading import class_order, read_predicted_labels, read_ratings
+    from rankshift.tools.raters.report import raters_section, summary
 
     read = read_ratings(table, raters, columns, group, split, repeats)
     models, layouts, notes = (

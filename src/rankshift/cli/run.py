@@ -1,7 +1,7 @@
 import click
 
 from rankshift.cli.options import executor_options
-from rankshift.training.device_choice import DEVICE_NAMES, using_device
+from rankshift.training.runtime.device_choice import DEVICE_NAMES, using_device
 
 
 @click.command("run")

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rankshift.config.recipes import Recipe
 from rankshift.pipeline.study import FoldData, Items, TargetPart, short_hash
 from rankshift.predictions.stored import StoredPredictions
-from rankshift.training.checkpoint import read_card
-from rankshift.training.job import Epoch, Outcome
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.fit.job import Epoch, Outcome
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
@@ -85,7 +85,7 @@ class Cell(ABC):
 
     def predict(self, store: CellStore, part: TargetPart) -> StoredPredictions:
         """Scores of shape (the part's items, the checkpoint's classes)."""
-        from rankshift.training.inference import predict
+        from rankshift.training.inference.prediction import predict
 
         checkpoint, cache = store.checkpoint(self.fingerprint), store.workspace.cache
         card, media = read_card(checkpoint), part.items.media

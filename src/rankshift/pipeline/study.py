@@ -13,7 +13,7 @@ from rankshift.config.study import Settings
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.files import content_hash
-from rankshift.training.job import Examples, Media
+from rankshift.training.fit.job import Examples, Media
 
 if TYPE_CHECKING:
     from rankshift.pipeline.cell import Cell

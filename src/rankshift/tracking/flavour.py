@@ -20,7 +20,7 @@ from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
 from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
 from rankshift.tracking.process_settings import temporary_environment
-from rankshift.training.checkpoint import read_card
+from rankshift.training.checkpoints.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
 DECISION_TAG = "rankshift.decision"  # a version's, naming the file with its threshold
@@ -52,7 +52,7 @@ class _Pyfunc:
                 "this model carries Python code, which loading it would run\n"
                 f"  If you trust whoever made it, set the environment variable {TRUST_CODE}=1."
             )
-        from rankshift.training.inference import Classifier
+        from rankshift.training.inference.prediction import Classifier
 
         self.classifier = Classifier.load(checkpoint, trust_code=trusted)
 

@@ -15,7 +15,7 @@ from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok,
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.flavour import DATA, DECISION_TAG, write_mlmodel
 from rankshift.tracking.runs import logged_epochs, open_run
-from rankshift.training.job import Epoch
+from rankshift.training.fit.job import Epoch
 
 MODEL_FOLDER = "model"
 GENERATED = (

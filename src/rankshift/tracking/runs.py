@@ -9,7 +9,7 @@ from rankshift.errors import RankshiftError
 from rankshift.progress import warn
 from rankshift.tracking.connection import Connection, client_settings, store_errors
 from rankshift.tracking.description import DatasetDescription, RunDescription
-from rankshift.training.job import Epoch
+from rankshift.training.fit.job import Epoch
 
 DATASET_SOURCE = '{"tags": {}}'
 

@@ -1,9 +1,9 @@
 import os
 from pathlib import Path
 
-import layouts
 import pytest
-from layouts import GALAR_COLUMNS, GALAR_VIEW_COLUMNS, write_galar_labels
+from support import layouts
+from support.layouts import GALAR_COLUMNS, GALAR_VIEW_COLUMNS, write_galar_labels
 
 from rankshift.config.data import Dataset
 from rankshift.datasets.adapters import galar

@@ -1,9 +1,9 @@
 import json
 import shutil
 
-import layouts
 import numpy as np
 import pytest
+from support import layouts
 
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.catalog import CATALOG

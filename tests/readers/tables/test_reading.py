@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from layouts import write_rows
+from support.layouts import write_rows
 
 from rankshift.columns.items import read_items
 from rankshift.columns.truth import read_labels

@@ -28,7 +28,7 @@ def predict_folder(
 
     A model that carries a study's code is refused, unless `trust_code` allows running that.
     """
-    from rankshift.training.inference import Classifier
+    from rankshift.training.inference.prediction import Classifier
 
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{out}: this file type can't be written\n  End it in .csv or .parquet.")

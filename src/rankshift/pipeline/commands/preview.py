@@ -89,8 +89,8 @@ def _reason_to_fit(cell: Cell, workspace: Workspace, store: CellStore) -> str:
 
 def save_augmented(workspace: Workspace, model: str, out: Path) -> None:
     """Saves a grid of the model's augmented training images as the picture `out`."""
-    from rankshift.training.backbones import size_of
-    from rankshift.training.sheet import save_sheet
+    from rankshift.training.backbones.building import size_of
+    from rankshift.training.images.sheet import save_sheet
 
     study = plan_study(workspace)
     cells = {cell.model: cell for cell in study.cells[::-1] if isinstance(cell, FineTunedCell)}

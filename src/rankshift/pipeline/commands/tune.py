@@ -30,10 +30,10 @@ from rankshift.readers.hashes import hash_files
 from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.runs import LiveRun, live_run
-from rankshift.training.hub import is_hub_name
-from rankshift.training.job import TRAINING_VERSION, Job, SequenceHead
-from rankshift.training.sources import recipe_code
-from rankshift.training.tuning import best_recipe, run_trials
+from rankshift.training.backbones.hub import is_hub_name
+from rankshift.training.fit.job import TRAINING_VERSION, Job, SequenceHead
+from rankshift.training.study_code.sources import recipe_code
+from rankshift.training.tuning.search import best_recipe, run_trials
 
 
 @dataclass(frozen=True)

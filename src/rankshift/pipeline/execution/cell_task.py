@@ -16,8 +16,8 @@ from rankshift.progress import say
 from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.placeholder import is_placeholder
-from rankshift.training.checkpoint import read_card
-from rankshift.training.device_choice import using_device, wanted_device
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.runtime.device_choice import using_device, wanted_device
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def compute_cells(
     """Computes each cell after those that it needs. Gives each failure's reason, by title."""
     device = None if wanted_device() == "auto" else wanted_device()
     if device not in (None, "cpu") and executor.on_this_machine:
-        from rankshift.training.devices import find_device
+        from rankshift.training.runtime.devices import find_device
 
         find_device()  # fails once, and not in every cell
     uri = tracking_uri(workspace.home)

@@ -18,7 +18,7 @@ from pathlib import Path
 
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.pipeline.execution.task import run_task
-from rankshift.training.allocator import allow_allocator_tuning
+from rankshift.training.runtime.allocator import allow_allocator_tuning
 
 GRACE_SECONDS = 10
 

@@ -194,7 +194,7 @@ def dask_executor(
 
 
 def _visible_gpus() -> tuple[str, ...]:
-    from rankshift.training.devices import gpu_count
+    from rankshift.training.runtime.devices import gpu_count
 
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     count = gpu_count()

@@ -17,9 +17,9 @@ from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import TargetPart, short_hash
 from rankshift.predictions.stored import StoredPredictions, read_predictions
 from rankshift.readers.spelling import name_key
-from rankshift.training.checkpoint import read_card
-from rankshift.training.job import Outcome
-from rankshift.training.packing import pack_ensemble
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.packing import pack_ensemble
+from rankshift.training.fit.job import Outcome
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner

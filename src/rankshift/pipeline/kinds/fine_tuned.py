@@ -18,7 +18,7 @@ from rankshift.pipeline.kinds.image_networks import (
 from rankshift.pipeline.kinds.with_recipe import RecipeCell
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData
-from rankshift.training.job import ImageNetwork, Outcome
+from rankshift.training.fit.job import ImageNetwork, Outcome
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
@@ -42,7 +42,7 @@ class FineTunedCell(RecipeCell):
     def check(cls, name: str, planner: Planner) -> None:
         if planner.is_fitted(name):
             return
-        from rankshift.training.backbones import size_of
+        from rankshift.training.backbones.building import size_of
 
         planner.check_network(name)
         for cell in planner.cells.get(name, ()):

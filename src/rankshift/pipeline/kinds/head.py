@@ -13,7 +13,7 @@ from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.kinds.with_recipe import RecipeCell
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData
-from rankshift.training.job import SequenceHead
+from rankshift.training.fit.job import SequenceHead
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner

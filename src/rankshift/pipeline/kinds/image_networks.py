@@ -13,9 +13,9 @@ from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.store import CellStore, remove
 from rankshift.pipeline.study import Items
 from rankshift.pipeline.workspace import Workspace
-from rankshift.training.hub import is_hub_name, pin_backbone
-from rankshift.training.job import Backbone, CodeNetwork, Examples, ImageNetwork, Job, Media
-from rankshift.training.sources import Code, read_code
+from rankshift.training.backbones.hub import is_hub_name, pin_backbone
+from rankshift.training.fit.job import Backbone, CodeNetwork, Examples, ImageNetwork, Job, Media
+from rankshift.training.study_code.sources import Code, read_code
 
 INFERENCE_COST = 1 / 3  # relative to a training step, which also goes backward
 
@@ -90,13 +90,13 @@ def network_params(model: ModelSettings) -> dict[str, object]:
 
 def forward_seconds(network: ImageNetwork, classes: tuple[str, ...]) -> tuple[float, int]:
     """The seconds that one image takes through the frozen network, and the network's bytes."""
-    from rankshift.training.speed import seconds_per_item
+    from rankshift.training.fit.speed import seconds_per_item
 
     nothing = Examples(Media((), ()), ())
     return seconds_per_item(Job("", network, Recipe(epochs=1, unfreeze=0), 0, classes, nothing))
 
 
 def frames_to_cache(network: ImageNetwork, sets: Iterable[Items]) -> dict[int, set[str]]:
-    from rankshift.training.backbones import size_of
+    from rankshift.training.backbones.building import size_of
 
     return {size_of(network): {value for items in sets for value in items.media.hashes}}

@@ -26,7 +26,7 @@ from rankshift.predictions.stored import StoredPredictions
 from rankshift.readers.tables import read_table
 from rankshift.readers.tables.data_frames import load_table
 from rankshift.tracking.placeholder import write_placeholder
-from rankshift.training.job import Outcome
+from rankshift.training.fit.job import Outcome
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner

@@ -12,7 +12,7 @@ from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
 from rankshift.pipeline.kinds import image_networks
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData, Items, short_hash
-from rankshift.training.job import PROBE_VERSION, ImageNetwork, Outcome, ProbeJob
+from rankshift.training.fit.job import PROBE_VERSION, ImageNetwork, Outcome, ProbeJob
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
@@ -53,7 +53,7 @@ class ProbeCell(Cell):
             planner.check_network(name)
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
-        from rankshift.training.probe import fit_probe
+        from rankshift.training.fit.probe import fit_probe
 
         train = self.data.train
         job = ProbeJob(

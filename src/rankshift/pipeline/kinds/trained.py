@@ -12,7 +12,7 @@ from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
 from rankshift.pipeline.kinds import image_networks
 from rankshift.pipeline.store import CellStore
 from rankshift.readers.spelling import name_key
-from rankshift.training.job import Outcome, TrainedModel
+from rankshift.training.fit.job import Outcome, TrainedModel
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
@@ -53,14 +53,14 @@ class TrainedCell(Cell):
     def check(cls, name: str, planner: Planner) -> None:
         if planner.is_fitted(name):
             return
-        from rankshift.training.trained import check_trained
+        from rankshift.training.checkpoints.trained import check_trained
 
         trained = _trained_model(name, planner)
         with planner.at("models", name, "trained"):
             check_trained(trained)
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
-        from rankshift.training.trained import import_trained
+        from rankshift.training.checkpoints.trained import import_trained
 
         with image_networks.planned_weights(self, self.trained.weights, store):
             return import_trained(self.trained, checkpoint)

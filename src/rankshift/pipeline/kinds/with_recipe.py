@@ -15,8 +15,8 @@ from rankshift.pipeline.kinds.final_recipe import final_recipe
 from rankshift.pipeline.kinds.image_networks import INFERENCE_COST, study_code
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData
-from rankshift.training.job import TRAINING_VERSION, ImageNetwork, Job, Outcome, SequenceHead
-from rankshift.training.sources import Code
+from rankshift.training.fit.job import TRAINING_VERSION, ImageNetwork, Job, Outcome, SequenceHead
+from rankshift.training.study_code.sources import Code
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
@@ -89,7 +89,7 @@ class RecipeCell(Cell):
         return fields | {"fingerprint_inputs": inputs, "recipe": recipe, "code": (*code.values(),)}
 
     def check_code(self, planner: Planner, size: int) -> None:
-        from rankshift.training.user_code import check_recipe_code
+        from rankshift.training.study_code.calling import check_recipe_code
 
         with planner.at("recipes", planner.settings.recipe_of(self.model) or ""):
             planner.once(check_recipe_code, self.recipe, self.code, len(self.data.classes), size)
@@ -101,7 +101,7 @@ class RecipeCell(Cell):
         return Job(self.title, network, self.recipe, self.seed, data.classes, *examples, self.code)
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
-        from rankshift.training.loop import train
+        from rankshift.training.fit.loop import train
 
         scratch = store.unfinished_dir / self.fingerprint
         return train(self.job(store), checkpoint, scratch, store.workspace.cache, on_epoch)
@@ -114,7 +114,7 @@ class RecipeCell(Cell):
 
     @classmethod
     def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
-        from rankshift.training.speed import seconds_per_item
+        from rankshift.training.fit.speed import seconds_per_item
 
         speeds: dict[Recipe, tuple[float, int]] = {}
         total = Estimate()

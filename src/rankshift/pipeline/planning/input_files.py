@@ -12,7 +12,7 @@ from rankshift.errors import Faults, InputError
 from rankshift.pipeline.planning.labelling_files import answer_files, labelling_folder
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
-from rankshift.training.hub import is_hub_name
+from rankshift.training.backbones.hub import is_hub_name
 
 
 def input_files(study: PlannedStudy, workspace: Workspace) -> set[str]:

@@ -35,8 +35,8 @@ def answer_hashes(settings: Settings, workspace: Workspace) -> dict[str, str]:
 def restore_requests(settings: Settings, workspace: Workspace) -> None:
     """After `dvc pull`, a request may be among the reports alone, which the analysis replaces."""
     for name in (name for name, target in settings.targets.items() if target.unlabelled):
-        from rankshift.choosing.answers import TO_LABEL, write_form
-        from rankshift.choosing.request import REQUEST, Request
+        from rankshift.tools.choose.answers import TO_LABEL, write_form
+        from rankshift.tools.choose.request import REQUEST, Request
 
         kept, folder = (
             results_folder(workspace.reports, name) / REQUEST,

@@ -18,7 +18,7 @@ from rankshift.pipeline.planning.selection import Selector
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData, Items, PlannedStudy, TargetPart
 from rankshift.pipeline.workspace import Workspace
-from rankshift.training.job import ImageNetwork
+from rankshift.training.fit.job import ImageNetwork
 
 MAX_CELLS = 10_000
 
@@ -194,7 +194,7 @@ class Planner:
         return bool(cells) and all(self.store.record(cell.fingerprint) for cell in cells)
 
     def check_network(self, name: str) -> None:
-        from rankshift.training.backbones import check_backbone
+        from rankshift.training.backbones.building import check_backbone
 
         network, cells = self.network_of(name), self.cells.get(name)
         with self.at("models", name, network_key(self.settings.models[name])):

@@ -7,10 +7,10 @@ import pandas as pd
 
 from rankshift.errors import StageError
 from rankshift.files import write_json
-from rankshift.leaks.audit import Audit, Split, find_leaks
 from rankshift.pipeline.study import Items, PlannedStudy, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
+from rankshift.tools.audit.audit import Audit, Split, find_leaks
 
 LEAKED_FORMAT = 1
 

@@ -17,7 +17,7 @@ from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy, short_hash
-from rankshift.training.checkpoint import read_card
+from rankshift.training.checkpoints.checkpoint import read_card
 
 DECISIONS = "decisions.json"
 DECISION = "decision.json"  # one rule, beside the checkpoint that it is for

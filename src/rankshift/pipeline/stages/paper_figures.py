@@ -8,7 +8,7 @@ import pandas as pd
 import yaml
 
 from rankshift.analysis.results import Results
-from rankshift.raters.analysis import RaterResults
+from rankshift.tools.raters.analysis import RaterResults
 
 
 def published_comparison(

@@ -35,7 +35,7 @@ from rankshift.tracking.corrections import correct_run, show_metrics
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.registry import Version
 from rankshift.tracking.runs import end_abandoned
-from rankshift.training.job import Epoch
+from rankshift.training.fit.job import Epoch
 
 REGISTRY_FORMAT = 1
 SCORES_TAG = "rankshift.scores"  # a version's: the hash of the scores that its run should show

@@ -9,8 +9,6 @@ import pandas as pd
 
 from rankshift.analysis.results import Results
 from rankshift.datasets.splits import stable_random
-from rankshift.leaks.audit import read_audit
-from rankshift.leaks.report import leaks_section
 from rankshift.pipeline.provenance import version_tags
 from rankshift.pipeline.scoring import ScoredCell
 from rankshift.pipeline.stages.aliases import aliases_section
@@ -20,9 +18,11 @@ from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.predictions.stored import read_predictions
-from rankshift.raters.analysis import RaterResults, analyze_raters
-from rankshift.raters.report import raters_section
 from rankshift.report.context import Context
+from rankshift.tools.audit.audit import read_audit
+from rankshift.tools.audit.report import leaks_section
+from rankshift.tools.raters.analysis import RaterResults, analyze_raters
+from rankshift.tools.raters.report import raters_section
 
 FRAMES_PER_CLASS = 4
 

@@ -12,19 +12,6 @@ from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.views import COMMON
 from rankshift.analysis.yes_no.views import PER_ITEM
-from rankshift.choosing.answer import findings
-from rankshift.choosing.answers import TO_LABEL
-from rankshift.choosing.caveats import Caveat
-from rankshift.choosing.labelling import Labelling, open_labelling
-from rankshift.choosing.labelling_page import PAGE
-from rankshift.choosing.pool import Pool, make_pool
-from rankshift.choosing.report import choice_section
-from rankshift.choosing.request import REQUEST
-from rankshift.choosing.results import Choice
-from rankshift.choosing.run import Background, make_choice
-from rankshift.choosing.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
-from rankshift.choosing.track_record import track_record
-from rankshift.choosing.vote import take_vote
 from rankshift.errors import InputError, naming_options
 from rankshift.pipeline.planning.labelling_files import (
     answer_files,
@@ -36,6 +23,19 @@ from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import read_table
 from rankshift.report.context import Context
 from rankshift.report.words import count, listing
+from rankshift.tools.choose.answer import findings
+from rankshift.tools.choose.answers import TO_LABEL
+from rankshift.tools.choose.caveats import Caveat
+from rankshift.tools.choose.labelling import Labelling, open_labelling
+from rankshift.tools.choose.labelling_page import PAGE
+from rankshift.tools.choose.pool import Pool, make_pool
+from rankshift.tools.choose.report import choice_section
+from rankshift.tools.choose.request import REQUEST
+from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.run import Background, make_choice
+from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
+from rankshift.tools.choose.track_record import track_record
+from rankshift.tools.choose.vote import take_vote
 
 
 @dataclass(frozen=True)

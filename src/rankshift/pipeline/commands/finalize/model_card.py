@@ -14,7 +14,7 @@ from rankshift.pipeline.commands.finalize.final_model import FinalModel
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
 from rankshift.stats.yes_no import YES_NO_METRICS
-from rankshift.training.checkpoint import AnyCard
+from rankshift.training.checkpoints.checkpoint import AnyCard
 
 METRICS = ("macro_f1", "balanced_accuracy", "mcc", "mauroc")  # after the study's leading one
 RANKING_CAVEATS = ("one_seed", "unequal_seeds", "unequal_cells")  # they need several models

@@ -30,9 +30,9 @@ from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import connect
 from rankshift.tracking.process_settings import temporary_environment
-from rankshift.training.checkpoint import read_card
-from rankshift.training.extras import require_extra
-from rankshift.training.packing import make_standalone
+from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.packing import make_standalone
+from rankshift.training.runtime.extras import require_extra
 
 ONNX, CARD, SCORES = "model.onnx", "model_card.md", "scores.csv"
 # A run or `clean` deletes what it doesn't know in these.
@@ -160,7 +160,7 @@ def onnx_metadata(facts: CardFacts) -> dict[str, str]:
 
 def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
     """The error, if it fails: a network that ONNX can't hold is still a final model."""
-    from rankshift.training.onnx_export import export_onnx
+    from rankshift.training.inference.onnx_export import export_onnx
 
     cell = facts.final.cell
     say(f"writing {ONNX}")

@@ -1,0 +1,1 @@
+"""The one way in: from users' files to items, groups, truth and predictions."""

@@ -1,0 +1,233 @@
+"""A target's items with their labels and groups."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.columns.class_columns import splits
+from rankshift.columns.items import no_item_column, read_items, truth_item_column
+from rankshift.columns.layout import describe_layout
+from rankshift.columns.missing import blank_missing, missing_warnings
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.truth import (
+    Fit,
+    Labels,
+    check_one_finding_each,
+    choose_labels,
+    class_fit,
+    has_label_column,
+)
+from rankshift.columns.vocabulary import Vocabulary
+from rankshift.errors import InputError, option, suggest
+from rankshift.inputs.settings import InputSettings
+from rankshift.predictions.long_tables import run_columns
+from rankshift.predictions.reading import WantedItems, find_runs, read_run
+from rankshift.readers.spelling import groups_within, unify_spellings, without_zero_fraction
+from rankshift.readers.tables import Table, groups_from_pattern
+
+FIXED_COLUMNS = ("item", "label", "dataset", "group", "leaked")
+
+
+@dataclass(frozen=True)
+class Truth:
+    items: pd.DataFrame  # item, label, group and any extra columns, indexed by row number
+    labels: Labels  # as read, with the rows that have none
+    wanted: WantedItems  # the same items, for matching predictions
+    layout: str  # what each column was taken for
+    doubts: tuple[str, ...]  # on other columns that could be the truth
+    warnings: tuple[str, ...]
+    predicted_classes: tuple[str, ...] = ()  # stand in for the true ones, where none is read
+
+    @property
+    def path(self) -> Path:
+        return self.wanted.table.path
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(self.predicted_classes or self.items["label"].unique())
+
+    @property
+    def unlabelled(self) -> int:
+        return len(self.labels.values) - len(self.items)
+
+
+def extra_name(column: str) -> str:
+    """What an extra column is called among the items, apart from those that always exist."""
+    return f"{column} (column)" if column in FIXED_COLUMNS else column
+
+
+def absent_columns(tables: Sequence[Table], settings: InputSettings) -> list[str]:
+    """A fault for each column that `settings` names and that no truth has."""
+    item, label = settings.columns.item_column, settings.columns.label_column
+    names = [*filter(None, [item]), *settings.named_columns]
+    absent = [name for name in names if not any(table.find(name) for table in tables)]
+    if label and not any(has_label_column(table, label) for table in tables):
+        absent.append(label)
+    paths = ", ".join(dict.fromkeys(str(table.path) for table in tables))
+    columns = dict.fromkeys(column for table in tables for column in table.columns)
+    return [f"{paths}: there is no column '{name}'\n  {suggest(name, columns)}" for name in absent]
+
+
+def read_truth(
+    table: Table,
+    samples: Sequence[Table],
+    settings: InputSettings,
+    dataset: str,
+    holds_predictions: bool = False,
+) -> Truth:
+    """`samples` are a few of the target's prediction files, which can tell what a column is.
+
+    A column that `settings` names may be absent, as another target may have it.
+    """
+    path, warnings = table.path, list(table.warnings)
+    options = _options_that_apply(table, settings.columns, warnings)
+    predicted = [name for sample in samples for c in sample.columns for _, name in splits(c)]
+    item_column = options.item_column or truth_item_column(table, predicted)
+    item_column = item_column and table.column(item_column)
+    if item_column is None and not (options.by_position or holds_predictions):
+        fix = f"Name it with {option('--item-column')}, or give {option('--by-position')}."
+        raise no_item_column(table, fix)
+    whole = table
+    if holds_predictions and item_column and run_columns(table, item_column):
+        table = table.take(~table.text(item_column).duplicated().to_numpy())
+    numbers = table.series(pd.Series(table.rows.astype(str), dtype=str), "").rename(None)
+    names = read_items(table, item_column) if item_column else numbers
+    named = list(filter(None, map(table.find, settings.named_columns)))
+    wanted = WantedItems(table, names, metadata=named if holds_predictions else table.columns)
+
+    def fit(labels: Labels) -> Fit:
+        vocabulary = Vocabulary(labels.classes, (), settings.space, dataset, options.class_order)
+        return _fit(labels, wanted, samples, vocabulary, options, holds_predictions)
+
+    taken = [*filter(None, [item_column]), *named]
+    labels, doubts = choose_labels(table, options, fit, taken, predicted)
+    if settings.space is None:
+        check_one_finding_each(table, labels, predicted)
+    if item_column and len(whole) > len(table):
+        for column in (*labels.columns, *named):
+            whole.text_per_item(column, whole.text(item_column), "Give an item one truth.")
+
+    unified = partial(_unified, path, warnings)
+    classes = {name: without_zero_fraction(name) for name in labels.values.unique()}
+    items = pd.DataFrame({"item": names, "label": unified(labels.values.map(classes), "class")})
+    items["group"] = read_groups(table, names, settings, warnings)
+    for column in filter(table.find, settings.extra_columns):
+        values = blank_missing(table.text(column), options.missing)
+        items[extra_name(column)] = unified(values, "value")
+    items = _labelled(items, labels, path, warnings)
+
+    roles = {
+        "item": list(filter(None, [item_column])),
+        "truth" if len(labels.columns) == 1 else "one-hot truth": labels.columns,
+        "groups, folds or subgroups": named,
+    }
+    wanted = _with_truth(wanted, labels, items["label"])
+    layout = describe_layout(table, roles, "other" if holds_predictions else "unused")
+    return Truth(items, labels, wanted, layout, tuple(doubts), (*doubts, *warnings))
+
+
+def read_groups(
+    table: Table, items: pd.Series, settings: InputSettings, warnings: list[str]
+) -> pd.Series:
+    """Each row's patient or video, or "" where none is known."""
+    groups = pd.Series("", index=items.index, dtype=str)
+    if settings.group_pattern is not None:
+        groups = groups_from_pattern(items, settings.group_pattern)
+    elif settings.group is not None and table.find(settings.group):
+        written = blank_missing(table.text(settings.group), settings.columns.missing)
+        groups = _unified(table.path, warnings, written, "group")
+        warnings += missing_warnings(groups, table.path, "group")
+    if settings.group_within is not None and table.find(settings.group_within):
+        sites = _unified(table.path, warnings, table.text(settings.group_within), "value")
+        groups = groups_within(groups, sites, table.path)
+    return groups
+
+
+def _unified(path: Path, warnings: list[str], column: pd.Series, kind: str) -> pd.Series:
+    frame, respelled = unify_spellings(column.to_frame(), path, kind)
+    warnings.extend(respelled)
+    return frame.iloc[:, 0]
+
+
+def check_against_predictions(truth: Truth, predicted: Sequence[str], has_space: bool) -> list[str]:
+    """Warnings about the truth, given the classes that its models know."""
+    if truth.predicted_classes:
+        return []
+    if not has_space:
+        check_one_finding_each(truth.wanted.table, truth.labels, predicted)
+    vocabulary = Vocabulary(truth.labels.one_hot_classes)
+    unknown = sorted(name for name in set(predicted) if not vocabulary.find(name))
+    if truth.labels.unmarked and unknown:
+        raise InputError(
+            f"{truth.path}: {truth.labels.unmarked:,} of {len(truth.labels.values):,} rows mark no "
+            f"class, and the predictions have the further class '{unknown[0]}'\n"
+            f"  If those rows are of that class, give {option('--rest-class', unknown[0])}.\n"
+            f"  If they have no label, give {option('--rest-class', '')} to leave them out."
+        )
+    return missing_warnings(truth.items["label"], truth.path, "label", predicted)
+
+
+def _options_that_apply(table: Table, options: ColumnOptions, warnings: list[str]) -> ColumnOptions:
+    """Without the columns that only other targets have."""
+    if options.item_column and not table.find(options.item_column):
+        options = replace(options, item_column=None)
+    if (label := options.label_column) and not has_label_column(table, label):
+        warnings.append(
+            f"{table.path} has no column '{label}', so its labels are read from another"
+        )
+        options = replace(options, label_column=None)
+    return options
+
+
+def _with_truth(wanted: WantedItems, labels: Labels, values: pd.Series) -> WantedItems:
+    return replace(
+        wanted.subset(values.index),
+        truths=[values],
+        label_columns=() if labels.one_hot_classes else labels.columns,
+        metadata=[column for column in wanted.metadata if column not in labels.columns],
+    )
+
+
+def _fit(
+    labels: Labels,
+    wanted: WantedItems,
+    samples: Sequence[Table],
+    vocabulary: Vocabulary,
+    options: ColumnOptions,
+    holds_predictions: bool,
+) -> Fit:
+    if not labels.classes or any(map(vocabulary.is_unmapped, labels.classes)):
+        return Fit.NONE
+    options = replace(options, by_position=options.by_position or holds_predictions)
+    wanted = _with_truth(wanted, labels, labels.values[labels.values != ""])
+    predicted: list[str] = []
+    for sample in samples:
+        with suppress(InputError):
+            for run in find_runs(sample, wanted, options):
+                # A fold's file has only its fold's items.
+                scores = read_run(run, wanted, vocabulary, options, every_item=False).scores
+                predicted += map(vocabulary.identity, scores.known_classes())
+    return class_fit(map(vocabulary.identity, labels.classes), predicted) if predicted else Fit.NONE
+
+
+def _labelled(items: pd.DataFrame, labels: Labels, path: Path, warnings: list[str]) -> pd.DataFrame:
+    unlabelled = items.index[items["label"] == ""]
+    if len(unlabelled) == len(items):
+        raise InputError(f"{path}: no row has a label\n  Fill in the true classes.")
+    if len(unlabelled):
+        rest = f". If rows without a mark are a class, name it with {option('--rest-class')}"
+        warnings.append(
+            f"{path}: {len(unlabelled):,} item(s) have no label and are left out "
+            f"(first: row {unlabelled[0]}){rest if labels.unmarked else ''}"
+        )
+    items = items.drop(unlabelled)
+    if len(repeats := items.index[items["item"].duplicated()]):
+        warnings.append(
+            f"{path}: {len(repeats):,} row(s) repeat an item (first: row {repeats[0]}); "
+            "each row is scored against its own label"
+        )
+    return items

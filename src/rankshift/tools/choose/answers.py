@@ -1,0 +1,167 @@
+"""Reads the labels that were given for a request."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from rankshift.columns.items import read_items
+from rankshift.columns.names import LABEL_COLUMNS
+from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.predictions.matching import loose_path
+from rankshift.readers.spelling import name_key
+from rankshift.readers.tables import Table, read_table, write_table
+from rankshift.stats.tallies import Floats, Ints
+from rankshift.tools.choose.pool import Pool
+from rankshift.tools.choose.request import Request
+
+TO_LABEL = "to_label.csv"
+CANT_TELL, OTHER = "(can't tell)", "(other)"
+_UNSURE = (
+    "?",
+    "can't tell",
+    "can\N{RIGHT SINGLE QUOTATION MARK}t tell",
+    "cannot tell",
+    "cant tell",
+)
+MOST_FAULTS = 10
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The items with a usable answer."""
+
+    rows: Ints
+    classes: Ints  # of the pool, or one past its last for a finding outside them
+    chances: Floats  # (all items,): of having been asked for and answered
+
+
+def read_answers(
+    tables: Sequence[Table], request: Request, pool: Pool, missing: Sequence[str] = ()
+) -> dict[str, str]:
+    """By item: a class of the pool, OTHER or CANT_TELL. Items without an answer are absent."""
+    answers: dict[str, str] = {}
+    places: dict[str, str] = {}
+    faults, find_item = Faults(), _ItemFinder(request.asked_items)
+    for table in tables:
+        for row, written, label in _rows(table):
+            where = f"{table.path}, row {row}"
+            if not label:
+                continue
+            if (item := find_item(written)) is None:
+                faults.add(
+                    f"{where}: '{written}' was not asked for\n  Remove it: labels of other items "
+                    "would bias the scores. Or give the folder of the request that it answers."
+                )
+            elif (answer := _class_of(label, pool, missing)) is None:
+                faults.add(
+                    f"{where}: unknown class '{label[:60]}'\n  {suggest(label, pool.classes)} "
+                    f"Write {OTHER} for another finding, or {CANT_TELL}. If the predictions don't "
+                    f"name all classes, list them with {option('--class-order')}."
+                )
+            elif answers.setdefault(item, answer) != answer:
+                faults.add(
+                    f"{where}: '{written}' is {answer} here, but {answers[item]} in "
+                    f"{places[item]}\n  Keep one answer."
+                )
+            else:
+                places.setdefault(item, where)
+    if (more := len(faults.found) - MOST_FAULTS) > 0:
+        faults.found[MOST_FAULTS:] = [f"{more:,} more answers have such faults"]
+    faults.raise_any()
+    listed = {find_item(written) for table in tables for _, written, _ in _rows(table)}
+    earlier = {item: label for item, label in request.answers.items() if item not in listed}
+    return _in_classes(earlier, pool) | answers
+
+
+def _in_classes(earlier: Mapping[str, str], pool: Pool) -> dict[str, str]:
+    mapped = {item: _class_of(label, pool, ()) for item, label in earlier.items()}
+    if unknown := [item for item, label in mapped.items() if label is None]:
+        raise InputError(
+            f"the earlier answer for '{unknown[0]}' is '{earlier[unknown[0]]}', which is no class "
+            f"now\n  Use the classes of the request, or answer it again."
+        )
+    return {item: label for item, label in mapped.items() if label}
+
+
+def _rows(table: Table) -> list[tuple[int, str, str]]:
+    column = table.find(*LABEL_COLUMNS, "answer")
+    if column is None:
+        raise InputError(f"{table.path} has no column 'label'\n  Keep the header of {TO_LABEL}.")
+    items = read_items(table)
+    return list(zip(items.index, items.tolist(), table.text(column).tolist(), strict=True))
+
+
+class _ItemFinder:
+    """Forgives what a spreadsheet or another system does to a name, where only one item fits."""
+
+    def __init__(self, asked: Sequence[str]) -> None:
+        self.exact = set(asked)
+        self.loose: dict[tuple[str, ...], list[str]] = {}
+        for item in asked:
+            self.loose.setdefault(self._key(item), []).append(item)
+
+    @staticmethod
+    def _key(item: str) -> tuple[str, ...]:
+        *folders, name = loose_path(item)
+        return (*folders, name.lstrip("0") if name.isdecimal() else name)
+
+    def __call__(self, written: str) -> str | None:
+        fitting = [written] if written in self.exact else self.loose.get(self._key(written), [])
+        return fitting[0] if len(fitting) == 1 else None
+
+
+def _class_of(label: str, pool: Pool, missing: Sequence[str]) -> str | None:
+    key, space = name_key(label), pool.view.space
+    dataset = pool.view.target.parts[""]["dataset"].iloc[0]
+    if key in map(name_key, missing):
+        return CANT_TELL
+    if space is not None and not space.undeclared([label], dataset):
+        return space.translate(label, dataset) or OTHER
+    named = {name_key(name): name for name in (OTHER, CANT_TELL, *pool.classes)}
+    return named.get(key, CANT_TELL if key.strip("()") in map(name_key, _UNSURE) else None)
+
+
+def labelled_items(answers: Mapping[str, str], request: Request, pool: Pool) -> Labelled:
+    """Within a round, the items that have no answer are taken to be missing at random."""
+    index = {name: number for number, name in enumerate((*pool.classes, OTHER))}
+    classes = np.array([index.get(answers.get(item, ""), -1) for item in request.asked_items], int)
+    answered = classes >= 0
+    rates = np.bincount(request.rounds, answered) / np.bincount(request.rounds)
+    chances = (request.chances @ rates).clip(max=1)
+    order = np.argsort(request.asked[answered])
+    return Labelled(request.asked[answered][order], classes[answered][order], chances.round(12))
+
+
+def check_nothing_is_lost(
+    path: Path, answers: Mapping[str, str], request: Request, pool: Pool
+) -> None:
+    """Before `path`, the form to fill in, is written again."""
+    if not path.exists():
+        return
+    try:
+        filled = read_answers([read_table(path)], request, pool)
+    except InputError:
+        filled = {"": ""}
+    if filled.keys() - answers.keys():
+        raise InputError(
+            f"{path} holds labels that asking again would not use\n"
+            f"  Give it as {option('--answers')} as well, or move it away."
+        )
+
+
+def write_form(path: Path, request: Request) -> None:
+    """Every item asked for so far. A form that anyone has changed is kept under another name."""
+    items = request.asked_items
+    form = pd.DataFrame({"item": items, "label": [request.answers.get(item, "") for item in items]})
+    if path.exists() and not _is_blank(path):
+        names = (path.with_name(f"{path.stem}-before-{n}.csv") for n in range(1, 10_000))
+        path.rename(next(name for name in names if not name.exists()))
+    write_table(form, path)
+
+
+def _is_blank(path: Path) -> bool:
+    table = read_table(path)
+    return table.columns == ("item", "label") and not table.filled(["label"]).any()

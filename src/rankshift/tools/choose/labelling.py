@@ -1,0 +1,88 @@
+"""A folder that holds a request for labels: reading its answers, and asking for more."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rankshift.errors import InputError, option
+from rankshift.readers.tables import Table
+from rankshift.report.words import count
+from rankshift.tools.choose.answers import TO_LABEL, check_nothing_is_lost, read_answers, write_form
+from rankshift.tools.choose.asking import draw_round, item_values
+from rankshift.tools.choose.caveats import Caveat
+from rankshift.tools.choose.labelling_page import PAGE, write_labelling_page
+from rankshift.tools.choose.pool import Pool
+from rankshift.tools.choose.request import REQUEST, Request
+from rankshift.tools.choose.vote import Vote
+
+
+@dataclass
+class Labelling:
+    """Nothing is written until `ask` or `write_page` is called."""
+
+    pool: Pool
+    folder: Path
+    request: Request
+    answers: dict[str, str] = field(default_factory=dict)
+    caveats: list[Caveat] = field(default_factory=list)
+
+    def ask(self, more: int, vote: Vote, metric: str, seed: int, form: str = TO_LABEL) -> None:
+        """Adds a round of `more` items to the request, and writes the form."""
+        request, pool = self.request, self.pool
+        if (left := pool.size - len(request.asked)) < more:
+            self.caveats.append(("input", f"Only {count(left, 'item')} remained to be asked for."))
+        if not left:
+            return
+        answers = {**request.answers, **self.answers}
+        check_nothing_is_lost(self.folder / form, answers, request, pool)
+        values = item_values(pool, vote, metric, request, answers)
+        request = draw_round(pool, vote.top_class, values, request, more, seed)
+        self.request = replace(request, answers=answers)
+        self.request.write(self.folder / REQUEST)
+        write_form(self.folder / form, self.request)
+
+    def write_page(self, images: Mapping[str, Path], folder: Path) -> None:
+        """The labelling page, if any item still waits for its answer."""
+        items, answers = self.request.asked_items, {**self.request.answers, **self.answers}
+        if not images or len(answers) == len(items):
+            return
+        if absent := write_labelling_page(folder / PAGE, items, answers, self.pool.classes, images):
+            text = f"{PAGE} leaves out {count(absent, 'item')} without a readable image."
+            self.caveats.append(("input", f"{text} Label those in {TO_LABEL}."))
+
+
+def open_labelling(
+    pool: Pool,
+    folder: Path,
+    answers: Sequence[Table],
+    *,
+    keep_request: bool,
+    afresh: str,
+    missing: Sequence[str] = (),
+) -> Labelling:
+    """The folder's request, if any, checked against the pool. `afresh` says how to drop it."""
+    if not (path := folder / REQUEST).exists():
+        if answers:
+            raise InputError(
+                f"{answers[0].path} can't be used, as {folder} holds no request ({REQUEST})\n  Use "
+                f"the folder in which {option('--ask')} was run: it knows how the items were drawn."
+            )
+        return Labelling(pool, folder, Request.empty(pool))
+    request = Request.read(path)
+    request.check_items(pool, path, afresh)
+    labelling = Labelling(pool, folder, request)
+    if not keep_request:
+        request.check_predictions(pool, path, afresh)
+    elif answers and (changed := request.changed_models(pool)):
+        text = (
+            f"The predictions of {changed} have changed since labels were asked for. A model that "
+            "was trained or tuned on the answers would score too high."
+        )
+        labelling.caveats.append(("changed", text))
+    if answers:
+        labelling.answers = read_answers(answers, request, pool, missing)
+        labelling.caveats += [("input", text) for table in answers for text in table.warnings]
+        if not labelling.answers:
+            text = f"None of the {count(len(request.asked), 'item')} asked for has an answer yet."
+            labelling.caveats.append(("unanswered", text))
+    return labelling

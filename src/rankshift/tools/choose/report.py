@@ -1,0 +1,179 @@
+"""The page of `choose`, and the section that an unlabelled target gets in a study's report."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.analysis.names import metric_name
+from rankshift.report.blocks import (
+    Block,
+    Bullets,
+    Facts,
+    Figure,
+    Finding,
+    Folded,
+    Heading,
+    ReportTable,
+    Section,
+    SortableCell,
+)
+from rankshift.report.figures.rows import intervals
+from rankshift.report.page import write_page
+from rankshift.report.sections.appearance import appearance
+from rankshift.report.tables import EMPTY
+from rankshift.report.words import capital, count, estimates
+from rankshift.tools.choose.answer import findings, shift_findings, weaknesses
+from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.shift import SHARE
+
+WAYS = {
+    "no_labels": "Agreement, without labels",
+    "home": "The winner at home",
+    "random": "At random",
+}
+
+
+def write_report(
+    choice: Choice,
+    out: Path,
+    group: str,
+    images: Mapping[str, Mapping[str, Path]],
+    methods: Mapping[str, Mapping[str, str]],
+    figures: bool,
+) -> Path:
+    """`images` has the files of the target and of home, by item."""
+    details = [
+        block for title, facts in methods.items() for block in (Heading(title), Facts(facts))
+    ]
+    sections = [
+        Section("The answer", list(_opening(choice, choice.target, group)), lead=True),
+        Section("Scores", list(_scores(choice, group, figures, "choice"))),
+        Section("Ranking without labels", list(_agreement(choice, group, "choice"))),
+        Section("Signs of shift", [*_shift(choice, "choice"), *appearance(images, figures)]),
+        Section("Methods", details, folded=True),
+    ]
+    sizes = [count(len(choice.choice), "model"), count(choice.items, "frame")]
+    sizes += [count(choice.groups, group)] * bool(choice.groups) + [count(choice.labels, "label")]
+    title = "Which model should I choose here?"
+    return write_page(out, title, sections, ", ".join(sizes), figures=figures)
+
+
+def choice_section(
+    choice: Choice, site: str, group: str, figures: bool, titles: Mapping[str, str]
+) -> Section:
+    """`titles` has those of the study's targets, by name."""
+    name = f"choice-{choice.target}"
+    agreement = list(_agreement(choice, group, name))
+    blocks = [
+        *_opening(choice, site, group),
+        *_scores(choice, group, figures, name),
+        *([Folded("The ranking without labels", agreement)] if choice.labels else agreement),
+        *_track_record(choice, titles, name),
+        Heading("Signs of shift"),
+        *_shift(choice, name),
+    ]
+    return Section(f"Unlabelled: {site}", blocks)
+
+
+def _opening(choice: Choice, site: str, group: str) -> Iterator[Block]:
+    first, *others = sentences = findings(choice, site, group)
+    end = first.index(choice.model) + len(choice.model) if choice.model else 0
+    yield Finding(first[:end], first[end:])
+    yield from others
+    if weak := weaknesses(choice):
+        yield Bullets(weak, warning=True, title="What weakens this")
+    if notes := [text for text in choice.warnings if text not in (*weak, *sentences)]:
+        yield Folded(f"{count(len(notes), 'note')} on the input", [Bullets(notes)])
+
+
+def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Block]:
+    if not choice.labels:
+        return
+    rows, metric = choice.choice, metric_name(choice.metric)
+    others = f"other {group}s" if choice.groups else "other frames"
+    caption = (
+        f"Estimated from {count(choice.labels, 'label')} for all {choice.items:,} frames. The 95% "
+        f"CIs allow for which frames were labelled, and for {others} like these, but not for "
+        "another training run."
+    )
+    if figures:
+        panel = rows.set_index("model").rename(
+            columns={"low_items": "second_low", "high_items": "second_high"}
+        )
+        title = f"{capital(metric)} at {choice.target}, from {count(choice.labels, 'label')}"
+        second = "95% CI for these very frames"
+        drawing = intervals(list(rows["model"]), {"": panel}, capital(metric), second=second)
+        lines = f"The line through each score is its 95% CI for {others} like these."
+        yield Figure(f"{name}-{choice.metric}", drawing.titled(title), lines)
+    columns = {"Model": list(rows["model"])}
+    for other, table in choice.estimates.groupby("metric", sort=False):
+        ordered = table.set_index("model").loc[rows["model"]]
+        columns[f"{capital(metric_name(other))} (95% CI)"] = estimates(
+            ordered, "value", form="z.2f"
+        )
+    yield ReportTable(pd.DataFrame(columns), caption, f"{name}-scores")
+
+
+def _share(value: float) -> SortableCell:
+    if pd.isna(value):
+        return SortableCell(EMPTY, value)
+    return SortableCell("<1%" if 0 < value < 0.005 else f"{value:.0%}", value)
+
+
+def _agreement(choice: Choice, group: str, name: str) -> Iterator[Block]:
+    if choice.stability.empty:
+        return
+    rows = choice.stability.merge(choice.voters, on="model").sort_values("rank", kind="stable")
+    others = f"other {group}s" if choice.groups else "other frames"
+
+    def ranks(kind: str) -> list[SortableCell]:
+        ends = zip(rows[f"rank_low_{kind}"], rows[f"rank_high_{kind}"], strict=True)
+        return [SortableCell(f"{a:g}" if a == b else f"{a:g} to {b:g}", a) for a, b in ends]
+
+    columns = {
+        "Rank": [SortableCell(f"{r:g}" if pd.notna(r) else EMPTY, r) for r in rows["rank"]],
+        "Model": list(rows["model"]),
+        f"Rank with {others} (95%)": ranks("groups"),
+        "Rank with one model less in the vote": ranks("pools"),
+        "Share of the vote": list(map(_share, rows["weight"])),
+    }
+    caption = (
+        f"Models in the order of their agreement with the vote, by {metric_name(choice.metric)}. "
+        "The vote is their mean probability, in which similar models share their weight. It "
+        "favours the mainstream, and misses a model that alone is right."
+    )
+    yield ReportTable(pd.DataFrame(columns), caption, f"{name}-agreement")
+
+
+def _track_record(choice: Choice, titles: Mapping[str, str], name: str) -> Iterator[Block]:
+    if (rows := choice.track_record).empty:
+        return
+    columns = {
+        "Site": [titles.get(target, target) for target in rows["target"]],
+        "Way of choosing": rows["choice"].map(WAYS),
+        "Model": rows["model"],
+        "Behind the best": rows["regret"],
+        "Rank correlation with the true order": rows["spearman"],
+    }
+    caption = (
+        f"The labelled external sites, with their labels hidden. By {metric_name(choice.metric)}."
+    )
+    yield Heading("How this would have done elsewhere")
+    yield ReportTable(pd.DataFrame(columns), caption, f"{name}-track-record")
+
+
+def _shift(choice: Choice, name: str) -> Iterator[Block]:
+    rows = choice.shift
+    signs = [
+        f"Predicted as {r.label}" if r.sign == SHARE else capital(r.sign) for r in rows.itertuples()
+    ]
+    columns = {"Sign": signs, "Here": list(map(_share, rows["value"]))}
+    if sentences := list(shift_findings(rows)):
+        yield " ".join(sentences)
+        columns["At home"] = list(map(_share, rows["home"]))
+    caption = (
+        "Disagreement is the chance that two models differ on a frame, and confidence their mean "
+        "top probability. A difference shows that the data differ, not that a model is worse."
+    )
+    yield ReportTable(pd.DataFrame(columns), caption, f"{name}-shift")

@@ -1,0 +1,95 @@
+"""A model's metric against labels that are estimated, and how each item moves it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rankshift.analysis.yes_no.views import cell_key
+from rankshift.stats.metrics import FORMULAS, Formula
+from rankshift.stats.soft_labels import Linearized, of_confusion, of_order, soft_confusion
+from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.yes_no import YES_NO_FORMULAS
+from rankshift.tools.choose.pool import Pool, PoolCell
+
+CHOICE_FORMULAS: Mapping[str, Formula] = FORMULAS | {
+    name: formula for name, formula in YES_NO_FORMULAS.items() if name != "average_precision"
+}
+
+
+@dataclass(frozen=True)
+class SoftLabels:
+    """`values` has shape (items, classes). A class whose column is zero is in no macro average."""
+
+    values: Floats
+    # The items whose class is known, and those classes. No count is estimated to be below theirs.
+    known: tuple[Ints, Ints] | None = None
+
+    @cached_property
+    def counted(self) -> NDArray[np.bool_]:
+        return np.asarray(self.values.any(axis=0))
+
+    def linearize(self, formula: Formula, predicted: Ints) -> Linearized:
+        counts = soft_confusion(predicted, self.values)
+        known = np.zeros_like(counts)
+        if self.known is not None:
+            np.add.at(known, (predicted[self.known[0]], self.known[1]), 1)
+        return of_confusion(formula, counts, self.counted, known)
+
+
+def is_yes_no(metric: str) -> bool:
+    return metric in YES_NO_FORMULAS
+
+
+def projection(pool: Pool, metric: str) -> Floats:
+    """From the pool's classes to those that the metric tells apart: shape (classes, these)."""
+    if not is_yes_no(metric):
+        return np.eye(len(pool.classes))
+    return np.column_stack([~pool.is_positive, pool.is_positive]).astype(np.float64)
+
+
+def has_metric(pool: Pool, model: str, metric: str) -> bool:
+    """Bare labels have no order, and a yes or a no takes a threshold."""
+    cells, of_scores = pool.view.predictions[model], CHOICE_FORMULAS[metric].of_scores
+    if (of_scores or is_yes_no(metric)) and any(cell.labels_only for cell in cells):
+        return False
+    return of_scores or not is_yes_no(metric) or all(cell_key(c) in pool.thresholds for c in cells)
+
+
+def score(pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels]) -> Floats:
+    """The mean over the model's folds and seeds, against each of the `labels`."""
+    return _mean_over_cells(pool, model, metric, labels, with_gradient=False)[0]
+
+
+def score_and_gradient(
+    pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels]
+) -> tuple[Floats, Floats]:
+    """As `score`, and the gradient (items, classes) at the first of the `labels`."""
+    return _mean_over_cells(pool, model, metric, labels, with_gradient=True)
+
+
+def _mean_over_cells(
+    pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels], with_gradient: bool
+) -> tuple[Floats, Floats]:
+    values, gradient = [], np.zeros(labels[0].values.shape if with_gradient else 0)
+    for cell in pool.cells(model):
+        results = _linearize(cell, metric, labels)
+        first = next(results)
+        values.append([first.value, *(other.value for other in results)])
+        if with_gradient:
+            gradient += first.gradient
+    return np.mean(values, axis=0), gradient / len(values)
+
+
+def _linearize(cell: PoolCell, metric: str, labels: Sequence[SoftLabels]) -> Iterator[Linearized]:
+    formula = CHOICE_FORMULAS[metric]
+    if formula.of_scores:
+        ranks = cell.ranks(is_yes_no(metric))
+        yield from (of_order(ranks, one.values) for one in labels)
+        return
+    predicted = cell.decisions(is_yes_no(metric))
+    for index, one in enumerate(labels):
+        value, slopes = one.linearize(formula, predicted)
+        yield Linearized(value, slopes[predicted] if index == 0 else slopes)

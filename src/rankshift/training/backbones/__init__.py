@@ -1,0 +1,1 @@
+"""Networks by name: installed ones, those of a hub, and models over clips."""

@@ -1,0 +1,1 @@
+"""Writing and reading trained models, and weights from other programs."""

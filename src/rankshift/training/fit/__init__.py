@@ -1,0 +1,1 @@
+"""Fine-tuning a network, or fitting a probe."""

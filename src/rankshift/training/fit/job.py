@@ -1,0 +1,150 @@
+"""The inputs and results of training. Importing this does not import torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rankshift.config.recipes import Recipe
+from rankshift.training.study_code.sources import Code
+
+# Part of every cell's fingerprint: raise it when the same job would give other weights.
+TRAINING_VERSION = 1
+# The same for linear probes.
+PROBE_VERSION = 1
+
+ResizeMethod = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
+
+
+@dataclass(frozen=True)
+class Media:
+    """Image or clip files, each with the SHA-256 of its bytes."""
+
+    paths: tuple[Path, ...]
+    hashes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Files, each with the name of its class."""
+
+    media: Media
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Pin:
+    """The content of a Hugging Face model, and where to get it: a commit or a local folder."""
+
+    content: str  # a SHA-256 over its configuration and weights
+    revision: str | None = None
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A timm name, `torchvision/NAME`, or with a `pin`, `hf:NAME` or `hf-hub:NAME`.
+
+    `size` defaults to that of the pretrained weights.
+    """
+
+    name: str
+    pretrained: bool = True
+    weights: Path | None = None
+    size: int | None = None
+    pin: Pin | None = None
+
+
+@dataclass(frozen=True)
+class CodeNetwork:
+    """A network from a study's function `build(classes: int)`. `size` defaults to 224."""
+
+    code: Code
+    weights: Path | None = None  # to start from, apart from the last layer
+    size: int | None = None
+
+
+ImageNetwork = Backbone | CodeNetwork
+
+
+@dataclass(frozen=True)
+class SequenceHead:
+    """A model over a window of frames, embedded by the image checkpoint `encoder`."""
+
+    kind: Literal["gru", "transformer"]
+    encoder: Path
+    window: int = 23
+    width: int = 256
+    layers: int = 2
+
+
+@dataclass(frozen=True)
+class Job:
+    """One network to train with one recipe and seed. `classes` orders its outputs."""
+
+    name: str  # for messages only
+    network: ImageNetwork | SequenceHead
+    recipe: Recipe
+    seed: int
+    classes: tuple[str, ...]
+    train: Examples
+    validation: Examples | None = None
+    code: tuple[Code, ...] = ()  # the functions that the recipe names
+
+    @property
+    def support(self) -> tuple[int, ...]:
+        """The number of training items of each class."""
+        return tuple(map(self.train.labels.count, self.classes))
+
+    @property
+    def has_validation(self) -> bool:
+        return bool(self.validation and self.validation.labels)
+
+
+@dataclass(frozen=True)
+class ProbeJob:
+    """A logistic regression on a frozen network's features. It draws nothing, so it has no seed."""
+
+    name: str  # for messages only
+    network: ImageNetwork
+    classes: tuple[str, ...]
+    train: Examples
+    groups: tuple[str, ...]  # of each training item
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """Weights from elsewhere, head included, and the preprocessing that they were trained with."""
+
+    network: ImageNetwork  # for its architecture and size only
+    weights: Path
+    classes: tuple[str, ...]  # in the order of the head's outputs
+    mean: tuple[float, float, float] | None = None  # the backbone's if unset
+    std: tuple[float, float, float] | None = None
+    resize: ResizeMethod | None = None  # bilinear if unset; a hub model has its own
+    crop_from: int | tuple[int, int] | None = None  # the shorter side, or height and width
+    state_key: str | None = None  # which weights, if the file holds several sets
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """`metrics` has train_loss and lr; with validation items also val_loss and val_<metric>."""
+
+    number: int  # from 1
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a training run reports. The fields are stored in training.json under these names."""
+
+    history: tuple[Epoch, ...]
+    kept_epoch: int
+    parameters: int
+    size: int
+    device: str
+    precision: str
+    seconds: float
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Running a trained model, here or as ONNX."""

@@ -1,0 +1,1 @@
+"""A study's own Python files: its networks, losses and augmentations."""
