@@ -133,6 +133,23 @@ def test_two_hospitals_may_each_have_a_patient_1(groups):
     assert "--group-within" not in run(a, b, options=options).output
 
 
+@pytest.mark.parametrize("within", [[], ["--group-within", "site"]])
+@pytest.mark.parametrize("gap", ["unknown", "N/A", "-1"])
+def test_a_placeholder_is_no_shared_patient(gap, within):
+    a = table("a.csv", "file,patient,site", f"a1.png,{gap},x", "a5.png,7,x")
+    b = table("b.csv", "file,patient,site", f"b2.png,{gap},x", "b9.png,8,x")
+    result = run(a, b, options=[*PATIENT, *within, "--fail-on-leak"])
+    assert result.exit_code == 0
+    assert f"{gap}', which names nobody" in " ".join(result.output.split())
+
+
+def test_missing_names_other_text_that_is_no_patient():
+    a = table("a.csv", "file,patient", "a1.png,anonymous", "a5.png,7")
+    b = table("b.csv", "file,patient", "b3.png,anonymous", "b9.png,7")
+    assert leaks(a, b, options=PATIENT)["item_b"].tolist() == ["7", "anonymous"]
+    assert leaks(a, b, options=[*PATIENT, "--missing", "Anonymous"])["item_b"].tolist() == ["7"]
+
+
 @pytest.mark.parametrize("listing", ["set/t.csv", "set/splits/t.csv"])
 def test_a_table_without_any_of_its_images_is_told_once_where_they_are(listing):
     draw(set__scans__cat__x=0, set__scans__dog__y=1, b__z=0)

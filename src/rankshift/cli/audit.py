@@ -37,6 +37,9 @@ from rankshift.progress import say, warn
     help="The column, such as the hospital, within which a group's name is unique.",
 )
 @click.option(
+    "--missing", metavar="TEXT", multiple=True, help="Text that means no label or no group."
+)
+@click.option(
     "--distance",
     type=click.IntRange(min=1),
     default=1,
@@ -62,6 +65,7 @@ def command(
     group: str | None,
     group_pattern: str | None,
     group_within: str | None,
+    missing: tuple[str, ...],
     distance: int,
     fail_on_leak: bool,
     no_pictures: bool,
@@ -83,7 +87,8 @@ def command(
     from rankshift.tools.audit.report import leaks_section, no_leak
 
     cache = cache or out / ".cache"
-    splits = read_splits(split_paths, images, Grouping(group, group_pattern, group_within), cache)
+    grouping = Grouping(group, group_pattern, group_within, missing)
+    splits = read_splits(split_paths, images, grouping, cache)
     audit = find_leaks(list(combinations(splits, 2)), cache, distance)
     audit = replace(audit, group_within_option=None if group_within else "--group-within COLUMN")
     audit.write(out)

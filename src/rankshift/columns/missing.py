@@ -16,6 +16,12 @@ def looks_missing(text: str) -> bool:
     return name_key(text) in _LOOKS_MISSING
 
 
+def names_no_group(text: str) -> bool:
+    """As do `NA` and `unknown`, also after a hospital's name, as in `north/unknown`."""
+    keys = {name_key(text), name_key(text.partition("/")[2])}
+    return not keys.isdisjoint(_LOOKS_MISSING | _NO_GROUP)
+
+
 def blank_missing(cells: pd.Series, missing: Sequence[str]) -> pd.Series:
     """The cells, with "" for each that holds one of the texts in `missing`."""
     if not missing:
@@ -37,6 +43,6 @@ def missing_warnings(
         f"{where}: '{text}' ({count:,} {'ratings' if kind == 'rating' else 'rows'}) is read as "
         f"{read_as}. If it means that there is no {kind}, give {option('--missing', text)}."
         for text, count in cells.value_counts().sort_index().items()
-        if (looks_missing(text) or (kind == "group" and name_key(text) in _NO_GROUP))
+        if (names_no_group(text) if kind == "group" else looks_missing(text))
         and name_key(text) not in known_keys
     ]

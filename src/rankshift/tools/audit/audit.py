@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from rankshift.columns.missing import names_no_group
 from rankshift.tools.audit import conflicts, copies, groups
 from rankshift.tools.audit.items import Item, Match, Split, items_of
 from rankshift.tools.audit.result import KINDS, Audit, build_audit, counted, read_audit
@@ -139,6 +140,9 @@ def _unchecked_notes(name: str, items: Sequence[Item], signatures: Signatures) -
             lambda i: i.group and i.frame is None
         ),
     }
+    if gaps := sorted(filter(names_no_group, {item.group for item in items})):
+        cause = f"the group '{gaps[0]}', which names nobody, so shared groups were not checked"
+        reasons[cause] = lambda i: i.group in gaps
     total = len({item.item for item in items})
     for reason, applies in reasons.items():
         if skipped := {item.item for item in items if applies(item)}:

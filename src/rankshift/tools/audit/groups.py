@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from rankshift.columns.missing import names_no_group
 from rankshift.tools.audit.items import Item, Match, index_by
 
 # A long hexadecimal name or a UUID was drawn at random, so no two datasets share it by chance.
@@ -30,7 +31,7 @@ def shared_groups(
     earlier_by_group = index_by(earlier, lambda a: a.group)
     shared, coincidences = [], []
     for name, later_items in sorted(index_by(later, lambda b: b.group).items()):
-        if name not in earlier_by_group:
+        if name not in earlier_by_group or names_no_group(name):
             continue
         links = [
             (first, second)

@@ -10,6 +10,8 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.columns.items import no_item_column, read_items, truth_item_column
+from rankshift.columns.missing import blank_missing
+from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import read_labels, usual_label_columns
 from rankshift.config.params import BUILT_IN_SPACES
 from rankshift.datasets.spaces import load_space
@@ -38,6 +40,7 @@ class Grouping:
     column: str | None
     pattern: str | None  # or else its first capture in a base name
     within: str | None  # a column, such as the hospital, within whose values a name is unique
+    missing: Sequence[str] = ()  # texts that mean no group or no label
 
 
 def read_splits(
@@ -124,7 +127,8 @@ def _folder(folder: Path, grouping: Grouping) -> pd.DataFrame:
     columns = {"item": items, "path": [*map(str, paths)], "label": [*map(_folder_label, items)]}
     frame = pd.DataFrame(columns | {"group": "", "dataset": ""}, dtype=object)
     if grouping.pattern is not None:
-        frame["group"] = groups_from_pattern(frame["item"], grouping.pattern)
+        groups = groups_from_pattern(frame["item"], grouping.pattern)
+        frame["group"] = blank_missing(groups, grouping.missing)
     return frame
 
 
@@ -146,12 +150,14 @@ def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd
         frame["group"] = table.text(grouping.column)
     elif grouping.pattern is not None:
         frame["group"] = groups_from_pattern(frame["item"], grouping.pattern)
+    frame["group"] = blank_missing(frame["group"], grouping.missing)
     if grouping.within is not None:
         frame["group"] = groups_within(frame["group"], table.text(grouping.within), path)
     if dataset := table.find("dataset"):
         frame["dataset"] = table.text(dataset)
     try:
-        frame["label"] = read_labels(table).values if usual_label_columns(table) else ""
+        options = ColumnOptions(missing=grouping.missing)
+        frame["label"] = read_labels(table, options).values if usual_label_columns(table) else ""
     except InputError as error:
         warn(f"{str(error).splitlines()[0]}. The audit goes on without this table's labels.")
 
