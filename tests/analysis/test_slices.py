@@ -77,3 +77,12 @@ def test_the_published_interval_is_far_narrower_than_the_default():
     )
     assert ungrouped.published_interval.empty
     assert len(pick(ungrouped.caveats, kind="not_scored")) == 1
+
+
+@pytest.mark.parametrize(("leaked", "kind"), [(5, "leak_excluded"), (1000, "remnant")])
+def test_what_is_left_of_a_target_that_mostly_leaks_gives_no_verdict(leaked, kind):
+    given = evidence({"x": {"m": 4, "n": 0}}, targets={"x": {"excluded": {"leaked": leaked}}})
+    found, is_remnant = analyze(given, Options(resamples=20)), kind == "remnant"
+    assert f"{leaked:,} of the {leaked + 192:,} frames" in one(found.caveats, kind=kind)["text"]
+    assert set(pick(found.scores, model="n")["unreliable"]) == {is_remnant}
+    assert set(found.verdict["status"]) == {"unknown" if is_remnant else "holds"}

@@ -13,9 +13,11 @@ import rankshift
 from rankshift.analysis.evidence import Options, Validation
 from rankshift.analysis.run import analyze
 from rankshift.analysis.verdict import ITSELF_GUESSING
+from rankshift.analysis.yes_no.rule import DecisionRule, ScoreRule
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.report.answer import answer
+from rankshift.stats.thresholds import ROUNDING
 
 ITEM, GROUP = "positive-vs-rest", "positive-vs-rest-group"
 QUICK = {"resamples": 20}
@@ -207,7 +209,7 @@ def test_each_cell_sets_its_threshold_on_its_own_validation_items():
     table, validation = items("held-back"), []
     for seed in "12":
         cell = predict(table, "m", "", 2, random, seed=seed)
-        validation.append(Validation(cell, list(table["label"]), list(table["group"])))
+        validation.append(Validation(cell, table))
     # The class d lies outside the space, so its items and its probability don't count.
     mapping = {(None, "a"): "normal", (None, "b"): "lesion", (None, "c"): "lesion"}
     space = LabelSpace("two", ("normal", "lesion"), mapping)
@@ -221,6 +223,92 @@ def test_each_cell_sets_its_threshold_on_its_own_validation_items():
     assert set(pick(found.thresholds, model="n")["set_on"]) == {"x"}
     assert set(found.scores["model"][found.scores["optimistic"]]) == {"n"}
     assert CLASSES[3] not in set(found.question["label"])
+
+
+def with_validation(given, table):
+    """The model m has validation predictions for `table`."""
+    cell = predict(table, "m", "", 2, np.random.default_rng(5))
+    found = analyze(
+        replace(given, validation=[Validation(cell, table)]),
+        Options(**QUICK, negative=("a",), sensitivity=0.75),
+    )
+    return found, cell, set(found.scores["target"][found.scores["optimistic"]])
+
+
+@pytest.mark.parametrize("shared", ["item", "group"])
+def test_a_target_that_shares_items_or_patients_with_the_validation_set_is_optimistic(shared):
+    table = items("y", first=100)
+    table.loc[0, shared] = items("y").loc[0, shared]
+    found, _, marked = with_validation(evidence({"x": {"m": 2}, "y": {"m": 2}}), table)
+    assert marked == {"y"}
+    assert one(found.caveats, kind="threshold")["target"] == "y"
+
+
+def test_items_of_a_final_target_set_no_threshold():
+    given = evidence({"x": {"m": 2}, "y": {"m": 2}}, targets={"y": {"final": True}})
+    table = pd.concat([items("y", first=100), items("y")], ignore_index=True)
+    found, cell, marked = with_validation(given, table)
+    own = np.sort(1 - cell.scores[:192, 0][table["label"][:192] != "a"])
+    assert one(found.thresholds)["threshold"] == pytest.approx(own[36])
+    assert not marked
+
+    found, _, marked = with_validation(given, items("y"))
+    assert (one(found.thresholds)["set_on"], marked) == ("x", {"x"})
+
+
+def test_a_final_target_within_the_one_that_sets_the_threshold_is_left_out_of_that(sites):
+    truth, models = sites["home"]
+    rest = (truth[300:], {name: table[300:] for name, table in models.items()})
+    final = (truth[:300], {name: table[:300] for name, table in models.items()})
+    found = ask({"home": sites["home"], "final": final}, final=["final"], sensitivity=0.8)
+    alone = ask({"home": rest}, sensitivity=0.8)
+    pd.testing.assert_frame_equal(found.thresholds, alone.thresholds)
+
+
+@pytest.mark.parametrize("side", [{"negative": ("normal",)}, {"positive": ("lesion",)}])
+def test_a_patient_whose_lesion_is_unscored_is_not_negative(side):
+    labels = {"healthy": "aa", "ill": "ab", "both": "bd", "outside": "ad", "capped": "aa"}
+    rows = [
+        (f"{kind}{n}-{frame}", label, "x", f"{kind}{n}")
+        for kind, frames in labels.items()
+        for n in range(3)
+        for frame, label in enumerate(frames)
+    ]
+    table = pd.DataFrame(rows, columns=["item", "label", "dataset", "group"])
+    dropped = frozenset({("b", "x", f"capped{n}") for n in range(3)} | {("a", "x", "healthy0")})
+    space = LabelSpace("two", ("normal", "lesion"), {(None, "a"): "normal", (None, "b"): "lesion"})
+    target = {"x": {"dropped": dropped, "native": False}}
+    given = evidence({"x": {"m": 2}}, tables={"x": table}, targets=target, spaces=[space])
+    found = analyze(given, Options(**QUICK, **side, per_group="max"))
+    row = one(found.two_by_two, space=GROUP)
+    assert (row["tn"] + row["fp"], row["tp"] + row["fn"]) == (3, 6)
+    assert one(found.counts, space=GROUP)["excluded"] == 6 + 3 + 6
+    assert "leaves out 6 groups" in one(found.caveats, kind="not_scored")["text"]
+
+
+@pytest.mark.parametrize(
+    ("point", "called"),
+    [({"threshold": 0.8}, 30), ({"sensitivity": 0.5}, 30), ({"specificity": 0.6}, 0)],
+)
+def test_sums_that_are_equal_on_paper_get_one_decision(point, called):
+    rows = [("polyp", 0.2, 0.1, 0.7), ("ulcer", 0.2, 0.4, 0.4), ("normal", 0.2, 0.1, 0.7)]
+    table = pd.DataFrame(
+        [*rows, ("normal", 0.8, 0.1, 0.1)] * 10, columns=["label", "normal", "polyp", "ulcer"]
+    ).assign(item=[f"i{n}" for n in range(40)])
+    target = table[["item", "label"]], {"m": table.drop(columns="label")}
+    found = ask({"home": target}, group=None, **point)
+    row = one(found.two_by_two)
+    assert row["tp"] + row["fp"] == called
+    benefit = one(found.net_benefit, risk_threshold=0.8)["net_benefit"]
+    assert benefit == pytest.approx((20 - 10 * 4) / 40)
+
+
+def test_a_stored_rule_calls_a_tie_positive_unless_it_is_older_than_that():
+    tie = pd.DataFrame({"normal": [0.2], "polyp": [0.1], "ulcer": [0.7]})
+    stored = DecisionRule(ScoreRule(("polyp", "ulcer")), 0.8, "x", rounding=ROUNDING).to_json()
+    assert DecisionRule.from_json(stored, "", tie).decide(tie)["decision"] == ["positive"]
+    del stored["rounding"]
+    assert DecisionRule.from_json(stored, "", tie).decide(tie)["decision"] == ["negative"]
 
 
 def two_classes(names, size=400):

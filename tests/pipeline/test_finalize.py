@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -23,7 +24,8 @@ COPY = "frames/copy.png"
 
 @pytest.fixture(scope="module")
 def finalized(made_once, kinds_finished):
-    """`stock` is finalized, after site B has got a copy of a frame of site A."""
+    """`stock` is finalized, after site B has got a copy of a frame of site A. All but two
+    of the frames of `copies` are such copies."""
 
     def build(folder):
         study = kinds_finished.copy(folder)
@@ -31,7 +33,17 @@ def finalized(made_once, kinds_finished):
         table = pd.read_csv(study / "data/site-b/labels.csv")
         copy = table.head(1).assign(file=COPY, patient="b99")
         copy.to_csv(study / "data/site-b/labels.csv", mode="a", header=False, index=False)
+        shutil.copytree(study / "data/site-a", study / "data/copies")
+        for frame in sorted((study / "data/site-c").rglob("*.png"))[:2]:
+            shutil.copy(frame, study / "data/copies/frames" / f"new-{frame.name}")
+            table = pd.read_csv(study / "data/copies/labels.csv")
+            new = table.head(1).assign(file=f"frames/new-{frame.name}", patient="new")
+            pd.concat([table, new]).to_csv(study / "data/copies/labels.csv", index=False)
         with study.editing() as params:
+            params["datasets"]["copies"] = params["datasets"]["site-a"] | {
+                "path": "data/copies/labels.csv"
+            }
+            params["targets"]["copies"] = {"dataset": "copies"}
             params["models"] = {"stock": params["models"]["stock"] | {"title": "<b>*[x](y)"}}
             params["analysis"]["class_mix"] = "site-a"  # on which it gets no score
         study.rankshift("finalize", "stock", "--out", "final")
@@ -71,13 +83,16 @@ def test_card_and_alias_show_that_very_models_scores_on_unseen_items_only(finali
     assert f"{auroc:.3f} ({row['low']:.3f} to {row['high']:.3f})" in card
     assert "site-a: no score, as it holds items of the training data" in card
     assert "1 of the 61 items of site-b leaks from site-a.all" in card
+    assert re.search(r"copies: no score, as \d+ of its \d+ items leak", card)
+    assert (row["items"], row["leaked"]) == (60, 1)
     assert card.startswith(r"# \<b\>\*\[x\](y)")
     version = finalized.client().get_model_version_by_alias("demo", "final")
     logged = finalized.client().get_run(version.run_id).data.metrics
     assert logged["site-b/findings/mauroc"] == pytest.approx(auroc)
-    assert not any(name.startswith("site-a/") for name in logged)
+    assert not any(name.startswith(("site-a/", "copies/")) for name in logged)
     f1 = metrics.f1_score(truth, predicted.idxmax(axis=1), average="macro")
     assert f"site-b: macro F1 {f1:.3f}" in version.description
+    assert "without its 1 leaked item" in version.description
 
 
 def test_a_later_run_or_clean_neither_loses_nor_ranks_it(finalized, tmp_path):

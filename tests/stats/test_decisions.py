@@ -71,7 +71,8 @@ def test_a_threshold_is_the_last_that_reaches_what_is_wanted(wanted, digits):
     _, tpr, levels = metrics.roc_curve(positive, scores, drop_intermediate=False)
     assert found == levels[tpr >= wanted].max()
     found = thresholds.for_specificity(positive, scores, wanted)
-    reached = [np.mean(scores[~positive] < t) for t in (np.nextafter(found, -1), found)]
+    cut = thresholds.lowest_positive(found)
+    reached = [np.mean(scores[~positive] < t) for t in (found - 1e-12, cut)]
     assert reached[0] < wanted <= reached[1]
 
 

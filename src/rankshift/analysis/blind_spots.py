@@ -22,7 +22,8 @@ THIN_CLASS = "a class lies in one group, or in a few that don't differ"
 FEW_CALLS = "the model makes that call in only one group"
 FEW_NEGATIVES = "at this prevalence each negative item stands for several"
 NO_VARIATION = "no variation shows between groups"
-WITHOUT_A_MODEL = (ONE_GROUP, THIN_CLASS, FEW_NEGATIVES, NO_VARIATION)
+REMNANT = "most items leak and are left out"
+WITHOUT_A_MODEL = (REMNANT, ONE_GROUP, THIN_CLASS, FEW_NEGATIVES, NO_VARIATION)
 
 
 def shows_no_variation(groups: int, left_out: Floats) -> bool:
@@ -59,6 +60,8 @@ class BlindSpots:
 
     def reason(self, formula: Formula, is_proportion: bool) -> str:
         """Why the model's interval for a metric is unreliable, or "" if nothing shows that."""
+        if self.view.target.is_remnant:
+            return REMNANT
         if not is_proportion and self.perfect:
             return PERFECT
         if not is_proportion and self.constant and not formula.of_scores:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from rankshift.analysis.evidence import Evidence, Model, Target
+from rankshift.analysis.evidence import LEAKED, Evidence, Model, Target
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import (
     COMMON,
@@ -148,6 +148,12 @@ def _add_target(tables: TableBuilder, target: Target, groups: int, home: Target 
     if leaked := sum(int(part["leaked"].sum()) for part in parts):
         text = f"{leaked:,} of the {items:,} {nouns.items} of {site} leak from a source"
         tables.caveat("leak", f"{text}, and are scored.", name)
+    if left_out := target.excluded.get(LEAKED):
+        text = f"{left_out:,} of the {left_out + items:,} {nouns.items} of {site} leak from a "
+        text += f"source and are left out, so its scores are those of the other {items:,}."
+        if target.is_remnant:
+            text += " So few can't stand for the site."
+        tables.caveat("remnant" if target.is_remnant else "leak_excluded", text, name)
 
 
 def _datasets(target: Target) -> set[str]:
@@ -157,9 +163,9 @@ def _datasets(target: Target) -> set[str]:
 def add_counts(tables: TableBuilder, view: TargetView) -> None:
     """Adds what is scored in a view, and what is left out."""
     items = len(view.all_items.rows)
-    reason = view.exclusion_reason
     excluded = {**view.target.excluded, "cap": sum(view.target.capped.values())}
-    excluded[reason] = excluded.get(reason, 0) + size(view.target) - view.scored_items
+    for reason, count in view.exclusions.items():
+        excluded[reason] = excluded.get(reason, 0) + count
     excluded = {reason: count for reason, count in excluded.items() if count}
     tables.add("exclusions", **view.key, reason=list(excluded), items=list(excluded.values()))
     tables.add(

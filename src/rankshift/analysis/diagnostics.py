@@ -158,7 +158,7 @@ def _class_columns(view: TargetView, label: str, figures: _ClassFigures) -> dict
                 seeds=effects.shape[1],
                 trials=trials,
                 group_effect=effect,
-                unreliable=unseen and name != "specificity",
+                unreliable=view.target.is_remnant or (unseen and name != "specificity"),
             )
             ((low,), (high,)), (unreliable,) = estimates.interval(), estimates.unreliable
         row |= {name: value[index], f"{name}_low": low, f"{name}_high": high}

@@ -1,6 +1,6 @@
 """What the analysis is given, by a study and by `compare` alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from rankshift.analysis.nouns import Nouns
 from rankshift.datasets.spaces import LabelSpace
+
+LEAKED = "leaked"  # a reason in `Target.excluded`
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Target:
     excluded: Mapping[str, int] = field(default_factory=dict)  # items left out, by reason
     # Items that a cap per class dropped, by (label, dataset).
     capped: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    # The (label, dataset, group) of the items that a cap or a leak took out of their groups.
+    dropped: frozenset[tuple[str, str, str]] = frozenset()
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
 
@@ -36,6 +40,11 @@ class Target:
     def shown(self) -> str:
         """What a sentence calls it."""
         return self.title or self.name
+
+    @property
+    def is_remnant(self) -> bool:
+        """Whether most of its items are left out as leaks, so that the rest can't stand for it."""
+        return self.excluded.get(LEAKED, 0) > sum(map(len, self.parts.values()))
 
 
 @dataclass(frozen=True)
@@ -64,13 +73,12 @@ class Predictions:
 class Validation:
     """One cell's predictions for the items that it kept out of its training, to set thresholds on.
 
-    Their `target` and `part` are not read. `labels` are spelled as in `predictions.classes`, and
-    `groups` is "" where none is known.
+    Their `target` and `part` are not read. `truth` has the columns of a target's part, with the
+    labels spelled as in `predictions.classes`.
     """
 
     predictions: Predictions
-    labels: Sequence[str]
-    groups: Sequence[str]
+    truth: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,13 @@ class CarriedThresholds:
 
     named_in: str
     by_space: Mapping[str, float]
+    set_on: Sequence[pd.DataFrame] = ()  # their items, like a target's parts
+
+
+def identify_by_name(items: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """For each row of a part, a key of its item, and one of the cohort that its group is in."""
+    dataset = items["dataset"].astype(str)
+    return dataset + "/" + items["item"].astype(str), dataset
 
 
 @dataclass(frozen=True)
@@ -105,6 +120,7 @@ class Evidence:
     synthetic: bool = False
     validation: Sequence[Validation] = ()
     carried: CarriedThresholds | None = None  # in place of `validation`
+    identify: Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]] = identify_by_name
 
     @property
     def sources(self) -> dict[str, str | None]:

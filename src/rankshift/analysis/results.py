@@ -251,7 +251,8 @@ class Results:
     # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
     # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
     # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
-    # "one_seed", "perfect" (a model makes no error), "guessing" (none is shown to beat it),
+    # "leak_excluded" (leaks are left out), "remnant" (they were most of the target), "one_seed",
+    # "perfect" (a model makes no error), "guessing" (none is shown to beat it),
     # "class_order" (a model's classes seem permuted, or its scores reversed), "unreliable" (some
     # intervals are), "class_mix" (the targets' differ much), "cap" (it changed a target's),
     # "threshold" (set on a target), "few_positives" (it rests on few groups), "falls_short".

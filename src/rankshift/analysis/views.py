@@ -108,14 +108,10 @@ class TargetView:
         return FORMULAS
 
     @property
-    def exclusion_reason(self) -> str:
-        """Why the target's other items don't count."""
-        return f"label outside {self.space.name}" if self.space else "no label"
-
-    @property
-    def scored_items(self) -> int:
-        """How many of the target's items count."""
-        return len(self.all_items.rows)
+    def exclusions(self) -> Mapping[str, int]:
+        """How many of the target's items don't count, by reason."""
+        reason = f"label outside {self.space.name}" if self.space else "no label"
+        return {reason: sum(map(len, self.target.parts.values())) - len(self.all_items.rows)}
 
     @property
     def key(self) -> dict[str, str]:
@@ -261,7 +257,7 @@ def build_views(evidence: Evidence) -> list[TargetView]:
     return views
 
 
-def may_select(views: Sequence[TargetView]) -> list[TargetView]:
+def may_select(views: Sequence[AnyView]) -> list[AnyView]:
     """The views of the targets that aren't final."""
     return [view for view in views if not view.target.final]
 

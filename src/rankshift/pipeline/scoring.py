@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import Evidence, Model, Predictions, Target, Validation
+from rankshift.analysis.evidence import LEAKED, Evidence, Model, Predictions, Target, Validation
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
@@ -55,6 +55,7 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
                 "data": part.items.truth_key,
                 "columns": part.items.columns_key(*truth_columns(study, part)),
                 **({"capped": part.capped} if part.capped else {}),
+                **({"capped_groups": part.capped_groups} if part.capped_groups else {}),
             }
         )
         if cell.vocabulary_on(part) != cell.vocabulary:
@@ -102,7 +103,7 @@ def truth_table(study: PlannedStudy, part: TargetPart, leaked: Iterable[str]) ->
     truth["leaked"] = truth["item"].isin(set(leaked))
     dropped = truth["leaked"] & (study.settings.leaks.action == "exclude")
     truth[EXCLUDED] = np.select(
-        [(truth["label"] == "") & (not part.unlabelled), dropped], ["no label", "leaked"], ""
+        [(truth["label"] == "") & (not part.unlabelled), dropped], ["no label", LEAKED], ""
     )
     if (truth[EXCLUDED] != "").all():
         raise InputError(
@@ -155,16 +156,10 @@ def unlabelled_evidence(cells: Sequence[ScoredCell]) -> Evidence:
     return to_evidence([replace(c, document=d) for c, d in zip(cells, documents, strict=True)])
 
 
-def to_validation(predictions: Predictions, truth: pd.DataFrame) -> Validation:
-    """Two datasets of a source may each have a patient 1."""
-    groups = (truth["dataset"] + "/" + truth["group"]).where(truth["group"] != "", "")
-    return Validation(predictions, list(truth["label"]), list(groups))
-
-
 def _validation(cell: ScoredCell) -> Validation:
     entry = cell.document["validation"]
     truth = _read_truth(cell, entry)
-    return to_validation(_predictions(cell, entry, truth), truth[truth[EXCLUDED] == ""])
+    return Validation(_predictions(cell, entry, truth), truth[truth[EXCLUDED] == ""])
 
 
 def _read_truth(cell: ScoredCell, entry: Mapping[str, Any]) -> pd.DataFrame:
@@ -211,14 +206,19 @@ class _TruthTables:
             }
             excluded = Counter({str(why): int(count) for why, count in reasons.items() if why})
             capped: Counter[tuple[str, str]] = Counter()
-            for part in parts:
-                for label, dataset, count in self.first[name, part][0].get("capped", ()):
+            dropped: set[tuple[str, str, str]] = set()
+            for part, truth in parts.items():
+                leaks = truth.loc[truth[EXCLUDED] == LEAKED, ["label", "dataset", "group"]]
+                described = self.first[name, part][0]
+                dropped.update(map(tuple, [*leaks.to_numpy(), *described.get("capped_groups", ())]))
+                for label, dataset, count in described.get("capped", ()):
                     if label:
                         capped[label, dataset] += count
                     else:
                         excluded["no label"] += count
             fields = {key: entry[key] for key in ("title", "final", "native", "held_out_of")}
-            targets.append(Target(name, scored, excluded=excluded, capped=capped, **fields))
+            fields |= {"excluded": excluded, "capped": capped, "dropped": frozenset(dropped)}
+            targets.append(Target(name, scored, **fields))
         return targets
 
 

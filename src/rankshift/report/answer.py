@@ -15,6 +15,7 @@ from rankshift.report.yes_no import clinical_findings
 WEAKNESSES = {
     "synthetic": "The data are synthetic, and say nothing about real images.",
     "class_order": "At {sites}, a model's classes seem to be in the wrong order.",
+    "remnant": "At {sites}, most {items} leak and are left out, so the scores are not the site's.",
     "leak": "At {sites}, {items} leak from the training data.",
     "perfect": "At {sites}, a model makes no error, so it may have trained on these {items}.",
     "guessing": "At {sites}, no model is shown to beat guessing.",

@@ -4,6 +4,7 @@ Everywhere, `positive` and the scores have shape (items,).
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,14 @@ from numpy.typing import NDArray
 from rankshift.stats.tallies import Floats
 
 Mask = NDArray[np.bool_]
+
+# Scores within this share of each other are tied: in floating point, 0.1 + 0.7 is below 0.8.
+ROUNDING = 1e-13
+
+
+def lowest_positive(threshold: Any, rounding: float = ROUNDING) -> Any:
+    """The lowest score that counts as reaching a threshold, or each of an array of them."""
+    return threshold * (1 - rounding)
 
 
 def _needed(share: float, items: int) -> int:
@@ -27,7 +36,8 @@ def for_sensitivity(positive: Mask, scores: Floats, wanted: float) -> float:
 def for_specificity(positive: Mask, scores: Floats, wanted: float) -> float:
     """The lowest threshold that reaches the specificity. There must be a negative item."""
     ordered = np.sort(scores[~positive])
-    return float(np.nextafter(ordered[_needed(wanted, len(ordered)) - 1], np.inf))
+    negative = ordered[_needed(wanted, len(ordered)) - 1]
+    return float(np.nextafter(negative * (1 + 2 * ROUNDING), np.inf))  # above all that tie with it
 
 
 def roc_and_precision(positive: Mask, scores: Floats, sensitivities: Floats) -> Floats:
@@ -49,7 +59,7 @@ def roc_and_precision(positive: Mask, scores: Floats, sensitivities: Floats) -> 
 def net_benefit(positive: Mask, risks: Floats, thresholds: Floats) -> Floats:
     """Per item, of acting on every risk of at least each threshold (Vickers and Elkin 2006)."""
     tp, fp = (
-        len(of_class) - np.searchsorted(np.sort(of_class), thresholds)
+        len(of_class) - np.searchsorted(np.sort(of_class), lowest_positive(thresholds))
         for of_class in (risks[positive], risks[~positive])
     )
     return (tp - fp * thresholds / (1 - thresholds)) / len(risks)

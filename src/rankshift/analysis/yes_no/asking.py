@@ -3,22 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import pandas as pd
-
 from rankshift.analysis.description import listing, size, ungrouped
 from rankshift.analysis.evidence import Evidence, Options, Target, Validation
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import find_units
-from rankshift.analysis.views import TargetView, view_in_space
+from rankshift.analysis.views import TargetView, may_select, view_in_space
+from rankshift.analysis.yes_no.overlap import Overlap
 from rankshift.analysis.yes_no.question import Question, find_question, is_requested
-from rankshift.analysis.yes_no.thresholds import promise_of, set_thresholds
+from rankshift.analysis.yes_no.thresholds import VALIDATION, promise_of, set_thresholds
 from rankshift.analysis.yes_no.views import (
     PER_GROUP,
     PER_ITEM,
-    CellKey,
-    Decisions,
     YesNoView,
-    cell_key,
     per_group,
     per_item,
 )
@@ -49,13 +45,22 @@ def yes_no_views(
         tables.caveat("input", text)
         return items
     _describe(tables, question, options)
-    validation = _validation_views(evidence.validation if promise_of(options) else (), question)
-    asked = set_thresholds(tables, items, _decisions(validation), options, carried)
+    overlap = Overlap(evidence)
+    steering: list[YesNoView] = []
+    validation: list[YesNoView] = []
+    if promise_of(options):
+        steering = _without_final_items(tables, may_select(items), overlap)
+        validation = _validation_views(evidence.validation, question)
+        validation = _without_final_items(tables, validation, overlap)
+    asked = set_thresholds(tables, items, steering, validation, options, overlap, carried)
     # The study had groups, though the targets that are left of it may have none.
-    if options.per_group and (not carried or any(map(_has_groups, items))):
-        groups = [per_group(view, options.per_group) for view in _with_groups(tables, items)]
-        pooled = [per_group(view, options.per_group) for view in validation if _has_groups(view)]
-        asked += set_thresholds(tables, groups, _decisions(pooled), options, carried)
+    if (pooling := options.per_group) and (not carried or any(map(_has_groups, items))):
+        groups, steering, validation = (
+            [per_group(view, pooling) for view in views if _has_groups(view)]
+            for views in (_with_groups(tables, items), steering, validation)
+        )
+        groups = _note_unknown_groups(tables, groups)
+        asked += set_thresholds(tables, groups, steering, validation, options, overlap, carried)
     return asked
 
 
@@ -93,16 +98,51 @@ def _validation_views(validation: Sequence[Validation], question: Question) -> l
     """Each cell's validation items as a target of their own."""
     views = []
     for one in validation:
-        cell = replace(one.predictions, part="")
-        columns = {"item": range(len(one.labels)), "label": one.labels, "group": one.groups}
-        target = Target("", {"": pd.DataFrame(columns | {"dataset": cell.dataset or ""})})
-        if view := view_in_space(target, question.space, [cell], find_units([target])[""]):
+        cell, space = replace(one.predictions, part=""), question.space
+        if space:  # the labels are in the cell's words, whichever dataset the items are from
+            labels = {key: space.translate(key, cell.dataset) for _, key in space.mapping}
+            space = replace(space, mapping={(None, key): label for key, label in labels.items()})
+        target = Target(VALIDATION, {"": one.truth})
+        if view := view_in_space(target, space, [cell], find_units([target])[VALIDATION]):
             views.append(per_item(view, question))
     return views
 
 
-def _decisions(views: Sequence[YesNoView]) -> dict[CellKey, Decisions]:
-    return {cell_key(cell): view.scored_cell(cell) for view in views for cell in view.cells}
+def _without_final_items(
+    tables: TableBuilder, views: Sequence[YesNoView], overlap: Overlap
+) -> list[YesNoView]:
+    """A final target's labels must set no threshold, whichever other set they are also in."""
+    kept = []
+    for view in views:
+        parts = view.parts.items()
+        keep = {name: overlap.may_steer(view.target.parts[name])[p.rows] for name, p in parts}
+        if not all(mask.all() for mask in keep.values()):
+            place = "a validation set" if view.target.name == VALIDATION else view.target.shown
+            text = f"The {tables.nouns.items} of {place} that are also in a final target"
+            tables.caveat("input", f"{text} set no threshold.")
+            view = view.where(keep)
+        kept.append(view)
+    return [view for view in kept if view.predictions]
+
+
+def _note_unknown_groups(tables: TableBuilder, views: Sequence[YesNoView]) -> list[YesNoView]:
+    """Returns the views that have any group left."""
+    for view in views:
+        if view.unknown_groups:
+            tables.caveat(
+                "not_scored",
+                f"{PER_GROUP} leaves out {view.unknown_groups:,} {tables.nouns.groups} of "
+                f"{view.target.shown} that can't be called negative: their scored "
+                f"{tables.nouns.items} are, but others lie outside the label space, or are "
+                "positive and left out.",
+                view.target.name,
+            )
+    if not (left := [view for view in views if view.predictions]):
+        raise InputError(
+            f"{option('--per-group')}: every {tables.nouns.group} has a label outside the label "
+            "space, and none is positive\n  Map those labels to a class."
+        )
+    return left
 
 
 def _has_groups(view: TargetView) -> bool:

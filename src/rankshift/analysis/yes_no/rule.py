@@ -15,6 +15,7 @@ from rankshift.files import check_format
 from rankshift.readers.spelling import name_key
 from rankshift.stats.metrics import safe_divide
 from rankshift.stats.tallies import Floats
+from rankshift.stats.thresholds import lowest_positive
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 RULE_FORMAT = 1
@@ -63,12 +64,17 @@ class DecisionRule:
     set_on: str
     per_group: str | None = None  # how a patient's scores are pooled, for `group_threshold`
     group_threshold: float | None = None
+    rounding: float = 0.0  # the share by which a score may miss the threshold, and tie with it
     format: int = RULE_FORMAT
+
+    @property
+    def lowest_positive(self) -> float:
+        return lowest_positive(self.threshold, self.rounding)
 
     def decide(self, probabilities: pd.DataFrame) -> dict[str, Any]:
         """The columns that go beside the probabilities."""
         scores = self.score.scores(probabilities)
-        decisions = np.where(scores >= self.threshold, POSITIVE, NEGATIVE)
+        decisions = np.where(scores >= self.lowest_positive, POSITIVE, NEGATIVE)
         return {"positive_score": scores, "threshold": self.threshold, "decision": decisions}
 
     def describe(self) -> str:

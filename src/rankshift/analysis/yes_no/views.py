@@ -15,6 +15,7 @@ from rankshift.analysis.yes_no.question import Question
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.stats.metrics import Formula
 from rankshift.stats.tallies import Floats, Tally
+from rankshift.stats.thresholds import lowest_positive
 from rankshift.stats.yes_no import CLASSES, NEGATIVE, POSITIVE, YES_NO_FORMULAS, YesNoTallier
 
 PER_ITEM = "positive-vs-rest"
@@ -46,7 +47,7 @@ class Decisions:
 
     @property
     def called(self) -> NDArray[np.bool_]:
-        return self.risks >= self.threshold
+        return self.risks >= lowest_positive(self.threshold)
 
     @property
     def predicted(self) -> NDArray[np.integer]:
@@ -66,23 +67,19 @@ class YesNoView(TargetView):
 
     is_yes_no: ClassVar[bool] = True
     has_sides: bool = True
-    reason_in_named_space: str = ""
+    excluded: Mapping[str, int] = field(default_factory=dict)
     thresholds: Mapping[CellKey, float] = field(default_factory=dict)
     promise: Promise | None = None
     tuned_here: frozenset[str] = frozenset()  # the models whose threshold was set on these groups
-    pooled_items: int | None = None  # if each row stands for a group: the items behind them
+    unknown_groups: int = 0  # that are left out, as they are neither positive nor surely negative
 
     @property
     def formulas(self) -> Mapping[str, Formula]:
         return YES_NO_FORMULAS if self.has_sides else {"auroc": YES_NO_FORMULAS["auroc"]}
 
     @property
-    def exclusion_reason(self) -> str:
-        return self.reason_in_named_space
-
-    @property
-    def scored_items(self) -> int:
-        return self.pooled_items or super().scored_items
+    def exclusions(self) -> Mapping[str, int]:
+        return self.excluded
 
     def has_threshold(self, model: str) -> bool:
         return all(cell_key(cell) in self.thresholds for cell in self.predictions[model])
@@ -99,7 +96,7 @@ class YesNoView(TargetView):
         risks = predictions.scores[part.rows, 0]
         order = risks if predictions.logits is None else predictions.logits[part.rows, 0]
         threshold = self.thresholds.get(cell_key(predictions), np.nan)
-        unit = "group" if self.pooled_items else "item"
+        unit = "group" if self.space_name == PER_GROUP else "item"
         return Decisions(part.truth == 1, risks, order, part.units, threshold, unit)
 
 
@@ -113,7 +110,7 @@ def per_item(view: TargetView, question: Question) -> YesNoView:
     Models that give bare labels are left out.
     """
     is_positive = np.array([question.is_positive(label) for label in view.classes], np.intp)
-    labels = (view.space or identity_space("", view.classes)).mapping
+    labels = (view.space or identity_space("", (*view.classes, *question.classes))).mapping
     sides = {
         key: label and (POSITIVE if question.is_positive(label) else NEGATIVE)
         for key, label in labels.items()
@@ -133,7 +130,7 @@ def per_item(view: TargetView, question: Question) -> YesNoView:
         predictions,
         view.units,
         has_sides=question.has_sides,
-        reason_in_named_space=view.exclusion_reason,
+        excluded=view.exclusions,
     )
 
 
@@ -177,7 +174,10 @@ def _at_rows(
 
 def per_group(view: YesNoView, pooling: str) -> YesNoView:
     """One row for each group of each part. It is positive if any of its items is, and its risk
-    is the "max" or "mean" of theirs."""
+    is the "max" or "mean" of theirs. A group whose positive items may be unscored is left out."""
+    known = {name: ~_may_hide_a_positive(view, name) for name in view.parts}
+    unknown = np.concatenate([part.units[~known[name]] for name, part in view.parts.items()])
+    view = view.where(known)
     assert view.space is not None
     parts = {}
     for name, part in view.parts.items():
@@ -197,5 +197,20 @@ def per_group(view: YesNoView, pooling: str) -> YesNoView:
         space=replace(view.space, name=PER_GROUP),
         parts=parts,
         predictions={name: list(map(pooled, cells)) for name, cells in view.predictions.items()},
-        pooled_items=view.scored_items,
+        excluded={**view.excluded, "its group may be positive": len(unknown)},
+        unknown_groups=len(np.unique(unknown)),
     )
+
+
+def _may_hide_a_positive(view: YesNoView, name: str) -> NDArray[np.bool_]:
+    """For each item of a part: its group has no positive item here, but has a label that is not
+    negative, as it lies outside the label space or its items were dropped."""
+    table, part = view.target.parts[name], view.parts[name]
+    labelled = table[["label", "dataset", "group"]].drop_duplicates().itertuples(index=False)
+    not_negative = [
+        (dataset, group)
+        for label, dataset, group in (*labelled, *view.target.dropped)
+        if label and group and view.class_of(label, dataset) != NEGATIVE
+    ]
+    groups = pd.MultiIndex.from_frame(table[["dataset", "group"]].iloc[part.rows])
+    return groups.isin(not_negative) & ~np.isin(part.units, part.units[part.truth == 1])

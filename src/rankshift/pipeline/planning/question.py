@@ -14,7 +14,7 @@ from rankshift.analysis.yes_no.asking import yes_no_views
 from rankshift.analysis.yes_no.question import is_requested
 from rankshift.errors import naming_options
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.scoring import TRUTH_COLUMNS, to_validation
+from rankshift.pipeline.scoring import TRUTH_COLUMNS
 from rankshift.pipeline.study import PlannedStudy, TargetPart
 
 
@@ -58,8 +58,10 @@ def _placeholder_evidence(study: PlannedStudy) -> Evidence:
     for cell in cells:
         if cell.validation:
             table = _labelled(cell.validation)
-            validation.append(to_validation(_uniform(cell, cell.validation, table), table))
-    return Evidence(targets, (), predictions, study.spaces, validation=validation)
+            validation.append(Validation(_uniform(cell, cell.validation, table), table))
+    return Evidence(
+        targets, (), predictions, study.spaces, validation=validation, identify=study.identify
+    )
 
 
 def _labelled(part: TargetPart) -> pd.DataFrame:

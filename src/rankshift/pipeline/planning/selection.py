@@ -94,9 +94,13 @@ class Selector:
                     f"{where}: {what} no labelled item\n  Check its `where`, `labels` and split. "
                     "For a site without labels, set `unlabelled: true`."
                 )
-            dropped = uncapped.drop(items.index).groupby(["label", "dataset"], as_index=False)
-            capped = tuple(dropped.size().itertuples(index=False, name=None))
-            parts.append(TargetPart(name, fold, Items(items, self.roots), capped))
+            dropped = uncapped.drop(items.index)[["label", "dataset", "group"]]
+            sizes = dropped.groupby(["label", "dataset"], as_index=False).size()
+            grouped = dropped[dropped["group"] != ""].drop_duplicates()
+            capped, groups = (tuple(t.itertuples(index=False, name=None)) for t in (sizes, grouped))
+            parts.append(
+                TargetPart(name, fold, Items(items, self.roots), capped, capped_groups=groups)
+            )
         return parts
 
     def check_mapped(

@@ -41,6 +41,7 @@ def analyze_evidence(
         targets=sorted(evidence.targets, key=lambda target: order.index(target.name)),
         left_out=failed or {},
         warnings=study.warnings,
+        identify=study.identify,
     )
     with naming_options("dataset keys"):
         results = analyze(evidence, analysis_options(study))

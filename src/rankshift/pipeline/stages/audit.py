@@ -69,22 +69,6 @@ def _split(study: PlannedStudy, name: str, sets: list[Items]) -> Split:
     if study.spaces:
         space, pairs = study.spaces[0], zip(labels, frame["dataset"], strict=True)
         labels = [space.translate(label, dataset) or "" for label, dataset in pairs]
-    frame = frame.assign(label=labels, dataset=frame["dataset"].map(_cohorts(study)))
+    frame = frame.assign(label=labels, dataset=frame["dataset"].map(study.cohorts))
     columns = ["item", "path", "hash", "label", "group", "dataset", "media"]
     return Split(name, frame[columns].reset_index(drop=True))
-
-
-def _cohorts(study: PlannedStudy) -> dict[str, str]:
-    """Datasets have the same patients if they are read from one path, are split alike, or are
-    a head's and its encoder's."""
-    settings, sources = study.settings, study.settings.sources
-    first: dict[str, str] = {}
-    cohorts = {name: first.setdefault(e.path, name) for name, e in settings.datasets.items()}
-    related = [(name, source.split_like) for name, source in sources.items() if source.split_like]
-    related += [
-        (settings.source_of(n), settings.source_of(h.encoder)) for n, h in settings.heads.items()
-    ]
-    for source, other in related:
-        for dataset, partner in zip(sources[source].dataset, sources[other].dataset, strict=False):
-            cohorts[dataset] = cohorts[partner]
-    return cohorts

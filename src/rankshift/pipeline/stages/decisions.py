@@ -1,7 +1,7 @@
 """`reports/decisions.json`: each cell's threshold, for MLflow, `predict` and `finalize`."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy, short_hash
+from rankshift.stats.thresholds import ROUNDING
 from rankshift.training.checkpoints.checkpoint import read_card
 
 DECISIONS = "decisions.json"
@@ -92,7 +93,8 @@ def decision_rule(
     study: PlannedStudy, score: ScoreRule, thresholds: Mapping[str, float] | pd.Series, set_on: str
 ) -> DecisionRule:
     """`thresholds` are by space."""
+    rule = DecisionRule(score, float(thresholds[PER_ITEM]), set_on, rounding=ROUNDING)
     if PER_GROUP not in thresholds:
-        return DecisionRule(score, float(thresholds[PER_ITEM]), set_on)
+        return rule
     pooling, of_groups = study.settings.analysis.per_group, float(thresholds[PER_GROUP])
-    return DecisionRule(score, float(thresholds[PER_ITEM]), set_on, pooling, of_groups)
+    return replace(rule, per_group=pooling, group_threshold=of_groups)

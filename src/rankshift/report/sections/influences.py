@@ -114,7 +114,9 @@ def subgroups(view: ReportView) -> Iterator[Block]:
 
 def leaks(view: ReportView) -> Iterator[Block]:
     for row in view.rows("leak_choice").itertuples():
-        opening = f"At {row.target}, {count(row.leaked, view.nouns.item)} leaked from training."
+        left = view.rows("counts", target=row.target)["items"].iloc[0] - row.leaked
+        opening = f"At {row.target}, {count(row.leaked, view.nouns.item)} leaked from training"
+        opening += f", which leaves only {left:,}." if left < row.leaked else "."
         lost = (
             f" Classes with no other {view.nouns.items}: {row.classes_lost}."
             if row.classes_lost

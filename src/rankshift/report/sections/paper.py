@@ -107,9 +107,11 @@ def _methods(lead: ReportView) -> Iterator[str]:
     if asked := yes_no_views(lead):
         yield from _question(asked[0])
     yield _intervals(lead)
-    if lead.final:
+    shared = set(results.verdict["target"][results.verdict["optimistic"].astype(bool)])
+    shared |= set(results.scores["target"][results.scores["optimistic"].astype(bool)])
+    if untouched := [target for target in lead.final if target not in shared]:
         chosen = "a model or a threshold" if asked else "a model"
-        yield f"The data of {listing(lead.final, 99)} took no part in choosing {chosen}."
+        yield f"The data of {listing(untouched, 99)} took no part in choosing {chosen}."
     if len(results.models) > 1 and len(results.verdict):
         selecting = [target for target in lead.scores if target not in lead.final]
         rule = RULE_NAMES[options.rule].removesuffix(" elsewhere")

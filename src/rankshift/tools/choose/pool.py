@@ -20,6 +20,7 @@ from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key
 from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.thresholds import lowest_positive
 
 DIGITS = 6  # of a score, that a change of the predictions must reach
 
@@ -133,7 +134,7 @@ class PoolCell:
 
     def decisions(self, yes_no: bool) -> Ints:
         if yes_no:
-            return (self._risks_and_order[0] >= self.threshold).astype(np.intp)
+            return (self._risks_and_order[0] >= lowest_positive(self.threshold)).astype(np.intp)
         return self._columns[self.read.predicted]
 
     def ranks(self, yes_no: bool) -> Ints:

@@ -58,7 +58,7 @@ class ServedModel(nn.Module):
         if rule.counted is not None:
             mass = summed(rule.counted)
             score = torch.where(mass > 0, score / mass, rule.without_mass)
-        threshold = torch.tensor(self.rule.threshold, dtype=torch.float64)
+        threshold = torch.tensor(self.rule.lowest_positive, dtype=torch.float64)
         return probabilities, score, score >= threshold
 
     def _probabilities(self, batches: Sequence[Tensor]) -> Tensor:

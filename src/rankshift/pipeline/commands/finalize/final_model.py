@@ -1,6 +1,6 @@
 """Planning the final model: what it trains on, and the targets that it has never seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rankshift.errors import InputError, suggest
@@ -9,7 +9,7 @@ from rankshift.pipeline.commands.finalize.threshold import FinalThreshold, final
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import FINAL
 from rankshift.pipeline.stages.audit import audit_study
-from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.study import PlannedStudy, TargetPart
 from rankshift.tools.audit.audit import Audit
 
 
@@ -49,10 +49,7 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     study = planner.study()
     audited = replace(scored_on_the_rest(), has_unknown_data=False)  # the card says that itself
     audit, leaked = audit_study(replace(study, cells=(audited,)), planner.workspace)
-    for part in audited.parts:
-        labelled = part.items.frame.loc[part.items.frame["label"] != "", "item"]
-        if len(labelled) and set(labelled) <= set(leaked.get(part.title, ())):
-            unscored[part.target] = "its items leak from the training data"
+    unscored |= _remnants(audited.parts, leaked)
     final = scored_on_the_rest()
     leaks = study.settings.leaks.model_copy(update={"action": "exclude"})
     threshold = final_threshold(study, planner.store, name, {p.target for p in final.parts})
@@ -63,3 +60,15 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     settings = study.settings.model_copy(update={"leaks": leaks, "analysis": analysis})
     study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())
     return FinalModel(study, final, rules, audit, leaked, unscored, threshold)
+
+
+def _remnants(parts: Sequence[TargetPart], leaked: Mapping[str, list[str]]) -> dict[str, str]:
+    """The targets that lose most of a part's items as leaks, each with the reason."""
+    reasons = {}
+    for part in parts:
+        labelled = part.items.frame.loc[part.items.frame["label"] != "", "item"]
+        if (count := labelled.isin(leaked.get(part.title, ())).sum()) > len(labelled) / 2:
+            reasons[part.target] = (
+                f"{count:,} of its {len(labelled):,} items leak from the training data"
+            )
+    return reasons

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.analysis.yes_no.rule import DecisionRule
@@ -44,15 +45,27 @@ def model_card(facts: CardFacts, has_onnx: bool) -> str:
     return "\n\n".join([*parts, "## Use", _usage(facts, has_onnx)]) + "\n"
 
 
+def shipped_scores(results: Results) -> pd.DataFrame:
+    """Without ranks, and with how many items are scored, and how many left out as leaks."""
+    ranking = ["rank", "rank_low", "rank_high", "p_best", "best", "near_best"]
+    scores = results.scores.drop(columns=ranking).merge(
+        results.counts[["target", "space", "items"]]
+    )
+    leaks = results.exclusions[results.exclusions["reason"] == LEAKED]
+    leaked = dict(zip(leaks["target"], leaks["items"], strict=True))
+    return scores.assign(leaked=[leaked.get(target, 0) for target in scores["target"]])
+
+
 def score_lines(facts: CardFacts) -> list[str]:
     """A sentence per target, in its leading space and the leading metric."""
     lines = []
     if (results := facts.results) is not None:
-        rows = results.scores[results.scores["metric"] == results.metric]
+        rows = shipped_scores(results).query("metric == @results.metric")
         rows = rows.sort_values("space", key=lambda s: s.map(results.spaces.index), kind="stable")
         for row in rows.drop_duplicates("target").itertuples():
             score = _with_interval(row.value, row.low, row.high, unreliable=False)
-            line = f"{row.target}: {metric_name(row.metric)} {score} in {row.space}."
+            line = f"{row.target}: {metric_name(row.metric)} {score} in {row.space}"
+            line += f", without its {row.leaked:,} leaked item(s)." if row.leaked else "."
             if row.unreliable and pd.notna(row.low):
                 line += f" The interval is unreliable: {row.note}."
             lines.append(line)
@@ -67,7 +80,8 @@ def _at_the_threshold(results: Results) -> Iterator[str]:
     scores = scores[scores["metric"].isin(["sensitivity", "specificity"])]
     for target, rows in scores.groupby("target", sort=False):
         reached = " and ".join(f"{row.metric} {row.value:.3f}" for row in rows.itertuples())
-        yield f"{target}: at the threshold, {reached}."
+        mark = " (optimistic)" if rows["optimistic"].any() else ""
+        yield f"{target}: at the threshold, {reached}{mark}."
     yield from results.caveats["text"][results.caveats["kind"] == "falls_short"]
 
 

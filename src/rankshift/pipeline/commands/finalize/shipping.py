@@ -11,7 +11,12 @@ from rankshift.analysis.results import Results
 from rankshift.errors import InputError, RankshiftError, StageError
 from rankshift.files import atomic_folder, file_hash, write_json, write_text
 from rankshift.pipeline.commands.finalize.final_model import FinalModel, plan_final
-from rankshift.pipeline.commands.finalize.model_card import CardFacts, model_card, score_lines
+from rankshift.pipeline.commands.finalize.model_card import (
+    CardFacts,
+    model_card,
+    score_lines,
+    shipped_scores,
+)
 from rankshift.pipeline.commands.run import compute
 from rankshift.pipeline.execution.cell_task import failure_of
 from rankshift.pipeline.planning.plan import checked_planner
@@ -132,8 +137,7 @@ def _write_model(
     checkpoint = folder / CHECKPOINT
     make_standalone(store.checkpoint(final.cell.fingerprint), checkpoint, store.backbones_dir)
     if results is not None:
-        ranking = ["rank", "rank_low", "rank_high", "p_best", "best", "near_best"]
-        write_table(results.scores.drop(columns=ranking), folder / SCORES)
+        write_table(shipped_scores(results), folder / SCORES)
     record, tags = store.finished(final.cell.fingerprint), version_tags(store.workspace.home)
     identity = {
         "Registry version": version.uri,

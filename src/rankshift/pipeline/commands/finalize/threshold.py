@@ -1,8 +1,10 @@
 """The final model's threshold. It trains on all of its source, so it has no validation items."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
+
+import pandas as pd
 
 from rankshift.analysis.evidence import CarriedThresholds
 from rankshift.analysis.results import Results
@@ -27,11 +29,12 @@ class FinalThreshold:
     of_cells: Mapping[str, list[float]]  # by space
     set_on: str
     is_set_again: bool  # the final model is scored on the target that they were set on
+    items: Sequence[pd.DataFrame]  # that they were set on
 
     @property
     def carried(self) -> CarriedThresholds:
         medians = {space: median(values) for space, values in self.of_cells.items()}
-        return CarriedThresholds(self.named_in, medians)
+        return CarriedThresholds(self.named_in, medians, self.items)
 
     def rule(
         self, study: PlannedStudy, store: CellStore, cell: Cell, results: Results | None
@@ -65,7 +68,8 @@ def final_threshold(
     if not needs_sides(analysis_options(study)):
         return None
     decisions, rules = read_decisions(store.workspace.reports), []
-    for cell in (cell for cell in study.cells if cell.model == model and not cell.repeat):
+    cells = [cell for cell in study.cells if cell.model == model and not cell.repeat]
+    for cell in cells:
         entry, record = decisions["cells"].get(cell.title), store.record(cell.fingerprint)
         current = {"basis": basis(study, cell), "checkpoint": record and record["checkpoint"]}
         if entry is None or not current.items() <= entry.items():
@@ -81,4 +85,6 @@ def final_threshold(
     }
     set_on = rules[0]["set_on"]
     question = decisions["named_in"], tuple(decisions["positive"])
-    return FinalThreshold(*question, of_cells, set_on, set_on in scored_on)
+    parts = dict.fromkeys(part for cell in cells for part in cell.predicted_parts)
+    items = [part.items.frame.reset_index() for part in parts if part.target == set_on]
+    return FinalThreshold(*question, of_cells, set_on, set_on in scored_on, items)
