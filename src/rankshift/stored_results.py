@@ -10,12 +10,11 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.results import COLUMNS, Results
+from rankshift.analysis.results import COLUMNS, SUMMARY, Results
 from rankshift.errors import InputError
 from rankshift.files import check_format, file_hash, read_json, write_json
 from rankshift.readers.tables.writing import FORMULA_START
 
-SUMMARY = "rankshift-results.json"  # `--out` may hold a results.json of the user's
 SUMMARY_FORMAT = 1
 # Where a folder has no summary, these columns are text even if all of it looks like numbers.
 NAMES = re.compile(
@@ -26,7 +25,7 @@ NAMES = re.compile(
 
 
 def write_summary(results: Results, folder: Path) -> None:
-    """Call it after `results.write(folder)`."""
+    """Call it after `results.save_tables(folder)`."""
     values = {
         name: adapter.dump_python(getattr(results, name), mode="json")
         for name, adapter in _adapters().items()

@@ -209,13 +209,13 @@ def test_weak_groups_are_pointed_out(group, kind, words):
 
 
 def test_written_tables_have_their_columns_and_leave_no_stale_file(results, tmp_path):
-    (tmp_path / "subgroups.csv").write_text("the user's own\n")
+    (tmp_path / "notes.csv").write_text("the user's own\n")
     results.write(tmp_path)
     assert list(pd.read_csv(tmp_path / "reversals.csv")) == COLUMNS["reversals"]
     analyze(evidence({"x": {"m": 1}}), QUICK).write(tmp_path)
     assert not (tmp_path / "reversals.csv").exists()
     assert pd.read_csv(tmp_path / "agreement.csv").empty
-    assert (tmp_path / "subgroups.csv").read_text() == "the user's own\n"
+    assert (tmp_path / "notes.csv").read_text() == "the user's own\n"
 
 
 @pytest.mark.parametrize(("seeds", "warned"), [(("",), True), (("1",), True), (("1", "2"), False)])

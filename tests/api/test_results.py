@@ -69,7 +69,7 @@ def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_pat
 
 
 def test_the_verdict_and_a_reversals_tables_come_back_also_over_older_results(compared, tmp_path):
-    compared.write(tmp_path)
+    compared.save_tables(tmp_path)
     write_summary(compared, tmp_path)
     reversed_skills = evidence({"x": {"m": 2.5, "n": 0.5}, "y": {"m": 0.5, "n": 2.5}})
     results = analyze(reversed_skills, Options("mauroc", resamples=20, class_mix="y"))

@@ -73,6 +73,10 @@ def test_the_version_is_shown():
         (["init", "new", "--preset", "capsule-cpu", "--data", "cv2024=gone"], "does not exist"),
         (["init", ".."], "is not an empty folder"),
         (["run", "--executor", "local", "--scheduler", "x"], "Drop one"),
+        (["init", "new", "--preset", "demo", "--preset=own-data"], "--preset is given 2 times"),
+        (["compare", "--label-column", "a", "--label-column", "b"], "--label-column is given 2"),
+        (["data", "check", "galar", "--dir", "a", "--dir", "b"], "--dir is given 2 times"),
+        (["raters", "t", "--rater=a", *["--alias", "x", "y"] * 2, "--out=o"], "names 'x' 2 times"),
     ],
 )
 def test_bad_input_exits_2_and_leaves_nothing(arguments, message, tmp_path, monkeypatch):

@@ -5,7 +5,6 @@ import pytest
 from PIL import Image
 from support.browser import open_page
 
-from rankshift.errors import InputError
 from rankshift.report.blocks import (
     Figure,
     Gallery,
@@ -45,25 +44,6 @@ def test_every_saved_file_repeats_byte_for_byte(tmp_path, monkeypatch):
     assert kinds >= {"html", "svg", "pdf", "png", "tex", "md"}
     texts = set(ElementTree.fromstring(first["figures/ranks.svg"]).itertext())
     assert {"$\\frac{$", "<b>  & 胃"} <= texts
-
-
-def test_a_rerun_removes_its_stale_figures_and_nothing_else(tmp_path):
-    write_page(tmp_path, "Title", [section("old")])
-    (tmp_path / "figures" / "mine.png").write_text("the user's own")
-    write_page(tmp_path, "Title", [section("new")], figures=False)
-    assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.png"]
-    assert sorted(path.name for path in (tmp_path / "tables").iterdir()) == [
-        "new.csv",
-        "new.md",
-        "new.tex",
-    ]
-    assert "<svg" not in (tmp_path / "report.html").read_text()
-
-
-def test_a_damaged_list_of_saved_files_is_named(tmp_path):
-    (tmp_path / ".saved.json").write_text("[")
-    with pytest.raises(InputError, match=r"\.saved\.json is damaged"):
-        write_page(tmp_path, "Title", [Section("All", ["Text"])])
 
 
 def test_file_names_are_safe_and_stay_distinct():

@@ -8,7 +8,6 @@ a space or mAUROC: those rows are absent. Targets and models keep the order of t
 """
 
 # ruff: noqa: RUF009  (`result_table` makes a `field`)
-import csv
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -17,6 +16,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
+from rankshift.output import OutputFolder, Outputs, has_text, with_report
 from rankshift.readers.tables import write_table
 
 TIE = " | "  # joins the names of tied winners
@@ -267,29 +267,27 @@ class Results:
         """Every table, by name."""
         return {name: getattr(self, name) for name in COLUMNS}
 
-    def write(self, folder: Path) -> None:
-        """Writes one CSV file per table. Of the empty tables, only the three main ones get one."""
+    def write(self, folder: Path | str) -> None:
+        """Writes one CSV file per table, in place of any earlier comparison in `folder`."""
+        with OutputFolder(folder, OUTPUTS).writing() as staging:
+            self.save_tables(staging)
+
+    def save_tables(self, folder: Path) -> None:
+        """Of the empty tables, only the three main ones get a file."""
         write_tables(self.tables(), folder, always=("scores", "agreement", "selection"))
 
 
 def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, always: Collection[str]) -> None:
     """A CSV file for each table that has rows, or is named in `always`."""
     for name, table in tables.items():
-        path = folder / f"{name}.csv"
         if len(table) or name in always:
-            write_table(table, path)
-        elif _has_header(path, list(table.columns)):
-            path.unlink()  # an earlier run's, which would pass for this one's
-
-
-def _has_header(path: Path, columns: list[str]) -> bool:
-    if not path.is_file():
-        return False
-    with path.open(encoding="utf-8-sig", errors="replace") as stream:
-        header = next(csv.reader([stream.readline(10_000).strip()]))
-    return len(header) > 2 and header == columns[: len(header)]  # later releases append columns
+            write_table(table, folder / f"{name}.csv")
 
 
 COLUMNS: dict[str, list[str]] = {
     table.name: table.metadata["columns"] for table in fields(Results) if table.metadata
 }
+SUMMARY = "rankshift-results.json"  # `--out` may hold a results.json of the user's
+OUTPUTS = Outputs(
+    "compare", with_report({"scores": COLUMNS["scores"], **COLUMNS}) | {SUMMARY: has_text("format")}
+)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from rankshift.cli.options import refuse_repeated_names
 from rankshift.errors import StageError
 from rankshift.progress import say, warn
 
@@ -81,17 +82,20 @@ def command(
       rankshift audit --split train train.csv --split test test_images/ \\
         --group-pattern '^(.+)_\\d+' --out audit
     """
+    from rankshift.output import OutputFolder
     from rankshift.report.page import write_page
     from rankshift.tools.audit.audit import NO_IMAGE_FILE, find_leaks
     from rankshift.tools.audit.reading import Grouping, read_splits
     from rankshift.tools.audit.report import leaks_section, no_leak
+    from rankshift.tools.audit.result import OUTPUTS
 
+    refuse_repeated_names("--images", images)
+    output = OutputFolder(out, OUTPUTS, [path for _, path in split_paths])
     cache = cache or out / ".cache"
     grouping = Grouping(group, group_pattern, group_within, missing)
     splits = read_splits(split_paths, images, grouping, cache)
     audit = find_leaks(list(combinations(splits, 2)), cache, distance)
     audit = replace(audit, group_within_option=None if group_within else "--group-within COLUMN")
-    audit.write(out)
 
     paths = {split.name: dict(split.items[["item", "path"]].to_numpy()) for split in splits}
 
@@ -99,13 +103,15 @@ def command(
         return Path(path) if (path := paths[split][item]) else None
 
     section = leaks_section(audit, None if no_pictures else locate)
-    page = write_page(out, "Leak audit", [section], subtitle=", ".join(paths))
+    with output.writing() as folder:
+        audit.write(folder)
+        write_page(folder, "Leak audit", [section], subtitle=", ".join(paths))
     already_said = {f"Every item of {name}: {NO_IMAGE_FILE}." for name in paths}
     for sentence in (*audit.unchecked, *audit.inner_conflicts()):
         if sentence not in already_said:  # by read_splits, which knows the fix
             warn(sentence)
     click.echo("\n".join(audit.warnings()) or no_leak(audit))
-    say(f"Wrote {page}")
+    say(f"Wrote {out / 'report.html'}")
     if fail_on_leak and len(audit.affected):
         raise StageError(
             "the splits leak, and --fail-on-leak is set\n"

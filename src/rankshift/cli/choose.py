@@ -66,7 +66,6 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
       rankshift choose predictions --answers answers.csv --out site-b
     """
     from rankshift.analysis.evidence import Options
-    from rankshift.config.group_nouns import group_noun
     from rankshift.datasets.spaces import load_space
     from rankshift.inputs.settings import InputSettings
     from rankshift.tools.choose.answer import findings
@@ -84,7 +83,7 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
     choice, gathered = choose_from_files(job, settings, options)
 
     print_layouts(gathered.layouts)
-    sentences = findings(choice, choice.target, group_noun(settings.group))
+    sentences = findings(choice, choice.target, choice.group_name)
     for warning in choice.warnings:
         if warning not in sentences:
             warn(warning)

@@ -1,6 +1,6 @@
 """`rankshift compare`: rank models from their prediction files, with no study."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
@@ -11,8 +11,8 @@ import click
 
 from rankshift.cli.analysis_flags import analysis_flags
 from rankshift.cli.columns import column_flags, print_layouts
+from rankshift.cli.options import refuse_repeated_names
 from rankshift.columns.options import ColumnOptions
-from rankshift.errors import InputError
 from rankshift.progress import say, warn
 
 if TYPE_CHECKING:
@@ -115,18 +115,21 @@ def command(
         --target away away.csv predictions/away --group patient --out comparison
     """
     from rankshift.analysis.evidence import Options
+    from rankshift.analysis.results import OUTPUTS
     from rankshift.datasets.spaces import load_space
     from rankshift.inputs.settings import InputSettings
+    from rankshift.output import OutputFolder
     from rankshift.report.answer import answer
     from rankshift.report.context import Context
     from rankshift.report.ranking import write_report
     from rankshift.stored_results import write_summary
     from rankshift.tools.compare.api import compare_files
 
-    for name, count in Counter(name for name, _, _ in targets).items():
-        if count > 1:
-            raise InputError(f"two targets are named '{name}'\n  Give each its own name.")
-    _protect([*(path for _, *paths in targets for path in paths), *filter(None, [models])], out)
+    by_target = {"--target": targets, "--dataset": datasets, "--images": images, "--draws": draws}
+    for flag, given in by_target.items():
+        refuse_repeated_names(flag, given)
+    inputs = [path for _, *paths in (*targets, *draws) for path in paths]
+    output = OutputFolder(out, OUTPUTS, [*inputs, models, labels])
     space = None if labels is None else load_space(labels)
     settings |= {"positive": tuple(columns.positive), "negative": tuple(columns.negative)}
     of_analysis = {field.name for field in fields(Options)} - {"subgroups"}
@@ -142,25 +145,14 @@ def command(
     print_layouts(gathered.layouts)
     for warning in results.warnings:
         warn(warning)
-    results.write(out)
-    write_summary(results, out)
     methods = {"Columns": gathered.layouts} | _methods(targets, gathered.files)
     context = Context(methods=methods, images=gathered.images, figures=not no_figures)
-    write_report(results, out, context)
+    with output.writing() as folder:
+        results.save_tables(folder)
+        write_summary(results, folder)
+        write_report(results, folder, context)
     click.echo("\n".join(answer(results)))
     say(f"Wrote {out / 'report.html'}")
-
-
-def _protect(inputs: Sequence[Path], out: Path) -> None:
-    from rankshift.analysis.results import COLUMNS
-
-    written = {out.resolve(), *((out / f"{name}.csv").resolve() for name in COLUMNS)}
-    for path in inputs:
-        if path.resolve() in written:
-            raise InputError(
-                f"{path} is an input, and the results would be written over or into it\n"
-                "  Give another folder as --out."
-            )
 
 
 def _cell(entry: "PredictionFile") -> str:

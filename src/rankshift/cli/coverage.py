@@ -71,7 +71,8 @@ def command(
     Example:
       rankshift coverage predictions/ --items images.csv --group patient --out coverage
     """
-    from rankshift.tools.coverage.analysis import Thresholds, analyze_coverage
+    from rankshift.output import OutputFolder
+    from rankshift.tools.coverage.analysis import OUTPUTS, Thresholds, analyze_coverage
     from rankshift.tools.coverage.reading import load_stations, read_examinations
     from rankshift.tools.coverage.report import summary, write_coverage
 
@@ -80,13 +81,17 @@ def command(
             f"--sure {sure:g} and --possible {possible:g} must be probabilities\n"
             "  Give each between 0 and 1, and --possible above 0."
         )
+    if label and columns.label_column:
+        raise InputError("--label and --label-column name the same column\n  Keep one.")
+    output = OutputFolder(out, OUTPUTS, [predictions, items, stations])
     columns = replace(columns, label_column=columns.label_column or label)
     data = read_examinations(predictions, items, group, load_stations(stations, other), columns)
     results = analyze_coverage(data, Thresholds(sure, possible))
-    results.write(out)
-    page = write_coverage(results, out, data.layouts)
+    with output.writing() as folder:
+        results.write(folder)
+        write_coverage(results, folder, data.layouts)
     print_layouts(data.layouts)
     for warning in results.warnings:
         warn(warning)
     click.echo("\n".join(summary(results)))
-    say(f"Wrote {page}")
+    say(f"Wrote {out / 'report.html'}")

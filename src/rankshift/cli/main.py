@@ -8,6 +8,7 @@ from importlib import import_module
 import click
 
 from rankshift import __version__
+from rankshift.cli.options import refuse_repeated_flags
 from rankshift.errors import RankshiftError, naming_options
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.parallel import allowing_processes
@@ -50,6 +51,14 @@ class LazyCommands(click.Group):
         # So that a message can repeat the command with the flags that it lacks.
         ctx.with_resource(naming_options("flags", ["rankshift", *args]))
         return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command is not None:
+            refuse_repeated_flags(command, rest, ctx)
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> None:
         reduce_gc_overhead()

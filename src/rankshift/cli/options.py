@@ -1,9 +1,33 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
+
+from rankshift.errors import InputError
+
+
+def refuse_repeated_flags(command: click.Command, args: list[str], parent: click.Context) -> None:
+    """Of a flag for one value, click would take the last."""
+    context = click.Context(command, parent, resilient_parsing=True)
+    _, rest, given = command.make_parser(context).parse_args(list(args))
+    for flag, times in Counter(given).items():
+        if times > 1 and isinstance(flag, click.Option) and not (flag.multiple or flag.is_flag):
+            raise InputError(
+                f"{' or '.join(flag.opts)} is given {times} times, and takes one value\n  Keep one."
+            )
+    inner = isinstance(command, click.Group) and rest and command.get_command(context, rest[0])
+    if inner:
+        refuse_repeated_flags(inner, rest[1:], context)
+
+
+def refuse_repeated_names(flag: str, given: Sequence[Sequence[object]]) -> None:
+    """For a flag that gives a name and its value."""
+    for name, times in Counter(values[0] for values in given).items():
+        if times > 1:
+            raise InputError(f"{flag} names '{name}' {times} times\n  Give each name once.")
 
 
 def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from rankshift.cli.columns import column_flags, print_layouts
+from rankshift.cli.options import refuse_repeated_names
 from rankshift.columns.options import ColumnOptions, comma_separated
 from rankshift.progress import say, warn
 
@@ -81,12 +82,16 @@ def command(
     """
     from dataclasses import replace
 
+    from rankshift.output import OutputFolder
     from rankshift.report.blocks import Facts, Section
     from rankshift.report.page import write_page
-    from rankshift.tools.raters.analysis import analyze_raters
+    from rankshift.tools.raters.analysis import OUTPUTS, analyze_raters
     from rankshift.tools.raters.reading import class_order, read_predicted_labels, read_ratings
     from rankshift.tools.raters.report import raters_section, summary
 
+    refuse_repeated_names("--repeat", repeats)
+    refuse_repeated_names("--alias", aliases)
+    output = OutputFolder(out, OUTPUTS, [table, predictions])
     read = read_ratings(table, raters, columns, group, split, repeats)
     models, layouts, notes = (
         read_predicted_labels(predictions, read, columns, aliases) if predictions else ({}, {}, [])
@@ -97,11 +102,12 @@ def command(
         read.labels, read.groups, read.subsets, models, repeats=read.repeats, order=grades
     )
     results = replace(results, warnings=(*read.warnings, *notes, *results.warnings))
-    results.write(out)
     sections = [raters_section(results), Section("Columns", [Facts(layouts)])]
-    page = write_page(out, "Rater agreement", sections, subtitle=table.name)
+    with output.writing() as folder:
+        results.write(folder)
+        write_page(folder, "Rater agreement", sections, subtitle=table.name)
     print_layouts(layouts)
     for warning in results.warnings:
         warn(warning)
     click.echo("\n".join(summary(results)))
-    say(f"Wrote {page}")
+    say(f"Wrote {out / 'report.html'}")

@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from rankshift import __version__
 from rankshift.errors import InputError
-from rankshift.files import check_format, read_json, write_json, write_text
+from rankshift.files import write_text
 from rankshift.parallel import parallel_map
 from rankshift.readers.tables import write_table
 from rankshift.report import tables, wide_tables
@@ -31,10 +31,6 @@ from rankshift.report.blocks import (
     Switch,
     When,
 )
-
-SAVED_LIST = ".saved.json"
-SAVED_FORMAT = 1
-SAVED_FILE = re.compile(r"(figures|tables)/[\w-]+\.(svg|pdf|png|tex|md|csv)")
 
 
 def write_page(
@@ -62,8 +58,8 @@ def write_page(
     blocks = [block for section in sections for block in _flatten(section.blocks)]
     if drawn := [block for block in blocks if isinstance(block, Figure) and block.saved]:
         import_module("rankshift.report.figures.printing")  # once, before any process is forked
-    printed = [name for names in parallel_map(partial(_print, out), drawn) for name in names]
-    _delete_stale(out, [*_save(blocks, out), *printed])
+    list(parallel_map(partial(_print, out), drawn))
+    _save(blocks, out)
 
     script = _asset("page.js")
     html = _template().render(
@@ -122,45 +118,26 @@ def _flatten(blocks: Sequence[Block]) -> Iterator[Block]:
         yield from _flatten(block.blocks) if isinstance(block, Folded | When) else [block]
 
 
-def _save(blocks: Sequence[Block], out: Path) -> Iterator[str]:
-    """Writes the named tables and passages, and yields their paths relative to `out`."""
+def _save(blocks: Sequence[Block], out: Path) -> None:
+    """Writes the named tables and passages."""
     for block in blocks:
         if isinstance(block, ReportTable) and block.name:
             stem = f"tables/{file_stem(block.name)}"
             write_text(out / f"{stem}.tex", tables.to_latex(block))
             write_text(out / f"{stem}.md", tables.to_markdown(block))
             write_table(tables.to_text_frame(block), out / f"{stem}.csv")
-            yield from (f"{stem}.tex", f"{stem}.md", f"{stem}.csv")
         elif isinstance(block, Passage):
             stem = f"tables/{file_stem(block.name)}"
             write_text(out / f"{stem}.tex", tables.latex_text(block.text) + "\n")
             write_text(out / f"{stem}.md", tables.markdown_text(block.text) + "\n")
-            yield from (f"{stem}.tex", f"{stem}.md")
 
 
-def _print(out: Path, figure: Figure) -> list[str]:
+def _print(out: Path, figure: Figure) -> None:
     from rankshift.report.figures.printing import save
 
     stem = f"figures/{file_stem(figure.name)}"
     write_text(out / f"{stem}.svg", _svg(figure))
     save(figure.drawing, out / f"{stem}.pdf", out / f"{stem}.png")
-    return [f"{stem}.svg", f"{stem}.pdf", f"{stem}.png"]
-
-
-def _delete_stale(out: Path, saved: list[str]) -> None:
-    """Deletes what an earlier page saved and this one didn't, so no stale figure is published."""
-    record = out / SAVED_LIST
-    if record.exists():
-        try:
-            earlier = read_json(record)
-            check_format(earlier["format"], SAVED_FORMAT, record)
-            stale = [name for name in earlier["files"] if SAVED_FILE.fullmatch(name)]
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{record} is damaged\n  Delete it, and run again.") from None
-        for name in set(stale) - set(saved):
-            (out / name).unlink(missing_ok=True)
-    if saved or record.exists():
-        write_json(record, {"format": SAVED_FORMAT, "files": sorted(saved)})
 
 
 def _svg(figure: Figure) -> str:

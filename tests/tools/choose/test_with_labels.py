@@ -191,7 +191,7 @@ def test_answers_need_their_request(asked, tmp_path):
     (tmp_path / "out/request.parquet").unlink()
     assert "holds no request" in command(tmp_path, "--answers", tmp_path / "answers.csv", status=2)
     (tmp_path / "answers.csv").replace(tmp_path / "out/to_label.csv")
-    assert "holds labels" in command(tmp_path, "--ask", 5, status=2)
+    assert "has no request" in command(tmp_path, "--ask", 5, status=2)
 
 
 def test_unanswered_items_are_counted(asked, tmp_path):

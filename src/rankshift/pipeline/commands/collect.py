@@ -8,8 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from rankshift.analysis.evidence import Options
+from rankshift.analysis.results import OUTPUTS
 from rankshift.analysis.run import analyze
 from rankshift.errors import InputError, suggest
+from rankshift.output import OutputFolder
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
 from rankshift.pipeline.stages.answer_file import print_answer
 from rankshift.pipeline.stages.registered import scored_cell
@@ -29,6 +31,7 @@ def analyze_versions(
 
     With no `targets`, all are used.
     """
+    output = OutputFolder(out, OUTPUTS)
     with tempfile.TemporaryDirectory() as scratch, connect(uri) as store:
         # A final model has trained on the held-out items, and is no further fold of its model.
         versions = [v for v in find_versions(store, condition) if "final" not in v.tags]
@@ -42,11 +45,12 @@ def analyze_versions(
         cells = [scored_cell(store, v, _scoring(v, condition), Path(scratch)) for v in versions]
         evidence = to_evidence(_on_targets(_with_unique_names(versions, cells), targets))
     results = analyze(evidence, options)
-    results.write(out)
-    write_summary(results, out)
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
-    write_report(results, out, Context(methods=methods, figures=figures))
+    with output.writing() as folder:
+        results.save_tables(folder)
+        write_summary(results, folder)
+        write_report(results, folder, Context(methods=methods, figures=figures))
     print_answer(answer(results), out)
 
 

@@ -1,6 +1,8 @@
 """`rankshift predict`: a registered version's scores for a folder of new files."""
 
 import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +10,14 @@ import pandas as pd
 
 from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.errors import InputError
-from rankshift.files import atomic, file_hash, read_json
+from rankshift.files import file_hash, read_json
+from rankshift.output import LooksOurs, output_file
 from rankshift.pipeline.stages.decisions import DECISION, read_decisions
 from rankshift.pipeline.store import RECORD
 from rankshift.progress import say
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.images import list_images, walk
-from rankshift.readers.tables import write_table
+from rankshift.readers.tables import read_table, write_table
 from rankshift.tracking.address import existing_store
 from rankshift.tracking.placeholder import refuse_placeholder
 from rankshift.tracking.process_settings import temporary_environment
@@ -36,6 +39,7 @@ def predict_folder(
         checkpoint, backbones, stored_rule = _checkpoint(home, model, Path(scratch))
         classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
         rule = stored_rule and DecisionRule.from_json(stored_rule, model, classifier.classes)
+        output = output_file(out, "predict", [checkpoint], _has_scores_of(classifier.classes))
         if classifier.card.media == "clip":
             files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
             files = sorted(file for file in files if file.suffix.lower() in CLIP_SUFFIXES)
@@ -50,12 +54,26 @@ def predict_folder(
             scores[f"({name})" if name in classifier.classes else name] = column
     key = "filename" if "item" in scores else "item"
     scores.insert(0, key, [file.relative_to(folder).as_posix() for file in files])
-    if out.suffix.lower() == ".csv":
-        write_table(scores, out)
-    else:
-        with atomic(out) as partial:
-            scores.to_parquet(partial, index=False)
+    with output.writing() as staging:
+        if out.suffix.lower() == ".csv":
+            write_table(scores, staging / out.name)
+        else:
+            scores.to_parquet(staging / out.name, index=False)
     return len(files)
+
+
+def _has_scores_of(classes: Sequence[str]) -> LooksOurs:
+    """As a release wrote them: the items, then each class's probability, and never a truth."""
+
+    def test(path: Path) -> bool:
+        with suppress(InputError):
+            table = read_table(path)
+            columns = [c for c in table.columns if c not in ("positive_score", "decision")]
+            if columns == ["item", *classes]:
+                return not table.text(classes[0]).isin(["0", "1"]).all()
+        return False
+
+    return test
 
 
 def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rankshift.errors import InputError, suggest
 from rankshift.files import read_json
+from rankshift.output import output_file
 from rankshift.pipeline.cell import Cell, Remaining
 from rankshift.pipeline.kinds.fine_tuned import FineTunedCell
 from rankshift.pipeline.planning.plan import plan_study
@@ -92,9 +93,12 @@ def save_augmented(workspace: Workspace, model: str, out: Path) -> None:
     from rankshift.training.backbones.building import size_of
     from rankshift.training.images.sheet import save_sheet
 
+    output = output_file(out, "augment")
     study = plan_study(workspace)
     cells = {cell.model: cell for cell in study.cells[::-1] if isinstance(cell, FineTunedCell)}
     if (cell := cells.get(model)) is None:
         hint = suggest(model, reversed(cells))
         raise InputError(f"params.yaml has no image model '{model}' with a recipe\n  {hint}")
-    save_sheet(cell.data.train.media, cell.recipe, size_of(cell.network), cell.seed, out, cell.code)
+    with output.writing() as staging:
+        media, size = cell.data.train.media, size_of(cell.network)
+        save_sheet(media, cell.recipe, size, cell.seed, staging / out.name, cell.code)

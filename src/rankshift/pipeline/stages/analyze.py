@@ -8,6 +8,7 @@ from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
 from rankshift.errors import naming_options
 from rankshift.files import atomic_folder, read_json
+from rankshift.output import record_contents
 from rankshift.pipeline.planning.plan_files import planned_study
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
@@ -67,7 +68,7 @@ def analyze_stage(
     with atomic_folder(workspace.reports) as folder:
         choices = choose_for_unlabelled(study, workspace, evidence, unlabelled, results, folder)
         results, context = with_choices(results, choices), with_sections(context, study, choices)
-        results.write(folder)
+        results.save_tables(folder)
         write_summary(results, folder)
         for dataset, rater_tables in raters.items():
             rater_tables.write(folder if len(raters) == 1 else folder / dataset)
@@ -75,3 +76,4 @@ def analyze_stage(
         write_decisions(study, CellStore(workspace), results, folder)
         write_dvc_outputs(study, workspace, results, folder, choice_metrics(choices))
         write_answer(answer(results, context), folder)
+        record_contents(folder)

@@ -2,6 +2,7 @@
 
 import time
 
+from rankshift.output import check_disposable
 from rankshift.pipeline.planning.labelling_files import restore_requests
 from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.planning.plan_files import write_plan
@@ -15,6 +16,7 @@ from rankshift.tracking.address import tracking_uri
 
 def plan_stage(workspace: Workspace) -> PlannedStudy:
     tracking_uri(workspace.home)  # a bad address should stop the study now, not after training
+    check_disposable(workspace.reports)
     started = time.time_ns()
     study = plan_study(workspace)
     for warning in study.warnings:

@@ -168,7 +168,7 @@ def _choose(
         labelling.write_page(target_images(study, pool.name), out)
     background = replace(background, caveats=[*background.caveats, *labelling.caveats])
     choice = make_choice(pool, vote, answered, labelling, options, background)
-    choice.write(out)
+    choice.save_tables(out)
     return choice
 
 

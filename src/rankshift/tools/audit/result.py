@@ -7,6 +7,7 @@ import pandas as pd
 
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json
+from rankshift.output import Outputs, has_text, with_report
 from rankshift.readers.tables import write_table
 from rankshift.tools.audit.groups import RANDOM_NAME
 
@@ -35,6 +36,11 @@ COLUMNS = {
         **dict.fromkeys(("items", "leaked", *KINDS), "Int64"),
     },
 }
+OUTPUTS = Outputs(
+    "audit",
+    with_report({"leaks": list(COLUMNS["leaks"]), "leaked_items": list(COLUMNS["affected"])})
+    | {"audit.json": has_text('"unchecked"')},
+)
 
 
 @dataclass(frozen=True, eq=False)

@@ -156,12 +156,15 @@ def write_form(path: Path, request: Request) -> None:
     """Every item asked for so far. A form that anyone has changed is kept under another name."""
     items = request.asked_items
     form = pd.DataFrame({"item": items, "label": [request.answers.get(item, "") for item in items]})
-    if path.exists() and not _is_blank(path):
+    if path.exists() and not _is_blank(path, items):
         names = (path.with_name(f"{path.stem}-before-{n}.csv") for n in range(1, 10_000))
         path.rename(next(name for name in names if not name.exists()))
     write_table(form, path)
 
 
-def _is_blank(path: Path) -> bool:
+def _is_blank(path: Path, asked: Sequence[str]) -> bool:
+    """Whether it is the form of an earlier round, as that was written."""
     table = read_table(path)
-    return table.columns == ("item", "label") and not table.filled(["label"]).any()
+    if table.columns != ("item", "label") or table.filled(["label"]).any():
+        return False
+    return table.text("item").tolist() == list(asked[: len(table)])

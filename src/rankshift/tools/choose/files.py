@@ -15,11 +15,12 @@ from rankshift.inputs.settings import InputSettings
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables.data_frames import TableSource, load_table
-from rankshift.tools.choose.labelling import Labelling, open_labelling
+from rankshift.tools.choose.folder import RequestFolder
+from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import Pool, make_pool
 from rankshift.tools.choose.report import write_report
 from rankshift.tools.choose.request import Request
-from rankshift.tools.choose.results import COLUMNS, Choice
+from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.run import Background, check_metric, make_choice
 from rankshift.tools.choose.vote import take_vote
 from rankshift.tools.compare.api import check_settings
@@ -49,9 +50,19 @@ def choose_from_files(
 ) -> tuple[Choice, Gathered]:
     """The choice, and how each file was read. With `job.out`, all is written there."""
     _check(job, settings, options)
+    folder = None
+    if job.out is not None:
+        inputs = [job.predictions, job.home, job.items, job.models]
+        folder = RequestFolder(job.out, inputs, job.answers, asks=bool(job.ask))
+        items, settings = folder.remembered_items(job.items, settings)
+        job = replace(job, items=items)
     settings = replace(settings, unlabelled=True)
     tables = [load_table(source, "the answers") for source in job.answers]
     gathered = _read(SITE, job.predictions, job.items, job.images, job.models, settings)
+    group_column = settings.group or ""
+    if folder is not None and not (settings.group or settings.group_pattern):
+        evidence, group_column = folder.with_remembered_groups(gathered.evidence)
+        gathered = replace(gathered, evidence=evidence)
     pool = make_pool(gathered.evidence, SITE, options, settings.space)
     check_metric(pool, options.metric)
     notes = [*gathered.evidence.warnings]
@@ -62,26 +73,26 @@ def choose_from_files(
         images |= at_home
 
     labelling = Labelling(pool, Path(), Request.empty(pool))
-    if job.out is not None:
-        afresh = f"start a new request with another {option('--out')}"
-        keep, missing = job.keep_request, settings.columns.missing
-        labelling = open_labelling(
-            pool, job.out, tables, keep_request=keep, afresh=afresh, missing=missing
-        )
+    if folder is not None:
+        labelling = folder.open(pool, tables, job.keep_request, settings.columns.missing)
     vote = take_vote(pool)
     # New items have no answers yet, and must not count as unanswered.
     answered = labelling.request
     if job.ask:
         labelling.ask(job.ask, vote, options.metric, options.seed)
-    if job.out is not None:
-        labelling.write_page(images.get(SITE, {}), job.out)
-    background = Background(home, caveats=[*(("input", n) for n in notes), *labelling.caveats])
+    if folder is not None:
+        folder.remember(labelling, job.items is not None, group_column)
+        folder.write_page(labelling, images.get(SITE, {}))
+    caveats = [*(("input", note) for note in notes), *labelling.caveats]
+    background = Background(home, caveats=caveats, group=group_noun(group_column))
     choice = make_choice(pool, vote, answered, labelling, options, background)
-    if job.out is not None:
-        choice.write(job.out)
+    if folder is None:
+        return choice, gathered
+    with folder.output.writing() as staging:
+        choice.save_tables(staging)
         methods = {"Columns": gathered.layouts, "Predictions, hashed": pool.fingerprints}
         methods["Settings"] = {"classes": ", ".join(pool.classes), "seed": str(options.seed)}
-        write_report(choice, job.out, group_noun(settings.group), images, methods, job.figures)
+        write_report(choice, staging, choice.group_name, images, methods, job.figures)
     return choice, gathered
 
 
@@ -95,15 +106,6 @@ def _check(job: ChooseJob, settings: InputSettings, options: Options) -> None:
         faults.add(f"a request for labels is kept in a folder\n  Name it with {option('--out')}.")
     if job.home_images and job.home is None:
         faults.add(f"{option('--home-images')} needs predictions\n  Add {option('--home')}.")
-    if job.out is not None:
-        results = (job.out / f"{name}.csv" for name in COLUMNS if name != "to_label")
-        written = {path.resolve() for path in (job.out, *results)}
-        for given in (job.predictions, job.items, job.models, job.home, *job.answers):
-            if isinstance(given, Path | str) and Path(given).resolve() in written:
-                faults.add(
-                    f"{given} is an input, and the results would be written over or into it\n"
-                    f"  Move it, or give another folder as {option('--out')}."
-                )
     faults.raise_any()
 
 

@@ -26,6 +26,20 @@ class Labelling:
     answers: dict[str, str] = field(default_factory=dict)
     caveats: list[Caveat] = field(default_factory=list)
 
+    def take(self, answers: dict[str, str], tables: Sequence[Table]) -> None:
+        """Goes on with these answers, of which some were read from `tables`."""
+        self.answers = answers
+        if changed := self.request.changed_models(self.pool):
+            text = (
+                f"The predictions of {changed} have changed since labels were asked for. A model "
+                "that was trained or tuned on the answers would score too high."
+            )
+            self.caveats.append(("changed", text))
+        self.caveats += [("input", text) for table in tables for text in table.warnings]
+        if not answers:
+            asked = count(len(self.request.asked), "item")
+            self.caveats.append(("unanswered", f"None of the {asked} asked for has an answer yet."))
+
     def ask(self, more: int, vote: Vote, metric: str, seed: int, form: str = TO_LABEL) -> None:
         """Adds a round of `more` items to the request, and writes the form."""
         request, pool = self.request, self.pool
@@ -63,26 +77,20 @@ def open_labelling(
     """The folder's request, if any, checked against the pool. `afresh` says how to drop it."""
     if not (path := folder / REQUEST).exists():
         if answers:
-            raise InputError(
-                f"{answers[0].path} can't be used, as {folder} holds no request ({REQUEST})\n  Use "
-                f"the folder in which {option('--ask')} was run: it knows how the items were drawn."
-            )
+            raise no_request(answers[0], folder)
         return Labelling(pool, folder, Request.empty(pool))
     request = Request.read(path)
     request.check_items(pool, path, afresh)
     labelling = Labelling(pool, folder, request)
     if not keep_request:
         request.check_predictions(pool, path, afresh)
-    elif answers and (changed := request.changed_models(pool)):
-        text = (
-            f"The predictions of {changed} have changed since labels were asked for. A model that "
-            "was trained or tuned on the answers would score too high."
-        )
-        labelling.caveats.append(("changed", text))
     if answers:
-        labelling.answers = read_answers(answers, request, pool, missing)
-        labelling.caveats += [("input", text) for table in answers for text in table.warnings]
-        if not labelling.answers:
-            text = f"None of the {count(len(request.asked), 'item')} asked for has an answer yet."
-            labelling.caveats.append(("unanswered", text))
+        labelling.take(read_answers(answers, request, pool, missing), answers)
     return labelling
+
+
+def no_request(answers: Table, folder: Path) -> InputError:
+    return InputError(
+        f"{answers.path} can't be used, as {folder} holds no request ({REQUEST})\n  Use "
+        f"the folder in which {option('--ask')} was run: it knows how the items were drawn."
+    )

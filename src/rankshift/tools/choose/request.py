@@ -1,7 +1,7 @@
 """The items that were asked for, and the chance that each item had of it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -18,7 +18,8 @@ from rankshift.stats.tallies import Floats, Ints
 from rankshift.tools.choose.pool import Pool
 
 REQUEST = "request.parquet"
-REQUEST_FORMAT = 1
+REQUEST_FORMAT = 2
+_TOLD = ("classes", "items_were_listed", "groups", "group_column")  # since format 2
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,14 @@ class Request:
     asked: Ints  # items, in the random order in which they are shown
     rounds: Ints  # of each of `asked`, from 0
     fingerprints: Mapping[str, str]
-    # The answers that the last round was drawn with, by item, so that none has to be given twice.
+    # The answers so far, by item, so that none has to be given twice. A study, which reads its
+    # files of answers at every run, keeps only those that the last round was drawn with.
     answers: Mapping[str, str]
+    # What `choose` was last told. A study has it in its settings.
+    classes: Sequence[str] = ()  # that the answers are in
+    items_were_listed: bool = False  # in a table, which may spell them unlike the predictions
+    groups: Sequence[str] = ()  # each item's
+    group_column: str = ""
 
     @classmethod
     def empty(cls, pool: Pool) -> Self:
@@ -49,6 +56,7 @@ class Request:
             "rounds": self.rounds.tolist(),
             "fingerprints": dict(self.fingerprints),
             "answers": dict(self.answers),
+            **{name: getattr(self, name) for name in _TOLD},
         }
         columns = {f"chance_{n + 1}": chances for n, chances in enumerate(self.chances.T)}
         table = pa.table(
@@ -72,6 +80,7 @@ class Request:
                 np.array(stored["rounds"], np.intp),
                 stored["fingerprints"],
                 stored["answers"],
+                **{name: stored[name] for name in _TOLD if name in stored},
             )
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.results import result_table, write_tables
+from rankshift.output import OutputFolder, Outputs, with_report
 
 
 # ruff: noqa: RUF009  (`result_table` makes a `field`)
@@ -21,6 +22,7 @@ class Choice:
     labels: int  # usable answers
     margin: float
     synthetic: bool = False
+    group_name: str = "group"  # what sentences call one group
 
     # One row per model, the best first: by `value` with labels, and else by `agreement` with the
     # vote, which only ranks and is no estimate of a score. `low` and `high` bound a 95% interval
@@ -77,8 +79,13 @@ class Choice:
         """Every table, by name."""
         return {name: getattr(self, name) for name in COLUMNS}
 
-    def write(self, folder: Path) -> None:
-        """Writes a CSV file per table that has rows. The form is written only by asking."""
+    def write(self, folder: Path | str) -> None:
+        """Writes the tables, in place of any earlier results of `choose` in `folder`."""
+        with OutputFolder(folder, OUTPUTS).writing() as staging:
+            self.save_tables(staging)
+
+    def save_tables(self, folder: Path) -> None:
+        """A CSV file per table that has rows. The form is written only by asking."""
         tables = {name: table for name, table in self.tables().items() if name != "to_label"}
         write_tables(tables, folder, always=("choice", "verdict"))
 
@@ -86,3 +93,7 @@ class Choice:
 COLUMNS: dict[str, list[str]] = {
     table.name: table.metadata["columns"] for table in fields(Choice) if table.metadata
 }
+OUTPUTS = Outputs(
+    "choose",
+    with_report({name: columns for name, columns in COLUMNS.items() if name != "to_label"}),
+)

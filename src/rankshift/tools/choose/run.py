@@ -39,6 +39,7 @@ class Background:
     track_record: pd.DataFrame | None = None
     caveats: Sequence[tuple[str, str]] = field(default_factory=list)
     synthetic: bool = False
+    group: str = "group"  # what sentences call one
 
 
 def check_metric(pool: Pool, metric: str) -> None:
@@ -124,6 +125,7 @@ def make_choice(
         labels=int(choice["labels"].iloc[0]),
         margin=options.margin,
         synthetic=background.synthetic,
+        group_name=background.group,
         **{
             name: t.reindex(columns=COLUMNS[name]).reset_index(drop=True)
             for name, t in tables.items()

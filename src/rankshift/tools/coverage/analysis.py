@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.output import Outputs, with_report
 from rankshift.readers.tables import write_table
 from rankshift.stats.intervals import jackknife_terms, proportion_interval
 from rankshift.tools.coverage.reading import UNLABELLED, Examinations, StationScores
 
 STATUSES = ("missing", "unsure", "documented")
 MISSING, UNSURE, DOCUMENTED = range(3)
-MISS_COLUMNS = (
-    "model examinations missed unnoticed unsure unnoticed_rate low high present false_alarms "
-    "false_alarm_rate incomplete passed_as_complete"
-)
+_TABLES = {
+    "coverage": "model group station status confidence item truth",
+    "examinations": "model group images documented unsure missing complete unsure_stations "
+    "missing_stations",
+    "misses": "model examinations missed unnoticed unsure unnoticed_rate low high present "
+    "false_alarms false_alarm_rate incomplete passed_as_complete",
+}
+COLUMNS = {name: columns.split() for name, columns in _TABLES.items()}
+OUTPUTS = Outputs("coverage", with_report(COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,12 @@ class Coverage:
     coverage: pd.DataFrame
     # model, group, images, documented, unsure, missing, complete, unsure_stations, missing_stations
     examinations: pd.DataFrame
-    misses: pd.DataFrame  # MISS_COLUMNS, a row per model; empty without true labels
+    misses: pd.DataFrame  # a row per model; empty without true labels
     warnings: tuple[str, ...]
 
     def write(self, folder: Path) -> None:
         """Writes one CSV file per table."""
-        for name in ("coverage", "examinations", "misses"):
+        for name in COLUMNS:
             write_table(getattr(self, name), folder / f"{name}.csv")
 
 
@@ -87,7 +93,7 @@ def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
         thresholds,
         pd.concat(details, ignore_index=True),
         pd.concat(summaries, ignore_index=True),
-        pd.DataFrame(misses, columns=MISS_COLUMNS.split()),
+        pd.DataFrame(misses, columns=COLUMNS["misses"]),
         (*data.warnings, *_warnings(data, labelled)),
     )
 

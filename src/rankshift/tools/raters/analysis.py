@@ -13,6 +13,7 @@ from rankshift.config.data import LabelSource
 from rankshift.datasets.kappa_split import encode_ratings, kappa_per_group
 from rankshift.datasets.label_sources import agreed_labels
 from rankshift.errors import InputError
+from rankshift.output import Outputs, with_report
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import write_table
 from rankshift.stats.estimates import Estimates
@@ -33,6 +34,15 @@ ALL = "all"
 WEIGHTINGS = {"linear": 1, "quadratic": 2}  # the power of the distance between two grades
 WEIGHTED_COLUMNS = [f"{name}_{part}" for name in WEIGHTINGS for part in ("kappa", "low", "high")]
 MAX_RATERS_IN_PAIRS = 6  # beyond this, pairs are too many to list as label sources
+ESTIMATE_COLUMNS = ["items", "kappa", "low", "high", "groups", "agreement"]
+COLUMNS = {
+    "kappa": ["subset", "rater_a", "rater_b", *ESTIMATE_COLUMNS, "kind", *WEIGHTED_COLUMNS],
+    "fleiss": ["subset", *ESTIMATE_COLUMNS],
+    "group_kappa": ["subset", "group", "items", "kappa"],
+    "label_counts": ["subset", "label_source", "label", "items"],
+    "confused_classes": ["label_a", "label_b", "disagreements", "share"],
+}
+OUTPUTS = Outputs("raters", with_report(COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,7 @@ class RaterResults:
 
     def write(self, folder: Path) -> None:
         """Writes one CSV file per table."""
-        for name in ("kappa", "fleiss", "group_kappa", "label_counts", "confused_classes"):
+        for name in COLUMNS:
             write_table(getattr(self, name), folder / f"{name}.csv")
 
 

@@ -1,6 +1,5 @@
 """Computing the final model, registering it, and writing its folder."""
 
-import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,8 +7,9 @@ from filelock import FileLock
 
 from rankshift import __version__
 from rankshift.analysis.results import Results
-from rankshift.errors import InputError, RankshiftError, StageError
-from rankshift.files import atomic_folder, file_hash, write_json, write_text
+from rankshift.errors import RankshiftError, StageError
+from rankshift.files import file_hash, write_json, write_text
+from rankshift.output import OutputFolder, Outputs, has_text
 from rankshift.pipeline.commands.finalize.final_model import FinalModel, plan_final
 from rankshift.pipeline.commands.finalize.model_card import (
     CardFacts,
@@ -19,6 +19,7 @@ from rankshift.pipeline.commands.finalize.model_card import (
 )
 from rankshift.pipeline.commands.run import compute
 from rankshift.pipeline.execution.cell_task import failure_of
+from rankshift.pipeline.planning.input_files import input_files
 from rankshift.pipeline.planning.plan import checked_planner
 from rankshift.pipeline.planning.plan_files import cell_entry
 from rankshift.pipeline.provenance import FINAL, version_tags
@@ -27,7 +28,7 @@ from rankshift.pipeline.stages.analyze import analyze_evidence
 from rankshift.pipeline.stages.decisions import DECISION, yes_no_metrics
 from rankshift.pipeline.stages.register import Registrar
 from rankshift.pipeline.stages.registered import registered_cells
-from rankshift.pipeline.store import CHECKPOINT, CellStore, remove
+from rankshift.pipeline.store import CHECKPOINT, CellStore
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
 from rankshift.readers.tables import write_table
@@ -40,8 +41,13 @@ from rankshift.training.checkpoints.packing import make_standalone
 from rankshift.training.runtime.extras import require_extra
 
 ONNX, CARD, SCORES = "model.onnx", "model_card.md", "scores.csv"
-# A run or `clean` deletes what it doesn't know in these.
-MANAGED = ("audit", "checkpoints", "manifests", "plan", "predictions", "reports", ".rankshift")
+OUTPUTS = Outputs(
+    "finalize",
+    {
+        CARD: has_text(f"- SHA-256 of {CHECKPOINT}: "),
+        **dict.fromkeys((CHECKPOINT, ONNX, DECISION, SCORES), Path.is_file),
+    },
+)
 
 
 @dataclass(frozen=True)
@@ -58,11 +64,13 @@ def finalize(
     scheduler: str | None = None,
 ) -> Shipped:
     """Writes the model `name` to the folder `out`, and gives it the alias `final`."""
-    _check_folder(out, workspace)
     uri = tracking_uri(workspace.home)
     with workspace.run_lock(), temporary_environment({}):
         planner = checked_planner(workspace)
         final, store = plan_final(planner, name), planner.store
+        suffixes = tuple(Path(file).suffix for file in OUTPUTS.files)  # which spares the images
+        inputs = [path for path in input_files(final.study, workspace) if path.endswith(suffixes)]
+        output = OutputFolder(out, OUTPUTS, inputs)
         cell = final.cell
         if not cell.takes_clips:
             require_extra("onnx")
@@ -76,38 +84,16 @@ def finalize(
             raise failure_of(failures)
         store.keep_final(name, [need.fingerprint for need in cell.with_needs])
         version, results = _register(final, workspace, uri)
-        staging = workspace.state / "shipping"
-        with atomic_folder(staging) as folder:
+        with output.writing() as folder:
             facts = _write_model(final, version, results, store, folder)
             fault = None if cell.takes_clips else _export_onnx(facts, folder)
             write_text(folder / CARD, model_card(facts, (folder / ONNX).exists()))
-        _deliver(staging, out)
         _publish(facts, version, out, workspace, uri)
     if fault:
         raise StageError(
             *fault.faults, f"{out} has no {ONNX}. Its other files and the alias are in place"
         )
     return Shipped(f"models:/{version.study}@{FINAL}", score_lines(facts))
-
-
-def _check_folder(out: Path, workspace: Workspace) -> None:
-    folder = out.resolve()
-    for name in MANAGED:
-        if folder.is_relative_to(workspace.root / name):
-            raise InputError(
-                f"--out: {out} lies in the study's {name}/, which a run rewrites\n"
-                "  Give another folder."
-            )
-    taken = [name for name in (CHECKPOINT, ONNX, SCORES, DECISION) if (folder / name).exists()]
-    if taken and not (folder / CARD).exists():
-        raise InputError(
-            f"--out: {out / taken[0]} exists, and `finalize` did not write it\n"
-            "  Give another folder."
-        )
-    if any(path.is_file() for path in (folder, *folder.parents)):
-        raise InputError(
-            f"--out: {out} can't be a folder, as a file is in the way\n  Give another."
-        )
 
 
 def _register(
@@ -180,17 +166,6 @@ def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
         path = str(folder / CHECKPOINT)
         return StageError(*(fault.replace(path, cell.model) for fault in error.faults))
     return None
-
-
-def _deliver(staging: Path, out: Path) -> None:
-    """No file of an earlier model stays, and the card, which marks the folder, comes first."""
-    out.mkdir(parents=True, exist_ok=True)
-    for name in (CHECKPOINT, ONNX, SCORES, DECISION):
-        remove(out / name)
-    for name in (CARD, DECISION, CHECKPOINT, ONNX, SCORES):
-        if (staging / name).exists():
-            shutil.move(staging / name, out / name)
-    staging.rmdir()
 
 
 def _publish(
