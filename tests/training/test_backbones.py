@@ -192,7 +192,7 @@ def test_local_weights_are_adapted_to_another_size(offline, tmp_path):
         (lambda state: state.pop("bn1.weight"), "lacks 1 tensors, such as bn1.weight"),
         (lambda state: state.update(extra=torch.ones(1)), "too many, such as extra"),
         (lambda state: state.update({"bn1.bias": torch.ones(1, 2)}), "size mismatch for bn1.bias"),
-        (lambda state: state.update(code=print), "something other than weights"),
+        (lambda state: state.update(dict.fromkeys(state, print)), "something other than weights"),
     ],
 )
 def test_local_weights_that_do_not_fit_are_refused(offline, tmp_path, alter, message):

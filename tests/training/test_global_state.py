@@ -20,6 +20,7 @@ from rankshift.training.backbones.building import check_backbone
 from rankshift.training.fit.speed import seconds_per_item
 from rankshift.training.inference.prediction import Classifier, predict
 from rankshift.training.runtime import allocator
+from rankshift.training.runtime.devices import deterministic
 
 
 def global_state():
@@ -59,7 +60,7 @@ def mallopt_calls(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("package", ["training", "leaks", "datasets", "readers"])
+@pytest.mark.parametrize("package", ["training", "tools.audit", "datasets", "readers"])
 def test_importing_changes_no_global_state(package):
     path = importlib.import_module(f"rankshift.{package}").__path__
     for module in pkgutil.walk_packages(path, f"rankshift.{package}."):
@@ -105,3 +106,29 @@ def test_an_entry_point_can_have_freed_memory_kept_during_training(tmp_path, mal
     run(job, tmp_path, on_epoch=lambda _: during.update(mallopt_calls))
     assert during[allocator.MMAP_MAX] == 0
     assert dict(mallopt_calls)[allocator.MMAP_MAX] == 65536  # the default, from mallopt(3)
+
+
+def float32_precisions():
+    backends = torch.backends
+    scopes = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn, backends.mkldnn.matmul
+    return [scope.fp32_precision for scope in scopes]
+
+
+@pytest.mark.parametrize(
+    "allow",
+    [
+        lambda: torch.set_float32_matmul_precision("medium"),
+        lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", True),
+        lambda: setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32"),
+        lambda: setattr(torch.backends, "fp32_precision", "tf32"),
+    ],
+)
+def test_tf32_is_off_however_it_was_allowed_and_then_on_again(allow):
+    with deterministic():  # so that this test leaves no setting behind
+        allow()
+        before = float32_precisions()
+        with deterministic():
+            assert set(float32_precisions()) <= {"ieee", "none"}
+            assert not torch.backends.cuda.matmul.allow_tf32
+            assert not torch.backends.cudnn.allow_tf32
+        assert float32_precisions() == before

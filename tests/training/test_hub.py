@@ -16,6 +16,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from support.training_jobs import (
     CLASSES,
+    SMALL,
     draw_images,
     onnx_probabilities,
     probe_job,
@@ -32,7 +33,7 @@ from rankshift.training.fit.job import Backbone, TrainedModel
 from rankshift.training.fit.probe import fit_probe
 from rankshift.training.inference.embedding import features_of
 from rankshift.training.inference.onnx_export import export_onnx
-from rankshift.training.inference.prediction import predict
+from rankshift.training.inference.prediction import Classifier, predict
 
 TINY = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 8}
 
@@ -50,7 +51,7 @@ def forbid_connections(monkeypatch):
 
 
 def inputs_for(backbone, image):
-    preprocessing = describe(backbone)[1]
+    preprocessing = describe(backbone, whole_frame=False)[1]
     pixels = np.asarray(preprocessing.resizing.apply(image)) / 255
     return torch.tensor((pixels - preprocessing.mean) / preprocessing.std).permute(2, 0, 1).float()
 
@@ -102,6 +103,69 @@ def test_a_timm_folder_has_timms_features_and_preprocessing(timm_folder, tmp_pat
     checkpoint, _ = run(job, tmp_path)
     (tmp_path / "vit").rename(tmp_path / "moved")
     assert predict(checkpoint, job.validation.media, None).shape == (9, 3)
+
+
+def test_a_hub_model_learns_from_the_pixels_that_an_installed_one_does(timm_folder, tmp_path):
+    preprocessing = describe(pinned("hf-hub:vit", tmp_path))[1]
+    assert preprocessing.resizing == describe(SMALL)[1].resizing
+    assert preprocessing.mean == (0.1, 0.2, 0.3)
+
+
+def save_two_towers(kind, folder):
+    """As transformers 5 does, with the image processor inside processor_config.json."""
+    import transformers
+
+    torch.manual_seed(0)
+    shape = TINY | {"intermediate_size": 32}
+    config = getattr(transformers, f"{kind}Config")(
+        vision_config=shape | {"image_size": 32}, text_config=shape | {"vocab_size": 8}
+    )
+    model = getattr(transformers, f"{kind}Model")(config).eval()
+    model.save_pretrained(folder)
+    sizes = {"size": {"height": 32, "width": 32}}
+    if kind == "CLIP":
+        sizes = {"size": {"shortest_edge": 36}, "crop_size": {"height": 32, "width": 32}}
+    processor = getattr(transformers, f"{kind}ImageProcessorPil")(**sizes)
+    nested = {"image_processor": json.loads(processor.to_json_string())}
+    (folder / "processor_config.json").write_text(json.dumps(nested))
+    return model, processor
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["CLIP", "Siglip"])
+def test_a_two_tower_model_is_probed_at_its_embedding_at_any_size(tmp_path, picture, kind):
+    model, processor = save_two_towers(kind, tmp_path / "both")
+    backbone = pinned("hf:both", tmp_path, pooled=True)
+    expected = processor(picture, return_tensors="pt")["pixel_values"][0]
+    torch.testing.assert_close(inputs_for(backbone, picture), expected)
+    assert describe(backbone)[1].resizing == describe(SMALL)[1].resizing
+    for size in (32, 48):
+        images, backbone = torch.rand(2, 3, size, size), replace(backbone, size=size)
+        check_backbone(replace(backbone, pooled=False))
+        check_backbone(backbone)
+        expected = model.vision_model(images, interpolate_pos_encoding=True).pooler_output
+        torch.testing.assert_close(
+            features_of(build_backbone(backbone, 3).eval(), images), expected
+        )
+    job = probe_job(tmp_path, backbone)
+    fit_probe(job, tmp_path / "probe", tmp_path / "cache", tmp_path)
+    scorer = Classifier.load(tmp_path / "probe").members[0][1]
+    torch.testing.assert_close(features_of(scorer.backbone.network, images), expected)
+    if kind == "CLIP":
+        export_onnx(tmp_path / "probe", tmp_path / "model.onnx")
+        found, _ = onnx_probabilities(tmp_path / "model.onnx", job.train.media)
+        scores = predict(tmp_path / "probe", job.train.media, None)
+        np.testing.assert_allclose(found, scores, rtol=0, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_wrapped_transformers_encoder_gives_the_starting_weights(vit, tmp_path):
+    encoder = vit[0].vit
+    state = {f"net.encoder.{name}": 2 * tensor for name, tensor in encoder.state_dict().items()}
+    for content in ({"state_dict": state}, {"model_state": state}):
+        torch.save(content, tmp_path / "start.pt")
+        built = build_backbone(pinned("hf:vit", tmp_path, weights=tmp_path / "start.pt"), 2)
+        assert torch.equal(built.vit.embeddings.cls_token, 2 * encoder.embeddings.cls_token)
 
 
 def test_a_folder_is_pinned_to_its_content(timm_folder, tmp_path):

@@ -1,5 +1,7 @@
 """Linear probes. Expected values come from timm's features and scikit-learn's search."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +22,7 @@ from rankshift.files import file_hash
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.checkpoints.packing import make_standalone
 from rankshift.training.fit import probe
+from rankshift.training.fit.probe import fit_probe
 from rankshift.training.fit.regression import C_VALUES, fit_regression, inner_folds
 from rankshift.training.inference import embedding
 from rankshift.training.inference.prediction import Classifier, predict
@@ -117,3 +120,15 @@ def test_a_standalone_probe_needs_no_other_file(tmp_path):
     assert read_card(tmp_path / "whole").backbone_files == ()
     expected = predict(checkpoint, job.train.media, None, backbones=tmp_path / "backbones")
     assert np.array_equal(predict(tmp_path / "whole", job.train.media, None), expected)
+
+
+def test_a_backbone_is_freed_with_its_classifier_and_not_by_the_collector(tmp_path):
+    fit_probe(probe_job(tmp_path), tmp_path / "probe", tmp_path / "cache", tmp_path)
+    classifier = Classifier.load(tmp_path / "probe")
+    weights = weakref.ref(next(classifier.members[0][1].backbone.network.parameters()))
+    gc.disable()
+    try:
+        del classifier
+        assert weights() is None
+    finally:
+        gc.enable()

@@ -2,8 +2,11 @@
 
 import argparse
 import copy
+import os
 import sys
+from collections import defaultdict, deque
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +24,15 @@ from support.training_jobs import (
     sensitive,
 )
 from torchvision import transforms
+from torchvision.models import Swin_T_Weights
 
 from rankshift.errors import InputError
+from rankshift.training.backbones.building import build_backbone
+from rankshift.training.backbones.installed import evaluation_preprocessing
 from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.state_dicts import read_file
 from rankshift.training.checkpoints.trained import check_trained, import_trained
-from rankshift.training.fit.job import TrainedModel
+from rankshift.training.fit.job import Backbone, TrainedModel
 from rankshift.training.images.preprocessing import Resizing
 from rankshift.training.inference.prediction import predict
 
@@ -57,10 +64,15 @@ def saved(tmp_path, content, **settings):
     return TrainedModel(SMALL, tmp_path / "weights.ckpt", CLASSES, MEAN, STD, **settings)
 
 
+def timm_steps(network, **arguments):
+    data = timm.data.resolve_model_data_config(network, {"img_size": 32} | arguments)
+    return timm.data.create_transform(**data).transforms[:2]
+
+
 def assert_matches(model, network, media, *steps):
     checkpoint = model.weights.with_name("imported.safetensors")
     import_trained(model, checkpoint)
-    steps = steps or [transforms.Resize((32, 32))]
+    steps = steps or timm_steps(network)
     expected = plain_probabilities(network, media, steps, MEAN, STD)
     assert expected.std(axis=0).min() > 0.01
     for cache in (None, model.weights.with_name("cache")):
@@ -95,6 +107,102 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_probabilities_are_plain_pytorchs(network, media, tmp_path, layout):
     assert_matches(saved(tmp_path, LAYOUTS[layout](network)), network, media)
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"crop_pct": 0.7, "interpolation": "bilinear"}, {"crop_pct": 1.1}]
+)
+def test_what_timms_script_was_told_is_followed(network, media, tmp_path, arguments):
+    told = argparse.Namespace(img_size=32, mean=MEAN, std=STD, **arguments)
+    content = {"arch": SMALL.name, "state_dict": network.state_dict(), "args": told}
+    model = replace(saved(tmp_path, content), network=Backbone(SMALL.name), mean=None, std=None)
+    assert_matches(model, network, media, *timm_steps(network, **arguments))
+
+
+@pytest.mark.parametrize(
+    "name", ["resnet18.a1_in1k", "resnet18.tv_in1k", "maxvit_base_tf_384.in1k", "volo_d5_448"]
+)
+def test_a_timm_name_brings_timms_transform(name):
+    data = timm.data.resolve_data_config({}, vars(timm.models.get_pretrained_cfg(name)))
+    assert_transforms_like(name, timm.data.create_transform(**data))
+
+
+def test_a_torchvision_name_brings_torchvisions_transform():
+    assert_transforms_like("torchvision/swin_t", Swin_T_Weights.IMAGENET1K_V1.transforms())
+
+
+def assert_transforms_like(name, transform):
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (61, 67, 3), np.uint8))
+    ours = evaluation_preprocessing(name, None, {})
+    found = (np.asarray(ours.resizing.apply(image)) / 255 - ours.mean) / ours.std
+    np.testing.assert_allclose(found, transform(image).permute(1, 2, 0), atol=1e-5)
+
+
+def test_a_given_resizing_replaces_the_librarys(network, media, tmp_path):
+    model = saved(tmp_path, network.state_dict(), resize="bilinear")
+    assert_matches(model, network, media, transforms.Resize((32, 32)))
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_every_way_to_save_gives_the_tensors(tmp_path, protocol, is_zip):
+    base = torch.arange(24.0).view(4, 6)
+    marked = base.bfloat16()
+    marked.note = Path("a")
+    state = {"view": base[1:, ::2].T, "same storage": base, "empty": base[:0], "marked": marked}
+    state |= {"count": torch.tensor(3), "mask": base > 4, "weight": torch.nn.Parameter(base.half())}
+    if is_zip:
+        state["unsigned"] = base.to(torch.uint16)
+    beside = [
+        partial(torch.optim.SGD, lr=1),
+        deque([1, 2]),
+        {MODES.BOX: {1}},
+        np.ones(2),
+        base.device,
+    ]
+    content = AttributeDict(state=defaultdict(list, state), beside=beside, loss=torch.nn.L1Loss())
+    options = {"pickle_protocol": protocol, "_use_new_zipfile_serialization": is_zip}
+    torch.save(content, path := tmp_path / "file", **options)
+    torch.testing.assert_close(dict(read_file(path)["state"]), state, rtol=0, atol=0)
+    path.write_bytes(path.read_bytes()[:-30])
+    assert read_file(path) is None
+
+
+class Planted:
+    def __init__(self, function, *arguments):
+        self.call = function, arguments
+
+    def __reduce__(self):
+        return self.call
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_nothing_that_a_file_names_is_called(network, tmp_path, is_zip):
+    trace = str(tmp_path / "trace")
+    calls = [Planted(os.mkdir, trace), Planted(torch.save, 1, trace), Planted(open, trace, "w")]
+    model = saved(tmp_path, {})
+    content = {"state_dict": network.state_dict(), "calls": calls}
+    torch.save(content, model.weights, _use_new_zipfile_serialization=is_zip)
+    check_trained(model)
+    assert not Path(trace).exists()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_starting_weights_are_found_like_trained_ones(network, tmp_path, layout):
+    weights = saved(tmp_path, LAYOUTS[layout](network)).weights
+    built = build_backbone(replace(SMALL, weights=weights), 5)
+    assert torch.equal(built.conv1[0].weight, network.conv1[0].weight)
+
+
+def test_one_of_several_starting_weights_must_be_chosen(network, tmp_path):
+    student = timm.create_model(SMALL.name)
+    teacher = prefixed("backbone.", network) | {"projector.weight": torch.ones(1)}
+    content = {"student": prefixed("backbone.", student), "teacher": teacher}
+    backbone = replace(SMALL, weights=saved(tmp_path, content).weights)
+    with pytest.raises(InputError, match="one of: student/backbone, teacher/backbone"):
+        build_backbone(backbone, 5)
+    built = build_backbone(replace(backbone, state_key="teacher/backbone"), 5)
+    assert torch.equal(built.conv1[0].weight, network.conv1[0].weight)
 
 
 def test_half_precision_safetensors_are_scored_in_float32_with_a_crop(network, media, tmp_path):

@@ -9,7 +9,8 @@ from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
 from rankshift.config.recipes import CodeReference
 
 _NETWORK = ("backbone", "code", "size")
-_FITTING = (*_NETWORK, "pretrained", "weights", "source", "labels", "folds", "seeds", "repeats")
+_START = ("pretrained", "weights", "state_key", "whole_frame")
+_FITTING = (*_NETWORK, *_START, "source", "labels", "folds", "seeds", "repeats")
 _PREPROCESSING = ("mean", "std", "resize", "crop_from")
 # A model is of the first kind whose name it has as a key, or else of the last.
 KIND_KEYS = {
@@ -64,6 +65,8 @@ class ModelSettings(TrainingSettings):
     pretrained: bool = True
     weights: Text | None = None
     size: Side | None = None
+    whole_frame: Literal[True] | None = None  # even if an earlier release stored it cropped
+    state_key: Text | None = None  # which set of tensors in `weights` or `trained`
 
     probe: Literal["linear"] | None = None
 
@@ -73,7 +76,6 @@ class ModelSettings(TrainingSettings):
     std: Deviations | None = None
     resize: Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"] | None = None
     crop_from: Side | tuple[Side, Side] | None = None  # the size before the centre crop
-    state_key: Text | None = None
     trained_on: OneOrMore[Key] = ()  # datasets, for the leak audit
 
     predictions: Annotated[dict[Key, Text], Field(min_length=1)] | None = None  # by target

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from rankshift.datasets.splits import cap_per_class, split_off_validation
 from rankshift.errors import Faults, InputError, StageError, suggest
 from rankshift.files import write_text
 from rankshift.pipeline.execution.executors import open_executor
-from rankshift.pipeline.kinds.image_networks import network_inputs
+from rankshift.pipeline.kinds.image_networks import legacy_network, network_inputs
 from rankshift.pipeline.planning.plan import build_manifests
 from rankshift.pipeline.planning.planner import Planner, chosen_folds
 from rankshift.pipeline.planning.selection import pool_key
@@ -77,8 +77,7 @@ def tune_model(
         if not live:
             warn("trials on other machines are not logged to a SQLite store; use an MLflow server")
         for fold, (job, pool) in jobs.items():
-            search = _describe(params, workspace, name, fold, job)
-            folder = workspace.state / "tuning" / f"{name}-{fold}-{search.key}"
+            job, search, folder = _search_for(params, workspace, name, fold, job)
             with FileLock(workspace.lock_file(search.key)), live_run(uri, search) as run:
                 parent = run.run_id if live else None
                 task = TrialTask(job.name, workspace, job, tuning, folder, search, parent, uri)
@@ -141,6 +140,19 @@ def _jobs(
     return params, jobs
 
 
+def _search_for(
+    params: Params, workspace: Workspace, name: str, fold: str, job: Job
+) -> tuple[Job, RunDescription, Path]:
+    """The job, run and folder of a search. One that an earlier release began goes on as it was."""
+    assert not isinstance(job.network, SequenceHead)
+    legacy = legacy_network(job.network, params.settings.models[name])
+    for candidate in (replace(job, network=legacy or job.network), job):
+        search = _describe(params, workspace, name, fold, candidate)
+        if (folder := workspace.state / "tuning" / f"{name}-{fold}-{search.key}").exists():
+            break
+    return candidate, search, folder
+
+
 def _describe(
     params: Params, workspace: Workspace, name: str, fold: str, job: Job
 ) -> RunDescription:
@@ -150,7 +162,7 @@ def _describe(
     store, weights = CellStore(workspace), job.network.weights
     # Only where there is any, so that earlier searches keep their keys.
     content: list[object] = [function.fingerprint for function in job.code]
-    if model.code or is_hub_name(model.backbone or ""):
+    if model.code or model.state_key or is_hub_name(model.backbone or ""):
         content.append(network_inputs(job.network, store))
     key = short_hash(
         [

@@ -39,26 +39,41 @@ def image_network(model: ModelSettings, store: CellStore) -> ImageNetwork:
     """The first call for a model on the hub downloads it, and pins its content."""
     workspace = store.workspace
     weights = study_file(model.weights, workspace) if model.weights else None
+    if model.state_key and not (model.weights or model.trained):
+        raise InputError(
+            "`state_key` picks among the tensors of `weights`\n  Set both, or neither."
+        )
+    state_key = model.state_key if weights else None
     if model.code:
-        return CodeNetwork(study_code(model.code, workspace), weights, model.size)
+        return CodeNetwork(study_code(model.code, workspace), weights, model.size, state_key)
     assert model.backbone is not None
-    backbone = Backbone(model.backbone, model.pretrained, weights, model.size)
+    backbone = Backbone(model.backbone, model.pretrained, weights, model.size, state_key=state_key)
     if not is_hub_name(backbone.name):
         return backbone
     base = workspace.base_of(backbone.name.partition(":")[2])
-    return replace(backbone, pin=pin_backbone(backbone.name, base, workspace.pins, store.hash_of))
+    pin = pin_backbone(backbone.name, base, workspace.pins, store.hash_of)
+    return replace(backbone, pin=pin, pooled=model.probe is not None)
+
+
+def legacy_network(network: ImageNetwork, model: ModelSettings) -> Backbone | None:
+    """A hub model as releases up to 0.2.0 trained it, unless its settings rule that out."""
+    if isinstance(network, CodeNetwork) or network.pin is None or model.whole_frame:
+        return None
+    return replace(network, legacy=True, pooled=False)
 
 
 def network_inputs(network: ImageNetwork, store: CellStore) -> dict[str, Any]:
     """What a fingerprint takes from the network."""
     weights = network.weights and store.hash_of(network.weights)
+    inputs = {"size": network.size} | ({"state_key": key} if (key := network.state_key) else {})
     if isinstance(network, CodeNetwork):
-        return {"code": network.code.fingerprint, "size": network.size, "weights": weights}
-    inputs = {"size": network.size, "weights": weights or network.pretrained}
-    if network.pin is None:
-        return inputs | {"backbone": network.name}
-    # The content counts, not the folder or repository that it came from.
-    return inputs | {"backbone": f"{network.name.partition(':')[0]}:{network.pin.content}"}
+        return {"code": network.code.fingerprint, "weights": weights, **inputs}
+    # A hub model's content counts, not the folder or repository that it came from.
+    name = (
+        f"{network.name.partition(':')[0]}:{network.pin.content}" if network.pin else network.name
+    )
+    inputs |= network.hub_inputs
+    return {"backbone": name, "weights": weights or network.pretrained, **inputs}
 
 
 @contextmanager

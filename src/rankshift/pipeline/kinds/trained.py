@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rankshift.errors import InputError
 from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
 from rankshift.pipeline.kinds import image_networks
 from rankshift.pipeline.store import CellStore
 from rankshift.readers.spelling import name_key
-from rankshift.training.fit.job import Outcome, TrainedModel
+from rankshift.training.backbones import hub
+from rankshift.training.checkpoints.checkpoint import Card, peek_card
+from rankshift.training.fit.job import Backbone, CodeNetwork, ImageNetwork, Outcome, TrainedModel
 
 if TYPE_CHECKING:
     from rankshift.pipeline.planning.planner import Planner
 
-OPTIONS = {"mean", "std", "resize", "crop_from", "state_key"}
+OPTIONS = ("mean", "std", "resize", "crop_from", "state_key")
+MOST_CLASSES_NAMED = 30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,8 +35,9 @@ class TrainedCell(Cell):
         model, trained = planner.settings.models[name], _trained_model(name, planner)
         if (seen := planner.trained_on(name)) is None:
             return []
-        options = model.model_dump(mode="json", include={"classes", *OPTIONS}, exclude_none=True)
-        network = image_networks.network_inputs(trained.network, planner.store)
+        given = {key: getattr(trained, key) for key in ("classes", *OPTIONS)}
+        options = json.loads(json.dumps({key: value for key, value in given.items() if value}))
+        network = _network_inputs(trained, planner.store)
         cell = cls(
             model=name,
             name="trained",
@@ -40,7 +45,7 @@ class TrainedCell(Cell):
                 "network": network | options | {"weights": planner.store.hash_of(trained.weights)}
             },
             params=image_networks.network_params(model) | options,
-            classes=model.classes,
+            classes=trained.classes,
             vocabulary=model.trained_on[0] if len(model.trained_on) == 1 else None,
             seen=seen,
             has_unknown_data=not seen,
@@ -80,15 +85,98 @@ class TrainedCell(Cell):
 
 
 def _trained_model(name: str, planner: Planner) -> TrainedModel:
+    """The settings, completed by what the model's own files say."""
     model = planner.settings.models[name]
     assert model.trained is not None
-    with planner.at("models", name, "classes"):
-        if len(set(map(name_key, model.classes))) < max(len(model.classes), 2):
-            raise InputError(
-                "it needs two or more different classes\n"
-                "  List them in the order of the head's outputs."
-            )
     with planner.at("models", name, "trained"):
         weights = image_networks.study_file(model.trained, planner.workspace)
-    options = model.model_dump(include=OPTIONS)
-    return TrainedModel(planner.network_of(name), weights, model.classes, **options)
+    network, card = planner.network_of(name), peek_card(weights)
+    with planner.at("models", name, "classes"):
+        classes = _classes(model.classes, weights, card, network, planner.store)
+    with planner.at("models", name, "trained"):
+        network = _as_saved_with(weights, network, planner.store)
+    options = model.model_dump(include=set(OPTIONS), exclude_none=True)
+    if card:
+        resizing = set() if model.resize or model.crop_from else {"resize", "crop_from"}
+        network = replace(network, size=network.size or card.size)
+        own = card.preprocessing.at_size(network.size or card.size)
+        options = own.model_dump(include={"mean", "std", *resizing}) | options
+    return TrainedModel(network, weights, classes, **options)
+
+
+def _model_folder(weights: Path) -> Path | None:
+    """The folder, if transformers or timm saved these weights there with a configuration."""
+    folder = weights.parent
+    names = [whole for whole, _ in hub.WEIGHT_PATTERNS]
+    return folder if weights.name in names and (folder / hub.CONFIG).is_file() else None
+
+
+def _as_saved_with(weights: Path, network: ImageNetwork, store: CellStore) -> ImageNetwork:
+    """The preprocessing that was saved beside the weights outranks that of their base model."""
+    folder = _model_folder(weights)
+    if folder is None or isinstance(network, CodeNetwork):
+        return network
+    if network.name.startswith(hub.TRANSFORMERS):
+        name = f"{hub.TRANSFORMERS}{folder}" if hub.has_processor(folder) else None
+    else:
+        is_timms = "pretrained_cfg" in hub.read_config(folder / hub.CONFIG)
+        name = f"{hub.TIMM_HUB}{folder}" if is_timms and network.pin else None
+    if name is None:
+        return network
+    return replace(network, pin=hub.pin_backbone(name, folder, store.workspace.pins, store.hash_of))
+
+
+def _classes(
+    given: tuple[str, ...],
+    weights: Path,
+    card: Card | None,
+    network: ImageNetwork,
+    store: CellStore,
+) -> tuple[str, ...]:
+    own, file = (card.classes, weights.name) if card else ((), hub.CONFIG)
+    if not own and (folder := _model_folder(weights)):
+        own = hub.class_names(folder)
+    elif not own and isinstance(network, Backbone) and network.pin:
+        own = _classes_of_backbone(given, weights, network, store)
+    is_numbered = own == tuple(map(str, range(len(own))))
+    if given and not is_numbered and [*map(name_key, given)] != [*map(name_key, own)]:
+        shown = ", ".join(own[:MOST_CLASSES_NAMED]) + (", …" if own[MOST_CLASSES_NAMED:] else "")
+        raise InputError(
+            f"the model's {file} names other outputs, or in another order: {shown}\n"
+            "  Remove `classes`. To give them other names, map them in `label_spaces`."
+        )
+    classes = given or own
+    if len(set(map(name_key, classes))) < max(len(classes), 2):
+        raise InputError(
+            "it needs two or more different classes\n"
+            "  List them in the order of the head's outputs."
+        )
+    return classes
+
+
+def _classes_of_backbone(
+    given: tuple[str, ...], weights: Path, backbone: Backbone, store: CellStore
+) -> tuple[str, ...]:
+    """Its names, unless they are those of another head, as of the model that training began at."""
+    folder = hub.local_folder(backbone) or (None if given else hub.model_folder(backbone))
+    if folder is None:
+        return ()
+    names = hub.class_names(folder)
+    is_same_task = not given or {*map(name_key, given)} == {*map(name_key, names)}
+    if is_same_task or store.hash_of(weights) in map(store.hash_of, hub.weight_files(folder)):
+        return names
+    return ()
+
+
+def _network_inputs(trained: TrainedModel, store: CellStore) -> dict[str, Any]:
+    """Those of releases up to 0.2.0, unless these may have given it another preprocessing."""
+    network = trained.network
+    if isinstance(network, CodeNetwork):
+        return image_networks.network_inputs(network, store)
+    inputs = image_networks.network_inputs(replace(network, legacy=True), store)
+    if (pin := network.pin) is None:
+        if not (trained.resize or trained.crop_from):
+            inputs["transform"] = "its library's"
+    elif network.name.startswith(hub.TRANSFORMERS) and (pin.processor or pin.revision):
+        inputs["transform"] = pin.processor or "its library's"
+    return inputs

@@ -12,13 +12,19 @@ from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.kinds import KINDS
-from rankshift.pipeline.kinds.image_networks import image_network, network_key, study_file
+from rankshift.pipeline.kinds.image_networks import (
+    image_network,
+    legacy_network,
+    network_inputs,
+    network_key,
+    study_file,
+)
 from rankshift.pipeline.planning.checks import PlanChecks
 from rankshift.pipeline.planning.selection import Selector
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import FoldData, Items, PlannedStudy, TargetPart
 from rankshift.pipeline.workspace import Workspace
-from rankshift.training.fit.job import ImageNetwork
+from rankshift.training.fit.job import Backbone, ImageNetwork
 
 MAX_CELLS = 10_000
 
@@ -60,6 +66,7 @@ class Planner:
         self.targets: dict[str, list[TargetPart]] = {}
         self.cells: dict[str, Sequence[Cell]] = {}  # none for a model with a fault
         self._used: set[Items] = set()
+        self._legacy: dict[str, Backbone] = {}
         self._planning: list[str] = []
         self._results: dict[Hashable, Any] = {}
 
@@ -103,7 +110,7 @@ class Planner:
             cells: Sequence[Cell] = ()
             self._planning.append(name)
             with self.faults.collect():
-                cells = KINDS[self.settings.kind_of(name)].plan(name, self)
+                cells = self._as_stored(name, KINDS[self.settings.kind_of(name)].plan(name, self))
             self.cells[self._planning.pop()] = cells
             if cells and cells[0].data:
                 self.check.targets_are_scored(name, cells, self.targets)
@@ -186,7 +193,7 @@ class Planner:
             with self.at("models", name, "weights"):
                 study_file(model.weights, self.workspace)
         with self.at("models", name, network_key(model)):
-            return self.once(image_network, model, self.store)
+            return self._legacy.get(name) or self.once(image_network, model, self.store)
 
     def is_fitted(self, name: str) -> bool:
         """Such a model needs no checks that import torch, which costs seconds."""
@@ -235,6 +242,29 @@ class Planner:
         if self.settings.analysis.needs_validation and cell.data and len(cell.data.validation):
             validation = TargetPart(VALIDATION, "", cell.data.validation)
         return replace(cell, parts=tuple(chosen), validation=validation)
+
+    def _as_stored(self, name: str, cells: Sequence[Cell]) -> Sequence[Cell]:
+        """If an earlier release trained a cell of a hub model, the others are like it."""
+        if not cells or self.settings.kind_of(name) not in ("fine-tuned", "probe"):
+            return cells
+        if (network := legacy_network(self.network_of(name), self.settings.models[name])) is None:
+            return cells
+        inputs = {"network": network_inputs(network, self.store)}
+        changes: Any = {"network": network}
+        legacy = [
+            replace(cell, fingerprint_inputs={**cell.fingerprint_inputs, **inputs}, **changes)
+            for cell in cells
+        ]
+        folders = (self.store.cells_dir, self.store.unfinished_dir)
+        if not any((folder / cell.fingerprint).exists() for folder in folders for cell in legacy):
+            return cells
+        self._legacy[name] = network
+        self.check.warnings.append(
+            f"{name} is scored as an earlier release trained it: with its processor's centre crop, "
+            "if that has one, and as a probe of CLIP or SigLIP without the pooled embedding. To "
+            "train it again as a new study would, give it `whole_frame: true`."
+        )
+        return legacy
 
     def _has_data(self, name: str) -> bool:
         source = self.settings.sources[name]

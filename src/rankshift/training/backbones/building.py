@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from pathlib import Path
 
 import torch
 from torch import nn
@@ -10,7 +11,13 @@ from rankshift.errors import InputError, RankshiftError, first_line
 from rankshift.training.backbones import hub, hub_timm, hub_transformers
 from rankshift.training.backbones import installed as installed_backbones
 from rankshift.training.checkpoints.checkpoint import Architecture
-from rankshift.training.checkpoints.state_dicts import load_without_head, read_state
+from rankshift.training.checkpoints.state_dicts import (
+    State,
+    load_without_head,
+    plain_state,
+    read_file,
+)
+from rankshift.training.checkpoints.state_search import find_weight_set
 from rankshift.training.fit.job import Backbone, CodeNetwork, ImageNetwork
 from rankshift.training.images.preprocessing import (
     IMAGENET_MEAN,
@@ -25,8 +32,11 @@ from rankshift.training.study_code.sources import Code
 CODE_SIZE = 224
 
 
-def describe(network: ImageNetwork) -> tuple[Architecture, Preprocessing]:
-    """What a checkpoint needs to rebuild the network, and the preprocessing of its weights."""
+def describe(network: ImageNetwork, whole_frame: bool = True) -> tuple[Architecture, Preprocessing]:
+    """What a checkpoint needs to rebuild the network, and the preprocessing to train it with.
+
+    Without `whole_frame`, a hub model resizes and crops as its own files say.
+    """
     if (network.size or 0) > MAX_SIZE:
         raise InputError(
             f"no network can take images of {network.size} px: the limit is {MAX_SIZE}\n"
@@ -37,19 +47,21 @@ def describe(network: ImageNetwork) -> tuple[Architecture, Preprocessing]:
         architecture = Architecture(backbone=code.reference, sources=dict(code.sources))
         return architecture, Preprocessing(size=size, mean=IMAGENET_MEAN, std=IMAGENET_STD)
     if hub.is_hub_name(network.name):
-        return _describe_hub_model(replace(network, pretrained=True, weights=None))
+        backbone = replace(network, pretrained=True, weights=None)
+        return _describe_hub_model(backbone, whole_frame and not network.legacy)
     info = installed_backbones.describe(network.name)
     preprocessing = Preprocessing(size=network.size or info.size, mean=info.mean, std=info.std)
     return Architecture(backbone=info.name), preprocessing
 
 
 @lru_cache
-def _describe_hub_model(backbone: Backbone) -> tuple[Architecture, Preprocessing]:
+def _describe_hub_model(
+    backbone: Backbone, whole_frame: bool
+) -> tuple[Architecture, Preprocessing]:
     library = hub_transformers if backbone.name.startswith(hub.TRANSFORMERS) else hub_timm
-    config, preprocessing = library.describe(
-        backbone.name, hub.model_folder(backbone), backbone.size
-    )
-    return Architecture(backbone=backbone.name, config=config), preprocessing
+    config, preprocessing = library.describe(backbone, hub.model_folder(backbone), whole_frame)
+    pooled = backbone.pooled and "vision_config" in config
+    return Architecture(backbone=backbone.name, config=config, pooled=pooled), preprocessing
 
 
 def size_of(network: ImageNetwork) -> int:
@@ -72,26 +84,50 @@ def create_network(
     if architecture.config is None:
         return installed_backbones.create(installed_backbones.describe(name), size, classes)
     if architecture.is_transformers:
-        return hub_transformers.create(name, architecture.config, size, classes)
+        return hub_transformers.create(architecture, size, classes)
     return hub_timm.create(name, architecture.config, classes)
 
 
 def build_backbone(network: ImageNetwork, classes: int) -> nn.Module:
     """The network to train, with a new last layer that is drawn from torch's random state."""
     architecture, preprocessing = describe(network)
-    name, size = architecture.backbone, preprocessing.size
+    size = preprocessing.size
     paths = [network.weights] if network.weights else []
     if not paths and isinstance(network, Backbone) and network.pretrained:
         if architecture.config is None:
             return installed_backbones.create_pretrained(network.name, size, classes)
         paths = hub.weight_files(hub.model_folder(network))
-    if paths and architecture.is_transformers:
-        state = {key: tensor for path in paths for key, tensor in read_state(path).items()}
-        config = architecture.config or {}
-        return hub_transformers.load_pretrained(name, config, size, classes, state, paths[0])
-    module = create_network(architecture, size, classes, network)
-    if paths:
-        load_without_head(module, name, paths[0])
+    if not paths:
+        return create_network(architecture, size, classes, network)
+    return _with_weights(network, architecture, size, classes, paths)
+
+
+def _with_weights(
+    network: ImageNetwork, architecture: Architecture, size: int, classes: int, paths: list[Path]
+) -> nn.Module:
+    """Several `paths` are the shards of one model."""
+
+    def load(state: State) -> tuple[nn.Module, str | None]:
+        if architecture.is_transformers:
+            return hub_transformers.load_without_head(architecture, size, classes, state)
+        module = create_network(architecture, size, classes, network)
+        return module, load_without_head(module, state)
+
+    # As it is first, since both libraries rename the tensors of their older layouts.
+    contents = [read_file(path) for path in paths]
+    module, cause = load({k: v for content in contents for k, v in plain_state(content).items()})
+    if cause or network.state_key:
+        names = set(module.state_dict())
+        if architecture.is_transformers:  # which also saves an encoder without its prefix
+            names |= {name.partition(".")[2] for name in names if name.count(".") > 1}
+        found = find_weight_set(contents[0], paths[0], names, network.state_key)
+        if found and len(paths) == 1:
+            module, cause = load(found.state)
+    if cause:
+        raise InputError(
+            f"{paths[0]} does not fit the backbone '{architecture.backbone}': {cause}\n"
+            "  Give this architecture's weights, or change the backbone."
+        )
     return module
 
 

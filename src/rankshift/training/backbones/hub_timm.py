@@ -1,47 +1,35 @@
 """`hf-hub:NAME`: an installed timm architecture, configured by a Hugging Face model."""
 
-import math
 from pathlib import Path
 from typing import Any
 
 import timm
-from pydantic import ValidationError
 from torch import nn
 
 from rankshift.errors import InputError
 from rankshift.training.backbones.hub import CONFIG, read_config
+from rankshift.training.backbones.installed import timm_preprocessing
+from rankshift.training.fit.job import Backbone
 from rankshift.training.images.preprocessing import Preprocessing
 
 # timm would take these arguments as files or addresses to load.
 LOADING_ARGUMENTS = ("pretrained", "checkpoint", "cache_dir")
 
 
-def describe(name: str, folder: Path, size: int | None) -> tuple[dict[str, Any], Preprocessing]:
-    """What `create` needs, and the preprocessing that timm evaluates the model with."""
-    stored = read_config(folder / CONFIG)
+def describe(
+    backbone: Backbone, folder: Path, whole_frame: bool
+) -> tuple[dict[str, Any], Preprocessing]:
+    """What `create` needs, and the model's preprocessing."""
+    name, stored = backbone.name, read_config(folder / CONFIG)
     if "architecture" not in stored:
         raise InputError(f"the backbone '{name}' is no timm model\n  Try `hf:` for `hf-hub:`.")
     data = vars(timm.models.PretrainedCfg()) | stored.get("pretrained_cfg", stored)
     arguments = dict(stored.get("model_args") or {})
     arguments.pop("num_classes", None)
-    size = size or data["input_size"][-1]
+    size = backbone.size or data["input_size"][-1]
     if data["fixed_input_size"]:
         arguments["img_size"] = size
-    side = math.floor(size / data["crop_pct"])
-    crop_from = {"center": side, "squash": (side, side)}
-    try:
-        preprocessing = Preprocessing(
-            size=size,
-            resize=data["interpolation"],
-            crop_from=crop_from[data["crop_mode"]],
-            mean=data["mean"],
-            std=data["std"],
-        )
-    except (KeyError, ValidationError):
-        raise InputError(
-            f"the preprocessing of the backbone '{name}' can't be reproduced at {size} px\n"
-            "  Choose a model that takes RGB images, resized or cropped at their centre."
-        ) from None
+    preprocessing = timm_preprocessing(name, data, size, whole_frame)
     return {"architecture": stored["architecture"], "model_args": arguments}, preprocessing
 
 

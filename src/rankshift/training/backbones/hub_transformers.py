@@ -16,9 +16,11 @@ from torch import Tensor, nn
 
 from rankshift.errors import InputError, first_line
 from rankshift.progress import warn
-from rankshift.training.backbones.hub import CONFIG, PROCESSOR_CONFIG, read_config
+from rankshift.training.backbones.hub import CONFIG, PREPROCESSOR_CONFIG, has_processor, read_config
 from rankshift.training.backbones.layers import keep_frozen
+from rankshift.training.checkpoints.checkpoint import Architecture
 from rankshift.training.checkpoints.state_dicts import Mismatch, State
+from rankshift.training.fit.job import Backbone
 from rankshift.training.images.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from rankshift.training.runtime.extras import require_extra
 
@@ -51,13 +53,18 @@ class PooledClassifier(nn.Module):
         return self.classifier(self._pooled(images))
 
 
-def describe(name: str, folder: Path, size: int | None) -> tuple[dict[str, Any], Preprocessing]:
+def describe(
+    backbone: Backbone, folder: Path, whole_frame: bool
+) -> tuple[dict[str, Any], Preprocessing]:
     """What `create` needs, and the preprocessing of the model's image processor."""
+    name, size = backbone.name, backbone.size
+    is_known = (folder / PREPROCESSOR_CONFIG).exists() if backbone.legacy else has_processor(folder)
     config = _without_dropped_keys(read_config(folder / CONFIG))
     with _quiet_transformers() as transformers:
-        image_size = getattr(_configuration(transformers, name, config, 2), "image_size", None)
-        if not (folder / PROCESSOR_CONFIG).is_file():
-            warn(f"'{name}' has no {PROCESSOR_CONFIG}, so it gets ImageNet's mean and deviation")
+        settings = _configuration(transformers, Architecture(backbone=name, config=config), 2)
+        image_size = getattr(settings, "image_size", None)
+        if not is_known:
+            warn(f"'{name}' has no {PREPROCESSOR_CONFIG}, so it gets ImageNet's mean and deviation")
             size = size or (image_size if isinstance(image_size, int) else DEFAULT_SIZE)
             return config, Preprocessing(size=size, mean=IMAGENET_MEAN, std=IMAGENET_STD)
         try:
@@ -71,24 +78,26 @@ def describe(name: str, folder: Path, size: int | None) -> tuple[dict[str, Any],
                 f"the preprocessing of the backbone '{name}' can't be reproduced: "
                 f"{first_line(error)}\n  Choose another, or build it in a function with `code`."
             ) from None
+    if whole_frame:
+        preprocessing = Preprocessing(**preprocessing.model_dump(include={"size", "mean", "std"}))
     return config, preprocessing.at_size(size or preprocessing.size)
 
 
-def create(name: str, config: dict[str, Any], size: int, classes: int) -> nn.Module:
+def create(architecture: Architecture, size: int, classes: int) -> nn.Module:
     """The network with random weights. It maps images to logits, as timm's do."""
     with _quiet_transformers() as transformers:
-        settings = _configuration(transformers, name, config, classes)
+        settings = _configuration(transformers, architecture, classes)
         auto = _auto_class(transformers, settings)
         model = auto.from_config(settings, trust_remote_code=False, dtype=torch.float32)
-        return _as_classifier(name, model.eval(), size, classes)
+        return _as_classifier(architecture, model.eval(), size, classes)
 
 
 def load(
-    name: str, config: dict[str, Any], size: int, classes: int, state: State
+    architecture: Architecture, size: int, classes: int, state: State
 ) -> tuple[nn.Module, Mismatch]:
     """The network with these tensors, which transformers renames from its older layouts."""
     with _quiet_transformers() as transformers:
-        settings = _configuration(transformers, name, config, classes)
+        settings = _configuration(transformers, architecture, classes)
         model_class = _auto_class(transformers, settings)._model_mapping[type(settings)]
         model_class = model_class[0] if isinstance(model_class, tuple) else model_class
         model, info = model_class.from_pretrained(
@@ -102,22 +111,20 @@ def load(
         )
         shapes = {key: (tuple(has), tuple(needs)) for key, has, needs in info["mismatched_keys"]}
         mismatch = Mismatch(sorted(info["missing_keys"]), sorted(info["unexpected_keys"]), shapes)
-        return _as_classifier(name, model, size, classes), mismatch
+        return _as_classifier(architecture, model, size, classes), mismatch
 
 
-def load_pretrained(
-    name: str, config: dict[str, Any], size: int, classes: int, state: State, source: Path
-) -> nn.Module:
-    """The network with a new head. Tensors of other tasks, such as a text tower, are left out."""
+def load_without_head(
+    architecture: Architecture, size: int, classes: int, state: State
+) -> tuple[nn.Module, str | None]:
+    """The network with a new head, and why the tensors don't fit, if so.
+
+    Those of other tasks, such as a text tower, are left out.
+    """
     headless = {key: tensor for key, tensor in state.items() if not key.startswith(HEAD)}
-    network, mismatch = load(name, config, size, classes, headless)
+    network, mismatch = load(architecture, size, classes, headless)
     missing = [key for key in mismatch.missing if not key.startswith(HEAD)]
-    if cause := Mismatch(missing, [], mismatch.shapes).cause:
-        raise InputError(
-            f"{source} does not fit the backbone '{name}': {cause}\n"
-            "  Give this architecture's weights, or change the backbone."
-        )
-    return network
+    return network, Mismatch(missing, [], mismatch.shapes).cause
 
 
 @contextmanager
@@ -146,7 +153,8 @@ def _without_dropped_keys(config: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _configuration(transformers: Any, name: str, config: dict[str, Any], classes: int) -> Any:
+def _configuration(transformers: Any, architecture: Architecture, classes: int) -> Any:
+    name, config = architecture.backbone, architecture.config or {}
     kind = config.get("model_type")
     if kind is None or kind.startswith("timm_"):
         raise InputError(
@@ -174,11 +182,15 @@ def _auto_class(transformers: Any, settings: Any) -> Any:
     return transformers.AutoModel
 
 
-def _as_classifier(name: str, model: Any, size: int, classes: int) -> nn.Module:
+def _as_classifier(architecture: Architecture, model: Any, size: int, classes: int) -> nn.Module:
+    # The classifiers of CLIP and SigLIP average their image tower's tokens, and skip its pooling.
+    tower = getattr(model, "vision_model", model) if hasattr(model, "classifier") else model
+    if architecture.pooled and getattr(tower, "use_head", True):
+        model = tower
     # Hooks, not a wrapper, so that the tensors keep the names that transformers gives them.
     options = {"return_dict": True}
-    trained_size = getattr(getattr(model.config, "vision_config", model.config), "image_size", size)
-    can_interpolate = "interpolate_pos_encoding" in inspect.signature(model.forward).parameters
+    trained_size = getattr(tower.config, "image_size", size)
+    can_interpolate = "interpolate_pos_encoding" in inspect.signature(tower.forward).parameters
     if can_interpolate and size != trained_size:
         options["interpolate_pos_encoding"] = True
     model.register_forward_pre_hook(lambda _, inputs, __: (inputs, options), with_kwargs=True)
@@ -188,7 +200,7 @@ def _as_classifier(name: str, model: Any, size: int, classes: int) -> nn.Module:
         try:
             model = PooledClassifier(model, size, classes)
         except AttributeError:
-            raise _no_image_encoder(name) from None
+            raise _no_image_encoder(architecture.backbone) from None
     keep_frozen(model)
     return model
 

@@ -1,5 +1,7 @@
 """Networks by name, from timm or torchvision, and their pretrained weights."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,12 +9,14 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
+from pydantic import ValidationError
 from torch import nn
 from torchvision import models as torchvision
 
 from rankshift.errors import InputError, first_line, suggest
 from rankshift.training.backbones.layers import head_names
 from rankshift.training.backbones.pooling import RepeatableAdaptivePool
+from rankshift.training.images.preprocessing import Preprocessing
 from rankshift.training.runtime.devices import is_out_of_memory
 
 TORCHVISION = "torchvision/"
@@ -52,6 +56,41 @@ def describe(name: str) -> BackboneInfo:
     tagged = f"{architecture}.{config.tag}" if config.tag else architecture
     size = config.input_size[-1]
     return BackboneInfo(tagged, size, tuple(config.mean), tuple(config.std), config.has_weights)
+
+
+def evaluation_preprocessing(
+    name: str, size: int | None, arguments: Mapping[str, Any]
+) -> Preprocessing:
+    """How its library evaluates the backbone. `arguments` are those of timm's training script."""
+    info = describe(name)
+    if name.startswith(TORCHVISION):
+        preset = _torchvision_weights(name).transforms()
+        method, side = preset.interpolation.value, preset.resize_size[0]
+        own = Preprocessing(
+            size=info.size, resize=method, crop_from=side, mean=info.mean, std=info.std
+        )
+        return own.at_size(size or info.size)
+    config = timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+    data = timm.data.resolve_data_config(dict(arguments), vars(config))
+    return timm_preprocessing(name, data, size or data["input_size"][-1], whole_frame=False)
+
+
+def timm_preprocessing(
+    name: str, data: Mapping[str, Any], size: int, whole_frame: bool
+) -> Preprocessing:
+    """Unless `whole_frame`, what `timm.data.create_transform` makes of these settings."""
+    settings = {"size": size, "mean": data["mean"], "std": data["std"]}
+    try:
+        if not whole_frame:
+            side = math.floor(size / data["crop_pct"])
+            crop_from = {"center": side, "squash": (side, side)}[data["crop_mode"]]
+            settings |= {"resize": data["interpolation"], "crop_from": crop_from}
+        return Preprocessing.model_validate(settings)
+    except (KeyError, ValidationError):
+        raise InputError(
+            f"the preprocessing of the backbone '{name}' can't be reproduced at {size} px\n"
+            "  Choose a model that takes RGB images, resized or cropped at their centre."
+        ) from None
 
 
 def create_pretrained(name: str, size: int, classes: int) -> nn.Module:

@@ -1,16 +1,19 @@
 """A trained model as one file: weights and a model card. Importing this does not import torch."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from safetensors import SafetensorError, safe_open
 
 from rankshift import files
 from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
 from rankshift.training.backbones.hub import TRANSFORMERS
 from rankshift.training.checkpoints.tensor_files import (
+    METADATA_KEY,
     Arrays,
     DamagedFile,
     read_tensors,
@@ -20,7 +23,7 @@ from rankshift.training.fit.job import SequenceHead
 from rankshift.training.images.preprocessing import CardBlock, Preprocessing, Resizing
 
 # A checkpoint is written in the lowest format that can hold it, so that older releases read it.
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 # How the names of tensors start: an ensemble member's, and those of a probe's embedded backbone.
 MEMBER_PREFIX = "members.{}."
 BACKBONE_PREFIX = "backbones.{}."
@@ -53,13 +56,14 @@ class ProbeShape(SettingsBlock):
 class Architecture(CardBlock):
     """`backbone` is only ever looked up among the installed architectures, or in `sources`."""
 
-    added_keys = ("config", "sources", "probe")
+    added_keys = ("config", "sources", "probe", "pooled")
 
     backbone: str
     sequence: SequenceShape | None = None
     config: dict[str, Any] | None = None  # of a Hugging Face model
     sources: dict[str, str] | None = None  # the text of each file of a study's network
     probe: ProbeShape | None = None
+    pooled: bool = False  # the head reads the embedding of a CLIP's or SigLIP's image tower
 
     @property
     def identity(self) -> str:
@@ -199,6 +203,16 @@ def read_model_file(path: Path) -> tuple[dict[str, Any], Arrays]:
 def read_card(path: Path) -> AnyCard:
     """The model card of a checkpoint file. Raises InputError if any part of it is damaged."""
     return read_checkpoint(path)[0]
+
+
+def peek_card(path: Path) -> Card | None:
+    """The card in a file's header, unchecked, if that is the checkpoint of a single model."""
+    try:
+        with safe_open(path, framework="np") as stored:
+            metadata = json.loads((stored.metadata() or {})[METADATA_KEY])
+        return Card.model_validate({key: metadata[key] for key in Card.model_fields})
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        return None
 
 
 def unusable(path: Path, cause: str) -> InputError:

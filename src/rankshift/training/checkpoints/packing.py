@@ -8,7 +8,6 @@ from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 from rankshift.training.checkpoints.checkpoint import (
     BACKBONE_PREFIX,
-    CHECKPOINT_FORMAT,
     MEMBER_PREFIX,
     AnyCard,
     Card,
@@ -27,6 +26,8 @@ from rankshift.training.checkpoints.tensor_files import (
     with_prefix,
     write_tensors,
 )
+
+BACKBONE_FORMAT = 2  # records hold the hash of such a file, so it must come out the same again
 
 
 def members_of(card: AnyCard, weights: Arrays) -> list[tuple[Member, Arrays]]:
@@ -105,7 +106,7 @@ def store_backbone(weights: Arrays, features: int, backbones: Path) -> ProbeShap
     """Puts a frozen backbone into the folder `backbones`, under the hash of its tensors."""
     probe = ProbeShape(weights=checksum({}, weights), features=features)
     if not (backbones / probe.file).is_file():
-        write_tensors(backbones / probe.file, weights, {"format": CHECKPOINT_FORMAT})
+        write_tensors(backbones / probe.file, weights, {"format": BACKBONE_FORMAT})
     return probe
 
 

@@ -1,19 +1,17 @@
 """Reading weights that other programs saved, as tensors only, and fitting them to a network."""
 
 import sys
-import zipfile
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from rankshift.errors import InputError
 from rankshift.training.backbones.layers import head_names
+from rankshift.training.checkpoints.torch_files import read_torch_file
 from rankshift.training.runtime.devices import is_out_of_memory
 
 State = Mapping[str, Tensor]
@@ -38,23 +36,6 @@ class Mismatch:
         return None
 
 
-class _SkippedObject:
-    """Stands in for a class or function that a file names, so that it is never imported."""
-
-    def __init__(self, *_: Any) -> None:
-        pass
-
-    def __setstate__(self, _: Any) -> None:
-        pass
-
-
-class _SkippedMapping:
-    """The same for what may be a dict: PyTorch's unpickler sets items only on the plain ones."""
-
-    def __new__(cls, *_: Any) -> Any:
-        return OrderedDict()
-
-
 def read_file(path: Path) -> Any:
     """The tensors and plain containers of a safetensors or PyTorch file. None if it is neither."""
     try:
@@ -63,32 +44,20 @@ def read_file(path: Path) -> Any:
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}\n  Check the path.") from None
     try:
-        if is_safetensors:
-            return load_file(path)
-        # Training frameworks save their settings as objects beside the weights.
-        is_archive = zipfile.is_zipfile(path)
-        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
-        stand_ins: list[Any] = [
-            (_SkippedObject if name.startswith("numpy") else _SkippedMapping, name)
-            for name in names
-        ]
-        with torch.serialization.safe_globals(stand_ins):
-            # `weights_only` admits tensors and plain containers, and nothing that runs code.
-            return torch.load(path, "cpu", weights_only=True)
+        return load_file(path) if is_safetensors else read_torch_file(path)
     except Exception as error:
         if is_out_of_memory(error):
             raise
         return None
 
 
-def read_state(path: Path) -> State:
-    """The one state dict in a file."""
-    state = read_file(path)
-    if isinstance(state, dict):
-        state = state.get("state_dict", state.get("model", state))
-    if state and isinstance(state, dict) and all(isinstance(v, Tensor) for v in state.values()):
-        return {str(key).removeprefix("module."): value for key, value in state.items()}
-    raise no_weights(path)
+def plain_state(content: Any) -> State:
+    """The state dict at one of its usual places in a file. Empty if there is none."""
+    if isinstance(content, dict):
+        content = content.get("state_dict", content.get("model", content))
+    if isinstance(content, dict) and all(isinstance(v, Tensor) for v in content.values()):
+        return {str(key).removeprefix("module."): value for key, value in content.items()}
+    return {}
 
 
 def no_weights(path: Path) -> InputError:
@@ -111,9 +80,8 @@ def load_exactly(network: nn.Module, state: State) -> Mismatch:
     return Mismatch(missing, keys.unexpected_keys, shapes)
 
 
-def load_without_head(network: nn.Module, name: str, path: Path) -> None:
-    """timm's loader would skip the tensors that don't fit, and leave them random."""
-    state = read_state(path)
+def load_without_head(network: nn.Module, state: State) -> str | None:
+    """Returns why the tensors don't fit, if so. timm's loader would leave those random."""
     heads = tuple(f"{head}." for head in head_names(network))
     try:
         # timm's renames older layouts, and resizes position tables to another input size.
@@ -125,13 +93,7 @@ def load_without_head(network: nn.Module, name: str, path: Path) -> None:
         kept = {key: value for key, value in state.items() if not key.startswith(replaced or heads)}
         mismatches = network.load_state_dict(kept, strict=False)
     except Exception as error:
-        cause: str | None = str(error).strip().split("\n\t")[:2][-1][:200] or type(error).__name__
-    else:
-        missing = [key for key in mismatches.missing_keys if not key.startswith(heads + replaced)]
-        extra = [key for key in mismatches.unexpected_keys if not key.startswith(heads)]
-        cause = Mismatch(missing, extra, {}).cause
-    if cause:
-        raise InputError(
-            f"{path} does not fit the backbone '{name}': {cause}\n"
-            "  Give this architecture's weights, or change the backbone."
-        )
+        return str(error).strip().split("\n\t")[:2][-1][:200] or type(error).__name__
+    missing = [key for key in mismatches.missing_keys if not key.startswith(heads + replaced)]
+    extra = [key for key in mismatches.unexpected_keys if not key.startswith(heads)]
+    return Mismatch(missing, extra, {}).cause

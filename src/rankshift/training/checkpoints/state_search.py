@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rankshift.errors import InputError, suggest
-from rankshift.training.checkpoints.state_dicts import State, no_weights, read_file
+from rankshift.training.checkpoints.state_dicts import State, no_weights
 
 MAX_DEPTH = 4
 # Of the best match's tensors. An average of the weights may leave out the buffers.
@@ -28,20 +28,35 @@ class WeightSet:
     beside: list[str]  # the tensors in the same state dict that belong to no set
 
 
-def find_state(path: Path, names: Collection[str], key: str | None) -> State:
-    """The tensors for a network with these `names`. `key` picks among several sets."""
-    dicts = dict(_state_dicts(read_file(path), ()))
-    if not dicts:
-        raise no_weights(path)
-    sets = _weight_sets(dicts, names)
-    if not sets:
-        largest: State = max(dicts.values(), key=len)
+def find_state(content: Any, path: Path, names: Collection[str], key: str | None) -> State:
+    """All of a trained model: the tensors with these `names` in the `content` of a file."""
+    found = find_weight_set(content, path, names, key)
+    if found is None:
+        largest: State = max(dict(_state_dicts(content, ())).values(), key=len)
         raise InputError(
             f"{path} has none of this network's tensors, such as {next(iter(names))}; it has "
             f"{next(iter(largest))}\n  Name the network that it was saved from."
         )
+    unknown = [name for name in found.beside if not TRAINING_ONLY.search(name)]
+    if unknown and key is None:
+        raise InputError(
+            f"{path} has {len(unknown)} tensors beside the network, such as {unknown[0]}\n"
+            "  If predictions need them, build the whole model in a function with `code`. "
+            f"If not, set `state_key: {found.key}`."
+        )
+    return found.state
+
+
+def find_weight_set(
+    content: Any, path: Path, names: Collection[str], key: str | None
+) -> WeightSet | None:
+    """The tensors with these `names`, under any prefix. `key` picks among several sets."""
+    if not (dicts := dict(_state_dicts(content, ()))):
+        raise no_weights(path)
+    if not (sets := _weight_sets(dicts, names)):
+        return None
     if key is not None:
-        by_key = {found.key: found.state for found in sets}
+        by_key = {found.key: found for found in sets}
         if key not in by_key:
             raise InputError(f"{path} has no weights under '{key}'\n  {suggest(key, by_key)}")
         return by_key[key]
@@ -51,13 +66,7 @@ def find_state(path: Path, names: Collection[str], key: str | None) -> State:
             f"{path} holds {len(sets)} sets of weights, such as the last and averaged (EMA) ones\n"
             f"  Set `state_key` to one of: {', '.join(sorted(found.key for found in sets))}."
         )
-    if unknown := [name for name in first.beside if not TRAINING_ONLY.search(name)]:
-        raise InputError(
-            f"{path} has {len(unknown)} tensors beside the network, such as {unknown[0]}\n"
-            "  If predictions need them, build the whole model in a function with `code`. "
-            f"If not, set `state_key: {first.key}`."
-        )
-    return first.state
+    return first
 
 
 def _state_dicts(content: Any, place: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], State]]:

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import ValidationError
@@ -10,9 +11,10 @@ from torch import nn
 from rankshift.errors import InputError, StageError
 from rankshift.training.backbones import hub_transformers
 from rankshift.training.backbones.building import check_size, create_network, describe
+from rankshift.training.backbones.installed import evaluation_preprocessing
 from rankshift.training.backbones.layers import head_names
 from rankshift.training.checkpoints.checkpoint import Architecture, Card, write_checkpoint
-from rankshift.training.checkpoints.state_dicts import Mismatch, load_exactly
+from rankshift.training.checkpoints.state_dicts import Mismatch, load_exactly, read_file
 from rankshift.training.checkpoints.state_search import find_state
 from rankshift.training.checkpoints.weights import export_weights
 from rankshift.training.fit.job import Backbone, Outcome, TrainedModel
@@ -47,14 +49,14 @@ def import_trained(model: TrainedModel, checkpoint: Path) -> Outcome:
 
 
 def _load(model: TrainedModel) -> tuple[Card, nn.Module]:
-    architecture, default = describe(model.network)
-    preprocessing, classes = _preprocessing(model, architecture, default), len(model.classes)
+    content, classes = read_file(model.weights), len(model.classes)
+    architecture, default = describe(model.network, whole_frame=False)
+    preprocessing = _preprocessing(model, architecture, default, content)
     reseed(0, 0)
-    network = create_network(architecture, default.size, classes, model.network)
-    state = find_state(model.weights, network.state_dict(), model.state_key)
+    network = create_network(architecture, preprocessing.size, classes, model.network)
+    state = find_state(content, model.weights, network.state_dict(), model.state_key)
     if architecture.is_transformers and state.keys() != network.state_dict().keys():
-        name, config = architecture.backbone, architecture.config or {}
-        loaded, mismatch = hub_transformers.load(name, config, default.size, classes, state)
+        loaded, mismatch = hub_transformers.load(architecture, default.size, classes, state)
         if isinstance(loaded, hub_transformers.PooledClassifier):  # its head is not transformers'
             mismatch = load_exactly(loaded, state)
         network = loaded
@@ -72,10 +74,15 @@ def _load(model: TrainedModel) -> tuple[Card, nn.Module]:
 
 
 def _preprocessing(
-    model: TrainedModel, architecture: Architecture, default: Preprocessing
+    model: TrainedModel, architecture: Architecture, default: Preprocessing, content: Any
 ) -> Preprocessing:
-    # Without a hub model's word for it, the default is that of torchvision's `Resize`.
-    settings = default.model_dump() | ({} if architecture.config else {"resize": "bilinear"})
+    if architecture.config:
+        settings = default.model_dump()
+    elif architecture.sources or model.resize or model.crop_from:
+        settings = default.model_dump() | {"resize": "bilinear"}  # as torchvision's `Resize`
+    else:
+        name, size = architecture.backbone, model.network.size
+        settings = evaluation_preprocessing(name, size, _timm_arguments(content)).model_dump()
     if model.resize or model.crop_from:
         settings |= {"crop_from": model.crop_from, "floor_crop": False}
     given = {"resize": model.resize, "mean": model.mean, "std": model.std}
@@ -91,6 +98,14 @@ def _preprocessing(
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"`{fault['loc'][0]}`: {fault['msg']}\n  Correct it.") from None
+
+
+def _timm_arguments(content: Any) -> dict[str, Any]:
+    """What timm's training script was told of the images, which it saves beside the weights."""
+    is_timms = isinstance(content, dict) and "arch" in content
+    arguments = getattr(content.get("args"), "state", None) if is_timms else None
+    keys = ("img_size", "input_size", "interpolation", "crop_pct", "mean", "std")
+    return {key: arguments.get(key) for key in keys} if isinstance(arguments, dict) else {}
 
 
 def _check_fit(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from rankshift.config.recipes import Recipe
 from rankshift.training.study_code.sources import Code
@@ -41,6 +41,7 @@ class Pin:
     content: str  # a SHA-256 over its configuration and weights
     revision: str | None = None
     folder: Path | None = None
+    processor: str | None = None  # a hash of the image processor in processor_config.json
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,17 @@ class Backbone:
     weights: Path | None = None
     size: int | None = None
     pin: Pin | None = None
+    state_key: str | None = None  # which of `weights`, if the file holds several sets
+    pooled: bool = False  # the head reads a CLIP's or SigLIP's embedding, not its mean token
+    # A hub model as releases up to 0.2.0 trained it: cropped, and without processor_config.json.
+    legacy: bool = False
+
+    @property
+    def hub_inputs(self) -> dict[str, Any]:
+        """What sets its fingerprints apart from a legacy model's."""
+        if self.pin is None or self.legacy:
+            return {}
+        return {"whole frame": True, "pooled": self.pooled, "processor": self.pin.processor}
 
 
 @dataclass(frozen=True)
@@ -64,6 +76,7 @@ class CodeNetwork:
     code: Code
     weights: Path | None = None  # to start from, apart from the last layer
     size: int | None = None
+    state_key: str | None = None
 
 
 ImageNetwork = Backbone | CodeNetwork
@@ -123,7 +136,8 @@ class TrainedModel:
     classes: tuple[str, ...]  # in the order of the head's outputs
     mean: tuple[float, float, float] | None = None  # the backbone's if unset
     std: tuple[float, float, float] | None = None
-    resize: ResizeMethod | None = None  # bilinear if unset; a hub model has its own
+    # Without either of these two, the backbone's library resizes and crops as it does to evaluate.
+    resize: ResizeMethod | None = None
     crop_from: int | tuple[int, int] | None = None  # the shorter side, or height and width
     state_key: str | None = None  # which weights, if the file holds several sets
 

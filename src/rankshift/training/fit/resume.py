@@ -16,7 +16,15 @@ from rankshift.training.checkpoints.tensor_files import (
     with_prefix,
     write_tensors,
 )
-from rankshift.training.fit.job import TRAINING_VERSION, Epoch, ImageNetwork, Job, Pin, SequenceHead
+from rankshift.training.fit.job import (
+    TRAINING_VERSION,
+    Backbone,
+    Epoch,
+    ImageNetwork,
+    Job,
+    Pin,
+    SequenceHead,
+)
 from rankshift.training.study_code.sources import Code
 
 STATE_FORMAT = 1
@@ -57,8 +65,11 @@ def network_settings(network: ImageNetwork | SequenceHead) -> dict[str, Any]:
             return value.fingerprint
         return value.content if isinstance(value, Pin) else value
 
-    # Without an unset pin, so that the states and searches of earlier releases stay valid.
-    return {key: hashed(value) for key, value in vars(network).items() if value or key != "pin"}
+    fields = {key: hashed(value) for key, value in vars(network).items()}
+    # Without the unset ones of later releases, so that stored states and searches stay valid.
+    later = {key: fields.pop(key, None) for key in ("pin", "state_key", "pooled", "legacy")}
+    fields |= {key: later[key] for key in ("pin", "state_key") if later[key]}
+    return fields | (network.hub_inputs if isinstance(network, Backbone) else {})
 
 
 def checked_file_hash(path: Path) -> str:

@@ -56,11 +56,14 @@ class Resizing:
         image = image.resize((width, height), Image.Resampling[self.method.upper()])
         if self.crop_from is None:
             return image
-        left, top = (
-            margin // 2 if self.floor_crop else round(margin / 2)
-            for margin in (width - self.size, height - self.size)
-        )
+        left, top = self._offset(width - self.size), self._offset(height - self.size)
         return image.crop((left, top, left + self.size, top + self.size))
+
+    def _offset(self, margin: int) -> int:
+        """A negative margin, as of timm's `crop_pct` above 1, is padded with black."""
+        if self.floor_crop:
+            return margin // 2
+        return round(margin / 2) if margin > 0 else int(margin / 2)
 
 
 class Preprocessing(CardBlock):

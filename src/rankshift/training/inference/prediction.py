@@ -103,10 +103,12 @@ class Classifier:
         )
 
     def _backbone(self, card: Card, weights: Arrays, folder: Path) -> FrozenBackbone:
+        path = self._path  # `load` must not hold `self`: the cycle would keep the backbone alive
+
         def load() -> nn.Module:
             assert card.network.probe
             tensors = read_backbone(card.network.probe, weights, folder)
-            return restore_backbone(card, tensors, self._path)
+            return restore_backbone(card, tensors, path)
 
         backbone = FrozenBackbone(card.network, card.preprocessing, load)
         return self._backbones.setdefault(backbone.key, backbone)

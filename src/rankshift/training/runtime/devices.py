@@ -155,21 +155,41 @@ def deterministic(strict: bool = False) -> Iterator[None]:
     If `strict`, a nondeterministic operation raises. Only then does attention on CUDA
     choose its deterministic backward pass.
     """
-    memory: Any = torch.utils.deterministic
-    fills = memory.fill_uninitialized_memory
-    with (
-        keeping_random_state(),
-        torch.backends.cudnn.flags(True, benchmark=False, deterministic=True, allow_tf32=False),
-        ExitStack() as undo,
-    ):
+    with keeping_random_state(), _full_float32(), ExitStack() as undo:
+        for name, value in {"enabled": True, "benchmark": False, "deterministic": True}.items():
+            _set_until(undo, torch.backends.cudnn, name, value)
         if "CUBLAS_WORKSPACE_CONFIG" not in os.environ:
             os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
             undo.callback(os.environ.pop, "CUBLAS_WORKSPACE_CONFIG", None)
         undo.callback(torch.set_deterministic_debug_mode, torch.get_deterministic_debug_mode())
-        undo.callback(setattr, memory, "fill_uninitialized_memory", fills)
         torch.set_deterministic_debug_mode("error" if strict else "warn")
-        memory.fill_uninitialized_memory = False
+        _set_until(undo, torch.utils.deterministic, "fill_uninitialized_memory", False)
         yield
+
+
+@contextmanager
+def _full_float32() -> Iterator[None]:
+    """PyTorch has two sets of switches, and refuses to read the older while they disagree."""
+    backends: Any = torch.backends
+    cudnn, cpu = backends.cudnn, backends.mkldnn
+    operations = (backends.cuda.matmul, cudnn.conv, cudnn.rnn, cpu.matmul, cpu.conv, cpu.rnn)
+    with ExitStack() as undo:
+        for scope in (backends, cudnn, *operations):  # each inherits from those before it
+            _set_until(undo, scope, "fp32_precision", "none")
+        undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+        torch.set_float32_matmul_precision("highest")
+        try:
+            allowed = cudnn.allow_tf32
+        except RuntimeError:  # it disagrees with "none"
+            allowed = True
+        undo.callback(setattr, cudnn, "allow_tf32", allowed)
+        cudnn.allow_tf32 = False
+        yield
+
+
+def _set_until(undo: ExitStack, owner: Any, name: str, value: Any) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, value)
 
 
 @contextmanager
