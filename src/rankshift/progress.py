@@ -10,8 +10,8 @@ SECONDS_BETWEEN_LINES = 20
 
 
 def say(message: str) -> None:
-    """Prints a line to standard error."""
-    print(message, file=sys.stderr, flush=True)
+    """Prints a line to standard error, in one write, so that no other process's gets into it."""
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:

@@ -1,11 +1,18 @@
+import json
+import os
+from contextlib import nullcontext
+from pathlib import Path
+
 import psutil
 import pytest
+from support.dying_tasks import LooksAround, listening_ports
 from support.servers import dask_scheduler, dask_worker, mlflow_server, postgres
 from support.studies import Study, free_port, started, wait_for, warm_environment
 
 from rankshift.config.study import Cluster
 from rankshift.errors import InputError, StageError
-from rankshift.pipeline.execution import cluster
+from rankshift.pipeline.execution import cluster, this_machine
+from rankshift.pipeline.execution.executors import open_executor
 
 pytestmark = pytest.mark.slow
 
@@ -71,12 +78,23 @@ def test_the_default_cluster_trains_the_missing_cell(study, finished):
     assert len(study.versions()) == 8
 
 
-def test_workers_must_see_the_study_before_any_work_starts(draft, monkeypatch):
-    monkeypatch.setattr(cluster, "write_text", lambda path, text: None)
-    monkeypatch.setattr(cluster, "_visible_gpus", tuple)
+def test_workers_on_this_machine_each_get_a_gpu_and_open_no_port(draft, tmp_path, monkeypatch):
+    monkeypatch.setattr(this_machine, "_visible_gpus", lambda: ("3", "5"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1]), prepend=os.pathsep)
+    before = listening_ports(psutil.Process())
+    with open_executor("dask", None, Cluster(), draft.workspace) as executor:
+        assert executor.run([LooksAround(name, tmp_path) for name in "ab"]) == {}
+    seen = [json.loads((tmp_path / name).read_text()) for name in "ab"]
+    assert sorted(seen) == [["3", before], ["5", before]]
+
+
+def test_workers_must_see_the_study_before_any_work_starts(draft, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster, "run_token", lambda _: nullcontext(tmp_path / "not mounted"))
     with (
+        dask_scheduler(tmp_path) as scheduler,
+        dask_worker(scheduler, tmp_path),
         pytest.raises(StageError, match="doesn't see"),
-        cluster.dask_executor(None, Cluster(), draft.workspace),
+        cluster.dask_executor(scheduler, Cluster(), draft.workspace),
     ):
         pass
 
@@ -87,12 +105,12 @@ def test_workers_must_see_the_study_before_any_work_starts(draft, monkeypatch):
 def test_workers_that_would_crowd_the_cores_are_told_their_share(
     draft, monkeypatch, capsys, workers, threads, warned
 ):
-    monkeypatch.setattr(cluster, "_visible_gpus", tuple)
-    monkeypatch.setattr(cluster, "cpu_count", lambda: 8)
+    monkeypatch.setattr(this_machine, "_visible_gpus", tuple)
+    monkeypatch.setattr(this_machine, "cpu_count", lambda: 8)
     monkeypatch.delenv("OMP_NUM_THREADS")
     if threads:
         monkeypatch.setenv("OMP_NUM_THREADS", threads)
-    with cluster.dask_executor(None, Cluster(workers=workers), draft.workspace):
+    with open_executor("dask", None, Cluster(workers=workers), draft.workspace):
         assert ("Set OMP_NUM_THREADS=4." in capsys.readouterr().err) == warned
 
 

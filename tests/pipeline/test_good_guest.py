@@ -22,7 +22,7 @@ from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.commands.scaffold import create_study
 from rankshift.pipeline.commands.tune import tune_model
-from rankshift.pipeline.execution.cluster import dask_executor
+from rankshift.pipeline.execution.executors import open_executor
 from rankshift.tracking.connection import connect
 
 BEFORE_ANY_TEST = dict(os.environ)
@@ -100,7 +100,7 @@ def test_tuning(study):
 
 @pytest.mark.slow
 def test_starting_a_cluster(draft):
-    with unchanged(), dask_executor(None, Cluster(), draft.workspace):
+    with unchanged(), open_executor("dask", None, Cluster(), draft.workspace):
         pass
 
 

@@ -1,8 +1,12 @@
 """SLURM's commands are shell scripts here."""
 
 import os
+import socket
+import ssl
+import urllib.request
 from pathlib import Path
 
+import psutil
 import pytest
 from support.dying_tasks import EndsItsFirstJob, OutlastsItsJobs
 
@@ -86,9 +90,25 @@ def test_a_running_job_that_brings_no_worker_is_cancelled_with_the_queued_ones(
     assert (tmp_path / "scancel.log").read_text().split() == ["1", "2"]
 
 
+@pytest.mark.parametrize("answer", ["Submitted batch job 7 on cluster north", "7;north"])
+def test_a_job_on_another_cluster_is_watched_and_cancelled_there(commands, tmp_path, answer):
+    commands(
+        sbatch=f'echo "{answer}"',
+        squeue="""case "$*" in *--clusters=north*) printf "CLUSTER: north\\nPENDING Priority";;
+        *) echo "Invalid job id specified" >&2; exit 1;; esac""",
+        scancel='echo "$*" >> "$0.log"',
+    )
+    jobs = slurm.SlurmJobs(Slurm(), 1, "tcp://127.0.0.1:1", tmp_path / "logs", tmp_path / "login")
+    jobs.start()
+    jobs.tend(set())
+    assert [job.status for job in jobs.jobs] == ["is queued (Priority)"]
+    jobs.close()
+    assert (tmp_path / "scancel.log").read_text() == "7 --clusters=north\n"
+
+
 def test_replacements_that_keep_failing_end_the_wait(commands, tmp_path):
     commands(sbatch=SUBMITS)
-    jobs = slurm.SlurmJobs(Slurm(), 1, "tcp://127.0.0.1:1", tmp_path / "logs")
+    jobs = slurm.SlurmJobs(Slurm(), 1, "tcp://127.0.0.1:1", tmp_path / "logs", tmp_path / "login")
     jobs.start()
     jobs.tend({jobs.jobs[0].worker})
     commands(sbatch='echo >> "$0.log"; echo "no hours left" >&2; exit 1')
@@ -134,3 +154,32 @@ def test_only_walltimes_without_progress_count(draft, working, tmp_path):
     assert list(failures) == ["stuck"]
     assert "kept dying" in failures["stuck"]
     assert [len((task.folder / "starts").read_text()) for task in (advancing, stuck)] == [6, 4]
+
+
+def listening(process):
+    return {c.laddr for c in process.net_connections("tcp") if c.status == psutil.CONN_LISTEN}
+
+
+@pytest.mark.slow
+def test_the_scheduler_and_its_worker_serve_nothing_without_the_runs_key(draft, working):
+    before, anyone = listening(psutil.Process()), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    anyone.check_hostname, anyone.verify_mode = False, ssl.CERT_NONE
+    with executor(draft) as running:
+        (key,) = draft.folder.glob(".rankshift/slurm/*.pem")
+        assert key.stat().st_mode & 0o077 == 0
+        ((worker, pid),) = running.client.run(os.getpid).items()
+        opened = (listening(psutil.Process()) - before) | listening(psutil.Process(pid))
+        assert {host for host, _ in opened} == {"127.0.0.1"}
+        dask_ports = {int(a.rpartition(":")[2]) for a in (worker, running.client.scheduler.address)}
+        assert dask_ports <= {port for _, port in opened}
+        for host, port in opened:
+            if port in dask_ports:
+                with (
+                    pytest.raises((ssl.SSLError, ConnectionResetError)),
+                    anyone.wrap_socket(socket.create_connection((host, port), 30)) as stream,
+                ):
+                    stream.recv(1)
+            else:
+                with pytest.raises(urllib.request.HTTPError, match="404"):
+                    urllib.request.urlopen(f"http://{host}:{port}/health")
+    assert not key.exists()

@@ -1,9 +1,12 @@
-"""Tasks whose workers die. Each attempt imports this anew, so it imports little."""
+"""Tasks for workers, most of which die. Each attempt imports this anew, so it imports little."""
 
+import json
 import os
 import signal
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 
 @dataclass(frozen=True)
@@ -41,3 +44,21 @@ class OutlastsItsJobs:
             os.kill(os.getpid(), signal.SIGTERM)
         if starts <= self.walltimes:
             os.kill(os.getppid(), signal.SIGKILL)
+
+
+def listening_ports(*processes):
+    connections = [one for process in processes for one in process.net_connections("tcp")]
+    return sorted(one.laddr.port for one in connections if one.status == psutil.CONN_LISTEN)
+
+
+@dataclass(frozen=True)
+class LooksAround:
+    """Notes its GPU, and the ports on which it and the process that started it listen."""
+
+    name: str
+    folder: Path
+
+    def __call__(self):
+        ports = listening_ports(psutil.Process(), psutil.Process().parent())
+        seen = [os.environ["CUDA_VISIBLE_DEVICES"], ports]
+        (self.folder / self.name).write_text(json.dumps(seen))

@@ -12,15 +12,28 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rankshift.files import write_text
 from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.pipeline.execution.task import run_task
+from rankshift.pipeline.workspace import Workspace
 from rankshift.training.runtime.allocator import allow_allocator_tuning
 
 GRACE_SECONDS = 10
+
+
+@contextmanager
+def run_token(workspace: Workspace) -> Iterator[Path]:
+    """A file whose removal tells the children, on any machine, that the run is over."""
+    write_text(token := workspace.state / f"cluster-{uuid.uuid4().hex}", "")
+    try:
+        yield token
+    finally:
+        token.unlink(missing_ok=True)
 
 
 def run_in_child(task: bytes, environment: Mapping[str, str], token: Path) -> str | None:

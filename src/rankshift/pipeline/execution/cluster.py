@@ -1,10 +1,11 @@
-"""Running tasks on Dask: a cluster on this machine, an existing one, or SLURM."""
+"""Running tasks on Dask: an existing cluster, or one of SLURM jobs."""
 
 import logging
 import os
 import pickle
 import shutil
 import signal
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,19 +14,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dask.system import cpu_count
-from distributed import Client, Future, KilledWorker, LocalCluster, get_worker
+import dask
+from distributed import Client, Future, KilledWorker, LocalCluster, Security, get_worker
 
 from rankshift import __version__
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError, first_line
-from rankshift.files import write_text
 from rankshift.pipeline.execution.attempts import SavedWork, all_attempts, may_start
-from rankshift.pipeline.execution.child import run_in_child
+from rankshift.pipeline.execution.child import run_in_child, run_token
 from rankshift.pipeline.execution.slurm import LOOPBACK, SlurmJobs
 from rankshift.pipeline.execution.task import Task
 from rankshift.pipeline.workspace import Workspace
-from rankshift.progress import progress, say, warn
+from rankshift.progress import progress, say
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 CONNECT_SECONDS = 15
@@ -40,10 +40,9 @@ KEPT_DYING = (
 @dataclass(frozen=True)
 class DaskExecutor:
     client: Client
-    on_this_machine: bool
-    gpus: tuple[str, ...]  # one per worker, where we started the workers
     token: Path  # a file that workers must see
     slurm: SlurmJobs | None = None
+    on_this_machine = False
 
     @property
     def workers(self) -> int:
@@ -60,7 +59,7 @@ class DaskExecutor:
 
         for task in tasks:
             where = self.token, counters / uuid.uuid4().hex, _saved_work(task)
-            submit(task.name, _WorkerCall(pickle.dumps(task), *where, self.gpus, environment))
+            submit(task.name, _WorkerCall(pickle.dumps(task), *where, environment))
         failures = {}
         try:
             with progress("cells", len(tasks)) as advance:
@@ -122,7 +121,6 @@ class _WorkerCall:
     token: Path
     counter: Path
     work: SavedWork
-    gpus: tuple[str, ...]
     environment: dict[str, str]
 
     def __call__(self) -> str | None:
@@ -130,10 +128,7 @@ class _WorkerCall:
             return f"the worker {get_worker().address} {fault}"
         if not may_start(self.counter, self.work):
             return KEPT_DYING
-        environment = dict(self.environment)
-        if self.gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = self.gpus[int(get_worker().name) % len(self.gpus)]
-        reason = run_in_child(self.task, environment, self.token)
+        reason = run_in_child(self.task, self.environment, self.token)
         # At its walltime all of a job's processes get SIGTERM, and the child may go first.
         return CUT_OFF if f"ended with status {-signal.SIGTERM}\n" in (reason or "") else reason
 
@@ -153,34 +148,26 @@ def _worker_fault(token: Path, version: str) -> str | None:
 def dask_executor(
     scheduler: str | None, settings: Cluster, workspace: Workspace
 ) -> Iterator[DaskExecutor]:
-    gpus: tuple[str, ...] = ()
+    """Uses the `scheduler`, or else starts one for the jobs of `settings.slurm`."""
+    cluster: Any = scheduler
     slurm = None
-    token = workspace.state / f"cluster-{uuid.uuid4().hex}"
     with temporary_environment({}), quiet_logger("distributed"), ExitStack() as stack:
-        if scheduler is not None:
-            cluster: Any = scheduler
-        elif settings.slurm is not None:
-            cluster = stack.enter_context(_scheduler_for(settings.slurm))
-            address, logs = cluster.scheduler_address, workspace.state / "slurm"
-            slurm = SlurmJobs(settings.slurm, settings.workers or 1, address, logs)
+        if scheduler is None and settings.slurm is not None:
+            logs = workspace.state / "slurm"
+            login = stack.enter_context(_login(logs))
+            cluster = stack.enter_context(_scheduler_for(settings.slurm, login))
+            address = cluster.scheduler_address
+            slurm = SlurmJobs(settings.slurm, settings.workers or 1, address, logs, login)
             stack.callback(slurm.close)
             slurm.start()
-        else:
-            gpus = _visible_gpus()
-            workers = settings.workers or len(gpus) or 1
-            if not gpus:
-                _warn_of_oversubscription(workers)
-            cluster = stack.enter_context(_local_cluster(workers))
         try:
             client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS))
         except (OSError, ValueError):
             raise InputError(
                 f"no Dask scheduler answers at {scheduler}\n  Start it, or correct --scheduler."
             ) from None
-        # Its removal also tells the workers' children that the run is over.
-        write_text(token, "")
+        token = stack.enter_context(run_token(workspace))
         stack.callback(shutil.rmtree, _counters(token), ignore_errors=True)
-        stack.callback(token.unlink, missing_ok=True)
         while slurm and not slurm.any_arrived:
             _tend(slurm, client)
             time.sleep(POLL_SECONDS)
@@ -190,44 +177,39 @@ def dask_executor(
         answers = client.run(_worker_fault, token, __version__, on_error="return")
         if faults := [f"the worker {worker} {fault}" for worker, fault in answers.items() if fault]:
             raise StageError(*faults)
-        yield DaskExecutor(client, scheduler is None and not slurm, gpus, token, slurm)
+        yield DaskExecutor(client, token, slurm)
 
 
-def _visible_gpus() -> tuple[str, ...]:
-    from rankshift.training.runtime.devices import gpu_count
+@contextmanager
+def _login(folder: Path) -> Iterator[Path]:
+    """A file with this run's key and certificate, which only its user can read.
 
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    count = gpu_count()
-    return tuple(listed.split(",")[:count] if listed else map(str, range(count)))
-
-
-def _warn_of_oversubscription(workers: int) -> None:
-    # Lowering the thread count here would give other weights than a local run does.
-    if workers > 1 and "OMP_NUM_THREADS" not in os.environ:
-        warn(
-            f"each of the {workers} workers will use every core, which is far slower than one "
-            f"worker\n  Set OMP_NUM_THREADS={max(1, cpu_count() // workers)}."
-        )
+    Whoever reaches a scheduler or worker without one could run code as that user.
+    """
+    made = Security.temporary()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=folder, suffix=".pem") as file:
+        file.write(made.tls_worker_key + made.tls_worker_cert)
+        file.flush()
+        yield Path(file.name)
 
 
-def _local_cluster(workers: int, host: str = LOOPBACK) -> LocalCluster:
-    # Threads are enough, since each cell runs in a child process.
-    return LocalCluster(
-        n_workers=workers,
-        threads_per_worker=1,
-        processes=False,
-        host=host,
-        protocol="tcp://",
-        dashboard_address=f"{LOOPBACK}:0",
-        scheduler_kwargs={"dashboard": False},
-        memory_limit=0,
-        silence_logs=logging.ERROR,
-    )
-
-
-def _scheduler_for(slurm: Slurm) -> LocalCluster:
+def _scheduler_for(slurm: Slurm, login: Path) -> LocalCluster:
+    files = ("tls_ca_file", "tls_client_cert", "tls_scheduler_cert")
+    security = Security(require_encryption=True, **dict.fromkeys(files, str(login)))
     try:
-        return _local_cluster(0, slurm.host)
+        # Dask always opens an HTTP port too, so that gets no page.
+        with dask.config.set({"distributed.scheduler.http.routes": []}):
+            return LocalCluster(
+                n_workers=0,
+                processes=False,
+                host=slurm.host,
+                protocol="tls://",
+                security=security,
+                dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.ERROR,
+            )
     except (RuntimeError, OSError, ValueError) as error:
         raise InputError(
             f"params.yaml: no scheduler can listen on '{slurm.host}': {first_line(error)}\n"

@@ -8,6 +8,7 @@ from rankshift.errors import InputError, option, suggest
 from rankshift.pipeline.execution.task import Executor, Task, run_task
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import progress, say
+from rankshift.tracking.process_settings import temporary_environment
 
 EXECUTORS = ("local", "dask")
 
@@ -46,9 +47,14 @@ def chosen_executor(executor: str | None, scheduler: str | None) -> str:
 def open_executor(
     kind: str, scheduler: str | None, cluster: Cluster, workspace: Workspace
 ) -> Iterator[Executor]:
-    """`kind` is "local" or "dask". Without a `scheduler`, Dask starts the `cluster`."""
+    """`kind` is "local" or "dask". Without a `scheduler`, the `cluster` is started."""
     if kind == "local":
         yield LocalExecutor()
+    elif scheduler is None and cluster.slurm is None:
+        from rankshift.pipeline.execution.this_machine import ProcessExecutor
+
+        with temporary_environment({}):  # torch sets variables on import
+            yield ProcessExecutor(cluster.workers, workspace)
     else:
         from rankshift.pipeline.execution.cluster import dask_executor
 

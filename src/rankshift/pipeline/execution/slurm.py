@@ -5,6 +5,7 @@ neither a failure of `sbatch` nor a job that brings no worker is ever reported.
 """
 
 import re
+import shlex
 import subprocess
 import time
 from collections.abc import Collection
@@ -26,12 +27,15 @@ LONGEST_PAUSE_SECONDS = 30  # between looks at the queue, which burden SLURM's c
 REMINDER_SECONDS = 300
 START_SECONDS = 600  # for a running job to bring its worker
 MOST_FAILED_STARTS = 3  # in a row, after which no more jobs are submitted
+# What `sbatch` prints, without or with `--parsable`: the job, and perhaps its cluster.
+SUBMITTED = re.compile(r"batch job (\d+)(?: on cluster (\S+))?|^(\d+)(?:;(\S+))?$", re.MULTILINE)
 QUEUED = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SUSPENDED"}
 
 
 @dataclass
 class Job:
     id: str
+    cluster: str | None  # where `--clusters` sent it
     worker: str  # the name of its worker
     submitted: float
     status: str = ""  # as it was last shown
@@ -39,11 +43,22 @@ class Job:
     running_since: float | None = None
     has_arrived: bool = False
 
+    @property
+    def arguments(self) -> list[str]:
+        """What names it to `squeue -j` and `scancel`. Each cluster has its own numbers."""
+        return [self.id, f"--clusters={self.cluster}"] if self.cluster else [self.id]
+
 
 class SlurmJobs:
-    """Keeps `wanted` jobs going, for as long as `tend` is called."""
+    """Keeps `wanted` jobs going, for as long as `tend` is called.
 
-    def __init__(self, settings: Slurm, wanted: int, scheduler: str, logs: Path) -> None:
+    `login` is the file with the key and certificate that the scheduler asks for.
+    """
+
+    def __init__(
+        self, settings: Slurm, wanted: int, scheduler: str, logs: Path, login: Path
+    ) -> None:
+        self.login = login
         self.settings, self.wanted, self.scheduler, self.logs = settings, wanted, scheduler, logs
         self.jobs: list[Job] = []
         self.failures: list[str] = []  # since a worker last arrived
@@ -86,13 +101,14 @@ class SlurmJobs:
             script = self.logs / f"{name}.sh"
             script.write_text(self._script(name), encoding="utf-8")
             status, output = _call("sbatch", str(script))
-            found = re.search(r"batch job (\d+)|^(\d+)(;\S+)?$", output, re.MULTILINE)
+            found = SUBMITTED.search(output)
             if status or not found:
                 return self._note_failure(
                     f"sbatch failed: {output or f'status {status}'}\n  Check `cluster.slurm` in "
                     f"params.yaml, and run on a machine that may submit jobs. The job was {script}"
                 )
-            self.jobs.append(Job(found[1] or found[2], name, time.monotonic()))
+            number, cluster = found[1] or found[3], found[2] or found[4]
+            self.jobs.append(Job(number, cluster, name, time.monotonic()))
         return None
 
     def _look_at(self, job: Job) -> None:
@@ -114,7 +130,7 @@ class SlurmJobs:
 
     def _state(self, job: Job) -> tuple[str, str]:
         """SLURM's state and reason. The state is "" for a job that has left the queue."""
-        status, output = _call("squeue", "-h", "-j", job.id, "-o", "%T %r")
+        status, output = _call("squeue", "-h", "-j", *job.arguments, "-o", "%T %r")
         if status == 0 or "Invalid job id" in output:
             found = re.search(r"^([A-Z_]+)(?: (.*))?$", output, re.MULTILINE)
             return (found[1], found[2] or "") if found else ("", "")
@@ -147,7 +163,7 @@ class SlurmJobs:
     def _cancel(self, job: Job) -> None:
         if job in self.jobs:
             self.jobs.remove(job)
-            _call("scancel", job.id)
+            _call("scancel", *job.arguments)
 
     def _log(self, job: Job) -> Path:
         return self.logs / f"dask-worker-{job.id}.err"
@@ -157,6 +173,9 @@ class SlurmJobs:
         gpus = [f"--gres=gpu:{slurm.gpus}"] if slurm.gpus else []
         logs = [f'-e "{self.logs}/dask-worker-%j.err"', f'-o "{self.logs}/dask-worker-%j.out"']
         host = ["--host", LOOPBACK] if slurm.host == LOOPBACK else []
+        login = shlex.quote(str(self.login))
+        listeners = ["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0", *host]
+        variables = f"OMP_NUM_THREADS={slurm.cores} DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]'"
         job = SLURMJob(
             self.scheduler,
             name,
@@ -168,8 +187,8 @@ class SlurmJobs:
             walltime=slurm.walltime,
             nanny=False,
             job_extra_directives=[*logs, *gpus, *slurm.directives],
-            job_script_prologue=[f"export OMP_NUM_THREADS={slurm.cores}", *slurm.prologue],
-            worker_extra_args=["--no-dashboard", *host],
+            job_script_prologue=[f"export {variables}", *slurm.prologue],
+            worker_extra_args=[*listeners, "--tls-ca-file", login, "--tls-cert", login],
         )
         return job.job_script()
 
