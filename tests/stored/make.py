@@ -19,7 +19,9 @@ from support.studies import Study, small_params
 from rankshift import __version__
 from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.tune import tune_model
+from rankshift.tracking import flavour
 
+flavour.installed_source = lambda: None  # which may be a path of this machine
 KEPT = ("params.yaml", "data", "manifests", "checkpoints", "predictions", "mlruns", "tuned")
 KEPT += (".rankshift/tuning", "reports/scores.csv", "audit")
 KEPT += ("networks.py", "vendor.csv", "labelling", "answers.csv", "reports/choice.csv")

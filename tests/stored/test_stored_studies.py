@@ -20,7 +20,8 @@ from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.commands.tune import tune_model
 from rankshift.predictions.stored import StoredPredictions, read_predictions
-from rankshift.tracking.connection import connect
+from rankshift.tracking.connection import Connection, connect
+from rankshift.tracking.flavour import fetch_checkpoint
 
 ARCHIVES = sorted(Path(__file__).parent.glob("study-*.tar.xz"))
 KEYS = ["target", "space", "model", "metric"]
@@ -66,6 +67,32 @@ def test_a_store_of_a_newer_mlflow_is_refused_and_left_as_it_is(tmp_path):
     assert database.read_bytes() == before
 
 
+@pytest.mark.parametrize("place", ["another study", "no study", "not rankshift's"])
+def test_someone_elses_older_store_is_refused_and_left_as_it_is(tmp_path, monkeypatch, place):
+    theirs = unpacked(ARCHIVES[0], tmp_path / "theirs")
+    monkeypatch.chdir(tmp_path if place == "another study" else theirs.folder)
+    if place == "another study":
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", theirs.uri)
+    elif place == "no study":
+        (theirs / "params.yaml").unlink()
+    else:
+        with closing(sqlite3.connect(theirs / "mlruns/mlflow.db")) as connection, connection:
+            connection.execute("DELETE FROM experiment_tags")
+
+    def files():
+        return {file: file.read_bytes() for file in theirs.folder.glob("mlruns/*mlflow.db*")}
+
+    before = files()
+    for call in (
+        lambda: analyze_versions(theirs.uri, "", (), Options(), tmp_path / "a", False),
+        lambda: fetch_checkpoint(theirs.uri, "models:/demo/1", tmp_path),
+        lambda: Connection(theirs.uri, "mine"),  # as a study that would log there
+    ):
+        with pytest.raises(InputError, match="not this study's own store"):
+            call()
+    assert files() == before
+
+
 def test_every_release_is_stored():
     assert {"study-0.1.0.tar.xz", f"study-{__version__}.tar.xz"} <= {path.name for path in ARCHIVES}
 
@@ -103,6 +130,9 @@ def test_a_stored_study_is_analysed_again_without_training(stored, capsys):
         pd.testing.assert_frame_equal(stored.table("choice"), choice)
     assert trained_cells(capsys.readouterr().err) == []
     assert {file: file.read_bytes() for file in records} == records  # which hold the durations
+    needs = [file.read_text() for file in stored.folder.glob("mlruns/**/requirements.txt")]
+    assert needs
+    assert not any("rankshift>=" in text for text in needs)  # a stranger's package
     assert len(stored.versions()) == len(list(stored.folder.glob("checkpoints/*/*")))
     assert np.allclose(stored.table("scores").set_index(KEYS)["value"][then.index], then, atol=1e-9)
 

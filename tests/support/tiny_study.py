@@ -29,7 +29,7 @@ models:
 analysis: {figures: false, frames: false, resamples: 20}
 """
 # Who ran it, at which commit, and which other scorings its run still holds.
-HISTORY = ("rankshift.origin", "mlflow.source.git", "rankshift.scoring.")
+HISTORY = ("rankshift.origin", "mlflow.source.git", "rankshift.scoring.", "rankshift.installed")
 WITHOUT_THE_PAGE = """
 from rankshift.cli.main import main
 from rankshift.pipeline.stages import analyze

@@ -80,7 +80,7 @@ def test_a_member_with_another_class_is_refused(models, tmp_path):
 
 def test_a_missing_extra_is_named_with_its_install_command(models, tmp_path, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r'pip install "rankshift\[onnx\]"'):
+    with pytest.raises(InputError, match=r"Run: pip install .*onnx"):
         export_onnx(models.paths[1], tmp_path / "model.onnx")
 
 

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from rankshift.errors import InputError
 
 SQLITE = "sqlite:///"
+OWN_STORE = "mlruns/mlflow.db"  # in a study
 SCHEME = "rankshift"  # of the artifacts beside a SQLite store
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _SECRET_PARAMETER = re.compile(r"(?i)\b(password|pwd|token|secret)=[^&\s'\"]+")
@@ -15,7 +16,7 @@ _SECRET_PARAMETER = re.compile(r"(?i)\b(password|pwd|token|secret)=[^&\s'\"]+")
 
 def tracking_uri(home: Path) -> str:
     """`MLFLOW_TRACKING_URI`, or else the SQLite file in the study's `mlruns/`."""
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}mlruns/mlflow.db"
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or SQLITE + OWN_STORE
     if uri.startswith(SQLITE):
         path = (home / uri.removeprefix(SQLITE)).as_posix()
         if "?" in path:
@@ -44,6 +45,15 @@ def existing_store(home: Path) -> str:
             "  Go to a study that has run, or set MLFLOW_TRACKING_URI."
         )
     return uri
+
+
+def is_own_store(uri: str) -> bool:
+    """Whether it lies in a study, and `MLFLOW_TRACKING_URI` doesn't lead there from elsewhere."""
+    if (database := sqlite_file(uri)) is None or not database.match(OWN_STORE):
+        return False
+    home = database.parent.parent
+    is_at_home = not os.environ.get("MLFLOW_TRACKING_URI") or home.resolve() == Path.cwd().resolve()
+    return is_at_home and (home / "params.yaml").is_file()
 
 
 def sqlite_file(uri: str) -> Path | None:

@@ -23,7 +23,7 @@ from rankshift.files import check_format, link, write_text
 from rankshift.progress import say
 from rankshift.tracking.address import SCHEME, SQLITE, redact, split_login, sqlite_file
 from rankshift.tracking.artifacts import local_path
-from rankshift.tracking.migration import migrate_if_outdated
+from rankshift.tracking.migration import ensure_current_schema
 from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 TRACKING_FORMAT = 1
@@ -103,11 +103,12 @@ class Connection:
     def __init__(self, uri: str, study: str) -> None:
         self.uri, self.study = split_login(uri)[0], study
         self.database = sqlite_file(uri)
-        if self.database is not None:
-            create_database(self.database)
-            migrate_if_outdated(self.database)
-        self.client = MlflowClient(self.uri, self.uri)
         self.is_server = self.uri.partition(":")[0].partition("+")[0] not in DATABASE_ENGINES
+        if self.database is not None and not self.database.exists():
+            create_database(self.database)
+        if not self.is_server:
+            ensure_current_schema(self.uri, may_create=bool(study))
+        self.client = MlflowClient(self.uri, self.uri)
 
     @cached_property
     def experiment(self) -> Any:

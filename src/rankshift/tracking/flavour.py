@@ -2,21 +2,23 @@
 
 import base64
 import os
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import mlflow
 import pandas as pd
+import yaml
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 from mlflow.types import ColSpec, Schema
 
-from rankshift import __version__
 from rankshift.errors import InputError
-from rankshift.files import link
-from rankshift.tracking.address import redact
+from rankshift.files import link, write_text
+from rankshift.installation import InstallSource, installed_source
+from rankshift.tracking.address import is_own_store, redact
 from rankshift.tracking.connection import connect
 from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
 from rankshift.tracking.process_settings import temporary_environment
@@ -26,21 +28,39 @@ DATA = "checkpoint.safetensors"
 DECISION_TAG = "rankshift.decision"  # a version's, naming the file with its threshold
 # Not a key of the model's config, which whoever stored the model could set.
 TRUST_CODE = "RANKSHIFT_TRUST_CODE"
+NO_SOURCE = """\
+# This model also needs rankshift, which is on no package index: install it from its source,
+# and serve the model with --env-manager local.
+"""
 
 
-def write_mlmodel(checkpoint: Path, folder: Path) -> None:
-    """Writes `MLmodel` and `requirements.txt`. The checkpoint has to be stored next to them."""
-    model, requirement = Model(), "rankshift"
+def source_for(uri: str) -> InstallSource | None:
+    """The source that the store at `uri` may name. A path of this machine is not shared."""
+    source = installed_source()
+    return source if source and (source.path is None or is_own_store(uri)) else None
+
+
+def write_mlmodel(checkpoint: Path, source: InstallSource | None, folder: Path) -> None:
+    """Writes `MLmodel` and its environment. The checkpoint has to be stored next to them."""
+    model, extras = Model(), []
     if not is_placeholder(checkpoint):
         card = read_card(checkpoint)
         model.signature = ModelSignature(
             Schema([ColSpec("binary", "image")]),
             Schema([ColSpec("double", name) for name in card.classes]),
         )
-        requirement += f"[{','.join(card.extras)}]" if card.extras else ""
-    mlflow.pyfunc.add_to_model(model, loader_module=__name__, data=DATA)
+        extras = list(card.extras)
+    mlflow.pyfunc.add_to_model(
+        model, __name__, data=DATA, conda_env="conda.yaml", python_env="python_env.yaml"
+    )
     model.save(str(folder / "MLmodel"))
-    (folder / "requirements.txt").write_text(f"{requirement}>={__version__}\n", encoding="utf-8")
+    packages = [f"mlflow=={mlflow.__version__}", *([source.requirement(extras)] if source else [])]
+    write_text(folder / "requirements.txt", "\n".join([*packages, "" if source else NO_SOURCE]))
+    python = platform.python_version()
+    virtualenv = {"python": python, "dependencies": ["-r requirements.txt"]}
+    write_text(folder / "python_env.yaml", yaml.safe_dump(virtualenv))
+    conda = [f"python={python}", "pip", {"pip": packages}]
+    write_text(folder / "conda.yaml", yaml.safe_dump({"name": "model", "dependencies": conda}))
 
 
 class _Pyfunc:

@@ -11,9 +11,10 @@ from mlflow.exceptions import MlflowException
 
 from rankshift.errors import InputError
 from rankshift.files import check_format, content_hash, write_json
+from rankshift.installation import InstallSource
 from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok, search_all
 from rankshift.tracking.description import RunDescription
-from rankshift.tracking.flavour import DATA, DECISION_TAG, write_mlmodel
+from rankshift.tracking.flavour import DATA, DECISION_TAG, source_for, write_mlmodel
 from rankshift.tracking.runs import logged_epochs, open_run
 from rankshift.training.fit.job import Epoch
 
@@ -21,6 +22,7 @@ MODEL_FOLDER = "model"
 GENERATED = (
     "Scores, as of the study's last run:"  # in a description, rankshift rewrites all after it
 )
+SOURCE_TAG = "rankshift.installed_from"  # a hash of what its requirements name
 SCORE_TAG = "score."  # before an alias
 SEARCHABLE = ("model", "model_kind", "backbone", "recipe", "source", "fold", "seed")
 IDENTIFYING = {"rankshift.cell", "rankshift.checkpoint", "rankshift.format"}
@@ -146,13 +148,14 @@ def add_version(
     curves = {epoch.number: epoch.metrics for epoch in history if epoch.number not in logged}
     checkpoint_tag = {"rankshift.checkpoint": checkpoint_hash}
     store.log(run, curves | {0: metrics}, tags={**tags, **checkpoint_tag})
-    upload_model(store, run.info.artifact_uri, files)
+    store.upload(run.info.artifact_uri, {f"{MODEL_FOLDER}/{n}": file for n, file in files.items()})
+    source_tag = {SOURCE_TAG: _upload_mlmodel(store, run.info.artifact_uri, files[DATA])}
     store.client.set_terminated(run.info.run_id, "FINISHED", run.info.end_time)
     with exist_ok():
         store.client.create_registered_model(store.study, description="The cells of a study.")
     version_tags = {key: value for key, value in cell_tags(cell).items() if value} | checkpoint_tag
     version_tags |= {"rankshift.cell": cell.key, "rankshift.format": str(TRACKING_FORMAT)}
-    version_tags |= {k: v for k, v in cell.tags.items() if k == "dvc.experiment"}
+    version_tags |= {k: v for k, v in cell.tags.items() if k == "dvc.experiment"} | source_tag
     run_id, artifacts = run.info.run_id, run.info.artifact_uri
     source = f"{artifacts}/{MODEL_FOLDER}"
     for found in store.client.search_model_versions(f"run_id = '{run_id}'"):
@@ -166,12 +169,25 @@ def add_version(
     return Version(store.study, str(number), run_id, artifacts, version_tags)
 
 
-def upload_model(store: Connection, artifacts: str, files: Mapping[str, Path]) -> None:
-    """Stores a checkpoint's `files` as a pyfunc model under the artifact URI `artifacts`."""
+def update_mlmodel(store: Connection, version: Version, checkpoint: Path) -> None:
+    """Writes `MLmodel` and its environment again, if they are lost or name another source."""
+    local = store.local_folder(version.artifacts)
+    is_lost = local is not None and not (local / MODEL_FOLDER / "MLmodel").exists()
+    if is_lost or version.tags.get(SOURCE_TAG) != _source_hash(source_for(store.uri)):
+        source = _upload_mlmodel(store, version.artifacts, checkpoint)
+        tag_version(store, version, SOURCE_TAG, source)
+
+
+def _upload_mlmodel(store: Connection, artifacts: str, checkpoint: Path) -> str:
+    """Returns the value for SOURCE_TAG."""
     with tempfile.TemporaryDirectory() as folder:
-        write_mlmodel(files[DATA], Path(folder))
-        files = {**files, **{file.name: file for file in Path(folder).iterdir()}}
-        store.upload(artifacts, {f"{MODEL_FOLDER}/{name}": file for name, file in files.items()})
+        write_mlmodel(checkpoint, source := source_for(store.uri), Path(folder))
+        store.upload(artifacts, {f"{MODEL_FOLDER}/{f.name}": f for f in Path(folder).iterdir()})
+    return _source_hash(source)
+
+
+def _source_hash(source: InstallSource | None) -> str:
+    return content_hash(source and source.url)[:24]
 
 
 def log_metrics(store: Connection, version: Version, metrics: Mapping[str, float]) -> None:

@@ -1,6 +1,6 @@
 # Frozen backbones on a laptop: fit a linear probe on one Kvasir-Capsule fold, then score on the
 # other fold and on CV2024's SEE-AI frames, which come from another hospital and capsule.
-# DINOv2 needs: pip install "rankshift[huggingface]"
+# DINOv2 needs the extra `huggingface`. If it is missing, `rankshift plan` gives the command.
 format: 1
 study:
   name: capsule-probes

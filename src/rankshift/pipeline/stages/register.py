@@ -110,12 +110,10 @@ class Registrar:
         checkpoint = record["checkpoint"]
         scoring = content_hash([planned["scoring"], self.leaks_hash])[:24]
 
+        registry.update_mlmodel(self.mlflow, version, self.store.checkpoint(record["fingerprint"]))
         intact = True
         if folder := self.mlflow.local_folder(version.artifacts):
-            files = self._model_files(record)
-            if not (folder / registry.MODEL_FOLDER / "MLmodel").exists():
-                registry.upload_model(self.mlflow, version.artifacts, files)
-            for file in files.values():
+            for file in self._model_files(record).values():
                 self._relink(file, folder, version)
             intact = self._has_files(folder, scoring, checkpoint)
         # A variant shares runs with the study, and they keep showing the study's scores.

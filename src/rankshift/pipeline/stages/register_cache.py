@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from rankshift import __version__
 from rankshift.files import content_hash, file_hash, read_json, write_json, write_text
 from rankshift.pipeline.workspace import Workspace
 from rankshift.tracking.address import sqlite_file, tracking_uri
@@ -50,7 +51,7 @@ def _state(workspace: Workspace, database: str) -> str:
     files = _files_state(f"{parent}/{name}" for parent, _, names in walks for name in names)
     inputs = ("plan/cells.json", "plan/analysis.json", "audit/leaked.json")
     hashes = [file_hash(root / name) for name in inputs]
-    return content_hash([database, files, hashes, workspace.experiment])
+    return content_hash([database, files, hashes, workspace.experiment, __version__])
 
 
 def _files_state(files: Iterable[str]) -> str:

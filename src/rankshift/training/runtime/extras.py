@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import Literal
 
 from rankshift.errors import InputError
+from rankshift.installation import install_command
 
 EXTRAS = {
     "huggingface": ("an `hf:` backbone", ("transformers",)),
@@ -17,5 +18,5 @@ def require_extra(extra: Literal["huggingface", "onnx"]) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
         raise InputError(
             f"{purpose} needs the package {missing[0]}, which is not installed\n"
-            f'  Run: pip install "rankshift[{extra}]"'
+            f"  Run: {install_command(extra)}"
         )

@@ -1,0 +1,92 @@
+"""Nothing tells pip to fetch `rankshift` from an index, or shows a login."""
+
+import json
+import re
+import shlex
+import tomllib
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+import yaml
+from packaging.requirements import Requirement
+
+from rankshift.installation import install_command
+from rankshift.tracking.flavour import source_for, write_mlmodel
+from rankshift.tracking.placeholder import write_placeholder
+
+ROOT = Path(__file__).parents[1]
+COMMIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123"}}
+
+
+@pytest.fixture
+def installed_from(tmp_path, monkeypatch):
+    def install(url=None, **details):
+        (folder := tmp_path / "rankshift-1.dist-info").mkdir()
+        (folder / "METADATA").write_text(
+            "Name: rankshift\nRequires-Dist: numpy\nRequires-Dist: onnx>=1; extra == 'onnx'\n"
+        )
+        if url:
+            (folder / "direct_url.json").write_text(json.dumps({"url": url, **details}))
+        monkeypatch.setattr(metadata, "distribution", lambda _: metadata.Distribution.at(folder))
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("url", "details", "expected"),
+    [
+        ("https://me:s3cret@example.org/r.git", COMMIT, "git+https://example.org/r.git@abc123"),
+        ("https://s3cret@example.org/r.whl?token=s3cret", {}, "https://example.org/r.whl"),
+        ("ssh://git@example.org/r.git", COMMIT, "git+ssh://git@example.org/r.git@abc123"),
+    ],
+)
+def test_a_remote_source_is_named_without_its_login(installed_from, url, details, expected):
+    installed_from(url, **details)
+    requirement = Requirement(shlex.split(install_command("onnx"))[2])
+    assert (requirement.url, requirement.extras) == (expected, {"onnx"})
+    assert source_for("http://127.0.0.1:5000").url == expected
+
+
+def test_an_editable_folder_stays_editable(installed_from, tmp_path):
+    (folder := tmp_path / "my copy").mkdir()
+    installed_from(folder.as_uri(), dir_info={"editable": True})
+    assert shlex.split(install_command("onnx"))[2:] == ["--editable", f"{folder}[onnx]"]
+
+
+@pytest.mark.parametrize("url", [None, "file:///deleted/rankshift.whl"])
+def test_without_a_source_the_extras_own_packages_are_named(installed_from, url):
+    installed_from(url)
+    assert shlex.split(install_command("onnx")) == ["pip", "install", "onnx>=1"]
+
+
+@pytest.mark.parametrize("is_own", [True, False])
+def test_only_a_studys_own_store_learns_a_local_path(installed_from, tmp_path, is_own):
+    installed_from(tmp_path.as_uri())
+    (tmp_path / "params.yaml").touch()
+    write_placeholder(checkpoint := tmp_path / "checkpoint", {})
+    (model := tmp_path / "model").mkdir()
+    uri = f"sqlite:///{tmp_path}/mlruns/mlflow.db" if is_own else "http://127.0.0.1:5000"
+    write_mlmodel(checkpoint, source_for(uri), model)
+
+    files = yaml.safe_load((model / "MLmodel").read_text())["flavors"]["python_function"]["env"]
+    conda, virtualenv = (yaml.safe_load((model / name).read_text()) for name in files.values())
+    assert virtualenv["dependencies"] == ["-r requirements.txt"]
+    lines = re.findall(r"^[^#\n].*", (model / "requirements.txt").read_text(), re.MULTILINE)
+    assert lines == conda["dependencies"][-1]["pip"]
+    urls = [r.url for r in map(Requirement, lines) if r.name == "rankshift"]
+    assert urls == [tmp_path.as_uri()] * is_own
+    assert any(str(tmp_path) in file.read_text() for file in model.iterdir()) == is_own
+
+
+def test_no_page_or_preset_installs_the_bare_name():
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("src/**/*.yaml")]
+    bare = re.compile(r"""pip install ["']?rankshift(?!\S* @)""")
+    assert [file.name for file in files if bare.search(file.read_text())] == []
+
+
+def test_dev_repeats_the_other_extras_and_does_not_name_the_project():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    assert {line for lines in extras.values() for line in lines} == set(extras["dev"])
+    assert "rankshift" not in {Requirement(line).name for line in extras["dev"]}
