@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -11,6 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from rankshift.errors import InputError
+
+# A slash that starts a word, unlike those of `and/or` and of `models:/data/1`.
+_ROOT = re.compile(r"""(?:(?<![^\s"'`(\[=,])|(?<=hf:))/""")
 
 
 @contextmanager
@@ -84,3 +88,21 @@ def check_format(version: int, supported: int, where: object) -> None:
             f"{where} has format version {version}, but this rankshift reads up to {supported}\n"
             "  Upgrade rankshift to open it."
         )
+
+
+def shorten_paths(text: str) -> str:
+    """For text that is shared: `/home/me/trial/site/a.csv` becomes `…/site/a.csv`.
+
+    Only the disk can tell where a path with spaces ends, and that it is a path at all.
+    """
+    pieces, done = [], 0
+    for root in _ROOT.finditer(text) if "/" in text else ():
+        start = end = root.start()
+        while (slash := text.find("/", end + 1)) > end + 1 and os.path.isdir(text[start:slash]):  # noqa: PTH112
+            end = slash
+        if start >= done and end > start:
+            folder = Path(text[start:end])
+            is_telling = len(folder.parts) == 2 or folder == Path.home()
+            pieces += [text[done:start], "…" if is_telling else f"…/{folder.name}"]
+            done = end
+    return "".join([*pieces, text[done:]])

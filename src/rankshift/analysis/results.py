@@ -16,6 +16,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
+from rankshift.files import shorten_paths
 from rankshift.output import OutputFolder, Outputs, has_text, with_report
 from rankshift.readers.tables import write_table
 
@@ -280,6 +281,8 @@ class Results:
 def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, always: Collection[str]) -> None:
     """A CSV file for each table that has rows, or is named in `always`."""
     for name, table in tables.items():
+        if name == "caveats":  # sentences, which may name an input
+            table = table.assign(text=table["text"].map(shorten_paths))
         if len(table) or name in always:
             write_table(table, folder / f"{name}.csv")
 

@@ -7,6 +7,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from rankshift.files import shorten_paths
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.study import PlannedStudy, short_hash
 from rankshift.pipeline.workspace import Workspace
@@ -83,7 +84,5 @@ def describe_run(study: PlannedStudy, cell: Cell, workspace: Workspace) -> RunDe
     }
     for dataset in settings.sources[cell.source].dataset if cell.source else ():
         tags[f"dataset.{dataset}"] = study.manifests[dataset].hash
-    key = cell_key(cell)
-    return RunDescription(
-        settings.study.name, key, cell.title, {**params, **cell.params}, tags, datasets
-    )
+    shown = {name: shorten_paths(str(value)) for name, value in {**params, **cell.params}.items()}
+    return RunDescription(settings.study.name, cell_key(cell), cell.title, shown, tags, datasets)

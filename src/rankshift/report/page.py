@@ -15,7 +15,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from rankshift import __version__
 from rankshift.errors import InputError
-from rankshift.files import write_text
+from rankshift.files import shorten_paths, write_text
 from rankshift.parallel import parallel_map
 from rankshift.readers.tables import write_table
 from rankshift.report import tables, wide_tables
@@ -171,6 +171,7 @@ def _template() -> Template:
     templates = Environment(
         loader=PackageLoader("rankshift.report", "assets"),
         autoescape=True,
+        finalize=lambda value: shorten_paths(value) if type(value) is str else value,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
+from rankshift.files import shorten_paths
 from rankshift.report.blocks import UNRELIABLE, ReportTable, SortableCell
 
 EMPTY = "–"
@@ -49,15 +50,15 @@ def _cell(value: object, digits: int) -> SortableCell:
         return SortableCell(f"{int(value):,}", int(value))
     if isinstance(value, Real):
         return SortableCell(f"{float(value):z.{digits}f}", float(value))
-    return SortableCell(str(value), math.nan)
+    return SortableCell(shorten_paths(str(value)), math.nan)
 
 
 def latex_text(raw: str) -> str:
-    return re.sub("-(?=-)", "-{}", " ".join(raw.split())).translate(LATEX)
+    return re.sub("-(?=-)", "-{}", " ".join(shorten_paths(raw).split())).translate(LATEX)
 
 
 def markdown_text(raw: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(raw.split()))
+    escaped = re.sub(r"([\\`*_\[\]|$~#])", r"\\\1", " ".join(shorten_paths(raw).split()))
     return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 

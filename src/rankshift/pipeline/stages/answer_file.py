@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from rankshift.files import write_text
+from rankshift.files import shorten_paths, write_text
 from rankshift.progress import say
 
 ANSWER = "answer.txt"
 
 
 def write_answer(sentences: Sequence[str], folder: Path) -> None:
-    write_text(folder / ANSWER, "".join(f"{sentence}\n" for sentence in sentences))
+    write_text(folder / ANSWER, "".join(f"{shorten_paths(sentence)}\n" for sentence in sentences))
 
 
 def print_stored_answer(folder: Path, opening: str = "") -> None:

@@ -1,10 +1,13 @@
 """What `publish` writes to MLflow: the analysis run, `current` tags, aliases and the Models tab."""
 
+import re
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from rankshift.errors import StageError
-from rankshift.files import read_json
+from rankshift.files import read_json, write_text
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
 from rankshift.pipeline.stages.decisions import read_decisions
@@ -16,6 +19,11 @@ from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import Connection, connect
 from rankshift.tracking.corrections import show_metrics
 from rankshift.tracking.models_tab import Entry, show_models
+
+REPORT = "report.html"
+# The page escapes all of the users' text, so only its own markup can match.
+PICTURES = re.compile(r'<figure class="gallery">.*?</figure>|<img\b[^>]*>', re.DOTALL)
+LEFT_OUT = '<p class="note">The frames are only in the study\'s own reports/report.html.</p>'
 
 
 def publish(workspace: Workspace, registered: Mapping[str, Any], key: str, synthetic: bool) -> None:
@@ -57,14 +65,27 @@ def _log_analysis(
     show_metrics(store, run, metrics, ())
     tags |= {f"winner.{name}": model for name, model in outcome["winners"].items()}
     store.log(run, tags=dict(tags.items() - run.data.tags.items()))
-    files = [path for path in workspace.reports.rglob("*") if path.is_file()]
-    named = {path.relative_to(workspace.reports).as_posix(): path for path in files}
-    if run.info.status == "FINISHED":
-        local = store.local_folder(run.info.artifact_uri)
-        named = {n: path for n, path in named.items() if local and not (local / n).exists()}
-    if named:
-        store.upload(run.info.artifact_uri, named, hard_link=False)
-        store.client.set_terminated(run.info.run_id, "FINISHED")
+    with tempfile.TemporaryDirectory() as scratch:
+        named = _files_without_frames(workspace.reports, Path(scratch))
+        if run.info.status == "FINISHED":
+            local = store.local_folder(run.info.artifact_uri)
+            named = {n: path for n, path in named.items() if local and not (local / n).exists()}
+        if named:
+            store.upload(run.info.artifact_uri, named, hard_link=False)
+            store.client.set_terminated(run.info.run_id, "FINISHED")
+
+
+def _files_without_frames(reports: Path, scratch: Path) -> dict[str, Path]:
+    """The reports by artifact name. Only pages hold frames: figures are drawn from numbers.
+
+    This is decided here, as DVC may restore reports that any release wrote.
+    """
+    files = [path for path in reports.rglob("*") if path.is_file() and path.suffix != ".html"]
+    named = {path.relative_to(reports).as_posix(): path for path in files}
+    if (page := reports / REPORT).exists():
+        write_text(scratch / REPORT, PICTURES.sub(LEFT_OUT, page.read_text(encoding="utf-8")))
+        named[REPORT] = scratch / REPORT
+    return named
 
 
 def _mark_current(

@@ -11,6 +11,7 @@ from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.analysis.yes_no.views import PER_ITEM
+from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
@@ -265,4 +266,4 @@ def _markdown(block: CardBlock) -> str:
 
 def _escaped(text: str) -> str:
     """Users' text stays text. An underscore within a word is no markup."""
-    return re.sub(r"[\\`*\[\]|$~#<>&]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+    return re.sub(r"[\\`*\[\]|$~#<>&]|\b_|_\b", r"\\\g<0>", " ".join(shorten_paths(text).split()))
