@@ -49,7 +49,8 @@ def open_page(address, ignore=()):
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000}, service_workers="block")
+        window = {"width": 1400, "height": 1000}
+        page = browser.new_context(viewport=window, service_workers="block").new_page()
         page.set_default_timeout(60_000)
         page.route("**/*", admit)
         page.on("console", note)

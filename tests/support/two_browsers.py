@@ -1,4 +1,4 @@
-"""The little that the layout tests ask of a browser, in Chromium and in Firefox.
+"""The little that the tests of pages ask of a browser, in Chromium and in Firefox.
 
 Playwright needs its own build of Firefox, so the system's is driven over WebDriver BiDi.
 """
@@ -8,6 +8,7 @@ import json
 import shutil
 import subprocess
 from contextlib import contextmanager
+from copy import copy
 
 import pytest
 from websockets.sync.client import connect
@@ -23,10 +24,55 @@ OFFLINE = {
     "toolkit.telemetry.enabled": False,
 }
 
+KEY_CODES = {
+    "Backspace": "\ue003",
+    "Enter": "\ue006",
+    "ArrowLeft": "\ue012",
+    "ArrowRight": "\ue014",
+}
+
+
+def _centre(browser, selector):
+    """Where the element lies on the screen, once it is scrolled into view."""
+    element = f"document.querySelector({json.dumps(selector)})"
+    browser.evaluate(f"{element}.scrollIntoView({{block: 'nearest'}})")
+    box = browser.evaluate(f"{element}.getBoundingClientRect().toJSON()")
+    assert box["width"], f"{selector} is hidden"
+    return round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
+
 
 class Chromium:
     def __init__(self, page):
         self.page = page
+
+    @contextmanager
+    def tab(self, first_script=""):
+        """A new tab, in which `first_script` runs before each page's own."""
+        with self.page.context.new_page() as page:
+            errors = []
+            page.add_init_script(first_script or ";")
+            page.on("dialog", lambda box: box.accept())
+            page.on("pageerror", lambda error: errors.append(error))
+            yield Chromium(page)
+        assert not errors
+
+    def key_down(self, key):
+        self.page.keyboard.down(key)
+
+    def key_up(self, key):
+        self.page.keyboard.up(key)
+
+    def click(self, selector, times=1):
+        self.page.mouse.click(*_centre(self, selector), click_count=times)
+
+    def download(self, selector):
+        """The name and content of the file that a click saves."""
+        with self.page.expect_download() as started:
+            self.click(selector)
+        return started.value.suggested_filename, started.value.path().read_bytes()
+
+    def screenshot(self):
+        return self.page.screenshot()
 
     def open(self, path, width, height):
         self.page.unroute("**/*")
@@ -44,10 +90,50 @@ class Chromium:
 
 
 class Firefox:
-    def __init__(self, socket):
-        self.socket = socket
+    def __init__(self, socket, downloads):
+        self.socket, self.downloads = socket, downloads
         self._ask("session.new", capabilities={})
         self.context = self._ask("browsingContext.getTree")["contexts"][0]["context"]
+
+    @contextmanager
+    def tab(self, first_script=""):
+        """A new tab, in which `first_script` runs before each page's own."""
+        tab = copy(self)
+        tab.context = self._ask("browsingContext.create", type="tab")["context"]
+        function = f"() => {{ {first_script} }}"
+        self._ask("script.addPreloadScript", functionDeclaration=function, contexts=[tab.context])
+        try:
+            yield tab
+        finally:
+            tab._of_page("close")
+
+    def _act(self, kind, *actions):
+        source = {"type": kind, "id": kind, "actions": actions}
+        self._ask("input.performActions", context=self.context, actions=[source])
+
+    def key_down(self, key):
+        self._act("key", {"type": "keyDown", "value": KEY_CODES.get(key, key)})
+
+    def key_up(self, key):
+        self._act("key", {"type": "keyUp", "value": KEY_CODES.get(key, key)})
+
+    def click(self, selector, times=1):
+        x, y = _centre(self, selector)
+        press = [{"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]
+        self._act("pointer", {"type": "pointerMove", "x": x, "y": y}, *press * times)
+        self._ask("input.releaseActions", context=self.context)  # which ends the count of clicks
+
+    def download(self, selector):
+        """The name and content of the file that a click saves."""
+        self.click(selector)
+        wait_for(lambda: [file.stat().st_size > 0 for file in self.downloads.glob("*.csv")] == [1])
+        (file,) = self.downloads.glob("*.csv")
+        content = file.read_bytes()
+        file.unlink()
+        return file.name, content
+
+    def screenshot(self):
+        return base64.b64decode(self._of_page("captureScreenshot")["data"])
 
     def _ask(self, method, **parameters):
         self.socket.send(json.dumps({"id": 1, "method": method, "params": parameters}))
@@ -86,7 +172,11 @@ def start(name, folder):
         return
     if not (program := shutil.which("firefox-esr") or shutil.which("firefox")):
         pytest.skip("no Firefox on PATH")
-    settings = (f"user_pref({json.dumps(k)}, {json.dumps(v)});\n" for k, v in OFFLINE.items())
+    downloads = folder / "downloads"
+    downloads.mkdir()
+    saving = {"dir": str(downloads), "folderList": 2, "alwaysOpenPanel": False}
+    preferences = OFFLINE | {f"browser.download.{name}": value for name, value in saving.items()}
+    settings = (f"user_pref({json.dumps(k)}, {json.dumps(v)});\n" for k, v in preferences.items())
     (folder / "user.js").write_text("".join(settings))
     port = free_port()
     command = [program, "--headless", "--profile", folder, f"--remote-debugging-port={port}"]
@@ -94,6 +184,6 @@ def start(name, folder):
         try:
             wait_for(lambda: is_listening(port))
             with connect(f"ws://127.0.0.1:{port}/session", max_size=None, proxy=None) as socket:
-                yield Firefox(socket)
+                yield Firefox(socket, downloads)
         finally:
             process.terminate()

@@ -60,7 +60,8 @@ class Labelling:
         items, answers = self.request.asked_items, {**self.request.answers, **self.answers}
         if not images or len(answers) == len(items):
             return
-        if absent := write_labelling_page(folder / PAGE, items, answers, self.pool.classes, images):
+        classes, rounds = self.pool.classes, self.request.rounds.tolist()
+        if absent := write_labelling_page(folder / PAGE, items, answers, classes, images, rounds):
             text = f"{PAGE} leaves out {count(absent, 'item')} without a readable image."
             self.caveats.append(("input", f"{text} Label those in {TO_LABEL}."))
 

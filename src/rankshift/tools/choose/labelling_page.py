@@ -3,21 +3,22 @@
 import base64
 import hashlib
 import string
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib import resources
 from itertools import zip_longest
 from pathlib import Path
 
+import numpy as np
 from jinja2 import Environment, StrictUndefined
 
-from rankshift.files import content_hash, write_text
+from rankshift.files import content_hash, file_hash, write_text
 from rankshift.readers.tables.writing import csv_cell
 from rankshift.report.blocks import Picture
 from rankshift.report.page import thumbnail
 from rankshift.tools.choose.answers import CANT_TELL, OTHER
 
 PAGE = "label.html"
-PAGE_FORMAT = 1  # of the progress that a browser keeps
+PROGRESS_FORMAT = 2  # of what a browser keeps
 KEYS = "1234567890" + string.ascii_lowercase
 SIDE = 1024  # pixels, at most
 
@@ -28,36 +29,72 @@ def write_labelling_page(
     answers: Mapping[str, str],
     classes: Sequence[str],
     images: Mapping[str, Path],
+    rounds: Sequence[int] = (),
 ) -> int:
-    """Shows those `items` that have no answer, in order. Returns how many lack a readable image."""
-    waiting = [index for index, item in enumerate(items) if item not in answers]
+    """Shows `items` in order, with their `answers` so far. `rounds` has each one's, from 0.
+
+    Returns how many items without an answer are left out, for lack of a readable image.
+    """
     pictures = {
-        n: thumbnail(Picture(images[items[n]]), SIDE, 95) for n in waiting if items[n] in images
+        row: picture
+        for row, item in enumerate(items)
+        if item in images and (picture := thumbnail(Picture(images[item]), SIDE, 95))
     }
-    frames = [{"row": row, "image": image} for row, image in pictures.items() if image]
-    choices = [
-        *(
-            {"text": name, "key": key, "cell": csv_cell(name)}
-            for name, key in zip_longest(classes, KEYS[: len(classes)], fillvalue="")
-        ),
-        {"text": "None of these", "key": "-", "cell": csv_cell(OTHER)},
-        {"text": "Can't tell", "key": "?", "cell": csv_cell(CANT_TELL)},
+    frames = [
+        {
+            # An answer stays with its name and image, in whichever page they come again.
+            "id": content_hash([items[row], file_hash(images[items[row]])])[:16],
+            "row": row,
+            "name": items[row],
+            "image": picture,
+        }
+        for row, picture in pictures.items()
     ]
-    rows = [[csv_cell(item), csv_cell(answers.get(item, ""))] for item in items]
-    identity = content_hash([PAGE_FORMAT, list(items), [frame["image"] for frame in frames[:1]]])
-    script = _asset("label.js")
+    named = zip_longest(classes, KEYS[: len(classes)], fillvalue="")
+    choices = [
+        *(_choice(name, name, key) for name, key in named),
+        # It means something else among other classes.
+        _choice(OTHER, "None of these", "-") | {"code": content_hash(list(classes))[:16]},
+        _choice(CANT_TELL, "Can't tell", "?"),
+    ]
+    request = {
+        # Later rounds only add items, so the first one stands for the request.
+        "store": f"rankshift/{PROGRESS_FORMAT}/{content_hash(items[0])[:16]}",
+        "firstFormatStores": list(_first_format_stores(items, rounds, pictures)),
+        "rows": [[csv_cell(item), csv_cell(answers.get(item, ""))] for item in items],
+        "frames": frames,
+        "choices": choices,
+    }
+    script = _asset("progress.js") + _asset("label.js")
     html = (
         Environment(autoescape=True, undefined=StrictUndefined)
         .from_string(_asset("label.html.jinja"))
         .render(
-            request={"store": f"rankshift-{identity[:24]}", "rows": rows, "frames": frames},
-            choices=choices,
+            request=request,
+            style=_asset("label.css"),
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
     )
     write_text(path, html)
-    return len(waiting) - len(frames)
+    return sum(item not in answers and row not in pictures for row, item in enumerate(items))
+
+
+def _choice(label: str, text: str, key: str) -> dict[str, str]:
+    """A browser keeps the `code`, and the saved file gets the `cell`."""
+    return {"text": text, "key": key, "code": label, "cell": csv_cell(label)}
+
+
+def _first_format_stores(
+    items: Sequence[str], rounds: Sequence[int], pictures: Mapping[int, str]
+) -> Iterator[str]:
+    """Where a page of 0.2.0 may have kept its progress, the oldest first.
+
+    That depended on the items asked for until then, and on the first one without an answer.
+    """
+    for end in np.bincount(rounds).cumsum() if len(rounds) else [len(items)]:
+        for picture in (picture for row, picture in pictures.items() if row < end):
+            yield f"rankshift-{content_hash([1, list(items[:end]), [picture]])[:24]}"
 
 
 def _asset(name: str) -> str:

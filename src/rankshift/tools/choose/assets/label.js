@@ -1,77 +1,169 @@
-"use strict";
+// The screen. It follows progress.js in one script.
+
+// Nobody judges a frame faster. A click waits for as long as a double click may take.
+const KEY_MILLISECONDS = 250;
+const CLICK_MILLISECONDS = 500;
 
 const element = (id) => document.getElementById(id);
-const { store, rows, frames } = JSON.parse(element("request").textContent);
-const choices = [...document.querySelectorAll("[data-cell]")];
-let given = []; // [row, cell of the answers file], in the order of answering
+const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+const buttons = [...document.querySelectorAll(".choice")];
+let rater = new Rater(tab.rater ?? 0);
+let position; // in `frames`, or one past the last
+let shownAt = Infinity;
 
-// Browsers may refuse storage to a local file, or in a private window.
-function withStorage(action) {
-  try {
-    action();
-  } catch {
-    element("unsaved").hidden = false;
-  }
+function nextWaiting(start) {
+  const onward = [...frames.slice(start), ...frames.slice(0, start)];
+  const waiting = onward.find((frame) => !rater.answer(frame));
+  return waiting ? frames.indexOf(waiting) : frames.length;
 }
 
-function restore() {
-  withStorage(() => (given = JSON.parse(localStorage.getItem(store) ?? "[]")));
+function go(to) {
+  position = to;
+  shownAt = to < frames.length ? Infinity : performance.now();
+  if (to < frames.length) element("frame").src = frames[to].image;
   show();
 }
 
-function waiting() {
-  const answered = new Set(given.map(([row]) => row));
-  return frames.filter((frame) => !answered.has(frame.row));
+function say(id, text) {
+  Object.assign(element(id), { textContent: text, hidden: !text });
 }
 
 function show() {
-  const left = waiting();
-  const done = frames.length - left.length;
-  element("frame").hidden = !left.length;
-  element("done").hidden = Boolean(left.length);
-  if (left.length) element("frame").src = left[0].image;
-  element("count").textContent = left.length
-    ? `Frame ${done + 1} of ${frames.length}`
-    : `All ${frames.length} frames are labelled`;
-  Object.assign(element("progress"), { max: frames.length || 1, value: done });
-  for (const choice of choices) choice.disabled = !left.length;
-  element("undo").disabled = !given.length;
-  const last = choices.find((choice) => choice.dataset.cell === given.at(-1)?.[1]);
-  element("last").textContent = last ? `Last answer: ${last.lastChild.textContent}` : "";
+  const frame = frames[position];
+  const last = rater.lastAnswered();
+  const answered = frames.filter((other) => rater.answer(other)).length;
+  const unsaved = rater.unsaved().length;
+  const differing = frames.filter((other) => rater.differsFromScored(other)).length;
+  const end = answered < frames.length ? "Some frames still have no answer." : "That was the last frame.";
+  element("frame").hidden = !frame;
+  element("name").textContent = frame?.name ?? "";
+  element("rater").textContent = `${rater.name}: change`;
+  Object.assign(element("progress"), { max: frames.length || 1, value: answered });
+  say("count", frame ? `Frame ${position + 1} of ${frames.length}` : `${answered} of ${frames.length} labelled`);
+  say("done", frame ? "" : `${end} Press “Save answers”, and pass on the file ${rater.file}.`);
+  say("last", last ? `Last answer: ${rater.answer(last)?.text ?? "none"}, for frame ${frames.indexOf(last) + 1}` : "Press a key or a button.");
+  say("unsaved", `${answered} answered, ${count(unsaved, "change")} not yet saved to a file`);
+  say("differing", differing ? `The scored file differs on ${count(differing, "frame")}: see “All answers”.` : "");
+  element("no-storage").hidden = keepsProgress();
+  buttons.forEach((button, index) => {
+    button.disabled = !frame;
+    button.setAttribute("aria-pressed", Boolean(frame) && rater.answer(frame) === choices[index]);
+  });
+  element("undo").disabled = !last;
+  element("back").disabled = position === 0;
+  element("forward").disabled = position + 1 >= frames.length + (answered === frames.length);
 }
 
-function keep() {
-  withStorage(() => localStorage.setItem(store, JSON.stringify(given)));
-  show();
+// An answer or an undo counts only once the frame has been on the screen.
+function onceSeen(button, action) {
+  button.addEventListener("click", (event) => {
+    const wait = event.detail ? CLICK_MILLISECONDS : KEY_MILLISECONDS;
+    if (event.detail <= 1 && performance.now() - shownAt >= wait) return action();
+    say("last", "Too quick: that press was not counted.");
+  });
+}
+
+function listEntry(title, detail, action) {
+  const entry = document.createElement("button");
+  const text = entry.appendChild(document.createElement("span"));
+  text.append(title, Object.assign(document.createElement("small"), { textContent: detail }));
+  entry.addEventListener("click", action);
+  return entry;
+}
+
+function listAnswers() {
+  const entries = frames.map((frame, index) => {
+    const scored = rater.differsFromScored(frame) ? ` (scored as ${rater.scored(frame).text})` : "";
+    const title = `${index + 1}. ${rater.answer(frame)?.text ?? "No answer yet"}${scored}`;
+    const entry = listEntry(title, frame.name, () => {
+      element("answers").close();
+      go(index);
+    });
+    entry.prepend(Object.assign(new Image(), { loading: "lazy", alt: "", src: frame.image }));
+    return entry;
+  });
+  element("answer-list").replaceChildren(...entries);
+  element("answers").showModal();
+}
+
+function listRaters() {
+  const entries = Rater.all().map((other) => {
+    const answers = count(frames.filter((frame) => other.answer(frame)).length, "answer");
+    const detail = `${answers}, ${other.unsaved().length} not yet saved to a file`;
+    return listEntry(`Go on as ${other.name}`, detail, () => labelAs(other));
+  });
+  element("rater-list").replaceChildren(...entries);
+  element("new-name").value = "";
+  element("raters").showModal();
+}
+
+function labelAs(chosen) {
+  rater = chosen;
+  tab.rater = rater.number;
+  write(`${request.store}/raters`, Rater.names()); // which also shows whether storage works
+  element("raters").close();
+  go(nextWaiting(0));
 }
 
 function save() {
-  const answers = new Map(given);
-  const lines = rows.map(([item, earlier], row) => `${item},${answers.get(row) ?? earlier}\r\n`);
-  const file = new Blob(["\ufeffitem,label\r\n", ...lines], { type: "text/csv;charset=utf-8" });
-  const link = { href: URL.createObjectURL(file), download: "answers.csv" };
-  Object.assign(document.createElement("a"), link).click();
+  const file = new Blob([rater.csv()], { type: "text/csv;charset=utf-8" });
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: rater.file }).click();
+  rater.markSaved();
+  show();
 }
 
-for (const choice of choices) {
-  choice.addEventListener("click", () => {
-    given.push([waiting()[0].row, choice.dataset.cell]);
-    choice.blur(); // or the space bar would repeat it
-    keep();
-  });
-}
-element("undo").addEventListener("click", () => {
-  given.pop();
-  keep();
-});
-element("save").addEventListener("click", save);
-document.addEventListener("keydown", (event) => {
-  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+function press(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   const key = event.key.toLowerCase();
-  const button = key === "backspace" ? element("undo") : choices.find((c) => c.dataset.key === key);
-  if (!button) return;
-  event.preventDefault();
-  button.click();
-});
-window.addEventListener("storage", restore); // from another tab
-restore();
+  const moves = { backspace: "undo", arrowleft: "back", arrowright: "forward" };
+  const button = moves[key] ? element(moves[key]) : buttons[choices.findIndex((choice) => choice.key === key)];
+  if (button || (event.repeat && key === "enter")) event.preventDefault();
+  if (!event.repeat) button?.click();
+}
+
+function start() {
+  element("cannot-save").hidden = true;
+  element("page").hidden = false;
+  element("frame").addEventListener("load", () => (shownAt = performance.now()));
+  buttons.forEach((button, index) =>
+    onceSeen(button, () => {
+      rater.give(frames[position], choices[index]);
+      go(nextWaiting(position));
+    }),
+  );
+  onceSeen(element("undo"), () => {
+    const frame = rater.lastAnswered();
+    rater.takeBack(frame);
+    go(frames.indexOf(frame));
+  });
+  element("back").addEventListener("click", () => go(position - 1));
+  element("forward").addEventListener("click", () => go(position + 1));
+  element("review").addEventListener("click", listAnswers);
+  element("save").addEventListener("click", save);
+  element("rater").addEventListener("click", listRaters);
+  document.querySelector(".close").addEventListener("click", () => {
+    element("answers").close();
+    go(position); // or the second half of a double click would answer
+  });
+  element("raters").addEventListener("close", () => tab.rater === undefined && listRaters());
+  element("new-rater").addEventListener("submit", (event) => {
+    event.preventDefault();
+    labelAs(Rater.add(element("new-name").value.trim()));
+  });
+  // A clicked button would keep the focus, and Enter or the space bar would press it again.
+  document.addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur(), true);
+  document.addEventListener("keydown", press);
+  window.addEventListener("storage", show); // Another tab's answer never changes the frame here.
+  window.addEventListener("beforeunload", (event) => {
+    if (!keepsProgress() && Rater.all().some((other) => other.unsaved().length)) event.preventDefault();
+  });
+
+  const holdsAnswers = Rater.all().some((other) => frames.some((frame) => other.own(frame)));
+  if (tab.rater !== undefined || !holdsAnswers) return labelAs(rater);
+  go(nextWaiting(0));
+  listRaters();
+}
+
+// A sandbox, such as MLflow's frame, refuses downloads without a word.
+const isSandboxed = window.top !== window || (window.origin === "null" && location.protocol !== "file:");
+if (!isSandboxed) start();

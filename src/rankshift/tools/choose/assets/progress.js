@@ -1,0 +1,121 @@
+// The answers that this browser holds, for each rater. Nothing here touches the screen.
+"use strict";
+
+const request = JSON.parse(document.getElementById("request").textContent);
+const { rows, frames, choices } = request;
+
+// The tab's history entry outlives a reload. It names the rater, and takes what storage refuses.
+const tab = history.state?.store === request.store ? history.state : { store: request.store, refused: {} };
+
+function rememberTab() {
+  try {
+    history.replaceState(tab, "");
+  } catch {} // The answers are still in `tab`, and the page warns before it is left.
+}
+
+function read(key) {
+  try {
+    return tab.refused[key] ?? JSON.parse(localStorage.getItem(key));
+  } catch {
+    return null;
+  }
+}
+
+function write(key, value) {
+  try {
+    localStorage.setItem(key, JSON.stringify(value));
+    delete tab.refused[key];
+  } catch {
+    tab.refused[key] = value;
+  }
+  rememberTab();
+}
+
+const keepsProgress = () => !Object.keys(tab.refused).length;
+const withCell = (cell) => choices.find((choice) => choice.cell === cell);
+const firstFormatCells = new Map(request.firstFormatStores.flatMap((store) => read(store) ?? []));
+
+// The first rater goes on from the answers that were scored. Each other one starts with none.
+class Rater {
+  static names() {
+    return read(`${request.store}/raters`) ?? ["Rater 1"];
+  }
+
+  static all() {
+    return Rater.names().map((_, number) => new Rater(number));
+  }
+
+  static add(name) {
+    const names = Rater.names();
+    write(`${request.store}/raters`, [...names, name || `Rater ${names.length + 1}`]);
+    return new Rater(names.length);
+  }
+
+  constructor(number) {
+    this.number = number;
+    this.name = Rater.names()[number] ?? `Rater ${number + 1}`;
+    this.file = number ? `answers-${this.name.replace(/[^\p{L}\p{N}]+/gu, "-")}.csv` : "answers.csv";
+  }
+
+  // Each frame has its own key, so that no tab or other page writes over answers that it lacks.
+  key(name) {
+    return `${request.store}/${this.number}/${name}`;
+  }
+
+  // [order, code] of each answer to the frame, the last one last.
+  given(frame) {
+    return read(this.key(frame.id)) ?? [];
+  }
+
+  scored(frame) {
+    return this.number ? undefined : withCell(rows[frame.row][1]);
+  }
+
+  own(frame) {
+    const code = this.given(frame).at(-1)?.[1];
+    if (code !== undefined) return choices.find((choice) => choice.code === code);
+    return this.number ? undefined : withCell(firstFormatCells.get(frame.row));
+  }
+
+  answer(frame) {
+    return this.own(frame) ?? this.scored(frame);
+  }
+
+  differsFromScored(frame) {
+    return Boolean(this.scored(frame)) && this.answer(frame) !== this.scored(frame);
+  }
+
+  order(frame) {
+    return this.given(frame).at(-1)?.[0] ?? 0;
+  }
+
+  lastAnswered() {
+    const given = frames.filter((frame) => this.order(frame));
+    return given.sort((a, b) => this.order(a) - this.order(b)).at(-1);
+  }
+
+  give(frame, choice) {
+    const order = 1 + Math.max(...frames.map((other) => this.order(other)));
+    write(this.key(frame.id), [...this.given(frame), [order, choice.code]]);
+  }
+
+  takeBack(frame) {
+    write(this.key(frame.id), this.given(frame).slice(0, -1));
+  }
+
+  unsaved() {
+    const saved = read(this.key("saved")) ?? {};
+    return frames.filter((frame) => this.answer(frame)?.code !== (saved[frame.id] ?? this.scored(frame)?.code));
+  }
+
+  markSaved() {
+    const codes = frames.map((frame) => [frame.id, this.answer(frame)?.code]);
+    write(this.key("saved"), Object.fromEntries(codes));
+  }
+
+  csv() {
+    const cells = new Map(frames.map((frame) => [frame.row, this.own(frame)?.cell]));
+    const lines = rows.map(([item, scored], row) => `${item},${cells.get(row) ?? (this.number ? "" : scored)}\r\n`);
+    return ["\ufeffitem,label\r\n", ...lines].join("");
+  }
+}
