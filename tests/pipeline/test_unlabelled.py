@@ -6,6 +6,8 @@ import pytest
 
 import rankshift
 from rankshift import InputError
+from rankshift.files import write_text
+from rankshift.pipeline.planning.labelling_files import rescue_saved_files, unused_answer_files
 
 NEW = {"dataset": "new", "unlabelled": True, "ask": 20, "answers": "answers.csv"}
 
@@ -33,13 +35,16 @@ def test_an_unlabelled_target_gets_a_request_and_leaves_the_other_results_alone(
     study, output = changed_once(add_new_site)
     assert output.trained == []
     assert "Without labels, the best guess for new is" in output.text
-    assert "the 20 frames asked for, open reports/unlabelled/new/label.html" in output.text
+    assert "the 20 frames asked for, open labelling/new/label.html" in output.text
     assert study.table("scores").equals(finished.table("scores"))
     choice = rankshift.load_results(study.folder).choice
     assert set(choice["model"]) == {"one", "two", "three", "vendor"}
     assert choice["value"].isna().all()
     assert len(pd.read_csv(study / "labelling/new/to_label.csv")) == 20
-    assert (study / "reports/unlabelled/new/label.html").exists()
+    assert list(study.folder.rglob("label.html")) == [study / "labelling/new/label.html"]
+    visible = study.git("status", "--porcelain", "--untracked-files=all").text
+    assert "labelling/new/to_label.csv" in visible
+    assert "label.html" not in visible
 
     scores = study.table("scores").query("space == 'findings' and metric == 'macro_f1'")
     scores = scores.pivot(index="model", columns="target", values="value")
@@ -63,6 +68,7 @@ def test_labels_on_disk_change_nothing_and_answers_need_no_inference(
     shutil.rmtree(study / "labelling")  # as after a clone and `dvc pull`
     study.rankshift("run")
     assert tables(study) == before
+    assert (study / "labelling/new/label.html").exists()
 
     labels = truth.set_index("file")["finding"]
     form = pd.read_csv(study / "labelling/new/to_label.csv")
@@ -96,6 +102,64 @@ def test_labels_on_disk_change_nothing_and_answers_need_no_inference(
     assert [data.tags["unlabelled.new.model"] for data in logged] == ["vendor"]
     kept = study / "reports/unlabelled/new/answers-1.csv"
     assert kept.read_bytes() == (study / "answers.csv").read_bytes()
+    assert not list(study.folder.rglob("label.html"))  # as nothing is left to label
+
+
+@pytest.mark.slow
+def test_answers_saved_beside_a_page_are_kept_and_are_used_or_pointed_out(changed_once, tmp_path):
+    study = changed_once(add_new_site)[0].copy(tmp_path / "study")
+    form = pd.read_csv(study / "labelling/new/to_label.csv")
+    saved = form.assign(label=["normal", "ulcer"] * 10)
+    then = study / "reports/unlabelled/new"  # where the page of 0.2.0 lay
+    shutil.move(study / "labelling/new/label.html", then)
+    saved[:10].to_csv(then / "answers.csv", index=False)
+    saved.to_csv(then / "answers-2.csv", index=False)
+    study.dvc("repro")
+    assert pd.read_csv(study / "labelling/new/answers.csv").equals(saved[:10])
+    assert pd.read_csv(study / "labelling/new/answers-2.csv").equals(saved)
+    assert set(study.table("choice")["labels"]) == {10}
+    answer = (study / "reports/answer.txt").read_text()
+    assert "labelling/new/answers-2.csv holds answers that are not used" in answer
+    assert list(study.folder.rglob("label.html")) == [study / "labelling/new/label.html"]
+
+
+def test_a_rescued_file_replaces_none_and_a_filled_form_is_pointed_out(draft):
+    with draft.editing() as params:
+        params["datasets"]["new"] = {"format": "folders", "path": "data/site-d/frames"}
+        params["targets"]["new"] = NEW
+    files = {
+        "labelling/new/answers.csv": "a,normal",
+        "labelling/new/to_label.csv": "c,ulcer",
+        "labelling/new/to_label-before-1.csv": "a,polyp",
+        "reports/unlabelled/new/answers.csv": "b,ulcer",
+        "reports/unlabelled/new/answers-1.csv": "a,normal",
+        "reports/unlabelled/gone/answers.csv": "d,ulcer",
+    }
+    for name, row in files.items():
+        write_text(draft / name, f"item,label\n{row}\n")
+    settings = draft.plan().settings
+    rescue_saved_files(draft.workspace, settings)
+    assert [path.name for path in draft.folder.glob("reports/*/*/*")] == ["answers-1.csv"]
+    assert "a,normal" in (draft / "labelling/new/answers.csv").read_text()
+    assert "d,ulcer" in (draft / "labelling/gone/answers.csv").read_text()
+    assert list(unused_answer_files(settings, "new", draft.workspace)) == [
+        "labelling/new/answers (1).csv",
+        "labelling/new/to_label.csv",
+    ]
+
+
+@pytest.mark.slow
+def test_an_unlabelled_target_of_training_frames_is_marked_as_leaking(tiny):
+    for hospital in ("north", "south"):
+        shutil.copytree(tiny / "data" / hospital, tiny / "data/export" / hospital)
+    with tiny.editing() as params:
+        params["datasets"]["export"] = {"format": "folders", "path": "data/export"}
+        params["targets"]["new"] = {"dataset": "export", "unlabelled": True}
+    tiny.stages()
+    leaked = pd.read_csv(tiny / "audit/leaked_items.csv").query("target == 'new'")["item"].nunique()
+    assert leaked >= 18
+    answer = (tiny / "reports/answer.txt").read_text()
+    assert f"new: {leaked} of the 60 frames leak from the training data" in answer
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,10 @@ from rankshift.tools.choose.answers import labelled_items
 from rankshift.tools.choose.asking import draw_round, item_values
 from rankshift.tools.choose.estimates import estimate
 from rankshift.tools.choose.imputation import impute
+from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.choose.request import Request
+from rankshift.tools.choose.run import Background, make_choice
 from rankshift.tools.choose.vote import take_vote
 
 
@@ -250,21 +252,26 @@ def test_frames_are_labelled_in_the_browser_across_a_reload(tmp_path):
         return [...canvas.getImageData(0, 0, 1, 1).data].slice(0, 3);
     }"""
     with open_page(tmp_path / "out/label.html") as page:
+
+        def press(key):
+            page.wait_for_function("() => performance.now() - shownAt > KEY_MILLISECONDS")
+            page.keyboard.press(key)
+
         for number in range(20):
             if number == 10:
-                page.keyboard.press("1")
+                press("1")
                 page.reload()
-                page.keyboard.press("Backspace")
+                press("Backspace")
             assert page.inner_text("h1") == f"Frame {number + 1} of 20"
-            key = str(np.argmax(page.locator("img").evaluate(colour)) + 1)
-            page.keyboard.press("?" if number == 3 else key)
-        page.keyboard.press("1")
+            key = str(np.argmax(page.locator("#frame").evaluate(colour)) + 1)
+            press("?" if number == 3 else key)
+        press("1")
         shown = page.inner_text("body")
         with page.expect_download() as download:
             page.click("#save")
         download.value.save_as(tmp_path / "answers.csv")
     assert all(name in shown for name in classes)
-    assert not any(word in shown for word in (".png", "m0"))
+    assert "m0" not in shown
     found = rankshift.choose(
         tmp_path / "predictions", answers=tmp_path / "answers.csv", out=tmp_path / "out"
     )
@@ -272,3 +279,30 @@ def test_frames_are_labelled_in_the_browser_across_a_reload(tmp_path):
     expected.loc[3, "label"] = "(can't tell)"
     assert list(found.asked["label"]) == list(expected["label"])
     assert "From 19 labels" in check_report(tmp_path / "out/report.html")
+
+
+@pytest.mark.parametrize(("leaked", "status"), [(0, "holds"), (5, "holds"), (200, "unknown")])
+def test_a_lead_that_rests_on_leaked_items_does_not_hold(leaked, status, tmp_path):
+    site = draw_site(skills=(2.6, 0.5, 0.4), items=300)
+    if leaked > 100:  # the weakest model remembers these
+        hot = np.eye(3)[site.truth["label"].map(CLASSES.index)]
+        site.predictions["m2"].loc[: leaked - 1, list(CLASSES)] = hot[:leaked]
+        site.predictions["m0"].loc[: leaked - 1, list(CLASSES)] = np.roll(hot[:leaked], 1, axis=1)
+    items = site.truth.assign(group=site.truth["patient"], dataset="d", label="")
+    evidence = Evidence(
+        targets=[Target("new", {"": items.assign(leaked=items.index < leaked)})],
+        models=[Model(name) for name in site.predictions],
+        predictions=[
+            Predictions(name, "new", "", CLASSES, table[list(CLASSES)].to_numpy())
+            for name, table in site.predictions.items()
+        ],
+    )
+    pool = make_pool(evidence, "new", Options(), None)
+    labelling, vote = Labelling(pool, tmp_path, Request.empty(pool)), take_vote(pool)
+    labelling.ask(300, vote, "macro_f1", 0)
+    labelling.answers = dict(site.truth[["item", "label"]].to_numpy())
+    found = make_choice(pool, vote, labelling.request, labelling, Options("macro_f1"), Background())
+    assert found.model == ("m2" if leaked > 100 else "m0")
+    assert found.verdict["status"].iloc[0] == status
+    marks = found.caveats.query("kind == 'leak'")["text"]
+    assert [text.endswith("Without them, m0 leads.") for text in marks] == [True] * bool(leaked)

@@ -9,7 +9,7 @@ from typing import Any
 from rankshift.config.params import load_params
 from rankshift.datasets.manifest import dataset_path
 from rankshift.errors import Faults, InputError
-from rankshift.pipeline.planning.labelling_files import answer_files, labelling_folder
+from rankshift.pipeline.planning.labelling_files import labelling_folder, named_answer_files
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.backbones.hub import is_hub_name
@@ -22,7 +22,7 @@ def input_files(study: PlannedStudy, workspace: Workspace) -> set[str]:
         tuned = load_params(workspace.root, Faults()).tuned
         paths |= {os.path.normpath(workspace.root / file) for file in tuned.values()}
     for target in study.settings.targets.values():  # which may yet appear
-        paths |= {os.path.normpath(file) for file in answer_files(target, workspace).values()}
+        paths |= {os.path.normpath(file) for file in named_answer_files(target, workspace).values()}
     # Every text that names a file, so that a new setting needs no entry here.
     for text in set(_texts(study.settings.model_dump(mode="json", exclude_defaults=True))):
         for name in {text, text.rpartition(":")[0]}:  # code is FILE:FUNCTION

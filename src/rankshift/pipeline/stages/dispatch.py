@@ -53,6 +53,10 @@ def run_stage(
         case "register":
             from rankshift.pipeline.stages.register_cache import restore_registration
 
+            if any(workspace.reports.glob("unlabelled/*/")):  # saved while the models trained
+                from rankshift.pipeline.planning.labelling_files import rescue_saved_files
+
+                rescue_saved_files(workspace)
             if failed or not restore_registration(workspace):
                 from rankshift.pipeline.stages.register import register_stage
 
@@ -64,8 +68,10 @@ def run_stage(
             with unchanged_inputs(workspace):
                 analyze_stage(workspace, failed, planned())
         case "publish":
+            from rankshift.pipeline.stages.labelling_pages import update_pages
             from rankshift.pipeline.stages.publish import publish_stage
 
+            update_pages(workspace, planned)
             publish_stage(workspace)
             end_snapshot(workspace)
         case _:

@@ -3,7 +3,7 @@
 import time
 
 from rankshift.output import check_disposable
-from rankshift.pipeline.planning.labelling_files import restore_requests
+from rankshift.pipeline.planning.labelling_files import rescue_saved_files, restore_requests
 from rankshift.pipeline.planning.plan import plan_study
 from rankshift.pipeline.planning.plan_files import write_plan
 from rankshift.pipeline.planning.snapshot import take_snapshot
@@ -21,9 +21,10 @@ def plan_stage(workspace: Workspace) -> PlannedStudy:
     study = plan_study(workspace)
     for warning in study.warnings:
         warn(warning)
+    rescue_saved_files(workspace, study.settings)
+    restore_requests(study.settings, workspace)
     write_plan(study, workspace)
     take_snapshot(study, workspace, started)
-    restore_requests(study.settings, workspace)
     store = CellStore(workspace)
     for cell in [cell for cell in study.cells if cell.is_outdated(store)]:
         remove(workspace.checkpoints(cell.model, cell.name))  # or it would be imported again

@@ -17,7 +17,9 @@ from rankshift.pipeline.planning.labelling_files import (
     answer_files,
     labelling_folder,
     results_folder,
+    unused_answer_files,
 )
+from rankshift.pipeline.stages.labelling_pages import PAGE, describe_page, target_images
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import read_table
@@ -27,7 +29,6 @@ from rankshift.tools.choose.answer import findings
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.caveats import Caveat
 from rankshift.tools.choose.labelling import Labelling, open_labelling
-from rankshift.tools.choose.labelling_page import PAGE
 from rankshift.tools.choose.pool import Pool, make_pool
 from rankshift.tools.choose.report import choice_section
 from rankshift.tools.choose.request import REQUEST
@@ -139,7 +140,7 @@ def _choose(
     study, options = setting.study, setting.options
     target, out = study.settings.targets[pool.name], results_folder(reports, pool.name)
     folder = labelling_folder(workspace, pool.name)
-    files = answer_files(target, workspace)
+    files = answer_files(study.settings, pool.name, workspace)
     # A variant, or a run with failed cells, uses the study's request and adds nothing to it.
     is_guest = bool(workspace.experiment or setting.results.left_out)
     labelling = open_labelling(
@@ -147,7 +148,7 @@ def _choose(
         folder,
         [read_table(path) for path in files.values() if path.exists()],
         keep_request=target.keep_request or is_guest or not any(map(Path.exists, files.values())),
-        afresh=f"delete labelling/{pool.name} and reports to start a new request",
+        afresh=f"move labelling/{pool.name} away and delete reports to start a new request",
         missing=study.settings.datasets[target.dataset or ""].missing,
     )
     vote, answered = take_vote(pool), labelling.request
@@ -163,9 +164,13 @@ def _choose(
         for name, path in files.items()
         if not path.exists()
     ]
+    labelling.caveats += [
+        ("unused", f"{name} holds answers that are not used. Add it to `answers`, or move it away.")
+        for name in unused_answer_files(study.settings, pool.name, workspace)
+    ]
     _keep_versions(labelling, files, out)
-    if study.settings.analysis.frames:
-        labelling.write_page(target_images(study, pool.name), out)
+    if study.settings.analysis.frames and target_images(study, pool.name):
+        describe_page(labelling, out)
     background = replace(background, caveats=[*background.caveats, *labelling.caveats])
     choice = make_choice(pool, vote, answered, labelling, options, background)
     choice.save_tables(out)
@@ -181,18 +186,6 @@ def _keep_versions(labelling: Labelling, answers: Mapping[str, Path], out: Path)
             shutil.copyfile(path, out / name)
 
 
-def target_images(study: PlannedStudy, target: str) -> dict[str, Path]:
-    return {
-        item: Path(file)
-        for part in study.parts
-        if part.target == target
-        for item, media, file in zip(
-            *part.items.columns("item", "media"), part.items.files, strict=True
-        )
-        if media == "image"
-    }
-
-
 def with_choices(results: Results, choices: Sequence[Choice]) -> Results:
     if not choices:
         return results
@@ -204,16 +197,19 @@ def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choic
     """Each choice gets a section, and its first sentence goes into the answer."""
     titles = {name: target.title or name for name, target in study.settings.targets.items()}
     images = {choice.target: target_images(study, choice.target) for choice in choices}
-    sections, sentences = [], []
+    sections, sentences, leaks = [], [], []
     for choice in choices:
         site, group = titles[choice.target], study.settings.group_noun
         sections.append(choice_section(choice, site, group, context.figures, titles))
         opening = findings(choice, site, group)[0]
         has_page = study.settings.analysis.frames and bool(images[choice.target])
-        opening = " ".join([opening, *_where_to_label(choice, has_page)])
+        unused = choice.caveats.query("kind == 'unused'")["text"]
+        opening = " ".join([opening, *_where_to_label(choice, has_page), *unused])
         sentences.append(opening if choice.model else f"{site}: {opening}")
+        leaks += [f"{site}: {text}" for text in choice.caveats.query("kind == 'leak'")["text"]]
     return replace(
         context,
+        caveats=[*context.caveats, *leaks],
         unlabelled=sections,
         unlabelled_answers=sentences,
         images={**context.images, **images},
@@ -222,8 +218,8 @@ def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choic
 
 def _where_to_label(choice: Choice, has_page: bool) -> Iterator[str]:
     if waiting := int((choice.asked["label"] == "").sum()):
-        page = results_folder(Path("reports"), choice.target) / PAGE
-        place = page.as_posix() if has_page else f"the form in labelling/{choice.target}"
+        folder = f"labelling/{choice.target}"
+        place = f"{folder}/{PAGE}" if has_page else f"the form in {folder}"
         yield f"To label the {count(waiting, 'frame')} asked for, open {place}."
 
 

@@ -12,7 +12,16 @@ from rankshift.tools.choose.shift import CONFIDENCE, DISAGREEMENT, SHARE
 from rankshift.tools.choose.verdict import MORE_GROUPS
 
 # The kinds of caveat that weaken the answer. The others only inform.
-WEAKNESSES = ("synthetic", "changed", "unanswered", "unseen_classes", "ensembles", "no_groups")
+WEAKNESSES = (
+    "synthetic",
+    "leak",
+    "changed",
+    "unused",
+    "unanswered",
+    "unseen_classes",
+    "ensembles",
+    "no_groups",
+)
 
 
 def findings(choice: Choice, site: str, group: str) -> list[str]:

@@ -67,7 +67,7 @@ class Choice:
     to_label: pd.DataFrame = result_table("item label")
 
     # Kinds: "input", "few_models", "voters", "unanswered", "unseen_classes", "no_groups",
-    # "changed" and "synthetic".
+    # "changed", "leak", "unused" (answers) and "synthetic".
     caveats: pd.DataFrame = result_table("kind text")
 
     @property

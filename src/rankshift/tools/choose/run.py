@@ -12,18 +12,19 @@ from rankshift.analysis.yes_no.thresholds import promise_of
 from rankshift.errors import InputError, option, suggest
 from rankshift.report.words import listing
 from rankshift.tools.choose.agreement import rank_by_agreement, ranks_of
-from rankshift.tools.choose.answers import labelled_items
+from rankshift.tools.choose.answers import Labelled, labelled_items
 from rankshift.tools.choose.caveats import answer_caveats, vote_caveats
 from rankshift.tools.choose.estimates import Estimates, estimate
 from rankshift.tools.choose.imputation import impute
 from rankshift.tools.choose.labelling import Labelling
+from rankshift.tools.choose.leaks import leak_caveats, leaked_items, without_leaks
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import COLUMNS, Choice
 from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
 from rankshift.tools.choose.shift import signs_of_shift
 from rankshift.tools.choose.verdict import judge
-from rankshift.tools.choose.vote import Vote
+from rankshift.tools.choose.vote import Vote, take_vote
 
 MIN_LABELS = 5  # below which no score is given
 USUAL_METRICS = ("macro_f1", "mcc", "balanced_accuracy")
@@ -104,6 +105,16 @@ def make_choice(
             ("unanswered", f"It takes {MIN_LABELS} answers with a class to give a score.")
         )
 
+    leader = None
+    if leaked_items(pool).any():
+        leader, holding = _unleaked(
+            pool, labelled if "estimates" in tables else None, picks, options
+        )
+        for row in verdicts:
+            if row["status"] == "holds" and row["model"] not in holding:
+                row |= {"status": "unknown", "note": "it is not shown without the leaked frames"}
+    caveats += leak_caveats(pool, leader)
+
     verdict = pd.DataFrame([row for row in verdicts if row["model"] in models])
     tables |= {
         "choice": choice.sort_values("rank", kind="stable") if "rank" in choice else choice,
@@ -131,6 +142,24 @@ def make_choice(
             for name, t in tables.items()
         },
     )
+
+
+def _unleaked(
+    pool: Pool, labelled: Labelled | None, picks: Mapping[str, str | None], options: Options
+) -> tuple[str | None, set[object]]:
+    """Without the leaked items: the leading model, and those of `picks` that hold."""
+    pool, labelled = without_leaks(pool, labelled)
+    if (pool.size if labelled is None else len(labelled.rows)) < MIN_LABELS:
+        return None, set()
+    vote, metric = take_vote(pool), options.metric
+    if labelled is None:
+        ranked = rank_by_agreement(pool, vote, metric, options.seed) if vote.can_rank else None
+        return None if ranked is None else _first(ranked), set()
+    imputation = impute(vote, labelled)
+    estimates = {name: estimate(pool, imputation, name) for name in _metrics(pool, metric)}
+    ranked = pd.DataFrame({"model": pool.models, "rank": ranks_of(estimates[metric].values)})
+    verdicts = _verdicts(pool, picks, estimates, options)
+    return _first(ranked), {row["model"] for row in verdicts if row["status"] == "holds"}
 
 
 def _first(choice: pd.DataFrame) -> str | None:
