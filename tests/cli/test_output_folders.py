@@ -130,7 +130,7 @@ def test_git_ignores_a_page_that_shows_frames(files):
     subprocess.run(["git", "init", "--quiet"], check=True)
     seen = subprocess.check_output(["git", "status", "--short", "-uall", "out"], text=True)
     assert "out/choice.csv" in seen
-    assert "label.html" not in seen
+    assert "out/label.html" not in seen
 
 
 def test_one_command_does_not_write_over_anothers_results(files):

@@ -16,12 +16,12 @@ from rankshift.tracking.address import tracking_uri
 
 def plan_stage(workspace: Workspace) -> PlannedStudy:
     tracking_uri(workspace.home)  # a bad address should stop the study now, not after training
-    check_disposable(workspace.reports)
     started = time.time_ns()
     study = plan_study(workspace)
     for warning in study.warnings:
         warn(warning)
     rescue_saved_files(workspace, study.settings)
+    check_disposable(workspace.reports)
     restore_requests(study.settings, workspace)
     write_plan(study, workspace)
     take_snapshot(study, workspace, started)

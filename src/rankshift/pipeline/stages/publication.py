@@ -8,6 +8,7 @@ from typing import Any
 
 from rankshift.errors import StageError
 from rankshift.files import read_json, write_text
+from rankshift.output import RECORDS
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
 from rankshift.pipeline.stages.decisions import read_decisions
@@ -80,8 +81,11 @@ def _files_without_frames(reports: Path, scratch: Path) -> dict[str, Path]:
 
     This is decided here, as DVC may restore reports that any release wrote.
     """
-    files = [path for path in reports.rglob("*") if path.is_file() and path.suffix != ".html"]
-    named = {path.relative_to(reports).as_posix(): path for path in files}
+    named = {
+        path.relative_to(reports).as_posix(): path
+        for path in reports.rglob("*")
+        if path.is_file() and path.suffix != ".html" and path.parent.name != RECORDS
+    }
     if (page := reports / REPORT).exists():
         write_text(scratch / REPORT, PICTURES.sub(LEFT_OUT, page.read_text(encoding="utf-8")))
         named[REPORT] = scratch / REPORT
