@@ -28,6 +28,7 @@ import rankshift
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
 from rankshift.columns.options import ColumnOptions
+from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.tools.choose.agreement import rank_by_agreement
@@ -42,7 +43,6 @@ from rankshift.tools.choose.run import Background, make_choice
 from rankshift.tools.choose.scoring import SoftLabels, projection, score
 from rankshift.tools.choose.verdict import judge
 from rankshift.tools.choose.vote import Vote, take_vote
-from rankshift.tools.compare.api import read_files
 
 MELANOMA_SITES = ("d7d", "ros", "vm")
 MANY_CLASSES = ("macro_f1", "mcc", "balanced_accuracy")
@@ -102,7 +102,7 @@ def site_of(evidence: Evidence, name: str) -> Site:
 def challenge() -> Evidence:
     folder = reference_data() / "cv2024-challenge"
     files = {n: (folder / f"{n}_data.xlsx", folder / n) for n in ("validation", "test")}
-    return read_files(files, None, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
+    return gather_evidence(files, None, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
 
 
 def teams() -> list[Site]:
@@ -117,7 +117,7 @@ def teams_at_home() -> list[Site]:
 def gastrohun() -> list[Site]:
     folder = reference_data() / "gastrohun" / "scenario-a"
     files = {"test": (folder / "truth.csv", folder / "predictions")}
-    return [site_of(read_files(files, None, InputSettings(group="patient")).evidence, "test")]
+    return [site_of(gather_evidence(files, None, InputSettings(group="patient")).evidence, "test")]
 
 
 @cache
@@ -126,7 +126,7 @@ def melanoma() -> list[Site]:
     folder = reference_data() / "melanoma-sites"
     files = {s: (folder / f"{s}.csv", folder / "predictions" / s) for s in MELANOMA_SITES}
     settings = InputSettings(ColumnOptions(label_column="target"))
-    evidence = read_files(files, folder / "models.csv", settings).evidence
+    evidence = gather_evidence(files, folder / "models.csv", settings).evidence
 
     def among(name: str, seed: str, models: list[str]) -> Site:
         cells = [c for c in evidence.predictions if c.seed == seed and c.model in models]

@@ -15,11 +15,11 @@ from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import CellScores, PartItems, TargetView, build_views
 from rankshift.columns.options import ColumnOptions
+from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.metrics import FORMULAS, ClassMetrics
 from rankshift.stats.resampling import WeightStream
 from rankshift.stats.tallies import FEW_GROUPS, LEFT_OUT_WEIGHT, Floats, Ints, Tallier, Tally
-from rankshift.tools.compare.api import read_files
 
 KVASIR_VIDEO = "^([0-9a-f]{16})_"
 
@@ -194,7 +194,9 @@ def gastrohun() -> Population:
     """GH: GastroHUN's 16 published models on its 58 test patients."""
     folder = reference_data() / "gastrohun" / "scenario-a"
     files = {"test": (folder / "truth.csv", folder / "predictions")}
-    return from_evidence(read_files(files, None, InputSettings(group="patient")).evidence, "test")
+    return from_evidence(
+        gather_evidence(files, None, InputSettings(group="patient")).evidence, "test"
+    )
 
 
 def gastrohun_families() -> Population:
@@ -213,7 +215,7 @@ def challenge() -> Population:
     """
     folder = reference_data() / "cv2024-challenge"
     files = {"validation": (folder / "validation_data.xlsx", folder / "validation")}
-    evidence = read_files(files, None, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
+    evidence = gather_evidence(files, None, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
     teams = from_evidence(evidence, "validation", grouped_only=True)
     order = np.argsort(-teams.true_scores("macro_f1"), kind="stable")
     return teams.among([list(teams.models)[index] for index in order])
@@ -225,7 +227,7 @@ def melanoma(site: str) -> Population:
     folder = reference_data() / "melanoma-sites"
     files = {path.stem: path for path in sorted((folder / "predictions" / site).glob("*_42.csv"))}
     settings = InputSettings(ColumnOptions(label_column="target"))
-    evidence = read_files({site: (folder / f"{site}.csv", files)}, None, settings).evidence
+    evidence = gather_evidence({site: (folder / f"{site}.csv", files)}, None, settings).evidence
     return from_evidence(evidence, site)
 
 

@@ -27,11 +27,8 @@ from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.analysis.run import analyze
-from rankshift.errors import Faults
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
-from rankshift.predictions.folders import list_files
-from rankshift.predictions.pairing import pair_files
 from rankshift.stats.resampling import BootstrapWeights, weighted_metrics
 from rankshift.stats.tallies import Floats, Ints, Tallier
 
@@ -54,10 +51,8 @@ def challenge() -> tuple[Ints, list[Floats]]:
         return generated(16_132, 18)
     print("the 18 teams' validation scores: 16,132 items, 10 classes")
     root = Path(folder) / "cv2024-challenge"
-    entries = pair_files({"validation": list_files(root / "validation")[0]})
-    evidence = gather_evidence(
-        {"validation": root / "validation_data.xlsx"}, entries, InputSettings(), Faults()
-    ).evidence
+    files = {"validation": (root / "validation_data.xlsx", root / "validation")}
+    evidence = gather_evidence(files, None, InputSettings()).evidence
     labels = evidence.targets[0].parts[""]["label"]
     truth = pd.Index(evidence.predictions[0].classes).get_indexer(labels)
     return truth, [cell.scores for cell in evidence.predictions]

@@ -85,10 +85,10 @@ def test_an_unlabelled_image_counts_for_coverage_but_not_against_the_model(run):
 @pytest.mark.parametrize(
     ("arguments", "files", "cause"),
     [
-        (STATIONS, {"items": ITEMS.replace("side", "sied")}, "row 3: unknown station 'sied'"),
+        (STATIONS, {"items": ITEMS.replace("side", "sied")}, "row 3: unknown class 'sied'"),
         (STATIONS, {"scores": SCORES.replace("base", "Z9")}, "'Z9'"),
         (["--stations", "top,side,base,Z9", "--other", "blur"], {}, "unknown station 'Z9'"),
-        ([], {}, "unknown station 'blur'"),
+        ([], {}, "unknown class 'blur'"),
         (STATIONS, {"items": ITEMS + "6.jpg,x,top\n"}, "first missing: 6.jpg"),
         (STATIONS, {"items": ITEMS.replace("2.jpg,x", "2.jpg,")}, "row 3: column 'exam' is empty"),
         ([*STATIONS, "--sure", "nan"], {}, "must be probabilities"),

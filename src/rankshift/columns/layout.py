@@ -25,7 +25,7 @@ def merge_layouts(layouts: Iterable[tuple[str, str]]) -> dict[str, str]:
         files[layout][file] = None
     merged: dict[str, str] = {}
     for layout, names in files.items():
-        heading = name_files(list(names))
+        heading = _name_files(list(names))
         merged[heading] = f"{merged[heading]}. Also {layout}" if heading in merged else layout
     return merged
 
@@ -38,10 +38,12 @@ def merge_faults(faults: Iterable[tuple[str, str]]) -> list[str]:
     merged = []
     for by_file in alike.values():
         first, *others = by_file
-        merged.append(by_file[first] + (f"\n  Likewise in {name_files(others)}." if others else ""))
+        merged.append(
+            by_file[first] + (f"\n  Likewise in {_name_files(others)}." if others else "")
+        )
     return merged
 
 
-def name_files(files: Sequence[str]) -> str:
+def _name_files(files: Sequence[str]) -> str:
     """All of up to three files, or else the first and a count."""
     return ", ".join(files) if len(files) <= 3 else f"{files[0]} and {len(files) - 1} other files"

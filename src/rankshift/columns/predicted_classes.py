@@ -1,4 +1,7 @@
-"""The classes that a prediction file speaks of, where no truth tells them."""
+"""The classes that prediction files speak of, where no truth tells them.
+
+With these in place of the true classes, the files are read like any others.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,31 +18,49 @@ from rankshift.readers.tables import Table
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("negative", "positive"))
 
 
-def predicted_classes(table: Table, columns: Sequence[str], options: ColumnOptions) -> list[str]:
-    """From the `columns` that have no other role. Empty for a single score column."""
-    columns = [column for column in columns if not names.is_truth_name(column)]
+def predicted_classes(tables: Sequence[Table], options: ColumnOptions) -> list[str]:
+    """`tables` have only the columns that have no other role."""
+    if options.class_order:
+        return list(options.class_order)
+    namings = [_namings(table, options) for table in tables]
+    spoken = [{name_key(name) for naming in ways for name in naming} for ways in namings]
+
+    def speakers(naming: Sequence[str]) -> int:
+        return sum(not keys.isdisjoint(map(name_key, naming)) for keys in spoken)
+
+    found = [name for ways in namings for name in max(ways, key=speakers)]
+    if len(classes := {name_key(name): name for name in reversed(found)}) > 1:
+        return list(classes.values())
+    # A single score decides between two classes.
+    name = next(iter(options.named_classes), "1")
+    return next((list(p) for p in _USUAL_PAIRS if name_key(name) in p), [name, f"not {name}"])
+
+
+def _namings(table: Table, options: ColumnOptions) -> list[list[str]]:
+    """The ways to name one file's classes, the likeliest first."""
+    columns = [column for column in table.columns if not names.is_truth_name(column)]
     if options.prediction_column and (named := table.find(options.prediction_column)):
-        return _values(table, [] if table.has_fractions(named) else [named])
-    ranked = [c for c in columns if RANKED_CLASS.fullmatch(c) and not table.has_fractions(c)]
-    if any(column.casefold().startswith("ind") for column in ranked):
-        return _values(table, ranked)
+        return [_values(table, [] if table.has_fractions(named) else [named])]
+    labels = [column for column in columns if not table.has_fractions(column)]
+    ranked = [c for c in labels if RANKED_CLASS.fullmatch(c)]
+    if len(ranked) > 1 and not set(ranked) <= set(table.flag_columns):
+        return [_values(table, ranked)]
     if scored := _class_columns(table, columns):
         return scored
-    labels = [column for column in columns if not table.has_fractions(column)]
-    clear = [c for c in labels if names.is_predicted_label_name(c)]
-    if len(labels) < len(columns):  # beside a score, `label` is most likely the truth
-        return _values(table, clear[:1])
-    likely = [*clear, *filter(names.is_label_name, labels), *filter(names.may_name_a_class, labels)]
-    return _values(table, likely[:1])
+    likely = list(filter(names.is_predicted_label_name, labels)) or ranked
+    scores = [c for c in columns if c not in labels and names.is_prediction_name(c)]
+    either = [c for c in labels if names.is_label_name(c) or (c == "index" and table.find("prob"))]
+    likely += [c for c in either if all(_may_go_with(table, c, score) for score in scores)]
+    if len(labels) == len(columns):
+        likely += filter(names.may_name_a_class, labels)
+    return [_values(table, likely[:1])]
 
 
-def two_classes(options: ColumnOptions) -> list[str]:
-    """What a single score column decides between."""
-    if not options.named_classes:
-        return ["0", "1"]
-    name = options.named_classes[0]
-    pair = next((pair for pair in _USUAL_PAIRS if name_key(name) in pair), None)
-    return list(pair) if pair else [name, f"not {name}"]
+def _may_go_with(table: Table, labels: str, score: str) -> bool:
+    """Whether a score can be the labels' confidence. If not, they are a copy of the truth."""
+    count = len(_values(table, [labels]))
+    says_so = count > 2 and bool(names.words(score) & {"score", "conf", "confidence", "max", "top"})
+    return says_so or bool(np.nanmin(table.parse_numbers(score)) * count >= 0.5)
 
 
 def _values(table: Table, columns: Sequence[str]) -> list[str]:
@@ -47,32 +68,38 @@ def _values(table: Table, columns: Sequence[str]) -> list[str]:
     return sorted(map(without_zero_fraction, cells))
 
 
-def _class_columns(table: Table, columns: Sequence[str]) -> list[str]:
-    """The classes of the likeliest set of columns that are named alike, such as `prob_*`."""
+def _class_columns(table: Table, columns: Sequence[str]) -> list[list[str]]:
+    """The namings of the likeliest set of columns that are named alike, such as `prob_*`."""
     sets: dict[str, dict[str, str]] = defaultdict(dict)
     for column in filter(table.is_numeric, filter(names.may_name_a_class, columns)):
         for pattern, name in splits(column):
-            if names.is_score_affix(pattern) and not names.is_prediction_name(name):
+            if not names.is_prediction_name(name):
                 sets[pattern][column] = name
-    bare = sets["*"]
-    for fits in (_is_probability, Table.has_fractions):  # to leave out, say, a frame's number
-        fitting = {column: name for column, name in bare.items() if fits(table, column)}
-        if len(fitting) > 1 and not _is_whole(table, list(sets["*"])):
-            sets["*"] = fitting
+    usable = [p for p, named in sets.items() if len(named) > 1 and names.is_score_affix(p)]
+    members = {pattern: _one_distribution(table, list(sets[pattern])) for pattern in usable}
 
     def likelihood(pattern: str) -> tuple[bool, bool, int, int]:
-        members = list(sets[pattern])
-        return _is_whole(table, members), pattern != "*", len(members), len(pattern)
+        columns, is_whole = members[pattern]
+        return is_whole, pattern != "*", len(columns), len(pattern)
 
-    best = max((pattern for pattern in sets if len(sets[pattern]) > 1), key=likelihood, default="")
-    return sorted(sets[best].values())
-
-
-def _is_probability(table: Table, column: str) -> bool:
-    values = table.parse_numbers(column)
-    return not ((values < 0) | (values > 1)).any()
+    if (best := max(usable, key=likelihood, default=None)) is None:
+        return []
+    scored = members[best][0]
+    alike = [pattern for pattern in sets if sets[pattern].keys() >= set(scored)]
+    return [sorted(sets[pattern][column] for column in scored) for pattern in (best, *alike)]
 
 
-def _is_whole(table: Table, columns: Sequence[str]) -> bool:
-    values = np.nan_to_num(np.column_stack([table.parse_numbers(column) for column in columns]))
-    return sums_to(values, 1) or sums_to(values, 100)
+def _one_distribution(table: Table, columns: list[str]) -> tuple[list[str], bool]:
+    """Those of the columns that sum to 1 or 100, if any do, and whether they do."""
+    values = np.column_stack([table.parse_numbers(column) for column in columns])
+    values = np.nan_to_num(values).clip(-1e6, 1e6)
+    for total in (1, 100):
+        # A row's surplus is the sum of the columns that are no class's.
+        scaled = values[values.any(axis=1)] / total
+        ridge = 1e-6 * len(values) * np.eye(len(columns))  # keeps a class that is never likely
+        surplus = np.linalg.lstsq(scaled.T @ scaled + ridge, scaled.T @ (scaled.sum(axis=1) - 1))[0]
+        for kept in (surplus < 0.5, np.full(len(columns), True)):
+            if kept.sum() > 1 and sums_to(values[:, kept], total):
+                return np.array(columns)[kept].tolist(), True
+    fractional = list(filter(table.has_fractions, columns))  # unlike, say, a frame's number
+    return fractional if len(fractional) > 1 else columns, False

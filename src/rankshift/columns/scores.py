@@ -271,14 +271,7 @@ def _class_names(table: Table, column: str, vocabulary: Vocabulary) -> NDArray[n
         raise table.fault(empty, f"column '{column}' is empty", "Give every item a prediction.")
     codes, labels = pd.factorize(cells)
     names = [vocabulary.find(label) or label for label in labels]
-    if unmapped := [code for code, name in enumerate(names) if vocabulary.is_unmapped(name)]:
-        raise InputError(
-            *(
-                f"{table.path}, row {cells.index[codes == code][0]}: unknown class "
-                f"'{labels[code][:60]}'\n  {vocabulary.advice(labels[code])}"
-                for code in unmapped[:5]
-            )
-        )
+    vocabulary.check_mapped(pd.Series(names, cells.drop_duplicates().index), table.path)
     spellings = {name_key(name): name for name in names}
     return np.array([spellings[name_key(name)] for name in names], dtype=object)[codes]
 

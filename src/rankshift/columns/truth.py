@@ -26,7 +26,6 @@ from rankshift.readers.tables import Table
 
 FINDINGS_SEPARATOR = r"\s*[|;,+]\s*"
 MOST_CLASSES = 1000
-RATING_COLUMNS = ("rating", "choice", "answer", "annotation", "grade", "response", "score", "value")
 
 
 @dataclass(frozen=True)
@@ -157,20 +156,6 @@ def choose_labels(
         raise _ambiguous(table, best, others[0][1])
     rivals = [labels for rating, labels in others if rating >= Fit.ALL_PREDICTED]
     return best, [rival_warning(table, best, rival) for rival in rivals]
-
-
-def rating_column(table: Table, options: ColumnOptions, taken: Collection[str]) -> str:
-    """In a table with a row per rating, the one column of ratings among those not `taken`."""
-    if options.label_column is not None:
-        return table.column(options.label_column)
-    free = [name for name in table.columns if name not in taken and not is_metadata_name(name)]
-    likely = [name for name in free if is_label_name(name) or name_key(name) in RATING_COLUMNS]
-    if len(likely := likely or free) != 1:
-        raise InputError(
-            f"{table.path}: the ratings could be in any of {quoted(likely or table.columns)}\n"
-            f"  Name their column with {option('--label-column')}."
-        )
-    return likely[0]
 
 
 def rows_that_differ(first: Labels, second: Labels) -> int:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from rankshift.columns.missing import looks_missing
-from rankshift.errors import option, suggest
+from rankshift.errors import InputError, option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables.names import column_key
 
@@ -85,6 +87,16 @@ class Vocabulary:
 
     def is_unmapped(self, name: str) -> bool:
         return self.space is not None and bool(self.space.undeclared([name], self.dataset))
+
+    def check_mapped(self, labels: pd.Series, where: object) -> None:
+        """Refuses labels that the label space lacks. `labels` is indexed by row number."""
+        if faults := [
+            f"{where}, row {row}: unknown class '{label[:60]}'\n"
+            f"  {self.advice(label)}{self.missing_hint([label])}"
+            for row, label in labels.drop_duplicates().items()
+            if label and self.is_unmapped(label)
+        ]:
+            raise InputError(*faults[:20])
 
     def renames(self, names: Sequence[str]) -> bool:
         """Whether any name is not the truth's, yet maps to the same class as one that is."""

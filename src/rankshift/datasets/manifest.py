@@ -4,10 +4,8 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
@@ -22,11 +20,10 @@ from rankshift.errors import InputError, naming_options
 from rankshift.files import atomic, check_format
 from rankshift.readers.clips import check_clip
 from rankshift.readers.hashes import check_and_hash
-from rankshift.readers.images import open_image, walk
+from rankshift.readers.images import folder_holding, open_image
 
 FORMAT_VERSION = 1
-SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern", "group_within")
-MOST_FOLDERS_SEARCHED = 10_000
+SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern", "group_within", "missing")
 ROOT_MARK = "<root>/"
 
 
@@ -141,8 +138,9 @@ def build_manifest(
             [f"{request.root}{os.sep}{path}" for path in paths.tolist()], cache, check
         )
         frame["hash"] = pd.Series([hashes[index] for index in path_indices], dtype=str)
-        if dataset.format == "table" and _are_all_missing(paths, failed, request.root):
-            failed = dict.fromkeys(failed, _all_missing(name, request, paths, base))
+        has_none = len(failed) == len(paths) > 1 and not any((root / p).exists() for p in paths)
+        if dataset.format == "table" and has_none:
+            failed = dict.fromkeys(failed, _no_file_fault(name, request, paths, base))
         elif dataset.format == "table":
             rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
             failed = {
@@ -158,28 +156,18 @@ def build_manifest(
     return Manifest(name, request.root, frame, raters, folds, tuple(portable), faults)
 
 
-def _are_all_missing(paths: pd.Index, failed: Mapping[int, str], root: Path) -> bool:
-    return len(failed) == len(paths) > 1 and not any((root / path).exists() for path in paths)
-
-
-def _all_missing(name: str, request: Request, paths: pd.Index, base: Path) -> str:
+def _no_file_fault(name: str, request: Request, paths: pd.Index, base: Path) -> str:
     """One fault for the whole table, which says where its first file really lies."""
-    first = Path(paths[0])
+    first, beside = Path(paths[0]), request.path.parent
     fix = "Set `root` to the folder that its paths start from."
-    beside = request.path.parent
-    with suppress(InputError):  # an unreadable folder
-        # Usually they lie below the table's folder, or else beside it.
-        folders = chain(walk(beside), walk(beside.parent) if base in beside.parents else ())
-        for folder, _, files in islice(folders, MOST_FOLDERS_SEARCHED):
-            if first.name in files or first.name in (file.rpartition(".")[0] for file in files):
-                depth = len(first.parent.parts)
-                root = Path(folder).parents[depth - 1] if depth else Path(folder)
-                fix = f"It lies in {os.path.relpath(folder, base)}. "
-                if root / first.parent == Path(folder):
-                    fix += f"Set `root: {os.path.relpath(root, base)}`."
-                else:
-                    fix += "Correct the table's paths, and set `root` to where they start."
-                break
+    tops = [beside, beside.parent] if base in beside.parents else [beside]
+    if folder := folder_holding([first.name], tops):
+        root = Path(*folder.parts[: len(folder.parts) - len(first.parent.parts)])
+        fix = f"It lies in {os.path.relpath(folder, base)}. "
+        if root / first.parent == folder:
+            fix += f"Set `root: {os.path.relpath(root, base)}`."
+        else:
+            fix += "Correct the table's paths, and set `root` to where they start."
     return (
         f"dataset '{name}': none of the {len(paths):,} files in {request.path.name} exists, such "
         f"as {request.root / first}\n  {fix}"

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.groups import Grouping
+from rankshift.columns.missing import blank_missing
 from rankshift.config.data import Dataset, LabelSource
 from rankshift.datasets.adapters.listing import Listing
 from rankshift.datasets.label_sources import agreed_labels
 from rankshift.datasets.splits import find_column
-from rankshift.errors import InputError, suggest
-from rankshift.readers.spelling import groups_within, unify_spellings
-from rankshift.readers.tables import groups_from_pattern
+from rankshift.errors import InputError
+from rankshift.readers.spelling import unify_spellings
 
 COLUMNS = ("item", "path", "media", "label", "group", "split", "hash")
 RESERVED = (*COLUMNS, "dataset", "leaked")  # The last two are added by the study.
@@ -28,18 +29,18 @@ def assemble(
     warnings = list(listing.warnings)
     frame = listing.frame.reindex(columns=COLUMNS, fill_value="").assign(media=dataset.media)
     extra = listing.extra.reindex(frame.index)
+    frame["label"] = blank_missing(frame["label"], dataset.missing)
     if dataset.group is not None and dataset.format != "table":
-        if dataset.group not in extra:
-            raise InputError(
-                f"{where} has no column '{dataset.group}' to group by\n"
-                f"  {suggest(dataset.group, extra.columns)}"
-            )
-        frame["group"] = extra[dataset.group]
-    if dataset.group_pattern is not None:
-        frame["group"] = _matched_groups(frame, dataset.group_pattern, where)
-    if dataset.group_within is not None:
-        sites = extra[find_column(extra, dataset.group_within, f"{where}: `group_within`")]
-        frame["group"] = groups_within(frame["group"], sites, where)
+        frame["group"] = extra[find_column(extra, dataset.group, f"{where}: `group`")]
+    grouping = Grouping("group", dataset.group_pattern, dataset.group_within, dataset.missing)
+    grouping.check_pattern_matches(frame["path"], where)
+
+    def cells(name: str) -> pd.Series:
+        if name == grouping.column:
+            return frame[name]
+        return extra[find_column(extra, name, f"{where}: `group_within`")]
+
+    frame["group"] = grouping.read(frame["path"], cells, where, warnings)
 
     renamed = _free_names(list(extra.columns), warnings)
     raters = [renamed.get(name, name) for name in listing.raters]
@@ -47,11 +48,7 @@ def assemble(
     others = [name for name in extra.columns if name not in raters]
     frame = pd.concat([frame, extra[raters + others]], axis=1).astype(str)
 
-    for kind, columns in (
-        ("class", ["label", *raters]),
-        ("group", ["group"]),
-        ("split", ["split"]),
-    ):
+    for kind, columns in (("class", ["label", *raters]), ("split", ["split"])):
         frame[columns], merged = unify_spellings(frame[columns], "spellings differ", kind)
         warnings += merged[:10]
         warnings += [f"and so for {len(merged) - 10:,} more"] if len(merged) > 10 else []
@@ -59,16 +56,6 @@ def assemble(
         frame["label"] = agreed_labels(frame[raters], LabelSource())
     frame = _with_unique_items(frame, warnings)
     return frame, tuple(raters), warnings + _likely_typos(frame) + _gaps(frame, raters, unlabelled)
-
-
-def _matched_groups(frame: pd.DataFrame, pattern: str, where: Path) -> pd.Series:
-    matched = groups_from_pattern(frame["path"], pattern)
-    if (matched == "").all():
-        raise InputError(
-            f"{where}: `group_pattern` '{pattern}' matches no file name, such as "
-            f"'{Path(frame['path'].iloc[0]).name}'\n  Correct the pattern; it sees no folders."
-        )
-    return matched.where(matched != "", frame["group"])
 
 
 def _free_names(names: list[str], warnings: list[str]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Finds the prediction files of each target, and names their models."""
+"""Finds the prediction files of each target, names their models, and loads them."""
 
 import re
 from collections.abc import Mapping
@@ -10,20 +10,23 @@ import pandas as pd
 
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.errors import Faults, InputError
+from rankshift.parallel import parallel_map
 from rankshift.predictions.folders import list_files
 from rankshift.predictions.pairing import PredictionFile, declared_files, pair_files
-from rankshift.readers.tables import is_array_file, read_table
+from rankshift.progress import progress
+from rankshift.readers.tables import Table, is_array_file, read_table
 from rankshift.readers.tables.data_frames import TableSource, is_same_source, load_table
 
 ModelKey = str | tuple[str, object, object]
 GivenPredictions = Mapping[ModelKey, TableSource] | TableSource
+LoadedFile = tuple[PredictionFile, Table | InputError]
 
 
 def find_files(
     targets: Mapping[str, tuple[TableSource | None, GivenPredictions]],
     models: TableSource | None,
     faults: Faults,
-) -> tuple[list[PredictionFile], list[str]]:
+) -> tuple[list[LoadedFile], list[str]]:
     """Each model's prediction files, and warnings about the files that were passed over."""
     inputs = [*(truth for truth, _ in targets.values()), models]
     skip = [Path(source) for source in inputs if isinstance(source, Path | str)]
@@ -54,7 +57,20 @@ def find_files(
     ranked = {file.model for file in files if not file.repeat}
     for model in sorted({file.model for file in files} - ranked):
         faults.add(f"every file of '{model}' is declared a repeat\n  Leave one to be ranked.")
-    return files, warnings
+    files = [replace(f, is_truth=is_same_source(f.source, targets[f.target][0])) for f in files]
+    loaded = []
+    with progress("Reading predictions", len(files)) as advance:
+        for file, table in zip(files, parallel_map(_load, files), strict=True):
+            loaded.append((file, table))
+            advance(1)
+    return loaded, warnings
+
+
+def _load(file: PredictionFile) -> Table | InputError:
+    try:
+        return load_table(file.source, file.place)
+    except InputError as error:
+        return error
 
 
 def _is_also_a_model(truth: TableSource, folder: Path) -> bool:

@@ -1,6 +1,9 @@
-"""A truth as the analysis's target, with its folds and any given draws."""
+"""A truth as the analysis's target: its dataset, folds, given draws and image files."""
 
 import json
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +12,9 @@ from rankshift.analysis.evidence import Target
 from rankshift.errors import InputError, option
 from rankshift.inputs.settings import GivenDraws, InputSettings
 from rankshift.inputs.truth import Truth, extra_name
+from rankshift.predictions.matching import loose_path
+from rankshift.readers.images import list_images
+from rankshift.readers.spelling import name_key
 
 
 def make_target(name: str, truth: Truth, dataset: str, settings: InputSettings) -> Target:
@@ -58,3 +64,80 @@ def _read_draws(source: GivenDraws | Path | str, truth: Truth) -> GivenDraws:
     ):
         raise fault
     return [draw.tolist() for draw in draws]
+
+
+def assign_datasets(
+    truths: Mapping[str, Truth], declared: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """Each target's dataset, and what was decided unasked. A dataset's are resampled together.
+
+    Equal group names prove nothing, as two hospitals both have a patient 1. Shared items do.
+    """
+    datasets = {name: declared.get(name, name) for name in truths}
+    settled = set(declared)
+    warnings = []
+    for pair in combinations(truths, 2):
+        first, second = pair if pair[1] not in settled else pair[::-1]
+        if second not in settled and _same_items(truths[first], truths[second]):
+            datasets[second] = datasets[first]
+            settled |= {first, second}
+            warnings.append(
+                f"{pair[0]} and {pair[1]} share items, so their groups are resampled together. "
+                f"If they are unrelated, give each its own {option('--dataset')}"
+            )
+    for first, second in combinations(truths, 2):
+        if datasets[first] != datasets[second] and not {first, second} <= declared.keys():
+            groups = [set(truths[name].items["group"].unique()) for name in (first, second)]
+            if shared := (groups[0] & groups[1]) - {""}:
+                warnings.append(
+                    f"{len(shared):,} group name(s) occur in both {first} and {second}, and are "
+                    "taken for different patients. If they are the same, give both one "
+                    f"{option('--dataset')}"
+                )
+    return datasets, warnings
+
+
+def _same_items(first: Truth, second: Truth) -> bool:
+    """Most of the smaller one's items recur, in the same groups, with labels that agree well
+    beyond chance: numbered items also recur in unrelated sets, but their labels don't."""
+    tables = [
+        truth.items[["item", "group", "label"]].drop_duplicates("item") for truth in (first, second)
+    ]
+    both = tables[0].merge(tables[1], on=["item", "group"])
+    if len(both) < min(map(len, tables)) / 2:
+        return False
+    a, b = both["label_x"].map(name_key), both["label_y"].map(name_key)
+    chance = (a.value_counts(normalize=True) * b.value_counts(normalize=True)).sum()
+    return bool((a == b).mean() - chance >= 0.25 * (1 - chance))
+
+
+def find_images(target: Target, folder: Path) -> tuple[dict[str, Path], list[str]]:
+    """The files below `folder` by item, and a warning if some have none.
+
+    An item's file is the one whose path ends most like its name, if only one does.
+    """
+    if not folder.is_dir():
+        raise InputError(f"{option('--images')}: {folder} is not a folder\n  Check the path.")
+    by_ending = defaultdict(list)
+    for path in list_images(folder):
+        steps = loose_path(path.as_posix())
+        for start in range(len(steps)):
+            by_ending[steps[start:]].append(path)
+    items = sorted({item for part in target.parts.values() for item in part["item"]})
+    files = {}
+    for item in items:
+        steps = loose_path(item)
+        endings = (steps[start:] for start in range(len(steps)))
+        if len(paths := next((by_ending[end] for end in endings if end in by_ending), [])) == 1:
+            files[item] = paths[0]
+    missing = [item for item in items if item not in files]
+    if not files:
+        raise InputError(
+            f"{option('--images')}: {folder} has no image named like an item of {target.name}\n"
+            f"  Give the folder that holds {missing[0]}."
+        )
+    warning = (
+        f"{folder} has no image, or several, for {len(missing):,} of the {len(items):,} items of "
+        f"{target.name}. They are scored, but not shown."
+    )
+    return files, [warning] if missing else []

@@ -1,18 +1,19 @@
 """A target's items with their labels and groups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from rankshift.columns.class_columns import splits
+from rankshift.columns.groups import Grouping
 from rankshift.columns.items import no_item_column, read_items, truth_item_column
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.missing import blank_missing, missing_warnings
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.predicted_classes import predicted_classes
 from rankshift.columns.truth import (
     Fit,
     Labels,
@@ -24,10 +25,16 @@ from rankshift.columns.truth import (
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError, option, suggest
 from rankshift.inputs.settings import InputSettings
-from rankshift.predictions.long_tables import run_columns
-from rankshift.predictions.reading import WantedItems, find_runs, read_run
-from rankshift.readers.spelling import groups_within, unify_spellings, without_zero_fraction
-from rankshift.readers.tables import Table, groups_from_pattern
+from rankshift.predictions.lists import unfold_lists
+from rankshift.predictions.reading import (
+    WantedItems,
+    find_runs,
+    items_named_by,
+    read_run,
+    run_columns,
+)
+from rankshift.readers.spelling import unified, without_zero_fraction
+from rankshift.readers.tables import Table
 
 FIXED_COLUMNS = ("item", "label", "dataset", "group", "leaked")
 
@@ -81,76 +88,82 @@ def read_truth(
 ) -> Truth:
     """`samples` are a few of the target's prediction files, which can tell what a column is.
 
-    A column that `settings` names may be absent, as another target may have it.
+    A column that `settings` names may be absent, as another target may have it. If the target is
+    unlabelled, no label is read, and the classes are those of the `samples`.
     """
     path, warnings = table.path, list(table.warnings)
-    options = _options_that_apply(table, settings.columns, warnings)
+    options = settings.columns
+    if not settings.unlabelled:
+        options = _options_that_apply(table, options, warnings)
     predicted = [name for sample in samples for c in sample.columns for _, name in splits(c)]
     item_column = options.item_column or truth_item_column(table, predicted)
     item_column = item_column and table.column(item_column)
-    if item_column is None and not (options.by_position or holds_predictions):
+    needs_names = settings.unlabelled or not holds_predictions
+    if item_column is None and needs_names and not options.by_position:
         fix = f"Name it with {option('--item-column')}, or give {option('--by-position')}."
         raise no_item_column(table, fix)
-    whole = table
-    if holds_predictions and item_column and run_columns(table, item_column):
-        table = table.take(~table.text(item_column).duplicated().to_numpy())
     numbers = table.series(pd.Series(table.rows.astype(str), dtype=str), "").rename(None)
     names = read_items(table, item_column) if item_column else numbers
     named = list(filter(None, map(table.find, settings.named_columns)))
+    whole, whole_names, repeated = table, names, names.duplicated().to_numpy()
+    is_long = holds_predictions and bool(item_column and run_columns(table, item_column))
+    if is_long or settings.unlabelled:
+        table, names = table.take(~repeated), names[~repeated]
     wanted = WantedItems(table, names, metadata=named if holds_predictions else table.columns)
 
     def fit(labels: Labels) -> Fit:
         vocabulary = Vocabulary(labels.classes, (), settings.space, dataset, options.class_order)
         return _fit(labels, wanted, samples, vocabulary, options, holds_predictions)
 
-    taken = [*filter(None, [item_column]), *named]
-    labels, doubts = choose_labels(table, options, fit, taken, predicted)
+    labels, doubts = Labels((), (), pd.Series("", names.index)), list[str]()
+    if not settings.unlabelled:
+        taken = [*filter(None, [item_column]), *named]
+        labels, doubts = choose_labels(table, options, fit, taken, predicted)
     if settings.space is None:
         check_one_finding_each(table, labels, predicted)
-    if item_column and len(whole) > len(table):
-        for column in (*labels.columns, *named):
-            whole.text_per_item(column, whole.text(item_column), "Give an item one truth.")
+    for column in (*labels.columns, *named) if len(whole) > len(table) else ():
+        whole.text_per_item(column, whole_names, "Give an item the same value in every row.")
 
-    unified = partial(_unified, path, warnings)
     classes = {name: without_zero_fraction(name) for name in labels.values.unique()}
-    items = pd.DataFrame({"item": names, "label": unified(labels.values.map(classes), "class")})
-    items["group"] = read_groups(table, names, settings, warnings)
+    items = pd.DataFrame({"item": names})
+    items["label"] = unified(labels.values.map(classes), path, "class", warnings)
+    group, within = (name and table.find(name) for name in (settings.group, settings.group_within))
+    grouping = Grouping(group, settings.group_pattern, within, options.missing)
+    items["group"] = grouping.read(names, table.text, path, warnings)
     for column in filter(table.find, settings.extra_columns):
         values = blank_missing(table.text(column), options.missing)
-        items[extra_name(column)] = unified(values, "value")
-    items = _labelled(items, labels, path, warnings)
+        items[extra_name(column)] = unified(values, path, "value", warnings)
 
     roles = {
         "item": list(filter(None, [item_column])),
         "truth" if len(labels.columns) == 1 else "one-hot truth": labels.columns,
-        "groups, folds or subgroups": named,
+        "groups" if settings.unlabelled else "groups, folds or subgroups": named,
     }
-    wanted = _with_truth(wanted, labels, items["label"])
     layout = describe_layout(table, roles, "other" if holds_predictions else "unused")
-    return Truth(items, labels, wanted, layout, tuple(doubts), (*doubts, *warnings))
+    if not settings.unlabelled:
+        items = _labelled(items, labels, path, warnings)
+        wanted = _with_truth(wanted, labels, items["label"])
+        return Truth(items, labels, wanted, layout, tuple(doubts), (*doubts, *warnings))
+    if repeated.any() and not is_long:
+        warnings.append(
+            f"{path}: {repeated.sum():,} row(s) repeat an item (first: row "
+            f"{whole.rows[repeated][0]}); each item counts once"
+        )
+    known = predicted_classes(list(_score_columns(samples, wanted, options)), options)
+    if settings.space is not None:  # The reader names the file of any class that it lacks.
+        known = [name for name in known if not settings.space.undeclared([name], dataset)]
+        known = known or list(settings.space.classes)
+    return Truth(items, labels, wanted, layout, (), tuple(warnings), tuple(known))
 
 
-def read_groups(
-    table: Table, items: pd.Series, settings: InputSettings, warnings: list[str]
-) -> pd.Series:
-    """Each row's patient or video, or "" where none is known."""
-    groups = pd.Series("", index=items.index, dtype=str)
-    if settings.group_pattern is not None:
-        groups = groups_from_pattern(items, settings.group_pattern)
-    elif settings.group is not None and table.find(settings.group):
-        written = blank_missing(table.text(settings.group), settings.columns.missing)
-        groups = _unified(table.path, warnings, written, "group")
-        warnings += missing_warnings(groups, table.path, "group")
-    if settings.group_within is not None and table.find(settings.group_within):
-        sites = _unified(table.path, warnings, table.text(settings.group_within), "value")
-        groups = groups_within(groups, sites, table.path)
-    return groups
-
-
-def _unified(path: Path, warnings: list[str], column: pd.Series, kind: str) -> pd.Series:
-    frame, respelled = unify_spellings(column.to_frame(), path, kind)
-    warnings.extend(respelled)
-    return frame.iloc[:, 0]
+def _score_columns(
+    samples: Sequence[Table], wanted: WantedItems, options: ColumnOptions
+) -> Iterator[Table]:
+    for sample in samples:
+        with suppress(InputError):  # It is named when the file is read.
+            for run in find_runs(sample, wanted, replace(options, by_position=True)):
+                taken = [run.item_column, *run.name_columns.values(), options.label_column]
+                yield unfold_lists(run.table.without(taken))
 
 
 def check_against_predictions(truth: Truth, predicted: Sequence[str], has_space: bool) -> list[str]:
@@ -209,7 +222,7 @@ def _fit(
         with suppress(InputError):
             for run in find_runs(sample, wanted, options):
                 # A fold's file has only its fold's items.
-                scores = read_run(run, wanted, vocabulary, options, every_item=False).scores
+                scores = read_run(run, items_named_by(run, wanted), vocabulary, options).scores
                 predicted += map(vocabulary.identity, scores.known_classes())
     return class_fit(map(vocabulary.identity, labels.classes), predicted) if predicted else Fit.NONE
 

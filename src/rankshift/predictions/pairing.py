@@ -40,6 +40,13 @@ class PredictionFile:
     title: str | None = None
     parameters: int | None = None
     optional: bool = False  # a fault leaves it out, and stops nothing
+    is_truth: bool = False  # it was also given as its target's truth
+
+    @property
+    def place(self) -> str:
+        """What messages call it."""
+        is_path = isinstance(self.source, Path | str)
+        return str(self.source) if is_path else f"the predictions of {self.model} for {self.target}"
 
 
 def _words(name: str) -> list[str]:

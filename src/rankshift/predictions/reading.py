@@ -1,6 +1,6 @@
 """One table of predictions, as scores for the items that are wanted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.columns.copies import KnownTruth
-from rankshift.columns.decision import Decision, decide_columns
+from rankshift.columns.decision import Decision, KnownTruth, decide_columns
 from rankshift.columns.items import (
     is_named_in,
     names_any,
@@ -17,15 +16,18 @@ from rankshift.columns.items import (
     prediction_item_column,
     read_items,
 )
+from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.scores import check_named_classes
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.lists import unfold_lists
-from rankshift.predictions.long_tables import run_columns, split_runs
 from rankshift.predictions.matching import REPEATED_NAMES, match_items
+from rankshift.readers.spelling import without_zero_fraction
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import UNNAMED
+
+_RUN_COLUMNS = {"model": MODEL_COLUMNS, "seed": ("seed", "random_seed"), "fold": ("fold",)}
 
 
 @dataclass(frozen=True)
@@ -63,21 +65,13 @@ def find_runs(table: Table, wanted: WantedItems, options: ColumnOptions) -> list
         is_counter = item_column == UNNAMED.format(1) and table.is_numeric(item_column)
         item_column = None if is_counter and options.by_position else item_column
     columns = run_columns(table, item_column)
-    return [Run(rows, item_column, names, columns) for names, rows in split_runs(table, columns)]
+    return [Run(rows, item_column, names, columns) for names, rows in _split_runs(table, columns)]
 
 
 def read_run(
-    run: Run,
-    wanted: WantedItems,
-    vocabulary: Vocabulary,
-    options: ColumnOptions,
-    every_item: bool = True,
+    run: Run, wanted: WantedItems, vocabulary: Vocabulary, options: ColumnOptions
 ) -> Decision:
-    """The decision on its columns, with scores of shape (wanted items, classes).
-
-    Without `every_item`, only those of `items_named_by` are wanted.
-    """
-    wanted = wanted if every_item else items_named_by(run, wanted)
+    """The decision on its columns, with scores of shape (wanted items, classes)."""
     table = unfold_lists(run.table, keep=run.item_column)
     # Lets items be matched before or without scores.
     unscored: NDArray[np.float64] = np.zeros((len(table), 1))
@@ -108,7 +102,8 @@ def read_run(
             rows, notes = match(scores)  # Their scores must be equal.
     faults.raise_any()
     ordered = decision.scores.take(rows)
-    return replace(decision, scores=replace(ordered, notes=(*ordered.notes, *notes)))
+    said = [text.removeprefix(str(table.path)).lstrip(":, ") for text in table.warnings]
+    return replace(decision, scores=replace(ordered, notes=(*said, *ordered.notes, *notes)))
 
 
 def items_named_by(run: Run, wanted: WantedItems) -> WantedItems:
@@ -178,3 +173,36 @@ def _match_by_position(
         )
     notes = [] if table.path == truth.path else ["rows were matched by position"]
     return np.searchsorted(truth.rows, wanted.items.index), notes
+
+
+def run_columns(table: Table, item_column: str | None) -> dict[str, str]:
+    """Of `model`, `seed` and `fold`, the columns that tell the rows of one item apart.
+
+    A `fold` that only says where each item was held out is none of them.
+    """
+    items = table.text(item_column) if item_column else pd.Series("", index=table.rows)
+    keys, columns = pd.DataFrame({"item": items}), {}
+    for role, names in _RUN_COLUMNS.items():
+        if (column := table.find(*names)) and column != item_column:
+            extended = keys.assign(**{role: table.text(column)})
+            is_needed = len(extended.drop_duplicates()) > len(keys.drop_duplicates())
+            if is_needed and (item_column or role != "fold"):
+                keys, columns[role] = extended, column
+    return columns
+
+
+def _split_runs(table: Table, columns: Mapping[str, str]) -> list[tuple[dict[str, str], Table]]:
+    """Each run's model, seed and fold, as far as `columns` has them, and its rows."""
+    if not columns:
+        return [({}, table)]
+    keys = pd.DataFrame({role: table.text(column) for role, column in columns.items()})
+    if "model" in keys and (empty := (keys["model"] == "").to_numpy()).any():
+        raise table.fault(empty, f"column '{columns['model']}' is empty", "Name each row's model.")
+    runs = []
+    for values, rows in keys.groupby(list(keys)):
+        run = {
+            role: value if role == "model" else without_zero_fraction(value)
+            for role, value in zip(keys, values, strict=True)
+        }
+        runs.append((run, table.take(keys.index.isin(rows.index))))
+    return runs

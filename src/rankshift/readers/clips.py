@@ -15,11 +15,9 @@ def open_clip(stream: BinaryIO) -> Any:
     """The PyAV container of an open file, read from the start."""
     import av
 
-    # Before version 19, PyAV stops at tags that aren't UTF-8 unless told; since, it can't be told.
-    old = int(av.__version__.partition(".")[0]) < 19
-    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if old else {}
     stream.seek(0)
-    return av.open(stream, "r", container_options=CONTAINERS, **lenient)
+    # Recorders write tags that aren't UTF-8.
+    return av.open(stream, "r", container_options=CONTAINERS, metadata_errors="ignore")
 
 
 def strict_video_stream(container: Any) -> Any:

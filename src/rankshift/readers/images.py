@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from rankshift.errors import InputError
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 # Named, since some of Pillow's other readers start programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
+MOST_FOLDERS_SEARCHED = 10_000  # for one to suggest
 MAX_PIXELS = 80_000_000
 IGNORED_FILES = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.DOTALL)
 
@@ -104,3 +107,22 @@ def list_images(folder: Path) -> list[Path]:
         for name in files
         if name.lower().endswith(IMAGE_SUFFIXES)
     )
+
+
+def folder_holding(names: Iterable[str], tops: Iterable[Path]) -> Path | None:
+    """Under the first of `tops` that has any, the folder with most files of these base names.
+
+    A name may lack its file's ending.
+    """
+    wanted = set(names)
+    for top in tops:
+        # By subfolder of `top`: the folder of each such file.
+        holders: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for parent, folders, files in islice(os.walk(top), MOST_FOLDERS_SEARCHED):
+            folders[:] = sorted(name for name in folders if not IGNORED_FILES.fullmatch(name))
+            if count := sum(f in wanted or f.rpartition(".")[0] in wanted for f in files):
+                holders[Path(parent).relative_to(top).parts[:1]] += [parent] * count
+        if holders:
+            fullest = max(holders.values(), key=len)
+            return Path(os.path.commonpath(fullest))
+    return None

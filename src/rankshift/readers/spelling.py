@@ -6,8 +6,6 @@ from collections import Counter
 
 import pandas as pd
 
-from rankshift.errors import InputError, option
-
 
 def without_zero_fraction(name: str) -> str:
     """`1` for `1.0`, which is how pandas writes whole numbers in a column with gaps."""
@@ -35,7 +33,9 @@ def unify_spellings(
         counts.update(column.value_counts().to_dict())
     classes: dict[str, list[str]] = {}
     for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling)):
-        key = name_key(unicodedata.normalize("NFKC", spelling)).removesuffix(".") or spelling
+        name = unicodedata.normalize("NFKC", spelling)
+        parts = name.split("/") if kind == "group" else [name]  # as in `hospital/7.0`
+        key = "/".join(map(name_key, parts)).removesuffix(".") or spelling
         classes.setdefault(key, []).append(spelling)
     renamed = {other: usual for usual, *others in classes.values() for other in others}
     warnings = [
@@ -46,12 +46,8 @@ def unify_spellings(
     return (labels.map(lambda label: renamed.get(label, label)) if renamed else labels), warnings
 
 
-def groups_within(groups: pd.Series, sites: pd.Series, where: object) -> pd.Series:
-    """`site/group`, for groups whose names recur at several sites. Both are by row number."""
-    if len(rows := groups.index[(groups != "") & (sites == "")]):
-        count = f"{len(rows):,} rows" if len(rows) > 1 else "1 row"
-        raise InputError(
-            f"{where}: '{sites.name}' is empty in {count} with a group (first: row {rows[0]})\n"
-            f"  Fill it in, or leave out {option('--group-within')}."
-        )
-    return (sites + "/" + groups).where(groups != "", "")
+def unified(column: pd.Series, where: object, kind: str, warnings: list[str]) -> pd.Series:
+    """`unify_spellings` for one column. It adds to `warnings`."""
+    frame, respelled = unify_spellings(column.to_frame(), where, kind)
+    warnings += respelled
+    return frame.iloc[:, 0]

@@ -118,6 +118,11 @@ def test_one_accent_at_the_end_of_a_long_file_is_read_right(tmp_path):
         assert read(tmp_path, text.encode(encoding)).text("label").iloc[-1] == "érosion"
 
 
+def test_zero_bytes_at_the_end_of_a_long_file_are_refused(tmp_path):
+    with pytest.raises(InputError, match="is cut off"):
+        read(tmp_path, b"item,label\n" + b"a.jpg,normal\n" * 1000 + b"b.jpg,ul\0\0\0")
+
+
 def test_the_index_is_the_row_that_a_spreadsheet_shows(tmp_path):
     assert read(tmp_path, "Title\n\nitem,n\na,1\n\nb,2\n").frame.index.tolist() == [4, 6]
     assert read(tmp_path, 'item,n\na,"two\nlines"\nb,2\n').frame.index.tolist() == [2, 3]

@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankshift.columns.groups import groups_from_pattern
 from rankshift.columns.items import read_items
 from rankshift.columns.truth import read_labels
 from rankshift.errors import InputError
-from rankshift.readers.tables import groups_from_pattern, read_table, write_table
+from rankshift.readers.tables import read_table, write_table
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from rankshift.datasets.adapters.listing import Adapter
 
 ADAPTERS = {
     "table": Adapter(
-        table.read, ("media", "file", "label", "split", "raters", "root", "rest_class", "missing")
+        table.read, ("media", "file", "label", "split", "raters", "root", "rest_class")
     ),
     "folders": Adapter(folders.read, ("media",)),
     "kvasir-capsule": Adapter(kvasir_capsule.read, ("root",)),

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.groups import groups_from_pattern
 from rankshift.columns.items import read_items
 from rankshift.columns.truth import read_labels
 from rankshift.config.data import Fold
@@ -11,7 +12,7 @@ from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_fil
 from rankshift.datasets.adapters.listing import Listing, Request, letters, subset_of, to_classes
 from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
-from rankshift.readers.tables import base_names, groups_from_pattern, read_table
+from rankshift.readers.tables import base_names, read_table
 
 CLASSES = (
     *("Angioectasia", "Bleeding", "Erosion", "Erythema", "Foreign Body", "Lymphangiectasia"),

@@ -4,13 +4,14 @@ from functools import partial
 
 import pandas as pd
 
+from rankshift.columns.groups import groups_from_pattern
 from rankshift.columns.items import read_items
 from rankshift.config.data import Fold
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
 from rankshift.datasets.adapters.listing import Listing, Request, letters, to_classes
 from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
-from rankshift.readers.tables import base_names, groups_from_pattern, read_table
+from rankshift.readers.tables import base_names, read_table
 
 # The folders' spelling, with that of the fold files where it differs by more than punctuation.
 CLASSES = {

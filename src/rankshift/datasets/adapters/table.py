@@ -26,7 +26,10 @@ from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.tables import Table, read_table
 
 PATH_COLUMNS = ("path", "image_path", "file_path", "filename")
-GROUP_HINTS = ("patient", "patient_id", "subject", "subject_id", "case", "case_id", "video")
+GROUP_HINTS = (
+    *("patient", "patient_id", "subject", "subject_id", "case", "case_id", "video", "video_id"),
+    "lesion_id",
+)
 
 
 def read(request: Request) -> Listing:
@@ -70,15 +73,14 @@ def read(request: Request) -> Listing:
         if role == "group" and dataset.group_pattern and not named:
             continue
         if column := table.find(named or role):
-            frame[role] = blank_missing(
-                table.text(column), dataset.missing if role == "group" else ()
-            )
+            frame[role] = table.text(column)
             # A column such as 'patient' stays too, so that `where` can name it.
             used |= {column} if column == table.find(role) else set()
-    if "group" in frame:
-        warnings += missing_warnings(frame["group"], table.path, "group")
-    elif not dataset.group_pattern:
-        warnings += _ungrouped(table)
+    if "group" not in frame and not dataset.group_pattern and (hint := table.find(*GROUP_HINTS)):
+        warnings.append(
+            f"no `group` is set, so each item counts as independent. If items with the same "
+            f"'{hint}' belong together, set `group: {hint}`"
+        )
 
     raters = {table.column(name): name for name in dataset.raters}
     extra = table.frame[[name for name in table.columns if name in raters or name not in used]]
@@ -105,15 +107,6 @@ def _label_doubts(
         rivals = other_labels(table, options, [*taken, *labels.columns])
         warnings += [rival_warning(table, labels, r) for r in rivals if rows_that_differ(labels, r)]
     return warnings
-
-
-def _ungrouped(table: Table) -> list[str]:
-    if column := table.find(*GROUP_HINTS, "video_id", "lesion_id"):
-        return [
-            f"no `group` is set, so each item counts as independent. If items with the same "
-            f"'{column}' belong together, set `group: {column}`"
-        ]
-    return []
 
 
 def _relative_paths(written: pd.Series, root: Path) -> pd.Series:

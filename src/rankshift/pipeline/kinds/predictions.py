@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -70,10 +70,8 @@ class TargetFile:
         is_needed = (labels != "") | self.parts[0].unlabelled
         wanted = wanted.subset(labels.index[is_needed | labels.index.isin(named)])
         decision = reading.read_run(run, wanted, self.vocabulary, self.options)
-        notes = [text.removeprefix(str(self.path)).lstrip(":, ") for text in table.warnings]
-        scores = replace(decision.scores, notes=(*notes, *decision.scores.notes))
         items = frame["item"].iloc[wanted.items.index - 1]  # a table counts its rows from 1
-        return items, replace(decision, scores=scores)
+        return items, decision
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

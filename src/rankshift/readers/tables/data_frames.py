@@ -15,7 +15,7 @@ from rankshift.readers.tables.names import is_item_name
 TableSource: TypeAlias = pd.DataFrame | Path | str
 
 
-def is_same_source(first: TableSource, second: TableSource) -> bool:
+def is_same_source(first: TableSource, second: TableSource | None) -> bool:
     if isinstance(first, Path | str) and isinstance(second, Path | str):
         return Path(first).resolve() == Path(second).resolve()
     return first is second

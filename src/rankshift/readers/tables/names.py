@@ -1,10 +1,8 @@
-"""What item columns are usually called, and what an item's name tells."""
+"""What item columns are usually called."""
 
 import re
 
 import pandas as pd
-
-from rankshift.errors import InputError
 
 # In order of preference: a path identifies an item better than a running number does.
 ITEM_COLUMNS = (
@@ -31,22 +29,3 @@ def is_item_name(name: str) -> bool:
 def base_names(items: pd.Series) -> pd.Series:
     """What follows the last slash or backslash."""
     return items.astype(str).str.replace(r"^.*[/\\]", "", regex=True)
-
-
-def groups_from_pattern(items: pd.Series, pattern: str) -> pd.Series:
-    """The first capture of `pattern` in each item's base name, or "" where it doesn't match."""
-    try:
-        compiled = re.compile(pattern)
-    except re.error as error:
-        raise InputError(
-            f"group pattern '{pattern}' is no regular expression: {error}\n"
-            "  For names such as video7_123.jpg, use '^(.+)_[0-9]+'."
-        ) from None
-    if not compiled.groups:
-        raise InputError(
-            f"group pattern '{pattern}' captures nothing\n"
-            "  Put parentheses around the part that names the group, as in '^(.+)_[0-9]+'."
-        )
-    matches = map(compiled.search, base_names(items).tolist())
-    groups = [(match[1] or "") if match else "" for match in matches]
-    return pd.Series(groups, index=items.index, dtype=str, name="group")

@@ -75,11 +75,12 @@ def _read_cells(path: Path) -> RawTable:
             f"{path} is an old xls workbook, or has a password\n"
             "  Save it as xlsx or CSV, without a password."
         )
-    text, warnings = decode_text(_content(path, compressed=start.startswith(b"\x1f\x8b")), path)
+    content = _content(path, compressed=start.startswith(b"\x1f\x8b"))
+    text, warnings = decode_text(content.removesuffix(b"\x1a"), path)  # DOS ends a file so
+    del content
     if "\r" in text:
         # Python's csv module on Windows ends lines with \r\r\n.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    text = text.removesuffix("\x1a")
     if not text or text.isspace():
         raise InputError(f"{path} is empty\n  Check that it was saved or copied whole.")
     is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(text)

@@ -1,6 +1,6 @@
 """A user's table, and the ways of getting text, numbers and flags out of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -143,6 +143,9 @@ class Table:
 
     def with_columns(self, cells: Mapping[str, Column]) -> "Table":
         return replace(self, cells=cells)
+
+    def without(self, columns: Collection[str | None]) -> "Table":
+        return self.with_columns({n: cells for n, cells in self.cells.items() if n not in columns})
 
     def take(self, keep: NDArray[np.bool_]) -> "Table":
         """Some of the rows, under the numbers that they have here."""

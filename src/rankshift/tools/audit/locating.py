@@ -4,17 +4,14 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
 
 from rankshift.files import file_hash
-from rankshift.readers.images import IGNORED_FILES, walk
+from rankshift.readers.images import walk
 from rankshift.tools.audit.items import base_name
 
 IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images|imgs|frames|sequences)", re.IGNORECASE)
-
-MAX_FOLDERS = 3000  # that are listed in search of one to suggest
 
 
 def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
@@ -43,22 +40,6 @@ def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
             is_unique = given is not None and name_counts[base_name(name)] == 1
             paths[index] = _only_file(by_name.get(base_name(name), []), name, is_unique)
     return paths
-
-
-def likely_folder(table: Path, names: Sequence[str]) -> str | None:
-    """The folder beside or just above `table` that holds most files with these base names."""
-    wanted = set(map(base_name, names))
-    for top in (table.absolute().parent, table.absolute().parent.parent):
-        # By subfolder of `top`: the folder of each such file.
-        holders: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for parent, folders, files in islice(os.walk(top), MAX_FOLDERS):
-            folders[:] = sorted(name for name in folders if not IGNORED_FILES.fullmatch(name))
-            if count := len(wanted.intersection(files)):
-                holders[Path(parent).relative_to(top).parts[:1]] += [parent] * count
-        if holders:
-            fullest = max(holders.values(), key=len)
-            return os.path.commonpath(fullest)
-    return None
 
 
 def _first_file(roots: Sequence[str], name: str) -> str:

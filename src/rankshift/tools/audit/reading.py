@@ -4,13 +4,13 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.groups import Grouping
 from rankshift.columns.items import no_item_column, read_items, truth_item_column
-from rankshift.columns.missing import blank_missing
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import read_labels, usual_label_columns
 from rankshift.config.params import BUILT_IN_SPACES
@@ -19,11 +19,11 @@ from rankshift.errors import Faults, InputError, suggest
 from rankshift.progress import say, warn
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.hashes import hash_files
-from rankshift.readers.images import IMAGE_SUFFIXES, list_images
-from rankshift.readers.spelling import groups_within
-from rankshift.readers.tables import groups_from_pattern, read_table
+from rankshift.readers.images import IMAGE_SUFFIXES, folder_holding, list_images
+from rankshift.readers.spelling import unified
+from rankshift.readers.tables import base_names, read_table
 from rankshift.tools.audit.items import Split
-from rankshift.tools.audit.locating import IMAGE_FOLDER, likely_folder, locate
+from rankshift.tools.audit.locating import IMAGE_FOLDER, locate
 
 SPLIT_NAME = re.compile(
     r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?|holdout|fold|split)([ _-]?(set|\d+))?",
@@ -31,16 +31,6 @@ SPLIT_NAME = re.compile(
 )
 
 NamedPaths = Sequence[tuple[str, Path]]
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """Where items' groups come from."""
-
-    column: str | None
-    pattern: str | None  # or else its first capture in a base name
-    within: str | None  # a column, such as the hospital, within whose values a name is unique
-    missing: Sequence[str] = ()  # texts that mean no group or no label
 
 
 def read_splits(
@@ -61,13 +51,15 @@ def read_splits(
                 frames[name] = _table(name, path, dict(images).get(name), grouping)
     faults.raise_any()
 
-    if grouping.pattern is not None and all((f["group"] == "").all() for f in frames.values()):
-        raise InputError(
-            f"--group-pattern '{grouping.pattern}' matches no item's base name\n"
-            f"  Correct it. The first item is '{frames[split_paths[0][0]]['item'].iloc[0]}'."
-        )
+    every = pd.concat(frames)
+    grouping.check_pattern_matches(every["item"], "the splits")
+    respelled: list[str] = []
+    groups = unified(every["group"], "the splits", "group", respelled)
+    for warning in respelled:
+        warn(warning)
     _check_dataset_column(list(frames.values()))
-    for frame in frames.values():
+    for name, frame in frames.items():
+        frame["group"] = groups[name]
         paths = frame["path"].tolist()
         present = [path for path in dict.fromkeys(paths) if path]
         hashes = dict(zip(present, hash_files([*map(Path, present)], cache), strict=True))
@@ -78,7 +70,6 @@ def read_splits(
 
 
 def _check_arguments(split_paths: NamedPaths, images: NamedPaths, grouping: Grouping) -> None:
-    group, pattern = grouping.column, grouping.pattern
     faults = Faults()
     if len(split_paths) < 2:
         faults.add("an audit compares splits, but only one is given\n  Add --split NAME PATH.")
@@ -96,20 +87,15 @@ def _check_arguments(split_paths: NamedPaths, images: NamedPaths, grouping: Grou
     for name, _ in images:
         if name not in tables:
             faults.add(f"--images: no table is named '{name}'\n  {suggest(name, tables)}")
-    if group is not None and pattern is not None:
-        faults.add("--group and --group-pattern both name the groups\n  Give one of them.")
-    elif group is not None and not tables:
-        faults.add(f"--group {group}: folders have no columns\n  Use --group-pattern, or tables.")
-    if grouping.within is not None and group is None and pattern is None:
-        faults.add("--group-within needs the groups' names\n  Add --group or --group-pattern.")
+    with faults.collect():
+        grouping.check()
+    if grouping.column is not None and not tables:
+        faults.add("--group: folders have no columns\n  Use --group-pattern, or tables.")
     if grouping.within is not None and (folders := [p for _, p in split_paths if p.is_dir()]):
         faults.add(
             f"--group-within {grouping.within}: the folder {folders[0]} has no columns\n"
             "  Give a table for every split."
         )
-    if pattern is not None:
-        with faults.collect():
-            groups_from_pattern(pd.Series([], dtype=str), pattern)  # raises if it is invalid
     faults.raise_any()
 
 
@@ -126,9 +112,7 @@ def _folder(folder: Path, grouping: Grouping) -> pd.DataFrame:
     items = ["/".join(p.parts[depth:]).encode(errors="backslashreplace").decode() for p in paths]
     columns = {"item": items, "path": [*map(str, paths)], "label": [*map(_folder_label, items)]}
     frame = pd.DataFrame(columns | {"group": "", "dataset": ""}, dtype=object)
-    if grouping.pattern is not None:
-        groups = groups_from_pattern(frame["item"], grouping.pattern)
-        frame["group"] = blank_missing(groups, grouping.missing)
+    frame["group"] = replace(grouping, column=None).read(frame["item"], frame.get, folder, [])
     return frame
 
 
@@ -146,13 +130,8 @@ def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd
         raise no_item_column(table, "Call that column 'item', 'path' or 'filename'.")
     items = read_items(table, item_column)
     frame = pd.DataFrame({"item": items, "label": "", "group": "", "dataset": ""})
-    if grouping.column is not None:
-        frame["group"] = table.text(grouping.column)
-    elif grouping.pattern is not None:
-        frame["group"] = groups_from_pattern(frame["item"], grouping.pattern)
-    frame["group"] = blank_missing(frame["group"], grouping.missing)
-    if grouping.within is not None:
-        frame["group"] = groups_within(frame["group"], table.text(grouping.within), path)
+    # The audit has its own words for a group that names nobody.
+    frame["group"] = grouping.read(items, table.text, path, [])
     if dataset := table.find("dataset"):
         frame["dataset"] = table.text(dataset)
     try:
@@ -168,8 +147,8 @@ def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd
         say(f"{path}: found the files of {len(paths):,} of {len(frame):,} rows ({paths.iloc[0]})")
         return frame
     fix = f"If you have them, add --images {shlex.quote(name)} FOLDER."
-    if folder := likely_folder(path, files.tolist()):
-        fix = f"Files of these names are nearby. Try --images {shlex.join([name, folder])}"
+    if folder := folder_holding(base_names(files), path.absolute().parents[:2]):
+        fix = f"Files of these names are nearby. Try --images {shlex.join([name, str(folder)])}"
     if images:
         cause = f"{images} holds none of the files in {path}, such as '{files.iloc[0]}'"
         raise InputError(f"{cause}\n  {fix if folder else 'Correct the folder after --images.'}")

@@ -11,8 +11,8 @@ from rankshift.analysis.run import analyze
 from rankshift.columns.options import ColumnOptions, ordered_names, several
 from rankshift.config.group_nouns import group_noun
 from rankshift.datasets.spaces import load_space
-from rankshift.errors import Faults, InputError, naming_options, option, suggest
-from rankshift.inputs.files import GivenPredictions, find_files
+from rankshift.errors import Faults, naming_options, option, suggest
+from rankshift.inputs.files import GivenPredictions
 from rankshift.inputs.gathering import Gathered, gather_evidence
 from rankshift.inputs.settings import GivenDraws, InputSettings
 from rankshift.inputs.truth import extra_name
@@ -181,31 +181,10 @@ def compare_files(
 ) -> tuple[Results, Gathered]:
     """The results, and how each file was read. `compare` documents the arguments."""
     check_settings(targets, settings, options)
-    gathered = read_files(targets, models, settings)
+    gathered = gather_evidence(targets, models, settings)
     options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
     options = replace(options, group_name=options.group_name or group_noun(settings.group))
     return analyze(gathered.evidence, options), gathered
-
-
-def read_files(
-    targets: Mapping[str, tuple[TableSource, GivenPredictions]],
-    models: TableSource | None,
-    settings: InputSettings,
-) -> Gathered:
-    """The evidence in the files, without analysing it. `compare` documents the arguments."""
-    faults = Faults()
-    files, warnings = find_files(targets, models, faults)
-    truths = {name: truth for name, (truth, _) in targets.items()}
-    gathered = gather_evidence(truths, files, settings, faults)
-    scored = {(file.model, file.target) for file in gathered.files}
-    is_unpaired = len(scored) == len(gathered.evidence.models) and not gathered.evidence.left_out
-    if len(targets) > 1 and is_unpaired:
-        raise InputError(
-            "no model has predictions for more than one target\n"
-            f"  Name a model's files alike, or pair them with {option('--models')}."
-        )
-    evidence = replace(gathered.evidence, warnings=[*warnings, *gathered.evidence.warnings])
-    return replace(gathered, evidence=evidence)
 
 
 def check_settings(

@@ -6,20 +6,20 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.columns.groups import Grouping
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import describe_layout, merge_layouts
-from rankshift.columns.missing import blank_missing, missing_warnings
+from rankshift.columns.names import quoted
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import Fit, Labels, choose_labels, usual_label_columns
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.datasets.spaces import LabelSpace, load_space
-from rankshift.errors import Faults, InputError, suggest
-from rankshift.predictions.model_files import ModelFile, read_model_files
+from rankshift.errors import Faults, InputError
+from rankshift.inputs.prediction_files import ScoredFile, TargetReader, read_runs
 from rankshift.predictions.reading import WantedItems
-from rankshift.readers.spelling import name_key, unify_spellings
+from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table, read_table
 
 BUILT_IN = "stomach22"
@@ -81,43 +81,33 @@ def read_examinations(
     `group` names its column with the examination.
     """
     table = read_table(items)
-    examinations = blank_missing(table.text(group), options.missing)
-    named, respelled = unify_spellings(examinations.to_frame(), items, "examination")
-    groups = named.iloc[:, 0]
+    names, warnings = read_items(table, options.item_column), list(table.warnings)
+    group = table.column(group)
+    groups = Grouping(group, missing=options.missing).read(names, table.text, items, warnings)
     if len(empty := groups.index[groups == ""]):
         raise InputError(
-            f"{items}, row {empty[0]}: column '{groups.name}' is empty ({len(empty):,} such rows)\n"
+            f"{items}, row {empty[0]}: column '{group}' is empty ({len(empty):,} such rows)\n"
             "  Name each image's examination, or remove the row."
         )
-    names = read_items(table, options.item_column)
-    roles = {"item": [str(names.name)], "examination": [str(groups.name)]}
-    labels, doubts = _true_labels(table, stations, options, [str(names.name), str(groups.name)])
-    truth = _true_stations(table, labels.values, stations) if labels else None
+    roles = {"item": [str(names.name)], "examination": [group]}
+    labels, doubts = _true_labels(table, stations, options, [str(names.name), group])
     wanted = WantedItems(table, names, [labels.values] if labels else [], table.columns)
     vocabulary = Vocabulary(stations.classes, (), stations, None, options.class_order, OTHERWISE)
-    files, warnings = read_model_files(predictions, wanted, vocabulary, options, every_item=True)
+    truth = None
+    if labels:
+        vocabulary.check_mapped(labels.values, items)
+        numbers = {name: _number(name, stations) for name in labels.values.unique()}
+        truth = labels.values.map(numbers | {"": UNLABELLED}).to_numpy(np.intp)
+    runs, notes = read_runs(predictions, TargetReader(wanted, vocabulary), options)
     layout = describe_layout(table, roles | {"truth": list(labels.columns) if labels else []})
-    layouts = [(items.name, layout), *((file.path.name, file.layout) for file in files.values())]
+    layouts = merge_layouts([(items.name, layout), *(run.layout for run in runs.values())])
     faults, models = Faults(), {}
-    for name, file in files.items():
+    for name, run in runs.items():
         with faults.collect():
-            models[name] = _station_scores(file, stations)
+            models[name] = _station_scores(run, stations)
     faults.raise_any()
-    return Examinations(
-        stations.classes,
-        names.tolist(),
-        groups.tolist(),
-        truth,
-        models,
-        (
-            *table.warnings,
-            *respelled,
-            *doubts,
-            *missing_warnings(groups, items, "group"),
-            *warnings,
-        ),
-        merge_layouts(layouts),
-    )
+    said = (*warnings, *doubts, *notes)
+    return Examinations(stations.classes, list(names), list(groups), truth, models, said, layouts)
 
 
 def _number(label: str, stations: LabelSpace) -> int:
@@ -140,28 +130,14 @@ def _true_labels(
     return choose_labels(table, options, fit, taken)
 
 
-def _true_stations(table: Table, labels: pd.Series, stations: LabelSpace) -> NDArray[np.intp]:
-    if unknown := stations.undeclared(set(labels) - {""}):
-        raise InputError(
-            *(
-                f"{table.path}, row {labels.index[labels == name][0]}: unknown station "
-                f"'{name[:60]}' in column '{labels.name}'\n"
-                f"  {suggest(name, stations.classes)} {OTHERWISE}"
-                for name in unknown[:5]
-            )
-        )
-    numbers = {name: _number(name, stations) for name in labels.unique()} | {"": UNLABELLED}
-    return labels.map(numbers).to_numpy(np.intp)
-
-
-def _station_scores(file: ModelFile, stations: LabelSpace) -> StationScores:
-    predicted = file.scores
+def _station_scores(run: ScoredFile, stations: LabelSpace) -> StationScores:
+    predicted = run.decision.scores
     numbers = np.array([_number(name, stations) for name in predicted.classes])
     lacking = [name for index, name in enumerate(stations.classes) if index not in numbers]
     if lacking and not predicted.labels_only:
         raise InputError(
-            f"{file.path}, header: unknown station {', '.join(map(repr, lacking[:8]))}, which no "
-            "column scores\n  Add its scores, or correct --stations."
+            f"{run.file.place}, header: unknown station {quoted(lacking)}, which no column scores\n"
+            "  Add its scores, or correct --stations."
         )
     probabilities = predicted.scores @ (numbers[:, None] == np.arange(len(stations.classes)))
     # A row of zeros has no top class; taking its first would document a station unseen.

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from rankshift.columns.items import read_items
-from rankshift.columns.names import quoted
+from rankshift.columns.names import is_label_name, is_metadata_name, quoted
 from rankshift.columns.options import ColumnOptions
-from rankshift.columns.truth import rating_column
-from rankshift.errors import InputError, suggest
+from rankshift.errors import InputError, option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 
 RATER_COLUMNS = ("rater", "annotator", "reader", "observer", "rater_id", "annotator_id", "worker")
+RATING_COLUMNS = ("rating", "choice", "answer", "annotation", "grade", "response", "score", "value")
 SECOND_READING = "Keep one rating, or give the second a rater's name of its own, and use --repeat."
 
 
@@ -45,7 +45,7 @@ def one_row_per_item(
     """
     items = read_items(table, options.item_column)
     item_column = str(items.name)
-    rating = rating_column(table, options, [item_column, rater_column, *item_columns])
+    rating = _rating_column(table, options, [item_column, rater_column, *item_columns])
     names = table.text(rater_column)
     keys = names.map({name: name_key(name) for name in names.unique()})
     is_first = ~items.duplicated()
@@ -69,3 +69,16 @@ def one_row_per_item(
     warnings = [f"{table.path}: left out the ratings by {quoted(others)}"] if len(others) else []
     roles = {"item": [item_column], "rater": [rater_column], "rating": [rating]}
     return table.take(is_first.to_numpy()).with_columns(cells), roles, warnings
+
+
+def _rating_column(table: Table, options: ColumnOptions, taken: Sequence[str]) -> str:
+    if options.label_column is not None:
+        return table.column(options.label_column)
+    free = [name for name in table.columns if name not in taken and not is_metadata_name(name)]
+    likely = [name for name in free if is_label_name(name) or name_key(name) in RATING_COLUMNS]
+    if len(likely := likely or free) != 1:
+        raise InputError(
+            f"{table.path}: the ratings could be in any of {quoted(likely or table.columns)}\n"
+            f"  Name their column with {option('--label-column')}."
+        )
+    return likely[0]

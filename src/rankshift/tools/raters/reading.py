@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.columns.groups import Grouping
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import describe_layout, merge_layouts
 from rankshift.columns.missing import blank_missing, missing_warnings
@@ -16,9 +17,9 @@ from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
-from rankshift.predictions.model_files import read_model_files
+from rankshift.inputs.prediction_files import TargetReader, read_runs
 from rankshift.predictions.reading import WantedItems
-from rankshift.readers.spelling import name_key, unify_spellings, without_zero_fraction
+from rankshift.readers.spelling import name_key, unified, unify_spellings, without_zero_fraction
 from rankshift.readers.tables import Table, read_table
 from rankshift.tools.raters.long_ratings import find_rater_column, one_row_per_item
 
@@ -92,17 +93,9 @@ def read_ratings(
     faults.raise_any()
 
     warnings += [*respelled, *missing_warnings(cells.stack(), path, "rating")]
-    subsets = None
-    if split:
-        subsets, respelled = _subsets(table, split)
-        warnings += respelled
-    groups = pd.Series("", index=cells.index)
-    if group:
-        named, respelled = unify_spellings(
-            blank_missing(table.text(group), options.missing).to_frame(), path, "group"
-        )
-        groups = named.iloc[:, 0]
-        warnings += [*respelled, *missing_warnings(groups, path, "group")]
+    subsets = _subsets(table, split, warnings) if split else None
+    grouping = Grouping(group, missing=options.missing)
+    groups = grouping.read(cells[raters[0]], table.text, path, warnings)
     second = {rater: cells[column] for rater, column in second_columns.items()}
     layout = describe_layout(as_saved, roles | {"groups or splits": item_columns})
     return Ratings(table, cells[raters], second, groups, subsets, layout, tuple(warnings))
@@ -150,12 +143,12 @@ def read_predicted_labels(
     vocabulary = Vocabulary(classes, (), space, None, options.class_order, otherwise)
     table, truths = ratings.table, [column for _, column in ratings.labels.items()]
     wanted = WantedItems(table, read_items(table, options.item_column), truths, table.columns)
-    files, warnings = read_model_files(path, wanted, vocabulary, options, every_item=False)
+    runs, warnings = read_runs(path, TargetReader(wanted, vocabulary, every_item=False), options)
     labels = {
-        model: [pd.Series(file.scores.top_classes(), file.rows).map(space.translate)]
-        for model, file in files.items()
+        name: [pd.Series(run.decision.scores.top_classes(), run.rows).map(space.translate)]
+        for name, run in runs.items()
     }
-    return labels, merge_layouts((file.path.name, file.layout) for file in files.values()), warnings
+    return labels, merge_layouts(run.layout for run in runs.values()), warnings
 
 
 def _check_columns(
@@ -174,15 +167,14 @@ def _check_columns(
         raise InputError("agreement needs two or more raters\n  Give --rater once per column.")
 
 
-def _subsets(table: Table, column: str) -> tuple[pd.Series, list[str]]:
-    names, respelled = unify_spellings(table.text(column).to_frame(), table.path, "split")
-    subsets = names.iloc[:, 0]
+def _subsets(table: Table, column: str, warnings: list[str]) -> pd.Series:
+    subsets = unified(table.text(column), table.path, "split", warnings)
     if subsets.nunique() > MOST_SPLITS:
         raise InputError(
             f"{table.path}: column '{column}' has {subsets.nunique():,} different values, too many "
             f"for splits (at most {MOST_SPLITS})\n  Name another with --split, or rename this one."
         )
-    return subsets, respelled
+    return subsets
 
 
 def _repeated_items(items: pd.Series, path: Path) -> Iterator[str]:
