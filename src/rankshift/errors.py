@@ -105,3 +105,10 @@ def naming_options(style: OptionStyle, command: Sequence[str] = ()) -> Iterator[
     finally:
         _option_style.reset(tokens[0])
         _command_line.reset(tokens[1])
+
+
+def comma_list(names: Iterable[str], most: int = 8) -> str:
+    """The first `most` names between commas, then how many more there are."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

@@ -16,6 +16,8 @@ from rankshift.files import check_format, file_hash, read_json, write_json
 from rankshift.readers.tables.writing import FORMULA_START
 
 SUMMARY_FORMAT = 1
+# The first release kept a left-out model nowhere but in its caveat, with this before the reason.
+FIRST_LEFT_OUT = " is left out: "
 # Where a folder has no summary, these columns are text even if all of it looks like numbers.
 NAMES = re.compile(
     r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
@@ -132,6 +134,6 @@ def _summary_from_tables(tables: dict[str, pd.DataFrame], options: Options) -> d
         "spaces": spaces,
         "metrics": metrics,
         "selected_on": next(iter(choosing["target"]), None),
-        "left_out": dict(text.split(" is left out: ", 1) for text in left_out),
+        "left_out": dict(text.partition(FIRST_LEFT_OUT)[::2] for text in left_out),
         "synthetic": bool((caveats["kind"] == "synthetic").any()),
     }

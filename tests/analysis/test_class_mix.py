@@ -4,11 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn import metrics
-from support.generated_evidence import evidence, items, one, pick
+from support.generated_evidence import analyze, evidence, items, one, pick
 
 import rankshift
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
-from rankshift.analysis.run import analyze
 from rankshift.analysis.views import CellScores
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.report.answer import answer

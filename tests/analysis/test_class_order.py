@@ -3,13 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from support.generated_evidence import evidence, items, one, pick
+from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis import class_order
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
-from rankshift.analysis.run import analyze
-from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import build_views
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.report.answer import answer
@@ -18,9 +15,7 @@ ROTATION = "'a' holds 'd', 'b' holds 'a', 'c' holds 'b', 'd' holds 'c'"
 
 
 def warnings(given):
-    tables = TableBuilder()
-    class_order.note_wrong_order(tables, build_views(given))
-    return list(tables.frame("caveats")["text"])
+    return list(pick(analyze(given, Options(resamples=20)).caveats, kind="class_order")["text"])
 
 
 def altered(given, change, where=lambda cell: True):

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 from sklearn import metrics
-from support.generated_evidence import items, one, pick
+from support.generated_evidence import analyze, items, one, pick
 
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
-from rankshift.analysis.run import analyze, score_cells
+from rankshift.analysis.run import score_cells
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.errors import InputError

@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
-from support.generated_evidence import evidence, items, one, pick, predict
+from support.generated_evidence import analyze, evidence, items, one, pick, predict
 
 from rankshift.analysis.evidence import Evidence, Options, Target
 from rankshift.analysis.results import COLUMNS
-from rankshift.analysis.run import analyze, score_cells
+from rankshift.analysis.run import score_cells
 
 QUICK = Options(resamples=200)
 TRUTH = np.arange(192) % 4

@@ -1,8 +1,7 @@
 import pytest
-from support.generated_evidence import evidence, items, one, pick
+from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.run import analyze
 
 F1 = {"metric": "macro_f1"}
 

@@ -3,10 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.metrics import f1_score
-from support.generated_evidence import evidence, items, one, pick
+from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.run import analyze
 from rankshift.errors import InputError
 
 TRUTH = np.arange(192) % 4

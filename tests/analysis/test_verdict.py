@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support.generated_evidence import evidence, items, one, pick
+from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.run import analyze
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.stats.estimates import Estimates

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 from sklearn.metrics import f1_score
-from support.generated_evidence import evidence, items, one, pick, predict
+from support.generated_evidence import analyze, evidence, items, one, pick, predict
 
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
-from rankshift.analysis.run import analyze, score_cells
+from rankshift.analysis.run import score_cells
 from rankshift.analysis.views import build_views
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space

@@ -7,12 +7,10 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
-from support.generated_evidence import CLASSES, evidence, items, one, pick, predict
+from support.generated_evidence import CLASSES, analyze, evidence, items, one, pick, predict
 
 import rankshift
 from rankshift.analysis.evidence import Options, Validation
-from rankshift.analysis.run import analyze
-from rankshift.analysis.verdict import ITSELF_GUESSING
 from rankshift.analysis.yes_no.rule import DecisionRule, ScoreRule
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
@@ -463,4 +461,7 @@ def test_the_18_teams_at_95_percent_sensitivity_match_the_expected_values(
     chosen = one(found.verdict, target="test", choice="recommended")
     reached = wanted[chosen["model"].replace(" ", "_")]["test"]
     assert reached["sensitivity"] + reached["specificity"] < 1
-    assert (chosen["status"], chosen["note"]) == ("unknown", ITSELF_GUESSING)
+    assert (chosen["status"], chosen["note"]) == (
+        "unknown",
+        "this model's decisions are not shown to beat guessing",
+    )

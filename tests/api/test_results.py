@@ -10,12 +10,11 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from sklearn import metrics
-from support.generated_evidence import evidence
+from support.generated_evidence import analyze, evidence
 
 import rankshift
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.results import COLUMNS, Results
-from rankshift.analysis.run import analyze
 from rankshift.cli import compare
 from rankshift.stored_results import write_summary
 

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 from sklearn.metrics import f1_score
-from support.generated_evidence import evidence, items, one
+from support.generated_evidence import analyze, evidence, items, one
 
 from rankshift.analysis.evidence import Model, Options
-from rankshift.analysis.run import analyze
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.sections.summary import what_matters

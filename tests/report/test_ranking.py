@@ -9,11 +9,10 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 from support.browser import check_report, open_page
-from support.generated_evidence import evidence, items, one
+from support.generated_evidence import analyze, evidence, items, one
 from support.report_studies import CLASSES, TARGETS, model_names, study
 
 from rankshift.analysis.evidence import Model, Options
-from rankshift.analysis.run import analyze
 from rankshift.cli.main import main
 from rankshift.report.context import Context
 from rankshift.report.figures import printing

@@ -4,9 +4,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from rankshift.analysis import run
 from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
+from rankshift.report.wording import in_words
 
 CLASSES = ("a", "b", "c", "d")
+
+
+def analyze(given, options):
+    return in_words(run.analyze(given, options))
 
 
 def items(dataset, groups=12, size=16, classes=CLASSES, first=0):

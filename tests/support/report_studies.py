@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Target
-from rankshift.analysis.run import analyze
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
-from support.generated_evidence import items, predict
+from support.generated_evidence import analyze, items, predict
 
 CLASSES = ("Angioectasia", "Bleeding", "Erosion", "Foreign Body", "Lymphangiectasia", "Normal")
 FAMILIES = ("ResNet", "ConvNeXt-Base", "ViT", "CAFormer-S18, LP-FT, weighted sampling, geometric")

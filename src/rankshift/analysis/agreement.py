@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking, ResampledScores, shared_models
 from rankshift.analysis.results import CORRELATION_COLUMNS
 from rankshift.analysis.table_builder import TableBuilder
@@ -18,14 +19,14 @@ def correlate(first: ResampledScores, second: ResampledScores) -> dict[str, Any]
     """The agreement columns, over the models that both rankings have."""
     models = shared_models(first, second)
     row: dict[str, Any] = dict.fromkeys(CORRELATION_COLUMNS.split(), np.nan)
-    row |= {"models": len(models), "note": "", "unreliable": False}
+    row |= {"models": len(models), "note": None, "unreliable": False}
     if len(models) < 3:
-        return row | {"note": "fewer than three models"}
+        return row | {"note": Reason.FEW_MODELS}
     a, b = first.among(models).ranks, second.among(models).ranks
     observed = a[0].astype(np.float64), b[0].astype(np.float64)
     rho = float(correlation.spearman(*observed))
     if np.isnan(rho):
-        return row | {"note": "all models have the same score on one side"}
+        return row | {"note": Reason.ALL_TIED}
     drawn = correlation.spearman(a[1:], b[1:])
     groups = min(first.groups, second.groups)
     low, high = correlation.interval_over_groups(rho, drawn[~np.isnan(drawn)], groups)

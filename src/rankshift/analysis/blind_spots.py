@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.views import TargetView
 from rankshift.stats.metrics import ClassMetrics, Formula
 from rankshift.stats.tallies import Floats, Tally
@@ -14,16 +15,6 @@ from rankshift.stats.yes_no import NEGATIVE, POSITIVE, YES_NO_FORMULAS
 # Classes that show no variation may carry less than this share of a metric.
 UNSEEN_SHARE = 0.05
 FEW = 2  # so many groups may all give a class one recall by chance
-
-ONE_GROUP = "there is only one group"
-PERFECT = "the model makes no error"
-CONSTANT = "the model always predicts one class"
-THIN_CLASS = "a class lies in one group, or in a few that don't differ"
-FEW_CALLS = "the model makes that call in only one group"
-FEW_NEGATIVES = "at this prevalence each negative item stands for several"
-NO_VARIATION = "no variation shows between groups"
-REMNANT = "most items leak and are left out"
-WITHOUT_A_MODEL = (REMNANT, ONE_GROUP, THIN_CLASS, FEW_NEGATIVES, NO_VARIATION)
 
 
 def shows_no_variation(groups: int, left_out: Floats) -> bool:
@@ -58,21 +49,21 @@ class BlindSpots:
         by_class = (hidden > 0).sum() / max((support > 0).sum(), 1)
         self.unseen.append((by_class, hidden.sum() / max(support.sum(), 1e-300)))
 
-    def reason(self, formula: Formula, is_proportion: bool) -> str:
-        """Why the model's interval for a metric is unreliable, or "" if nothing shows that."""
+    def reason(self, formula: Formula, is_proportion: bool) -> Reason | None:
+        """Why the model's interval for a metric is unreliable, if anything shows that."""
         if self.view.target.is_remnant:
-            return REMNANT
+            return Reason.REMNANT
         if not is_proportion and self.perfect:
-            return PERFECT
+            return Reason.PERFECT
         if not is_proportion and self.constant and not formula.of_scores:
-            return CONSTANT
+            return Reason.CONSTANT
         if formula is YES_NO_FORMULAS["average_precision"] and _negative_weight(self.view) > 2:
-            return FEW_NEGATIVES  # the rare negatives at the very top then decide it
+            return Reason.FEW_NEGATIVES  # the rare negatives at the very top then decide it
         by_class, by_item = np.mean(self.unseen, axis=0)
         share = by_class if formula.macro else by_item
         if formula.true_class:
             share = self.hidden_in[formula.true_class] / len(self.unseen)
-        return THIN_CLASS if share >= UNSEEN_SHARE else ""
+        return Reason.THIN_CLASS if share >= UNSEEN_SHARE else None
 
 
 def _negative_weight(view: TargetView) -> float:

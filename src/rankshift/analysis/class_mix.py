@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
+from rankshift.analysis.facts import Capped, ClassMixDiffers
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import ClassMix, TargetView
@@ -76,12 +77,7 @@ def note_differing_mixes(tables: TableBuilder, views: Sequence[TargetView]) -> N
     if pairs := [pair for pair in pairs if _differ_much(*pair[2])]:
         a, b, mixes = max(pairs, key=lambda pair: _moved_share(*pair[2]))
         label, in_a, in_b = _most_changed(*mixes, a.labels)
-        tables.caveat(
-            "class_mix",
-            f"The sites' class mixes differ: {label} is {in_a:.0%} of {a.target.shown} and "
-            f"{in_b:.0%} of {b.target.shown}. That alone moves scores and can reverse ranks; "
-            "gaps.csv says by how much.",
-        )
+        tables.caveat(ClassMixDiffers(label, {a.target.name: in_a, b.target.name: in_b}))
 
 
 def note_cap(tables: TableBuilder, view: TargetView) -> None:
@@ -93,13 +89,7 @@ def note_cap(tables: TableBuilder, view: TargetView) -> None:
     label, before, after = _most_changed(mix_of(uncapped), mix_of(_class_items(view)), view.labels)
     if abs(after - before) >= 0.01:
         dropped, name = sum(view.target.capped.values()), view.target.name
-        tables.caveat(
-            "cap",
-            f"The cap on {view.target.shown} leaves out {dropped:,} {tables.nouns.items}, by the "
-            f"dataset's own labels. In the {view.name} space that takes {label} from {before:.0%} "
-            f"to {after:.0%}, so scores that depend on the class mix don't hold for all of it.",
-            name,
-        )
+        tables.caveat(Capped(dropped, view.name, label, before, after, target=name))
 
 
 def _moved_share(first: ClassMix, second: ClassMix) -> float:

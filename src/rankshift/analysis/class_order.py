@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rankshift.analysis.description import listing
 from rankshift.analysis.evidence import Predictions
+from rankshift.analysis.facts import WrongOrder
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import CellScores, TargetView
-from rankshift.stats.class_order import MIN_AUROC, Reordering, find_reordering
+from rankshift.stats.class_order import Reordering, find_reordering
 
 MAX_ITEMS = 50_000  # a random sample of this size settles the question, and sorts quickly
-MAX_MOVES = 30  # named in a warning
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ class _Suspect:
     cell: Predictions
     moves: tuple[tuple[str, str], ...]  # (class as given, class that it seems to be)
     reordering: Reordering
-    measure: str  # what `reordering` has before and after
+    by_scores: bool  # or else by top classes
 
 
 def note_wrong_order(tables: TableBuilder, views: Sequence[TargetView]) -> None:
@@ -46,9 +45,7 @@ def note_wrong_order(tables: TableBuilder, views: Sequence[TargetView]) -> None:
             known.append(next(fitting, suspect.moves))
             by_order[known[-1]].append(suspect)
     for suspects in by_order.values():
-        targets = {suspect.cell.target for suspect in suspects}
-        text = _warning(suspects, list(checked.values()))
-        tables.caveat("class_order", text, targets.pop() if len(targets) == 1 else "")
+        tables.caveat(_wrong_order(suspects, list(checked.values())))
 
 
 def _check(predictions: Predictions, cell: CellScores) -> _Suspect | None:
@@ -58,47 +55,28 @@ def _check(predictions: Predictions, cell: CellScores) -> _Suspect | None:
     # Top classes show a swap of similar classes, which both score high. Scores show a swap in a
     # model that seldom predicts the rare class.
     top = cell.scores[rows].argmax(axis=1)[:, None] == np.arange(len(cell.classes))
-    inputs = {"AUROC": cell.ranking_scores[rows]} if cell.has_scores else {}
-    inputs["one-vs-rest balanced accuracy"] = top.astype(np.float64)
+    inputs = {True: cell.ranking_scores[rows]} if cell.has_scores else {}
+    inputs[False] = top.astype(np.float64)
     suspects = []
-    for measure, scores in inputs.items():
+    for by_scores, scores in inputs.items():
         if reordering := find_reordering(cell.truth[rows], scores, cell.units[rows]):
             moves = sorted((cell.classes[a], cell.classes[b]) for a, b in reordering.moves)
-            suspects.append(_Suspect(predictions, tuple(moves), reordering, measure))
+            suspects.append(_Suspect(predictions, tuple(moves), reordering, by_scores))
     if suspects and not suspects[0].moves:  # reversed scores make the top class meaningless
         return suspects[0]
     return max(suspects, key=lambda suspect: len(suspect.moves), default=None)
 
 
-def _warning(suspects: Sequence[_Suspect], cells: Sequence[Predictions]) -> str:
+def _wrong_order(suspects: Sequence[_Suspect], cells: Sequence[Predictions]) -> WrongOrder:
     """Gives the order and the figures of the first suspect."""
     first, flagged = suspects[0], {id(suspect.cell) for suspect in suspects}
     has_sound_cell = {(cell.model, cell.target) for cell in cells if id(cell) not in flagged}
-    models = dict.fromkeys(
-        _cell_name(cell) if (cell.model, cell.target) in has_sound_cell else cell.model
+    keys = dict.fromkeys(
+        cell.key if (cell.model, cell.target) in has_sound_cell else (cell.model, "", "")
         for cell in (suspect.cell for suspect in suspects)
     )
-    where = f"{listing(models)} on {listing(dict.fromkeys(s.cell.target for s in suspects))}"
-    before, after = first.reordering.before, first.reordering.after
-    figures = f"the mean {first.measure} of these classes is {before:.2f}"
-    if len(suspects) > 1:
-        figures = f"for {_cell_name(first.cell)} on {first.cell.target}, {figures}"
-    if before <= 1 - MIN_AUROC:
-        figures += ", far below chance (0.5)"
-    if not first.moves:
-        return (
-            f"The predictions of {where} seem to be reversed: {figures}, and would be {after:.2f} "
-            "if lower meant likelier. They are scored as given; check whether they come from "
-            "distances or losses."
-        )
-    order = listing((f"'{given}' holds '{true}'" for given, true in first.moves), MAX_MOVES)
-    return (
-        f"The classes of {where} seem to be in the wrong order: {figures}, and would be "
-        f"{after:.2f} in the likely order, in which {order}. The predictions are scored as given; "
-        "check which column or label stands for which class."
-    )
-
-
-def _cell_name(cell: Predictions) -> str:
-    details = [f"{kind} {name}" for kind in ("fold", "seed") if (name := getattr(cell, kind))]
-    return f"{cell.model} ({', '.join(details)})" if details else cell.model
+    targets = list(dict.fromkeys(suspect.cell.target for suspect in suspects))
+    example = (first.cell.key, first.cell.target) if len(suspects) > 1 else None
+    figures = first.by_scores, first.reordering.before, first.reordering.after
+    only = targets[0] if len(targets) == 1 else ""
+    return WrongOrder(list(keys), targets, first.moves, example, *figures, target=only)

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.analysis.nouns import Nouns
 from rankshift.datasets.spaces import LabelSpace
 
 LEAKED = "leaked"  # a reason in `Target.excluded`
+
+CellKey = tuple[str, str, str]  # model, fold and seed
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,6 @@ class Target:
     dropped: frozenset[tuple[str, str, str]] = frozenset()
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
-
-    @property
-    def shown(self) -> str:
-        """What a sentence calls it."""
-        return self.title or self.name
 
     @property
     def is_remnant(self) -> bool:
@@ -67,6 +63,17 @@ class Predictions:
     dataset: str | None = None  # whose names `classes` are, for a space's per-dataset mapping
     # Finite, and shaped like `scores`, which is their softmax. Large ones round `scores` to 0 or 1.
     logits: NDArray[np.float64] | None = None
+
+    @property
+    def key(self) -> CellKey:
+        return self.model, self.fold, self.seed
+
+
+def cell_name(key: CellKey) -> str:
+    """Such as "swin (fold 1, seed 0)"."""
+    model, fold, seed = key
+    details = ", ".join(filter(None, [fold and f"fold {fold}", seed and f"seed {seed}"]))
+    return f"{model} ({details})" if details else model
 
 
 @dataclass(frozen=True)
@@ -154,7 +161,3 @@ class Options:
     # What sentences call one group and one item.
     group_name: str | None = None
     item_name: str | None = None
-
-    @property
-    def nouns(self) -> Nouns:
-        return Nouns(self.group_name or Nouns.group, self.item_name or Nouns.item)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 from scipy.special import ndtri
 
+from rankshift.analysis.facts import Guessing
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats.intervals import TAIL
@@ -34,14 +35,9 @@ def note_guessing(tables: TableBuilder, in_space: Sequence[Ranking], metric: str
     """Warns of the targets on which no model is shown to beat guessing."""
     for ranking in in_space:
         if ranking.metric == metric and not beats_guessing(ranking, in_space):
-            shown = "a sum of sensitivity and specificity surely above 1"
-            if by := _chance_metric(ranking):
-                shown = f"an {ranking.name_of(by)} surely above {CHANCE[by]:g}"
+            by = _chance_metric(ranking)
             tables.caveat(
-                "guessing",
-                f"At {ranking.view.target.shown} no model is shown to beat guessing: allowing "
-                f"for their number, none has {shown} in the {ranking.view.name} space.",
-                ranking.target,
+                Guessing(ranking.view.name, by and ranking.name_of(by), target=ranking.target)
             )
 
 

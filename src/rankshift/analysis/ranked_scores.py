@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rankshift.analysis.names import metric_name
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.views import ClassMix, TargetView
 from rankshift.stats.estimates import Estimates
 from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
@@ -54,7 +54,7 @@ class Ranking:
     metric: str
     resampled: ResampledScores
     estimates: Estimates
-    notes: tuple[str, ...]  # per model, why its interval is unreliable, or ""
+    notes: tuple[Reason | None, ...]  # per model, why its interval is unreliable
     by_class: Floats  # (models, the view's labels): what each class adds to each score
     at_mix: Mapping[ClassMix, Floats]  # the scores (models,) at other class mixes
 
@@ -68,7 +68,7 @@ class Ranking:
 
     def name_of(self, metric: str) -> str:
         """With two classes, the mean AUROC is the AUROC."""
-        return metric_name("auroc" if (metric, len(self.view.labels)) == ("mauroc", 2) else metric)
+        return "auroc" if (metric, len(self.view.labels)) == ("mauroc", 2) else metric
 
     @property
     def score_columns(self) -> dict[str, Any]:

@@ -1,11 +1,8 @@
 """Scores with their intervals and ranks, and differences between models."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from rankshift.analysis import blind_spots
-from rankshift.analysis.description import listing
+from rankshift.analysis.facts import Note, Perfect, Reason, Unreliable
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.stats.intervals import TIED
@@ -36,13 +33,7 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
         varies=[f"{unit} and seeds" if seeds > 1 else unit for seeds in estimates.seeds],
     )
     if ranking.metric == "macro_f1" and len(perfect := models[estimates.value >= 1 - TIED]):
-        tables.caveat(
-            "perfect",
-            f"No error at all is made on {ranking.view.target.shown} by "
-            f"{listing(tables.titled(perfect))}. Such a score's interval has no width; check that "
-            f"these {tables.nouns.items} were not trained on.",
-            ranking.target,
-        )
+        tables.caveat(Perfect(list(perfect), target=ranking.target))
     order = np.argsort(resampled.ranks[0], kind="stable")
     a, b = (order[indices] for indices in np.triu_indices(count, 1))
     difference, unreliable = estimates.differences.value[a, b], estimates.unreliable_pairs[a, b]
@@ -64,31 +55,18 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
     )
 
 
-def pair_note(ranking: Ranking, a: int, b: int) -> str:
-    """Why the interval of the difference between two models is unreliable, or ""."""
+def pair_note(ranking: Ranking, a: int, b: int) -> Note | Reason | None:
+    """Why the interval of the difference between two models is unreliable, if it is."""
     if not ranking.estimates.unreliable_pairs[a, b]:
-        return ""
-    for model in (a, b):
-        if note := ranking.notes[model]:
-            return note.replace("the model", ranking.models[model])
-    return blind_spots.NO_VARIATION
+        return None
+    notes = (Note(why, ranking.models[n]) for n in (a, b) if (why := ranking.notes[n]))
+    return next(notes, Reason.NO_VARIATION)
 
 
-def note_unreliable(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
-    """Warns of the unreliable intervals of `rankings`, which share a space and a metric."""
-    for ranking in rankings:
-        for note in dict.fromkeys(filter(None, ranking.notes)):
-            models = [m for m, n in zip(ranking.models, ranking.notes, strict=True) if n == note]
-            whose = (
-                "every model"
-                if len(models) == len(ranking.models) > 1
-                else listing(tables.titled(models))
-            )
-            if note != blind_spots.ONE_GROUP:
-                tables.caveat(
-                    "unreliable",
-                    f"At {ranking.view.target.shown} the {ranking.name_of(ranking.metric)} "
-                    f"interval of {whose} is unreliable, as {tables.nouns.say(note)}. No verdict "
-                    "or rank rests on it.",
-                    ranking.target,
-                )
+def note_unreliable(tables: TableBuilder, ranking: Ranking) -> None:
+    for reason in dict.fromkeys(filter(None, ranking.notes)):
+        models = [m for m, n in zip(ranking.models, ranking.notes, strict=True) if n == reason]
+        if reason != Reason.ONE_GROUP:
+            whose = None if len(models) == len(ranking.models) > 1 else models
+            metric = ranking.name_of(ranking.metric)
+            tables.caveat(Unreliable(metric, whose, reason, target=ranking.target))

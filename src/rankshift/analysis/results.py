@@ -8,7 +8,7 @@ a space or mAUROC: those rows are absent. Targets and models keep the order of t
 """
 
 # ruff: noqa: RUF009  (`result_table` makes a `field`)
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
+from rankshift.analysis.facts import Caveat
 from rankshift.files import shorten_paths
 from rankshift.output import OutputFolder, Outputs, has_text, with_report
 from rankshift.readers.tables import write_table
@@ -51,6 +52,8 @@ class Results:
     selected_on: str | None  # the target that the headline chooses on; None if all are final
     left_out: Mapping[str, str] = field(default_factory=dict)  # unranked models, with the reason
     synthetic: bool = False
+    # The name of the `Reason` for each text that `note` columns may hold, unless it names a model.
+    note_reasons: Mapping[str, str] = field(default_factory=dict)
 
     # One row per target. `title` falls back to the name. `groups` counts what is resampled, an
     # item without a group being one; `ungrouped` counts such items. An `external` target is
@@ -249,14 +252,7 @@ class Results:
     # A study's unlabelled targets: the table `choice` of `rankshift.choose`, for each.
     choice: pd.DataFrame = result_table("target model metric rank agreement value low high labels")
 
-    # What weakens the findings, a sentence each. `target` is "" for all. Kinds: "input" (how a
-    # file was read), "left_out", "synthetic", "no_groups", "few_groups", "thin_classes",
-    # "classes_differ", "no_mass", "not_scored", "unequal_seeds", "unequal_cells", "leak",
-    # "leak_excluded" (leaks are left out), "remnant" (they were most of the target), "one_seed",
-    # "perfect" (a model makes no error), "guessing" (none is shown to beat it),
-    # "class_order" (a model's classes seem permuted, or its scores reversed), "unreliable" (some
-    # intervals are), "class_mix" (the targets' differ much), "cap" (it changed a target's),
-    # "threshold" (set on a target), "few_positives" (it rests on few groups), "falls_short".
+    # What weakens the findings, a sentence each. `target` is "" for all. `facts.py` has the kinds.
     caveats: pd.DataFrame = result_table("kind target text")
 
     @property
@@ -285,6 +281,14 @@ def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, always: Colle
             table = table.assign(text=table["text"].map(shorten_paths))
         if len(table) or name in always:
             write_table(table, folder / f"{name}.csv")
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Results without words: their columns of notes hold facts, and their `caveats` is empty."""
+
+    results: Results
+    caveats: Sequence[Caveat]
 
 
 COLUMNS: dict[str, list[str]] = {

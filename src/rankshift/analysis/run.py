@@ -18,12 +18,12 @@ from rankshift.analysis import (
 )
 from rankshift.analysis.class_order import note_wrong_order
 from rankshift.analysis.evidence import Evidence, Options, Target
+from rankshift.analysis.facts import MetricReplaced
 from rankshift.analysis.guessing import note_guessing
 from rankshift.analysis.leading import leading_metric, order_spaces
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.option_checks import check_against_evidence, check_options
 from rankshift.analysis.ranked_scores import Ranking
-from rankshift.analysis.results import COLUMNS, Results
+from rankshift.analysis.results import COLUMNS, Analysis, Results
 from rankshift.analysis.scoring import Resampling, ViewScores, add_cell, score_view
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
@@ -39,16 +39,17 @@ from rankshift.stats.resampling import BootstrapWeights, GroupSubsets
 from rankshift.stats.yes_no import YES_NO_METRICS
 
 
-def analyze(evidence: Evidence, options: Options) -> Results:
+def analyze(evidence: Evidence, options: Options) -> Analysis:
     """Scores and ranks every model on every target, in every label space and by every metric.
 
+    `report.wording.in_words` makes `Results` of it.
     Raises InputError for bad options, and for a target on which no model can be scored.
     """
     check_options(options)
     check_against_evidence(options, evidence)
     views = build_views(evidence)
     check_usable(evidence, views)
-    tables = TableBuilder(options.nouns, evidence.models)
+    tables = TableBuilder()
     description.describe(tables, evidence, views)
     note_wrong_order(tables, views)
     views += _derived_views(tables, evidence, views, options)
@@ -68,9 +69,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     in_space = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
     metric = leading_metric(in_space, options.metric)
     if metric != options.metric:
-        wanted, used = map(metric_name, (options.metric, metric))
-        text = f"Some models have no {wanted}, so the answer leads with {used}."
-        tables.caveat("not_scored", text)
+        tables.caveat(MetricReplaced(options.metric, metric))
     leading = [ranking for ranking in in_space if ranking.metric == metric]
     note_guessing(tables, in_space, metric)
     _explain_leading(tables, leading)
@@ -82,7 +81,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
     frames["spread"] = spread.spread(frames["cells"], frames["scores"])
     frames["transfer"] = spread.transfer(frames["cells"], evidence.sources)
     home = verdict.home_ranking(leading)
-    return Results(
+    results = Results(
         options=options,
         space=spaces[0],
         metric=metric,
@@ -93,6 +92,7 @@ def analyze(evidence: Evidence, options: Options) -> Results:
         synthetic=evidence.synthetic,
         **frames,
     )
+    return Analysis(results, tables.caveats)
 
 
 def score_cells(evidence: Evidence) -> pd.DataFrame:
@@ -207,7 +207,8 @@ def _compare_targets(
 def _explain_leading(tables: TableBuilder, leading: Sequence[Ranking]) -> None:
     """Adds what is given for the leading space and metric alone."""
     views = [ranking.view for ranking in leading]
-    rankings.note_unreliable(tables, leading)
+    for ranking in leading:
+        rankings.note_unreliable(tables, ranking)
     class_mix.note_differing_mixes(tables, views)
     for view in views:
         class_mix.note_cap(tables, view)

@@ -10,6 +10,7 @@ import numpy as np
 from rankshift.analysis import blind_spots
 from rankshift.analysis.diagnostics import Diagnostics
 from rankshift.analysis.evidence import Predictions
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking, ResampledScores
 from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
@@ -144,13 +145,13 @@ def _ranking(
         trials=trials,
         group_effect=blind_spots.group_effect(counted, formula),
         skewed=len(view.classes) == 2 and len(view.all_items.rows) > len(view.present),
-        unreliable=np.array(reasons) != "",
+        unreliable=np.array([reason is not None for reason in reasons]),
     )
     if groups < 2:
-        reasons = [blind_spots.ONE_GROUP] * len(models)
-    unexplained = blind_spots.FEW_CALLS if trials else blind_spots.NO_VARIATION
+        reasons = [Reason.ONE_GROUP] * len(models)
+    unexplained = Reason.FEW_CALLS if trials else Reason.NO_VARIATION
     notes = [
-        (reason or unexplained) if unreliable else ""
+        (reason or unexplained) if unreliable else None
         for reason, unreliable in zip(reasons, estimates.unreliable, strict=True)
     ]
     at_mixes = [m.means.at_mixes.value[row] for m in models.values()] if mixes else []

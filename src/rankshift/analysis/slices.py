@@ -7,6 +7,7 @@ from itertools import compress, islice
 
 import numpy as np
 
+from rankshift.analysis.facts import LostClasses, NoPublishedInterval, Reason
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import TIE
 from rankshift.analysis.scoring import ViewScores, score_view
@@ -67,11 +68,10 @@ def add_subgroups(
                 )
 
 
-def _why_undefined(subgroup: TargetView, model: str) -> str:
+def _why_undefined(subgroup: TargetView, model: str) -> Reason:
     if model not in subgroup.predictions:
-        return "the model has no predictions for these items"
-    where = "" if len(subgroup.labels) == 1 else " in each fold"
-    return f"undefined for items of one class{where}, which have only a recall"
+        return Reason.NO_PREDICTIONS
+    return Reason.ONE_CLASS if len(subgroup.labels) == 1 else Reason.ONE_CLASS_PER_FOLD
 
 
 def add_leaks(tables: TableBuilder, view: TargetView) -> None:
@@ -84,11 +84,11 @@ def add_leaks(tables: TableBuilder, view: TargetView) -> None:
     }
     if not (count := sum(int(mask.sum()) for mask in leaked.values())):
         return
-    surviving, lost = {}, []
+    surviving, lost = {}, {}
     for name, part in view.parts.items():
         surviving[name] = np.isin(part.truth, part.truth[~leaked[name]])
         if labels := [view.classes[label] for label in np.unique(part.truth[~surviving[name]])]:
-            lost.append(", ".join(labels) + (f" (part {name})" if len(view.parts) > 1 else ""))
+            lost[name if len(view.parts) > 1 else ""] = labels
     with_leaks = _score(view.where(surviving)).rankings
     without = _score(view.where({name: ~mask for name, mask in leaked.items()})).rankings
     for metric, clean in without.items():
@@ -108,7 +108,7 @@ def add_leaks(tables: TableBuilder, view: TargetView) -> None:
             "leak_choice",
             **clean.key,
             leaked=count,
-            classes_lost="; ".join(lost),
+            classes_lost=LostClasses(lost),
             chosen_with=TIE.join(compress(models, winners(before.scores[0]))),
             chosen_without=TIE.join(compress(models, winners(after.scores[0]))),
             regret=regret(before.scores[0], after.scores[0]),
@@ -121,12 +121,7 @@ def add_published_interval(
     """The mean over draws of half of each group's items, and the margin of that mean."""
     drawn = {name: _published_draws(view, name, seed) for name in view.parts}
     if not all(len(draw) for draws in drawn.values() for draw in draws):
-        tables.caveat(
-            "not_scored",
-            f"The {method} interval takes half of each group's items, which leaves nothing of "
-            f"{view.target.name}: it needs groups of two items or more.",
-            view.target.name,
-        )
+        tables.caveat(NoPublishedInterval(method, target=view.target.name))
         return
     means: dict[str, RunningMean] = defaultdict(RunningMean)
     for predictions in (cell for cell in view.cells if not cell.repeat):

@@ -1,24 +1,21 @@
-"""Collects the rows of the result tables."""
+"""Collects the rows of the result tables, and the caveats."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import Model
-from rankshift.analysis.nouns import Nouns
+from rankshift.analysis.facts import Caveat
 from rankshift.analysis.results import COLUMNS
 
 
 class TableBuilder:
     """Builds the tables of `Results`, whose names and columns are in `COLUMNS`."""
 
-    def __init__(self, nouns: Nouns | None = None, models: Sequence[Model] = ()) -> None:
-        self.nouns = nouns or Nouns()
-        self._titles = {model.name: model.title for model in models}
+    def __init__(self) -> None:
+        self.caveats: list[Caveat] = []
         self._tables: dict[str, dict[str, list[Any]]] = defaultdict(partial(defaultdict, list))
 
     def add(self, table: str, /, **columns: Any) -> None:
@@ -38,14 +35,8 @@ class TableBuilder:
             for name, values in columns.items():
                 self._tables[table][name] += values
 
-    def caveat(self, kind: str, text: str, target: str = "") -> None:
-        """Adds a warning, unless its text is there already. `Results.caveats` lists the kinds."""
-        if text not in self._tables["caveats"]["text"]:
-            self.add("caveats", kind=kind, target=target, text=text)
-
-    def titled(self, models: Iterable[str]) -> list[str]:
-        """What a caveat calls these models."""
-        return [self._titles.get(model) or model for model in models]
+    def caveat(self, fact: Caveat) -> None:
+        self.caveats.append(fact)
 
     def frame(self, table: str) -> pd.DataFrame:
         columns = self._tables[table]

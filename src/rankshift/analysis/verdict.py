@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rankshift.analysis import blind_spots
 from rankshift.analysis.evidence import Options, Target
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.guessing import beats_guessing
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.rankings import pair_note
@@ -18,15 +18,6 @@ from rankshift.analysis.views import TargetView, home_view
 from rankshift.analysis.yes_no.promises import falling_short
 from rankshift.stats.ranks import RULES, mean_score, winners
 from rankshift.stats.verdict import judge
-
-NOT_SCORED = "the model has no score here"
-NO_RIVAL = "there is no other model to compare it with"
-CONSTANT_RIVALS = "every other model always predicts one class"
-GUESSING = "no model is shown to beat guessing"
-ITSELF_GUESSING = "this model's decisions are not shown to beat guessing"
-FALLS_SHORT = "on some target its threshold falls clearly short of what it was set for"
-TOO_FEW_GROUPS = "too few groups"
-TOO_FEW_SEEDS = "more groups alone wouldn't settle it"
 
 
 @dataclass(frozen=True)
@@ -99,19 +90,22 @@ def _judge(
     row: dict[str, Any] = dict.fromkeys(["behind", "behind_high", "more_groups"], np.nan)
     row |= {"status": "unknown", "rival": "", "unreliable": False}
     if ranking is None or model not in ranking.models:
-        return row | {"note": NOT_SCORED}
+        return row | {"note": Reason.NOT_SCORED}
     index = ranking.models.index(model)
     if model in barred:
-        return row | {"note": FALLS_SHORT}
+        return row | {"note": Reason.FALLS_SHORT}
     rivals = np.array([name not in barred for name in ranking.models])
     best = ranking.estimates.differences.value[rivals, index].max()
     for other in np.flatnonzero(ranking.estimates.differences.value[index] == 0):
         rivals[other] &= not _is_copy(ranking.view, model, ranking.models[other])
     # A model that always predicts one class only guesses, whatever its interval.
-    constant = np.array(ranking.notes) == blind_spots.CONSTANT
+    constant = np.array(ranking.notes) == Reason.CONSTANT
     excused = constant & ~ranking.estimates.unreliable[index]
     if not (rivals & ~excused).any():
-        return row | {"behind": best, "note": CONSTANT_RIVALS if rivals.any() else NO_RIVAL}
+        return row | {
+            "behind": best,
+            "note": Reason.CONSTANT_RIVALS if rivals.any() else Reason.NO_RIVAL,
+        }
     family = [r for r in in_space if r.metric == ranking.metric]
     selecting = [r for r in family if not r.view.target.final]
     picked_on = len(selecting) if _shares_groups(ranking, selecting) else 0
@@ -121,14 +115,14 @@ def _judge(
     if found.unreliable and found.status == "unknown":
         return row | {"note": pair_note(ranking, index, found.rival)}
     if not beats_guessing(ranking, in_space, barred):
-        return row | {"note": GUESSING}
+        return row | {"note": Reason.GUESSING}
     # A threshold can keep its promise, and stay near the best, by calling nearly all positive.
     others = set(ranking.models) - {model}
     if found.status == "holds" and not beats_guessing(ranking, in_space, others):
-        return row | {"note": ITSELF_GUESSING}
+        return row | {"note": Reason.ITSELF_GUESSING}
     if found.status != "unknown":
-        return row | {"status": found.status, "note": ""}
-    note = TOO_FEW_SEEDS if np.isnan(found.more_groups) else TOO_FEW_GROUPS
+        return row | {"status": found.status, "note": None}
+    note = Reason.TOO_FEW_SEEDS if np.isnan(found.more_groups) else Reason.TOO_FEW_GROUPS
     # Sensitivity counts only the groups with a positive item, and new groups aren't all such.
     more = np.ceil(found.more_groups * (len(ranking.view.present) / ranking.estimates.groups))
     return row | {"more_groups": more, "note": note}

@@ -8,13 +8,13 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Options
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.api.display import Display
 from rankshift.api.prediction_frames import prediction_frame
 from rankshift.errors import InputError
 from rankshift.files import read_json
 from rankshift.report.blocks import UNRELIABLE
+from rankshift.report.words import metric_name
 from rankshift.stored_results import read_results
 
 MOST_MODELS_SHOWN = 12

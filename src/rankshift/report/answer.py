@@ -73,10 +73,10 @@ def answer(results: Results, context: Context | None = None) -> list[str]:
 def weaknesses(view: ReportView, context: Context) -> Iterator[str]:
     if context.partial:
         yield PARTIAL
-    caveats, nouns = view.results.caveats, view.nouns
+    caveats = view.results.caveats
     for kind, text in WEAKNESSES.items():
         sites = caveats["target"][caveats["kind"] == kind]
         is_given = len(sites) or (kind == "synthetic" and view.results.synthetic)
         if is_given and (view.leading or kind not in OF_THE_LEADING_VIEW):
             named = listing(filter(None, sites.unique()), 4) or "some site"
-            yield text.format(sites=named, items=nouns.items, groups=nouns.groups)
+            yield view.nouns.fill(text, sites=named)

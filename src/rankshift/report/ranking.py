@@ -6,7 +6,6 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.analysis.views import NATIVE
 from rankshift.parallel import parallel_map
@@ -37,7 +36,7 @@ from rankshift.report.sections.methods import methods
 from rankshift.report.sections.paper import for_the_paper
 from rankshift.report.sections.yes_no import yes_no
 from rankshift.report.view import ReportView, leading_view, titles
-from rankshift.report.words import capital, count
+from rankshift.report.words import PLAIN, capital, count, metric_name
 from rankshift.report.yes_no import recommended_model
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
@@ -65,13 +64,10 @@ PER_SPACE: set[BlockBuilder] = {
     classes.calibration,
     targets.contents,
 }
+# A table's CSV file has these columns with "item" and "group" filled in.
 COLUMNS_OF_NOUNS = (
-    "Items",
-    "Groups",
-    "Items left out",
-    "Positive items",
-    "Groups with one",
-    "Over groups",
+    *("{items}", "{items} left out", "positive {items}"),
+    *("{groups}", "{groups} with one", "over {groups}"),
 )
 
 
@@ -126,7 +122,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     if context.partial:
         subtitle += " · partial results"
     stamp = "Synthetic data" if results.synthetic else ""
-    headers = {title: capital(lead.nouns.say(title.lower())) for title in COLUMNS_OF_NOUNS}
+    headers = {capital(PLAIN.fill(t)): capital(lead.nouns.fill(t)) for t in COLUMNS_OF_NOUNS}
     return write_page(
         out,
         context.title,

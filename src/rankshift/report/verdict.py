@@ -5,14 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from rankshift.analysis import blind_spots
-from rankshift.analysis import verdict as notes
-from rankshift.analysis.names import metric_name
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.results import TIE
 from rankshift.report.blocks import ReportTable, SortableCell
 from rankshift.report.chance import is_at_chance
 from rankshift.report.view import ReportView
-from rankshift.report.words import count, estimates, gap, listing, ordinal
+from rankshift.report.words import count, estimates, gap, listing, metric_name, ordinal
 
 MAX_SITES = 4  # that a sentence names
 STATUS_WORDS = {"holds": "holds", "unknown": "is unproven", "fails": "fails"}
@@ -32,7 +30,7 @@ def headline(view: ReportView) -> tuple[str, str]:
     if rows.empty:
         return "No model is recommended", f". {_why_none(view)}"
     model, margin = rows["model"].iloc[0], rows["margin"].iloc[0]
-    if (rows["note"] == notes.GUESSING).all():
+    if (rows["reason"] == Reason.GUESSING).all():
         return "Take none of these models yet", (
             f". None is shown to beat guessing. By {view.measure}, {model} does best{_tie(rows)}."
         )
@@ -161,7 +159,7 @@ def _statuses(rows: pd.DataFrame) -> str:
 
 
 def _worst_site(view: ReportView, rows: pd.DataFrame) -> Iterator[str]:
-    if len(unscored := rows["target"][rows["note"] == notes.NOT_SCORED]):
+    if len(unscored := rows["target"][rows["reason"] == Reason.NOT_SCORED]):
         yield f"It has no score at {listing(unscored)}."
     failed = rows[rows["status"] == "fails"]
     for row in failed.sort_values("behind", ascending=False, kind="stable").head(1).itertuples():
@@ -185,7 +183,7 @@ def _score(view: ReportView, target: str, model: str) -> str:
 def _verdict(view: ReportView, row: Any) -> str:
     if row.status == "holds":
         return "Holds"
-    guesses = row.note not in (notes.GUESSING, notes.ITSELF_GUESSING)
+    guesses = row.reason not in (Reason.GUESSING, Reason.ITSELF_GUESSING)
     chance = f"; {AT_CHANCE}" if guesses and is_at_chance(view, row.target, row.model) else ""
     if row.status == "fails":
         return f"Fails: {row.rival} is clearly better{chance}"
@@ -193,11 +191,9 @@ def _verdict(view: ReportView, row: Any) -> str:
 
 
 def _why_unknown(view: ReportView, row: Any) -> str:
-    if row.note == notes.TOO_FEW_GROUPS:
+    if row.reason == Reason.TOO_FEW_GROUPS:
         more = count(float(f"{row.more_groups:.2g}"), f"more {view.unit(row.target)}")
         return f"about {more} would settle it"
-    if row.note == notes.TOO_FEW_SEEDS and view.varied(row.target).endswith("seeds"):
+    if row.reason == Reason.TOO_FEW_SEEDS and view.has_seeds(row.target):
         return "it would take more seeds to settle it"
-    # Other notes may hold a model's name.
-    is_fixed = row.note in (notes.TOO_FEW_SEEDS, *blind_spots.WITHOUT_A_MODEL)
-    return view.nouns.say(row.note) if is_fixed else str(row.note)
+    return view.say(row.note)

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rankshift.analysis.class_mix import BALANCED
-from rankshift.analysis.names import metric_name
-from rankshift.analysis.nouns import Nouns
 from rankshift.analysis.results import TIE, Results
 from rankshift.analysis.yes_no.promises import barred_by_table
 from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, ReportTable
-from rankshift.report.words import capital, count
+from rankshift.report.wording import note_text, reason_of
+from rankshift.report.words import Nouns, capital, count, metric_name
 from rankshift.stats.ranks import ranks, winners
 
 if TYPE_CHECKING:
@@ -164,7 +163,12 @@ class ReportView:
 
     @property
     def nouns(self) -> Nouns:
-        return self.results.options.nouns
+        return Nouns.of(self.results.options)
+
+    def say(self, note: str) -> str:
+        """A table's note, with the reader's nouns."""
+        reason = reason_of(self.results, note)
+        return note_text(reason, self.nouns) if reason else note
 
     @property
     def has_groups(self) -> bool:
@@ -175,22 +179,27 @@ class ReportView:
         """What the intervals vary, such as "patients"."""
         return self.nouns.groups if self.has_groups else self.nouns.items
 
+    def is_grouped(self, target: str) -> bool:
+        whole = self.rows("targets", target=target).iloc[0]
+        return bool(whole["ungrouped"] < whole["items"])
+
+    def has_seeds(self, target: str) -> bool:
+        """Whether any of a target's intervals varies the seeds too."""
+        return not self.scores[target]["varies"].isin(["groups", "items"]).all()
+
     def unit(self, target: str) -> str:
         """What is sampled at a target, such as "patient"."""
-        is_grouped = self.scores[target]["varies"].iloc[0].startswith("groups")
-        return self.nouns.group if is_grouped else self.nouns.item
+        return self.nouns.group if self.is_grouped(target) else self.nouns.item
 
     def size(self, target: str) -> str:
         """Such as "24 patients", or "" for a target without scores."""
         if target not in self.scores:
             return ""
-        column = self.scores[target]["varies"].iloc[0].split()[0]
-        return count(self.rows("counts", target=target)[column].iloc[0], self.unit(target))
+        return count(self.rows("counts", target=target)["groups"].iloc[0], self.unit(target))
 
     def varied(self, target: str) -> str:
         """What a target's intervals vary, such as "24 patients and seeds"."""
-        has_seeds = self.scores[target]["varies"].str.endswith("seeds").any()
-        return self.size(target) + (" and seeds" if has_seeds else "")
+        return self.size(target) + " and seeds" * self.has_seeds(target)
 
     @cached_property
     def notable_models(self) -> list[str]:
@@ -288,4 +297,6 @@ def leading_view(results: Results, figures: bool = True) -> ReportView:
     """The view that the page opens with."""
     names = {title: name for name, title in titles(results.targets, "target").items()}
     shown = with_plain_auroc(with_titles(results))
+    reasons = [reason_of(results, note) for note in results.verdict_by_metric["note"]]
+    shown = replace(shown, verdict_by_metric=shown.verdict_by_metric.assign(reason=reasons))
     return ReportView(shown, shown.space, shown.metric, figures, names)

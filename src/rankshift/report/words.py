@@ -1,16 +1,19 @@
 """Formats names, numbers and lists for the report."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isnan, nan
+from typing import Self
 
 import pandas as pd
 
-from rankshift.analysis.nouns import plural
+from rankshift.analysis.evidence import Options
 from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
+ACRONYMS = {"mcc": "MCC", "mauroc": "mAUROC", "auroc": "AUROC", "ppv": "PPV", "npv": "NPV"}
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
@@ -20,6 +23,42 @@ RULE_NAMES = {
     "oracle": "best in hindsight",
     "random": "random choice",
 }
+
+
+@dataclass(frozen=True)
+class Nouns:
+    """What the reader calls a group and an item, such as a patient and a frame."""
+
+    group: str = "group"
+    item: str = "frame"
+
+    @classmethod
+    def of(cls, options: Options) -> Self:
+        return cls(options.group_name or cls.group, options.item_name or cls.item)
+
+    @property
+    def groups(self) -> str:
+        return plural(self.group)
+
+    @property
+    def items(self) -> str:
+        return plural(self.item)
+
+    def fill(self, template: str, **more: str) -> str:
+        """Fills in {group}, {groups}, {item}, {items} and any `more`."""
+        return template.format(**vars(self), groups=self.groups, items=self.items, **more)
+
+
+PLAIN = Nouns("group", "item")  # as in the result tables
+
+
+def plural(noun: str) -> str:
+    return re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"
+
+
+def metric_name(metric: str) -> str:
+    """Such as "macro F1"."""
+    return ACRONYMS.get(metric, metric.replace("_", " ").replace("f1", "F1"))
 
 
 def capital(text: str) -> str:

@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.metrics import cohen_kappa_score
-from support.generated_evidence import one, pick
+from support.generated_evidence import analyze, one, pick
 
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
-from rankshift.analysis.run import analyze
 from rankshift.errors import InputError
 from rankshift.report.page import write_page
 from rankshift.tools.raters.analysis import analyze_raters

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rankshift.analysis.description import listing, size, ungrouped
+from rankshift.analysis import facts
+from rankshift.analysis.description import size, ungrouped
 from rankshift.analysis.evidence import Evidence, Options, Target, Validation
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import find_units
@@ -18,7 +19,7 @@ from rankshift.analysis.yes_no.views import (
     per_group,
     per_item,
 )
-from rankshift.errors import InputError, option
+from rankshift.errors import InputError, comma_list, option
 from rankshift.readers.spelling import name_key
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
@@ -41,8 +42,7 @@ def yes_no_views(
     if any(view.name in (PER_ITEM, PER_GROUP) for view in views):
         raise InputError(f"a label space has the reserved name {PER_ITEM}\n  Rename it.")
     if not question.has_sides:
-        text = f"To get sensitivity and specificity, name the class with {option('--positive')}."
-        tables.caveat("input", text)
+        tables.caveat(facts.Sides(None))
         return items
     _describe(tables, question, options)
     overlap = Overlap(evidence)
@@ -75,8 +75,8 @@ def _check_scores(question: Question) -> None:
     cells = (cell for view in question.views for cell in view.cells)
     if bare := {cell.model: cell.target for cell in cells if cell.labels_only}:
         raise InputError(
-            f"the predictions of {listing(bare)} for {listing(dict.fromkeys(bare.values()))} are "
-            "labels without scores, and a yes-or-no question needs scores\n"
+            f"the predictions of {comma_list(bare)} for {comma_list(dict.fromkeys(bare.values()))} "
+            "are labels without scores, and a yes-or-no question needs scores\n"
             "  Give each item's probabilities or logits, or leave such models out."
         )
 
@@ -87,11 +87,7 @@ def _describe(tables: TableBuilder, question: Question, options: Options) -> Non
     tables.add("question", named_in=space, label=question.classes, positive=sides)
     positive, negative = (question.classes[sides.index(side)] for side in (True, False))
     if not (options.positive or options.negative or name_key(negative) in ("0", "false")):
-        tables.caveat(
-            "input",
-            f"For sensitivity and specificity, {positive} counts as positive and {negative} as "
-            f"negative. {option('--positive')} changes that.",
-        )
+        tables.caveat(facts.Sides((positive, negative)))
 
 
 def _validation_views(validation: Sequence[Validation], question: Question) -> list[YesNoView]:
@@ -117,9 +113,7 @@ def _without_final_items(
         parts = view.parts.items()
         keep = {name: overlap.may_steer(view.target.parts[name])[p.rows] for name, p in parts}
         if not all(mask.all() for mask in keep.values()):
-            place = "a validation set" if view.target.name == VALIDATION else view.target.shown
-            text = f"The {tables.nouns.items} of {place} that are also in a final target"
-            tables.caveat("input", f"{text} set no threshold.")
+            tables.caveat(facts.FinalItemsSpared(view.target.name))
             view = view.where(keep)
         kept.append(view)
     return [view for view in kept if view.predictions]
@@ -129,17 +123,10 @@ def _note_unknown_groups(tables: TableBuilder, views: Sequence[YesNoView]) -> li
     """Returns the views that have any group left."""
     for view in views:
         if view.unknown_groups:
-            tables.caveat(
-                "not_scored",
-                f"{PER_GROUP} leaves out {view.unknown_groups:,} {tables.nouns.groups} of "
-                f"{view.target.shown} that can't be called negative: their scored "
-                f"{tables.nouns.items} are, but others lie outside the label space, or are "
-                "positive and left out.",
-                view.target.name,
-            )
+            tables.caveat(facts.UnknownGroups(view.unknown_groups, target=view.target.name))
     if not (left := [view for view in views if view.predictions]):
         raise InputError(
-            f"{option('--per-group')}: every {tables.nouns.group} has a label outside the label "
+            f"{option('--per-group')}: every group has a label outside the label "
             "space, and none is positive\n  Map those labels to a class."
         )
     return left
@@ -158,8 +145,7 @@ def _with_groups(tables: TableBuilder, views: Sequence[YesNoView]) -> list[YesNo
     for view in views:
         name, count = view.target.name, ungrouped(view.target)
         if not _has_groups(view):
-            tables.caveat("not_scored", f"{name} has no groups, so it isn't in {PER_GROUP}.", name)
+            tables.caveat(facts.NotPerGroup(target=name))
         elif count:
-            text = f"In {PER_GROUP}, each of {name}'s {count:,} items without a group is one."
-            tables.caveat("no_groups", text, name)
+            tables.caveat(facts.ItemsAsGroups(count, target=name))
     return list(filter(_has_groups, views))

@@ -5,11 +5,11 @@ from itertools import compress
 
 import pandas as pd
 
-from rankshift.analysis.description import listing
+from rankshift.analysis.facts import FallsShort
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import Results
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.yes_no.views import PER_ITEM, Promise, YesNoView
+from rankshift.analysis.yes_no.views import PER_GROUP, Promise, YesNoView
 from rankshift.stats.estimates import Mask
 from rankshift.stats.ranks import winners
 
@@ -46,14 +46,9 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
         row = {"promised": promise.level, "reached": ranking.estimates.value, "falls_short": short}
         tables.add("promises", **ranking.key, **ranking.score_columns, **row)
         if short.any():
-            unit = "" if ranking.view.name == PER_ITEM else f" per {tables.nouns.group}"
-            tables.caveat(
-                "falls_short",
-                f"At {ranking.view.target.shown}, the {promise.metric}{unit} of "
-                f"{listing(tables.titled(compress(ranking.models, short)))} is clearly below "
-                f"the {promise.level:g} that the threshold was set for.",
-                ranking.target,
-            )
+            models = list(compress(ranking.models, short))
+            per_group = ranking.view.name == PER_GROUP
+            tables.caveat(FallsShort(*promise, models, per_group, target=ranking.target))
 
 
 def barred_by_table(results: Results, space: str, metric: str, target: str | None) -> list[str]:

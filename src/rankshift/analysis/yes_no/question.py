@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rankshift.analysis.description import listing
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.leading import order_spaces
 from rankshift.analysis.views import COMMON, TargetView, may_select
 from rankshift.datasets.spaces import LabelSpace
-from rankshift.errors import InputError, option, suggest
+from rankshift.errors import InputError, comma_list, option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.stats.yes_no import YES_NO_METRICS
 
@@ -67,9 +66,9 @@ def find_question(views: Sequence[TargetView], options: Options) -> Question | N
         return Question(spaces[0], classes, classes[1:], has_sides=False)
     alternative = "" if needs_sides(options) else " For all classes at once, the metric is mauroc."
     raise InputError(
-        f"a yes-or-no question needs to know which of the classes {listing(classes)} are positive\n"
-        f"  Name them with {option('--positive')}, or the others with {option('--negative')}."
-        + alternative
+        f"a yes-or-no question needs to know which of the classes {comma_list(classes)} are "
+        f"positive\n  Name them with {option('--positive')}, or the others with "
+        f"{option('--negative')}.{alternative}"
     )
 
 
@@ -99,6 +98,6 @@ def _named_question(spaces: Sequence[Sequence[TargetView]], options: Options) ->
             *(f"{flag}: there is no class '{name}'\n  {suggest(name, known)}" for name in unknown)
         )
     raise InputError(
-        f"{flag}: no one label space has all of {listing(named)}\n"
-        f"  Choose from: {listing(_classes(spaces[0]), 20)}."
+        f"{flag}: no one label space has all of {comma_list(named)}\n"
+        f"  Choose from: {comma_list(_classes(spaces[0]), 20)}."
     )

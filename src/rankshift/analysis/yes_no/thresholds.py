@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.description import listing
-from rankshift.analysis.evidence import CarriedThresholds, Options, Predictions
+from rankshift.analysis import facts
+from rankshift.analysis.description import FEW_GROUPS
+from rankshift.analysis.evidence import CarriedThresholds, CellKey, Options, Predictions, cell_name
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import home_view
 from rankshift.analysis.yes_no.overlap import Overlap
-from rankshift.analysis.yes_no.views import CellKey, Promise, YesNoView, cell_key
+from rankshift.analysis.yes_no.views import Promise, YesNoView
 from rankshift.errors import InputError, option
 from rankshift.stats.intervals import LEVEL
 from rankshift.stats.thresholds import for_sensitivity, for_specificity
@@ -21,7 +22,7 @@ from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 DEFAULT_THRESHOLD = 0.5
 # Where a threshold is from, in brackets to differ from users' targets.
 GIVEN, VALIDATION, CARRIED = "(given)", "(validation)", "(study)"
-FEW_GROUPS = 20
+PROMISED_CLASS = {"sensitivity": POSITIVE, "specificity": NEGATIVE}
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def set_thresholds(
 
     These are set on `validation`, or on `steering`: the targets without final targets' items.
     """
-    keys = list(dict.fromkeys(cell_key(cell) for view in views for cell in view.cells))
+    keys = list(dict.fromkeys(cell.key for view in views for cell in view.cells))
     if (promise := promise_of(options)) is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         found = dict.fromkeys(keys, _Threshold(given, GIVEN))
@@ -64,7 +65,7 @@ def set_thresholds(
         if lacking := [key for key in keys if key not in found]:
             source = _threshold_target(steering, options.threshold_from, views[0].name)
             found |= _set_on(source, lacking, promise)
-            _note_target(tables, source, keys, found)
+            _note_target(tables, source.target.name, keys, found)
         _note_few_groups(tables, found, promise)
     for key in (key for key in keys if key in found):
         cell = dict(zip(("model", "fold", "seed"), key, strict=True))
@@ -91,17 +92,11 @@ def _tuned_on(
         (cell.model, one.set_on)
         for cell in view.cells
         if not cell.repeat
-        and (one := found.get(cell_key(cell)))
+        and (one := found.get(cell.key))
         and (one.set_on == target.name or overlap.shared(one.items, target.parts[cell.part]))
     ]
     if models := dict.fromkeys(model for model, set_on in tuned if set_on != target.name):
-        tables.caveat(
-            "threshold",
-            f"{target.shown} shares {tables.nouns.items} or {tables.nouns.groups} with those on "
-            f"which the thresholds of {listing(tables.titled(models))} are set, so sensitivity, "
-            "specificity, PPV and NPV are optimistic there.",
-            target.name,
-        )
+        tables.caveat(facts.ThresholdOverlaps(list(models), target=target.name))
     return frozenset(model for model, _ in tuned)
 
 
@@ -124,18 +119,8 @@ def _set_on(
 ) -> dict[CellKey, _Threshold]:
     """For those of the cells that the view has. One that is scored on several parts gets one
     threshold from them all."""
-    by_key = {key: [cell for cell in view.cells if cell_key(cell) == key] for key in keys}
+    by_key = {key: [cell for cell in view.cells if cell.key == key] for key in keys}
     return {key: _reaching(promise, view, cells) for key, cells in by_key.items() if cells}
-
-
-def _cell_name(key: CellKey) -> str:
-    model, fold, seed = key
-    details = ", ".join(filter(None, [fold and f"fold {fold}", seed and f"seed {seed}"]))
-    return f"{model} ({details})" if details else model
-
-
-def _side(promise: Promise) -> str:
-    return POSITIVE if promise.metric == "sensitivity" else NEGATIVE
 
 
 def _reaching(promise: Promise, view: YesNoView, cells: Sequence[Predictions]) -> _Threshold:
@@ -144,45 +129,31 @@ def _reaching(promise: Promise, view: YesNoView, cells: Sequence[Predictions]) -
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("positive", "risks", "units")
     )
-    counted, set_on = positive == (_side(promise) == POSITIVE), view.target.name
+    side, set_on = PROMISED_CLASS[promise.metric], view.target.name
+    counted = positive == (side == POSITIVE)
     if not counted.any():
-        cell = _cell_name(cell_key(cells[0]))
+        cell = cell_name(cells[0].key)
         place = f"{set_on}, as scored by {cell},"
         place = f"the validation set of {cell}" if set_on == VALIDATION else place
         raise InputError(
-            f"{place} has no {_side(promise)} {parts[0].unit}, so no threshold there has a "
+            f"{place} has no {side} {parts[0].unit}, so no threshold there has a "
             f"{promise.metric}\n  Name another target with {option('--threshold-from')}, or give "
             f"{option('--threshold')}."
         )
-    find = for_sensitivity if _side(promise) == POSITIVE else for_specificity
+    find = for_sensitivity if side == POSITIVE else for_specificity
     items = [view.target.parts[cell.part] for cell in cells]
     value = find(positive, risks, promise.level)
     return _Threshold(value, set_on, len(np.unique(units[counted])), items)
 
 
 def _note_target(
-    tables: TableBuilder,
-    source: YesNoView,
-    keys: Sequence[CellKey],
-    found: Mapping[CellKey, _Threshold],
+    tables: TableBuilder, name: str, keys: Sequence[CellKey], found: Mapping[CellKey, _Threshold]
 ) -> None:
-    name = source.target.name
-    tuned = dict.fromkeys(key[0] for key, one in found.items() if one.set_on == name)
-    if tuned:
+    if tuned := dict.fromkeys(key[0] for key, one in found.items() if one.set_on == name):
         is_all = all(one.set_on == name for one in found.values())
-        whose = "" if is_all else f" of {listing(tuned)}, which have no validation items,"
-        tables.caveat(
-            "threshold",
-            f"The thresholds{whose} are set on {name}, so sensitivity, specificity, PPV and NPV "
-            "are optimistic there.",
-            name,
-        )
-    if lacking := [_cell_name(key) for key in keys if key not in found]:
-        tables.caveat(
-            "not_scored",
-            f"No threshold is set for {listing(lacking, 4)}, as {name} has no predictions of that "
-            "model, fold and seed. Such a model gets only AUROC and average precision.",
-        )
+        tables.caveat(facts.ThresholdSetHere(None if is_all else list(tuned), target=name))
+    if lacking := [key for key in keys if key not in found]:
+        tables.caveat(facts.NoThreshold(lacking, name))
 
 
 def _note_few_groups(
@@ -192,10 +163,4 @@ def _note_few_groups(
     needed = max(FEW_GROUPS, math.ceil(math.log(1 - LEVEL, min(promise.level, 0.99))))
     fewest = min(found.values(), key=lambda one: one.groups, default=None)
     if fewest and fewest.groups < needed:
-        place = "some validation set" if fewest.set_on == VALIDATION else fewest.set_on
-        tables.caveat(
-            "few_positives",
-            f"A threshold rests on few {_side(promise)} patients or videos: {fewest.groups:.0f} in "
-            f"{place}. It takes about {needed} to pin down a {promise.metric} of "
-            f"{promise.level:g}, so expect it to miss that elsewhere.",
-        )
+        tables.caveat(facts.FewPositives(*promise, fewest.set_on, fewest.groups, needed))

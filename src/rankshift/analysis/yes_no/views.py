@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from rankshift.analysis.evidence import Predictions
+from rankshift.analysis.evidence import CellKey, Predictions
 from rankshift.analysis.views import CellScores, ClassMix, PartItems, TargetView, identity_space
 from rankshift.analysis.yes_no.question import Question
 from rankshift.datasets.spaces import LabelSpace
@@ -22,8 +22,6 @@ PER_ITEM = "positive-vs-rest"
 PER_GROUP = "positive-vs-rest-group"
 LARGEST_LOG_ODDS = 1e300  # in place of infinity, where a model has no column for one side
 SATURATED_SHARE = 0.01
-
-CellKey = tuple[str, str, str]  # model, fold and seed
 
 
 class Promise(NamedTuple):
@@ -82,7 +80,7 @@ class YesNoView(TargetView):
         return self.excluded
 
     def has_threshold(self, model: str) -> bool:
-        return all(cell_key(cell) in self.thresholds for cell in self.predictions[model])
+        return all(cell.key in self.thresholds for cell in self.predictions[model])
 
     def is_defined(self, formula: Formula, predictions: Predictions) -> bool:
         decided = formula.of_scores or self.has_threshold(predictions.model)
@@ -95,13 +93,9 @@ class YesNoView(TargetView):
         part = self.parts[predictions.part]
         risks = predictions.scores[part.rows, 0]
         order = risks if predictions.logits is None else predictions.logits[part.rows, 0]
-        threshold = self.thresholds.get(cell_key(predictions), np.nan)
+        threshold = self.thresholds.get(predictions.key, np.nan)
         unit = "group" if self.space_name == PER_GROUP else "item"
         return Decisions(part.truth == 1, risks, order, part.units, threshold, unit)
-
-
-def cell_key(cell: Predictions) -> CellKey:
-    return cell.model, cell.fold, cell.seed
 
 
 def per_item(view: TargetView, question: Question) -> YesNoView:

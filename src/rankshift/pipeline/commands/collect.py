@@ -18,6 +18,7 @@ from rankshift.pipeline.stages.registered import scored_cell
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.ranking import write_report
+from rankshift.report.wording import in_words
 from rankshift.stored_results import write_summary
 from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
@@ -44,7 +45,7 @@ def analyze_versions(
             raise InputError(f"{unfinished[0]} has no predictions yet\n  Run its study again.")
         cells = [scored_cell(store, v, _scoring(v, condition), Path(scratch)) for v in versions]
         evidence = to_evidence(_on_targets(_with_unique_names(versions, cells), targets))
-    results = analyze(evidence, options)
+    results = in_words(analyze(evidence, options))
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
     with output.writing() as folder:

@@ -28,6 +28,7 @@ from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.report.answer import answer
 from rankshift.report.ranking import write_report
+from rankshift.report.wording import in_words
 from rankshift.stored_results import write_summary
 from rankshift.tracking.address import tracking_uri
 
@@ -45,7 +46,7 @@ def analyze_evidence(
         identify=study.identify,
     )
     with naming_options("dataset keys"):
-        results = analyze(evidence, analysis_options(study))
+        results = in_words(analyze(evidence, analysis_options(study)))
     if any(cell.recipe for cell in study.cells):
         return results
     # Probes and outside models draw no random number, so more seeds would change nothing.

@@ -8,7 +8,6 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Options
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.views import COMMON
 from rankshift.analysis.yes_no.views import PER_ITEM
@@ -24,7 +23,7 @@ from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import read_table
 from rankshift.report.context import Context
-from rankshift.report.words import count, listing
+from rankshift.report.words import count, listing, metric_name
 from rankshift.tools.choose.answer import findings
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.caveats import Caveat

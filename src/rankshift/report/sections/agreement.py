@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import Block, Folded
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.grids import Colours, heat_map, symmetric
 from rankshift.report.tables import EMPTY
 from rankshift.report.view import ReportView
-from rankshift.report.words import marked, p_value, span
+from rankshift.report.words import marked, metric_name, p_value, span
 
 RHO = Colours("Spearman's rho", -1, 1, "RdBu")
 

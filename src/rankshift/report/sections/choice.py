@@ -5,14 +5,13 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.figures.grids import name_grid
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.style import PALETTE
 from rankshift.report.figures.xy import curves
 from rankshift.report.view import ReportView
-from rankshift.report.words import RULE_NAMES, capital, estimates, listing
+from rankshift.report.words import RULE_NAMES, capital, estimates, listing, metric_name
 
 KINDS = ("Random choice", "Chosen without this site", "Chosen with it, so optimistic")
 
@@ -97,7 +96,7 @@ def budget(view: ReportView) -> Iterator[Block]:
     }
     if not panels or len(view.models) < 2:
         return
-    by_item = [name for name in panels if view.scores[name]["varies"].iloc[0].startswith("items")]
+    by_item = [name for name in panels if not view.is_grouped(name)]
     units = view.nouns.items if len(by_item) == len(panels) else view.nouns.groups
     axis = f"{capital(units)} labelled"
     legend = ("Mean gain", "10th to 90th percentile", "Random choice")

@@ -95,7 +95,7 @@ def subgroups(view: ReportView) -> Iterator[Block]:
                 caption += f" The {len(largest)} largest of {len(sizes):,} are shown."
             if values.isna().any(axis=None):
                 notes = rows["note"][rows["value"].isna()].unique()
-                caption += f" An empty cell has no score: {view.nouns.say('; or '.join(notes))}."
+                caption += f" An empty cell has no score: {'; or '.join(map(view.say, notes))}."
             draw = partial(heat_map, {f"{target}, by {column}": values}, _colours(view, values))
             yield from view.figure(name, draw, caption)
             model = view.winners(target)[0]

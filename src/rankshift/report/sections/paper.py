@@ -48,10 +48,10 @@ def _participants(lead: ReportView) -> ReportTable:
     if len(reasons):
         texts = reasons["reason"] + reasons["items"].map(" ({:,})".format)
         table["Why"] = rows["target"].map(texts.groupby(reasons["target"]).agg(", ".join))
-    caption = lead.nouns.say("The items that were scored, and any groups that they are from.")
+    caption = lead.nouns.fill("The {items} that were scored, and any {groups} that they are from.")
     if (partly := rows[has_groups & (rows["ungrouped"] > 0)]).size:
-        caption += f" On {listing(partly['target'])}, " + lead.nouns.say(
-            "each item with no known group counts as one."
+        caption += f" On {listing(partly['target'])}, " + lead.nouns.fill(
+            "each {item} with no known {group} counts as one."
         )
     return ReportTable(table.dropna(axis=1, how="all"), caption, "participants")
 
@@ -143,9 +143,9 @@ def _question(view: ReportView) -> Iterator[str]:
     )
     if PER_GROUP in view.results.spaces:
         yield (
-            f"{view.nouns.say('Each group was positive if any of its items was.')} Its score "
-            f"was the {'maximum' if options.per_group == 'max' else 'mean'} of theirs, with a "
-            "threshold of its own."
+            f"Each {view.nouns.group} was positive if any of its {view.nouns.items} was. Its "
+            f"score was the {'maximum' if options.per_group == 'max' else 'mean'} of theirs, with "
+            "a threshold of its own."
         )
     spaces = view.results.label_spaces
     for space in spaces["space"][(spaces["base"] == PER_ITEM) & (spaces["mix"] != "")]:
@@ -154,15 +154,15 @@ def _question(view: ReportView) -> Iterator[str]:
 
 def _intervals(view: ReportView) -> str:
     targets = view.results.targets
-    unit = "groups"
+    unit = "{groups}"
     if (targets["ungrouped"] == targets["items"]).all():
-        unit = "items, as no groups were known"
+        unit = "{items}, as no {groups} were known"
     elif targets["ungrouped"].any():
-        unit += ", or over items where no group was known"
+        unit += ", or over {items} where no {group} was known"
     seeds = "left out the variation between training runs"
     if (view.results.models["seeds"] > 1).any():
         seeds = "included the variation between seeds where a model had several"
-    unit = view.nouns.say(unit)
+    unit = view.nouns.fill(unit)
     text = f"The 95% confidence intervals came from a jackknife over {unit}, and {seeds}."
     if yes_no_views(view):
         text += (

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.chance import chance_score
 from rankshift.report.figures.bump import bump
@@ -13,7 +12,7 @@ from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.style import model_colours
 from rankshift.report.view import ReportView
-from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked
+from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked, metric_name
 
 KINDS = ("Best", "Not shown to be behind", "Clearly behind")
 

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
 from rankshift.report.view import ReportView
-from rankshift.report.words import RULE_NAMES, count, listing
+from rankshift.report.words import RULE_NAMES, count, listing, metric_name
 from rankshift.stats.ranks import RULES, winners
 
 

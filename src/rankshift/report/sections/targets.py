@@ -26,11 +26,8 @@ def contents(view: ReportView) -> Iterator[Block]:
         "Classes": rows["classes"],
         "Items left out": rows["excluded"],
     }
-    note = (
-        view.nouns.say(" Each item with no known group counts as one.")
-        if rows["ungrouped"].any()
-        else ""
-    )
+    note = view.nouns.fill(" Each {item} with no known {group} counts as one.")
+    note = note if rows["ungrouped"].any() else ""
     yield view.table("targets", columns, f"What is scored{view.within}.{note}")
     panels = {target: _bars(counts) for target, counts in view.per_target("class_counts")}
     if panels:

@@ -5,14 +5,13 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.model_curves import CurvePanel, model_curves
 from rankshift.report.figures.rows import intervals
 from rankshift.report.view import ReportView
-from rankshift.report.words import capital, estimates, listing
+from rankshift.report.words import capital, estimates, listing, metric_name
 from rankshift.report.yes_no import operating_point, question, recommended_model, yes_no_views
 from rankshift.stats.yes_no import YES_NO_METRICS
 

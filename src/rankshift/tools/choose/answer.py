@@ -5,8 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
-from rankshift.report.words import count, gap, listing
+from rankshift.report.words import count, gap, listing, metric_name
 from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.shift import CONFIDENCE, DISAGREEMENT, SHARE
 from rankshift.tools.choose.verdict import MORE_GROUPS

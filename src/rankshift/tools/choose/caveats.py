@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from rankshift.analysis.names import metric_name
-from rankshift.report.words import count, listing
+from rankshift.report.words import count, listing, metric_name
 from rankshift.tools.choose.answers import CANT_TELL, OTHER
 from rankshift.tools.choose.estimates import Estimates
 from rankshift.tools.choose.imputation import Imputation

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.evidence import CellKey, Evidence, Options, Predictions, Target
 from rankshift.analysis.units import find_units
 from rankshift.analysis.views import CellScores, PartItems, TargetView, mapped_columns
 from rankshift.analysis.yes_no.question import Question, find_question
 from rankshift.analysis.yes_no.thresholds import DEFAULT_THRESHOLD
-from rankshift.analysis.yes_no.views import CellKey, cell_key, risks_and_order
+from rankshift.analysis.yes_no.views import risks_and_order
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key
@@ -71,7 +71,7 @@ class Pool:
     def cells(self, model: str) -> Iterator["PoolCell"]:
         for predictions in self.view.predictions[model]:
             scores = self.view.cell_scores(predictions)
-            yield PoolCell(self, scores, self.thresholds.get(cell_key(predictions), np.nan))
+            yield PoolCell(self, scores, self.thresholds.get(predictions.key, np.nan))
 
     def probabilities(self, model: str) -> Floats:
         """The mean over a model's folds and seeds: shape (items, classes)."""
@@ -188,7 +188,7 @@ def make_pool(
     view = TargetView(target, space, classes, {"": part}, predictions, units)
     if thresholds is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
-        thresholds = dict.fromkeys(map(cell_key, cells), given)
+        thresholds = dict.fromkeys((cell.key for cell in cells), given)
     return Pool(view, find_question([view], options), thresholds)
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.analysis.names import metric_name
 from rankshift.report.blocks import (
     Block,
     Bullets,
@@ -22,7 +21,7 @@ from rankshift.report.figures.rows import intervals
 from rankshift.report.page import write_page
 from rankshift.report.sections.appearance import appearance
 from rankshift.report.tables import EMPTY
-from rankshift.report.words import capital, count, estimates
+from rankshift.report.words import capital, count, estimates, metric_name
 from rankshift.tools.choose.answer import findings, shift_findings, weaknesses
 from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.shift import SHARE

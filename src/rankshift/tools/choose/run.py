@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.yes_no.thresholds import promise_of
 from rankshift.errors import InputError, option, suggest
-from rankshift.report.words import listing
+from rankshift.report.words import listing, metric_name
 from rankshift.tools.choose.agreement import rank_by_agreement, ranks_of
 from rankshift.tools.choose.answers import Labelled, labelled_items
 from rankshift.tools.choose.caveats import answer_caveats, vote_caveats

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rankshift.analysis.yes_no.views import cell_key
 from rankshift.stats.metrics import FORMULAS, Formula
 from rankshift.stats.soft_labels import Linearized, of_confusion, of_order, soft_confusion
 from rankshift.stats.tallies import Floats, Ints
@@ -55,7 +54,7 @@ def has_metric(pool: Pool, model: str, metric: str) -> bool:
     cells, of_scores = pool.view.predictions[model], CHOICE_FORMULAS[metric].of_scores
     if (of_scores or is_yes_no(metric)) and any(cell.labels_only for cell in cells):
         return False
-    return of_scores or not is_yes_no(metric) or all(cell_key(c) in pool.thresholds for c in cells)
+    return of_scores or not is_yes_no(metric) or all(c.key in pool.thresholds for c in cells)
 
 
 def score(pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels]) -> Floats:

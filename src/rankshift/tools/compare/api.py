@@ -17,6 +17,7 @@ from rankshift.inputs.gathering import Gathered, gather_evidence
 from rankshift.inputs.settings import GivenDraws, InputSettings
 from rankshift.inputs.truth import extra_name
 from rankshift.readers.tables.data_frames import TableSource
+from rankshift.report.wording import in_words
 
 
 def compare(
@@ -184,7 +185,7 @@ def compare_files(
     gathered = gather_evidence(targets, models, settings)
     options = replace(options, subgroups=tuple(map(extra_name, settings.subgroups)))
     options = replace(options, group_name=options.group_name or group_noun(settings.group))
-    return analyze(gathered.evidence, options), gathered
+    return in_words(analyze(gathered.evidence, options)), gathered
 
 
 def check_settings(

@@ -8,11 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.description import listing
 from rankshift.config.data import LabelSource
 from rankshift.datasets.kappa_split import encode_ratings, kappa_per_group
 from rankshift.datasets.label_sources import agreed_labels
-from rankshift.errors import InputError
+from rankshift.errors import InputError, comma_list
 from rankshift.output import Outputs, with_report
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import write_table
@@ -144,9 +143,9 @@ def analyze_raters(
             "raters agree. Their kappas are too high to set beside the raters' own."
         )
     if unordered:
-        outside = listing(map(repr, sorted(set().union(*unordered.values()))))
+        outside = comma_list(map(repr, sorted(set().union(*unordered.values()))))
         warnings.append(
-            f"Linear and quadratic kappa are left empty for {listing(unordered)}, whose "
+            f"Linear and quadratic kappa are left empty for {comma_list(unordered)}, whose "
             f"predictions include {outside}, outside the order. List every grade with --order."
         )
     return RaterResults(
@@ -170,7 +169,7 @@ def _check_order(order: Sequence[str], columns: Sequence[pd.Series]) -> None:
         raise InputError("--order has an empty class\n  Give each class's name.")
     if unknown := _outside(order, columns):
         raise InputError(
-            f"--order lacks {listing(map(repr, unknown))}, which the raters gave\n"
+            f"--order lacks {comma_list(map(repr, unknown))}, which the raters gave\n"
             "  List every class from lowest to highest, or declare it as no rating with --missing."
         )
 

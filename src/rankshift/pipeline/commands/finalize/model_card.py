@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import pandas as pd
 
 from rankshift.analysis.evidence import LEAKED
-from rankshift.analysis.names import metric_name
 from rankshift.analysis.results import Results
 from rankshift.analysis.yes_no.rule import DecisionRule
 from rankshift.analysis.yes_no.views import PER_ITEM
@@ -15,6 +14,7 @@ from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
+from rankshift.report.words import metric_name
 from rankshift.stats.yes_no import YES_NO_METRICS
 from rankshift.training.checkpoints.checkpoint import AnyCard
 
