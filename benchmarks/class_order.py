@@ -15,7 +15,7 @@ import sys
 import numpy as np
 from scipy.special import softmax
 
-from rankshift.stats.class_order import find_reordering
+from rankshift.stats.reordering import find_reordering
 
 # The lead of the true class's logit over the noise, and whether the columns are rotated.
 KINDS = {

@@ -28,7 +28,7 @@ from scipy.special import stdtrit
 from yes_no_population import YesNoPopulation
 
 from rankshift.analysis.agreement import correlate_targets
-from rankshift.analysis.diagnostics import WITH_INTERVALS
+from rankshift.analysis.tasks.classes.diagnostics import WITH_INTERVALS
 from rankshift.analysis.evidence import Options
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.scoring import Resampling, score_view

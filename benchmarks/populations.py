@@ -12,8 +12,9 @@ import pandas as pd
 from scipy.special import softmax
 
 from rankshift.analysis.evidence import Evidence, Predictions, Target
+from rankshift.analysis.tasks.classes.views import CellScores, build_views
 from rankshift.analysis.units import ResamplingUnits
-from rankshift.analysis.views import CellScores, PartItems, TargetView, build_views
+from rankshift.analysis.views import PartItems, TargetView
 from rankshift.columns.options import ColumnOptions
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings

@@ -10,9 +10,9 @@ from populations import Population
 from sklearn import metrics
 
 from rankshift.analysis.evidence import Predictions, Target
+from rankshift.analysis.tasks.yes_no.views import YesNoView
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import PartItems
-from rankshift.analysis.yes_no.views import YesNoView
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.stats.thresholds import for_sensitivity
 from rankshift.stats.yes_no import CLASSES, NEGATIVE, POSITIVE

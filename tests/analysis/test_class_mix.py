@@ -8,7 +8,7 @@ from support.generated_evidence import analyze, evidence, items, one, pick
 
 import rankshift
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
-from rankshift.analysis.views import CellScores
+from rankshift.analysis.tasks.classes.views import CellScores
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.report.answer import answer
 from rankshift.report.sections.summary import reversal_summary

@@ -8,7 +8,7 @@ from support.generated_evidence import analyze, evidence, items, one, pick, pred
 
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
 from rankshift.analysis.run import score_cells
-from rankshift.analysis.views import build_views
+from rankshift.analysis.tasks.classes.views import build_views
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.errors import InputError
@@ -27,7 +27,7 @@ def single(labels, classes, scores, spaces=(), **more):
 
 
 def restricted(given):
-    return build_views(given)[-1].cell_scores(given.predictions[0])
+    return build_views(given)[-1].scored_cell(given.predictions[0])
 
 
 def test_restriction_equals_masking_the_logits():

@@ -8,16 +8,9 @@ import numpy as np
 from rankshift.analysis import facts
 from rankshift.analysis.evidence import LEAKED, Evidence, Model, Target
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import (
-    COMMON,
-    NATIVE,
-    TargetView,
-    home_view,
-    mapped_columns,
-)
+from rankshift.analysis.views import TargetView
 
 FEW_GROUPS = 20  # below this, intervals are wide and even clear differences go unseen
-THIN_CLASS = 5
 
 
 def ungrouped(target: Target) -> int:
@@ -29,29 +22,11 @@ def size(target: Target) -> int:
     return sum(len(part) for part in target.parts.values())
 
 
-def describe(tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView]) -> None:
-    """Adds the tables of targets, models and counts, and the caveats that need no scores."""
+def add_inputs(tables: TableBuilder, evidence: Evidence) -> list[str]:
+    """Adds the table of models, and what is known of the evidence. Returns the ranked models."""
     tables.caveats += [facts.Synthetic()] * evidence.synthetic
     tables.caveats += [facts.LeftOut(*entry) for entry in evidence.left_out.items()]
     tables.caveats += map(facts.InputWarning, evidence.warnings)
-    ranked, home = _add_models(tables, evidence), home_view(views)
-    for target in evidence.targets:
-        target_views = [view for view in views if view.target is target]
-        if not target_views:
-            tables.caveat(facts.NotScored(target=target.name))
-            continue
-        _add_target(tables, target, target_views[0].units.size, home.target if home else None)
-        for view in target_views:
-            add_counts(tables, view)
-            _note_lost_mass(tables, view)
-            if not view.name.endswith(COMMON):
-                _note_thin_classes(tables, view)
-                _note_models(tables, view, ranked)
-    for space in dict.fromkeys(view.name for view in views):
-        _note_differing_classes(tables, space, views)
-
-
-def _add_models(tables: TableBuilder, evidence: Evidence) -> list[str]:
     cells = defaultdict(list)
     for cell in evidence.predictions:
         if not cell.repeat and cell.model not in evidence.left_out:
@@ -78,7 +53,7 @@ def _add_models(tables: TableBuilder, evidence: Evidence) -> list[str]:
     return list(seeds)
 
 
-def _add_target(tables: TableBuilder, target: Target, groups: int, home: Target | None) -> None:
+def add_target(tables: TableBuilder, target: Target, groups: int, home: Target | None) -> None:
     name, items, no_group = target.name, size(target), ungrouped(target)
     tables.add(
         "targets",
@@ -130,33 +105,8 @@ def add_counts(tables: TableBuilder, view: TargetView) -> None:
         tables.add("class_counts", **view.key, label=label, items=items, groups=groups)
 
 
-def _note_thin_classes(tables: TableBuilder, view: TargetView) -> None:
-    """Warns of classes with few groups in some part."""
-    fewest: dict[str, int] = {}
-    for sizes in view.class_sizes_by_part.values():
-        for label, (_, groups) in sizes.items():
-            fewest[label] = min(groups, fewest.get(label, groups))
-    if thin := {label: groups for label, groups in sorted(fewest.items()) if groups < THIN_CLASS}:
-        tables.caveat(facts.ThinClasses(thin, len(view.parts) > 1, target=view.target.name))
-
-
-def _note_lost_mass(tables: TableBuilder, view: TargetView) -> None:
-    """Warns of rows whose probability lies wholly outside the label space."""
-    if view.space is None:
-        return
-    for model, cells in view.predictions.items():
-        scored = total = 0
-        for cell in (cell for cell in cells if not cell.labels_only and cell.logits is None):
-            kept = [column for column, _ in mapped_columns(cell, view.space)]
-            empty = cell.scores[:, kept].sum(axis=1) <= 0
-            counts = int(empty[view.parts[cell.part].rows].sum()), int(empty.sum())
-            scored, total = max((scored, total), counts)
-        if scored or (total and not view.name.endswith(COMMON)):
-            tables.caveat(facts.NoMass(model, view.name, total, scored, target=view.target.name))
-
-
-def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) -> None:
-    """Warns of models that lack scores, parts, folds or classes."""
+def note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) -> None:
+    """Warns of models that lack scores, parts or folds."""
     name = view.target.name
     if absent := [model for model in ranked if model not in view.predictions]:
         tables.caveat(facts.NotScored(view.name, absent, target=name))
@@ -170,28 +120,3 @@ def _note_models(tables: TableBuilder, view: TargetView, ranked: Sequence[str]) 
         if len(set(by_model.values())) > 1:
             tables.caveat(facts.UnequalCells(unit, by_model, target=name))
             break
-    if view.space is None:
-        return
-    lacking = defaultdict(set)
-    for cell in (cell for cell in view.cells if not cell.labels_only):
-        known = {label for _, label in mapped_columns(cell, view.space)}
-        for label in set(view.labels) - known:
-            lacking[label].add(cell.model)
-    for label, models in sorted(lacking.items()):
-        tables.caveat(facts.ClassNotLearnt(label, sorted(models), target=name))
-
-
-def _note_differing_classes(tables: TableBuilder, space: str, views: Sequence[TargetView]) -> None:
-    in_space = [view for view in views if view.name == space]
-    common = next((view for view in views if view.name == space + COMMON), None)
-    sizes = {view.target.name: len(view.labels) for view in in_space}
-    if common:
-        shared, has_final = (
-            (common.name, len(common.classes)),
-            any(v.target.final for v in in_space),
-        )
-        tables.caveat(facts.ClassesDiffer(space, sizes, shared, has_final))
-    elif len({frozenset(label.casefold() for label in view.labels) for view in in_space}) > 1 and (
-        space != NATIVE or len(in_space) == len(views)
-    ):
-        tables.caveat(facts.ClassesDiffer(space, sizes))

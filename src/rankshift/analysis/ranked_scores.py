@@ -10,6 +10,7 @@ import numpy as np
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.views import ClassMix, TargetView
 from rankshift.stats.estimates import Estimates
+from rankshift.stats.metrics import Formula
 from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
 from rankshift.stats.tallies import Floats
 
@@ -65,6 +66,10 @@ class Ranking:
     @property
     def models(self) -> tuple[str, ...]:
         return self.resampled.models
+
+    @property
+    def formula(self) -> Formula:
+        return self.view.formulas[self.metric]
 
     def name_of(self, metric: str) -> str:
         """With two classes, the mean AUROC is the AUROC."""

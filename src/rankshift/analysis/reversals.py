@@ -14,6 +14,7 @@ from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.results import TIE
 from rankshift.analysis.scoring import score_view
 from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.views import ClassMix, TargetView
 from rankshift.readers.spelling import name_key
 from rankshift.stats.estimates import Mask
@@ -73,7 +74,7 @@ def add_reversals(
             if retested and sure[a, b] and _is_reliable(at_equal_mix, models[a], models[b]):
                 names = ("equal_mix_a", "equal_mix_b", "survives_equal_mix")
                 row |= {name: array[a, b] for name, array in zip(names, retested, strict=True)}
-            by_class = sure[a, b] and not first.view.is_yes_no
+            by_class = sure[a, b] and TASKS[first.view.task].sums_over_classes
             classes = _add_classes(tables, key, first, second) if by_class else []
             tables.add("reversals", **key, **row, significant=sure[a, b], classes=TIE.join(classes))
 

@@ -1,6 +1,6 @@
 """From predictions to result tables, for a study and for `compare` alike."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import pandas as pd
@@ -16,27 +16,22 @@ from rankshift.analysis import (
     spread,
     verdict,
 )
-from rankshift.analysis.class_order import note_wrong_order
 from rankshift.analysis.evidence import Evidence, Options, Target
 from rankshift.analysis.facts import MetricReplaced
 from rankshift.analysis.guessing import note_guessing
-from rankshift.analysis.leading import leading_metric, order_spaces
 from rankshift.analysis.option_checks import check_against_evidence, check_options
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import COLUMNS, Analysis, Results
-from rankshift.analysis.scoring import Resampling, ViewScores, add_cell, score_view
+from rankshift.analysis.scoring import Resampling, add_cell, score_view
 from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.tasks import ALL_FORMULAS, TASKS
+from rankshift.analysis.tasks.classes.views import build_views
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import TargetView, build_views, check_usable
-from rankshift.analysis.yes_no.asking import views_at_prevalence, yes_no_views
-from rankshift.analysis.yes_no.details import add_details
-from rankshift.analysis.yes_no.promises import add_promises
-from rankshift.analysis.yes_no.views import PER_GROUP, YesNoView
+from rankshift.analysis.views import TargetView, order_spaces
 from rankshift.errors import InputError
 from rankshift.progress import progress
-from rankshift.stats.metrics import METRICS, all_metrics
+from rankshift.stats.metrics import all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets
-from rankshift.stats.yes_no import YES_NO_METRICS
 
 
 def analyze(evidence: Evidence, options: Options) -> Analysis:
@@ -47,12 +42,8 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     """
     check_options(options)
     check_against_evidence(options, evidence)
-    views = build_views(evidence)
-    check_usable(evidence, views)
     tables = TableBuilder()
-    description.describe(tables, evidence, views)
-    note_wrong_order(tables, views)
-    views += _derived_views(tables, evidence, views, options)
+    views = _views(tables, evidence, options)
     with_ceilings: list[tuple[Ranking, float]] = []
     with progress("Scoring", sum(len(view.cells) for view in views)) as advance:
         for target in evidence.targets:
@@ -63,15 +54,17 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     _compare_targets(tables, with_ceilings, evidence, options)
 
     ranked = [ranking for ranking, _ in with_ceilings]
-    add_promises(tables, ranked)
-    spaces = order_spaces([ranking.view for ranking in ranked], options.metric in YES_NO_METRICS)
+    for name, task in TASKS.items():
+        task.conclude(tables, [ranking for ranking in ranked if ranking.view.task == name])
+    spaces = order_spaces([ranking.view for ranking in ranked], options.metric)
     _add_spaces(tables, spaces, views)
     in_space = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
-    metric = leading_metric(in_space, options.metric)
+    metric = _leading_metric(in_space, options.metric)
     if metric != options.metric:
         tables.caveat(MetricReplaced(options.metric, metric))
     leading = [ranking for ranking in in_space if ranking.metric == metric]
-    note_guessing(tables, in_space, metric)
+    for ranking in leading:
+        note_guessing(tables, ranking, in_space)
     _explain_leading(tables, leading)
 
     frames = {name: tables.frame(name) for name in COLUMNS}
@@ -86,7 +79,7 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
         space=spaces[0],
         metric=metric,
         spaces=spaces,
-        metrics=tuple(m for m in (*METRICS, *YES_NO_METRICS) if any(r.metric == m for r in ranked)),
+        metrics=tuple(m for m in ALL_FORMULAS if any(r.metric == m for r in ranked)),
         selected_on=home.target if home else None,
         left_out=dict(evidence.left_out),
         synthetic=evidence.synthetic,
@@ -103,30 +96,35 @@ def score_cells(evidence: Evidence) -> pd.DataFrame:
     tables = TableBuilder()
     for view in build_views(evidence):
         for cell in view.cells:
-            tally = view.cell_scores(cell).tallier(view.units.size).unweighted()
+            tally = view.scored_cell(cell).tallier(view.units.size).unweighted()
             add_cell(tables, view, cell, all_metrics(tally)[:, 0])
     return tables.frame("cells").drop(columns="repeat")
 
 
-def _derived_views(
-    tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView], options: Options
-) -> list[TargetView]:
-    """Those of the yes-or-no question, and those at another class mix or prevalence."""
-    asked = yes_no_views(tables, evidence, views, options)
-    derived: list[TargetView] = [*asked]
+def _views(tables: TableBuilder, evidence: Evidence, options: Options) -> list[TargetView]:
+    """Those of every task, and then those at another class mix."""
+    views: list[TargetView] = []
+    for task in TASKS.values():
+        views += task.views(tables, evidence, views, options)
+    plain, mixed = [view for view in views if not view.mix], [view for view in views if view.mix]
     if options.class_mix is not None:
-        derived += class_mix.views_at_mix([*views, *asked], options.class_mix)
-    if options.prevalence is not None:
-        derived += views_at_prevalence(asked, options.prevalence)
-    for view in derived:
+        mixed = class_mix.views_at_mix(plain, options.class_mix) + mixed
+    for view in mixed:
         description.add_counts(tables, view)
-    return derived
+    return plain + mixed
+
+
+def _leading_metric(in_space: Sequence[Ranking], requested: str) -> str:
+    """Final targets have no say in it."""
+    deciding = [ranking for ranking in in_space if not ranking.view.target.final] or in_space
+    scored = Counter(ranking.metric for ranking in deciding for _ in ranking.models)
+    return TASKS[in_space[0].view.task].leading_metric(requested, scored)
 
 
 def _add_spaces(tables: TableBuilder, spaces: Sequence[str], views: Sequence[TargetView]) -> None:
     for space in spaces:
         view = next(view for view in views if view.name == space)
-        row = {"base": view.space_name, "mix": view.mix_name, "yes_no": view.is_yes_no}
+        row = {"base": view.space_name, "mix": view.mix_name, "yes_no": view.task == "yes_no"}
         tables.add("label_spaces", space=space, **row)
 
 
@@ -146,7 +144,8 @@ def _analyze_target(
     for view in views:
         subsets = GroupSubsets(view.present, units.size, [options.seed, text_key(target.name), 2])
         resampling = Resampling(draws, subsets, class_mix.mixes_for_gaps(view, all_views))
-        scored = score_view(view, resampling, tables, advance)
+        task = TASKS[view.task]
+        scored = score_view(view, resampling, tables, advance, task.recorder)
         for metric, ranking in scored.rankings.items():
             rankings.add_ranking(tables, ranking, unit)
             selection.add_budget(tables, ranking, subsets.sizes, scored.subsets[metric])
@@ -156,25 +155,15 @@ def _analyze_target(
         for (kind, metric), by_slice in scored.slices.items():
             agreement.add_within(tables, kind, view.key | {"metric": metric}, by_slice)
         if not view.mix:
-            _add_slices(tables, view, scored, options)
-    for metric in (*METRICS, *YES_NO_METRICS):
+            task.add_details(tables, view, scored.rankings, options)
+        if not (view.mix or view.is_pooled):  # subgroups and leaks are of items
+            for column in options.subgroups:
+                slices.add_subgroups(tables, view, column, scored.rankings)
+            slices.add_leaks(tables, view)
+    for metric in ALL_FORMULAS:
         by_space = {r.view.name: r.resampled for r, _ in ranked if r.metric == metric}
         agreement.add_within(tables, "space", {"target": target.name, "metric": metric}, by_space)
     return ranked
-
-
-def _add_slices(
-    tables: TableBuilder, view: TargetView, scored: ViewScores, options: Options
-) -> None:
-    if isinstance(view, YesNoView) and view.has_sides:
-        add_details(tables, view)
-    if view.name == PER_GROUP:  # subgroups and leaks are of items
-        return
-    for column in options.subgroups:
-        slices.add_subgroups(tables, view, column, scored.rankings)
-    slices.add_leaks(tables, view)
-    if options.interval and not view.is_yes_no:
-        slices.add_published_interval(tables, view, scored, options.interval, options.seed)
 
 
 def _compare_targets(

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
 from rankshift.analysis import blind_spots
-from rankshift.analysis.diagnostics import Diagnostics
 from rankshift.analysis.evidence import Predictions
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking, ResampledScores
@@ -24,6 +23,13 @@ from rankshift.stats.resampling import BootstrapWeights, GroupSubsets, weighted_
 from rankshift.stats.tallies import Floats, Tally, concat_tallies
 
 ITEMS_WORTH_A_FORK = 20_000  # items times cells
+
+
+class CellRecorder(Protocol):
+    """Sees one model's cells with their counts, and then adds a task's own tables."""
+
+    def add(self, predictions: Predictions, cell: Any, tally: Tally, left_out: Tally) -> None: ...
+    def write(self, tables: TableBuilder) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -79,20 +85,21 @@ def score_view(
     resampling: Resampling | None = None,
     tables: TableBuilder | None = None,
     advance: Callable[[int], None] = lambda steps: None,
+    recorder: Callable[[Any, str], CellRecorder | None] = lambda view, model: None,
 ) -> ViewScores:
     """Ranks the view's models by every metric.
 
-    Each model's cells and diagnostics are added to `tables`. `advance` reports cells done.
+    Each model's cells are added to `tables`, and shown to its `recorder`. `advance` counts them.
     """
     resampling = resampling or Resampling()
     iter(resampling.draws or ())  # draws them once, before any process is forked
 
     def score(cells: Sequence[Predictions]) -> tuple[_ScoredModel | None, TableBuilder]:
-        rows = TableBuilder()
-        return _score_model(view, cells, resampling, tables and rows), rows
+        rows, of_model = TableBuilder(), recorder(view, cells[0].model)
+        return _score_model(view, cells, resampling, tables and rows, of_model), rows
 
     is_large = len(view.all_items.rows) * len(view.cells) >= ITEMS_WORTH_A_FORK
-    spread = partial(parallel_map, shared=[view, *view.cells]) if is_large else map
+    spread = parallel_map if is_large else map
     models = {}
     by_model = list(view.predictions.values())
     for cells, (scored, rows) in zip(by_model, spread(score, by_model), strict=True):
@@ -135,7 +142,7 @@ def _ranking(
     varied = any(part.units.min() < part.units.max() for part in counted.parts.values())
     groups = len(counted.present) if varied else 1
     trials = _trials(counted, formula, groups, [m.means for m in models.values()])
-    reasons = [m.means.blind_spots.reason(formula, trials is not None) for m in models.values()]
+    reasons = [m.means.blind_spots.reason(view, formula, trials is not None) for m in models.values()]
     estimates = Estimates(
         np.array([m.scores[row, 0] for m in models.values()]),
         terms[:, :groups],
@@ -191,16 +198,15 @@ def _score_model(
     cells: Sequence[Predictions],
     resampling: Resampling,
     tables: TableBuilder | None,
+    recorder: CellRecorder | None,
 ) -> _ScoredModel | None:
-    means = _ModelScores(blind_spots.BlindSpots(view))
-    has_classes = tables is not None and not (view.mix or view.is_yes_no)
-    diagnostics = Diagnostics(view, cells[0].model) if has_classes else None
+    means = _ModelScores(blind_spots.BlindSpots())
     for predictions in cells:
-        _score_cell(view, predictions, resampling, means, tables, diagnostics)
+        _score_cell(view, predictions, resampling, means, tables, recorder)
     if not means.cells:
         return None
-    if tables is not None and diagnostics is not None:
-        diagnostics.write(tables)
+    if tables is not None and recorder is not None:
+        recorder.write(tables)
     scores = means.scores.value
     if any(predictions.labels_only for predictions, _ in means.cells):
         scores[[formula.of_scores for formula in view.formulas.values()]] = np.nan
@@ -210,7 +216,7 @@ def _score_model(
         counts = generator.multinomial(seeds, np.full(seeds, 1 / seeds), draws.count)
         scores[:, 1:] += effects @ (counts.T - 1)
     terms = np.nan_to_num(jackknife_terms(means.left_out.value[:, view.present]))
-    means.scores, means.left_out = RunningMean(), RunningMean()  # the largest arrays
+    means.cells, means.scores, means.left_out = [], RunningMean(), RunningMean()  # the largest
     return _ScoredModel(means, scores, terms.astype(np.float32), effects)
 
 
@@ -220,7 +226,7 @@ def _score_cell(
     resampling: Resampling,
     means: _ModelScores,
     tables: TableBuilder | None,
-    diagnostics: Diagnostics | None,
+    recorder: CellRecorder | None,
 ) -> None:
     cell, formulas = view.scored_cell(predictions), view.formulas
     tallier = cell.tallier(view.units.size, view.mix)
@@ -246,11 +252,11 @@ def _score_cell(
     if resampling.mixes:
         means.at_mixes.add(all_metrics(cell.at_mixes(tallier, list(resampling.mixes)), formulas))
     left_out = concat_tallies(blocks)
-    means.blind_spots.add(predictions.part, cell.classes, tally, left_out)
-    if view.is_yes_no:
+    means.blind_spots.add(view, predictions.part, cell.classes, tally, left_out)
+    if any(formula.predicted_class for formula in formulas.values()):
         means.predicted[predictions.part].add(_predicted_sizes(tally, left_out))
-    if diagnostics is not None:
-        diagnostics.add(predictions, cell, tally, left_out)
+    if recorder is not None:
+        recorder.add(predictions, cell, tally, left_out)
 
 
 def _predicted_sizes(tally: Tally, left_out: Tally) -> Floats:

@@ -14,8 +14,8 @@ from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.rankings import pair_note
 from rankshift.analysis.results import TIE
 from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.views import TargetView, home_view
-from rankshift.analysis.yes_no.promises import falling_short
 from rankshift.stats.ranks import RULES, mean_score, winners
 from rankshift.stats.verdict import judge
 
@@ -39,7 +39,7 @@ def add_verdicts(
     """`in_space` are all the targets and metrics of one space."""
     for metric in dict.fromkeys(ranking.metric for ranking in in_space):
         by_target = {r.target: r for r in in_space if r.metric == metric}
-        short = falling_short(in_space, metric)
+        short = TASKS[in_space[0].view.task].barred(in_space, metric)
         everywhere = {name for t in targets if not t.final for name in short.get(t.name, ())}
         for choice in _choices(list(by_target.values()), options.rule, short):
             key = {"space": in_space[0].view.name, "metric": metric, "margin": options.margin}

@@ -1,29 +1,26 @@
-"""A target in one label space: which items count, and each cell's scores for them."""
+"""A target in one label space: which items count, and which cells are scored on them."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import softmax
 
-from rankshift.analysis.evidence import Evidence, Predictions, Target
-from rankshift.analysis.units import ResamplingUnits, find_units
+from rankshift.analysis.evidence import Predictions, Target
+from rankshift.analysis.facts import Reason
+from rankshift.analysis.units import ResamplingUnits
 from rankshift.datasets.spaces import LabelSpace
-from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
-from rankshift.stats.class_mix import MixTallier, tally_at_mixes
-from rankshift.stats.metrics import FORMULAS, Formula, log_odds
-from rankshift.stats.tallies import Floats, Ints, Tallier, Tally
+from rankshift.stats.metrics import Formula
+from rankshift.stats.tallies import AnyTallier, Ints, Tally
 
 NATIVE = "native"
 COMMON = "-common"
-OUTSIDE = "(outside)"
-MIN_MASS = 1e-100  # with less probability in a space, a row's classes may have underflowed
 
 # The share of each class, by its `name_key`, in sorted order.
 ClassMix = tuple[tuple[str, float], ...]
@@ -46,42 +43,28 @@ class PartItems:
         return {label: (len(units), len(np.unique(units))) for label, units in by_class.items()}
 
 
-@dataclass(frozen=True)
-class CellScores:
-    """One cell's scores (items, classes) in a view. Columns are sorted by name, to settle ties."""
+class ScoredCell(Protocol):
+    """What the metrics of one cell are computed from."""
 
-    classes: tuple[str, ...]
-    truth: Ints
-    scores: Floats
-    units: Ints
-    has_scores: bool  # False for bare labels
-    logits: Floats | None = None  # of `scores`, where the predictions have them
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those of its tallies' rows."""
 
-    @cached_property
-    def ranking_scores(self) -> Floats:
-        """What AUROC and average precision order the items by: shape (items, classes)."""
-        return self.scores if self.logits is None else log_odds(self.logits)
-
-    @cached_property
+    @property
     def predicted(self) -> Ints:
-        return self.scores.argmax(axis=1)
+        """Each item's class."""
 
-    def shares(self, mix: ClassMix) -> Floats:
-        """The mix as one share per column."""
-        wanted = dict(mix)
-        return np.array([wanted.get(name_key(name), 0.0) for name in self.classes])
+    def tallier(self, size: int, mix: ClassMix | None = None) -> AnyTallier:
+        """For `size` resampling units."""
 
-    def tallier(self, size: int, mix: ClassMix | None = None) -> Tallier:
-        items = self.truth, self.scores, self.units, size, self.has_scores, self.ranking_scores
-        return Tallier(*items) if mix is None else MixTallier(self.shares(mix), *items)
-
-    def at_mixes(self, tallier: Tallier, mixes: list[ClassMix]) -> Tally:
-        return tally_at_mixes(tallier, np.stack([self.shares(mix) for mix in mixes], axis=1))
+    def at_mixes(self, tallier: Any, mixes: list[ClassMix]) -> Tally:
+        """The observed counts of its `tallier` at each mix."""
 
 
 @dataclass(frozen=True)
-class TargetView:
-    """A target in one label space, with the predictions that can be scored there."""
+class TargetView(ABC):
+    """A target in one label space, with the predictions that can be scored there. Each task
+    has a subclass."""
 
     target: Target
     space: LabelSpace | None  # None for native
@@ -92,7 +75,8 @@ class TargetView:
     mix: ClassMix | None = None  # the class shares that the items are weighted to
     mix_name: str = ""
     is_subgroup: bool = False
-    is_yes_no: ClassVar[bool] = False
+    is_pooled: bool = False  # each row stands for a group
+    task: ClassVar[str]  # its key in `TASKS`
 
     @property
     def space_name(self) -> str:
@@ -103,9 +87,9 @@ class TargetView:
         return f"{self.space_name}-at-{self.mix_name}" if self.mix_name else self.space_name
 
     @property
+    @abstractmethod
     def formulas(self) -> Mapping[str, Formula]:
         """The metrics that are computed here."""
-        return FORMULAS
 
     @property
     def exclusions(self) -> Mapping[str, int]:
@@ -158,7 +142,7 @@ class TargetView:
     def where(self, keep: Mapping[str, NDArray[np.bool_]]) -> Self:
         """The view of the items in a mask per part. It may have no model left."""
         parts = {name: self.parts[name].where(mask) for name, mask in keep.items() if mask.any()}
-        return replace(self, parts=parts, predictions=_by_model(self.cells, parts))
+        return replace(self, parts=parts, predictions=by_model(self.cells, parts))
 
     def of_class(self, label: str) -> Self:
         """The view of one class's items."""
@@ -174,87 +158,20 @@ class TargetView:
         """Whether the score rests on something that was fitted to these very groups."""
         return False
 
-    def scored_cell(self, predictions: Predictions) -> Any:
-        """What the metrics are computed from: it has `classes`, `predicted`, `tallier` and
-        `at_mixes`, as `CellScores` does."""
-        return self.cell_scores(predictions)
+    def blind_spot(self, formula: Formula) -> Reason | None:
+        """Why no model's interval for the metric is reliable here, if that is so."""
+        return None
 
-    def cell_scores(self, predictions: Predictions) -> CellScores:
-        """One cell's scores for the items that count, mapped into the label space."""
-        part = self.parts[predictions.part]
-        scores = predictions.scores
-        if len(part.rows) < len(scores) or (np.diff(part.rows) < 0).any():
-            scores = scores[part.rows]
-        has_scores = not predictions.labels_only
-        logits: Floats | None = None
-        if predictions.logits is not None:
-            logits = predictions.logits[part.rows]
-        if self.space is None:
-            spelling = {name_key(label): label for label in self.classes}
-            names = [spelling.get(name_key(name), name) for name in predictions.classes]
-            order = sorted(range(len(names)), key=names.__getitem__)
-            classes = tuple(names[column] for column in order)
-            index = np.array([classes.index(c) if c in classes else -1 for c in self.classes])
-            truth, logits = index[part.truth], None if logits is None else logits[:, order]
-            return CellScores(classes, truth, scores[:, order], part.units, has_scores, logits)
-        mapped = mapped_columns(predictions, self.space)
-        class_of = {column: self.classes.index(label) for column, label in mapped}
-        summed = np.zeros((len(scores), len(self.classes)), order="F")
-        for column, label in class_of.items():
-            summed[:, label] += scores[:, column]
-        mass = summed.sum(axis=1, keepdims=True)
-        empty = mass[:, 0] <= 0
-        if not has_scores:
-            with_outside = np.column_stack([summed, empty])
-            return CellScores((*self.classes, OUTSIDE), part.truth, with_outside, part.units, False)
-        summed[empty], mass[empty] = 1, len(self.classes)
-        if logits is not None:
-            logits = _merge_logits(logits, class_of, len(self.classes))
-            underflowed = empty | (mass[:, 0] < MIN_MASS)
-            summed[underflowed], mass[underflowed] = softmax(logits[underflowed], axis=1), 1
-        return CellScores(self.classes, part.truth, summed / mass, part.units, True, logits)
+    def failure_weight(self, formula: Formula) -> float:
+        """For how many right calls one wrong call may count in the metric."""
+        return 1
+
+    @abstractmethod
+    def scored_cell(self, predictions: Predictions) -> ScoredCell:
+        """One cell's predictions for the items that count."""
 
 
 AnyView = TypeVar("AnyView", bound=TargetView)
-
-
-def _merge_logits(logits: Floats, class_of: Mapping[int, int], classes: int) -> Floats:
-    """The logsumexp of each class's columns: shape (items, classes), -inf if it has none."""
-    top = logits[:, list(class_of)].max(axis=1)
-    merged = np.full((len(logits), classes), -np.inf)
-    for column, label in class_of.items():
-        merged[:, label] = np.logaddexp(merged[:, label], logits[:, column] - top)
-    return merged
-
-
-def mapped_columns(predictions: Predictions, space: LabelSpace) -> list[tuple[int, str]]:
-    """The columns that were trained and map into the space, by name, each with its class."""
-    return [
-        (column, label)
-        for name, column in sorted((name, n) for n, name in enumerate(predictions.classes))
-        if (predictions.support is None or predictions.support[column] > 0)
-        and (label := space.translate(name, predictions.dataset)) is not None
-    ]
-
-
-def build_views(evidence: Evidence) -> list[TargetView]:
-    """Every target that has predictions, in every space that it can be scored in."""
-    _check_scores(evidence)
-    order = {model.name: index for index, model in enumerate(evidence.models)}
-    cells: dict[str, list[Predictions]] = defaultdict(list)
-    for cell in sorted(evidence.predictions, key=lambda cell: order.get(cell.model, len(order))):
-        if cell.model not in evidence.left_out:
-            cells[cell.target].append(cell)
-    targets = [target for target in evidence.targets if cells[target.name]]
-    if not targets:
-        return []
-    units = find_units(targets)
-    views: list[TargetView] = []
-    for space in (None, *evidence.spaces):
-        candidates = (view_in_space(t, space, cells[t.name], units[t.name]) for t in targets)
-        in_space = [view for view in candidates if view]
-        views += in_space + _common_class_views(in_space)
-    return views
 
 
 def may_select(views: Sequence[AnyView]) -> list[AnyView]:
@@ -268,100 +185,33 @@ def home_view(views: Sequence[AnyView]) -> AnyView | None:
     return min(selecting, key=lambda view: view.target.held_out_of is None, default=None)
 
 
-def check_usable(evidence: Evidence, views: Sequence[TargetView]) -> None:
-    """Every target with predictions must be scored in some space."""
-    cells = {c.target: c for c in evidence.predictions if c.model not in evidence.left_out}
-    if faults := [
-        _unusable_message(target, cells[target.name])
-        for target in evidence.targets
-        if target.name in cells and not any(view.target is target for view in views)
-    ]:
-        raise InputError(*faults)
+def order_spaces(views: Sequence[TargetView], metric: str = "") -> tuple[str, ...]:
+    """The label spaces, by how many (model, target) pairs they score; among equals, named spaces
+    before native, and common classes before all classes. Those at another class mix come last,
+    and those of the task that has `metric` first.
+    """
+    by_name = {view.name: view for view in views}
+    leading = next((view for view in views if metric in view.formulas), views[0]).task
+    scored: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for view in may_select(views) or views:
+        scored[view.name] |= {(view.target.name, model) for model in view.predictions}
+    bases = list(dict.fromkeys(space.removesuffix(COMMON) for space in [*scored, *by_name]))
 
+    def priority(space: str) -> tuple[int, ...]:
+        base, view = space.removesuffix(COMMON), by_name[space]
+        kind = bool(view.mix), view.task != leading
+        return *kind, -len(scored[space]), base == NATIVE, bases.index(base), space == base
 
-def _check_scores(evidence: Evidence) -> None:
-    parts = {(t.name, name): part for t in evidence.targets for name, part in t.parts.items()}
-    for cell in evidence.predictions:
-        shape = (len(parts[cell.target, cell.part]), len(cell.classes))
-        arrays = [cell.scores] if cell.logits is None else [cell.scores, cell.logits]
-        if not all(array.shape == shape and np.isfinite(array).all() for array in arrays):
-            raise InputError(
-                f"model '{cell.model}' lacks a finite score for some of the {shape[0]:,} items and "
-                f"{shape[1]} classes of target '{cell.target}'\n  Make its predictions again."
-            )
-
-
-def view_in_space(
-    target: Target, space: LabelSpace | None, cells: Sequence[Predictions], units: ResamplingUnits
-) -> TargetView | None:
-    """None if no model can be scored on the target in this space (None for native)."""
-    if space is None:
-        if not target.native:
-            return None
-        spelling = {name_key(label): label for label in sorted(_labels(target), reverse=True)}
-        classes = tuple(sorted(spelling.values()))
-        unusable = {c.model for c in cells if not spelling.keys() <= set(map(name_key, c.classes))}
-        mapping = identity_space(NATIVE, classes)
-    else:
-        classes, mapping = tuple(sorted(space.classes)), space
-        unusable = {c.model for c in cells if not c.labels_only and not mapped_columns(c, space)}
-    parts = {}
-    for name, table in target.parts.items():
-        pairs = table.groupby(["label", "dataset"], observed=True)
-        codes, labels = pairs.ngroup(), [mapping.translate(*pair) for pair in pairs.size().index]
-        truth = np.array([-1 if c is None else classes.index(c) for c in labels], int)[codes]
-        if len(rows := np.flatnonzero(truth >= 0)):
-            parts[name] = PartItems(rows, truth[rows], units.of_part[name][rows])
-    usable = [cell for cell in cells if cell.model not in unusable and cell.part in parts]
-    parts = {name: part for name, part in parts.items() if any(c.part == name for c in usable)}
-    predictions = _by_model(usable, parts)
-    return TargetView(target, space, classes, parts, predictions, units) if usable else None
+    return tuple(sorted(by_name, key=priority))
 
 
 def identity_space(name: str, classes: tuple[str, ...]) -> LabelSpace:
     return LabelSpace(name, classes, {(None, name_key(label)): label for label in classes})
 
 
-def _labels(target: Target) -> set[str]:
-    return {label for part in target.parts.values() for label in part["label"].unique()} - {""}
-
-
-def _by_model(cells: Iterable[Predictions], parts: Container[str]) -> dict[str, list[Predictions]]:
-    by_model: dict[str, list[Predictions]] = {}
+def by_model(cells: Iterable[Predictions], parts: Container[str]) -> dict[str, list[Predictions]]:
+    found: dict[str, list[Predictions]] = {}
     for cell in cells:
         if cell.part in parts:
-            by_model.setdefault(cell.model, []).append(cell)
-    return by_model
-
-
-def _common_class_views(views: Sequence[TargetView]) -> list[TargetView]:
-    """If the targets differ in their classes, their views on the classes that all of them have.
-
-    Final targets have no say in which those are, as the choice is made on them.
-    """
-    deciding = may_select(views) or views
-    keys = [set(map(name_key, view.labels)) for view in deciding]
-    shared = set.intersection(*keys) if keys else set()
-    if len(shared) < 2 or all(labels == shared for labels in keys):
-        return []
-    first = deciding[0]
-    classes = tuple(label for label in first.labels if name_key(label) in shared)
-    entries = (first.space or identity_space(NATIVE, classes)).mapping
-    mapping = {key: label if label in classes else None for key, label in entries.items()}
-    space = LabelSpace(first.name + COMMON, classes, mapping)
-    restricted = (view_in_space(view.target, space, view.cells, view.units) for view in views)
-    return [view for view in restricted if view]
-
-
-def _unusable_message(target: Target, cell: Predictions) -> str:
-    known = set(map(name_key, cell.classes))
-    unknown = sorted(label for label in _labels(target) if name_key(label) not in known)
-    cause = (
-        f"model '{cell.model}' has no class {', '.join(map(repr, unknown[:8]))}"
-        if unknown and target.native
-        else "it is not scored in its own classes"
-    )
-    return (
-        f"target '{target.name}' can't be scored: {cause}, and no label space joins its labels "
-        "to the models' classes\n  Declare a label space that maps both."
-    )
+            found.setdefault(cell.model, []).append(cell)
+    return found

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Predictions
-from rankshift.analysis.views import TargetView, build_views
+from rankshift.analysis.tasks.classes.views import ClassView, build_views
 from rankshift.errors import InputError, suggest
 
 ITEM_COLUMNS = ("item", "dataset", "group", "label", "leaked")
@@ -23,8 +23,8 @@ def prediction_frame(evidence: Evidence, target: str, space: str) -> pd.DataFram
     return pd.concat([_rows(views[space], cell) for cell in views[space].cells], ignore_index=True)
 
 
-def _rows(view: TargetView, cell: Predictions) -> pd.DataFrame:
-    scored, part = view.cell_scores(cell), view.parts[cell.part]
+def _rows(view: ClassView, cell: Predictions) -> pd.DataFrame:
+    scored, part = view.scored_cell(cell), view.parts[cell.part]
     items = view.target.parts[cell.part].iloc[part.rows].reset_index(drop=True)
     names = {name: getattr(cell, name) for name in ("model", "fold", "seed", "repeat", "part")}
     classes = {

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from rankshift.analysis.guessing import CHANCE
+from rankshift.analysis.tasks import ALL_FORMULAS
 from rankshift.report.view import ReportView
 from rankshift.stats.metrics import FORMULAS
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
@@ -12,8 +12,8 @@ _SHARE_OF = {"average_precision": POSITIVE, "ppv": POSITIVE, "npv": NEGATIVE}
 
 def chance_score(view: ReportView, target: str) -> float | None:
     """That of guessing each class as often as it occurs. None where no one figure stands for it."""
-    if view.metric in CHANCE:
-        return CHANCE[view.metric]
+    if (chance := ALL_FORMULAS[view.metric].chance) is not None:
+        return chance
     items = view.rows("class_counts", target=target).set_index("label")["items"]
     if view.metric in FORMULAS and FORMULAS[view.metric].macro:
         return 1 / len(items)
@@ -31,8 +31,8 @@ def is_at_chance(view: ReportView, target: str, model: str) -> bool:
         return False
     rows = view.rows("scores", metric=None, target=target, model=model).set_index("metric")
     levels = {view.metric: chance_score(view, target)}
-    if view.metric not in CHANCE:
-        levels["mcc"] = CHANCE["mcc"]
+    if ALL_FORMULAS[view.metric].chance is None:
+        levels["mcc"] = FORMULAS["mcc"].chance
     lows = rows["low"].fillna(rows["value"])
     return len(view.rows("class_counts", target=target)) > 1 and any(
         level is not None and pd.notna(lows.get(metric)) and lows[metric] <= level

@@ -12,8 +12,8 @@ import pandas as pd
 
 from rankshift.analysis.class_mix import BALANCED
 from rankshift.analysis.results import TIE, Results
-from rankshift.analysis.yes_no.promises import barred_by_table
-from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.tasks.yes_no.promises import barred_by_table
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, ReportTable
 from rankshift.report.wording import note_text, reason_of
 from rankshift.report.words import Nouns, capital, count, metric_name

@@ -9,13 +9,13 @@ import pandas as pd
 from rankshift.analysis import facts
 from rankshift.analysis.evidence import cell_name
 from rankshift.analysis.facts import Caveat, LostClasses, Note, Reason
-from rankshift.analysis.guessing import CHANCE
 from rankshift.analysis.results import COLUMNS, Analysis, Results
-from rankshift.analysis.yes_no.thresholds import PROMISED_CLASS, VALIDATION
-from rankshift.analysis.yes_no.views import PER_GROUP
+from rankshift.analysis.tasks import ALL_FORMULAS
+from rankshift.analysis.tasks.yes_no.thresholds import PROMISED_CLASS, VALIDATION
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP
 from rankshift.errors import comma_list, option
 from rankshift.report.words import PLAIN, Nouns, metric_name
-from rankshift.stats.class_order import MIN_AUROC
+from rankshift.stats.reordering import MIN_AUROC
 
 MAX_MOVES = 30  # named in a warning
 NOTES = {
@@ -148,7 +148,8 @@ class _Sentences:
                 )
             case facts.Guessing(space, by):
                 shown = "a sum of sensitivity and specificity surely above 1"
-                shown = f"an {metric_name(by)} surely above {CHANCE[by]:g}" if by else shown
+                if by:
+                    shown = f"an {metric_name(by)} surely above {ALL_FORMULAS[by].chance:g}"
                 return (
                     f"At {site} no model is shown to beat guessing: allowing for their number, "
                     f"none has {shown} in the {space} space."

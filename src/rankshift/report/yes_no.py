@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rankshift.analysis.results import Results
-from rankshift.analysis.yes_no.thresholds import DEFAULT_THRESHOLD, VALIDATION, promise_of
-from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, VALIDATION, promise_of
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.view import ReportView
 from rankshift.report.words import count, listing
 

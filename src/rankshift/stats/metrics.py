@@ -102,6 +102,7 @@ class Formula:
     terms: Callable[[ClassMetrics], ClassTerms]
     macro: bool  # classes count equally, not by their items
     minimum: float = 0.0  # the maximum is always 1
+    chance: float | None = None  # a guess's score, if that is the same at any class balance
     of_scores: bool = False  # it depends on the order of the scores, not on the predicted class
     of_recall: bool = False  # on items of one class, it is that class's recall
     true_class: str | None = None  # it is a share of this class's items,
@@ -110,8 +111,8 @@ class Formula:
 
 FORMULAS = {
     "macro_f1": Formula(lambda m: m.macro(m.f1), macro=True),
-    "mcc": Formula(ClassMetrics.mcc, macro=False, minimum=-1.0),
-    "mauroc": Formula(lambda m: m.macro(m.auroc), macro=True, of_scores=True),
+    "mcc": Formula(ClassMetrics.mcc, macro=False, minimum=-1.0, chance=0.0),
+    "mauroc": Formula(lambda m: m.macro(m.auroc), macro=True, of_scores=True, chance=0.5),
     "balanced_accuracy": Formula(lambda m: m.macro(m.recall), macro=True, of_recall=True),
     "macro_precision": Formula(lambda m: m.macro(m.precision), macro=True),
     "macro_recall": Formula(lambda m: m.macro(m.recall), macro=True, of_recall=True),

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 
 from rankshift.stats.metrics import FORMULAS, Formula, all_metrics
-from rankshift.stats.tallies import FEW_GROUPS, Floats, Ints, Tallier
-from rankshift.stats.yes_no import YesNoTallier
+from rankshift.stats.tallies import FEW_GROUPS, AnyTallier, Floats, Ints
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
 CACHE_BYTES = 1.5e9  # larger weights are generated again for each model, from the same seed
@@ -99,7 +98,7 @@ def _merge_if_few_groups(blocks: Iterator[Floats], size: int) -> Iterator[Floats
 
 
 def weighted_metrics(
-    tallier: Tallier | YesNoTallier,
+    tallier: AnyTallier,
     blocks: Iterable[Floats],
     formulas: Mapping[str, Formula] = FORMULAS,
 ) -> Floats:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from scipy import sparse
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
 
 # Up to this many groups, a table of pairs between groups is cheaper than a pass over the items.
 FEW_GROUPS = 200
@@ -26,6 +27,14 @@ class Tally(NamedTuple):
     fp: Floats
     discordant: Floats  # pairs in which a negative outscores a positive, ties counting a half
     average_precision: Floats | None = None  # (weightings,), of a yes-or-no question only
+
+
+class AnyTallier(Protocol):
+    """As `Tallier`, for any task."""
+
+    def unweighted(self) -> Tally: ...
+    def weighted(self, weights: Floats) -> Tally: ...
+    def leave_one_out(self) -> Iterator[Tally]: ...
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rankshift.stats.tallies import Floats
-
-Mask = NDArray[np.bool_]
+from rankshift.stats.tallies import Floats, Mask
 
 # Scores within this share of each other are tied: in floating point, 0.1 + 0.7 is below 0.8.
 ROUNDING = 1e-13

@@ -46,7 +46,7 @@ def _average_precision(rates: ClassMetrics) -> ClassTerms:
 
 
 YES_NO_FORMULAS = {
-    "auroc": Formula(lambda m: m.macro(m.auroc), macro=True, of_scores=True),
+    "auroc": Formula(lambda m: m.macro(m.auroc), macro=True, of_scores=True, chance=0.5),
     "average_precision": Formula(_average_precision, macro=True, of_scores=True),
     "sensitivity": _recall(POSITIVE),
     "specificity": _recall(NEGATIVE),

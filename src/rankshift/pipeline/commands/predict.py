@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from rankshift.analysis.yes_no.rule import DecisionRule
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.errors import InputError
 from rankshift.files import file_hash, read_json
 from rankshift.output import LooksOurs, output_file

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from rankshift.analysis.yes_no.thresholds import VALIDATION
+from rankshift.analysis.tasks.yes_no.thresholds import VALIDATION
 from rankshift.config.params import Params
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace

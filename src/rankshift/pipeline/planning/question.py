@@ -9,9 +9,9 @@ import pandas as pd
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target, Validation
 from rankshift.analysis.option_checks import check_against_evidence, check_options
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import build_views
-from rankshift.analysis.yes_no.asking import yes_no_views
-from rankshift.analysis.yes_no.question import is_requested
+from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.tasks.yes_no.question import is_requested
+from rankshift.analysis.tasks.yes_no.task import yes_no_views
 from rankshift.errors import naming_options
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.scoring import TRUTH_COLUMNS

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.results import Results
-from rankshift.analysis.yes_no.promises import eligible_winners
+from rankshift.analysis.tasks.yes_no.promises import eligible_winners
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.report.blocks import ReportTable, Section
 

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.results import Results
-from rankshift.analysis.yes_no.question import needs_sides
-from rankshift.analysis.yes_no.rule import DecisionRule, ScoreRule
-from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.tasks.yes_no.question import needs_sides
+from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.files import check_format, read_json, write_json
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.planning.question import analysis_options

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.results import Results
-from rankshift.analysis.yes_no.promises import eligible_winners
+from rankshift.analysis.tasks.yes_no.promises import eligible_winners
 from rankshift.files import write_json, write_text
 from rankshift.pipeline.stages.aliases import alias_table
 from rankshift.pipeline.stages.decisions import yes_no_metrics

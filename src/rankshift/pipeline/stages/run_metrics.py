@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.files import content_hash
 from rankshift.stats.metrics import METRICS
 from rankshift.stats.yes_no import YES_NO_METRICS

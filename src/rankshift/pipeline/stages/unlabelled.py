@@ -9,8 +9,8 @@ import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Options
 from rankshift.analysis.results import COLUMNS, Results
+from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.analysis.views import COMMON
-from rankshift.analysis.yes_no.views import PER_ITEM
 from rankshift.errors import InputError, naming_options
 from rankshift.pipeline.planning.labelling_files import (
     answer_files,

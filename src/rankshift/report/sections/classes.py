@@ -16,7 +16,7 @@ MAX_CLASSES = 60  # in a figure
 
 
 def per_class(view: ReportView) -> Iterator[Block]:
-    every_label = class_order(view)
+    every_label = class_names(view)
     labels = every_label[:MAX_CLASSES]
     by_target = dict(view.per_target("classes"))
     if not by_target:
@@ -66,7 +66,7 @@ def _unsaved(block: Block, model: str) -> Block:
     return replace(block, name="") if isinstance(block, ReportTable) else block
 
 
-def class_order(view: ReportView) -> list[str]:
+def class_names(view: ReportView) -> list[str]:
     return list(view.rows("class_counts")["label"].unique())
 
 
@@ -76,7 +76,7 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
     if rows.empty:
         yield f"{model} has no figures per class{view.within}."
         return
-    labels = class_order(view)
+    labels = class_names(view)
     if view.figures and len(labels) <= MAX_CLASSES:
         panels = {
             target: _confusion(cells, labels)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rankshift import __version__
-from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Passage, ReportTable
 from rankshift.report.view import ReportView
 from rankshift.report.words import RULE_NAMES, capital, count, estimates, listing, p_value

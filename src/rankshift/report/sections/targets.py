@@ -7,7 +7,7 @@ import pandas as pd
 
 from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import bars
-from rankshift.report.sections.classes import class_order
+from rankshift.report.sections.classes import class_names
 from rankshift.report.view import ReportView
 from rankshift.report.words import capital
 
@@ -33,7 +33,7 @@ def contents(view: ReportView) -> Iterator[Block]:
     if panels:
         yield from view.figure(
             "class-counts",
-            lambda: bars(class_order(view), panels),
+            lambda: bars(class_names(view), panels),
             f"{capital(view.nouns.items)} per class{view.within}, and in brackets the number of "
             f"{view.nouns.groups}.",
             f"{capital(view.nouns.items)} per class",

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.analysis.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.model_curves import CurvePanel, model_curves

@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.analysis.evidence import CellKey, Evidence, Options, Predictions, Target
+from rankshift.analysis.tasks.classes.views import CellScores, ClassView, mapped_columns
+from rankshift.analysis.tasks.yes_no.question import Question, find_question
+from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
+from rankshift.analysis.tasks.yes_no.views import risks_and_order
 from rankshift.analysis.units import find_units
-from rankshift.analysis.views import CellScores, PartItems, TargetView, mapped_columns
-from rankshift.analysis.yes_no.question import Question, find_question
-from rankshift.analysis.yes_no.thresholds import DEFAULT_THRESHOLD
-from rankshift.analysis.yes_no.views import risks_and_order
+from rankshift.analysis.views import PartItems
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key
@@ -29,7 +30,7 @@ DIGITS = 6  # of a score, that a change of the predictions must reach
 class Pool:
     """Items are sorted by name, so that no result depends on the order of a file's rows."""
 
-    view: TargetView  # whose truth is a placeholder
+    view: ClassView  # whose truth is a placeholder
     question: Question | None
     thresholds: Mapping[CellKey, float]
     ensembles: frozenset[str] = frozenset()  # models that are declared to be made of others
@@ -70,7 +71,7 @@ class Pool:
 
     def cells(self, model: str) -> Iterator["PoolCell"]:
         for predictions in self.view.predictions[model]:
-            scores = self.view.cell_scores(predictions)
+            scores = self.view.scored_cell(predictions)
             yield PoolCell(self, scores, self.thresholds.get(predictions.key, np.nan))
 
     def probabilities(self, model: str) -> Floats:
@@ -185,7 +186,7 @@ def make_pool(
     rows = np.argsort(target.parts[""]["item"].to_numpy(str), kind="stable")
     part = PartItems(rows, np.zeros_like(rows), units.of_part[""][rows])
     predictions = {model: its_cells for model, its_cells in by_model.items() if its_cells}
-    view = TargetView(target, space, classes, {"": part}, predictions, units)
+    view = ClassView(target, space, classes, {"": part}, predictions, units)
     if thresholds is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         thresholds = dict.fromkeys((cell.key for cell in cells), given)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.yes_no.thresholds import promise_of
+from rankshift.analysis.tasks.yes_no.thresholds import promise_of
 from rankshift.errors import InputError, option, suggest
 from rankshift.report.words import listing, metric_name
 from rankshift.tools.choose.agreement import rank_by_agreement, ranks_of

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from rankshift import files
-from rankshift.analysis.yes_no.rule import DecisionRule
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.errors import InputError, StageError, first_line
 from rankshift.training.inference.embedding import features_of
 from rankshift.training.inference.prediction import Classifier

@@ -8,8 +8,8 @@ import pandas as pd
 
 from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.results import Results
-from rankshift.analysis.yes_no.rule import DecisionRule
-from rankshift.analysis.yes_no.views import PER_ITEM
+from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable

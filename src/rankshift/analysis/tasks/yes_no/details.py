@@ -8,7 +8,7 @@ import numpy as np
 from rankshift.analysis.evidence import Predictions
 from rankshift.analysis.seeds import RunningMean
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.yes_no.views import Decisions, YesNoView
+from rankshift.analysis.tasks.yes_no.views import CellRisks, YesNoView
 from rankshift.stats.risk_calibration import calibration_intercept, calibration_slope, risk_bins
 from rankshift.stats.tallies import Floats
 from rankshift.stats.thresholds import net_benefit, roc_and_precision
@@ -48,7 +48,7 @@ def _add_two_by_two(
 
 
 def _add_calibration(
-    tables: TableBuilder, key: Mapping[str, str], cells: Sequence[tuple[str, Decisions]]
+    tables: TableBuilder, key: Mapping[str, str], cells: Sequence[tuple[str, CellRisks]]
 ) -> None:
     figures, bins = RunningMean(), []
     cells_per_part = Counter(part for part, _ in cells)
@@ -67,7 +67,7 @@ def _add_calibration(
 
 
 def _add_net_benefit(
-    tables: TableBuilder, key: Mapping[str, str], cells: Sequence[Decisions]
+    tables: TableBuilder, key: Mapping[str, str], cells: Sequence[CellRisks]
 ) -> None:
     of_model = [net_benefit(one.positive, one.risks, RISK_THRESHOLDS) for one in cells]
     prevalence = np.mean([one.positive.mean() for one in cells])

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from scipy.special import logsumexp
 
 from rankshift.analysis.evidence import CellKey, Predictions
-from rankshift.analysis.views import CellScores, ClassMix, PartItems, TargetView, identity_space
-from rankshift.analysis.yes_no.question import Question
+from rankshift.analysis.facts import Reason
+from rankshift.analysis.tasks.classes.views import CellScores, ClassView
+from rankshift.analysis.tasks.yes_no.question import Question
+from rankshift.analysis.views import ClassMix, PartItems, TargetView, identity_space
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.stats.metrics import Formula
 from rankshift.stats.tallies import Floats, Tally
@@ -32,7 +34,7 @@ class Promise(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Decisions:
+class CellRisks:
     """One cell's risks and decisions in a view. Arrays have shape (items,)."""
 
     positive: NDArray[np.bool_]
@@ -40,7 +42,6 @@ class Decisions:
     order: Floats  # what AUROC and average precision order the items by
     units: NDArray[np.integer]
     threshold: float  # NaN if the cell has none
-    unit: str  # what each entry stands for: "item" or "group"
     classes: ClassVar[tuple[str, ...]] = CLASSES
 
     @property
@@ -63,7 +64,7 @@ class Decisions:
 class YesNoView(TargetView):
     """Its predictions have one column: `scores` holds the risks, and `logits` their order."""
 
-    is_yes_no: ClassVar[bool] = True
+    task: ClassVar[str] = "yes_no"
     has_sides: bool = True
     excluded: Mapping[str, int] = field(default_factory=dict)
     thresholds: Mapping[CellKey, float] = field(default_factory=dict)
@@ -89,16 +90,32 @@ class YesNoView(TargetView):
     def is_optimistic(self, model: str, metric: str) -> bool:
         return model in self.tuned_here and not self.formulas[metric].of_scores
 
-    def scored_cell(self, predictions: Predictions) -> Decisions:
+    def blind_spot(self, formula: Formula) -> Reason | None:
+        """Where each negative stands for several, the rare ones at the very top decide the AP."""
+        is_decided = formula is YES_NO_FORMULAS["average_precision"] and self._negative_weight > 2
+        return Reason.FEW_NEGATIVES if is_decided else None
+
+    def failure_weight(self, formula: Formula) -> float:
+        weights = {POSITIVE: self._negative_weight, NEGATIVE: 1 / self._negative_weight}
+        return max(weights.get(formula.predicted_class or "", 1), 1)
+
+    @property
+    def _negative_weight(self) -> float:
+        """How many times a negative item counts at the view's prevalence, beside a positive one."""
+        if self.mix is None or len(self.labels) < 2:
+            return 1
+        wanted, sizes = dict(self.mix), self.class_sizes
+        return wanted[NEGATIVE] / wanted[POSITIVE] * sizes[POSITIVE][0] / sizes[NEGATIVE][0]
+
+    def scored_cell(self, predictions: Predictions) -> CellRisks:
         part = self.parts[predictions.part]
         risks = predictions.scores[part.rows, 0]
         order = risks if predictions.logits is None else predictions.logits[part.rows, 0]
         threshold = self.thresholds.get(predictions.key, np.nan)
-        unit = "group" if self.space_name == PER_GROUP else "item"
-        return Decisions(part.truth == 1, risks, order, part.units, threshold, unit)
+        return CellRisks(part.truth == 1, risks, order, part.units, threshold)
 
 
-def per_item(view: TargetView, question: Question) -> YesNoView:
+def per_item(view: ClassView, question: Question) -> YesNoView:
     """The view's items, with each cell's summed probability of the positive classes.
 
     Models that give bare labels are left out.
@@ -128,9 +145,9 @@ def per_item(view: TargetView, question: Question) -> YesNoView:
     )
 
 
-def _risks(view: TargetView, predictions: Predictions, question: Question) -> Predictions:
+def _risks(view: ClassView, predictions: Predictions, question: Question) -> Predictions:
     rows = view.parts[predictions.part].rows
-    return _at_rows(predictions, rows, *risks_and_order(view.cell_scores(predictions), question))
+    return _at_rows(predictions, rows, *risks_and_order(view.scored_cell(predictions), question))
 
 
 def risks_and_order(cell: CellScores, question: Question) -> tuple[Floats, Floats | None]:
@@ -190,6 +207,7 @@ def per_group(view: YesNoView, pooling: str) -> YesNoView:
         view,
         space=replace(view.space, name=PER_GROUP),
         parts=parts,
+        is_pooled=True,
         predictions={name: list(map(pooled, cells)) for name, cells in view.predictions.items()},
         excluded={**view.excluded, "its group may be positive": len(unknown)},
         unknown_groups=len(np.unique(unknown)),

@@ -9,8 +9,8 @@ import numpy as np
 from rankshift.analysis.evidence import Predictions
 from rankshift.analysis.facts import WrongOrder
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import CellScores, TargetView
-from rankshift.stats.class_order import Reordering, find_reordering
+from rankshift.analysis.tasks.classes.views import CellScores, ClassView
+from rankshift.stats.reordering import Reordering, find_reordering
 
 MAX_ITEMS = 50_000  # a random sample of this size settles the question, and sorts quickly
 
@@ -23,7 +23,7 @@ class _Suspect:
     by_scores: bool  # or else by top classes
 
 
-def note_wrong_order(tables: TableBuilder, views: Sequence[TargetView]) -> None:
+def note_wrong_order(tables: TableBuilder, views: Sequence[ClassView]) -> None:
     """One warning for all models that share a likely order.
 
     Each cell is checked once, in the first space that scores it: its native one if there is one.
@@ -34,7 +34,7 @@ def note_wrong_order(tables: TableBuilder, views: Sequence[TargetView]) -> None:
         for cell in view.cells:
             if id(cell) not in checked:
                 checked[id(cell)] = cell
-                if suspect := _check(cell, view.cell_scores(cell)):
+                if suspect := _check(cell, view.scored_cell(cell)):
                     by_model[cell.model].append(suspect)
     by_order: dict[tuple, list[_Suspect]] = defaultdict(list)
     for suspects in by_model.values():

@@ -1,31 +1,92 @@
-"""From the label spaces' views to those of the yes-or-no question, with their thresholds."""
+"""The yes-or-no task: from the label spaces' views to positives and negatives at a threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+from scipy.special import ndtri
+
 from rankshift.analysis import facts
-from rankshift.analysis.description import size, ungrouped
+from rankshift.analysis.description import add_counts, size, ungrouped
 from rankshift.analysis.evidence import Evidence, Options, Target, Validation
+from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.units import find_units
-from rankshift.analysis.views import TargetView, may_select, view_in_space
-from rankshift.analysis.yes_no.overlap import Overlap
-from rankshift.analysis.yes_no.question import Question, find_question, is_requested
-from rankshift.analysis.yes_no.thresholds import VALIDATION, promise_of, set_thresholds
-from rankshift.analysis.yes_no.views import (
+from rankshift.analysis.tasks.classes.views import ClassView, view_in_space
+from rankshift.analysis.tasks.protocol import Task
+from rankshift.analysis.tasks.yes_no.details import add_details
+from rankshift.analysis.tasks.yes_no.overlap import Overlap
+from rankshift.analysis.tasks.yes_no.promises import add_promises, falling_short
+from rankshift.analysis.tasks.yes_no.question import Question, find_question, is_requested
+from rankshift.analysis.tasks.yes_no.thresholds import VALIDATION, promise_of, set_thresholds
+from rankshift.analysis.tasks.yes_no.views import (
     PER_GROUP,
     PER_ITEM,
     YesNoView,
     per_group,
     per_item,
 )
+from rankshift.analysis.units import find_units
+from rankshift.analysis.views import TargetView, may_select
 from rankshift.errors import InputError, comma_list, option
 from rankshift.readers.spelling import name_key
-from rankshift.stats.yes_no import NEGATIVE, POSITIVE
+from rankshift.stats.intervals import TAIL
+from rankshift.stats.metrics import Formula
+from rankshift.stats.yes_no import NEGATIVE, POSITIVE, YES_NO_FORMULAS
+
+
+class YesNoTask(Task):
+    formulas = YES_NO_FORMULAS
+
+    def views(
+        self,
+        tables: TableBuilder,
+        evidence: Evidence,
+        earlier: Sequence[TargetView],
+        options: Options,
+    ) -> list[YesNoView]:
+        of_classes = [view for view in earlier if isinstance(view, ClassView)]
+        asked = yes_no_views(tables, evidence, of_classes, options)
+        for view in asked:
+            add_counts(tables, view)
+        if (share := options.prevalence) is not None:
+            mix, name = ((NEGATIVE, 1 - share), (POSITIVE, share)), f"prevalence-{share:g}"
+            asked += [replace(v, mix=mix, mix_name=name) for v in asked if len(v.labels) == 2]
+        return asked
+
+    def chance_metric(self, formula: Formula) -> str | None:
+        """None for decisions, which sensitivity and specificity judge together."""
+        return "auroc" if formula.of_scores else None
+
+    def beats_guessing(
+        self, ranking: Ranking, on_target: Mapping[str, Ranking], barred: Collection[str]
+    ) -> bool:
+        if ranking.formula.of_scores:
+            return super().beats_guessing(ranking, on_target, barred)
+        return _decides_better(on_target, barred)
+
+    def leading_metric(self, requested: str, scored: Mapping[str, int]) -> str:
+        """It is only replaced if no model has it."""
+        return next(metric for metric in (requested, *self.formulas) if scored[metric])
+
+    def barred(self, in_space: Sequence[Ranking], metric: str) -> Mapping[str, set[str]]:
+        return falling_short(in_space, metric)
+
+    def add_details(
+        self,
+        tables: TableBuilder,
+        view: YesNoView,
+        rankings: Mapping[str, Ranking],
+        options: Options,
+    ) -> None:
+        if view.has_sides:
+            add_details(tables, view)
+
+    def conclude(self, tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
+        add_promises(tables, rankings)
 
 
 def yes_no_views(
-    tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView], options: Options
+    tables: TableBuilder, evidence: Evidence, views: Sequence[ClassView], options: Options
 ) -> list[YesNoView]:
     """Every target per item, then per group if that is asked for. Empty without a question."""
     carried = evidence.carried
@@ -62,13 +123,6 @@ def yes_no_views(
         groups = _note_unknown_groups(tables, groups)
         asked += set_thresholds(tables, groups, steering, validation, options, overlap, carried)
     return asked
-
-
-def views_at_prevalence(views: Sequence[TargetView], prevalence: float) -> list[TargetView]:
-    """Those of the yes-or-no views that have both classes, at this share of positives."""
-    mix, name = ((NEGATIVE, 1 - prevalence), (POSITIVE, prevalence)), f"prevalence-{prevalence:g}"
-    both = (view for view in views if view.is_yes_no and len(view.labels) == 2)
-    return [replace(view, mix=mix, mix_name=name) for view in both]
 
 
 def _check_scores(question: Question) -> None:
@@ -149,3 +203,17 @@ def _with_groups(tables: TableBuilder, views: Sequence[YesNoView]) -> list[YesNo
         elif count:
             tables.caveat(facts.ItemsAsGroups(count, target=name))
     return list(filter(_has_groups, views))
+
+
+def _decides_better(on_target: Mapping[str, Ranking], barred: Collection[str]) -> bool:
+    """Whether Youden's index is surely above 0, by the two intervals' lower ends combined."""
+    if not {"sensitivity", "specificity"} <= on_target.keys():
+        return False
+    both = on_target["sensitivity"], on_target["specificity"]
+    if min(ranking.estimates.groups for ranking in both) < 2:
+        return True  # no interval, which the verdict says
+    models = [m for m in shared_models(*(r.resampled for r in both)) if m not in barred]
+    values = np.array([r.estimates.value[r.indices(models)] for r in both])
+    lows = np.array([r.estimates.interval()[0][r.indices(models)] for r in both])
+    widened = ndtri(TAIL / max(len(models), 1)) / ndtri(TAIL)
+    return bool((values.sum(axis=0) - widened * np.hypot(*(values - lows)) > 1).any())

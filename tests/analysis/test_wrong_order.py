@@ -5,7 +5,6 @@ import pandas as pd
 from scipy.special import expit
 from support.generated_evidence import analyze, evidence, items, one, pick
 
-from rankshift.analysis import class_order
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rankshift.analysis.evidence import Options
-from rankshift.analysis.leading import order_spaces
-from rankshift.analysis.views import COMMON, TargetView, may_select
+from rankshift.analysis.tasks.classes.views import ClassView
+from rankshift.analysis.views import COMMON, may_select, order_spaces
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, comma_list, option, suggest
 from rankshift.readers.spelling import name_key
@@ -19,7 +19,7 @@ NEGATIVE_NAMES = frozenset(("0", "false", "no", "neg", "negative", "normal", "he
 class Question:
     """`named` are the positive classes, or with `names_negative` the negative ones."""
 
-    views: Sequence[TargetView]  # the targets in the label space that has these classes
+    views: Sequence[ClassView]  # the targets in the label space that has these classes
     classes: tuple[str, ...]
     named: tuple[str, ...]
     names_negative: bool = False
@@ -47,7 +47,7 @@ def is_requested(options: Options) -> bool:
     return needs_sides(options) or options.metric in YES_NO_METRICS
 
 
-def find_question(views: Sequence[TargetView], options: Options) -> Question | None:
+def find_question(views: Sequence[ClassView], options: Options) -> Question | None:
     """The question that the options ask, or that two classes imply.
 
     It is asked in the first label space, in the report's order, that has the named classes.
@@ -72,7 +72,7 @@ def find_question(views: Sequence[TargetView], options: Options) -> Question | N
     )
 
 
-def _classes(views: Sequence[TargetView]) -> tuple[str, ...]:
+def _classes(views: Sequence[ClassView]) -> tuple[str, ...]:
     """A space's classes. Native ones are the models', so no target's labels change them."""
     if views[0].space:
         return views[0].classes
@@ -82,7 +82,7 @@ def _classes(views: Sequence[TargetView]) -> tuple[str, ...]:
     return tuple(sorted({name_key(name): name for name in names}.values()))
 
 
-def _named_question(spaces: Sequence[Sequence[TargetView]], options: Options) -> Question:
+def _named_question(spaces: Sequence[Sequence[ClassView]], options: Options) -> Question:
     named = options.positive or options.negative
     flag = option("--positive" if options.positive else "--negative")
     wanted = set(map(name_key, named))

@@ -9,7 +9,7 @@ from rankshift.analysis.facts import FallsShort
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import Results
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.yes_no.views import PER_GROUP, Promise, YesNoView
+from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
 from rankshift.stats.estimates import Mask
 from rankshift.stats.ranks import winners
 
@@ -47,7 +47,7 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
         tables.add("promises", **ranking.key, **ranking.score_columns, **row)
         if short.any():
             models = list(compress(ranking.models, short))
-            per_group = ranking.view.name == PER_GROUP
+            per_group = ranking.view.is_pooled
             tables.caveat(FallsShort(*promise, models, per_group, target=ranking.target))
 
 

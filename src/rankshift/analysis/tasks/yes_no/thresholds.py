@@ -11,9 +11,9 @@ from rankshift.analysis import facts
 from rankshift.analysis.description import FEW_GROUPS
 from rankshift.analysis.evidence import CarriedThresholds, CellKey, Options, Predictions, cell_name
 from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.tasks.yes_no.overlap import Overlap
+from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
 from rankshift.analysis.views import home_view
-from rankshift.analysis.yes_no.overlap import Overlap
-from rankshift.analysis.yes_no.views import Promise, YesNoView
 from rankshift.errors import InputError, option
 from rankshift.stats.intervals import LEVEL
 from rankshift.stats.thresholds import for_sensitivity, for_specificity
@@ -132,11 +132,11 @@ def _reaching(promise: Promise, view: YesNoView, cells: Sequence[Predictions]) -
     side, set_on = PROMISED_CLASS[promise.metric], view.target.name
     counted = positive == (side == POSITIVE)
     if not counted.any():
-        cell = cell_name(cells[0].key)
+        cell, unit = cell_name(cells[0].key), "group" if view.is_pooled else "item"
         place = f"{set_on}, as scored by {cell},"
         place = f"the validation set of {cell}" if set_on == VALIDATION else place
         raise InputError(
-            f"{place} has no {side} {parts[0].unit}, so no threshold there has a "
+            f"{place} has no {side} {unit}, so no threshold there has a "
             f"{promise.metric}\n  Name another target with {option('--threshold-from')}, or give "
             f"{option('--threshold')}."
         )

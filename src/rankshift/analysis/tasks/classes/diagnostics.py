@@ -10,7 +10,7 @@ from rankshift.analysis.blind_spots import group_effect, shows_no_variation
 from rankshift.analysis.evidence import Predictions
 from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import CellScores, TargetView
+from rankshift.analysis.tasks.classes.views import CellScores, ClassView
 from rankshift.stats.estimates import Estimates, Trials
 from rankshift.stats.intervals import jackknife_terms
 from rankshift.stats.metrics import (
@@ -44,7 +44,7 @@ class _ClassFigures:
 class Diagnostics:
     """Takes a model's cells one at a time, and keeps only their summaries."""
 
-    def __init__(self, view: TargetView, model: str) -> None:
+    def __init__(self, view: ClassView, model: str) -> None:
         self.view = view
         self.key = view.key | {"model": model}
         self.cells: Counter[str] = Counter()  # how many scored each part
@@ -122,7 +122,7 @@ def _count_distinct(units: Ints) -> int:
     return int(np.count_nonzero(np.bincount(units)))
 
 
-def _class_columns(view: TargetView, label: str, figures: _ClassFigures) -> dict[str, Any]:
+def _class_columns(view: ClassView, label: str, figures: _ClassFigures) -> dict[str, Any]:
     """Each figure of one class, with its interval. Proportions vary only the groups they count."""
     values = RunningMean()
     for _, of_cell in figures.cells:

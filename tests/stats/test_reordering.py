@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from rankshift.stats.class_order import find_reordering
+from rankshift.stats.reordering import find_reordering
 
 
 def model(counts, skill=3.0, seed=0):

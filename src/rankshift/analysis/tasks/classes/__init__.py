@@ -1,0 +1,1 @@
+"""One of many classes per item."""
