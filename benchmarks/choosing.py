@@ -31,18 +31,15 @@ from rankshift.columns.options import ColumnOptions
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.tallies import Floats, Ints
-from rankshift.tools.choose.agreement import rank_by_agreement
+from rankshift.tools.choose.analysis import Background, SampleScores, make_choice
 from rankshift.tools.choose.answers import labelled_items
 from rankshift.tools.choose.asking import draw_round, item_values
-from rankshift.tools.choose.estimates import Estimates, estimate
-from rankshift.tools.choose.imputation import impute
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import Pool, make_pool
 from rankshift.tools.choose.request import Request
-from rankshift.tools.choose.run import Background, make_choice
+from rankshift.tools.choose.sample_estimates import SampleEstimates, estimate, impute
 from rankshift.tools.choose.scoring import SoftLabels, projection, score
-from rankshift.tools.choose.verdict import judge
-from rankshift.tools.choose.vote import Vote, take_vote
+from rankshift.tools.choose.vote import Vote, rank_by_agreement, take_vote
 
 MELANOMA_SITES = ("d7d", "ros", "vm")
 MANY_CLASSES = ("macro_f1", "mcc", "balanced_accuracy")
@@ -89,7 +86,7 @@ class Site:
     def answers(self, request: Request) -> dict[str, str]:
         return self.labels.iloc[request.asked].to_dict()
 
-    def estimate(self, request: Request, metric: str) -> Estimates:
+    def estimate(self, request: Request, metric: str) -> SampleEstimates:
         labelled = labelled_items(self.answers(request), request, self.pool)
         return estimate(self.pool, impute(self.vote, labelled), metric)
 
@@ -220,9 +217,9 @@ def labels(samples: int) -> None:
                     plain = site.scores(metric, np.sort(drawn))
                     rows[title, " + ".join(map(str, rounds)), metric].append(
                         {
-                            "error: chosen": np.abs(found.values - true).mean(),
+                            "error: chosen": np.abs(found.value - true).mean(),
                             "error: random": np.abs(plain - true).mean(),
-                            "regret: chosen": regret(true, found.values),
+                            "regret: chosen": regret(true, found.value),
                             "regret: random": regret(true, plain),
                             "covered %": np.mean((low - 1e-9 <= true) & (true <= high + 1e-9)),
                             "half width": np.mean(high - low) / 2,
@@ -255,14 +252,12 @@ def verdicts(samples: int) -> None:
             population = populations[seed % len(populations)]
             true, site = population.scores(metric), with_other_patients(population, seed)
             for count in (100, 400):
-                found = site.estimate(
-                    next(site.ask(metric, (count,), range(seed, seed + 1))), metric
-                )
-                best, (low, high) = int(found.values.argmax()), found.interval(groups=True)
-                status = [
-                    judge(found, m, 0.02, site.pool.size, m == best).status
-                    for m in range(len(true))
-                ]
+                request = next(site.ask(metric, (count,), range(seed, seed + 1)))
+                labelled = labelled_items(site.answers(request), request, site.pool)
+                scores = SampleScores(site.pool, site.vote, labelled, Options(metric=metric))
+                best, (low, high) = int(scores.leading.value.argmax()), scores.leading.interval()
+                models = site.pool.models
+                status = [scores.verdict(m, m == models[best]).status for m in models]
                 rows[title, count, metric].append(
                     {
                         "covered %": np.mean((low <= true) & (true <= high)),

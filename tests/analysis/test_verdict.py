@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,11 +8,11 @@ from scipy import stats
 from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.evidence import Options
+from rankshift.analysis.verdict import Contest
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.stats.estimates import Estimates
 from rankshift.stats.intervals import jackknife_terms
-from rankshift.stats.verdict import judge
 
 SKILLS = {
     "home": {"m": 3, "n": 1.8, "o": 0.2},
@@ -101,8 +102,11 @@ def of_means(values):
 
 
 def judge_first(values, model=0, margin=0.02, selecting=0):
-    rivals = np.arange(len(values)) != model
-    return judge(of_means(values), model, rivals, rivals & False, margin, 1, selecting)
+    estimates, models = of_means(values), list(map(str, range(len(values))))
+    scores = {"mean": SimpleNamespace(models=models, estimates=estimates)}
+    task = SimpleNamespace(beats_guessing=lambda *_: True)
+    contest = Contest(task, "mean", scores, {m: [] for m in models}, (), estimates.unreliable)
+    return contest.judge(models[model], estimates.leads_over(model, 1, selecting), margin)
 
 
 def test_the_bound_on_a_model_picked_elsewhere_is_the_one_sided_paired_t_bound():
@@ -128,7 +132,7 @@ def test_the_groups_that_would_settle_it_follow_the_usual_sample_size_formula():
     values = np.random.default_rng(0).normal(0, 0.3, (2, 200))
     values += np.array([[0.51], [0.5]]) - values.mean(axis=1, keepdims=True)
     needed = (stats.norm.ppf([0.95, 0.8]).sum() * np.std(values[0] - values[1], ddof=1) / 0.03) ** 2
-    assert 200 + judge_first(values).more_groups == pytest.approx(needed, rel=0.06)
+    assert 200 + judge_first(values).more == pytest.approx(needed, rel=0.06)
 
 
 @pytest.mark.parametrize("spaces", [(), ("abcd",)])

@@ -6,6 +6,7 @@ from scipy.special import expit
 from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.tasks.classes import wrong_order
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.report.answer import answer
@@ -33,7 +34,7 @@ def test_the_warning_names_the_order_weakens_the_answer_and_changes_no_figure(mo
     assert warning.startswith("The classes of n on x seem to be in the wrong order")
     assert ROTATION in warning
     assert "- At x, a model's classes seem to be in the wrong order." in answer(results)
-    monkeypatch.setattr(class_order, "find_reordering", lambda *arguments: None)
+    monkeypatch.setattr(wrong_order, "find_reordering", lambda *arguments: None)
     unchecked = analyze(given, Options(resamples=20))
     assert pick(unchecked.caveats, kind="class_order").empty
     pd.testing.assert_frame_equal(results.scores, unchecked.scores)
@@ -76,7 +77,7 @@ def test_a_swap_shows_in_the_scores_of_a_model_that_never_predicts_the_rare_clas
 
 
 def test_a_large_target_is_checked_on_a_sample(monkeypatch):
-    monkeypatch.setattr(class_order, "MAX_ITEMS", 150)
+    monkeypatch.setattr(wrong_order, "MAX_ITEMS", 150)
     assert ROTATION in warnings(altered(evidence({"x": {"m": 3}}), rotate))[0]
 
 

@@ -10,8 +10,8 @@ from sklearn import metrics
 from support.generated_evidence import CLASSES, analyze, evidence, items, one, pick, predict
 
 import rankshift
-from rankshift.analysis.evidence import Options, Validation
 from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.evidence import Options, Validation
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.report.answer import answer

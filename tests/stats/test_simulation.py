@@ -16,7 +16,7 @@ BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 @pytest.fixture(scope="module")
 def benchmark():
     sys.path.append(str(BENCHMARKS))
-    yield runpy.run_path(str(BENCHMARKS / "coverage.py"))
+    yield runpy.run_path(str(BENCHMARKS / "intervals.py"))
     sys.path.remove(str(BENCHMARKS))
 
 

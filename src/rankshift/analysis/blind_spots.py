@@ -31,7 +31,9 @@ class BlindSpots:
     unseen: list[tuple[float, float]] = field(default_factory=list)
     hidden_in: Counter[str] = field(default_factory=Counter)  # by class, the number of such cells
 
-    def add(self, view: TargetView, part: str, classes: Sequence[str], tally: Tally, left_out: Tally) -> None:
+    def add(
+        self, view: TargetView, part: str, classes: Sequence[str], tally: Tally, left_out: Tally
+    ) -> None:
         """`left_out` has the counts without each group in turn."""
         self.perfect &= not tally.fn.any()
         self.constant &= bool(np.count_nonzero(tally.tp + tally.fp) == 1)

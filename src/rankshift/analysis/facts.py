@@ -35,6 +35,11 @@ class Reason(Enum):
     FALLS_SHORT = auto()
     TOO_FEW_GROUPS = auto()
     TOO_FEW_SEEDS = auto()
+    NO_LABELS = auto()
+    TOO_FEW_ANSWERS = auto()
+    THIN_ANSWERS = auto()
+    TOO_FEW_PATIENTS = auto()
+    RESTS_ON_LEAKS = auto()
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.views import ClassMix, TargetView
-from rankshift.stats.estimates import Estimates
+from rankshift.stats.estimates import Estimates, Intervals
 from rankshift.stats.metrics import Formula
 from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
 from rankshift.stats.tallies import Floats
@@ -45,6 +45,15 @@ class ResampledScores:
 
 def shared_models(first: ResampledScores, *others: ResampledScores) -> list[str]:
     return [model for model in first.models if all(model in other.models for other in others)]
+
+
+class ModelScores(Protocol):
+    """The models' scores on one target by one metric, from all labels or from a few."""
+
+    @property
+    def models(self) -> Sequence[str]: ...
+    @property
+    def estimates(self) -> Intervals: ...
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,7 @@ from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.views import ClassMix, TargetView
 from rankshift.readers.spelling import name_key
-from rankshift.stats.estimates import Mask
-from rankshift.stats.tallies import Floats
+from rankshift.stats.tallies import Floats, Mask
 
 CARRIED = 2 / 3  # the share of a reversal that the classes named for it add up to
 ILLUSTRATED, ITEMS_SHOWN = 3, 6  # reversals, and items for each on each target

@@ -10,15 +10,14 @@ from rankshift.analysis import (
     class_mix,
     description,
     rankings,
+    recommendation,
     reversals,
     selection,
     slices,
     spread,
-    verdict,
 )
 from rankshift.analysis.evidence import Evidence, Options, Target
 from rankshift.analysis.facts import MetricReplaced
-from rankshift.analysis.guessing import note_guessing
 from rankshift.analysis.option_checks import check_against_evidence, check_options
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import COLUMNS, Analysis, Results
@@ -64,7 +63,7 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
         tables.caveat(MetricReplaced(options.metric, metric))
     leading = [ranking for ranking in in_space if ranking.metric == metric]
     for ranking in leading:
-        note_guessing(tables, ranking, in_space)
+        recommendation.note_guessing(tables, ranking, in_space)
     _explain_leading(tables, leading)
 
     frames = {name: tables.frame(name) for name in COLUMNS}
@@ -73,7 +72,7 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     frames["verdict"] = verdicts[is_leading].reset_index(drop=True)
     frames["spread"] = spread.spread(frames["cells"], frames["scores"])
     frames["transfer"] = spread.transfer(frames["cells"], evidence.sources)
-    home = verdict.home_ranking(leading)
+    home = recommendation.home_ranking(leading)
     results = Results(
         options=options,
         space=spaces[0],
@@ -190,7 +189,7 @@ def _compare_targets(
     scored = [t for t in evidence.targets if any(r.view.target is t for r, _ in ranked)]
     for space in choosing:
         selection.add_selection(tables, spaces[space])
-        verdict.add_verdicts(tables, spaces[space], scored, options)
+        recommendation.add_verdicts(tables, spaces[space], scored, options)
 
 
 def _explain_leading(tables: TableBuilder, leading: Sequence[Ranking]) -> None:

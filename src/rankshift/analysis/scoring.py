@@ -142,7 +142,9 @@ def _ranking(
     varied = any(part.units.min() < part.units.max() for part in counted.parts.values())
     groups = len(counted.present) if varied else 1
     trials = _trials(counted, formula, groups, [m.means for m in models.values()])
-    reasons = [m.means.blind_spots.reason(view, formula, trials is not None) for m in models.values()]
+    reasons = [
+        m.means.blind_spots.reason(view, formula, trials is not None) for m in models.values()
+    ]
     estimates = Estimates(
         np.array([m.scores[row, 0] for m in models.values()]),
         terms[:, :groups],

@@ -68,10 +68,10 @@ def command(columns: ColumnOptions, labels: str | None, no_figures: bool, **give
     from rankshift.analysis.evidence import Options
     from rankshift.datasets.spaces import load_space
     from rankshift.inputs.settings import InputSettings
-    from rankshift.tools.choose.answer import findings
     from rankshift.tools.choose.answers import TO_LABEL
     from rankshift.tools.choose.files import ChooseJob, choose_from_files
     from rankshift.tools.choose.labelling_page import PAGE
+    from rankshift.tools.choose.sections import findings
 
     def taken(kind: Any) -> dict[str, Any]:
         return {field.name: given.pop(field.name) for field in fields(kind) if field.name in given}

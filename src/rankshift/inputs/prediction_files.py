@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.analysis.description import listing
 from rankshift.columns.decision import Decision
 from rankshift.columns.layout import merge_faults
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
-from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.errors import Faults, InputError, comma_list, option, suggest
 from rankshift.inputs.files import LoadedFile, find_files
 from rankshift.parallel import parallel_map
 from rankshift.predictions import reading
@@ -144,7 +143,7 @@ def merge_notes(scored: Sequence[ScoredFile]) -> list[str]:
     for (target, note), alike in files.items():
         where = alike[0].place
         if len({file.place for file in alike}) > 1:
-            models = listing(list(dict.fromkeys(file.model for file in alike)), 4)
+            models = comma_list(list(dict.fromkeys(file.model for file in alike)), 4)
             where = f"{len(alike)} files{target and f' of {target}'} ({models})"
         warnings.append(f"{where}: {note}")
     return warnings

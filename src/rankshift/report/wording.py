@@ -1,7 +1,7 @@
 """The analysis's caveats and notes, put into words."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -41,6 +41,11 @@ NOTES = {
     Reason.FALLS_SHORT: "on some target its threshold falls clearly short of what it was set for",
     Reason.TOO_FEW_GROUPS: "too few {groups}",
     Reason.TOO_FEW_SEEDS: "more {groups} alone wouldn't settle it",
+    Reason.NO_LABELS: "no labels",
+    Reason.TOO_FEW_ANSWERS: "too few answers",
+    Reason.THIN_ANSWERS: "a class rests on too few patients or videos",
+    Reason.TOO_FEW_PATIENTS: "more labels from these patients would not settle it",
+    Reason.RESTS_ON_LEAKS: "it is not shown without the leaked frames",
 }
 
 
@@ -53,7 +58,9 @@ def in_words(analysis: Analysis) -> Results:
         for column in ("note", "classes_lost")
         if column in table and len(table)
     }
-    caveats = caveat_table(analysis.caveats, _Sentences(results).say)
+    sites = dict(results.targets[["target", "title"]].to_numpy())
+    titles = dict(results.models[["model", "title"]].to_numpy())
+    caveats = Sentences(Nouns.of(results.options), sites, titles).table(analysis.caveats)
     return replace(results, **tables, caveats=caveats, note_reasons=_note_reasons())
 
 
@@ -64,12 +71,6 @@ def reason_of(results: Results, note: str) -> Reason | None:
 
 def _note_reasons() -> dict[str, str]:
     return {note_text(reason): reason.name for reason in Reason}
-
-
-def caveat_table(caveats: Iterable[Caveat], say: Callable[[Any], str]) -> pd.DataFrame:
-    """The table `caveats`, with each sentence once."""
-    rows = [(caveat.kind, caveat.target, say(caveat)) for caveat in caveats]
-    return pd.DataFrame(rows, columns=COLUMNS["caveats"]).drop_duplicates("text", ignore_index=True)
 
 
 def note_text(note: Reason | Note | LostClasses | None, nouns: Nouns = PLAIN) -> str:
@@ -91,11 +92,19 @@ def _by_value(values: Mapping[str, object]) -> str:
     )
 
 
-class _Sentences:
-    def __init__(self, results: Results) -> None:
-        self.nouns = Nouns.of(results.options)
-        self.sites = dict(results.targets[["target", "title"]].to_numpy())
-        self.titles = dict(results.models[["model", "title"]].to_numpy())
+@dataclass(frozen=True)
+class Sentences:
+    """Says caveats. A tool that has caveats of its own extends `say`."""
+
+    nouns: Nouns
+    sites: Mapping[str, str]  # the targets' titles, by name
+    titles: Mapping[str, str]  # the models'
+
+    def table(self, caveats: Iterable[Caveat]) -> pd.DataFrame:
+        """The table `caveats`, with each sentence once."""
+        rows = [(caveat.kind, caveat.target, self.say(caveat)) for caveat in caveats]
+        table = pd.DataFrame(rows, columns=COLUMNS["caveats"])
+        return table.drop_duplicates("text", ignore_index=True)
 
     def titled(self, models: Iterable[str]) -> str:
         return comma_list(self.titles.get(model, model) for model in models)

@@ -1,5 +1,6 @@
 """Intervals of paired differences between models' scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -9,7 +10,9 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from rankshift.stats.intervals import welch_dof
 from rankshift.stats.metrics import safe_divide
-from rankshift.stats.tallies import Floats
+from rankshift.stats.tallies import Floats, Mask
+
+SLACK = ndtri(0.8)  # standard errors, for a power of 80%
 
 
 @dataclass(frozen=True)
@@ -60,3 +63,17 @@ class Differences:
             group_dof=self.group_dof * factor,
             unseen_error=self.unseen_error / factor,
         )
+
+
+@dataclass(frozen=True)
+class Leads:
+    """Each model's score minus one model's. Arrays have shape (models,)."""
+
+    value: Floats
+    high: Floats  # the one-sided 95% bound
+    ahead: Mask  # beyond noise, allowing for the number of comparisons
+    unreliable: Mask
+    # Amounts of further data (steps,), and the low and high bounds (steps, models) that each
+    # would give four times in five.
+    forecast: Callable[[], tuple[Floats, Floats, Floats]]
+    too_few: bool  # the data can't show their own spread, so no bound counts

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rankshift.stats.differences import Differences
+from rankshift.stats.differences import SLACK, Differences, Leads
 from rankshift.stats.intervals import (
     LEVEL,
     TAIL,
@@ -18,9 +18,21 @@ from rankshift.stats.intervals import (
     welch_dof,
 )
 from rankshift.stats.metrics import safe_divide
-from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.tallies import Floats, Ints, Mask
 
-Mask = NDArray[np.bool_]
+GROWTH = np.geomspace(1.05, 1000, 140)  # factors on the number of groups that a forecast tries
+
+
+class Intervals(Protocol):
+    """Scores (models,) with intervals over so many groups, however they were estimated."""
+
+    @property
+    def value(self) -> Floats: ...
+    @property
+    def groups(self) -> int: ...
+    @property
+    def unreliable(self) -> Mask: ...
+    def interval(self, tail: float = TAIL) -> tuple[Floats, Floats]: ...
 
 
 @dataclass(frozen=True)
@@ -184,6 +196,29 @@ class Estimates:
         interval separates nothing.
         """
         return (self.differences.value > self.margin(families)) & ~self.unreliable_pairs
+
+    def leads_over(self, model: int, targets: int, selecting: int) -> Leads:
+        """Further data are groups.
+
+        Args:
+            targets: On how many targets the model is judged.
+            selecting: How many targets helped to pick it, if this is one of them; otherwise 0.
+        """
+        leads, too_few = self.differences[:, model], self.groups < 2
+        # It is enough that the bound holds against the truly best rival. But a model that these
+        # data picked could be any, so that rival's bounds must hold against all (Hsu 1984).
+        tail = self.tail_for_any_pick(selecting) if selecting else 1 - LEVEL
+
+        def forecast() -> tuple[Floats, Floats, Floats]:
+            grown = leads.with_more_groups(GROWTH[:, None])
+            slack = SLACK * np.sqrt(grown.variance)
+            low = leads.value - grown.half_width(self.tail_for_all_pairs(targets)) - slack
+            high = leads.value + grown.half_width(tail) + slack
+            return np.ceil(self.groups * (GROWTH - 1)), low, high
+
+        high = leads.value + (np.nan if too_few else leads.half_width(tail))
+        ahead, unreliable = self.beats(targets)[:, model], self.unreliable_pairs[:, model]
+        return Leads(leads.value, high, ahead, unreliable, forecast, too_few)
 
     def rank_sets(self) -> tuple[Ints, Ints]:
         """Each model's best and worst plausible rank, each (models,), for all models at once."""

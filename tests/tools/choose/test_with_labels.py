@@ -10,14 +10,13 @@ from support.unlabelled_sites import CLASSES, draw_site
 import rankshift
 from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
 from rankshift.cli.main import main
+from rankshift.tools.choose.analysis import Background, make_choice
 from rankshift.tools.choose.answers import labelled_items
 from rankshift.tools.choose.asking import draw_round, item_values
-from rankshift.tools.choose.estimates import estimate
-from rankshift.tools.choose.imputation import impute
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.choose.request import Request
-from rankshift.tools.choose.run import Background, make_choice
+from rankshift.tools.choose.sample_estimates import estimate, impute
 from rankshift.tools.choose.vote import take_vote
 
 
@@ -106,7 +105,7 @@ def test_over_many_samples_of_two_rounds_scores_have_no_bias_and_intervals_cover
         labelled = labelled_items(answers, request, pool)
         found = estimate(pool, impute(vote, labelled), "macro_f1")
         low, high = found.interval(groups=False)
-        errors.append(found.values - true)
+        errors.append(found.value - true)
         covered.append((low <= true) & (true <= high))
         totals.append((1 / labelled.chances[labelled.rows]).sum())
     assert np.mean(totals) == pytest.approx(1500, rel=0.02)
@@ -132,6 +131,37 @@ def test_the_labels_said_to_settle_a_verdict_about_do(tmp_path):
     assert 0 < first["more_labels"] < 6000
     second = asked_and_answered(site, int(first["more_labels"]), tmp_path).verdict.iloc[0]
     assert second["behind_high"] < first["behind_high"]
+
+
+def verdicts_of_choose_and_compare(site, out, **options):
+    """With every item answered."""
+    chosen = asked_and_answered(site, len(site.truth), out, **options).verdict
+    compared = rankshift.compare({"site": (site.truth, site.predictions)}, resamples=1, **options)
+    return [
+        table.query("choice == 'recommended'")[["model", "status", "note"]].iloc[0].tolist()
+        for table in (chosen, compared.verdict)
+    ]
+
+
+def test_a_model_under_two_names_has_no_rival_as_in_compare(tmp_path):
+    site = draw_site(skills=(2,), items=200)
+    site.predictions["m1"] = site.predictions["m0"].copy()
+    expected = ["m0", "unknown", "there is no other model to compare it with"]
+    assert verdicts_of_choose_and_compare(site, tmp_path) == [expected] * 2
+
+
+def test_a_model_that_predicts_one_class_is_no_rival_as_in_compare(tmp_path):
+    site = draw_site(skills=(2, 2), items=200)
+    site.predictions["m1"][list(CLASSES)] = 0.8, 0.1, 0.1
+    expected = ["m0", "unknown", "every other model always predicts one class"]
+    assert verdicts_of_choose_and_compare(site, tmp_path) == [expected] * 2
+
+
+def test_among_models_that_guess_none_holds_as_in_compare(tmp_path):
+    site = draw_site(skills=(0, 0, 0), items=200)
+    chosen, compared = verdicts_of_choose_and_compare(site, tmp_path, margin=0.5)
+    assert chosen == compared
+    assert chosen[1:] == ["unknown", "no model is shown to beat guessing"]
 
 
 def test_few_patients_never_give_holds(tmp_path):

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from rankshift.analysis.evidence import Evidence, Options
-from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.ranked_scores import ModelScores, Ranking
 from rankshift.analysis.scoring import CellRecorder
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import TargetView
@@ -30,18 +30,20 @@ class Task(Protocol):
         It adds the `counts` of those at their own class mix, and any caveats.
         """
 
-    def chance_metric(self, formula: Formula) -> str | None:
-        """The metric that tells a model from a guess, for a ranking by `formula`."""
+    def chance_metric(self, metric: str) -> str | None:
+        """The metric that tells a model from a guess, for a ranking by `metric`."""
 
     def beats_guessing(
-        self, ranking: Ranking, on_target: Mapping[str, Ranking], barred: Collection[str]
+        self, metric: str, on_target: Mapping[str, ModelScores], barred: Collection[str]
     ) -> bool:
         """Whether some model surely does, allowing for their number. `on_target` is by metric."""
-        judged = on_target.get(self.chance_metric(ranking.formula) or "")
-        if judged is None:  # one class can't show it
+        by = self.chance_metric(metric) or ""
+        if (judged := on_target.get(by)) is None:  # one class can't show it
             return False
         low, _ = judged.estimates.interval(tail=TAIL / len(judged.models))
-        return bool((low > judged.formula.chance).any()) or judged.estimates.groups < 2
+        chance = self.formulas[by].chance
+        assert chance is not None
+        return bool((low > chance).any()) or judged.estimates.groups < 2
 
     def leading_metric(self, requested: str, scored: Mapping[str, int]) -> str:
         """The requested metric, unless it hides models. `scored` counts each metric's scores."""

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
 from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.yes_no.question import needs_sides
-from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.files import check_format, read_json, write_json
 from rankshift.pipeline.cell import Cell

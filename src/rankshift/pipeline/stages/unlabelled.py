@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.analysis.views import COMMON
@@ -24,18 +25,16 @@ from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import read_table
 from rankshift.report.context import Context
 from rankshift.report.words import count, listing, metric_name
-from rankshift.tools.choose.answer import findings
+from rankshift.tools.choose.analysis import Background, make_choice
 from rankshift.tools.choose.answers import TO_LABEL
-from rankshift.tools.choose.caveats import Caveat
+from rankshift.tools.choose.caveats import UnusedAnswers
 from rankshift.tools.choose.labelling import Labelling, open_labelling
 from rankshift.tools.choose.pool import Pool, make_pool
-from rankshift.tools.choose.report import choice_section
 from rankshift.tools.choose.request import REQUEST
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.run import Background, make_choice
 from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
-from rankshift.tools.choose.track_record import track_record
-from rankshift.tools.choose.vote import take_vote
+from rankshift.tools.choose.sections import choice_section, findings
+from rankshift.tools.choose.vote import take_vote, track_record
 
 
 @dataclass(frozen=True)
@@ -130,7 +129,7 @@ def _left_out(pool: Pool, evidence: Evidence, metric: str) -> Iterator[Caveat]:
             "  Give a model's scores for it, or set another `metric`."
         )
     if absent := [model for model in scored if model not in pool.models]:
-        yield "input", f"Left out here, for lack of {metric_name(metric)}: {listing(absent)}."
+        yield InputWarning(f"Left out here, for lack of {metric_name(metric)}: {listing(absent)}.")
 
 
 def _choose(
@@ -158,15 +157,10 @@ def _choose(
         )
         form = f"to_label-round-{answered.chances.shape[1] + 1}.csv" if is_input else TO_LABEL
         labelling.ask(more, vote, options.metric, options.seed, form)
-    labelling.caveats += [
-        ("input", f"{name} does not exist yet.")
-        for name, path in files.items()
-        if not path.exists()
-    ]
-    labelling.caveats += [
-        ("unused", f"{name} holds answers that are not used. Add it to `answers`, or move it away.")
-        for name in unused_answer_files(study.settings, pool.name, workspace)
-    ]
+    absent = [name for name, path in files.items() if not path.exists()]
+    unused = unused_answer_files(study.settings, pool.name, workspace)
+    labelling.caveats += [InputWarning(f"{name} does not exist yet.") for name in absent]
+    labelling.caveats += map(UnusedAnswers, unused)
     _keep_versions(labelling, files, out)
     if study.settings.analysis.frames and target_images(study, pool.name):
         describe_page(labelling, out)

@@ -14,9 +14,9 @@ from rankshift.stats.unequal_sampling import (
 )
 from rankshift.stats.vote_calibration import log_vote
 from rankshift.tools.choose.answers import labelled_items
-from rankshift.tools.choose.imputation import impute
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import Request
+from rankshift.tools.choose.sample_estimates import impute
 from rankshift.tools.choose.scoring import SoftLabels, projection, score_and_gradient
 from rankshift.tools.choose.vote import Vote
 

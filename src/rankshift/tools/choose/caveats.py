@@ -1,78 +1,134 @@
-"""What weakens a choice for an unlabelled target, a sentence each, with its kind."""
+"""The caveats that only a choice has, and their sentences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 
-import numpy as np
-
+from rankshift.analysis.facts import Caveat
+from rankshift.report.wording import Sentences
 from rankshift.report.words import count, listing, metric_name
-from rankshift.tools.choose.answers import CANT_TELL, OTHER
-from rankshift.tools.choose.estimates import Estimates
-from rankshift.tools.choose.imputation import Imputation
-from rankshift.tools.choose.pool import Pool
-from rankshift.tools.choose.request import Request
-from rankshift.tools.choose.scoring import CHOICE_FORMULAS, is_yes_no
-from rankshift.tools.choose.vote import MIN_FAMILIES, Vote
-
-Caveat = tuple[str, str]
+from rankshift.tools.choose.answers import TO_LABEL
+from rankshift.tools.choose.labelling_page import PAGE
+from rankshift.tools.choose.vote import MIN_FAMILIES
 
 
-def vote_caveats(pool: Pool, vote: Vote) -> Iterator[Caveat]:
-    voters, models = vote.voters, np.array(pool.models, object)
-    if not vote.can_rank:
-        yield (
-            "few_models",
-            f"There is no ranking without labels: it takes {MIN_FAMILIES} distinct models, and "
-            f"there {'is only one' if len(voters.families) == 1 else 'are only two'}. Seeds, "
-            "folds, near copies and ensembles don't count, and where two models disagree, nothing "
-            "tells which is right.",
-        )
-    for family in voters.families:
-        if len(copies := models[voters.family == family]) > 1:
-            yield "voters", f"{listing(copies)} decide nearly alike, so they share one vote."
-    if voters.is_average.any() and vote.can_rank:
-        yield (
-            "ensembles",
-            f"Ensembles have no vote, but agreement flatters them, as they are made of the voters: "
-            f"{listing(models[voters.is_average])}.",
-        )
+class FewModels(Caveat, kind="few_models"):
+    distinct: int
 
 
-def answer_caveats(
-    pool: Pool,
-    request: Request,
-    answers: Mapping[str, str],
-    imputation: Imputation,
-    estimates: Estimates,
-) -> Iterator[Caveat]:
-    given, asked = list(answers.values()), len(request.asked)
-    blank, unsure = asked - len(given), given.count(CANT_TELL)
-    if blank or unsure:
-        numbers = {"unanswered": blank, '"can\'t tell"': unsure}
-        kinds = [f"{number:,} {kind}" for kind, number in numbers.items() if number]
-        yield (
-            "unanswered",
-            f"Of the {count(asked, 'item')} asked for, {blank + unsure:,} have no label "
-            f"({listing(kinds)}). That may bias the result, if they differ from the others, as "
-            "hard ones do.",
-        )
-    if other := given.count(OTHER):
-        yield (
-            "input",
-            f"{count(other, 'answer')} lie outside the classes. Such items aren't scored.",
-        )
-    name = metric_name(estimates.metric)
-    unseen = np.array(pool.classes, object)[
-        (imputation.likely & ~imputation.seen)[: len(pool.classes)]
-    ]
-    if not np.isfinite(estimates.values).any():
-        yield "unseen_classes", f"The answers have too few classes to give {name}."
-    elif (
-        len(unseen) and CHOICE_FORMULAS[estimates.metric].macro and not is_yes_no(estimates.metric)
-    ):
-        yield (
-            "unseen_classes",
-            f"The answers have no example of {listing(unseen, 8)}, so there {name} takes the "
-            "models' word. The intervals also cover the case that this site has none.",
-        )
-    if not pool.has_groups:
-        yield "no_groups", "No patients or videos are named, so the intervals may be too narrow."
+class SharedVote(Caveat, kind="voters"):
+    models: Sequence[str]
+
+
+class Ensembles(Caveat, kind="ensembles"):
+    models: Sequence[str]
+
+
+class Changed(Caveat, kind="changed"):
+    models: Sequence[str]
+
+
+class FewLeft(Caveat, kind="input"):
+    items: int
+
+
+class NoImages(Caveat, kind="input"):
+    items: int
+
+
+class UnusedAnswers(Caveat, kind="unused"):
+    file: str
+
+
+class Unanswered(Caveat, kind="unanswered"):
+    asked: int
+    blank: int
+    unsure: int = 0
+
+
+class FewAnswers(Caveat, kind="unanswered"):
+    needed: int
+
+
+class OtherFindings(Caveat, kind="input"):
+    answers: int
+
+
+class UnseenClasses(Caveat, kind="unseen_classes"):
+    metric: str
+    labels: Sequence[str] | None  # None: so many that there is no score
+
+
+class Ungrouped(Caveat, kind="no_groups"): ...
+
+
+class LeaksScored(Caveat, kind="leak"):
+    leaked: int
+    items: int
+    leader_without: str | None
+
+
+class LeaksLeftOut(Caveat, kind="input"):
+    leaked: int
+
+
+class ChoiceSentences(Sentences):
+    def say(self, fact: Caveat) -> str:
+        match fact:
+            case FewModels(distinct):
+                return (
+                    f"There is no ranking without labels: it takes {MIN_FAMILIES} distinct models, "
+                    f"and there {'is only one' if distinct == 1 else 'are only two'}. Seeds, "
+                    "folds, near copies and ensembles don't count, and where two models disagree, "
+                    "nothing tells which is right."
+                )
+            case SharedVote(models):
+                return f"{listing(models)} decide nearly alike, so they share one vote."
+            case Ensembles(models):
+                return (
+                    "Ensembles have no vote, but agreement flatters them, as they are made of the "
+                    f"voters: {listing(models)}."
+                )
+            case Changed(models):
+                return (
+                    f"The predictions of {listing(models)} have changed since labels were asked "
+                    "for. A model that was trained or tuned on the answers would score too high."
+                )
+            case FewLeft(items):
+                return f"Only {count(items, 'item')} remained to be asked for."
+            case NoImages(items):
+                text = f"{PAGE} leaves out {count(items, 'item')} without a readable image."
+                return f"{text} Label those in {TO_LABEL}."
+            case UnusedAnswers(file):
+                text = f"{file} holds answers that are not used."
+                return f"{text} Add it to `answers`, or move it away."
+            case Unanswered(asked, blank) if blank == asked:
+                return f"None of the {count(asked, 'item')} asked for has an answer yet."
+            case Unanswered(asked, blank, unsure):
+                numbers = {"unanswered": blank, '"can\'t tell"': unsure}
+                kinds = listing(f"{number:,} {kind}" for kind, number in numbers.items() if number)
+                return (
+                    f"Of the {count(asked, 'item')} asked for, {blank + unsure:,} have no label "
+                    f"({kinds}). That may bias the result, if they differ from the others, as "
+                    "hard ones do."
+                )
+            case FewAnswers(needed):
+                return f"It takes {needed} answers with a class to give a score."
+            case OtherFindings(number):
+                text = f"{count(number, 'answer')} lie outside the classes."
+                return f"{text} Such items aren't scored."
+            case UnseenClasses(metric, labels):
+                if labels is None:
+                    return f"The answers have too few classes to give {metric_name(metric)}."
+                return (
+                    f"The answers have no example of {listing(labels, 8)}, so there "
+                    f"{metric_name(metric)} takes the models' word. The intervals also cover the "
+                    "case that this site has none."
+                )
+            case Ungrouped():
+                return "No patients or videos are named, so the intervals may be too narrow."
+            case LeaksScored(leaked, items, leader):
+                rest = f"{leader} leads" if leader else "too little is left to choose"
+                text = f"{leaked:,} of the {items:,} frames leak from the training data"
+                return f"{text}, and are scored. Without them, {rest}."
+            case LeaksLeftOut(leaked):
+                return f"Left out, as they leak from the training data: {leaked:,} of the frames."
+        return super().say(fact)

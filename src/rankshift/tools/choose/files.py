@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rankshift.analysis.evidence import Options
+from rankshift.analysis.facts import InputWarning
 from rankshift.config.group_nouns import group_noun
 from rankshift.errors import Faults, option
 from rankshift.inputs.files import GivenPredictions
 from rankshift.inputs.gathering import Gathered
 from rankshift.inputs.settings import InputSettings
 from rankshift.readers.tables.data_frames import TableSource, load_table
+from rankshift.tools.choose.analysis import Background, check_metric, make_choice
 from rankshift.tools.choose.folder import RequestFolder
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.choose.reading import SITE, read_home, read_site
-from rankshift.tools.choose.report import write_report
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.run import Background, check_metric, make_choice
+from rankshift.tools.choose.sections import write_report
 from rankshift.tools.choose.vote import take_vote
 from rankshift.tools.compare.api import check_settings
 
@@ -77,7 +78,7 @@ def choose_from_files(
     if folder is not None:
         folder.remember(labelling, job.items is not None, group_column)
         folder.write_page(labelling, images.get(SITE, {}))
-    caveats = [*(("input", note) for note in notes), *labelling.caveats]
+    caveats = [*(InputWarning(note) for note in notes), *labelling.caveats]
     background = Background(home, caveats=caveats, group=group_noun(group_column))
     choice = make_choice(pool, vote, answered, labelling, options, background)
     if folder is None:

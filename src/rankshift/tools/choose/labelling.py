@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.errors import InputError, option
 from rankshift.readers.tables import Table
-from rankshift.report.words import count
 from rankshift.tools.choose.answers import TO_LABEL, check_nothing_is_lost, read_answers, write_form
 from rankshift.tools.choose.asking import draw_round, item_values
-from rankshift.tools.choose.caveats import Caveat
+from rankshift.tools.choose.caveats import Changed, FewLeft, NoImages, Unanswered
 from rankshift.tools.choose.labelling_page import PAGE, write_labelling_page
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import REQUEST, Request
@@ -30,21 +30,16 @@ class Labelling:
         """Goes on with these answers, of which some were read from `tables`."""
         self.answers = answers
         if changed := self.request.changed_models(self.pool):
-            text = (
-                f"The predictions of {changed} have changed since labels were asked for. A model "
-                "that was trained or tuned on the answers would score too high."
-            )
-            self.caveats.append(("changed", text))
-        self.caveats += [("input", text) for table in tables for text in table.warnings]
+            self.caveats.append(Changed(changed))
+        self.caveats += [InputWarning(text) for table in tables for text in table.warnings]
         if not answers:
-            asked = count(len(self.request.asked), "item")
-            self.caveats.append(("unanswered", f"None of the {asked} asked for has an answer yet."))
+            self.caveats.append(Unanswered(len(self.request.asked), len(self.request.asked)))
 
     def ask(self, more: int, vote: Vote, metric: str, seed: int, form: str = TO_LABEL) -> None:
         """Adds a round of `more` items to the request, and writes the form."""
         request, pool = self.request, self.pool
         if (left := pool.size - len(request.asked)) < more:
-            self.caveats.append(("input", f"Only {count(left, 'item')} remained to be asked for."))
+            self.caveats.append(FewLeft(left))
         if not left:
             return
         answers = {**request.answers, **self.answers}
@@ -62,8 +57,7 @@ class Labelling:
             return
         classes, rounds = self.pool.classes, self.request.rounds.tolist()
         if absent := write_labelling_page(folder / PAGE, items, answers, classes, images, rounds):
-            text = f"{PAGE} leaves out {count(absent, 'item')} without a readable image."
-            self.caveats.append(("input", f"{text} Label those in {TO_LABEL}."))
+            self.caveats.append(NoImages(absent))
 
 
 def open_labelling(

@@ -65,6 +65,13 @@ class Pool:
         return bool((self.view.column("group", "") != "").any())
 
     @property
+    def leaked(self) -> NDArray[np.bool_]:
+        """The items that leak from a study's training data."""
+        if "leaked" not in self.view.target.parts[""]:
+            return np.zeros(self.size, np.bool_)
+        return self.view.column("leaked", "").to_numpy(bool)
+
+    @property
     def is_positive(self) -> NDArray[np.bool_]:
         assert self.question is not None
         return np.array([self.question.is_positive(label) for label in self.classes])

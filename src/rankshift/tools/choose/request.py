@@ -98,20 +98,19 @@ class Request:
                 f"  Give the items that it was drawn from, or {afresh}."
             )
 
-    def changed_models(self, pool: Pool) -> str:
-        """Such as "a and b (added)", or "" if the predictions are those of the request."""
+    def changed_models(self, pool: Pool) -> list[str]:
+        """Such as "a" or "b (added)". Empty if the predictions are those of the request."""
         then, now = self.fingerprints, pool.fingerprints
-        names = [
+        return [
             name + (" (added)" if name not in then else " (removed)" if name not in now else "")
             for name in dict.fromkeys([*now, *then])
             if then.get(name) != now.get(name)
         ]
-        return listing(names)
 
     def check_predictions(self, pool: Pool, path: Path, afresh: str) -> None:
         if changed := self.changed_models(pool):
             raise InputError(
-                f"{path}: the predictions of {changed} have changed since this request\n"
+                f"{path}: the predictions of {listing(changed)} have changed since this request\n"
                 f"  Restore them, or {afresh}. If no model was trained or tuned on the answers, "
                 f"they still count: set {option('--keep-request')}."
             )

@@ -66,8 +66,7 @@ class Choice:
     # The same with only `item` and `label`, as the form that was written.
     to_label: pd.DataFrame = result_table("item label")
 
-    # Kinds: "input", "few_models", "voters", "unanswered", "unseen_classes", "no_groups",
-    # "changed", "leak", "unused" (answers) and "synthetic".
+    # `caveats.py` has the kinds.
     caveats: pd.DataFrame = result_table("kind text")
 
     @property

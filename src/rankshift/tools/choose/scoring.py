@@ -59,26 +59,20 @@ def has_metric(pool: Pool, model: str, metric: str) -> bool:
 
 def score(pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels]) -> Floats:
     """The mean over the model's folds and seeds, against each of the `labels`."""
-    return _mean_over_cells(pool, model, metric, labels, with_gradient=False)[0]
+    by_cell = [[one.value for one in _linearize(c, metric, labels)] for c in pool.cells(model)]
+    return np.mean(by_cell, axis=0)
 
 
 def score_and_gradient(
     pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels]
 ) -> tuple[Floats, Floats]:
     """As `score`, and the gradient (items, classes) at the first of the `labels`."""
-    return _mean_over_cells(pool, model, metric, labels, with_gradient=True)
-
-
-def _mean_over_cells(
-    pool: Pool, model: str, metric: str, labels: Sequence[SoftLabels], with_gradient: bool
-) -> tuple[Floats, Floats]:
-    values, gradient = [], np.zeros(labels[0].values.shape if with_gradient else 0)
+    values, gradient = [], np.zeros(labels[0].values.shape)
     for cell in pool.cells(model):
         results = _linearize(cell, metric, labels)
         first = next(results)
         values.append([first.value, *(other.value for other in results)])
-        if with_gradient:
-            gradient += first.gradient
+        gradient += first.gradient
     return np.mean(values, axis=0), gradient / len(values)
 
 

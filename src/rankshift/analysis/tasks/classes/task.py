@@ -18,7 +18,7 @@ from rankshift.analysis.tasks.classes.views import (
 from rankshift.analysis.tasks.classes.wrong_order import note_wrong_order
 from rankshift.analysis.tasks.protocol import Task
 from rankshift.analysis.views import COMMON, NATIVE, TargetView, home_view
-from rankshift.stats.metrics import FORMULAS, Formula
+from rankshift.stats.metrics import FORMULAS
 
 THIN_CLASS = 5
 
@@ -36,12 +36,11 @@ class ClassTask(Task):
     ) -> list[ClassView]:
         views = build_views(evidence)
         check_usable(evidence, views)
-        ranked, home = description.add_inputs(tables, evidence), home_view(views)
+        ranked = description.add_inputs(tables, evidence)
+        home = at_home.target if (at_home := home_view(views)) else None
         for target in evidence.targets:
             if of_target := [view for view in views if view.target is target]:
-                description.add_target(
-                    tables, target, of_target[0].units.size, home and home.target
-                )
+                description.add_target(tables, target, of_target[0].units.size, home)
             else:
                 tables.caveat(facts.NotScored(target=target.name))
             for view in of_target:
@@ -56,8 +55,8 @@ class ClassTask(Task):
         note_wrong_order(tables, views)
         return views
 
-    def chance_metric(self, formula: Formula) -> str:
-        return "mauroc" if formula.of_scores else "mcc"
+    def chance_metric(self, metric: str) -> str:
+        return "mauroc" if self.formulas[metric].of_scores else "mcc"
 
     def recorder(self, view: ClassView, model: str) -> Diagnostics | None:
         return None if view.mix else Diagnostics(view, model)

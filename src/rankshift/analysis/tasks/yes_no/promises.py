@@ -6,47 +6,44 @@ from itertools import compress
 import pandas as pd
 
 from rankshift.analysis.facts import FallsShort
-from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.ranked_scores import ModelScores, Ranking
 from rankshift.analysis.results import Results
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
-from rankshift.stats.estimates import Mask
 from rankshift.stats.ranks import winners
 
 # The metrics that a model gains in by missing each kind of promise.
 BOUGHT_BY_MISSING = {"sensitivity": ("specificity", "ppv"), "specificity": ("sensitivity", "npv")}
 
 
-def _promise(ranking: Ranking) -> Promise | None:
+def promise_for(ranking: Ranking) -> Promise | None:
     """The promise, if the ranking is by the promised metric."""
     view = ranking.view
     promise = view.promise if isinstance(view, YesNoView) else None
     return promise if promise and promise.metric == ranking.metric else None
 
 
-def _falls_short(ranking: Ranking, promise: Promise) -> Mask:
-    _, high = ranking.estimates.interval()
-    return (high < promise.level) & ~ranking.estimates.unreliable
+def falling_short(reached: ModelScores, promise: Promise) -> list[str]:
+    """The models that clearly do, given their scores by the promised metric."""
+    _, high = reached.estimates.interval()
+    return list(compress(reached.models, (high < promise.level) & ~reached.estimates.unreliable))
 
 
-def falling_short(in_space: Sequence[Ranking], metric: str) -> dict[str, set[str]]:
-    """By target, the models whose `metric` is bought by falling clearly short of the promise."""
-    return {
-        ranking.target: set(compress(ranking.models, _falls_short(ranking, promise)))
-        for ranking in in_space
-        if (promise := _promise(ranking)) and metric in BOUGHT_BY_MISSING[promise.metric]
-    }
+def barred_models(reached: ModelScores, promise: Promise, metric: str) -> set[str]:
+    """The models whose `metric` is bought by falling clearly short of the promise."""
+    is_bought = metric in BOUGHT_BY_MISSING[promise.metric]
+    return set(falling_short(reached, promise)) if is_bought else set()
 
 
 def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
     for ranking in rankings:
-        if (promise := _promise(ranking)) is None or ranking.view.mix:
+        if (promise := promise_for(ranking)) is None or ranking.view.mix:
             continue
-        short = _falls_short(ranking, promise)
+        models = falling_short(ranking, promise)
+        short = [model in models for model in ranking.models]
         row = {"promised": promise.level, "reached": ranking.estimates.value, "falls_short": short}
         tables.add("promises", **ranking.key, **ranking.score_columns, **row)
-        if short.any():
-            models = list(compress(ranking.models, short))
+        if models:
             per_group = ranking.view.is_pooled
             tables.caveat(FallsShort(*promise, models, per_group, target=ranking.target))
 

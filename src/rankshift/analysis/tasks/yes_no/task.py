@@ -9,13 +9,13 @@ from scipy.special import ndtri
 from rankshift.analysis import facts
 from rankshift.analysis.description import add_counts, size, ungrouped
 from rankshift.analysis.evidence import Evidence, Options, Target, Validation
-from rankshift.analysis.ranked_scores import Ranking, shared_models
+from rankshift.analysis.ranked_scores import ModelScores, Ranking
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import ClassView, view_in_space
 from rankshift.analysis.tasks.protocol import Task
 from rankshift.analysis.tasks.yes_no.details import add_details
 from rankshift.analysis.tasks.yes_no.overlap import Overlap
-from rankshift.analysis.tasks.yes_no.promises import add_promises, falling_short
+from rankshift.analysis.tasks.yes_no.promises import add_promises, barred_models, promise_for
 from rankshift.analysis.tasks.yes_no.question import Question, find_question, is_requested
 from rankshift.analysis.tasks.yes_no.thresholds import VALIDATION, promise_of, set_thresholds
 from rankshift.analysis.tasks.yes_no.views import (
@@ -30,7 +30,6 @@ from rankshift.analysis.views import TargetView, may_select
 from rankshift.errors import InputError, comma_list, option
 from rankshift.readers.spelling import name_key
 from rankshift.stats.intervals import TAIL
-from rankshift.stats.metrics import Formula
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE, YES_NO_FORMULAS
 
 
@@ -53,15 +52,15 @@ class YesNoTask(Task):
             asked += [replace(v, mix=mix, mix_name=name) for v in asked if len(v.labels) == 2]
         return asked
 
-    def chance_metric(self, formula: Formula) -> str | None:
+    def chance_metric(self, metric: str) -> str | None:
         """None for decisions, which sensitivity and specificity judge together."""
-        return "auroc" if formula.of_scores else None
+        return "auroc" if self.formulas[metric].of_scores else None
 
     def beats_guessing(
-        self, ranking: Ranking, on_target: Mapping[str, Ranking], barred: Collection[str]
+        self, metric: str, on_target: Mapping[str, ModelScores], barred: Collection[str]
     ) -> bool:
-        if ranking.formula.of_scores:
-            return super().beats_guessing(ranking, on_target, barred)
+        if self.formulas[metric].of_scores:
+            return super().beats_guessing(metric, on_target, barred)
         return _decides_better(on_target, barred)
 
     def leading_metric(self, requested: str, scored: Mapping[str, int]) -> str:
@@ -69,7 +68,11 @@ class YesNoTask(Task):
         return next(metric for metric in (requested, *self.formulas) if scored[metric])
 
     def barred(self, in_space: Sequence[Ranking], metric: str) -> Mapping[str, set[str]]:
-        return falling_short(in_space, metric)
+        return {
+            ranking.target: barred_models(ranking, promise, metric)
+            for ranking in in_space
+            if (promise := promise_for(ranking))
+        }
 
     def add_details(
         self,
@@ -205,15 +208,16 @@ def _with_groups(tables: TableBuilder, views: Sequence[YesNoView]) -> list[YesNo
     return list(filter(_has_groups, views))
 
 
-def _decides_better(on_target: Mapping[str, Ranking], barred: Collection[str]) -> bool:
+def _decides_better(on_target: Mapping[str, ModelScores], barred: Collection[str]) -> bool:
     """Whether Youden's index is surely above 0, by the two intervals' lower ends combined."""
     if not {"sensitivity", "specificity"} <= on_target.keys():
         return False
     both = on_target["sensitivity"], on_target["specificity"]
     if min(ranking.estimates.groups for ranking in both) < 2:
         return True  # no interval, which the verdict says
-    models = [m for m in shared_models(*(r.resampled for r in both)) if m not in barred]
-    values = np.array([r.estimates.value[r.indices(models)] for r in both])
-    lows = np.array([r.estimates.interval()[0][r.indices(models)] for r in both])
+    models = [m for m in both[0].models if m in both[1].models and m not in barred]
+    rows = [(r.estimates, [r.models.index(model) for model in models]) for r in both]
+    values = np.array([estimates.value[indices] for estimates, indices in rows])
+    lows = np.array([estimates.interval()[0][indices] for estimates, indices in rows])
     widened = ndtri(TAIL / max(len(models), 1)) / ndtri(TAIL)
     return bool((values.sum(axis=0) - widened * np.hypot(*(values - lows)) > 1).any())

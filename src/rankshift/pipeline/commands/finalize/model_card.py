@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.results import Results
-from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel

@@ -6,10 +6,10 @@ from statistics import median
 
 import pandas as pd
 
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.evidence import CarriedThresholds
 from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.yes_no.question import needs_sides
-from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.tasks.yes_no.thresholds import CARRIED, GIVEN, VALIDATION
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.errors import InputError
