@@ -12,8 +12,8 @@ from support.studies import TINY
 from rankshift.config.params import load_params
 from rankshift.config.recipes import Recipe
 from rankshift.errors import Faults, InputError
-from rankshift.pipeline.kinds.final_recipe import final_recipe
-from rankshift.pipeline.planning.plan import checked_planner
+from rankshift.pipeline.kinds.with_recipe import final_recipe
+from rankshift.pipeline.study_plan import checked_planner
 
 PLAIN = TINY | {"recipe": "plain"}
 BAD_CODE = """\

@@ -7,7 +7,8 @@ import pytest
 
 from rankshift.config.params import load_params
 from rankshift.errors import Faults, InputError
-from rankshift.pipeline.planning.plan import build_manifests
+from rankshift.pipeline.study_plan import build_manifests
+from rankshift.pipeline.kinds import KINDS
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.training.checkpoints.checkpoint import Architecture, Card, write_checkpoint
 from rankshift.training.images.preprocessing import Preprocessing
@@ -32,7 +33,7 @@ def cell_of(study, model):
     faults = Faults()
     params = load_params(study.folder, faults)
     manifests = build_manifests(study.workspace, params, params.settings.datasets, faults)
-    planner = Planner(study.workspace, params, manifests, faults)
+    planner = Planner(study.workspace, params, manifests, faults, KINDS)
     planner.resolve()
     faults.raise_any()
     return planner.cells["m"][0]

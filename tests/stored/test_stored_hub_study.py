@@ -10,7 +10,7 @@ import pytest
 from support.studies import Study, trained_cells
 
 from rankshift.pipeline.commands.tune import tune_model
-from rankshift.pipeline.planning.plan import checked_planner
+from rankshift.pipeline.study_plan import checked_planner
 from rankshift.predictions.stored import read_predictions
 from rankshift.training.checkpoints.checkpoint import read_card
 

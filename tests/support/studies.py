@@ -179,7 +179,7 @@ class Study:
         (self / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
 
     def plan(self):
-        from rankshift.pipeline.planning.plan import plan_study
+        from rankshift.pipeline.study_plan import plan_study
 
         return plan_study(self.workspace)
 

@@ -1,4 +1,4 @@
-"""A cell, and the protocol that every kind of model in `kinds/` follows."""
+"""A cell: what it depends on, and how it is fitted and scored."""
 
 from __future__ import annotations
 
@@ -10,14 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from rankshift.config.recipes import Recipe
-from rankshift.pipeline.study import FoldData, Items, TargetPart, short_hash
+from rankshift.pipeline.items import FoldData, Items, TargetPart, short_hash
 from rankshift.predictions.stored import StoredPredictions
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.fit.job import Epoch, Outcome
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
-    from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.store import CellStore
 
 OnEpoch = Callable[[Epoch], None]
 
@@ -69,16 +66,6 @@ class Cell(ABC):
     data: FoldData | None = None
     recipe: Recipe | None = None
 
-    @classmethod
-    @abstractmethod
-    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
-        """The cells of the model `name`. Every stage calls this, so it must not import torch."""
-
-    @classmethod
-    @abstractmethod
-    def check(cls, name: str, planner: Planner) -> None:
-        """The costly checks, once before any training. Raises InputError."""
-
     @abstractmethod
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
         """Writes `checkpoint`."""
@@ -94,10 +81,6 @@ class Cell(ABC):
         )
         names = tuple(part.items.frame["item"])
         return StoredPredictions(names, card.classes, card.support, scores)
-
-    @abstractmethod
-    def final(self, planner: Planner) -> tuple[Cell, list[str]]:
-        """The model as `finalize` ships it, without parts, and sentences on how it is made."""
 
     @classmethod
     def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:

@@ -9,7 +9,7 @@ from rankshift.pipeline.commands.repro import check_is_study, repro
 from rankshift.pipeline.execution.background import predicting, suits_the_background
 from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
 from rankshift.pipeline.execution.executors import open_executor
-from rankshift.pipeline.planning.snapshot import check_inputs, unchanged_inputs
+from rankshift.pipeline.stages.snapshot import check_inputs, unchanged_inputs
 from rankshift.pipeline.stages.answer_file import print_stored_answer
 from rankshift.pipeline.stages.audit import AuditedStudy, audit_study
 from rankshift.pipeline.stages.plan import plan_stage

@@ -1,6 +1,6 @@
-"""The kinds of model. Each is a subclass of `Cell`, in a file of its own."""
+"""The kinds of model. Each is a subclass of `Kind`, in a file of its own."""
 
-from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.planning.planner import Kind
 from rankshift.pipeline.kinds.ensemble import EnsembleCell
 from rankshift.pipeline.kinds.fine_tuned import FineTunedCell
 from rankshift.pipeline.kinds.head import HeadCell
@@ -9,7 +9,7 @@ from rankshift.pipeline.kinds.probe import ProbeCell
 from rankshift.pipeline.kinds.trained import TrainedCell
 
 # By the names in `config.models.KIND_KEYS`.
-KINDS: dict[str, type[Cell]] = {
+KINDS: dict[str, type[Kind]] = {
     "fine-tuned": FineTunedCell,
     "head": HeadCell,
     "probe": ProbeCell,

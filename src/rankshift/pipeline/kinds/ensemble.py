@@ -1,7 +1,5 @@
 """`ensemble`: the mean probabilities of several models, or of one model's folds and seeds."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,19 +12,17 @@ import numpy as np
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.cell import Cell, OnEpoch
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import TargetPart, short_hash
+from rankshift.pipeline.items import TargetPart, short_hash
 from rankshift.predictions.stored import StoredPredictions, read_predictions
 from rankshift.readers.spelling import name_key
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.checkpoints.packing import pack_ensemble
 from rankshift.training.fit.job import Outcome
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.planner import Kind, Planner
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class EnsembleCell(Cell):
+class EnsembleCell(Kind):
     """One cell, whose `needs` are the ranked cells of its member models.
 
     Its `seen` is empty: each member is audited against just the parts that it scores.
@@ -35,7 +31,7 @@ class EnsembleCell(Cell):
     verbs = ("pack", "packing")
 
     @classmethod
-    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+    def plan(cls, name: str, planner: Planner) -> Sequence[Kind]:
         names = planner.settings.models[name].ensemble or ()
         models = [planner.cells_of(member) for member in names]
         if not all(models):

@@ -1,7 +1,5 @@
 """`backbone` or `code`: an image network that the study trains by a recipe."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,19 +7,12 @@ from typing import TYPE_CHECKING
 
 from rankshift.config.recipes import Recipe
 from rankshift.pipeline.cell import Estimate, OnEpoch, Remaining
-from rankshift.pipeline.kinds.image_networks import (
-    frames_to_cache,
-    network_inputs,
-    network_params,
-    planned_weights,
-)
+from rankshift.pipeline.planning.image_networks import frames_to_cache, network_inputs, network_params, planned_weights
 from rankshift.pipeline.kinds.with_recipe import RecipeCell
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import FoldData
+from rankshift.pipeline.items import FoldData
 from rankshift.training.fit.job import ImageNetwork, Outcome
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.planner import Kind, Planner
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

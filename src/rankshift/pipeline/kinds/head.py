@@ -1,7 +1,5 @@
 """`heads`: a sequence model on clips, whose frames a fine-tuned model embeds."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -12,11 +10,9 @@ from rankshift.errors import InputError
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.kinds.with_recipe import RecipeCell
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import FoldData
+from rankshift.pipeline.items import FoldData
 from rankshift.training.fit.job import SequenceHead
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.planner import Kind, Planner
 
 ANY_SIZE = 32  # a head's recipe changes no frame
 
@@ -26,7 +22,7 @@ class HeadCell(RecipeCell):
     head: HeadSettings
 
     @classmethod
-    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+    def plan(cls, name: str, planner: Planner) -> Sequence[Kind]:
         encoder = planner.settings.heads[name].encoder
         if (kind := planner.settings.kind_of(encoder)) != "fine-tuned":
             raise InputError(

@@ -1,7 +1,5 @@
 """`predictions`: a file per target, from a vendor or another framework, read as `compare` does."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,18 +16,16 @@ from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError, StageError, naming_options
 from rankshift.files import file_hash
 from rankshift.pipeline.cell import Cell, OnEpoch
-from rankshift.pipeline.kinds.image_networks import study_file
+from rankshift.pipeline.planning.image_networks import study_file
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import TargetPart, short_hash
+from rankshift.pipeline.items import TargetPart, short_hash
 from rankshift.predictions import reading
 from rankshift.predictions.stored import StoredPredictions
 from rankshift.readers.tables import read_table
 from rankshift.readers.tables.data_frames import load_table
 from rankshift.tracking.placeholder import write_placeholder
 from rankshift.training.fit.job import Outcome
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.planner import Kind, Planner
 
 OPTIONS = {"scores", "prediction_column", "positive", "class_order"}
 
@@ -75,7 +71,7 @@ class TargetFile:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PredictionsCell(Cell):
+class PredictionsCell(Kind):
     """Its checkpoint holds no network. Each file names its own classes."""
 
     verbs = ("read", "reading")
@@ -83,7 +79,7 @@ class PredictionsCell(Cell):
     files: Mapping[str, TargetFile]  # by target
 
     @classmethod
-    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+    def plan(cls, name: str, planner: Planner) -> Sequence[Kind]:
         model = planner.settings.models[name]
         assert model.predictions is not None
         seen = planner.trained_on(name)

@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING
 
 from rankshift.datasets.splits import split_groups
 from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
-from rankshift.pipeline.kinds import image_networks
+from rankshift.pipeline.planning import image_networks
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import FoldData, Items, short_hash
+from rankshift.pipeline.items import FoldData, Items, short_hash
 from rankshift.training.fit.job import PROBE_VERSION, ImageNetwork, Outcome, ProbeJob
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.planner import Kind, Planner
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ProbeCell(Cell):
+class ProbeCell(Kind):
     """A fit draws no random number, so the seeds of a fold share one fingerprint."""
 
     data: FoldData
@@ -27,7 +25,7 @@ class ProbeCell(Cell):
     network: ImageNetwork
 
     @classmethod
-    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+    def plan(cls, name: str, planner: Planner) -> Sequence[Kind]:
         return [
             planner.with_parts(cls.of(name, planner, data, seed))
             for data, seeds in planner.folds_of(name)

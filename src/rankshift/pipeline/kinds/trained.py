@@ -1,7 +1,5 @@
 """`trained`: a checkpoint from elsewhere, with its own head. It is never trained."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,28 +8,26 @@ from typing import TYPE_CHECKING, Any
 
 from rankshift.errors import InputError
 from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
-from rankshift.pipeline.kinds import image_networks
+from rankshift.pipeline.planning import image_networks
 from rankshift.pipeline.store import CellStore
 from rankshift.readers.spelling import name_key
 from rankshift.training.backbones import hub
 from rankshift.training.checkpoints.checkpoint import Card, peek_card
 from rankshift.training.fit.job import Backbone, CodeNetwork, ImageNetwork, Outcome, TrainedModel
-
-if TYPE_CHECKING:
-    from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.planner import Kind, Planner
 
 OPTIONS = ("mean", "std", "resize", "crop_from", "state_key")
 MOST_CLASSES_NAMED = 30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class TrainedCell(Cell):
+class TrainedCell(Kind):
     verbs = ("import", "importing")
 
     trained: TrainedModel
 
     @classmethod
-    def plan(cls, name: str, planner: Planner) -> Sequence[Cell]:
+    def plan(cls, name: str, planner: Planner) -> Sequence[Kind]:
         model, trained = planner.settings.models[name], _trained_model(name, planner)
         if (seen := planner.trained_on(name)) is None:
             return []

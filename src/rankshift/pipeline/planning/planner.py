@@ -1,5 +1,8 @@
 """Turning settings and manifests into cells, each with its fingerprint and its targets."""
 
+from __future__ import annotations
+
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,18 +14,12 @@ from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.kinds import KINDS
-from rankshift.pipeline.kinds.image_networks import (
-    image_network,
-    legacy_network,
-    network_inputs,
-    network_key,
-    study_file,
-)
+from rankshift.pipeline.planning.image_networks import image_network, legacy_network, network_inputs, network_key, study_file
 from rankshift.pipeline.planning.checks import PlanChecks
 from rankshift.pipeline.planning.selection import Selector
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import FoldData, Items, PlannedStudy, TargetPart
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.items import FoldData, Items, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.fit.job import Backbone, ImageNetwork
 
@@ -30,6 +27,24 @@ MAX_CELLS = 10_000
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Cell)
+
+
+class Kind(Cell):
+    """A kind of model is a class of cells that also says how they are planned. See `kinds/`."""
+
+    @classmethod
+    @abstractmethod
+    def plan(cls, name: str, planner: Planner) -> Sequence[Kind]:
+        """The cells of the model `name`. Every stage calls this, so it must not import torch."""
+
+    @classmethod
+    @abstractmethod
+    def check(cls, name: str, planner: Planner) -> None:
+        """The costly checks, once before any training. Raises InputError."""
+
+    @abstractmethod
+    def final(self, planner: Planner) -> tuple[Cell, list[str]]:
+        """The model as `finalize` ships it, without parts, and sentences on how it is made."""
 
 
 def chosen_folds(params: Params, model: str, available: list[str]) -> list[str]:
@@ -57,14 +72,15 @@ class Planner:
         params: Params,
         manifests: Mapping[str, Manifest],
         faults: Faults,
+        kinds: Mapping[str, type[Kind]],
     ) -> None:
         self.workspace, self.params, self.settings = workspace, params, params.settings
-        self.store, self.faults = CellStore(workspace), faults
+        self.store, self.faults, self._kinds = CellStore(workspace), faults, kinds
         self.selector = Selector(params, manifests)
         self.check = PlanChecks(params, self.selector, faults)
         self.spaces: list[LabelSpace] = []
         self.targets: dict[str, list[TargetPart]] = {}
-        self.cells: dict[str, Sequence[Cell]] = {}  # none for a model with a fault
+        self.cells: dict[str, Sequence[Kind]] = {}  # none for a model with a fault
         self._used: set[Items] = set()
         self._legacy: dict[str, Backbone] = {}
         self._planning: list[str] = []
@@ -88,7 +104,7 @@ class Planner:
     def check_models(self) -> None:
         for name in self.settings.ranked:
             with self.faults.collect():
-                KINDS[self.settings.kind_of(name)].check(name, self)
+                self._kinds[self.settings.kind_of(name)].check(name, self)
 
     def study(self) -> PlannedStudy:
         manifests = self.selector.manifests
@@ -98,7 +114,7 @@ class Planner:
         study = PlannedStudy(self.settings, manifests, tuple(self.spaces), cells, ())
         return replace(study, warnings=tuple(dict.fromkeys([*warnings, *study.unaudited])))
 
-    def cells_of(self, name: str) -> Sequence[Cell]:
+    def cells_of(self, name: str) -> Sequence[Kind]:
         """Plans the model if need be."""
         if name in self._planning:
             cycle = " -> ".join([*self._planning[self._planning.index(name) :], name])
@@ -107,10 +123,11 @@ class Planner:
                 "  Remove one of these members."
             )
         if name not in self.cells:
-            cells: Sequence[Cell] = ()
+            cells: Sequence[Kind] = ()
             self._planning.append(name)
             with self.faults.collect():
-                cells = self._as_stored(name, KINDS[self.settings.kind_of(name)].plan(name, self))
+                kind = self._kinds[self.settings.kind_of(name)]
+                cells = self._as_stored(name, kind.plan(name, self))
             self.cells[self._planning.pop()] = cells
             if cells and cells[0].data:
                 self.check.targets_are_scored(name, cells, self.targets)
@@ -243,7 +260,7 @@ class Planner:
             validation = TargetPart(VALIDATION, "", cell.data.validation)
         return replace(cell, parts=tuple(chosen), validation=validation)
 
-    def _as_stored(self, name: str, cells: Sequence[Cell]) -> Sequence[Cell]:
+    def _as_stored(self, name: str, cells: Sequence[Kind]) -> Sequence[Kind]:
         """If an earlier release trained a cell of a hub model, the others are like it."""
         if not cells or self.settings.kind_of(name) not in ("fine-tuned", "probe"):
             return cells

@@ -15,7 +15,8 @@ from rankshift.analysis.tasks.yes_no.task import yes_no_views
 from rankshift.errors import naming_options
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.scoring import TRUTH_COLUMNS
-from rankshift.pipeline.study import PlannedStudy, TargetPart
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.items import TargetPart
 
 
 def analysis_options(study: PlannedStudy) -> Options:

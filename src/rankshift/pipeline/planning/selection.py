@@ -14,7 +14,7 @@ from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace, build_space, load_space
 from rankshift.datasets.splits import cap_per_class, filter_items, split_groups
 from rankshift.errors import InputError, suggest
-from rankshift.pipeline.study import FoldData, Items, TargetPart, short_hash
+from rankshift.pipeline.items import FoldData, Items, TargetPart, short_hash
 
 
 def pool_key(pool: pd.DataFrame) -> str:

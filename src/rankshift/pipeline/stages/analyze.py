@@ -9,7 +9,7 @@ from rankshift.analysis.run import analyze
 from rankshift.errors import naming_options
 from rankshift.files import atomic_folder, read_json
 from rankshift.output import record_contents
-from rankshift.pipeline.planning.plan_files import planned_study
+from rankshift.pipeline.study_plan import planned_study
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer

@@ -7,7 +7,8 @@ import pandas as pd
 
 from rankshift.errors import StageError
 from rankshift.files import write_json
-from rankshift.pipeline.study import Items, PlannedStudy, TargetPart
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.items import Items, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 from rankshift.tools.audit.audit import Audit, Split, find_leaks

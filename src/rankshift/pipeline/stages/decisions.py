@@ -16,7 +16,8 @@ from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.study import PlannedStudy, short_hash
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.items import short_hash
 from rankshift.stats.thresholds import ROUNDING
 from rankshift.training.checkpoints.checkpoint import read_card
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from rankshift.pipeline.planning.snapshot import check_inputs, end_snapshot, unchanged_inputs
+from rankshift.pipeline.stages.snapshot import check_inputs, end_snapshot, unchanged_inputs
 from rankshift.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def run_stage(
     """
 
     def planned() -> PlannedStudy:
-        from rankshift.pipeline.planning.plan_files import planned_study
+        from rankshift.pipeline.study_plan import planned_study
 
         return study or planned_study(workspace)
 

@@ -46,7 +46,7 @@ def _compute(workspace: Workspace, model: str, names: Collection[str]) -> None:
         return
     from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
     from rankshift.pipeline.execution.executors import LocalExecutor
-    from rankshift.pipeline.planning.plan_files import planned_study
+    from rankshift.pipeline.study_plan import planned_study
 
     study = planned_study(workspace)
     # With the cells that they need: dvc.yaml can't say that an ensemble follows its members.

@@ -13,7 +13,7 @@ from rankshift.analysis.run import score_cells
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.planning.plan_files import planned_study
+from rankshift.pipeline.study_plan import planned_study
 from rankshift.pipeline.provenance import describe_run, variant_tag
 from rankshift.pipeline.scoring import (
     ScoredCell,

@@ -9,7 +9,8 @@ from rankshift.pipeline.commands.finalize.threshold import FinalThreshold, final
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import FINAL
 from rankshift.pipeline.stages.audit import audit_study
-from rankshift.pipeline.study import PlannedStudy, TargetPart
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.items import TargetPart
 from rankshift.tools.audit.audit import Audit
 
 

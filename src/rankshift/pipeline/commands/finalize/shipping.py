@@ -20,8 +20,8 @@ from rankshift.pipeline.commands.finalize.model_card import (
 from rankshift.pipeline.commands.run import compute
 from rankshift.pipeline.execution.cell_task import failure_of
 from rankshift.pipeline.planning.input_files import input_files
-from rankshift.pipeline.planning.plan import checked_planner
-from rankshift.pipeline.planning.plan_files import cell_entry
+from rankshift.pipeline.study_plan import checked_planner
+from rankshift.pipeline.study_plan import cell_entry
 from rankshift.pipeline.provenance import FINAL, version_tags
 from rankshift.pipeline.scoring import to_evidence
 from rankshift.pipeline.stages.analyze import analyze_evidence
