@@ -30,14 +30,13 @@ def test_dvc_repro_gives_the_same_cell_as_with_warm_processes(one_cell, finished
     one_cell.assert_tracked_once(cells=1)
 
 
-def test_run_needs_no_activated_environment_and_predicts_in_a_child(one_cell, tmp_path):
+def test_run_needs_no_activated_environment(one_cell, tmp_path):
     study = one_cell.copy(tmp_path)
     with study.editing() as params:
         params["targets"]["again"] = params["targets"]["site-b"] | {"where": {"age": "60 and over"}}
     output = run([SCRIPTS / "rankshift", "run"], study.folder, env=environment(()))
     assert output.trained == []
-    assert "1 of 1 cells need predictions" in output.text
-    assert "need work" not in output.text  # which it would say of what the child had left
+    assert "1 of 1 cells need work" in output.text
     assert "The study is up to date" in output.text
     folder = study / "predictions" / CELL
     part, whole = (pd.read_parquet(folder / f"{n}.parquet") for n in ("again", "site-b"))

@@ -115,11 +115,12 @@ def store(study):
             "description": version.description or "",
             "state": (found.info.status, found.info.lifecycle_stage),
             "run's tags": _without_history(found.data.tags),
-            "parameters": found.data.params,
+            "parameters": {
+                name: found.data.tags.get(f"now.{name}", value)
+                for name, value in found.data.params.items()
+            },
             "metrics": _numbers(found.data.metrics),
-            "datasets": sorted(
-                (i.dataset.name, i.dataset.digest) for i in found.inputs.dataset_inputs
-            ),
+            "datasets": {(i.dataset.name, i.dataset.digest) for i in found.inputs.dataset_inputs},
             "files": {name for name in files if "decision" not in name}
             | files & {f"model/{version.tags.get('rankshift.decision')}"},
         }
@@ -159,15 +160,19 @@ def afresh(study, new, folder):
 
 def assert_alike(study, fresh):
     assert tables(study) == tables(fresh)
-    assert store(study) == store(fresh)
+    shown, expected = store(study), store(fresh)
+    for title in expected.keys() - {"aliases", "models"}:  # MLflow can't take a dataset off a run
+        assert shown[title].pop("datasets") >= expected[title].pop("datasets")
+    assert shown == expected
     (analysis,) = analyses(fresh)
     assert analysis in analyses(study)
     assert unrecorded(study) == {}
 
 
 def _without_history(tags):
-    return {name: value for name, value in tags.items() if not name.startswith(HISTORY)}
+    return {name: value for name, value in tags.items() if not name.startswith((*HISTORY, "now."))}
 
 
 def _numbers(metrics):
-    return {k: "NaN" if math.isnan(v) else v for k, v in metrics.items() if k != "seconds"}
+    """A NaN stands for a score that was taken away."""
+    return {k: v for k, v in metrics.items() if k != "seconds" and not math.isnan(v)}

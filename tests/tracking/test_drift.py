@@ -51,33 +51,28 @@ def test_what_is_deleted_from_an_idle_study_is_put_back(tiny, tiny_finished):
     assert len(tiny.versions()) == 2
 
 
-def test_renamed_things_keep_their_version_and_lose_their_old_names(tiny, tmp_path):
+def test_renamed_things_keep_their_version_and_their_old_names_are_marked(tiny):
     before = version_of(tiny, "one")
     tiny.client().log_metric(before.run_id, "south/by/hand", 1)
+    score = tiny.client().get_run(before.run_id).data.metrics["south/native/macro_f1"]
     rename(tiny, "fast", "quick")
     rename(tiny, "south", "away")
     tiny.stages()
     version = version_of(tiny, "one")
     assert (version.version, version.run_id) == (before.version, before.run_id)
     found = tiny.client().get_run(version.run_id)
-    assert version.tags["recipe"] == found.data.params["recipe"] == "quick"
-    assert [name for name in found.data.metrics if "south" in name] == ["south/by/hand"]
-    assert "away/native/macro_f1" in found.data.metrics
-    names = [used.dataset.name for used in found.inputs.dataset_inputs]
-    assert "away" in names
-    assert "south" not in names
+    assert version.tags["recipe"] == found.data.tags["now.recipe"] == "quick"
+    numbers = {name: value for name, value in found.data.metrics.items() if not math.isnan(value)}
+    assert [name for name in numbers if "south" in name] == ["south/by/hand"]
+    assert numbers["away/native/macro_f1"] == score
+    assert "away" in [used.dataset.name for used in found.inputs.dataset_inputs]
 
-
-def test_behind_a_server_old_names_are_marked(tiny, monkeypatch):
-    monkeypatch.setattr(connection, "DATABASE_ENGINES", ())  # so only MLflow's API is used
-    rename(tiny, "fast", "quick")
-    rename(tiny, "south", "away")
+    rename(tiny, "quick", "fast")
+    rename(tiny, "away", "south")
     tiny.stages()
-    version = version_of(tiny, "one")
     shown = tiny.client().get_run(version.run_id).data
-    assert version.tags["recipe"] == shown.tags["now.recipe"] == "quick"
-    assert math.isnan(shown.metrics["south/native/macro_f1"])
-    assert 0 <= shown.metrics["away/native/macro_f1"] <= 1
+    assert "now.recipe" not in shown.tags
+    assert shown.metrics["south/native/macro_f1"] == score
 
 
 def test_a_renamed_study_leaves_nothing_current_but_a_copy_under_another_name_does(

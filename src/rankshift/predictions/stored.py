@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from rankshift.errors import InputError
 from rankshift.files import atomic, check_format
 
-PREDICTIONS_FORMAT = 1
-IMPORTED_FORMAT = 2  # of models trained elsewhere: no support, and maybe bare labels or logits
+PREDICTIONS_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,7 @@ class StoredPredictions:
 
     def write(self, path: Path) -> None:
         metadata = {"format": PREDICTIONS_FORMAT, "classes": self.classes, "support": self.support}
-        if self.support is None:
-            metadata |= {"format": IMPORTED_FORMAT, "labels_only": self.labels_only}
+        metadata["labels_only"] = self.labels_only
         key = "item"
         while key in self.classes:
             key += "_"
@@ -58,7 +56,7 @@ def read_predictions(path: Path) -> StoredPredictions:
         raise InputError(
             f"{path} is not a whole file of predictions\n  Run its study again to restore it."
         ) from None
-    check_format(metadata["format"], IMPORTED_FORMAT, path)
+    check_format(metadata["format"], PREDICTIONS_FORMAT, path)
     numbers, count = [column.to_numpy() for column in table.columns[1:]], len(metadata["classes"])
     return StoredPredictions(
         items=tuple(table.column(0).to_pylist()),

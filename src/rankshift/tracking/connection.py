@@ -103,10 +103,9 @@ class Connection:
     def __init__(self, uri: str, study: str) -> None:
         self.uri, self.study = split_login(uri)[0], study
         self.database = sqlite_file(uri)
-        self.is_server = self.uri.partition(":")[0].partition("+")[0] not in DATABASE_ENGINES
         if self.database is not None and not self.database.exists():
             create_database(self.database)
-        if not self.is_server:
+        if self.uri.partition(":")[0].partition("+")[0] in DATABASE_ENGINES:
             ensure_current_schema(self.uri, may_create=bool(study))
         self.client = MlflowClient(self.uri, self.uri)
 

@@ -190,13 +190,6 @@ def _source_hash(source: InstallSource | None) -> str:
     return content_hash(source and source.url)[:24]
 
 
-def log_metrics(store: Connection, version: Version, metrics: Mapping[str, float]) -> None:
-    """Adds those that the version's run doesn't show already."""
-    if metrics:
-        run = store.client.get_run(version.run_id)
-        store.log(run, {0: {k: v for k, v in metrics.items() if run.data.metrics.get(k) != v}})
-
-
 def set_decision(store: Connection, version: Version, rule: Mapping[str, Any] | None) -> None:
     """Gives the version a threshold for `predict`, or takes it away. A tag names the file."""
     name = rule and f"decision-{content_hash(rule)[:24]}.json"

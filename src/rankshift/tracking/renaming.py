@@ -10,13 +10,12 @@ from rankshift.tracking.registry import find_run, find_versions
 # For the folder that publishes under a name. It is on both the experiment and the registered
 # model, since a user may delete either.
 FOLDER_TAG = "rankshift.folder"
-BESIDE_THE_STORE = "beside the store"
 
 
 def folder_mark(store: Connection, home: Path, identity: str) -> str:
     """A copy of a folder has its `identity`, so in a shared store the path counts too."""
     if store.database is not None and store.database.parent == home / "mlruns":
-        return BESIDE_THE_STORE
+        return "beside the store"
     return content_hash([identity, str(home)])
 
 
@@ -35,22 +34,10 @@ def release_name(store: Connection) -> None:
         client.delete_registered_model_tag(store.study, FOLDER_TAG)
 
 
-def earlier_names(store: Connection, mark: str, identity: str) -> list[str]:
+def earlier_names(store: Connection, mark: str) -> list[str]:
     """The other names that this folder has claimed and not released."""
     searches = (store.client.search_experiments, store.client.search_registered_models)
     condition = f"tags.`{FOLDER_TAG}` = '{mark}'"
     names = {item.name for find in searches for item in search_all(find, filter_string=condition)}
-    if mark == BESIDE_THE_STORE:
-        names.update(_unclaimed_names(store, identity))
     # A name that was changed in MLflow may hold any text, and must not get into a filter.
     return sorted(name for name in names - {store.study} if "'" not in name)
-
-
-def _unclaimed_names(store: Connection, identity: str) -> Iterator[str]:
-    """The first release claimed none."""
-    others = find_versions(store, f"tags.current = 'true' and name != '{store.study}'")
-    for name, version in {version.study: version for version in others}.items():
-        if FOLDER_TAG not in store.client.get_registered_model(name).tags:
-            run = find_run(store, version.run_id)
-            if run and run.data.tags.get("rankshift.origin") == identity:
-                yield name

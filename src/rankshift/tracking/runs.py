@@ -10,8 +10,17 @@ from rankshift.progress import warn
 from rankshift.tracking.connection import Connection, client_settings, store_errors
 from rankshift.tracking.description import DatasetDescription, RunDescription
 from rankshift.training.fit.job import Epoch
+import math
+from collections.abc import Collection, Mapping
+
+from mlflow.entities import Run
+
+from rankshift.tracking.connection import Connection
+from rankshift.tracking.description import RunDescription
 
 DATASET_SOURCE = '{"tags": {}}'
+NOW = "now."  # a tag's prefix, before the name of a parameter whose value is outdated
+HISTORY_TAGS = ("rankshift.origin", "dvc.experiment")  # who made the run, which stays true
 
 
 def open_run(store: Connection, cell: RunDescription, checkpoint: str | None = None) -> Run:
@@ -45,6 +54,36 @@ def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetDescript
         for d in datasets
     ]
     store.client.log_inputs(run.info.run_id, inputs)
+
+
+
+
+def correct_run(store: Connection, run: Run, cell: RunDescription) -> None:
+    """Makes it show `cell`. MLflow can't change a parameter, so a tag gives its new value."""
+    shown, params = run.data.params, {name: str(value) for name, value in cell.params.items()}
+    tags = {name: value for name, value in cell.tags.items() if name not in HISTORY_TAGS}
+    tags |= {NOW + name: value for name, value in params.items() if shown.get(name, value) != value}
+    params = {name: value for name, value in params.items() if name not in shown}
+    store.log(run, params=params, tags=dict(tags.items() - run.data.tags.items()))
+    for name in run.data.tags.keys() - tags.keys():
+        if name == "synthetic" or name.startswith(("dataset.", NOW)):
+            store.client.delete_tag(run.info.run_id, name)
+    inputs = run.inputs.dataset_inputs if run.inputs else []
+    listed = {(used.dataset.name, used.dataset.digest) for used in inputs}
+    if missing := [d for d in cell.datasets if (d.name, d.digest) not in listed]:
+        log_datasets(store, run, missing)
+
+
+def show_metrics(
+    store: Connection, run: Run, metrics: Mapping[str, float], replaced: Collection[str] = ()
+) -> None:
+    """Logs `metrics`. MLflow can't delete one, so the others of the names `replaced` become NaN."""
+    wanted, shown = {**dict.fromkeys(replaced, math.nan), **metrics}, run.data.metrics
+    store.log(run, {0: {k: value for k, value in wanted.items() if not _same(shown.get(k), value)}})
+
+
+def _same(shown: float | None, value: float) -> bool:
+    return shown is not None and (shown == value or (math.isnan(shown) and math.isnan(value)))
 
 
 def logged_epochs(store: Connection, run: Run) -> set[int]:

@@ -41,12 +41,12 @@ def dvc(root: Path, *arguments: str) -> int:
 
 
 def repro(
-    study: PlannedStudy, workspace: Workspace, verbose: bool, audit: AuditedStudy | None = None
+    study: PlannedStudy, workspace: Workspace, verbose: bool
 ) -> None:
-    """`dvc repro`, for a study that this process has planned, and perhaps audited."""
+    """`dvc repro`, for a study that this process has planned."""
 
     def stage(name: str, model: str) -> None:
-        run_stage(name, workspace, model, study, audit=audit)
+        run_stage(name, workspace, model, study)
 
     _drop_cut_off_lock(workspace.root)
     with _backup_of_dvc_files(workspace), _inside(workspace.root), ExitStack() as stack:

@@ -6,7 +6,6 @@ from importlib import import_module
 from rankshift.errors import RankshiftError
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.commands.repro import check_is_study, repro
-from rankshift.pipeline.execution.background import predicting, suits_the_background
 from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
 from rankshift.pipeline.execution.executors import open_executor
 from rankshift.pipeline.stages.snapshot import check_inputs, unchanged_inputs
@@ -19,12 +18,6 @@ from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking.process_settings import temporary_environment
 
-LATER_IMPORTS = (
-    "rankshift.pipeline.commands.dvc_stages",
-    "rankshift.pipeline.stages.register",
-    "rankshift.pipeline.stages.analyze",
-    "rankshift.pipeline.stages.publication",
-)
 
 
 def run_study(
@@ -38,12 +31,11 @@ def run_study(
         check_is_study(workspace.root)
     with workspace.run_lock(), temporary_environment({}):
         study = plan_stage(workspace)
-        audit = _predict_and_audit(study, workspace) if executor == "local" else None
         failures = compute(study, study.cells, workspace, executor, scheduler)
         check_inputs(workspace)  # before DVC records the data
         if failures:
             _write_partial_report(study, workspace, failures)
-        repro(study, workspace, verbose, audit)
+        repro(study, workspace, verbose)
         print_stored_answer(workspace.reports, "The study is up to date. ")
 
 
@@ -60,20 +52,6 @@ def compute(
     say(f"{len(pending)} of {len({*cells, *pending})} cells need work")
     with open_executor(kind, scheduler, study.settings.cluster, workspace) as executor:
         return compute_cells(study, pending, executor, workspace)
-
-
-def _predict_and_audit(study: PlannedStudy, workspace: Workspace) -> AuditedStudy | None:
-    """Both at once, if only predictions are missing, as after a target was added."""
-    store = CellStore(workspace)
-    if not suits_the_background(pending := pending_cells(study.cells, store), store):
-        return None
-    say(f"{len(pending)} of {len(study.cells)} cells need predictions")
-    with predicting(study, pending, workspace):
-        with unchanged_inputs(workspace):
-            audit = audit_study(study, workspace)
-        for module in LATER_IMPORTS:
-            import_module(module)
-    return audit
 
 
 def _write_partial_report(

@@ -15,13 +15,12 @@ from rankshift.tools.audit.audit import Audit, Split, find_leaks
 
 LEAKED_FORMAT = 1
 
-AuditedStudy = tuple[Audit, dict[str, list[str]]]
 
 
 def audit_stage(
-    study: PlannedStudy, workspace: Workspace, audited: AuditedStudy | None = None
+    study: PlannedStudy, workspace: Workspace
 ) -> Audit:
-    audit, items = audited or audit_study(study, workspace)
+    audit, items = audit_study(study, workspace)
     folder = workspace.root / "audit"
     audit.write(folder)
     action = study.settings.leaks.action
@@ -31,7 +30,7 @@ def audit_stage(
     return audit
 
 
-def audit_study(study: PlannedStudy, workspace: Workspace) -> AuditedStudy:
+def audit_study(study: PlannedStudy, workspace: Workspace) -> tuple[Audit, dict[str, list[str]]]:
     """The audit, and the leaked items of each part by its title."""
     pairs = audited_pairs(study)
     audit = find_leaks(pairs, workspace.cache, study.settings.leaks.distance)

@@ -22,9 +22,8 @@ def run_stage(
     model: str = "",
     study: PlannedStudy | None = None,
     failed: Mapping[str, str] | None = None,
-    audit: AuditedStudy | None = None,
 ) -> None:
-    """`study` and `audit` are given if this process has made them already.
+    """`study` is given if this process has planned it already.
 
     `failed` has the reason for each model that is left out.
     """
@@ -45,7 +44,7 @@ def run_stage(
             from rankshift.pipeline.stages.audit import audit_stage
 
             with unchanged_inputs(workspace):
-                audit_stage(planned(), workspace, audit)
+                audit_stage(planned(), workspace)
         case "train" | "predict":
             from rankshift.pipeline.stages.outputs import predict_stage, train_stage
 

@@ -1,5 +1,6 @@
 """What `publish` writes to MLflow: the analysis run, `current` tags, aliases and the Models tab."""
 
+import math
 import re
 import tempfile
 from collections.abc import Mapping
@@ -18,7 +19,7 @@ from rankshift.progress import say
 from rankshift.tracking import registry, renaming
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import Connection, connect
-from rankshift.tracking.corrections import show_metrics
+from rankshift.tracking.runs import show_metrics
 from rankshift.tracking.models_tab import Entry, show_models
 
 REPORT = "report.html"
@@ -38,7 +39,7 @@ def publish(workspace: Workspace, registered: Mapping[str, Any], key: str, synth
         mark = renaming.folder_mark(store, workspace.home, workspace.identity())
         renaming.claim_name(store, mark)
         _mark_current(store, registered["cells"], outcome, decisions)
-        for name in renaming.earlier_names(store, mark, workspace.identity()):
+        for name in renaming.earlier_names(store, mark):
             _mark_current(earlier := Connection(uri, name), [], {"aliases": []}, {})
             renaming.release_name(earlier)
             say(f"the versions of {name}, as this study was called, are no longer current")
@@ -63,7 +64,7 @@ def _log_analysis(
         for name, value in values.items()
         if isinstance(value, int | float)
     }
-    show_metrics(store, run, metrics, ())
+    show_metrics(store, run, metrics)
     tags |= {f"winner.{name}": model for name, model in outcome["winners"].items()}
     store.log(run, tags=dict(tags.items() - run.data.tags.items()))
     with tempfile.TemporaryDirectory() as scratch:
@@ -129,4 +130,4 @@ def _leading(metrics: Mapping[str, float], outcome: Mapping[str, Any]) -> dict[s
     """A cell's score on each target, in the report's leading metric."""
     rows = [row for row in outcome["aliases"] if row["metric"] == outcome.get("metric")]
     names = [f"{row['target']}/{row['space']}/{row['metric']}" for row in rows]
-    return {name: metrics[name] for name in names if name in metrics}
+    return {name: metrics[name] for name in names if not math.isnan(metrics.get(name, math.nan))}

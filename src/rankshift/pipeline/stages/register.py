@@ -31,7 +31,7 @@ from rankshift.progress import say
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import Connection, connect
-from rankshift.tracking.corrections import correct_run, show_metrics
+from rankshift.tracking.runs import correct_run, show_metrics
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.registry import Version
 from rankshift.tracking.runs import end_abandoned

@@ -20,9 +20,8 @@ from rankshift.training.checkpoints.tensor_files import (
     write_tensors,
 )
 from rankshift.training.fit.job import SequenceHead
-from rankshift.training.images.preprocessing import CardBlock, Preprocessing, Resizing
+from rankshift.training.images.preprocessing import Preprocessing
 
-# A checkpoint is written in the lowest format that can hold it, so that older releases read it.
 CHECKPOINT_FORMAT = 3
 # How the names of tensors start: an ensemble member's, and those of a probe's embedded backbone.
 MEMBER_PREFIX = "members.{}."
@@ -53,10 +52,9 @@ class ProbeShape(SettingsBlock):
         return f"{self.weights}.safetensors"
 
 
-class Architecture(CardBlock):
+class Architecture(SettingsBlock):
     """`backbone` is only ever looked up among the installed architectures, or in `sources`."""
 
-    added_keys = ("config", "sources", "probe", "pooled")
 
     backbone: str
     sequence: SequenceShape | None = None
@@ -127,12 +125,6 @@ class Card(_BaseCard):
     def size(self) -> int:
         return self.preprocessing.size
 
-    @property
-    def format(self) -> int:
-        has_first_resizing = self.preprocessing.resizing == Resizing(self.size)
-        fits_first = has_first_resizing and self.support and not self.network.uses_added_keys
-        return 1 if fits_first else CHECKPOINT_FORMAT
-
     @model_validator(mode="after")
     def _counts_every_class(self) -> Self:
         if not len(self.support or self.classes) == len(self.classes) == len(set(self.classes)):
@@ -162,10 +154,6 @@ class EnsembleCard(_BaseCard):
             return None
         return tuple(max(count.get(name, 0) for count in counts) for name in self.classes)
 
-    @property
-    def format(self) -> int:
-        return CHECKPOINT_FORMAT
-
     @model_validator(mode="after")
     def _members_share_the_classes(self) -> Self:
         if any(set(card.classes) - set(self.classes) for card in self.cards):
@@ -177,7 +165,7 @@ AnyCard = Card | EnsembleCard
 
 
 def write_checkpoint(path: Path, card: AnyCard, weights: Arrays) -> None:
-    write_tensors(path, weights, {"format": card.format, **card.model_dump(mode="json")})
+    write_tensors(path, weights, {"format": CHECKPOINT_FORMAT, **card.model_dump(mode="json")})
 
 
 def read_checkpoint(path: Path) -> tuple[AnyCard, Arrays]:

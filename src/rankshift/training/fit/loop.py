@@ -21,7 +21,6 @@ from rankshift.training.fit.recipe import learning_rate, steps_per_epoch, traina
 from rankshift.training.fit.resume import ResumeState, StateSaver, job_fingerprint, load_state
 from rankshift.training.runtime.allocator import reusing_memory
 from rankshift.training.runtime.devices import Device, deterministic, oom_as_error, reseed
-from rankshift.training.runtime.idle_threads import sharing_cores
 from rankshift.training.study_code.calling import showing_user_errors
 
 OnEpoch = Callable[[Epoch], None]
@@ -63,7 +62,7 @@ def _train_or_explain(
     device = training_device(job)
     say(f"{job.name}: {device.describe()}")
     try:
-        with oom_as_error(out_of_memory_message(job, device)), reusing_memory(), sharing_cores():
+        with oom_as_error(out_of_memory_message(job, device)), reusing_memory():
             return _deterministic_if_possible(
                 job.name, lambda: _train(job, checkpoint, scratch, cache, on_epoch, device)
             )

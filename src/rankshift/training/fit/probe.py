@@ -31,7 +31,6 @@ from rankshift.training.fit.resume import network_settings
 from rankshift.training.inference.embedding import FrozenBackbone, features_of
 from rankshift.training.runtime.allocator import reusing_memory
 from rankshift.training.runtime.devices import deterministic, oom_as_error, reseed
-from rankshift.training.runtime.idle_threads import sharing_cores
 from rankshift.training.study_code.calling import showing_user_errors
 
 MEMO_FORMAT = 1
@@ -50,7 +49,6 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
         oom_as_error(out_of_memory),
         deterministic(),
         reusing_memory(),
-        sharing_cores(),
     ):
         architecture, preprocessing = describe(job.network)
         probe, parameters = _stored_backbone(job.network, preprocessing.size, cache, backbones)

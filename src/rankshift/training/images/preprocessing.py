@@ -16,21 +16,6 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 Side = Annotated[int, Field(ge=1, le=MAX_SIZE)]
 
 
-class CardBlock(SettingsBlock):
-    """A part of a checkpoint's metadata. Keys that format 1 lacks are written only if set."""
-
-    added_keys: ClassVar[tuple[str, ...]] = ()
-
-    @property
-    def uses_added_keys(self) -> bool:
-        return any(getattr(self, key) for key in self.added_keys)
-
-    @model_serializer(mode="wrap")
-    def _without_unset_added_keys(self, serialize: Any) -> dict[str, Any]:
-        content = serialize(self)
-        return {key: value for key, value in content.items() if value or key not in self.added_keys}
-
-
 @dataclass(frozen=True)
 class Resizing:
     """From an image of any shape to a square, as torchvision's `Resize` and `CenterCrop` do it."""
@@ -66,10 +51,9 @@ class Resizing:
         return round(margin / 2) if margin > 0 else int(margin / 2)
 
 
-class Preprocessing(CardBlock):
+class Preprocessing(SettingsBlock):
     """RGB, resized to a square, scaled to 0..1, then standardised."""
 
-    added_keys = ("crop_from", "floor_crop")
 
     size: Side
     resize: ResizeMethod = "lanczos"

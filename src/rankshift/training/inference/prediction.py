@@ -21,7 +21,6 @@ from rankshift.training.inference.embedding import Features, FrozenBackbone
 from rankshift.training.inference.scorers import NetworkScorer, Probabilities, ProbeScorer
 from rankshift.training.runtime.allocator import reusing_memory
 from rankshift.training.runtime.devices import deterministic, find_device, oom_as_error
-from rankshift.training.runtime.idle_threads import sharing_cores
 from rankshift.training.study_code.calling import showing_user_errors
 
 
@@ -42,7 +41,7 @@ def predict(
     _say_once(f"predictions: {find_device().describe()}")
     if cache is None:
         return classifier.probabilities(media.paths)
-    with reusing_memory(), sharing_cores():
+    with reusing_memory():
         return classifier.cached_probabilities(media, cache)
 
 

@@ -39,6 +39,7 @@ from rankshift.tracking.process_settings import temporary_environment
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.checkpoints.packing import make_standalone
 from rankshift.training.runtime.extras import require_extra
+from rankshift.tracking.runs import show_metrics
 
 ONNX, CARD, SCORES = "model.onnx", "model_card.md", "scores.csv"
 OUTPUTS = Outputs(
@@ -181,5 +182,6 @@ def _publish(
         registry.describe_version(mlflow, version, "\n".join(lines))
         registry.set_decision(mlflow, version, facts.rule.to_json() if facts.rule else None)
         if facts.results is not None:
-            registry.log_metrics(mlflow, version, yes_no_metrics(facts.results, facts.final.cell))
+            run = mlflow.client.get_run(version.run_id)
+            show_metrics(mlflow, run, yes_no_metrics(facts.results, facts.final.cell))
         registry.set_alias(mlflow, FINAL, version)
