@@ -1,15 +1,32 @@
-"""Where this copy of rankshift came from, for whatever has to install it again.
+"""What is installed, from the packages' metadata, and where this copy of rankshift came from.
 
 Its bare name must never reach pip: the project of that name on a package index is not ours.
 """
 
 import json
+import platform
 import shlex
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote, urlsplit
+
+from rankshift import __version__
+from rankshift.errors import InputError
+
+EXTRAS = {
+    "huggingface": ("an `hf:` backbone", ("transformers",)),
+    "onnx": ("writing an ONNX file", ("onnx", "onnxscript", "onnxruntime")),
+}
+PACKAGES = {
+    "training": ("torch", "torchvision", "timm", "numpy", "pillow", "av"),
+    "studies": ("mlflow", "dvc", "distributed"),
+    "extras": ("transformers", "onnx", "onnxscript", "onnxruntime"),
+}
 
 
 @dataclass(frozen=True)
@@ -57,3 +74,29 @@ def install_command(extra: str) -> str:
     else:
         arguments = [source.requirement([extra])]
     return shlex.join(["pip", "install", *arguments])
+
+
+def require_extra(extra: Literal["huggingface", "onnx"]) -> None:
+    """Raises InputError, with the install command, unless the extra's packages are installed."""
+    purpose, packages = EXTRAS[extra]
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise InputError(
+            f"{purpose} needs the package {missing[0]}, which is not installed\n"
+            f"  Run: {install_command(extra)}"
+        )
+
+
+def describe_installation() -> dict[str, str]:
+    """A line of text for each subject."""
+    system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    lines = {"rankshift": f"{__version__}, on {system}"}
+    lines |= {purpose: ", ".join(map(_with_version, names)) for purpose, names in PACKAGES.items()}
+    lines["studies"] += ", git" if shutil.which("git") else ", no git"
+    return lines
+
+
+def _with_version(package: str) -> str:
+    try:
+        return f"{package} {metadata.version(package)}"
+    except metadata.PackageNotFoundError:
+        return f"no {package}"

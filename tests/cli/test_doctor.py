@@ -7,9 +7,9 @@ import torch
 from click.testing import CliRunner
 
 from rankshift.cli.main import main
+from rankshift.training import self_test
 from rankshift.training.fit import phase
 from rankshift.training.inference.scorers import NetworkScorer
-from rankshift.training.runtime import self_test
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 BARE_MACHINE = """

@@ -13,8 +13,8 @@ from support.tiny_study import dvc_command, relabel, tables, unrecorded
 
 from rankshift.errors import StageError
 from rankshift.pipeline.commands.run import compute
-from rankshift.pipeline.stages.snapshot import check_inputs, unchanged_inputs
 from rankshift.pipeline.stages.plan import plan_stage
+from rankshift.pipeline.stages.snapshot import check_inputs, unchanged_inputs
 from rankshift.pipeline.store import CellStore
 
 CHANGED = "changed while the study ran"

@@ -9,7 +9,7 @@ from PIL import Image
 from support.studies import Study, run
 
 from rankshift.pipeline.stages.register import register_stage
-from rankshift.pipeline.stages.register_cache import restore_registration
+from rankshift.pipeline.stages.skipping import restore_registration
 
 pytestmark = pytest.mark.slow
 

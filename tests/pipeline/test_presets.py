@@ -16,7 +16,7 @@ from rankshift.pipeline.commands.scaffold import (
     _with_paths,
     preset_names,
 )
-from rankshift.pipeline.stages.paper_figures import published_comparison
+from rankshift.pipeline.stages.report_context import published_comparison
 
 
 def from_preset(folder, preset, data, models=TINY, **override):

@@ -13,7 +13,7 @@ from support.dying_tasks import EndsItsFirstJob, OutlastsItsJobs
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import StageError
 from rankshift.pipeline.execution import cluster, slurm
-from rankshift.pipeline.execution.attempts import SavedWork, may_start
+from rankshift.pipeline.execution.cluster import SavedWork, may_start
 
 SUBMITS = 'echo "Submitted batch job 7"'
 RUNS = """cp "$1" "$0.job.$$"

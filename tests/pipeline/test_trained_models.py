@@ -7,9 +7,9 @@ import pytest
 
 from rankshift.config.params import load_params
 from rankshift.errors import Faults, InputError
-from rankshift.pipeline.study_plan import build_manifests
 from rankshift.pipeline.kinds import KINDS
 from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.study_plan import build_manifests
 from rankshift.training.checkpoints.checkpoint import Architecture, Card, write_checkpoint
 from rankshift.training.images.preprocessing import Preprocessing
 

@@ -185,7 +185,7 @@ class Study:
 
     def stages(self):
         """All stages in this process, for tests in which DVC plays no part."""
-        from rankshift.pipeline.stages.order import run_stages
+        from rankshift.pipeline.commands.run import run_stages
         from rankshift.pipeline.stages.plan import plan_stage
 
         planned = plan_stage(self.workspace)

@@ -8,7 +8,6 @@ from support.tiny_study import analyses, mlflow_gc, rename, store
 from rankshift.analysis.evidence import Options
 from rankshift.errors import StageError
 from rankshift.pipeline.commands.collect import analyze_versions
-from rankshift.tracking import connection
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from rankshift.config.recipes import Recipe
 from rankshift.training.backbones.building import build_backbone
-from rankshift.training.backbones.pooling import RepeatableAdaptivePool, pool_by_products
+from rankshift.training.backbones.installed import RepeatableAdaptivePool, pool_by_products
 from rankshift.training.backbones.sequences import SequenceModel
 from rankshift.training.checkpoints.checkpoint import SequenceShape
 from rankshift.training.fit.job import Backbone

@@ -28,7 +28,7 @@ from rankshift.errors import InputError
 from rankshift.training.backbones.building import build_backbone, check_backbone, describe
 from rankshift.training.backbones.hub import pin_backbone
 from rankshift.training.checkpoints.checkpoint import read_card
-from rankshift.training.checkpoints.trained import import_trained
+from rankshift.training.checkpoints.importing import import_trained
 from rankshift.training.fit.job import Backbone, TrainedModel
 from rankshift.training.fit.probe import fit_probe
 from rankshift.training.inference.embedding import features_of

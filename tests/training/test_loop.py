@@ -17,7 +17,7 @@ from sklearn.metrics import f1_score, log_loss
 from support.training_jobs import CLASSES, SMALL, run, small_job
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from rankshift.errors import InputError, StageError
+from rankshift.errors import StageError
 from rankshift.training.backbones.building import build_backbone
 from rankshift.training.checkpoints.checkpoint import read_card, read_checkpoint
 from rankshift.training.fit import phase
@@ -351,12 +351,6 @@ def test_a_disk_that_takes_no_more_is_an_oserror_and_loses_nothing(tmp_path, lim
     assert raised.value.errno == errno.EFBIG
     assert not list(tmp_path.rglob("*partial*"))
     assert run(job, tmp_path)[1].warnings == ()
-
-
-def test_a_job_that_cannot_run_lists_its_faults(tmp_path):
-    job = replace(small_job(tmp_path, keep="best"), validation=None, classes=CLASSES[:2])
-    with pytest.raises(InputError, match=r"(?s)no validation items.*'blue' is none of its"):
-        run(job, tmp_path)
 
 
 def test_a_finished_cell_frees_its_tensors_without_the_garbage_collector(tmp_path):

@@ -7,8 +7,7 @@ from pydantic import ValidationError
 from torch.nn.functional import cross_entropy, one_hot
 
 from rankshift.config.recipes import Recipe
-from rankshift.training.fit.losses import Objective, mixup
-from rankshift.training.fit.recipe import item_losses
+from rankshift.training.fit.recipe import Objective, item_losses, mixup
 
 LOGITS = torch.randn(12, 4, generator=torch.Generator().manual_seed(0)) * 3
 LABELS = torch.arange(12) % 4

@@ -22,15 +22,15 @@ from support.training_jobs import (
     write_code,
 )
 
+from rankshift import installation
 from rankshift.errors import InputError, StageError
 from rankshift.training.checkpoints.checkpoint import read_card, read_checkpoint
+from rankshift.training.checkpoints.importing import import_trained
 from rankshift.training.checkpoints.packing import make_standalone, pack_ensemble
-from rankshift.training.checkpoints.trained import import_trained
 from rankshift.training.fit.job import CodeNetwork, TrainedModel
 from rankshift.training.fit.probe import fit_probe
 from rankshift.training.inference.onnx_export import export_onnx
 from rankshift.training.inference.prediction import Classifier, predict
-from rankshift.training.runtime import extras
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,8 @@ def models(tmp_path_factory):
     fit_probe(probe_job(folder), paths[2], folder / "cache", folder)
     other = replace(probe_job(folder, counts=(8, 4, 8)), classes=CLASSES[::-1])
     fit_probe(other, paths[3], folder / "cache", folder)
-    pack_ensemble(paths[2:], folder / "probes")
-    pack_ensemble([*paths[:2], folder / "probes"], folder / "all", weights=[2, 1, 1])
+    pack_ensemble(dict.fromkeys(paths[2:], 1), CLASSES, folder / "probes")
+    pack_ensemble(dict(zip(paths, [4, 2, 1, 1], strict=True)), CLASSES, folder / "all")
     return SimpleNamespace(folder=folder, paths=paths, media=job.validation.media)
 
 
@@ -73,13 +73,8 @@ def test_an_ensemble_with_code_needs_consent(models, tmp_path):
         export_onnx(models.folder / "all", tmp_path / "model.onnx")
 
 
-def test_a_member_with_another_class_is_refused(models, tmp_path):
-    with pytest.raises(InputError, match="has the class 'green', which its ensemble lacks"):
-        pack_ensemble(models.paths[1:3], tmp_path / "out")
-
-
 def test_a_missing_extra_is_named_with_its_install_command(models, tmp_path, monkeypatch):
-    monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    monkeypatch.setattr(installation, "find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"Run: pip install .*onnx"):
         export_onnx(models.paths[1], tmp_path / "model.onnx")
 

@@ -30,8 +30,8 @@ from rankshift.errors import InputError
 from rankshift.training.backbones.building import build_backbone
 from rankshift.training.backbones.installed import evaluation_preprocessing
 from rankshift.training.checkpoints.checkpoint import read_card
+from rankshift.training.checkpoints.importing import check_trained, import_trained
 from rankshift.training.checkpoints.state_dicts import read_file
-from rankshift.training.checkpoints.trained import check_trained, import_trained
 from rankshift.training.fit.job import Backbone, TrainedModel
 from rankshift.training.images.preprocessing import Resizing
 from rankshift.training.inference.prediction import predict

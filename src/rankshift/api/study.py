@@ -11,7 +11,7 @@ from rankshift.api.display import Display
 from rankshift.api.results import LoadedResults, load_results
 from rankshift.errors import InputError, naming_options
 from rankshift.pipeline.workspace import Workspace
-from rankshift.tracking.process_settings import temporary_environment
+from rankshift.process_settings import temporary_environment
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -22,13 +22,13 @@ def command(device: str | None) -> None:
     Example:
       rankshift doctor --device cuda
     """
-    from rankshift.training.runtime.installation import describe_installation
+    from rankshift.installation import describe_installation
 
     _show(describe_installation())
     try:
         from rankshift.training.runtime.devices import find_device
         from rankshift.training.runtime.hardware import describe_hardware
-        from rankshift.training.runtime.self_test import run_checks
+        from rankshift.training.self_test import run_checks
     except Exception as error:  # builds that don't match raise many types
         raise StageError(
             f"the libraries for training can't be loaded: {first_line(error)}\n"
@@ -38,9 +38,9 @@ def command(device: str | None) -> None:
     failed = 0
     with using_device(device):
         click.echo(f"\nTesting {find_device('auto').describe()}")
-        for finding in run_checks():
-            _show({"ok" if finding.holds else "FAILED": f"{finding.claim}: {finding.detail}"})
-            failed += not finding.holds
+        for result in run_checks():
+            _show({"ok" if result.holds else "FAILED": f"{result.claim}: {result.detail}"})
+            failed += not result.holds
     if failed:
         raise StageError(
             f"{failed} of the checks failed, so training on this device can't be relied on\n"

@@ -10,8 +10,8 @@ import click
 from rankshift import __version__
 from rankshift.cli.options import refuse_repeated_flags
 from rankshift.errors import RankshiftError, naming_options
-from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.parallel import allowing_processes
+from rankshift.process_settings import reduce_gc_overhead
 from rankshift.progress import say
 from rankshift.training.runtime.allocator import allow_allocator_tuning
 

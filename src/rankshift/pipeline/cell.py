@@ -7,20 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from rankshift.config.recipes import Recipe
 from rankshift.pipeline.items import FoldData, Items, TargetPart, short_hash
+from rankshift.pipeline.store import CellStore
 from rankshift.predictions.stored import StoredPredictions
 from rankshift.training.checkpoints.checkpoint import read_card
-from rankshift.training.fit.job import Epoch, Outcome
-from rankshift.pipeline.store import CellStore
-
-OnEpoch = Callable[[Epoch], None]
+from rankshift.training.fit.job import OnEpoch, Outcome
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Cost:
     """What a model's remaining work takes."""
 
     seconds: float = 0.0
@@ -83,8 +81,8 @@ class Cell(ABC):
         return StoredPredictions(names, card.classes, card.support, scores)
 
     @classmethod
-    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
-        return Estimate()
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Cost:
+        return Cost()
 
     def prediction_key(self, part: TargetPart) -> str:
         """A hash of all that its predictions for a part depend on, besides the checkpoint."""

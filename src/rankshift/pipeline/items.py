@@ -116,5 +116,3 @@ class FoldData:
     def classes(self) -> tuple[str, ...]:
         """The classes to train on. Held-out labels must not even affect the head's size."""
         return tuple(sorted({*self.train.labels, *self.validation.labels}))
-
-

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rankshift.files import shorten_paths
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.items import short_hash
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.tracking.description import DatasetDescription, RunDescription
 

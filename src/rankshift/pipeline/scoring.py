@@ -18,8 +18,8 @@ from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.items import TargetPart
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.predictions.stored import read_predictions
 from rankshift.readers.spelling import name_key
 

@@ -1,19 +1,14 @@
 """A study with everything resolved: its cells, and the items that each is scored on."""
 
-import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from rankshift.config.study import Settings
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
-from rankshift.files import content_hash
-from rankshift.training.fit.job import Examples, Media
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart, short_hash
 

@@ -4,38 +4,28 @@ The other stages depend on `manifests/` and `plan/`, which is split so that few 
 """
 
 import json
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from rankshift import __version__
-from rankshift.config.params import load_params
-from rankshift.datasets.manifest import media_root, read_manifest
+from rankshift.config.params import Params, load_params
+from rankshift.datasets.manifest import Manifest, build_manifest, media_root, read_manifest
 from rankshift.errors import Faults, StageError
 from rankshift.files import read_json, write_json
 from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.items import short_hash
+from rankshift.pipeline.kinds import KINDS
 from rankshift.pipeline.planning.labelling_files import answer_hashes
 from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.planning.question import check_question
 from rankshift.pipeline.provenance import cell_key
 from rankshift.pipeline.scoring import describe_scoring
-from rankshift.pipeline.store import prune
-from rankshift.pipeline.study import PlannedStudy
-from rankshift.pipeline.items import short_hash
-from rankshift.pipeline.workspace import Workspace
-from collections.abc import Iterable
-
-from rankshift.config.params import Params, load_params
-from rankshift.datasets.manifest import Manifest, build_manifest
-from rankshift.errors import Faults
-from rankshift.pipeline.planning.planner import Planner
-from rankshift.pipeline.planning.question import check_question
-from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.store import CellStore, prune
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
-from rankshift.pipeline.kinds import KINDS
 
 PLAN_FORMAT = 1
-
-
 
 
 def plan_study(workspace: Workspace) -> PlannedStudy:

@@ -20,11 +20,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rankshift.errors import StageError
 from rankshift.files import check_format, link, write_text
+from rankshift.process_settings import quiet_logger, temporary_environment
 from rankshift.progress import say
 from rankshift.tracking.address import SCHEME, SQLITE, redact, split_login, sqlite_file
 from rankshift.tracking.artifacts import local_path
 from rankshift.tracking.migration import ensure_current_schema
-from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 TRACKING_FORMAT = 1
 CLIENT_DEFAULTS = {

@@ -18,10 +18,10 @@ from mlflow.types import ColSpec, Schema
 from rankshift.errors import InputError
 from rankshift.files import link, write_text
 from rankshift.installation import InstallSource, installed_source
+from rankshift.process_settings import temporary_environment
 from rankshift.tracking.address import is_own_store, redact
 from rankshift.tracking.connection import connect
 from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
-from rankshift.tracking.process_settings import temporary_environment
 from rankshift.training.checkpoints.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"

@@ -1,11 +1,9 @@
 """Finding the names that a study's folder had before, whose versions are no longer current."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from rankshift.files import content_hash
 from rankshift.tracking.connection import Connection, search_all
-from rankshift.tracking.registry import find_run, find_versions
 
 # For the folder that publishes under a name. It is on both the experiment and the registered
 # model, since a user may delete either.

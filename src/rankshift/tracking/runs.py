@@ -1,6 +1,7 @@
 """One MLflow run per cell: found again when the cell resumes, and logged as it trains."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Run, ViewType
@@ -10,13 +11,6 @@ from rankshift.progress import warn
 from rankshift.tracking.connection import Connection, client_settings, store_errors
 from rankshift.tracking.description import DatasetDescription, RunDescription
 from rankshift.training.fit.job import Epoch
-import math
-from collections.abc import Collection, Mapping
-
-from mlflow.entities import Run
-
-from rankshift.tracking.connection import Connection
-from rankshift.tracking.description import RunDescription
 
 DATASET_SOURCE = '{"tags": {}}'
 NOW = "now."  # a tag's prefix, before the name of a parameter whose value is outdated
@@ -54,8 +48,6 @@ def log_datasets(store: Connection, run: Run, datasets: Iterable[DatasetDescript
         for d in datasets
     ]
     store.client.log_inputs(run.info.run_id, inputs)
-
-
 
 
 def correct_run(store: Connection, run: Run, cell: RunDescription) -> None:

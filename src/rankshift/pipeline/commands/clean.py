@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from rankshift.pipeline.study_plan import plan_study
 from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.study_plan import plan_study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.array_cache import unused_cache_files
 

@@ -14,13 +14,13 @@ from rankshift.files import file_hash, read_json
 from rankshift.output import LooksOurs, output_file
 from rankshift.pipeline.stages.decisions import DECISION, read_decisions
 from rankshift.pipeline.store import RECORD
+from rankshift.process_settings import temporary_environment
 from rankshift.progress import say
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.images import list_images, walk
 from rankshift.readers.tables import read_table, write_table
 from rankshift.tracking.address import existing_store
 from rankshift.tracking.placeholder import refuse_placeholder
-from rankshift.tracking.process_settings import temporary_environment
 
 
 @temporary_environment({})  # torch sets variables on import

@@ -11,9 +11,9 @@ from rankshift.files import read_json
 from rankshift.output import output_file
 from rankshift.pipeline.cell import Cell, Remaining
 from rankshift.pipeline.kinds.fine_tuned import FineTunedCell
-from rankshift.pipeline.study_plan import plan_study
 from rankshift.pipeline.store import RECORD, CellStore
 from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.study_plan import plan_study
 from rankshift.pipeline.workspace import Workspace
 
 COPIES = 2  # of a checkpoint: the store's, which the others link to, and DVC's

@@ -13,12 +13,11 @@ import yaml
 
 from rankshift.errors import InputError, RankshiftError, StageError
 from rankshift.files import atomic
-from rankshift.pipeline.stages.audit import AuditedStudy
 from rankshift.pipeline.stages.dispatch import run_stage
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
+from rankshift.process_settings import quiet_logger, temporary_environment
 from rankshift.progress import warn
-from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
 SCRIPTS = sysconfig.get_path("scripts")
@@ -40,9 +39,7 @@ def dvc(root: Path, *arguments: str) -> int:
         return main(list(arguments))
 
 
-def repro(
-    study: PlannedStudy, workspace: Workspace, verbose: bool
-) -> None:
+def repro(study: PlannedStudy, workspace: Workspace, verbose: bool) -> None:
     """`dvc repro`, for a study that this process has planned."""
 
     def stage(name: str, model: str) -> None:

@@ -1,23 +1,24 @@
 """`rankshift run`: computes the cells in one go, then runs `dvc repro`, which finds them stored."""
 
-from collections.abc import Sequence
-from importlib import import_module
+from collections.abc import Mapping, Sequence
+from importlib import resources
+
+import yaml
 
 from rankshift.errors import RankshiftError
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.commands.repro import check_is_study, repro
 from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
 from rankshift.pipeline.execution.executors import open_executor
-from rankshift.pipeline.stages.snapshot import check_inputs, unchanged_inputs
 from rankshift.pipeline.stages.answer_file import print_stored_answer
-from rankshift.pipeline.stages.audit import AuditedStudy, audit_study
+from rankshift.pipeline.stages.dispatch import run_stage
 from rankshift.pipeline.stages.plan import plan_stage
+from rankshift.pipeline.stages.snapshot import check_inputs
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
+from rankshift.process_settings import temporary_environment
 from rankshift.progress import say
-from rankshift.tracking.process_settings import temporary_environment
-
 
 
 def run_study(
@@ -58,7 +59,6 @@ def _write_partial_report(
     study: PlannedStudy, workspace: Workspace, failures: dict[str, str]
 ) -> None:
     """DVC would stop before the analysis, so the stages run here, without the failed models."""
-    from rankshift.pipeline.stages.order import run_stages
 
     left_out: dict[str, str] = {}
     for cell in study.cells:
@@ -73,3 +73,17 @@ def _write_partial_report(
         raise failure_of(failures, f"the partial report failed too: {error}") from None
     print_stored_answer(workspace.reports)
     raise failure_of(failures)
+
+
+def run_stages(study: PlannedStudy, workspace: Workspace, failed: Mapping[str, str]) -> None:
+    """Runs all stages after `plan`, which gave `study`, without DVC.
+
+    `failed` has the reason for each model that is left out.
+    """
+    template = resources.files("rankshift.pipeline") / "templates" / "stages.yaml"
+    for entry in yaml.safe_load(template.read_text(encoding="utf-8"))["stages"].values():
+        name = entry.get("do", entry)["cmd"].split()[2]  # rankshift stage NAME
+        models = getattr(study.settings, entry["foreach"].strip("${}")) if "do" in entry else [""]
+        for model in models:
+            if model not in failed:
+                run_stage(name, workspace, model, study, failed)

@@ -17,13 +17,14 @@ from rankshift.datasets.splits import cap_per_class, split_off_validation
 from rankshift.errors import Faults, InputError, StageError, suggest
 from rankshift.files import write_text
 from rankshift.pipeline.execution.executors import open_executor
+from rankshift.pipeline.items import Items, short_hash
+from rankshift.pipeline.kinds import KINDS
 from rankshift.pipeline.planning.image_networks import legacy_network, network_inputs
-from rankshift.pipeline.study_plan import build_manifests
 from rankshift.pipeline.planning.planner import Planner, chosen_folds
 from rankshift.pipeline.planning.selection import pool_key
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.items import Items, short_hash
+from rankshift.pipeline.study_plan import build_manifests
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
 from rankshift.readers.hashes import hash_files
@@ -34,7 +35,6 @@ from rankshift.training.backbones.hub import is_hub_name
 from rankshift.training.fit.job import TRAINING_VERSION, Job, SequenceHead
 from rankshift.training.study_code.sources import recipe_code
 from rankshift.training.tuning.search import best_recipe, run_trials
-from rankshift.pipeline.kinds import KINDS
 
 
 @dataclass(frozen=True)

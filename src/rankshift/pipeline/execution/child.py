@@ -18,9 +18,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rankshift.files import write_text
-from rankshift.garbage_collection import reduce_gc_overhead
 from rankshift.pipeline.execution.task import run_task
 from rankshift.pipeline.workspace import Workspace
+from rankshift.process_settings import reduce_gc_overhead
 from rankshift.training.runtime.allocator import allow_allocator_tuning
 
 GRACE_SECONDS = 10

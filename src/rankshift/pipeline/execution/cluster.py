@@ -9,7 +9,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,13 +20,13 @@ from distributed import Client, Future, KilledWorker, LocalCluster, Security, ge
 from rankshift import __version__
 from rankshift.config.study import Cluster, Slurm
 from rankshift.errors import InputError, StageError, first_line
-from rankshift.pipeline.execution.attempts import SavedWork, all_attempts, may_start
+from rankshift.files import content_hash, read_json, write_json
 from rankshift.pipeline.execution.child import run_in_child, run_token
 from rankshift.pipeline.execution.slurm import LOOPBACK, SlurmJobs
 from rankshift.pipeline.execution.task import Task
 from rankshift.pipeline.workspace import Workspace
+from rankshift.process_settings import quiet_logger, temporary_environment
 from rankshift.progress import progress, say
-from rankshift.tracking.process_settings import quiet_logger, temporary_environment
 
 CONNECT_SECONDS = 15
 POLL_SECONDS = 0.5
@@ -35,6 +35,7 @@ KEPT_DYING = (
     "its workers kept dying before it got any further\n"
     "  Give them more memory, or time enough for an epoch."
 )
+MOST_FRUITLESS_ATTEMPTS = 4  # in a row
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,43 @@ class DaskExecutor:
             if waiting and self.client.status == "running":
                 self.client.cancel(list(waiting))
         return failures
+
+
+@dataclass(frozen=True)
+class SavedWork:
+    """Where a task keeps what it has done so far."""
+
+    folders: tuple[Path, ...] = ()
+    record: Path | None = None  # a finished cell's, which names its folder in `predictions`
+    predictions: Path | None = None
+
+    def state(self) -> str:
+        folders = list(self.folders)
+        if self.record and self.predictions and self.record.exists():
+            folders += [self.record.parent, self.predictions / read_json(self.record)["checkpoint"]]
+        saved = []
+        for file in sorted(file for folder in folders for file in folder.rglob("[!.]*")):
+            if file.suffix in (".safetensors", ".parquet"):
+                with suppress(FileNotFoundError):
+                    saved.append((str(file), file.stat().st_mtime_ns))
+        return content_hash(saved)
+
+
+def may_start(counter: Path, work: SavedWork) -> bool:
+    """Notes an attempt. False if too many have ended with nothing saved.
+
+    A long cell may outlast any number of walltimes. `counter` is a file on the shared file system,
+    as an attempt that is killed can't report.
+    """
+    state, last = work.state(), read_json(counter) if counter.exists() else {}
+    fruitless = last["fruitless"] + 1 if last.get("state") == state else 0
+    write_json(counter, {"state": state, "fruitless": fruitless})
+    return fruitless < MOST_FRUITLESS_ATTEMPTS
+
+
+def all_attempts(folder: Path) -> str:
+    """Changes whenever any task that counts in `folder` starts."""
+    return content_hash([read_json(file) for file in sorted(folder.glob("[!.]*"))])
 
 
 def _counters(token: Path) -> Path:

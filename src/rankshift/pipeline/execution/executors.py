@@ -7,8 +7,8 @@ from rankshift.config.study import Cluster
 from rankshift.errors import InputError, option, suggest
 from rankshift.pipeline.execution.task import Executor, Task, run_task
 from rankshift.pipeline.workspace import Workspace
+from rankshift.process_settings import temporary_environment
 from rankshift.progress import progress, say
-from rankshift.tracking.process_settings import temporary_environment
 
 EXECUTORS = ("local", "dask")
 

@@ -33,7 +33,7 @@ QUEUED = {"PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD",
 
 
 @dataclass
-class Job:
+class Submission:
     id: str
     cluster: str | None  # where `--clusters` sent it
     worker: str  # the name of its worker
@@ -60,7 +60,7 @@ class SlurmJobs:
     ) -> None:
         self.login = login
         self.settings, self.wanted, self.scheduler, self.logs = settings, wanted, scheduler, logs
-        self.jobs: list[Job] = []
+        self.jobs: list[Submission] = []
         self.failures: list[str] = []  # since a worker last arrived
         self.any_arrived = False
         self._numbers, self._next_look, self._pause = count(), 0.0, 0.5
@@ -108,10 +108,10 @@ class SlurmJobs:
                     f"params.yaml, and run on a machine that may submit jobs. The job was {script}"
                 )
             number, cluster = found[1] or found[3], found[2] or found[4]
-            self.jobs.append(Job(number, cluster, name, time.monotonic()))
+            self.jobs.append(Submission(number, cluster, name, time.monotonic()))
         return None
 
-    def _look_at(self, job: Job) -> None:
+    def _look_at(self, job: Submission) -> None:
         """At a job whose worker has not arrived."""
         (state, reason), now = self._state(job), time.monotonic()
         if state == "RUNNING":
@@ -128,7 +128,7 @@ class SlurmJobs:
         else:
             self._give_up(job, f"has ended ({state}), and" if state else "has ended, and")
 
-    def _state(self, job: Job) -> tuple[str, str]:
+    def _state(self, job: Submission) -> tuple[str, str]:
         """SLURM's state and reason. The state is "" for a job that has left the queue."""
         status, output = _call("squeue", "-h", "-j", *job.arguments, "-o", "%T %r")
         if status == 0 or "Invalid job id" in output:
@@ -137,7 +137,7 @@ class SlurmJobs:
         # SLURM makes a job's log as it starts the job.
         return "RUNNING" if self._log(job).exists() else "UNKNOWN", f"squeue failed: {output}"
 
-    def _give_up(self, job: Job, what: str) -> None:
+    def _give_up(self, job: Submission, what: str) -> None:
         self._cancel(job)
         lines = [f"SLURM job {job.id} {what} no worker reached {self.scheduler}"]
         if on_loopback := self.settings.host in (LOOPBACK, "localhost"):
@@ -160,12 +160,12 @@ class SlurmJobs:
         if self.jobs or self.any_arrived:
             warn(message)
 
-    def _cancel(self, job: Job) -> None:
+    def _cancel(self, job: Submission) -> None:
         if job in self.jobs:
             self.jobs.remove(job)
             _call("scancel", *job.arguments)
 
-    def _log(self, job: Job) -> Path:
+    def _log(self, job: Submission) -> Path:
         return self.logs / f"dask-worker-{job.id}.err"
 
     def _script(self, name: str) -> str:

@@ -5,20 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rankshift.errors import InputError, StageError
-from rankshift.pipeline.cell import Cell, OnEpoch
-from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart, short_hash
+from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.pipeline.store import CellStore
 from rankshift.predictions.stored import StoredPredictions, read_predictions
 from rankshift.readers.spelling import name_key
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.checkpoints.packing import pack_ensemble
-from rankshift.training.fit.job import Outcome
-from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.training.fit.job import OnEpoch, Outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -76,8 +76,8 @@ class EnsembleCell(Kind):
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
         started, weights = time.monotonic(), _by_fingerprint(self.weights())
-        members = [store.checkpoint(fingerprint) for fingerprint in weights]
-        pack_ensemble(members, checkpoint, self.classes, list(weights.values()))
+        members = {store.checkpoint(fingerprint): share for fingerprint, share in weights.items()}
+        pack_ensemble(members, self.classes, checkpoint)
         return Outcome((), 0, _parameters(weights, store), 0, "", "", time.monotonic() - started)
 
     def predict(self, store: CellStore, part: TargetPart) -> StoredPredictions:

@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rankshift.config.recipes import Recipe
-from rankshift.pipeline.cell import Estimate, OnEpoch, Remaining
-from rankshift.pipeline.planning.image_networks import frames_to_cache, network_inputs, network_params, planned_weights
-from rankshift.pipeline.kinds.with_recipe import RecipeCell
-from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.cell import Cost, Remaining
 from rankshift.pipeline.items import FoldData
-from rankshift.training.fit.job import ImageNetwork, Outcome
-from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.pipeline.kinds.with_recipe import RecipeCell
+from rankshift.pipeline.planning.image_networks import (
+    frames_to_cache,
+    network_inputs,
+    network_params,
+    planned_weights,
+)
+from rankshift.pipeline.planning.planner import Planner
+from rankshift.pipeline.store import CellStore
+from rankshift.training.fit.job import ImageNetwork, OnEpoch, Outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,7 +52,7 @@ class FineTunedCell(RecipeCell):
             return super().fit(store, checkpoint, on_epoch)
 
     @classmethod
-    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Cost:
         cells = [remaining.cell for remaining in work if isinstance(remaining.cell, cls)]
         sets = [items for cell in cells for items in (cell.data.train, cell.data.validation)]
         sets += [part.items for remaining in work for part in remaining.parts]

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rankshift.config.models import HeadSettings
 from rankshift.config.recipes import Recipe
 from rankshift.errors import InputError
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.kinds.with_recipe import RecipeCell
-from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.items import FoldData
-from rankshift.training.fit.job import SequenceHead
+from rankshift.pipeline.kinds.with_recipe import RecipeCell
 from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.pipeline.store import CellStore
+from rankshift.training.fit.job import SequenceHead
 
 ANY_SIZE = 32  # a head's recipe changes no frame
 

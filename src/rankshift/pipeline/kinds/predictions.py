@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,17 +14,17 @@ from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError, StageError, naming_options
 from rankshift.files import file_hash
-from rankshift.pipeline.cell import Cell, OnEpoch
-from rankshift.pipeline.planning.image_networks import study_file
-from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart, short_hash
+from rankshift.pipeline.planning.image_networks import study_file
+from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.pipeline.store import CellStore
 from rankshift.predictions import reading
 from rankshift.predictions.stored import StoredPredictions
 from rankshift.readers.tables import read_table
 from rankshift.readers.tables.data_frames import load_table
 from rankshift.tracking.placeholder import write_placeholder
-from rankshift.training.fit.job import Outcome
-from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.training.fit.job import OnEpoch, Outcome
 
 OPTIONS = {"scores", "prediction_column", "positive", "class_order"}
 

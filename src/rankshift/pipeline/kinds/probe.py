@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rankshift.datasets.splits import split_groups
-from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
-from rankshift.pipeline.planning import image_networks
-from rankshift.pipeline.store import CellStore
+from rankshift.pipeline.cell import Cell, Cost, Remaining
 from rankshift.pipeline.items import FoldData, Items, short_hash
-from rankshift.training.fit.job import PROBE_VERSION, ImageNetwork, Outcome, ProbeJob
+from rankshift.pipeline.planning import image_networks
 from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.pipeline.store import CellStore
+from rankshift.training.fit.job import PROBE_VERSION, ImageNetwork, OnEpoch, Outcome, ProbeJob
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,14 +67,14 @@ class ProbeCell(Kind):
         return self.of(self.model, planner, planner.whole_source(self.model), self.seed), [rule]
 
     @classmethod
-    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Cost:
         cells = [remaining.cell for remaining in work if isinstance(remaining.cell, cls)]
         sets = [cell.data.train for cell, left in zip(cells, work, strict=True) if left.fit]
         fits = bool(sets)
         sets += [part.items for remaining in work for part in remaining.parts]
         images = {value for items in sets for value in items.media.hashes}
         seconds, size = image_networks.forward_seconds(cells[0].network, cells[0].classes)
-        return Estimate(seconds * len(images), size if fits else 0)
+        return Cost(seconds * len(images), size if fits else 0)
 
 
 def _numbered_groups(items: Items) -> tuple[str, ...]:

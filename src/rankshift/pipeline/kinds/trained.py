@@ -4,17 +4,24 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rankshift.errors import InputError
-from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
+from rankshift.pipeline.cell import Cell, Cost, Remaining
 from rankshift.pipeline.planning import image_networks
+from rankshift.pipeline.planning.planner import Kind, Planner
 from rankshift.pipeline.store import CellStore
 from rankshift.readers.spelling import name_key
 from rankshift.training.backbones import hub
 from rankshift.training.checkpoints.checkpoint import Card, peek_card
-from rankshift.training.fit.job import Backbone, CodeNetwork, ImageNetwork, Outcome, TrainedModel
-from rankshift.pipeline.planning.planner import Kind, Planner
+from rankshift.training.fit.job import (
+    Backbone,
+    CodeNetwork,
+    ImageNetwork,
+    OnEpoch,
+    Outcome,
+    TrainedModel,
+)
 
 OPTIONS = ("mean", "std", "resize", "crop_from", "state_key")
 MOST_CLASSES_NAMED = 30
@@ -54,14 +61,14 @@ class TrainedCell(Kind):
     def check(cls, name: str, planner: Planner) -> None:
         if planner.is_fitted(name):
             return
-        from rankshift.training.checkpoints.trained import check_trained
+        from rankshift.training.checkpoints.importing import check_trained
 
         trained = _trained_model(name, planner)
         with planner.at("models", name, "trained"):
             check_trained(trained)
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
-        from rankshift.training.checkpoints.trained import import_trained
+        from rankshift.training.checkpoints.importing import import_trained
 
         with image_networks.planned_weights(self, self.trained.weights, store):
             return import_trained(self.trained, checkpoint)
@@ -71,13 +78,13 @@ class TrainedCell(Kind):
         return replace(self, parts=()), [rule]
 
     @classmethod
-    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Cost:
         (remaining,) = work
         assert isinstance(remaining.cell, cls)
         network, sets = remaining.cell.trained.network, [part.items for part in remaining.parts]
         seconds, size = image_networks.forward_seconds(network, remaining.cell.classes)
         frames = image_networks.frames_to_cache(network, sets)
-        return Estimate(seconds * sum(map(len, sets)), size if remaining.fit else 0, frames)
+        return Cost(seconds * sum(map(len, sets)), size if remaining.fit else 0, frames)
 
 
 def _trained_model(name: str, planner: Planner) -> TrainedModel:

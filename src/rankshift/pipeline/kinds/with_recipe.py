@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-from rankshift.config.recipes import CODE_KEYS, Recipe
-from rankshift.errors import InputError
-from rankshift.pipeline.cell import Cell, Estimate, OnEpoch, Remaining
-from rankshift.pipeline.planning.image_networks import INFERENCE_COST, study_code
-from rankshift.pipeline.store import CellStore
-from rankshift.pipeline.items import FoldData
-from rankshift.training.fit.job import TRAINING_VERSION, ImageNetwork, Job, Outcome, SequenceHead
-from rankshift.training.study_code.sources import Code
-from rankshift.pipeline.planning.planner import Kind, Planner
-import math
-from collections.abc import Sequence
 from statistics import median, median_low, mode
 from typing import Any
 
-from rankshift.config.recipes import Recipe
+from rankshift.config.recipes import CODE_KEYS, Recipe
 from rankshift.errors import InputError
-from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.cell import Cell, Cost, Remaining
+from rankshift.pipeline.items import FoldData
+from rankshift.pipeline.planning.image_networks import INFERENCE_COST, study_code
+from rankshift.pipeline.planning.planner import Kind, Planner
 from rankshift.pipeline.store import CellStore
-
-
+from rankshift.training.fit.job import (
+    TRAINING_VERSION,
+    ImageNetwork,
+    Job,
+    OnEpoch,
+    Outcome,
+    SequenceHead,
+)
+from rankshift.training.study_code.sources import Code
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -121,11 +119,11 @@ class RecipeCell(Kind):
         return self.of(self.model, planner, data, self.seed, recipe), rules
 
     @classmethod
-    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Estimate:
+    def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Cost:
         from rankshift.training.fit.speed import seconds_per_item
 
         speeds: dict[Recipe, tuple[float, int]] = {}
-        total = Estimate()
+        total = Cost()
         for remaining in work:
             cell = remaining.cell
             assert isinstance(cell, RecipeCell)
@@ -196,5 +194,3 @@ def _kept_epoch(cell: Cell, store: CellStore) -> int:
             "keeps\n  Run the study first: rankshift run"
         )
     return record["outcome"]["kept_epoch"]
-
-

@@ -8,8 +8,8 @@ from rankshift.config.params import Params
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.planning.selection import Selector, pool_key
 from rankshift.pipeline.items import FoldData, Items, TargetPart
+from rankshift.pipeline.planning.selection import Selector, pool_key
 from rankshift.readers.spelling import name_key
 
 MOST_FILES_NAMED = 20

@@ -10,8 +10,8 @@ from rankshift.config.models import ModelSettings
 from rankshift.config.recipes import Recipe
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.store import CellStore, remove
 from rankshift.pipeline.items import Items
+from rankshift.pipeline.store import CellStore, remove
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.backbones.hub import is_hub_name, pin_backbone
 from rankshift.training.fit.job import Backbone, CodeNetwork, Examples, ImageNetwork, Job, Media

@@ -14,12 +14,18 @@ from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.planning.image_networks import image_network, legacy_network, network_inputs, network_key, study_file
+from rankshift.pipeline.items import FoldData, Items, TargetPart
 from rankshift.pipeline.planning.checks import PlanChecks
+from rankshift.pipeline.planning.image_networks import (
+    image_network,
+    legacy_network,
+    network_inputs,
+    network_key,
+    study_file,
+)
 from rankshift.pipeline.planning.selection import Selector
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
-from rankshift.pipeline.items import FoldData, Items, TargetPart
 from rankshift.pipeline.workspace import Workspace
 from rankshift.training.fit.job import Backbone, ImageNetwork
 

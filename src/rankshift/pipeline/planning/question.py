@@ -14,9 +14,9 @@ from rankshift.analysis.tasks.yes_no.question import is_requested
 from rankshift.analysis.tasks.yes_no.task import yes_no_views
 from rankshift.errors import naming_options
 from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.items import TargetPart
 from rankshift.pipeline.scoring import TRUTH_COLUMNS
 from rankshift.pipeline.study import PlannedStudy
-from rankshift.pipeline.items import TargetPart
 
 
 def analysis_options(study: PlannedStudy) -> Options:

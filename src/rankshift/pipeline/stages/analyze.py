@@ -9,7 +9,6 @@ from rankshift.analysis.run import analyze
 from rankshift.errors import naming_options
 from rankshift.files import atomic_folder, read_json
 from rankshift.output import record_contents
-from rankshift.pipeline.study_plan import planned_study
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
@@ -25,6 +24,7 @@ from rankshift.pipeline.stages.unlabelled import (
 )
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.study_plan import planned_study
 from rankshift.pipeline.workspace import Workspace
 from rankshift.report.answer import answer
 from rankshift.report.ranking import write_report

@@ -7,8 +7,8 @@ import pandas as pd
 
 from rankshift.errors import StageError
 from rankshift.files import write_json
-from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.items import Items, TargetPart
+from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 from rankshift.tools.audit.audit import Audit, Split, find_leaks
@@ -16,10 +16,7 @@ from rankshift.tools.audit.audit import Audit, Split, find_leaks
 LEAKED_FORMAT = 1
 
 
-
-def audit_stage(
-    study: PlannedStudy, workspace: Workspace
-) -> Audit:
+def audit_stage(study: PlannedStudy, workspace: Workspace) -> Audit:
     audit, items = audit_study(study, workspace)
     folder = workspace.root / "audit"
     audit.write(folder)

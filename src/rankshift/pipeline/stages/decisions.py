@@ -13,11 +13,11 @@ from rankshift.analysis.tasks.yes_no.question import needs_sides
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.files import check_format, read_json, write_json
 from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.items import short_hash
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
-from rankshift.pipeline.items import short_hash
 from rankshift.stats.thresholds import ROUNDING
 from rankshift.training.checkpoints.checkpoint import read_card
 

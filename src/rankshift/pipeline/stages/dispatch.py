@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from rankshift.pipeline.stages.labelling_pages import update_pages
+from rankshift.pipeline.stages.skipping import publish_if_changed, restore_registration
 from rankshift.pipeline.stages.snapshot import check_inputs, end_snapshot, unchanged_inputs
 from rankshift.pipeline.workspace import Workspace
 
 if TYPE_CHECKING:
-    from rankshift.pipeline.stages.audit import AuditedStudy
     from rankshift.pipeline.study import PlannedStudy
 
 STAGES = ("plan", "audit", "register", "analyze", "publish")
@@ -46,12 +47,10 @@ def run_stage(
             with unchanged_inputs(workspace):
                 audit_stage(planned(), workspace)
         case "train" | "predict":
-            from rankshift.pipeline.stages.outputs import predict_stage, train_stage
+            from rankshift.pipeline.stages.train_and_predict import predict_stage, train_stage
 
             (train_stage if name == "train" else predict_stage)(workspace, model)
         case "register":
-            from rankshift.pipeline.stages.register_cache import restore_registration
-
             if any(workspace.reports.glob("unlabelled/*/")):  # saved while the models trained
                 from rankshift.pipeline.planning.labelling_files import rescue_saved_files
 
@@ -60,18 +59,15 @@ def run_stage(
                 from rankshift.pipeline.stages.register import register_stage
 
                 check_inputs(workspace)
-                register_stage(workspace, failed or (), planned())
+                register_stage(planned(), workspace, failed or ())
         case "analyze":
             from rankshift.pipeline.stages.analyze import analyze_stage
 
             with unchanged_inputs(workspace):
                 analyze_stage(workspace, failed, planned())
         case "publish":
-            from rankshift.pipeline.stages.labelling_pages import update_pages
-            from rankshift.pipeline.stages.publish import publish_stage
-
             update_pages(workspace, planned)
-            publish_stage(workspace)
+            publish_if_changed(workspace)
             end_snapshot(workspace)
         case _:
             raise ValueError(f"there is no stage {name}")

@@ -4,11 +4,10 @@ import time
 
 from rankshift.output import check_disposable
 from rankshift.pipeline.planning.labelling_files import rescue_saved_files, restore_requests
-from rankshift.pipeline.study_plan import plan_study
-from rankshift.pipeline.study_plan import write_plan
 from rankshift.pipeline.stages.snapshot import take_snapshot
 from rankshift.pipeline.store import CellStore, remove
 from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.study_plan import plan_study, write_plan
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import warn
 from rankshift.tracking.address import tracking_uri

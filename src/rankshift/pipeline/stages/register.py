@@ -13,7 +13,6 @@ from rankshift.analysis.run import score_cells
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.study_plan import planned_study
 from rankshift.pipeline.provenance import describe_run, variant_tag
 from rankshift.pipeline.scoring import (
     ScoredCell,
@@ -22,8 +21,8 @@ from rankshift.pipeline.scoring import (
     to_evidence,
     truth_table,
 )
-from rankshift.pipeline.stages.register_cache import PUBLISHED, database_state, save_registration
 from rankshift.pipeline.stages.run_metrics import class_scores, class_scores_hash
+from rankshift.pipeline.stages.skipping import PUBLISHED, database_state, save_registration
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -31,21 +30,17 @@ from rankshift.progress import say
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import Connection, connect
-from rankshift.tracking.runs import correct_run, show_metrics
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.registry import Version
-from rankshift.tracking.runs import end_abandoned
+from rankshift.tracking.runs import correct_run, end_abandoned, show_metrics
 from rankshift.training.fit.job import Epoch
 
 REGISTRY_FORMAT = 1
 SCORES_TAG = "rankshift.scores"  # a version's: the hash of the scores that its run should show
 
 
-def register_stage(
-    workspace: Workspace, failed: Collection[str] = (), study: PlannedStudy | None = None
-) -> None:
+def register_stage(study: PlannedStudy, workspace: Workspace, failed: Collection[str]) -> None:
     """Leaves out the `failed` models."""
-    study = study or planned_study(workspace)
     plan = read_json(workspace.root / "plan" / "cells.json")
     uri, database = tracking_uri(workspace.home), database_state(workspace)
     with FileLock(workspace.lock_file("registry")), connect(uri, plan["study"]) as mlflow:

@@ -50,8 +50,7 @@ def check_inputs(workspace: Workspace) -> None:
     """Raises StageError unless the inputs still give the plan of the run that is under way."""
     if not (touched := _touched(workspace)):
         return None
-    from rankshift.pipeline.study_plan import plan_study
-    from rankshift.pipeline.study_plan import matches_plan
+    from rankshift.pipeline.study_plan import matches_plan, plan_study
 
     started = time.time_ns()
     with suppress(InputError):  # a half-made edit

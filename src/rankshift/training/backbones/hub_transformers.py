@@ -15,6 +15,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from rankshift.errors import InputError, first_line
+from rankshift.installation import require_extra
 from rankshift.progress import warn
 from rankshift.training.backbones.hub import CONFIG, PREPROCESSOR_CONFIG, has_processor, read_config
 from rankshift.training.backbones.layers import keep_frozen
@@ -22,7 +23,6 @@ from rankshift.training.checkpoints.checkpoint import Architecture
 from rankshift.training.checkpoints.state_dicts import Mismatch, State
 from rankshift.training.fit.job import Backbone
 from rankshift.training.images.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
-from rankshift.training.runtime.extras import require_extra
 
 HEAD = "classifier."
 DEFAULT_SIZE = 224

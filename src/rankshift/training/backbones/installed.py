@@ -10,12 +10,11 @@ import timm
 import torch
 from huggingface_hub import try_to_load_from_cache
 from pydantic import ValidationError
-from torch import nn
+from torch import Tensor, nn
 from torchvision import models as torchvision
 
 from rankshift.errors import InputError, first_line, suggest
 from rankshift.training.backbones.layers import head_names
-from rankshift.training.backbones.pooling import RepeatableAdaptivePool
 from rankshift.training.images.preprocessing import Preprocessing
 from rankshift.training.runtime.devices import is_out_of_memory
 
@@ -178,3 +177,31 @@ def is_downloaded(name: str, size: int) -> bool:
 
 def _unknown(name: str, known: list[str]) -> InputError:
     return InputError(f"unknown backbone '{name}'\n  {suggest(name, known)}")
+
+
+class RepeatableAdaptivePool(nn.Module):
+    """Equals `nn.AdaptiveAvgPool2d`, whose backward pass on CUDA is not deterministic."""
+
+    def __init__(self, output_size: tuple[int, int]) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[2:] == self.output_size:  # at 224 px
+            return images
+        if images.is_cpu:
+            return nn.functional.adaptive_avg_pool2d(images, self.output_size)
+        return pool_by_products(images, self.output_size)
+
+
+def pool_by_products(images: Tensor, output_size: tuple[int, int]) -> Tensor:
+    rows = _windows(images.shape[2], output_size[0], images)
+    columns = _windows(images.shape[3], output_size[1], images)
+    return rows @ images @ columns.T / (rows.sum(1)[:, None] * columns.sum(1))
+
+
+def _windows(inputs: int, outputs: int, like: Tensor) -> Tensor:
+    """(outputs, inputs): 1 where the two overlap, once both are stretched to the same length."""
+    starts = torch.arange(inputs, device=like.device) * outputs
+    windows = torch.arange(outputs, device=like.device)[:, None] * inputs
+    return ((starts < windows + inputs) & (windows < starts + outputs)).to(like.dtype)

@@ -55,7 +55,6 @@ class ProbeShape(SettingsBlock):
 class Architecture(SettingsBlock):
     """`backbone` is only ever looked up among the installed architectures, or in `sources`."""
 
-
     backbone: str
     sequence: SequenceShape | None = None
     config: dict[str, Any] | None = None  # of a Hugging Face model

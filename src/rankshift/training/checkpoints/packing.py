@@ -1,6 +1,6 @@
 """Checkpoints that hold other models or backbones. Importing this does not import torch."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,8 +33,8 @@ BACKBONE_FORMAT = 2  # records hold the hash of such a file, so it must come out
 def members_of(card: AnyCard, weights: Arrays) -> list[tuple[Member, Arrays]]:
     """Each single model with its tensors. A checkpoint that is no ensemble has one."""
     if isinstance(card, Card):
-        embedded = _embedded_backbones(card, weights)
-        rest = {name: array for name, array in weights.items() if name not in embedded}
+        embedded = BACKBONE_PREFIX.format(card.network.probe.weights) if card.network.probe else ()
+        rest = {name: array for name, array in weights.items() if not name.startswith(embedded)}
         return [(Member(card=card, weight=1), rest)]
     return [
         (member, strip_prefix(MEMBER_PREFIX.format(index), weights))
@@ -42,42 +42,21 @@ def members_of(card: AnyCard, weights: Arrays) -> list[tuple[Member, Arrays]]:
     ]
 
 
-def pack_ensemble(
-    members: Sequence[Path],
-    out: Path,
-    classes: Sequence[str] | None = None,
-    weights: Sequence[float] | None = None,
-) -> None:
-    """Writes a checkpoint that gives the mean of the members' probabilities.
+def pack_ensemble(members: Mapping[Path, float], classes: Sequence[str], out: Path) -> None:
+    """Writes a checkpoint that gives the mean of single models' probabilities, by their weights.
 
-    `classes` are its outputs, by default the first member's. A member may order and spell them
-    otherwise, and gives a probability of 0 to those that it lacks. `weights` has one number per
-    member. A member that is an ensemble divides its weight among its members.
+    A member may order and spell the `classes` otherwise, and gives 0 to those that it lacks.
     """
-    weights = weights or [1.0] * len(members)
+    spelling = {name_key(name): name for name in classes}
     packed: list[Member] = []
     arrays: dict[str, Any] = {}
-    for path, weight in zip(members, weights, strict=True):
+    for path, weight in members.items():
         card, tensors = read_checkpoint(path)
-        classes = classes or card.classes
-        arrays |= _embedded_backbones(card, tensors)
-        for member, member_tensors in members_of(card, tensors):
-            arrays |= with_prefix(MEMBER_PREFIX.format(len(packed)), member_tensors)
-            renamed = _with_names_from(classes, member.card, path)
-            packed.append(Member(card=renamed, weight=member.weight * weight / sum(weights)))
-    write_checkpoint(out, EnsembleCard(classes=tuple(classes or ()), members=tuple(packed)), arrays)
-
-
-def _with_names_from(classes: Sequence[str], card: Card, path: Path) -> Card:
-    spelling = {name_key(name): name for name in classes}
-    renamed = [name if name in classes else spelling.get(name_key(name)) for name in card.classes]
-    for name, new in zip(card.classes, renamed, strict=True):
-        if new is None or renamed.count(new) > 1:
-            raise InputError(
-                f"{path} has the class '{name}', which its ensemble lacks\n"
-                "  Combine models with the same classes."
-            )
-    return card.model_copy(update={"classes": tuple(renamed)})
+        arrays |= with_prefix(MEMBER_PREFIX.format(len(packed)), tensors)
+        names = [name if name in classes else spelling[name_key(name)] for name in card.classes]
+        renamed = Card.model_validate(card.model_dump() | {"classes": names})
+        packed.append(Member(card=renamed, weight=weight / sum(members.values())))
+    write_checkpoint(out, EnsembleCard(classes=tuple(classes), members=tuple(packed)), arrays)
 
 
 def make_standalone(checkpoint: Path, out: Path, backbones: Path) -> None:
@@ -123,9 +102,3 @@ def read_backbone(probe: ProbeShape, weights: Arrays, backbones: Path) -> Arrays
     if checksum({}, backbone) != probe.weights:
         raise unusable(path, "it holds another backbone than its name says")
     return backbone
-
-
-def _embedded_backbones(card: AnyCard, weights: Arrays) -> Arrays:
-    probes = [single.network.probe for single in card.cards]
-    prefixes = tuple(BACKBONE_PREFIX.format(probe.weights) for probe in probes if probe)
-    return {name: array for name, array in weights.items() if name.startswith(prefixes)}

@@ -1,5 +1,6 @@
 """The inputs and results of training. Importing this does not import torch."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -148,6 +149,9 @@ class Epoch:
 
     number: int  # from 1
     metrics: dict[str, float]
+
+
+OnEpoch = Callable[[Epoch], None]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from rankshift.training.backbones.layers import trainable_parameters
 from rankshift.training.checkpoints.checkpoint import Card, write_checkpoint
 from rankshift.training.checkpoints.tensor_files import Arrays, with_prefix
 from rankshift.training.checkpoints.weights import export_weights, import_weights
-from rankshift.training.fit.job import Epoch, Job, Outcome
+from rankshift.training.fit.job import Epoch, Job, OnEpoch, Outcome
 from rankshift.training.fit.phase import Phase
 from rankshift.training.fit.preparation import TrainingSetup, prepare, training_device
 from rankshift.training.fit.recipe import learning_rate, steps_per_epoch, trainable_fraction
@@ -22,8 +23,6 @@ from rankshift.training.fit.resume import ResumeState, StateSaver, job_fingerpri
 from rankshift.training.runtime.allocator import reusing_memory
 from rankshift.training.runtime.devices import Device, deterministic, oom_as_error, reseed
 from rankshift.training.study_code.calling import showing_user_errors
-
-OnEpoch = Callable[[Epoch], None]
 
 
 @dataclass(frozen=True)
@@ -52,20 +51,19 @@ def train(
     call runs, after any save, and may raise to end the training. A large state isn't saved after
     every epoch, so a resumed job may report an epoch again.
     """
-    with showing_user_errors(StageError, job.name):
-        return _train_or_explain(job, checkpoint, scratch, cache, on_epoch)
-
-
-def _train_or_explain(
-    job: Job, checkpoint: Path, scratch: Path, cache: Path, on_epoch: OnEpoch | None
-) -> Outcome:
     device = training_device(job)
     say(f"{job.name}: {device.describe()}")
+    with showing_user_errors(StageError, job.name), _explained(job, device), reusing_memory():
+        return _deterministic_if_possible(
+            job.name, lambda: _train(job, checkpoint, scratch, cache, on_epoch, device)
+        )
+
+
+@contextmanager
+def _explained(job: Job, device: Device) -> Iterator[None]:
     try:
-        with oom_as_error(out_of_memory_message(job, device)), reusing_memory():
-            return _deterministic_if_possible(
-                job.name, lambda: _train(job, checkpoint, scratch, cache, on_epoch, device)
-            )
+        with oom_as_error(out_of_memory_message(job, device)):
+            yield
     except (RuntimeError, ValueError) as error:
         if "more than 1 value per channel" in str(error):
             raise StageError(

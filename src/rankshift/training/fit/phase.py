@@ -21,15 +21,16 @@ from rankshift.training.checkpoints.tensor_files import Arrays
 from rankshift.training.checkpoints.weights import to_array
 from rankshift.training.fit.frozen import cache_features, find_frozen_prefix
 from rankshift.training.fit.job import Job
-from rankshift.training.fit.losses import Objective, mixup
 from rankshift.training.fit.preparation import BatchLoader, TrainingSetup
 from rankshift.training.fit.recipe import (
     Indices,
+    Objective,
     build_optimizer,
     class_weights,
     draw_batches,
     item_losses,
     learning_rate,
+    mixup,
 )
 from rankshift.training.images.augment import varies_inputs
 from rankshift.training.runtime.devices import Device

@@ -11,7 +11,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from rankshift.errors import Faults, InputError
 from rankshift.readers.array_cache import CachedArrays
 from rankshift.training.backbones.building import build_backbone, describe
 from rankshift.training.backbones.sequences import (
@@ -81,27 +80,11 @@ def training_device(job: Job) -> Device:
 
 
 def prepare(job: Job, cache: Path, device: Device) -> TrainingSetup:
-    _check(job)
     if isinstance(job.network, SequenceHead):
         setup = _for_clips(job, job.network, cache, device)
     else:
         setup = _for_images(job, job.network, cache, device)
     return replace(setup, custom_loss=load_loss(job.recipe, job.code))
-
-
-def _check(job: Job) -> None:
-    faults = Faults()
-    if not job.train.labels:
-        faults.add(f"{job.name} has no training items\n  Check its source and filters.")
-    if job.recipe.needs_validation and not job.has_validation:
-        faults.add(
-            f"{job.name} has no validation items, which `keep: best` and `patience` need\n"
-            "  Give its source a validation part."
-        )
-    labels = {label for examples in _subsets(job) for label in examples.labels}
-    for label in sorted(labels - set(job.classes)):
-        faults.add(f"{job.name}: the label '{label}' is none of its classes\n  Map or ignore it.")
-    faults.raise_any()
 
 
 def _class_indices(job: Job, examples: Examples) -> Indices:
@@ -136,12 +119,7 @@ def _for_images(job: Job, backbone: ImageNetwork, cache: Path, device: Device) -
 
 def _for_clips(job: Job, head: SequenceHead, cache: Path, device: Device) -> TrainingSetup:
     card, weights = read_checkpoint(head.encoder)
-    if card.media != "image":
-        raise InputError(f"{job.name}: its encoder is a sequence model\n  Name an image model.")
-    if not isinstance(card, Card) or card.network.probe:
-        raise InputError(
-            f"{job.name}: its encoder is a probe or an ensemble\n  Name a single trained network."
-        )
+    assert isinstance(card, Card), "an encoder is a fine-tuned model"
     device = replace(device, channels_last=card.network.takes_channels_last)
     encoder = Encoder(restore_backbone(card, weights, head.encoder), card.preprocessing, device)
     backbone = card.network.identity

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from rankshift import files
-from rankshift.errors import InputError, StageError
+from rankshift.errors import StageError
 from rankshift.progress import say, warn
 from rankshift.training.backbones.building import build_backbone, describe
 from rankshift.training.backbones.layers import head_names
@@ -42,7 +42,6 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
     Both folders may be shared with other processes. `backbones` must be kept; `cache` need not.
     """
     started = time.monotonic()
-    _check(job)
     out_of_memory = f"{job.name}: the device ran out of memory\n  Choose a smaller backbone."
     with (
         showing_user_errors(StageError, job.name),
@@ -80,19 +79,6 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
         seconds=time.monotonic() - started,
         warnings=regression.warnings,
     )
-
-
-def _check(job: ProbeJob) -> None:
-    labels = set(job.train.labels)
-    if unknown := sorted(labels - set(job.classes)):
-        raise InputError(
-            f"{job.name}: the label '{unknown[0]}' is none of its classes\n  Map or ignore it."
-        )
-    if len(labels) < 2:
-        raise InputError(
-            f"{job.name} has training items of fewer than two classes\n"
-            "  Check its source and filters."
-        )
 
 
 def _stored_backbone(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from rankshift.config.recipes import Recipe
 from rankshift.training.fit.job import Job, SequenceHead
+from rankshift.training.study_code.calling import ItemLosses
 
 SGD_MOMENTUM = 0.9
 
@@ -70,6 +72,44 @@ def item_losses(recipe: Recipe, logits: Tensor, labels: Tensor) -> Tensor:
         error_probability = (-torch.expm1(-losses)).clamp_min(1e-12)
         return error_probability**recipe.focal_gamma * losses
     return losses
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A batch's loss with class weights, label smoothing and mixup, for any loss per item."""
+
+    item_losses: ItemLosses
+    class_weights: Tensor  # (classes,)
+    smoothing: float
+
+    def total(self, logits: Tensor, targets: list[tuple[float, Tensor]]) -> Tensor:
+        """The weighted sum over items. Each target is a share, and labels of shape (items,).
+
+        A soft label counts as each of its classes in proportion, with that class's weight. For
+        cross-entropy, that is what PyTorch does.
+        """
+        if self.smoothing:
+            classes = len(self.class_weights)
+            uniform = [torch.full_like(targets[0][1], index) for index in range(classes)]
+            targets = [(share * (1 - self.smoothing), labels) for share, labels in targets]
+            targets += [(self.smoothing / classes, labels) for labels in uniform]
+        first, *others = (
+            share * (self.item_losses(logits, labels) * self.class_weights[labels]).sum()
+            for share, labels in targets
+        )
+        return sum(others, first)
+
+
+def mixup(
+    inputs: Tensor, labels: Tensor, alpha: float, rng: np.random.Generator
+) -> tuple[Tensor, list[tuple[float, Tensor]]]:
+    """Blends each input with another of the batch. Returns them, and the targets of `Objective`."""
+    if not alpha:
+        return inputs, [(1.0, labels)]
+    share = float(rng.beta(alpha, alpha))
+    # A batch is in random order already, so each item's partner is the one before it.
+    mixed = torch.lerp(inputs.roll(1, 0), inputs, share)
+    return mixed, [(share, labels), (1 - share, labels.roll(1))]
 
 
 def build_optimizer(recipe: Recipe, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:

@@ -1,10 +1,10 @@
 """How an image becomes a network's input. Importing this does not import torch."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Self
 
 from PIL import Image
-from pydantic import Field, PositiveFloat, model_serializer
+from pydantic import Field, PositiveFloat
 
 from rankshift.config.base import SettingsBlock
 from rankshift.training.fit.job import ResizeMethod
@@ -53,7 +53,6 @@ class Resizing:
 
 class Preprocessing(SettingsBlock):
     """RGB, resized to a square, scaled to 0..1, then standardised."""
-
 
     size: Side
     resize: ResizeMethod = "lanczos"

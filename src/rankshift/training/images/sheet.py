@@ -30,8 +30,6 @@ def save_sheet(
     """Writes an image with a row for each of a few frames: the original, then augmented copies."""
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{out.name} is no name for a picture\n  End it in .png, .jpg or .webp.")
-    if not len(media):
-        raise InputError("there are no frames to show\n  Check the source and its filters.")
     with showing_user_errors(InputError), keeping_random_state():
         reseed(seed, 0)
         sheet = _draw(media, recipe, size, np.random.default_rng(seed), code)

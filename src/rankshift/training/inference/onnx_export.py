@@ -16,12 +16,12 @@ from torch import Tensor, nn
 from rankshift import files
 from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.errors import InputError, StageError, first_line
+from rankshift.installation import require_extra
 from rankshift.training.inference.embedding import features_of
 from rankshift.training.inference.prediction import Classifier
 from rankshift.training.inference.scorers import ProbeScorer
 from rankshift.training.runtime.device_choice import using_device
 from rankshift.training.runtime.devices import Device, deterministic
-from rankshift.training.runtime.extras import require_extra
 
 ONNX_FORMAT = 1  # of the inputs, the output and the metadata
 OUTPUTS = ("probabilities", "positive_score", "decision")  # the last two need a decision rule

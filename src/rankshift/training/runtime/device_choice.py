@@ -1,10 +1,10 @@
 """Which device the user asks for. Importing this does not import torch."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 from rankshift.errors import InputError, suggest
+from rankshift.process_settings import temporary_environment
 
 DEVICE_VARIABLE = "RANKSHIFT_DEVICE"  # a variable, so that DVC's stages and workers see it too
 DEVICE_NAMES = ("auto", "cpu", "cuda", "mps")
@@ -23,16 +23,6 @@ def wanted_device() -> str:
     return name
 
 
-@contextmanager
-def using_device(name: str | None) -> Iterator[None]:
+def using_device(name: str | None) -> AbstractContextManager[None]:
     """Asks for this device during the block, in child processes too. None changes nothing."""
-    before = os.environ.get(DEVICE_VARIABLE)
-    if name is not None:
-        os.environ[DEVICE_VARIABLE] = name
-    try:
-        yield
-    finally:
-        if before is None:
-            os.environ.pop(DEVICE_VARIABLE, None)
-        else:
-            os.environ[DEVICE_VARIABLE] = before
+    return temporary_environment({DEVICE_VARIABLE: name} if name else {})

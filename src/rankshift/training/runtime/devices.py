@@ -15,9 +15,9 @@ from torch import Tensor, nn
 
 from rankshift.errors import InputError, StageError
 from rankshift.progress import warn
-from rankshift.training.backbones.narrow_convolutions import NarrowConvolutionsInFloat32
 from rankshift.training.runtime.device_choice import DEVICE_VARIABLE, wanted_device
 from rankshift.training.runtime.hardware import installed_gpus, is_usable, why_unusable
+from rankshift.training.runtime.narrow_convolutions import NarrowConvolutionsInFloat32
 from rankshift.training.runtime.transfers import to_device
 
 M = TypeVar("M", bound=nn.Module)

@@ -1,5 +1,6 @@
 """An Optuna study in a folder, shared by processes that may be killed at any moment."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from optuna.storages.journal import JournalFileBackend
 
 from rankshift import files
 from rankshift.errors import InputError
+from rankshift.process_settings import quiet_logger
 
 TUNING_FORMAT = 1
 STUDY_NAME = "rankshift"
@@ -64,14 +66,9 @@ class TrialStore:
 
     @contextmanager
     def _exclusive(self) -> Iterator[None]:
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            with self._lock:
-                self._drop_unfinished_line()
-                yield
-        finally:
-            optuna.logging.set_verbosity(verbosity)
+        with quiet_logger("optuna", logging.WARNING), self._lock:
+            self._drop_unfinished_line()
+            yield
 
     def _drop_unfinished_line(self) -> None:
         """A kill or a full disk can cut the last record short. It never took effect."""

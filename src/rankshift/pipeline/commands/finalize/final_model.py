@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.commands.finalize.threshold import FinalThreshold, final_threshold
+from rankshift.pipeline.items import TargetPart
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import FINAL
 from rankshift.pipeline.stages.audit import audit_study
 from rankshift.pipeline.study import PlannedStudy
-from rankshift.pipeline.items import TargetPart
 from rankshift.tools.audit.audit import Audit
 
 

@@ -9,6 +9,7 @@ from rankshift import __version__
 from rankshift.analysis.results import Results
 from rankshift.errors import RankshiftError, StageError
 from rankshift.files import file_hash, write_json, write_text
+from rankshift.installation import require_extra
 from rankshift.output import OutputFolder, Outputs, has_text
 from rankshift.pipeline.commands.finalize.final_model import FinalModel, plan_final
 from rankshift.pipeline.commands.finalize.model_card import (
@@ -20,8 +21,6 @@ from rankshift.pipeline.commands.finalize.model_card import (
 from rankshift.pipeline.commands.run import compute
 from rankshift.pipeline.execution.cell_task import failure_of
 from rankshift.pipeline.planning.input_files import input_files
-from rankshift.pipeline.study_plan import checked_planner
-from rankshift.pipeline.study_plan import cell_entry
 from rankshift.pipeline.provenance import FINAL, version_tags
 from rankshift.pipeline.scoring import to_evidence
 from rankshift.pipeline.stages.analyze import analyze_evidence
@@ -29,17 +28,17 @@ from rankshift.pipeline.stages.decisions import DECISION, yes_no_metrics
 from rankshift.pipeline.stages.register import Registrar
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.store import CHECKPOINT, CellStore
+from rankshift.pipeline.study_plan import cell_entry, checked_planner
 from rankshift.pipeline.workspace import Workspace
+from rankshift.process_settings import temporary_environment
 from rankshift.progress import say, warn
 from rankshift.readers.tables import write_table
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import connect
-from rankshift.tracking.process_settings import temporary_environment
+from rankshift.tracking.runs import show_metrics
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.checkpoints.packing import make_standalone
-from rankshift.training.runtime.extras import require_extra
-from rankshift.tracking.runs import show_metrics
 
 ONNX, CARD, SCORES = "model.onnx", "model_card.md", "scores.csv"
 OUTPUTS = Outputs(

@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from filelock import FileLock
+
 from rankshift import __version__
 from rankshift.files import content_hash, file_hash, read_json, write_json, write_text
 from rankshift.pipeline.workspace import Workspace
@@ -41,6 +43,23 @@ def restore_registration(workspace: Workspace) -> bool:
         return False
     write_text(workspace.root / "registry.json", saved["registry"])
     return True
+
+
+def publish_if_changed(workspace: Workspace) -> None:
+    registered = read_json(workspace.root / "registry.json")
+    settings = read_json(workspace.root / "plan" / "analysis.json")
+    tables = {path.name: file_hash(path) for path in workspace.reports.glob("*.csv")}
+    key = content_hash([registered, settings, tables, workspace.experiment])[:24]
+    # `register` removes the stamp unless it finds the store unchanged.
+    stamp = workspace.state / PUBLISHED
+    if stamp.exists() and stamp.read_text(encoding="utf-8") == key:
+        return
+    from rankshift.pipeline.stages.publish import publish
+
+    with FileLock(workspace.lock_file("registry")):
+        stamp.unlink(missing_ok=True)
+        publish(workspace, registered, key, settings["settings"]["study"]["synthetic"])
+        write_text(stamp, key)
 
 
 def _state(workspace: Workspace, database: str) -> str:

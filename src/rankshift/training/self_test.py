@@ -2,21 +2,24 @@
 
 import io
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
 import torch
+from PIL import Image
 
 from rankshift.config.recipes import Recipe
 from rankshift.errors import StageError, first_line
-from rankshift.training.fit.job import Backbone, Epoch, Examples, Job, SequenceHead
+from rankshift.files import file_hash
+from rankshift.training.fit.job import Backbone, Epoch, Examples, Job, Media, SequenceHead
 from rankshift.training.fit.loop import train
-from rankshift.training.images.drawn_examples import COLOURS, ORDERS, draw_clips, draw_images
+from rankshift.training.images.decoding import Pixels
 from rankshift.training.inference.prediction import predict
 from rankshift.training.inference.scorers import Probabilities
 from rankshift.training.runtime.device_choice import using_device
@@ -26,10 +29,13 @@ MIN_ACCURACY = 0.9
 # Between log probabilities, since confident probabilities would all look alike.
 MAX_DIFFERENCE = 0.01
 RECIPE = Recipe(epochs=8, batch_size=16, lr=1e-3, schedule="cosine")
+COLOURS = ("red", "green", "blue")
+# Each frame's colour. Only their order tells the classes apart.
+ORDERS = {"red first": (0, 0, 2, 1, 1), "green first": (1, 1, 2, 0, 0)}
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     claim: str
     holds: bool
     detail: str
@@ -39,8 +45,8 @@ class _Interrupted(Exception):
     pass
 
 
-def run_checks() -> Iterator[Finding]:
-    """Yields each finding as it is made. A check that raises fails, and the others go on."""
+def run_checks() -> Iterator[CheckResult]:
+    """Yields each result as it is made. A check that raises fails, and the others go on."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for job in _jobs(folder):
@@ -48,17 +54,19 @@ def run_checks() -> Iterator[Finding]:
                 yield _attempt(f"{job.name} {claim}", partial(check, job, folder))
 
 
-def _attempt(claim: str, check: Callable[[], tuple[bool, str]]) -> Finding:
+def _attempt(claim: str, check: Callable[[], tuple[bool, str]]) -> CheckResult:
     try:
         with redirect_stderr(io.StringIO()):  # each job's progress
-            return Finding(claim, *check())
+            return CheckResult(claim, *check())
     except Exception as error:  # a faulty driver or build can raise anything
-        return Finding(claim, False, first_line(error))
+        return CheckResult(claim, False, first_line(error))
 
 
 def _jobs(folder: Path) -> list[Job]:
-    images, new_images = (draw_images(folder / f"images-{seed}", 48, SIZE, seed) for seed in (0, 1))
-    clips, new_clips = (draw_clips(folder / f"clips-{seed}", 32, SIZE, seed) for seed in (0, 1))
+    images, new_images = (
+        _draw_images(folder / f"images-{seed}", 48, SIZE, seed) for seed in (0, 1)
+    )
+    clips, new_clips = (_draw_clips(folder / f"clips-{seed}", 32, SIZE, seed) for seed in (0, 1))
     recipe = RECIPE.model_copy(update={"geometric": True, "photometric": "color_jitter"})
     resnet, vit = (Backbone(name, False, size=SIZE) for name in ("test_resnet", "test_vit"))
     convolutional = Job("convolutional net", resnet, recipe, 0, COLOURS, images, new_images)
@@ -141,3 +149,40 @@ def _resumes(job: Job, folder: Path) -> tuple[bool, str]:
 
 
 CHECKS = {"learns": _learns, "predicts as on the CPU": _predicts_as_the_cpu, "resumes": _resumes}
+
+
+def _draw_images(folder: Path, count: int, size: int, seed: int) -> Examples:
+    """Noise, tinted in the colour that names the class."""
+    folder.mkdir()
+    rng = np.random.default_rng(seed)
+    paths = [folder / f"{number}.png" for number in range(count)]
+    for number, path in enumerate(paths):
+        Image.fromarray(_tinted_noise(number % len(COLOURS), size, rng)).save(path)
+    return _in_turn(paths, COLOURS)
+
+
+def _draw_clips(folder: Path, count: int, size: int, seed: int) -> Examples:
+    """Such images, in the order that names the class."""
+    folder.mkdir()
+    rng, orders = np.random.default_rng(seed), list(ORDERS.values())
+    paths = [folder / f"{number}.mp4" for number in range(count)]
+    for number, path in enumerate(paths):
+        with av.open(path, "w") as container:
+            stream = container.add_stream("mpeg4", 15)  # every build of FFmpeg has this one
+            stream.width = stream.height = size
+            for colour in orders[number % len(orders)]:
+                frame = av.VideoFrame.from_ndarray(_tinted_noise(colour, size, rng), "rgb24")
+                container.mux(stream.encode(frame))
+            container.mux(stream.encode())
+    return _in_turn(paths, tuple(ORDERS))
+
+
+def _tinted_noise(channel: int, size: int, rng: np.random.Generator) -> Pixels:
+    pixels = rng.integers(0, 160, (size, size, 3), np.uint8)
+    pixels[..., channel] += 80
+    return pixels
+
+
+def _in_turn(paths: Sequence[Path], classes: Sequence[str]) -> Examples:
+    labels = tuple(classes[number % len(classes)] for number in range(len(paths)))
+    return Examples(Media(tuple(paths), tuple(map(file_hash, paths))), labels)

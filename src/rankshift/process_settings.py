@@ -1,9 +1,13 @@
-"""Process-wide settings that MLflow, DVC and Dask read, changed for one block only."""
+"""Settings of the whole process: its environment, its loggers and its garbage collector."""
 
+import atexit
+import gc
 import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+
+ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 
 @contextmanager
@@ -29,3 +33,12 @@ def quiet_logger(name: str, level: int = logging.ERROR) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(before)
+
+
+def reduce_gc_overhead() -> None:
+    """Changes the collector for good, so only the entry points of our processes may call it.
+
+    It would walk the modules of torch and MLflow again and again, then once more on the way out.
+    """
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
