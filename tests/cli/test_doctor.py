@@ -17,7 +17,7 @@ import sys
 sys.modules.update(mlflow=None, dvc=None, distributed=None)  # importing them now fails
 from rankshift.cli.main import main
 main(["doctor", "--device", "cpu"], standalone_mode=False)
-import busy_machine, gpu_epochs, training
+import gpu_epochs, training
 """
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rankshift.pipeline.stages.labelling_pages import update_pages
-from rankshift.pipeline.stages.skipping import publish_if_changed, restore_registration
 from rankshift.pipeline.stages.snapshot import check_inputs, end_snapshot, unchanged_inputs
 from rankshift.pipeline.workspace import Workspace
 
@@ -51,6 +50,8 @@ def run_stage(
 
             (train_stage if name == "train" else predict_stage)(workspace, model)
         case "register":
+            from rankshift.pipeline.stages.skipping import restore_registration
+
             if any(workspace.reports.glob("unlabelled/*/")):  # saved while the models trained
                 from rankshift.pipeline.planning.labelling_files import rescue_saved_files
 
@@ -66,6 +67,8 @@ def run_stage(
             with unchanged_inputs(workspace):
                 analyze_stage(workspace, failed, planned())
         case "publish":
+            from rankshift.pipeline.stages.skipping import publish_if_changed
+
             update_pages(workspace, planned)
             publish_if_changed(workspace)
             end_snapshot(workspace)
