@@ -25,9 +25,9 @@ from scipy.special import softmax
 from scipy.stats import spearmanr
 
 import rankshift
-from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.analysis.run import analyze
-from rankshift.columns.options import ColumnOptions
+from rankshift.config.analysis import Options
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.tallies import Floats, Ints
@@ -99,7 +99,7 @@ def site_of(evidence: Evidence, name: str) -> Site:
 def challenge() -> Evidence:
     folder = reference_data() / "cv2024-challenge"
     files = {n: (folder / f"{n}_data.xlsx", folder / n) for n in ("validation", "test")}
-    return gather_evidence(files, None, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
+    return gather_evidence(files, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
 
 
 def teams() -> list[Site]:
@@ -114,7 +114,7 @@ def teams_at_home() -> list[Site]:
 def gastrohun() -> list[Site]:
     folder = reference_data() / "gastrohun" / "scenario-a"
     files = {"test": (folder / "truth.csv", folder / "predictions")}
-    return [site_of(gather_evidence(files, None, InputSettings(group="patient")).evidence, "test")]
+    return [site_of(gather_evidence(files, InputSettings(group="patient")).evidence, "test")]
 
 
 @cache
@@ -122,8 +122,8 @@ def melanoma() -> list[Site]:
     """For each site and seed, the six models from other sites. Home is where each was trained."""
     folder = reference_data() / "melanoma-sites"
     files = {s: (folder / f"{s}.csv", folder / "predictions" / s) for s in MELANOMA_SITES}
-    settings = InputSettings(ColumnOptions(label_column="target"))
-    evidence = gather_evidence(files, folder / "models.csv", settings).evidence
+    settings = InputSettings(label_column="target")
+    evidence = gather_evidence(files, replace(settings, models=folder / "models.csv")).evidence
 
     def among(name: str, seed: str, models: list[str]) -> Site:
         cells = [c for c in evidence.predictions if c.seed == seed and c.model in models]

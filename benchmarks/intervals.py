@@ -28,13 +28,13 @@ from scipy.special import stdtrit
 from yes_no_population import YesNoPopulation
 
 from rankshift.analysis.agreement import correlate_targets
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.recommendation import add_verdicts
 from rankshift.analysis.scoring import Resampling, score_view
 from rankshift.analysis.selection import add_selection
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.diagnostics import WITH_INTERVALS
+from rankshift.config.analysis import Options
 from rankshift.stats.correlation import spearman
 from rankshift.stats.intervals import TAIL, percentile_interval
 from rankshift.stats.metrics import METRICS

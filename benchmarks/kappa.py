@@ -8,13 +8,12 @@ severity and half of each rater's error.
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from rankshift.columns.options import ColumnOptions
 from rankshift.tools.raters.analysis import analyze_raters
+from rankshift.tools.raters.options import RatersOptions
 from rankshift.tools.raters.reading import read_ratings
 
 SAMPLES = 400
@@ -59,7 +58,7 @@ def check(labels: pd.DataFrame, groups: pd.Series, order: tuple[str, ...] = ()) 
 if __name__ == "__main__":
     if sys.argv[1:]:
         path, group, *raters = sys.argv[1:]
-        ratings = read_ratings(Path(path), raters, ColumnOptions(), group)
+        ratings = read_ratings(RatersOptions(path, raters=raters, group=group))
         check(ratings.labels, ratings.groups)
     else:
         check(*simulated_grades(), GRADES)

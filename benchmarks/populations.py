@@ -15,7 +15,6 @@ from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.tasks.classes.views import CellScores, build_views
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import PartItems, TargetView
-from rankshift.columns.options import ColumnOptions
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.metrics import FORMULAS, ClassMetrics
@@ -195,9 +194,7 @@ def gastrohun() -> Population:
     """GH: GastroHUN's 16 published models on its 58 test patients."""
     folder = reference_data() / "gastrohun" / "scenario-a"
     files = {"test": (folder / "truth.csv", folder / "predictions")}
-    return from_evidence(
-        gather_evidence(files, None, InputSettings(group="patient")).evidence, "test"
-    )
+    return from_evidence(gather_evidence(files, InputSettings(group="patient")).evidence, "test")
 
 
 def gastrohun_families() -> Population:
@@ -216,7 +213,7 @@ def challenge() -> Population:
     """
     folder = reference_data() / "cv2024-challenge"
     files = {"validation": (folder / "validation_data.xlsx", folder / "validation")}
-    evidence = gather_evidence(files, None, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
+    evidence = gather_evidence(files, InputSettings(group_pattern=KVASIR_VIDEO)).evidence
     teams = from_evidence(evidence, "validation", grouped_only=True)
     order = np.argsort(-teams.true_scores("macro_f1"), kind="stable")
     return teams.among([list(teams.models)[index] for index in order])
@@ -227,8 +224,8 @@ def melanoma(site: str) -> Population:
     """Nine melanoma models on one site's lesions, each of which counts as a patient. One seed."""
     folder = reference_data() / "melanoma-sites"
     files = {path.stem: path for path in sorted((folder / "predictions" / site).glob("*_42.csv"))}
-    settings = InputSettings(ColumnOptions(label_column="target"))
-    evidence = gather_evidence({site: (folder / f"{site}.csv", files)}, None, settings).evidence
+    settings = InputSettings(label_column="target")
+    evidence = gather_evidence({site: (folder / f"{site}.csv", files)}, settings).evidence
     return from_evidence(evidence, site)
 
 

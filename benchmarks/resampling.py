@@ -25,8 +25,9 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.metrics import f1_score, matthews_corrcoef, roc_auc_score
 
-from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.analysis.run import analyze
+from rankshift.config.analysis import Options
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.resampling import BootstrapWeights, weighted_metrics
@@ -52,7 +53,7 @@ def challenge() -> tuple[Ints, list[Floats]]:
     print("the 18 teams' validation scores: 16,132 items, 10 classes")
     root = Path(folder) / "cv2024-challenge"
     files = {"validation": (root / "validation_data.xlsx", root / "validation")}
-    evidence = gather_evidence(files, None, InputSettings()).evidence
+    evidence = gather_evidence(files, InputSettings()).evidence
     labels = evidence.targets[0].parts[""]["label"]
     truth = pd.Index(evidence.predictions[0].classes).get_indexer(labels)
     return truth, [cell.scores for cell in evidence.predictions]

@@ -9,19 +9,22 @@ from rankshift.errors import InputError, StageError
 if TYPE_CHECKING:
     from rankshift.api.results import load_results
     from rankshift.api.study import Study
-    from rankshift.tools.choose.api import choose
-    from rankshift.tools.compare.api import compare
+    from rankshift.tools.audit.tool import audit
+    from rankshift.tools.choose.tool import choose
+    from rankshift.tools.compare.tool import compare
+    from rankshift.tools.coverage.tool import coverage
+    from rankshift.tools.raters.tool import raters
 
 __version__ = "0.2.0"
-__all__ = ["InputError", "StageError", "Study", "__version__", "choose", "compare", "load_results"]
+__all__ = ["InputError", "StageError", "Study", "__version__", "load_results"]
+__all__ += ["audit", "choose", "compare", "coverage", "raters"]
+
+# Each is a command, a function, and a folder in `tools`.
+TOOLS = ("compare", "choose", "audit", "raters", "coverage")
 
 # Loaded on demand: pandas and SciPy would slow every command's start.
-_MODULES = {
-    "Study": "api.study",
-    "choose": "tools.choose.api",
-    "compare": "tools.compare.api",
-    "load_results": "api.results",
-}
+_MODULES = {"Study": "api.study", "load_results": "api.results"}
+_MODULES |= {name: f"tools.{name}.tool" for name in TOOLS}
 
 # Set on import, so that they precede the libraries' first use, in child processes too.
 os.environ.update(

@@ -9,8 +9,8 @@ from typing import Any, get_type_hints
 import pandas as pd
 from pydantic import TypeAdapter
 
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.results import COLUMNS, SUMMARY, Results
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.files import check_format, file_hash, read_json, write_json
 from rankshift.readers.tables.writing import FORMULA_START

@@ -7,8 +7,9 @@ from sklearn import metrics
 from support.generated_evidence import analyze, evidence, items, one, pick
 
 import rankshift
-from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.tasks.classes.views import CellScores
+from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.report.answer import answer
 from rankshift.report.sections.summary import reversal_summary

@@ -8,8 +8,9 @@ from scipy.special import softmax
 from sklearn import metrics
 from support.generated_evidence import analyze, items, one, pick
 
-from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.run import score_cells
+from rankshift.config.analysis import Options
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.errors import InputError

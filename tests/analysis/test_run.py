@@ -8,9 +8,10 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from support.generated_evidence import analyze, evidence, items, one, pick, predict
 
-from rankshift.analysis.evidence import Evidence, Options, Target
+from rankshift.analysis.evidence import Evidence, Target
 from rankshift.analysis.results import COLUMNS
 from rankshift.analysis.run import score_cells
+from rankshift.config.analysis import Options
 
 QUICK = Options(resamples=200)
 TRUTH = np.arange(192) % 4

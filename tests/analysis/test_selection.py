@@ -1,7 +1,7 @@
 import pytest
 from support.generated_evidence import analyze, evidence, items, one, pick
 
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 
 F1 = {"metric": "macro_f1"}
 

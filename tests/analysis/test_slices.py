@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import f1_score
 from support.generated_evidence import analyze, evidence, items, one, pick
 
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 
 TRUTH = np.arange(192) % 4

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 from support.generated_evidence import analyze, evidence, items, one, pick
 
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.verdict import Contest
+from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.stats.estimates import Estimates

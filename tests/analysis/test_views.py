@@ -6,9 +6,10 @@ from scipy.special import softmax
 from sklearn.metrics import f1_score
 from support.generated_evidence import analyze, evidence, items, one, pick, predict
 
-from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.run import score_cells
 from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.config.analysis import Options
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.errors import InputError

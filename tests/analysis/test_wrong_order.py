@@ -5,8 +5,9 @@ import pandas as pd
 from scipy.special import expit
 from support.generated_evidence import analyze, evidence, items, one, pick
 
-from rankshift.analysis.evidence import Evidence, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.tasks.classes import wrong_order
+from rankshift.config.analysis import Options
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from rankshift.report.answer import answer

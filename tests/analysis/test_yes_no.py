@@ -11,7 +11,8 @@ from support.generated_evidence import CLASSES, analyze, evidence, items, one, p
 
 import rankshift
 from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
-from rankshift.analysis.evidence import Options, Validation
+from rankshift.analysis.evidence import Validation
+from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.report.answer import answer

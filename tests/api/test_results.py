@@ -13,9 +13,9 @@ from sklearn import metrics
 from support.generated_evidence import analyze, evidence
 
 import rankshift
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.results import COLUMNS, Results
-from rankshift.cli import compare
+from rankshift.cli.main import main
+from rankshift.config.analysis import Options
 from rankshift.stored_results import write_summary
 
 # Names that a CSV reader would take for numbers, gaps or formulas, and a page for markup.
@@ -71,7 +71,7 @@ def test_the_verdict_and_a_reversals_tables_come_back_also_over_older_results(co
     compared.save_tables(tmp_path)
     write_summary(compared, tmp_path)
     reversed_skills = evidence({"x": {"m": 2.5, "n": 0.5}, "y": {"m": 0.5, "n": 2.5}})
-    results = analyze(reversed_skills, Options("mauroc", resamples=20, class_mix="y"))
+    results = analyze(reversed_skills, Options(metric="mauroc", resamples=20, class_mix="y"))
     results.write(tmp_path)
     loaded = rankshift.load_results(tmp_path)
     assert_same_tables(loaded, results)
@@ -85,7 +85,7 @@ def test_the_folder_of_the_compare_command_opens_with_its_options(tmp_path):
     TRUTH.to_csv(truth, index=False)
     GUESS.to_csv(guess, index=False)
     arguments = ["--target", "007", truth, guess, "--resamples", 20, "--no-figures", "--out", out]
-    CliRunner().invoke(compare.command, list(map(str, arguments)), catch_exceptions=False)
+    CliRunner().invoke(main, ["compare", *map(str, arguments)], catch_exceptions=False)
     loaded = rankshift.load_results(out)
     assert (loaded.options.resamples, loaded.selected_on) == (20, "007")
 

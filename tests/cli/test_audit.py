@@ -173,7 +173,7 @@ def test_images_that_are_nowhere_near_are_asked_for():
         (["a"], [], "only one is given"),
         (["a", "nowhere"], [], "nowhere does not exist"),
         (["a", "empty"], [], "empty holds no image"),
-        (["a"], ["--split", "a", "a"], "'a' is used twice"),
+        (["a"], ["--split", "a", "a"], "names 'a' 2 times"),
         (["a", "t.csv"], ["--group", "patiant"], "Did you mean 'patient'?"),
         (["a", "a"], ["--group", "patient"], "folders have no columns"),
         (["a", "t.csv"], ["--group", "patient", *VIDEO], "exclude each other"),

@@ -91,7 +91,7 @@ def test_an_unlabelled_image_counts_for_coverage_but_not_against_the_model(run):
         ([], {}, "unknown class 'blur'"),
         (STATIONS, {"items": ITEMS + "6.jpg,x,top\n"}, "first missing: 6.jpg"),
         (STATIONS, {"items": ITEMS.replace("2.jpg,x", "2.jpg,")}, "row 3: column 'exam' is empty"),
-        ([*STATIONS, "--sure", "nan"], {}, "must be probabilities"),
+        ([*STATIONS, "--sure", "nan"], {}, "--sure is nan"),
     ],
 )
 def test_bad_input_is_named_and_writes_nothing(run, arguments, files, cause):

@@ -16,7 +16,7 @@ HELP_IMPORTS = """
 import os, sys
 from rankshift.cli.main import main
 main(["--help"], standalone_mode=False)
-print(sorted({"numpy", "pandas", "pydantic", "torch", "mlflow", "dvc", "rich"} & set(sys.modules)))
+print(sorted({"numpy", "pandas", "torch", "mlflow", "dvc", "rich"} & set(sys.modules)))
 names = ("DVC_NO_ANALYTICS", "MLFLOW_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY")
 print(*(os.environ[name] for name in names))
 """

@@ -14,7 +14,7 @@ from sklearn import metrics
 from support.browser import check_report
 from support.studies import TINY
 
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder

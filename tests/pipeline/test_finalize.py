@@ -9,7 +9,7 @@ from sklearn import metrics
 from support.shipped_models import SITE_B, run_onnx
 from support.studies import Study
 
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.clean import find_leftovers
 from rankshift.pipeline.commands.collect import analyze_versions

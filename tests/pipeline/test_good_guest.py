@@ -14,7 +14,7 @@ from support.studies import free_port
 from support.warm_start import warm_scripts
 
 import rankshift
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.config.study import Cluster
 from rankshift.errors import StageError
 from rankshift.pipeline.commands import repro

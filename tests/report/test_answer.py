@@ -6,7 +6,8 @@ import pytest
 from sklearn.metrics import f1_score
 from support.generated_evidence import analyze, evidence, items, one
 
-from rankshift.analysis.evidence import Model, Options
+from rankshift.analysis.evidence import Model
+from rankshift.config.analysis import Options
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
 from rankshift.report.sections.summary import what_matters

@@ -12,8 +12,9 @@ from support.browser import check_report, open_page
 from support.generated_evidence import analyze, evidence, items, one
 from support.report_studies import CLASSES, TARGETS, model_names, study
 
-from rankshift.analysis.evidence import Model, Options
+from rankshift.analysis.evidence import Model
 from rankshift.cli.main import main
+from rankshift.config.analysis import Options
 from rankshift.report.context import Context
 from rankshift.report.figures import printing
 from rankshift.report.figures.drawing import Label, Line, extent

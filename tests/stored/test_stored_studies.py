@@ -13,7 +13,7 @@ import pytest
 from support.studies import Study, trained_cells
 
 from rankshift import __version__
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.datasets.manifest import read_manifest
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankshift.analysis.evidence import Evidence, Model, Options, Target
+from rankshift.analysis.evidence import Evidence, Model, Target
+from rankshift.config.analysis import Options
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
 from support.generated_evidence import analyze, items, predict

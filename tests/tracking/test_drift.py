@@ -5,7 +5,7 @@ import math
 import pytest
 from support.tiny_study import analyses, mlflow_gc, rename, store
 
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.errors import StageError
 from rankshift.pipeline.commands.collect import analyze_versions
 

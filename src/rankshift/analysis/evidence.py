@@ -132,32 +132,3 @@ class Evidence:
     @property
     def sources(self) -> dict[str, str | None]:
         return {model.name: model.source for model in self.models}
-
-
-@dataclass(frozen=True)
-class Options:
-    """How to analyse. `resamples` and `seed` are the bootstrap's; `subgroups` names columns."""
-
-    metric: str = "macro_f1"  # the one that the answer leads with
-    resamples: int = 2000
-    seed: int = 0
-    subgroups: tuple[str, ...] = ()
-    interval: str | None = None  # "gastrohun" adds that paper's interval beside the default
-    margin: float = 0.02  # how far behind the best a choice may be and still hold
-    rule: str = "worst_regret"  # by which a model is recommended
-    class_mix: str | None = None  # a target's name, or "balanced"
-    pair: tuple[str, ...] = ()  # two models whose paired comparison the report shows
-
-    # The yes-or-no question: the classes on one side, and at most one operating point.
-    positive: tuple[str, ...] = ()
-    negative: tuple[str, ...] = ()
-    sensitivity: float | None = None
-    specificity: float | None = None
-    threshold: float | None = None
-    threshold_from: str | None = None  # the target on which it is set
-    per_group: str | None = None  # "max" or "mean"
-    prevalence: float | None = None  # at which PPV and NPV are given as well
-
-    # What sentences call one group and one item.
-    group_name: str | None = None
-    item_name: str | None = None

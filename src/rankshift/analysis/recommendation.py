@@ -6,7 +6,7 @@ from itertools import compress
 
 import numpy as np
 
-from rankshift.analysis.evidence import Options, Target
+from rankshift.analysis.evidence import Target
 from rankshift.analysis.facts import Guessing, Reason
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.rankings import pair_note
@@ -15,6 +15,7 @@ from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.verdict import Contest, Verdict
 from rankshift.analysis.views import home_view
+from rankshift.config.analysis import Options
 from rankshift.stats.ranks import RULES, mean_score, winners
 
 

@@ -8,19 +8,17 @@ a space or mAUROC: those rows are absent. Targets and models keep the order of t
 """
 
 # ruff: noqa: RUF009  (`result_table` makes a `field`)
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.facts import Caveat
-from rankshift.files import shorten_paths
-from rankshift.output import OutputFolder, Outputs, has_text, with_report
-from rankshift.readers.tables import write_table
+from rankshift.analysis.result_tables import ResultTables, result_table
+from rankshift.config.analysis import Options
+from rankshift.output import Outputs, has_text
 
+SUMMARY = "rankshift-results.json"  # `--out` may hold a results.json of the user's
 TIE = " | "  # joins the names of tied winners
 
 CORRELATION_COLUMNS = (
@@ -34,15 +32,12 @@ _VERDICT_COLUMNS = (
 )
 
 
-def result_table(columns: str) -> Any:
-    """A dataclass field for a table with these columns, which is empty by default."""
-    names = columns.split()
-    return field(default_factory=lambda: pd.DataFrame(columns=names), metadata={"columns": names})
-
-
 @dataclass(frozen=True)
-class Results:
+class Results(ResultTables):
     """The result tables, and the label space and metric that the report leads with."""
+
+    command = "compare"
+    main_tables = ("scores", "agreement", "selection")
 
     options: Options
     space: str  # the one to lead with
@@ -260,27 +255,9 @@ class Results:
         """The text of every caveat."""
         return tuple(self.caveats["text"])
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by name."""
-        return {name: getattr(self, name) for name in COLUMNS}
-
-    def write(self, folder: Path | str) -> None:
-        """Writes one CSV file per table, in place of any earlier comparison in `folder`."""
-        with OutputFolder(folder, OUTPUTS).writing() as staging:
-            self.save_tables(staging)
-
-    def save_tables(self, folder: Path) -> None:
-        """Of the empty tables, only the three main ones get a file."""
-        write_tables(self.tables(), folder, always=("scores", "agreement", "selection"))
-
-
-def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path, always: Collection[str]) -> None:
-    """A CSV file for each table that has rows, or is named in `always`."""
-    for name, table in tables.items():
-        if name == "caveats":  # sentences, which may name an input
-            table = table.assign(text=table["text"].map(shorten_paths))
-        if len(table) or name in always:
-            write_table(table, folder / f"{name}.csv")
+    @classmethod
+    def outputs(cls) -> Outputs:
+        return Outputs(cls.command, {**super().outputs().files, SUMMARY: has_text("format")})
 
 
 @dataclass(frozen=True)
@@ -291,10 +268,4 @@ class Analysis:
     caveats: Sequence[Caveat]
 
 
-COLUMNS: dict[str, list[str]] = {
-    table.name: table.metadata["columns"] for table in fields(Results) if table.metadata
-}
-SUMMARY = "rankshift-results.json"  # `--out` may hold a results.json of the user's
-OUTPUTS = Outputs(
-    "compare", with_report({"scores": COLUMNS["scores"], **COLUMNS}) | {SUMMARY: has_text("format")}
-)
+COLUMNS = Results.columns()

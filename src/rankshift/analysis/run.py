@@ -16,9 +16,9 @@ from rankshift.analysis import (
     slices,
     spread,
 )
-from rankshift.analysis.evidence import Evidence, Options, Target
+from rankshift.analysis.evidence import Evidence, Target
 from rankshift.analysis.facts import MetricReplaced
-from rankshift.analysis.option_checks import check_against_evidence, check_options
+from rankshift.analysis.option_checks import check_against_evidence
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.results import COLUMNS, Analysis, Results
 from rankshift.analysis.scoring import Resampling, add_cell, score_view
@@ -27,6 +27,7 @@ from rankshift.analysis.tasks import ALL_FORMULAS, TASKS
 from rankshift.analysis.tasks.classes.views import build_views
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import TargetView, order_spaces
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.progress import progress
 from rankshift.stats.metrics import all_metrics
@@ -39,7 +40,7 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     `report.wording.in_words` makes `Results` of it.
     Raises InputError for bad options, and for a target on which no model can be scored.
     """
-    check_options(options)
+    options.check()
     check_against_evidence(options, evidence)
     tables = TableBuilder()
     views = _views(tables, evidence, options)

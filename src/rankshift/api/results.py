@@ -1,27 +1,28 @@
 """`rankshift.load_results`: the tables of a study or of `compare`, from their folder."""
 
 import os
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from rankshift.analysis.evidence import Evidence, Options
-from rankshift.analysis.results import Results
+from rankshift.analysis.evidence import Evidence
 from rankshift.api.display import Display
 from rankshift.api.prediction_frames import prediction_frame
+from rankshift.config.analysis import AnalysisBlock, Options
 from rankshift.errors import InputError
 from rankshift.files import read_json
 from rankshift.report.blocks import UNRELIABLE
 from rankshift.report.words import metric_name
 from rankshift.stored_results import read_results
+from rankshift.tools.compare.tool import Comparison
 
 MOST_MODELS_SHOWN = 12
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class LoadedResults(Results):
+class LoadedResults(Comparison):
     """Each table is an attribute, as in the results of `rankshift.compare`."""
 
     folder: Path  # of the tables and report.html
@@ -105,8 +106,6 @@ def load_results(folder: str | os.PathLike[str]) -> LoadedResults:
     options = Options()
     if (plan := study / "plan" / "analysis.json").is_file():
         settings = read_json(plan)["settings"]["analysis"]
-        given = {f.name: settings[f.name] for f in fields(Options) if f.name in settings}
-        given["subgroups"] = tuple(given["subgroups"])
-        options = Options(**given)
+        options = AnalysisBlock(**settings).part(Options)
     values, registered = read_results(tables, options), read_json(study / "registry.json")
     return LoadedResults(**values, folder=tables, study=study, _registered=registered)

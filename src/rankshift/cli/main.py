@@ -7,7 +7,7 @@ from importlib import import_module
 
 import click
 
-from rankshift import __version__
+from rankshift import TOOLS, __version__
 from rankshift.cli.options import refuse_repeated_flags
 from rankshift.errors import RankshiftError, naming_options
 from rankshift.parallel import allowing_processes
@@ -15,7 +15,7 @@ from rankshift.process_settings import reduce_gc_overhead
 from rankshift.progress import say
 from rankshift.training.runtime.allocator import allow_allocator_tuning
 
-# Each is the function `command` in the module of that name in this package.
+# Each but a tool is the function `command` in the module of that name in this package.
 COMMANDS = (
     "init",
     "plan",
@@ -29,11 +29,7 @@ COMMANDS = (
     "clean",
     "doctor",
     "data",
-    "compare",
-    "choose",
-    "audit",
-    "raters",
-    "coverage",
+    *TOOLS,
 )
 HIDDEN_COMMANDS = ("stage",)
 
@@ -45,6 +41,8 @@ class LazyCommands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS + HIDDEN_COMMANDS:
             return None
+        if cmd_name in TOOLS:
+            return import_module("rankshift.cli.tools").tool_command(cmd_name)
         return import_module(f"rankshift.cli.{cmd_name}").command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -21,13 +21,6 @@ def refuse_repeated_flags(command: click.Command, args: list[str], parent: click
     inner = isinstance(command, click.Group) and rest and command.get_command(context, rest[0])
     if inner:
         refuse_repeated_flags(inner, rest[1:], context)
-
-
-def refuse_repeated_names(flag: str, given: Sequence[Sequence[object]]) -> None:
-    """For a flag that gives a name and its value."""
-    for name, times in Counter(values[0] for values in given).items():
-        if times > 1:
-            raise InputError(f"{flag} names '{name}' {times} times\n  Give each name once.")
 
 
 def executor_options(command: Callable[..., Any]) -> Callable[..., Any]:

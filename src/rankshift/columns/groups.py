@@ -1,12 +1,12 @@
 """The patient or video of each item, for every command and every dataset."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
 from rankshift.columns.missing import blank_missing, missing_warnings
+from rankshift.columns.options import GroupOptions, compile_group_pattern
 from rankshift.errors import InputError, option
 from rankshift.readers.spelling import unified
 from rankshift.readers.tables import base_names
@@ -21,16 +21,9 @@ class Grouping:
     within: str | None = None  # a column, such as the hospital, within which a name is unique
     missing: Sequence[str] = ()  # texts that mean no group
 
-    def check(self) -> None:
-        group, pattern = option("--group"), option("--group-pattern")
-        if self.column is not None and self.pattern is not None:
-            raise InputError(f"{group} and {pattern} exclude each other\n  Keep one.")
-        if self.within is not None and self.column is None and self.pattern is None:
-            raise InputError(
-                f"{option('--group-within')} needs groups\n  Add {group} or {pattern}."
-            )
-        if self.pattern is not None:
-            groups_from_pattern(pd.Series([], dtype=str), self.pattern)
+    @classmethod
+    def of(cls, options: GroupOptions) -> "Grouping":
+        return cls(options.group, options.group_pattern, options.group_within, options.missing)
 
     def read(
         self, items: pd.Series, cells: Callable[[str], pd.Series], where: object, notes: list[str]
@@ -63,18 +56,6 @@ class Grouping:
 
 def groups_from_pattern(items: pd.Series, pattern: str) -> pd.Series:
     """The first capture of `pattern` in each item's base name, or "" where it doesn't match."""
-    try:
-        compiled = re.compile(pattern)
-    except re.error as error:
-        raise InputError(
-            f"group pattern '{pattern}' is no regular expression: {error}\n"
-            "  For names such as video7_123.jpg, use '^(.+)_[0-9]+'."
-        ) from None
-    if not compiled.groups:
-        raise InputError(
-            f"group pattern '{pattern}' captures nothing\n"
-            "  Put parentheses around the part that names the group, as in '^(.+)_[0-9]+'."
-        )
-    matches = map(compiled.search, base_names(items).tolist())
+    matches = map(compile_group_pattern(pattern).search, base_names(items).tolist())
     groups = [(match[1] or "") if match else "" for match in matches]
     return pd.Series(groups, index=items.index, dtype=str, name="group")

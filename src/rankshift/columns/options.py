@@ -1,54 +1,94 @@
 """What a user may say about columns, where a file alone can't tell."""
 
-import csv
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Sequence
+from typing import Annotated, get_args
 
-from rankshift.errors import InputError, option, suggest
+from rankshift.config.analysis import Sides
+from rankshift.config.base import ScoreKind
+from rankshift.errors import InputError, option
+from rankshift.options import Flag, Names, OptionModel, OrderedNames, Text, option_model
 
-SCORE_KINDS = ("probabilities", "percentages", "logits")
+SCORE_KINDS = get_args(ScoreKind)
 
 
-@dataclass(frozen=True)
-class ColumnOptions:
-    """`rankshift.compare` documents each under the same name."""
+@option_model
+class MissingTexts(OptionModel):
+    missing: Annotated[Names, Flag("Text that means no label or no group.", "TEXT", many=True)] = ()
 
-    item_column: str | None = None
-    label_column: str | None = None
-    prediction_column: str | None = None
-    rest_class: str | None = None  # "" says that unmarked rows have no label
-    missing: Sequence[str] = ()
-    positive: Sequence[str] = ()
-    negative: Sequence[str] = ()
-    class_order: Sequence[str] = ()
-    by_position: bool = False
-    scores: str | None = None  # one of SCORE_KINDS
+
+@option_model
+class GroupOptions(MissingTexts):
+    group: Annotated[Text | None, Flag("The column that names the patient or video.", "COLUMN")] = (
+        None
+    )
+    group_pattern: Annotated[
+        str | None, Flag("Or a pattern whose first capture in a base name is the group.", "REGEX")
+    ] = None
+    group_within: Annotated[
+        Text | None, Flag("The hospital's column, where each has a patient 1.", "COLUMN")
+    ] = None
+
+    def faults(self) -> Iterator[str]:
+        yield from super().faults()
+        group, pattern = option("--group"), option("--group-pattern")
+        if self.group is not None and self.group_pattern is not None:
+            yield f"{group} and {pattern} exclude each other\n  Keep one."
+        if self.group_within is not None and self.group is None and self.group_pattern is None:
+            yield f"{option('--group-within')} needs groups\n  Add {group} or {pattern}."
+        try:
+            compile_group_pattern("(.*)" if self.group_pattern is None else self.group_pattern)
+        except InputError as error:
+            yield from error.faults
+
+
+def compile_group_pattern(pattern: str) -> re.Pattern[str]:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise InputError(
+            f"group pattern '{pattern}' is no regular expression: {error}\n"
+            "  For names such as video7_123.jpg, use '^(.+)_[0-9]+'."
+        ) from None
+    if not compiled.groups:
+        raise InputError(
+            f"group pattern '{pattern}' captures nothing\n"
+            "  Put parentheses around the part that names the group, as in '^(.+)_[0-9]+'."
+        )
+    return compiled
+
+
+@option_model
+class ColumnOptions(Sides, MissingTexts):
+    item_column: Annotated[Text | None, Flag("The column that names the items.", "NAME")] = None
+    label_column: Annotated[Text | None, Flag("The column of true labels or ratings.", "NAME")] = (
+        None
+    )
+    prediction_column: Annotated[
+        Text | None,
+        Flag(
+            "The predictions' one column, of labels or of the positive class's score. For one of "
+            "two sets of class scores, a pattern such as 'prob_*'.",
+            "NAME",
+        ),
+    ] = None
+    rest_class: Annotated[
+        Text | None, Flag("The class of one-hot rows with no mark, or '' for no label.", "NAME")
+    ] = None
+    class_order: Annotated[
+        OrderedNames, Flag("The classes that predictions number 0, 1 and so on.", "A,B,...")
+    ] = ()
+    by_position: Annotated[bool, Flag("Match the rows of a file without items, in order.")] = False
+    scores: Annotated[
+        ScoreKind | None, Flag("What the scores are. By default this is told from each file.")
+    ] = None
 
     @property
     def named_classes(self) -> Sequence[str]:
         """Those that are said to be positive, or else negative."""
         return self.positive or self.negative
 
-    def check(self) -> None:
-        if self.scores is not None and self.scores not in SCORE_KINDS:
-            advice = suggest(str(self.scores), SCORE_KINDS)
-            raise InputError(f"unknown kind of scores '{self.scores}'\n  {advice}")
+    def faults(self) -> Iterator[str]:
+        yield from super().faults()
         if len(set(self.class_order)) < len(self.class_order) or "" in self.class_order:
-            raise InputError(
-                f"{option('--class-order')} repeats or omits a name\n  List each once."
-            )
-
-
-def comma_separated(text: str | None) -> tuple[str, ...]:
-    """The names in `normal, polyp, "ulcer, deep"`."""
-    return tuple(name.strip() for name in next(csv.reader([text or ""], skipinitialspace=True)))
-
-
-def several(names: str | Sequence[str]) -> tuple[str, ...]:
-    """A keyword's names, of which a single one may be given bare."""
-    return tuple(map(str, [names] if isinstance(names, str | int | float) else names))
-
-
-def ordered_names(names: str | Sequence[str]) -> tuple[str, ...]:
-    """A keyword's names, given as a list or as on the command line."""
-    return comma_separated(names) if isinstance(names, str) else several(names)
+            yield f"{option('--class-order')} repeats or omits a name\n  List each once."

@@ -1,33 +1,131 @@
-"""The `analysis` block of `params.yaml`."""
+"""How to analyse: the options of `compare`, `analyze` and a study's `analysis` block."""
 
-from typing import Literal
+from collections.abc import Iterator
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
 
-from rankshift.config.base import Key, Metric, OneOrMore, SettingsBlock, Text
+from rankshift.config.base import Key, Metric, OneOrMore
+from rankshift.errors import option
+from rankshift.options import Flag, Names, OptionModel, Text, option_model
 
 YesNoMetric = Literal["auroc", "average_precision", "sensitivity", "specificity", "ppv", "npv"]
+SHARE = "Give a share between 0 and 1, such as 0.9 for 90%."
 
 
-class Analysis(SettingsBlock):
+@option_model
+class Sides(OptionModel):
+    """The classes on one side of the yes-or-no question."""
+
+    positive: Annotated[
+        Names,
+        Flag("A positive class. A single score column is its score.", "CLASS", many=True),
+    ] = ()
+    negative: Annotated[Names, Flag("Or a negative one.", "CLASS", many=True)] = ()
+
+    def faults(self) -> Iterator[str]:
+        yield from super().faults()
+        if self.positive and self.negative:
+            yield (
+                f"{option('--positive')} and {option('--negative')} exclude each other\n"
+                "  Name the classes of one side. All others are on the other side."
+            )
+
+
+@option_model
+class ChoiceOptions(Sides):
+    """What a choice of model rests on, with all labels or with a few."""
+
+    metric: Annotated[
+        Literal[Metric, YesNoMetric], Flag("The one that the answer leads with.", "NAME")
+    ] = "macro_f1"
+    seed: Annotated[int, Field(ge=0), Flag("For the random draws.", "N")] = 0
+    margin: Annotated[
+        float,
+        Field(ge=0, lt=1),
+        Flag(
+            "How far behind the best a choice may be and still hold.",
+            "D",
+            fix="Give a difference of scores from 0 to below 1, such as 0.02 for two points.",
+        ),
+    ] = 0.02
+    threshold: Annotated[
+        float | None, Field(ge=0, le=1), Flag("For yes or no. By default 0.5.", "T", fix=SHARE)
+    ] = None
+
+
+@option_model
+class Subgroups(OptionModel):
+    subgroups: Annotated[
+        OneOrMore[Text],
+        Flag("Also score each value of this column alone.", "COLUMN", "--subgroup", many=True),
+    ] = ()
+
+
+@option_model
+class Options(ChoiceOptions, Subgroups):
+    resamples: Annotated[int, Field(ge=1, le=100_000), Flag("The number of draws.", "N")] = 2000
+    interval: Annotated[
+        Literal["gastrohun"] | None, Flag("Add that paper's interval beside the default one.")
+    ] = None
+    rule: Annotated[
+        Literal["worst_regret", "mean_score", "mean_rank"],
+        Flag("By which a model is recommended."),
+    ] = "worst_regret"
+    class_mix: Annotated[
+        Text | None, Flag("Also score every target at this class mix.", "TARGET|balanced")
+    ] = None
+    pair: Annotated[
+        Names, Flag("Two models whose paired comparison the report shows.", "MODEL MODEL")
+    ] = ()
+    sensitivity: Annotated[
+        float | None,
+        Field(gt=0, le=1),
+        Flag("Set each model's threshold to the highest that reaches it.", "P", fix=SHARE),
+    ] = None
+    specificity: Annotated[
+        float | None, Field(gt=0, le=1), Flag("Or to the lowest that reaches it.", "P", fix=SHARE)
+    ] = None
+    threshold_from: Annotated[
+        Text | None,
+        Flag("Where thresholds are set. By default where the choice is made.", "TARGET"),
+    ] = None
+    per_group: Annotated[
+        Literal["max", "mean"] | None,
+        Flag("Also decide once per patient, by this of the items' scores."),
+    ] = None
+    prevalence: Annotated[
+        float | None,
+        Field(gt=0, lt=1),
+        Flag("Also give PPV and NPV at this share of positives.", "P", fix=SHARE),
+    ] = None
+    group_name: Annotated[
+        Text | None, Flag("What the report calls a group. By default its column tells.", "WORD")
+    ] = None
+    item_name: Annotated[Text | None, Flag("What it calls an item. By default frame.", "WORD")] = (
+        None
+    )
+
+    def faults(self) -> Iterator[str]:
+        yield from super().faults()
+        if self.pair and len(set(self.pair)) != 2:
+            yield f"{option('--pair')} compares two models\n  Name two different ones."
+        points = ("sensitivity", "specificity", "threshold")
+        given = [option(f"--{name}") for name in points if getattr(self, name) is not None]
+        if len(given) > 1:
+            yield f"{' and '.join(given)} each set the operating point\n  Keep one."
+        if self.threshold_from and self.sensitivity is None and self.specificity is None:
+            yield (
+                f"{option('--threshold-from')} says where a threshold is set, and nothing says for "
+                f"what\n  Add {option('--sensitivity')} or {option('--specificity')}."
+            )
+
+
+@option_model
+class AnalysisBlock(Options):
+    """With the keys that only a study has."""
+
     spaces: OneOrMore[Key] | None = None  # by default those declared or used by a source
-    metric: Literal[Metric, YesNoMetric] = "macro_f1"
-    resamples: int = Field(2000, ge=20, le=100_000)
-    seed: NonNegativeInt = 0
-    subgroups: OneOrMore[Text] = ()
-    margin: float = Field(0.02, ge=0, lt=1)
-    rule: Literal["worst_regret", "mean_score", "mean_rank"] = "worst_regret"
-    class_mix: Key | None = None  # a target, or "balanced"
-    pair: OneOrMore[Key] = ()
-    positive: OneOrMore[Text] = ()
-    negative: OneOrMore[Text] = ()
-    sensitivity: float | None = Field(None, gt=0, le=1)
-    specificity: float | None = Field(None, gt=0, le=1)
-    threshold: float | None = Field(None, ge=0, le=1)
-    threshold_from: Key | None = None
-    per_group: Literal["max", "mean"] | None = None
-    prevalence: float | None = Field(None, gt=0, lt=1)
-    interval: Literal["gastrohun"] | None = None
     published: Literal[
         "capsule-backbones",
         "capsule-recipes",
@@ -36,8 +134,6 @@ class Analysis(SettingsBlock):
         "gastrohun-sequences",
         None,
     ] = None
-    group_name: Text | None = None  # what one group is; by default told from its column
-    item_name: Text | None = None
     figures: bool = True
     frames: bool = True
 

@@ -17,6 +17,7 @@ from rankshift.readers.text import decode_text
 MAX_BYTES = 4 * 2**20
 MAX_VALUES = 200_000  # with aliases expanded
 MAX_DEPTH = 30
+UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 KeyPath = tuple[str | int, ...]
 B = TypeVar("B", bound=BaseModel)
@@ -193,7 +194,7 @@ def parse(block: type[B], document: Document, unknown_keys: Faults | None = None
         # A value that fits no side of a union fails once per side: keep the deepest.
         if not any(other[: len(keys)] == keys and other != keys for other in key_paths):
             faults.setdefault(keys, f"{document.where(*keys)}: {_explain(detail, block)}")
-    if unknown_keys is None or any(detail["type"] != "extra_forbidden" for detail in details):
+    if unknown_keys is None or any(detail["type"] not in UNKNOWN_KEY for detail in details):
         raise InputError(*faults.values())
     unknown_keys.add(*faults.values())
     for keys in faults:
@@ -212,13 +213,13 @@ def _in_document(location: KeyPath, content: Any, missing: bool) -> KeyPath:
 
 
 def _explain(detail: Any, block: type[BaseModel]) -> str:
-    if detail["type"] == "extra_forbidden":
+    if detail["type"] in UNKNOWN_KEY:
         return f"unknown key\n  {suggest(str(detail['loc'][-1]), _keys_at(block, detail['loc']))}"
     if detail["type"] == "missing":
         return "this key is required\n  Add it."
     if detail["type"] == "value_error":
         return f"{detail['ctx']['error']}."
-    if detail["type"] in ("model_type", "dict_type"):
+    if detail["type"] in ("model_type", "dataclass_type", "dict_type"):
         return f"found {detail['input']!r:.60}\n  Give `key: value` pairs here, or `{{}}` for none."
     return f"found {detail['input']!r:.60}\n  {detail['msg']}."
 
@@ -228,15 +229,15 @@ def _keys_at(block: type[BaseModel], location: KeyPath) -> list[str]:
     steps = list(location[:-1])
     while steps:
         step = steps.pop(0)
-        fields = [model.model_fields[step] for model in blocks if step in model.model_fields]
+        fields = [known[step] for model in blocks if step in (known := model.__pydantic_fields__)]
         if fields:
             blocks = _blocks_in(fields[0].annotation)
             if "dict[" in str(fields[0].annotation):
                 steps = steps[1:]  # the user's own name for the entry
-    return [key for model in blocks for key in model.model_fields]
+    return [key for model in blocks for key in model.__pydantic_fields__]
 
 
 def _blocks_in(annotation: Any) -> list[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and hasattr(annotation, "__pydantic_fields__"):
         return [annotation]
     return [model for argument in get_args(annotation) for model in _blocks_in(argument)]

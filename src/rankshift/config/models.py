@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
+from rankshift.config.base import Key, OneOrMore, ScoreKind, SettingsBlock, Text
 from rankshift.config.recipes import CodeReference
 
 _NETWORK = ("backbone", "code", "size")
@@ -79,7 +79,7 @@ class ModelSettings(TrainingSettings):
     trained_on: OneOrMore[Key] = ()  # datasets, for the leak audit
 
     predictions: Annotated[dict[Key, Text], Field(min_length=1)] | None = None  # by target
-    scores: Literal["probabilities", "percentages", "logits"] | None = None
+    scores: ScoreKind | None = None
     prediction_column: Text | None = None
     positive: OneOrMore[Text] = ()
     class_order: OneOrMore[Text] = ()

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from rankshift.config.analysis import Analysis
+from rankshift.config.analysis import AnalysisBlock
 from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
 from rankshift.config.data import Dataset, LabelSource, Source, Space, TargetSettings
 from rankshift.config.group_nouns import GROUP, GROUPS_OF_FORMATS, group_noun
@@ -55,7 +55,7 @@ class Settings(SettingsBlock):
     heads: dict[Key, HeadSettings] = Field(default_factory=dict)
     folds: OneOrMore[Text] = ()  # by default all of each source's
     seeds: OneOrMore[NonNegativeInt] = Field((0,), min_length=1)
-    analysis: Analysis = Analysis()
+    analysis: AnalysisBlock = Field(default_factory=AnalysisBlock)
     leaks: Leaks = Leaks()
     tuning: Tuning = Tuning()
     cluster: Cluster = Cluster()

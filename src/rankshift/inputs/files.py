@@ -10,15 +10,14 @@ import pandas as pd
 
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.errors import Faults, InputError
+from rankshift.options import GivenPredictions, TableSource
 from rankshift.parallel import parallel_map
 from rankshift.predictions.folders import list_files
 from rankshift.predictions.pairing import PredictionFile, declared_files, pair_files
 from rankshift.progress import progress
 from rankshift.readers.tables import Table, is_array_file, read_table
-from rankshift.readers.tables.data_frames import TableSource, is_same_source, load_table
+from rankshift.readers.tables.data_frames import is_same_source, load_table
 
-ModelKey = str | tuple[str, object, object]
-GivenPredictions = Mapping[ModelKey, TableSource] | TableSource
 LoadedFile = tuple[PredictionFile, Table | InputError]
 
 

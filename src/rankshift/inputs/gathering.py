@@ -16,9 +16,10 @@ from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_no
 from rankshift.inputs.settings import InputSettings
 from rankshift.inputs.targets import assign_datasets, find_images, make_target
 from rankshift.inputs.truth import Truth, absent_columns, check_against_predictions, read_truth
+from rankshift.options import TableSource
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.readers.tables import Table
-from rankshift.readers.tables.data_frames import TableSource, load_table
+from rankshift.readers.tables.data_frames import load_table
 
 SAMPLE_FILES = 3  # per target, to tell the truth's columns by
 
@@ -33,7 +34,6 @@ class Gathered:
 
 def gather_evidence(
     sources: Mapping[str, tuple[TableSource | None, GivenPredictions]],
-    models: TableSource | None,
     settings: InputSettings,
 ) -> Gathered:
     """Reads each target's truth and predictions. Raises InputError with every fault in them.
@@ -41,7 +41,7 @@ def gather_evidence(
     An unlabelled target without a table has the items of its predictions.
     """
     faults = Faults()
-    files, warnings = find_files(sources, models, faults)
+    files, warnings = find_files(sources, settings.models, faults)
     truths = _read_truths({n: truth for n, (truth, _) in sources.items()}, files, settings, faults)
     datasets, decided = assign_datasets(truths, settings.datasets)
     warnings += [*(warning for truth in truths.values() for warning in truth.warnings), *decided]

@@ -1,33 +1,89 @@
-"""How `compare` is to read its files."""
+"""How truth and predictions are to be read."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from rankshift.columns.options import ColumnOptions
-from rankshift.datasets.spaces import LabelSpace
+from pydantic import Field, SkipValidation
+
+from rankshift.columns.options import ColumnOptions, GroupOptions
+from rankshift.config.analysis import Subgroups
+from rankshift.options import ByName, Flag, Names, TableSource, Text, option_model
+
+if TYPE_CHECKING:
+    from rankshift.datasets.spaces import LabelSpace
 
 GivenDraws = Sequence[Sequence[int]]
 
 
-@dataclass(frozen=True)
-class InputSettings:
-    """`rankshift.compare` documents each setting."""
+@option_model
+class PredictionOptions(GroupOptions, ColumnOptions):
+    """For any tool that reads several models' predictions."""
 
-    columns: ColumnOptions = field(default_factory=ColumnOptions)
-    space: LabelSpace | None = None
-    group: str | None = None
-    group_pattern: str | None = None
-    group_within: str | None = None
-    fold: str | None = None
-    subgroups: Sequence[str] = ()
-    final: Sequence[str] = ()
-    held_out: str | None = None
-    datasets: Mapping[str, str] = field(default_factory=dict)
-    draws: Mapping[str, GivenDraws | Path | str] = field(default_factory=dict)
-    skip_faulty: bool = False
-    images: Mapping[str, Path] = field(default_factory=dict)  # a folder by target, for the report
-    unlabelled: bool = False  # the truths only list the items, and any labels go unread
+    labels: Annotated[
+        str | Path | None,
+        Flag("A label space to score in: shared8, or a YAML file.", "SPACE", reads=True),
+    ] = None
+    models: Annotated[
+        TableSource | None,
+        Flag(
+            "Sets the pairing: columns file and model, and optionally target, fold, seed, repeat, "
+            "scores, title and parameters.",
+            "TABLE",
+            reads=True,
+        ),
+    ] = None
+    skip_faulty: Annotated[bool, Flag("Leave out and list models with a faulty file.")] = False
+
+    @cached_property
+    def space(self) -> "LabelSpace | None":
+        from rankshift.datasets.spaces import load_space
+
+        return None if self.labels is None else load_space(self.labels)
+
+    @property
+    def columns(self) -> ColumnOptions:
+        return self.part(ColumnOptions)
+
+
+@option_model
+class InputSettings(PredictionOptions, Subgroups):
+    """For named targets."""
+
+    unlabelled: ClassVar[bool] = False
+
+    final: Annotated[Names, Flag("Never choose on this target.", "TARGET", many=True)] = ()
+    held_out: Annotated[Text | None, Flag("The models' own held-out data.", "TARGET")] = None
+    datasets: Annotated[
+        ByName[Text],
+        Flag(
+            "Targets of one dataset share their patients, and are resampled together.",
+            "TARGET NAME",
+            "--dataset",
+            many=True,
+        ),
+    ] = Field(None, validate_default=True)
+    fold: Annotated[
+        Text | None, Flag("The truth's column with each item's held-out fold.", "COLUMN")
+    ] = None
+    images: Annotated[
+        ByName[Path],
+        Flag(
+            "Its images, to show frames on which models disagree and how the targets look.",
+            "TARGET FOLDER",
+            many=True,
+        ),
+    ] = Field(None, validate_default=True)
+    draws: Annotated[
+        ByName[SkipValidation[GivenDraws | Path | str]],
+        Flag(
+            "Given draws for --interval: JSON lists of the truth's rows, counted from 0.",
+            "TARGET FILE",
+            many=True,
+            reads=True,
+        ),
+    ] = Field(None, validate_default=True)
 
     @property
     def extra_columns(self) -> list[str]:
@@ -37,3 +93,10 @@ class InputSettings:
     @property
     def named_columns(self) -> list[str]:
         return [*filter(None, [self.group, self.group_within]), *self.extra_columns]
+
+
+@option_model
+class UnlabelledSettings(InputSettings):
+    """The truths only list the items, and any labels go unread."""
+
+    unlabelled: ClassVar[bool] = True

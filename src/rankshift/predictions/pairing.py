@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import cast
 
 from rankshift.columns.options import SCORE_KINDS
+from rankshift.config.base import ScoreKind
 from rankshift.errors import Faults, InputError, suggest
+from rankshift.options import TableSource
 from rankshift.readers.spelling import without_zero_fraction
 from rankshift.readers.tables import Table
-from rankshift.readers.tables.data_frames import TableSource
 
 FILLER = frozenset(
     (
@@ -36,7 +38,7 @@ class PredictionFile:
     fold: str = ""
     seed: str = ""
     repeat: bool = False
-    kind: str | None = None  # of scores
+    kind: ScoreKind | None = None
     title: str | None = None
     parameters: int | None = None
     optional: bool = False  # a fault leaves it out, and stops nothing
@@ -177,7 +179,7 @@ def _entry(
         fold=fold,
         seed=seed,
         repeat=repeat,
-        kind=kind or None,
+        kind=cast(ScoreKind, kind) if kind else None,
         title=row["title"] or None,
         parameters=int(count) if count else None,
     )

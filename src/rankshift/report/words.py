@@ -9,7 +9,7 @@ from typing import Self
 
 import pandas as pd
 
-from rankshift.analysis.evidence import Options
+from rankshift.config.analysis import Options
 from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 

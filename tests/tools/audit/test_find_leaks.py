@@ -30,14 +30,14 @@ def test_a_shared_group_is_one_row_and_leaks_all_its_items(check):
     assert pairs_of(audit.leaks, "group") == [["p", "p"]]
     assert audit.leaked("a", "b") == {"pa", "pb"}
     assert audit.leaked("b", "a") == set()
-    [warning] = audit.warnings()
+    [warning] = audit.warnings
     assert warning.startswith("2 of the 3 items of b leak from a: 1 shared group. If")
 
 
 @pytest.mark.parametrize(("group", "hints"), [("1", 1), ("64440803f87b4843", 0)])
 def test_a_group_name_that_may_be_a_coincidence_draws_one_hint(tmp_path, group, hints):
     a, b, c = (split(name, f"{name}.png", group=group) for name in "abc")
-    warnings = find_leaks([(a, b), (a, c)], tmp_path).warnings()
+    warnings = find_leaks([(a, b), (a, c)], tmp_path).warnings
     assert len(warnings) == 2
     assert " ".join(warnings).count("`group_within: COLUMN`") == hints
 
@@ -97,7 +97,7 @@ def test_a_copy_is_identical_or_a_near_duplicate_and_has_one_row(check, picture)
 def test_a_shared_name_without_images_is_a_suspicion(check):
     audit = check(split("a", "train\\x.jpg"), split("b", "test/x.jpg"))
     assert audit.leaks[["kind", "status"]].to_numpy().tolist() == [["same_name", "suspected"]]
-    assert "may leak" in audit.warnings()[0]
+    assert "may leak" in audit.warnings[0]
     assert audit.counts[["identical", "near_duplicate", "group"]].isna().all(axis=None)
     assert any("no image file" in gap for gap in audit.unchecked)
 
@@ -142,7 +142,7 @@ def test_a_conflict_within_a_split_is_listed_but_is_no_leak(check, picture):
     assert audit.leaks.iloc[:, :5].to_numpy().tolist() == [
         ["label_conflict", "a", "x.png", "a", "y.png"]
     ]
-    assert audit.warnings() == []
+    assert audit.warnings == []
 
 
 def test_clips_and_broken_files_are_compared_by_their_bytes_and_named(check, tmp_path):
@@ -189,7 +189,7 @@ def test_files_depend_on_neither_row_order_nor_location_and_read_back(check, pic
 
 def test_an_audit_of_nothing_reads_back_and_a_newer_format_is_refused(tmp_path):
     find_leaks([], tmp_path).write(tmp_path)
-    assert read_audit(tmp_path).warnings() == []
+    assert read_audit(tmp_path).warnings == []
     write_json(tmp_path / "audit.json", read_json(tmp_path / "audit.json") | {"format": 2})
     with pytest.raises(InputError, match="format version 2"):
         read_audit(tmp_path)

@@ -42,7 +42,7 @@ def test_an_outline_without_texture_is_only_a_suspicion_and_proves_no_shared_pat
     later = split("b", saved(image, tmp_path / "y.bmp"), group="1", dataset="two")
     audit = find_leaks([(earlier, later)], tmp_path)
     assert audit.leaks[["kind", "status"]].to_numpy().tolist() == [["near_duplicate", "suspected"]]
-    assert "may leak" in audit.warnings()[0]
+    assert "may leak" in audit.warnings[0]
 
 
 def test_a_shared_name_is_confirmed_by_the_texture_not_the_outline(tmp_path):

@@ -8,8 +8,9 @@ from support.browser import check_report, open_page
 from support.unlabelled_sites import CLASSES, draw_site
 
 import rankshift
-from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
 from rankshift.cli.main import main
+from rankshift.config.analysis import Options
 from rankshift.tools.choose.analysis import Background, make_choice
 from rankshift.tools.choose.answers import labelled_items
 from rankshift.tools.choose.asking import draw_round, item_values
@@ -331,7 +332,7 @@ def test_a_lead_that_rests_on_leaked_items_does_not_hold(leaked, status, tmp_pat
     labelling, vote = Labelling(pool, tmp_path, Request.empty(pool)), take_vote(pool)
     labelling.ask(300, vote, "macro_f1", 0)
     labelling.answers = dict(site.truth[["item", "label"]].to_numpy())
-    found = make_choice(pool, vote, labelling.request, labelling, Options("macro_f1"), Background())
+    found = make_choice(pool, vote, labelling.request, labelling, Options(), Background())
     assert found.model == ("m2" if leaked > 100 else "m0")
     assert found.verdict["status"].iloc[0] == status
     marks = found.caveats.query("kind == 'leak'")["text"]

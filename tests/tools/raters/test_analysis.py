@@ -7,7 +7,8 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 from support.generated_evidence import analyze, one, pick
 
-from rankshift.analysis.evidence import Evidence, Model, Options, Predictions, Target
+from rankshift.analysis.evidence import Evidence, Model, Predictions, Target
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.report.page import write_page
 from rankshift.tools.raters.analysis import analyze_raters

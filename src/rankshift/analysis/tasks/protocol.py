@@ -7,11 +7,12 @@ tallies. Scores, intervals, ranks, agreement, regret and the verdict follow from
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
-from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.ranked_scores import ModelScores, Ranking
 from rankshift.analysis.scoring import CellRecorder
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.views import TargetView
+from rankshift.config.analysis import Options
 from rankshift.stats.intervals import TAIL
 from rankshift.stats.metrics import Formula
 

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rankshift.analysis.evidence import Options
-from rankshift.analysis.results import OUTPUTS
+from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, suggest
 from rankshift.output import OutputFolder
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
@@ -32,7 +32,7 @@ def analyze_versions(
 
     With no `targets`, all are used.
     """
-    output = OutputFolder(out, OUTPUTS)
+    output = OutputFolder(out, Results.outputs())
     with tempfile.TemporaryDirectory() as scratch, connect(uri) as store:
         # A final model has trained on the held-out items, and is no further fold of its model.
         versions = [v for v in find_versions(store, condition) if "final" not in v.tags]

@@ -1,17 +1,18 @@
 """The study's analysis settings as options, and their check before any training."""
 
 from collections import defaultdict
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import Evidence, Options, Predictions, Target, Validation
-from rankshift.analysis.option_checks import check_against_evidence, check_options
+from rankshift.analysis.evidence import Evidence, Predictions, Target, Validation
+from rankshift.analysis.option_checks import check_against_evidence
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import build_views
 from rankshift.analysis.tasks.yes_no.question import is_requested
 from rankshift.analysis.tasks.yes_no.task import yes_no_views
+from rankshift.config.analysis import Options
 from rankshift.errors import naming_options
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart
@@ -21,17 +22,16 @@ from rankshift.pipeline.study import PlannedStudy
 
 def analysis_options(study: PlannedStudy) -> Options:
     settings = study.settings.analysis
-    given = Options(**{field.name: getattr(settings, field.name) for field in fields(Options)})
     is_clips = all(dataset.media == "clip" for dataset in study.settings.datasets.values())
     item_name = settings.item_name or ("clip" if is_clips else None)
-    return replace(given, group_name=study.settings.group_noun, item_name=item_name)
+    return settings.part(Options, group_name=study.settings.group_noun, item_name=item_name)
 
 
 def check_question(study: PlannedStudy) -> None:
     """Asks the yes-or-no question of made-up predictions, so that the analysis itself objects."""
     options = replace(analysis_options(study), subgroups=(), class_mix=None)
     with naming_options("dataset keys"):
-        check_options(options)
+        options.check()
         if is_requested(options) or options.pair:
             evidence = _placeholder_evidence(study)
             check_against_evidence(options, evidence)

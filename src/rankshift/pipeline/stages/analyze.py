@@ -72,7 +72,7 @@ def analyze_stage(
         results.save_tables(folder)
         write_summary(results, folder)
         for dataset, rater_tables in raters.items():
-            rater_tables.write(folder if len(raters) == 1 else folder / dataset)
+            rater_tables.save_tables(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
         write_decisions(study, CellStore(workspace), results, folder)
         write_dvc_outputs(study, workspace, results, folder, choice_metrics(choices))

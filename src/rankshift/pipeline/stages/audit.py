@@ -19,10 +19,10 @@ LEAKED_FORMAT = 1
 def audit_stage(study: PlannedStudy, workspace: Workspace) -> Audit:
     audit, items = audit_study(study, workspace)
     folder = workspace.root / "audit"
-    audit.write(folder)
+    audit.save_tables(folder)
     action = study.settings.leaks.action
     write_json(folder / "leaked.json", {"format": LEAKED_FORMAT, "action": action, "items": items})
-    for warning in audit.warnings():
+    for warning in audit.warnings:
         warn(warning)
     return audit
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.analysis.views import COMMON
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, naming_options
 from rankshift.pipeline.planning.labelling_files import (
     answer_files,
@@ -47,9 +48,8 @@ class _Setting:
     @property
     def options(self) -> Options:
         metric = self.results.metric
-        return replace(
-            self.results.options, metric=metric if metric in CHOICE_FORMULAS else "auroc"
-        )
+        usable = metric if metric in CHOICE_FORMULAS else "auroc"
+        return self.results.options.part(Options, metric=usable)
 
     @property
     def space(self) -> str:
@@ -66,7 +66,7 @@ class _Setting:
         thresholds = {(r.model, r.fold, r.seed): r.threshold for r in rows.itertuples()}
         options = self.options
         if list(self.results.question["named_in"][:1]) not in ([], [self.space]):
-            options, thresholds = Options(options.metric), {}  # it is asked of other classes
+            options, thresholds = Options(metric=options.metric), {}  # asked of other classes
         pool = make_pool(evidence, target, options, space, thresholds)
         models = [model for model in pool.models if has_metric(pool, model, options.metric)]
         kinds = self.study.settings.kind_of

@@ -1,18 +1,16 @@
 """Data frames as tables, so that they pass the same checks as files."""
 
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from rankshift.errors import InputError
+from rankshift.options import TableSource
 from rankshift.readers.tables import Table, read_table
 from rankshift.readers.tables.cells import cell_text, column_of
 from rankshift.readers.tables.names import is_item_name
-
-TableSource: TypeAlias = pd.DataFrame | Path | str
 
 
 def is_same_source(first: TableSource, second: TableSource | None) -> bool:

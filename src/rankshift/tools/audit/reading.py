@@ -2,7 +2,6 @@
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import read_labels, usual_label_columns
 from rankshift.config.params import BUILT_IN_SPACES
 from rankshift.datasets.spaces import load_space
-from rankshift.errors import Faults, InputError, suggest
+from rankshift.errors import Faults, InputError
 from rankshift.progress import say, warn
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.hashes import hash_files
@@ -24,31 +23,23 @@ from rankshift.readers.spelling import unified
 from rankshift.readers.tables import base_names, read_table
 from rankshift.tools.audit.items import Split
 from rankshift.tools.audit.locating import IMAGE_FOLDER, locate
+from rankshift.tools.audit.options import AuditOptions
 
 SPLIT_NAME = re.compile(
     r"(train(ing)?|val(id(ation)?)?|dev|test(ing)?|holdout|fold|split)([ _-]?(set|\d+))?",
     re.IGNORECASE,
 )
 
-NamedPaths = Sequence[tuple[str, Path]]
 
-
-def read_splits(
-    split_paths: NamedPaths, images: NamedPaths, grouping: Grouping, cache: Path
-) -> list[Split]:
-    """Lists and hashes the items of each split, in the order given.
-
-    `split_paths` pairs each split's name with its table or folder, and `images` a table's name
-    with the folder of its files. `cache` is the folder of the cache of file hashes.
-    """
-    _check_arguments(split_paths, images, grouping)
-    frames, faults = {}, Faults()
-    for name, path in split_paths:
+def read_splits(options: AuditOptions, cache: Path) -> list[Split]:
+    """Lists the items of each split, in the order given, with hashes that `cache` keeps."""
+    grouping, frames, faults = Grouping.of(options), {}, Faults()
+    for name, path in options.splits.items():
         with faults.collect():
             if path.is_dir():
                 frames[name] = _folder(path, grouping)
             else:
-                frames[name] = _table(name, path, dict(images).get(name), grouping)
+                frames[name] = _table(name, path, options.images.get(name), grouping)
     faults.raise_any()
 
     every = pd.concat(frames)
@@ -67,36 +58,6 @@ def read_splits(
         frame["media"] = ["clip" if p.lower().endswith(CLIP_SUFFIXES) else "image" for p in paths]
         frame["label"] = _common_spelling(frame["label"])
     return [Split(name, frame) for name, frame in frames.items()]
-
-
-def _check_arguments(split_paths: NamedPaths, images: NamedPaths, grouping: Grouping) -> None:
-    faults = Faults()
-    if len(split_paths) < 2:
-        faults.add("an audit compares splits, but only one is given\n  Add --split NAME PATH.")
-    for option, pairs in (("--split", split_paths), ("--images", images)):
-        for name, count in Counter(name for name, _ in pairs).items():
-            if count > 1 or not name.strip():
-                cause = "is used twice" if count > 1 else "is empty"
-                faults.add(
-                    f"{option}: the name '{name}' {cause}\n  Give each split a different name."
-                )
-        for name, path in pairs:
-            if not path.exists():
-                faults.add(f"{option} {name}: {path} does not exist\n  Correct the path.")
-    tables = [name for name, path in split_paths if not path.is_dir()]
-    for name, _ in images:
-        if name not in tables:
-            faults.add(f"--images: no table is named '{name}'\n  {suggest(name, tables)}")
-    with faults.collect():
-        grouping.check()
-    if grouping.column is not None and not tables:
-        faults.add("--group: folders have no columns\n  Use --group-pattern, or tables.")
-    if grouping.within is not None and (folders := [p for _, p in split_paths if p.is_dir()]):
-        faults.add(
-            f"--group-within {grouping.within}: the folder {folders[0]} has no columns\n"
-            "  Give a table for every split."
-        )
-    faults.raise_any()
 
 
 def _folder(folder: Path, grouping: Grouping) -> pd.DataFrame:
@@ -135,7 +96,7 @@ def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd
     if dataset := table.find("dataset"):
         frame["dataset"] = table.text(dataset)
     try:
-        options = ColumnOptions(missing=grouping.missing)
+        options = ColumnOptions(missing=tuple(grouping.missing))
         frame["label"] = read_labels(table, options).values if usual_label_columns(table) else ""
     except InputError as error:
         warn(f"{str(error).splitlines()[0]}. The audit goes on without this table's labels.")

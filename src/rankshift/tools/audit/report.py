@@ -33,7 +33,7 @@ def leaks_section(audit: Audit, locate: Locate | None) -> Section:
     if audit.counts.empty:
         return Section("Leaks", ["There was no pair of splits to check."])
     blocks: list[Block] = [
-        Bullets(warnings, warning=True) if (warnings := audit.warnings()) else no_leak(audit),
+        Bullets(warnings, warning=True) if (warnings := audit.warnings) else no_leak(audit),
         *audit.inner_conflicts(),
         ReportTable(
             _counts(audit.counts),

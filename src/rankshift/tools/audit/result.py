@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.analysis.result_tables import ResultTables
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json
 from rankshift.output import Outputs, has_text, with_report
@@ -36,15 +37,10 @@ COLUMNS = {
         **dict.fromkeys(("items", "leaked", *KINDS), "Int64"),
     },
 }
-OUTPUTS = Outputs(
-    "audit",
-    with_report({"leaks": list(COLUMNS["leaks"]), "leaked_items": list(COLUMNS["affected"])})
-    | {"audit.json": has_text('"unchecked"')},
-)
 
 
 @dataclass(frozen=True, eq=False)
-class Audit:
+class Audit(ResultTables):
     """The tables have the columns in COLUMNS.
 
     `leaks` has a row per pair of splits, kind and affected item or group of the later split. A
@@ -53,6 +49,8 @@ class Audit:
     and the rows of each kind, missing where that kind could not be checked at all.
     """
 
+    command = "audit"
+
     leaks: pd.DataFrame
     affected: pd.DataFrame
     counts: pd.DataFrame
@@ -60,11 +58,21 @@ class Audit:
     # How the user can keep equal group names apart, or None if they already have.
     group_within_option: str | None = "the dataset's `group_within: COLUMN`"
 
+    @classmethod
+    def columns(cls) -> dict[str, list[str]]:
+        return {name: list(types) for name, types in COLUMNS.items()}
+
+    @classmethod
+    def outputs(cls) -> Outputs:
+        tables = {"leaks": cls.columns()["leaks"], "leaked_items": cls.columns()["affected"]}
+        return Outputs(cls.command, with_report(tables) | {"audit.json": has_text('"unchecked"')})
+
     def leaked(self, split_a: str, split_b: str) -> set[str]:
         """The items of `split_b` that leak from `split_a`."""
         pair = (self.affected["split_a"] == split_a) & (self.affected["split_b"] == split_b)
         return set(self.affected["item"][pair])
 
+    @property
     def warnings(self) -> list[str]:
         """One warning for each pair of splits that leaks."""
         sentences, hints = [], self._group_hint()
@@ -103,7 +111,7 @@ class Audit:
             for split, count in inner.value_counts(sort=False).items()
         ]
 
-    def write(self, folder: Path) -> None:
+    def save_tables(self, folder: Path) -> None:
         """Writes leaks.csv, leaked_items.csv and audit.json."""
         write_table(self.leaks, folder / "leaks.csv")
         write_table(self.affected, folder / "leaked_items.csv")
@@ -121,7 +129,7 @@ def build_audit(rows: dict[str, list], unchecked: list[str]) -> Audit:
 
 
 def read_audit(folder: Path) -> Audit:
-    """The audit that `Audit.write` stored in `folder`."""
+    """The audit that `Audit.save_tables` stored in `folder`."""
     path = folder / "audit.json"
     try:
         stored = read_json(path)

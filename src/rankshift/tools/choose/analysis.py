@@ -9,12 +9,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import LEAKED, Options
+from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.facts import Caveat, FallsShort, Note, Reason
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.tasks.yes_no.promises import barred_models, falling_short
 from rankshift.analysis.tasks.yes_no.thresholds import promise_of
 from rankshift.analysis.verdict import Contest, Verdict
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option, suggest
 from rankshift.report.wording import note_text
 from rankshift.report.words import Nouns, listing, metric_name

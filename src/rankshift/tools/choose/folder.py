@@ -6,47 +6,40 @@ from pathlib import Path
 
 from rankshift.analysis.evidence import Evidence
 from rankshift.errors import InputError, option
-from rankshift.inputs.settings import InputSettings
-from rankshift.output import OutputFolder, has_text, output_file, paths_among
+from rankshift.output import has_text, output_file, paths_among
 from rankshift.progress import say
 from rankshift.readers.tables import Table, read_table
-from rankshift.readers.tables.data_frames import TableSource
 from rankshift.tools.choose.answers import OTHER, TO_LABEL, read_answers
 from rankshift.tools.choose.labelling import Labelling, no_request, open_labelling
 from rankshift.tools.choose.labelling_page import PAGE
+from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import REQUEST, Request
-from rankshift.tools.choose.results import OUTPUTS
 
 
 class RequestFolder:
-    """The request, its form and its page outlive the results, so they are no part of `output`."""
+    """The request, its form and its page outlive the results, so they are kept apart from them."""
 
-    def __init__(
-        self, path: Path, inputs: Sequence[object], answers: Sequence[TableSource], asks: bool
-    ) -> None:
-        self.path, self.output = path, OutputFolder(path, OUTPUTS, [inputs, answers])
-        is_ours = has_text("<title>Label frames</title>")
-        self.page = output_file(path / PAGE, "choose", [inputs, answers], is_ours)
+    def __init__(self, path: Path, options: ChooseOptions) -> None:
+        self.path, is_ours = path, has_text("<title>Label frames</title>")
+        self.page = output_file(path / PAGE, "choose", options.inputs(), is_ours)
         self.request = Request.read(path / REQUEST) if (path / REQUEST).exists() else None
         self.afresh = f"start a new request with another {option('--out')}"
         form, fix = path / TO_LABEL, f"Move it away, or give another {option('--out')}."
-        if asks and form.resolve() in paths_among(inputs):
+        if options.ask and form.resolve() in paths_among(replace(options, answers=()).inputs()):
             raise InputError(f"{form} is an input, and the new form would replace it\n  {fix}")
-        if asks and form.exists() and self.request is None:
+        if options.ask and form.exists() and self.request is None:
             raise InputError(f"{form} has no request, and a new form would replace it\n  {fix}")
 
-    def remembered_items(
-        self, items: TableSource | None, settings: InputSettings
-    ) -> tuple[TableSource | None, InputSettings]:
+    def with_remembered_items(self, options: ChooseOptions) -> ChooseOptions:
         """Without a table of items, the one that the request was made with."""
         request = self.request
-        if items is not None or request is None or not request.items_were_listed:
-            return items, settings
-        if settings.group not in (None, request.group_column):
-            return items, settings  # that column must be in the predictions
-        table = request.items.to_frame(settings.columns.item_column or "item")
-        return table, replace(settings, group=None, group_within=None)
+        if options.items is not None or request is None or not request.items_were_listed:
+            return options
+        if options.group not in (None, request.group_column):
+            return options  # that column must be in the predictions
+        table = request.items.to_frame(options.item_column or "item")
+        return replace(options, items=table, group=None, group_within=None)
 
     def with_remembered_groups(self, evidence: Evidence) -> tuple[Evidence, str]:
         """For a run that names no groups. Also gives the column that they were read from."""

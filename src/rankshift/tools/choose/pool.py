@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.analysis.evidence import CellKey, Evidence, Options, Predictions, Target
+from rankshift.analysis.evidence import CellKey, Evidence, Predictions, Target
 from rankshift.analysis.tasks.classes.views import CellScores, ClassView, mapped_columns
 from rankshift.analysis.tasks.yes_no.question import Question, find_question
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
 from rankshift.analysis.tasks.yes_no.views import risks_and_order
 from rankshift.analysis.units import find_units
 from rankshift.analysis.views import PartItems
+from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key

@@ -4,44 +4,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.evidence import Evidence
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option
-from rankshift.inputs.files import GivenPredictions
 from rankshift.inputs.gathering import Gathered, gather_evidence
-from rankshift.inputs.settings import InputSettings
+from rankshift.inputs.settings import UnlabelledSettings
 from rankshift.readers.spelling import name_key
-from rankshift.readers.tables.data_frames import TableSource
+from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import Pool, make_pool
 
 SITE, HOME = "this site", "home"
 
 
-def read_site(
-    predictions: GivenPredictions,
-    items: TableSource | None,
-    images: Path | None,
-    models: TableSource | None,
-    settings: InputSettings,
-    name: str = SITE,
-) -> Gathered:
-    """No label is read. Without `items`, they are those of the predictions."""
-    settings = replace(settings, unlabelled=True, images={name: images} if images else {})
-    return gather_evidence({name: (items, predictions)}, models, settings)
+def read_site(options: ChooseOptions, name: str = SITE) -> Gathered:
+    """No label is read. Without a table of items, they are those of the predictions."""
+    images = {name: options.images} if options.images else {}
+    settings = options.part(UnlabelledSettings, images=images)
+    return gather_evidence({name: (options.items, options.predictions)}, settings)
 
 
 def read_home(
-    predictions: GivenPredictions,
-    images: Path | None,
-    models: TableSource | None,
-    pool: Pool,
-    settings: InputSettings,
-    notes: list[str],
+    options: ChooseOptions, pool: Pool, notes: list[str]
 ) -> tuple[Pool, dict[str, dict[str, Path]]]:
     """The `pool`'s models at home, and the images there. Adds to `notes`."""
-    columns = replace(settings.columns, item_column=None)
-    plain = InputSettings(columns, settings.space, skip_faulty=settings.skip_faulty)
-    gathered = read_site(predictions, None, images, models, plain, HOME)
-    home = make_pool(_named_as(gathered.evidence, pool.models), HOME, Options(), settings.space)
+    of_the_site = dict.fromkeys(("items", "item_column", "group", "group_pattern", "group_within"))
+    at_home = {"predictions": options.home, "images": options.home_images, **of_the_site}
+    gathered = read_site(options.part(ChooseOptions, **at_home), HOME)
+    home = make_pool(_named_as(gathered.evidence, pool.models), HOME, Options(), options.space)
     if not set(home.models) & set(pool.models):
         raise InputError(
             f"{option('--home')} has no predictions of these models, such as {pool.models[0]}\n"

@@ -1,18 +1,20 @@
 """What `choose` finds: tidy tables, in which a figure that doesn't exist is NaN."""
 
-from dataclasses import dataclass, fields
-from pathlib import Path
+from dataclasses import dataclass
 
 import pandas as pd
 
-from rankshift.analysis.results import result_table, write_tables
-from rankshift.output import OutputFolder, Outputs, with_report
+from rankshift.analysis.result_tables import ResultTables, result_table
+from rankshift.output import Outputs
 
 
 # ruff: noqa: RUF009  (`result_table` makes a `field`)
 @dataclass(frozen=True)
-class Choice:
+class Choice(ResultTables):
     """The tables for one unlabelled target, and the model that they lead to."""
+
+    command = "choose"
+    main_tables = ("choice", "verdict")
 
     target: str
     metric: str
@@ -74,25 +76,11 @@ class Choice:
         """The text of every caveat."""
         return tuple(self.caveats["text"])
 
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by name."""
-        return {name: getattr(self, name) for name in COLUMNS}
-
-    def write(self, folder: Path | str) -> None:
-        """Writes the tables, in place of any earlier results of `choose` in `folder`."""
-        with OutputFolder(folder, OUTPUTS).writing() as staging:
-            self.save_tables(staging)
-
-    def save_tables(self, folder: Path) -> None:
-        """A CSV file per table that has rows. The form is written only by asking."""
-        tables = {name: table for name, table in self.tables().items() if name != "to_label"}
-        write_tables(tables, folder, always=("choice", "verdict"))
+    @classmethod
+    def outputs(cls) -> Outputs:
+        """The form is written only by asking."""
+        files = super().outputs().files
+        return Outputs(cls.command, {name: files[name] for name in files if name != "to_label.csv"})
 
 
-COLUMNS: dict[str, list[str]] = {
-    table.name: table.metadata["columns"] for table in fields(Choice) if table.metadata
-}
-OUTPUTS = Outputs(
-    "choose",
-    with_report({name: columns for name, columns in COLUMNS.items() if name != "to_label"}),
-)
+COLUMNS = Choice.columns()

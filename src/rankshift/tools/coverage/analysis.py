@@ -2,28 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.output import Outputs, with_report
-from rankshift.readers.tables import write_table
+from rankshift.analysis.result_tables import ResultTables, result_table
 from rankshift.stats.intervals import jackknife_terms, proportion_interval
 from rankshift.tools.coverage.reading import UNLABELLED, Examinations, StationScores
 
 STATUSES = ("missing", "unsure", "documented")
 MISSING, UNSURE, DOCUMENTED = range(3)
-_TABLES = {
-    "coverage": "model group station status confidence item truth",
-    "examinations": "model group images documented unsure missing complete unsure_stations "
-    "missing_stations",
-    "misses": "model examinations missed unnoticed unsure unnoticed_rate low high present "
-    "false_alarms false_alarm_rate incomplete passed_as_complete",
-}
-COLUMNS = {name: columns.split() for name, columns in _TABLES.items()}
-OUTPUTS = Outputs("coverage", with_report(COLUMNS))
 
 
 @dataclass(frozen=True)
@@ -31,26 +20,28 @@ class Thresholds:
     """A station is documented by an image that has it as top class, with at least `sure`. Failing
     that, it is unsure if it is any image's top class or gets at least `possible`."""
 
-    sure: float = 0.5
-    possible: float = 0.2
+    sure: float
+    possible: float
 
 
+# ruff: noqa: RUF009  (`result_table` makes a `field`)
 @dataclass(frozen=True)
-class Coverage:
-    """The result tables of `rankshift coverage`, with their columns listed below."""
+class Coverage(ResultTables):
+    command = "coverage"
+    main_tables = ("coverage", "examinations", "misses")
 
     thresholds: Thresholds
-    # model, group, station, status, confidence, item, truth ("present", "absent" or "")
-    coverage: pd.DataFrame
-    # model, group, images, documented, unsure, missing, complete, unsure_stations, missing_stations
-    examinations: pd.DataFrame
-    misses: pd.DataFrame  # a row per model; empty without true labels
-    warnings: tuple[str, ...]
-
-    def write(self, folder: Path) -> None:
-        """Writes one CSV file per table."""
-        for name in COLUMNS:
-            write_table(getattr(self, name), folder / f"{name}.csv")
+    # `truth` is "present", "absent" or "".
+    coverage: pd.DataFrame = result_table("model group station status confidence item truth")
+    examinations: pd.DataFrame = result_table(
+        "model group images documented unsure missing complete unsure_stations missing_stations"
+    )
+    # A row per model; empty without true labels.
+    misses: pd.DataFrame = result_table(
+        "model examinations missed unnoticed unsure unnoticed_rate low high present false_alarms "
+        "false_alarm_rate incomplete passed_as_complete"
+    )
+    warnings: tuple[str, ...] = ()
 
 
 def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
@@ -93,7 +84,7 @@ def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
         thresholds,
         pd.concat(details, ignore_index=True),
         pd.concat(summaries, ignore_index=True),
-        pd.DataFrame(misses, columns=COLUMNS["misses"]),
+        pd.DataFrame(misses, columns=Coverage.columns()["misses"]),
         (*data.warnings, *_warnings(data, labelled)),
     )
 

@@ -1,7 +1,7 @@
 """What `coverage` reads: the stations, each image's examination, and the models' predictions."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
 from pathlib import Path
 
@@ -20,7 +20,9 @@ from rankshift.errors import Faults, InputError
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, read_runs
 from rankshift.predictions.reading import WantedItems
 from rankshift.readers.spelling import name_key
-from rankshift.readers.tables import Table, read_table
+from rankshift.readers.tables import Table
+from rankshift.readers.tables.data_frames import load_table
+from rankshift.tools.coverage.options import CoverageOptions
 
 BUILT_IN = "stomach22"
 NO_STATION, UNLABELLED = -1, -2
@@ -46,7 +48,7 @@ class Examinations:
     layouts: Mapping[str, str] = field(default_factory=dict)  # what each column was taken for
 
 
-def load_stations(given: str = BUILT_IN, others: Sequence[str] = ()) -> LabelSpace:
+def load_stations(given: str, others: Sequence[str]) -> LabelSpace:
     """From the built-in name, a label space's YAML file, or names between commas.
 
     `others` are classes that are no station.
@@ -73,34 +75,32 @@ def load_stations(given: str = BUILT_IN, others: Sequence[str] = ()) -> LabelSpa
     return LabelSpace(space.name, space.classes, {**ignored, **space.mapping})
 
 
-def read_examinations(
-    predictions: Path, items: Path, group: str, stations: LabelSpace, options: ColumnOptions
-) -> Examinations:
-    """Reads the table `items`, and each model's predictions for all of its images.
-
-    `group` names its column with the examination.
-    """
-    table = read_table(items)
+def read_examinations(options: CoverageOptions) -> Examinations:
+    """Reads the table of images, and each model's predictions for all of them."""
+    options = replace(options, label_column=options.label_column or options.label)
+    stations = load_stations(options.stations, options.other)
+    table = load_table(options.items, "the items")
     names, warnings = read_items(table, options.item_column), list(table.warnings)
-    group = table.column(group)
-    groups = Grouping(group, missing=options.missing).read(names, table.text, items, warnings)
+    named = [table.column(name) for name in filter(None, [options.group, options.group_within])]
+    groups = Grouping.of(options).read(names, table.text, table.path, warnings)
     if len(empty := groups.index[groups == ""]):
+        cause = f"column '{named[0]}' is empty" if options.group else "the pattern doesn't match"
         raise InputError(
-            f"{items}, row {empty[0]}: column '{group}' is empty ({len(empty):,} such rows)\n"
+            f"{table.path}, row {empty[0]}: {cause} ({len(empty):,} such rows)\n"
             "  Name each image's examination, or remove the row."
         )
-    roles = {"item": [str(names.name)], "examination": [group]}
-    labels, doubts = _true_labels(table, stations, options, [str(names.name), group])
+    roles = {"item": [str(names.name)], "examination": named}
+    labels, doubts = _true_labels(table, stations, options, [str(names.name), *named])
     wanted = WantedItems(table, names, [labels.values] if labels else [], table.columns)
     vocabulary = Vocabulary(stations.classes, (), stations, None, options.class_order, OTHERWISE)
     truth = None
     if labels:
-        vocabulary.check_mapped(labels.values, items)
+        vocabulary.check_mapped(labels.values, table.path)
         numbers = {name: _number(name, stations) for name in labels.values.unique()}
         truth = labels.values.map(numbers | {"": UNLABELLED}).to_numpy(np.intp)
-    runs, notes = read_runs(predictions, TargetReader(wanted, vocabulary), options)
+    runs, notes = read_runs(options.predictions, TargetReader(wanted, vocabulary), options)
     layout = describe_layout(table, roles | {"truth": list(labels.columns) if labels else []})
-    layouts = merge_layouts([(items.name, layout), *(run.layout for run in runs.values())])
+    layouts = merge_layouts([(table.path.name, layout), *(run.layout for run in runs.values())])
     faults, models = Faults(), {}
     for name, run in runs.items():
         with faults.collect():

@@ -33,7 +33,7 @@ STYLES = {
 }
 
 
-def write_coverage(results: Coverage, out: Path, layouts: Mapping[str, str]) -> Path:
+def write_coverage(results: Coverage, out: Path, layouts: Mapping[str, str], figures: bool) -> Path:
     """Writes report.html, figures/ and tables/ into the folder `out`. Returns the page's path."""
     models = _models(results)
     rule = (
@@ -51,7 +51,7 @@ def write_coverage(results: Coverage, out: Path, layouts: Mapping[str, str]) -> 
         Section("Columns", [Facts(layouts)]),
     ]
     switch = Switch("model", "Model", {model: model for model in models}, models[0])
-    return write_page(out, "Coverage of examinations", sections, switches=[switch])
+    return write_page(out, "Coverage of examinations", sections, switches=[switch], figures=figures)
 
 
 def summary(results: Coverage) -> Iterator[str]:

@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.result_tables import ResultTables, result_table
 from rankshift.config.data import LabelSource
 from rankshift.datasets.kappa_split import encode_ratings, kappa_per_group
 from rankshift.datasets.label_sources import agreed_labels
 from rankshift.errors import InputError, comma_list
-from rankshift.output import Outputs, with_report
 from rankshift.readers.spelling import name_key
-from rankshift.readers.tables import write_table
 from rankshift.stats.estimates import Estimates
 from rankshift.stats.intervals import jackknife_terms
 from rankshift.stats.kappa import (
@@ -33,38 +31,33 @@ ALL = "all"
 WEIGHTINGS = {"linear": 1, "quadratic": 2}  # the power of the distance between two grades
 WEIGHTED_COLUMNS = [f"{name}_{part}" for name in WEIGHTINGS for part in ("kappa", "low", "high")]
 MAX_RATERS_IN_PAIRS = 6  # beyond this, pairs are too many to list as label sources
-ESTIMATE_COLUMNS = ["items", "kappa", "low", "high", "groups", "agreement"]
-COLUMNS = {
-    "kappa": ["subset", "rater_a", "rater_b", *ESTIMATE_COLUMNS, "kind", *WEIGHTED_COLUMNS],
-    "fleiss": ["subset", *ESTIMATE_COLUMNS],
-    "group_kappa": ["subset", "group", "items", "kappa"],
-    "label_counts": ["subset", "label_source", "label", "items"],
-    "confused_classes": ["label_a", "label_b", "disagreements", "share"],
-}
-OUTPUTS = Outputs("raters", with_report(COLUMNS))
+ESTIMATE_COLUMNS = "items kappa low high groups agreement"
 
 
-@dataclass(frozen=True)
-class RaterResults:
+# ruff: noqa: RUF009  (`result_table` makes a `field`)
+@dataclass(frozen=True, kw_only=True)
+class RaterResults(ResultTables):
     """`subset` is "all" or a split's name. `low` and `high` bound a 95% interval over groups."""
 
+    command = "raters"
+    main_tables = ("kappa", "fleiss", "group_kappa", "label_counts", "confused_classes")
+
     raters: tuple[str, ...]
-    # subset, rater_a, rater_b, items, kappa, low, high, groups, agreement, kind. The kind is
-    # "raters", "repeat" (a rater's two readings) or "model" (the model is `rater_a`). Then
-    # WEIGHTED_COLUMNS, which are empty without an `order`.
-    kappa: pd.DataFrame
-    fleiss: pd.DataFrame  # subset, items, kappa, low, high, groups, agreement
-    group_kappa: pd.DataFrame  # subset, group, items, kappa
-    label_counts: pd.DataFrame  # subset, label_source, label, items
-    confused_classes: pd.DataFrame  # label_a, label_b, disagreements, share
+    # The kind is "raters", "repeat" (a rater's two readings) or "model" (the model is `rater_a`).
+    # The weighted columns are empty without an `order`.
+    kappa: pd.DataFrame = result_table(
+        f"subset rater_a rater_b {ESTIMATE_COLUMNS} kind {' '.join(WEIGHTED_COLUMNS)}"
+    )
+    fleiss: pd.DataFrame = result_table(f"subset {ESTIMATE_COLUMNS}")
+    group_kappa: pd.DataFrame = result_table("subset group items kappa")
+    label_counts: pd.DataFrame = result_table("subset label_source label items")
+    confused_classes: pd.DataFrame = result_table("label_a label_b disagreements share")
     grouped: bool
     warnings: tuple[str, ...]
     order: tuple[str, ...] = ()  # the classes from lowest to highest, if they are ordered
 
-    def write(self, folder: Path) -> None:
-        """Writes one CSV file per table."""
-        for name in COLUMNS:
-            write_table(getattr(self, name), folder / f"{name}.csv")
+
+COLUMNS = RaterResults.columns()
 
 
 def analyze_raters(

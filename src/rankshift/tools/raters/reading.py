@@ -13,15 +13,16 @@ from rankshift.columns.items import read_items
 from rankshift.columns.layout import describe_layout, merge_layouts
 from rankshift.columns.missing import blank_missing, missing_warnings
 from rankshift.columns.names import quoted
-from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.inputs.prediction_files import TargetReader, read_runs
 from rankshift.predictions.reading import WantedItems
 from rankshift.readers.spelling import name_key, unified, unify_spellings, without_zero_fraction
-from rankshift.readers.tables import Table, read_table
+from rankshift.readers.tables import Table
+from rankshift.readers.tables.data_frames import load_table
 from rankshift.tools.raters.long_ratings import find_rater_column, one_row_per_item
+from rankshift.tools.raters.options import RatersOptions
 
 SPLIT_COLUMNS = ("set_type", "split", "subset", "partition", "set")
 MOST_CLASSES = 500
@@ -41,22 +42,17 @@ class Ratings:
     warnings: tuple[str, ...]
 
 
-def read_ratings(
-    path: Path,
-    raters: Sequence[str],
-    options: ColumnOptions,
-    group: str | None = None,
-    split: str | None = None,
-    repeats: Sequence[tuple[str, str]] = (),
-) -> Ratings:
-    """`raters` are columns, or names in a column. `repeats` pairs one with their second reading."""
-    table = as_saved = read_table(path)
+def read_ratings(options: RatersOptions) -> Ratings:
+    table = as_saved = load_table(options.table, "the ratings")
+    path, raters, split = table.path, list(options.raters), options.split
     warnings = list(table.warnings)
-    readers = [*raters, *(name for pair in repeats for name in pair)]
+    readers = [*raters, *(name for pair in options.repeats.items() for name in pair)]
     split = split or table.find(
         *(c for c in SPLIT_COLUMNS if table.find(c) not in map(table.find, readers))
     )
-    item_columns = [table.column(name) for name in filter(None, [group, split])]
+    item_columns = [
+        table.column(name) for name in filter(None, [options.group, options.group_within, split])
+    ]
     if rater_column := find_rater_column(table, readers):
         table, roles, left_out = one_row_per_item(
             table, rater_column, list(dict.fromkeys(readers)), item_columns, options
@@ -68,8 +64,8 @@ def read_ratings(
             table.column(name)
     faults.raise_any()
     raters = [table.column(name) for name in raters]
-    second_columns = {table.column(rater): table.column(column) for rater, column in repeats}
-    _check_columns(table, raters, second_columns, len(repeats))
+    second_columns = {table.column(r): table.column(c) for r, c in options.repeats.items()}
+    _check_columns(table, raters, second_columns, len(options.repeats))
 
     if not rater_column:
         roles = {"item": [], "ratings": [*raters, *second_columns.values()]}
@@ -94,8 +90,11 @@ def read_ratings(
 
     warnings += [*respelled, *missing_warnings(cells.stack(), path, "rating")]
     subsets = _subsets(table, split, warnings) if split else None
-    grouping = Grouping(group, missing=options.missing)
-    groups = grouping.read(cells[raters[0]], table.text, path, warnings)
+    items = cells[raters[0]]
+    if options.group_pattern is not None:
+        items = read_items(table, options.item_column)
+        Grouping.of(options).check_pattern_matches(items, path)
+    groups = Grouping.of(options).read(items, table.text, path, warnings)
     second = {rater: cells[column] for rater, column in second_columns.items()}
     layout = describe_layout(as_saved, roles | {"groups or splits": item_columns})
     return Ratings(table, cells[raters], second, groups, subsets, layout, tuple(warnings))
@@ -122,15 +121,17 @@ def class_order(ratings: Ratings, given: Sequence[str]) -> list[str] | None:
 
 
 def read_predicted_labels(
-    path: Path, ratings: Ratings, options: ColumnOptions, aliases: Sequence[tuple[str, str]] = ()
+    ratings: Ratings, options: RatersOptions
 ) -> tuple[dict[str, list[pd.Series]], dict[str, str], list[str]]:
     """Each model's labels for the rows that it predicted, the files' layouts, and warnings.
 
     An alias pairs a model's name for a class with the raters' name for it.
     """
+    if options.predictions is None:
+        return {}, {}, []
     classes = tuple(sorted(set(ratings.labels.to_numpy().ravel()) - {""}))
     mapping: dict = {(None, name_key(name)): name for name in classes}
-    for alias, rated in aliases:
+    for alias, rated in options.aliases.items():
         if alias != rated and (None, name_key(rated)) not in mapping:
             raise InputError(
                 f"--alias: no rater gave the class '{rated}'\n  {suggest(rated, classes)}"
@@ -143,7 +144,8 @@ def read_predicted_labels(
     vocabulary = Vocabulary(classes, (), space, None, options.class_order, otherwise)
     table, truths = ratings.table, [column for _, column in ratings.labels.items()]
     wanted = WantedItems(table, read_items(table, options.item_column), truths, table.columns)
-    runs, warnings = read_runs(path, TargetReader(wanted, vocabulary, every_item=False), options)
+    reader = TargetReader(wanted, vocabulary, every_item=False)
+    runs, warnings = read_runs(options.predictions, reader, options)
     labels = {
         name: [pd.Series(run.decision.scores.top_classes(), run.rows).map(space.translate)]
         for name, run in runs.items()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from rankshift.analysis import description, facts
-from rankshift.analysis.evidence import Evidence, Options
+from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.diagnostics import Diagnostics
@@ -18,6 +18,7 @@ from rankshift.analysis.tasks.classes.views import (
 from rankshift.analysis.tasks.classes.wrong_order import note_wrong_order
 from rankshift.analysis.tasks.protocol import Task
 from rankshift.analysis.views import COMMON, NATIVE, TargetView, home_view
+from rankshift.config.analysis import Options
 from rankshift.stats.metrics import FORMULAS
 
 THIN_CLASS = 5

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.tasks.classes.views import ClassView
 from rankshift.analysis.views import COMMON, may_select, order_spaces
+from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, comma_list, option, suggest
 from rankshift.readers.spelling import name_key

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from rankshift.analysis import facts
 from rankshift.analysis.description import add_counts, size, ungrouped
-from rankshift.analysis.evidence import Evidence, Options, Target, Validation
+from rankshift.analysis.evidence import Evidence, Target, Validation
 from rankshift.analysis.ranked_scores import ModelScores, Ranking
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import ClassView, view_in_space
@@ -27,6 +27,7 @@ from rankshift.analysis.tasks.yes_no.views import (
 )
 from rankshift.analysis.units import find_units
 from rankshift.analysis.views import TargetView, may_select
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, comma_list, option
 from rankshift.readers.spelling import name_key
 from rankshift.stats.intervals import TAIL

@@ -9,11 +9,12 @@ import pandas as pd
 
 from rankshift.analysis import facts
 from rankshift.analysis.description import FEW_GROUPS
-from rankshift.analysis.evidence import CarriedThresholds, CellKey, Options, Predictions, cell_name
+from rankshift.analysis.evidence import CarriedThresholds, CellKey, Predictions, cell_name
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.yes_no.overlap import Overlap
 from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
 from rankshift.analysis.views import home_view
+from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option
 from rankshift.stats.intervals import LEVEL
 from rankshift.stats.thresholds import for_sensitivity, for_specificity

@@ -56,8 +56,9 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     threshold = final_threshold(study, planner.store, name, {p.target for p in final.parts})
     # These settings may name other models, or a target that this one has trained on.
     threshold_from = threshold.set_on if threshold and threshold.is_set_again else None
-    changed = {"class_mix": None, "pair": (), "threshold_from": threshold_from}
-    analysis = study.settings.analysis.model_copy(update=changed)
+    analysis = replace(
+        study.settings.analysis, class_mix=None, pair=(), threshold_from=threshold_from
+    )
     settings = study.settings.model_copy(update={"leaks": leaks, "analysis": analysis})
     study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())
     return FinalModel(study, final, rules, audit, leaked, unscored, threshold)

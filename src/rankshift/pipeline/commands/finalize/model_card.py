@@ -197,7 +197,7 @@ def _limits(facts: CardFacts) -> Iterator[CardBlock]:
         limits.append(
             "Its unknown training data was not checked for the targets' items or patients."
         )
-    limits += [f"{warning} They are left out of the scores." for warning in final.audit.warnings()]
+    limits += [f"{warning} They are left out of the scores." for warning in final.audit.warnings]
     limits += [f"Not checked for leaks: {note}" for note in final.audit.unchecked]
     if (results := facts.results) is not None:
         skipped = results.caveats["kind"].isin([*RANKING_CAVEATS, "synthetic"])

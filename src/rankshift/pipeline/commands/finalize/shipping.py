@@ -76,7 +76,7 @@ def finalize(
             require_extra("onnx")
         for rule in final.rules:
             say(rule)
-        for warning in final.audit.warnings():
+        for warning in final.audit.warnings:
             warn(f"{warning} They are left out of the scores.")
         if cell.is_outdated(store):
             raise StageError(f"a member of {name} was trained again\n  Run the study first.")

@@ -1,0 +1,85 @@
+"""The commands that read files. Each follows from its tool's model of options."""
+
+import inspect
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from rankshift.errors import InputError
+from rankshift.options import Declared, M, declared, parse_options
+from rankshift.progress import say, warn
+
+
+def tool_command(name: str) -> click.Command:
+    """The command for `rankshift.tools.NAME`, whose work is imported only when it runs."""
+    model = getattr(import_module(f"rankshift.tools.{name}.options"), f"{name.title()}Options")
+
+    def run(options: Any) -> None:
+        outcome = import_module(f"rankshift.tools.{name}.tool").TOOL.run(options)
+        for heading, facts in outcome.reading.items():
+            click.echo("\n".join([f"{heading}:", *(f"  {k}: {v}" for k, v in facts.items()), ""]))
+        answer = outcome.answer()
+        for warning in outcome.further_warnings():
+            warn(warning)
+        click.echo("\n".join(answer))
+        say(f"Wrote {options.out / 'report.html'}")
+        if step := outcome.next_step(options):
+            say(step)
+        outcome.check(options)
+
+    return command_for(name, model, run)
+
+
+def command_for(name: str, model: type[M], run: Callable[[M], None]) -> click.Command:
+    """With a flag for each of the model's fields, and its docstring as help."""
+    known = declared(model)
+
+    def callback(**given: Any) -> None:
+        values = {name: _value(known[name], value) for name, value in given.items()}
+        run(parse_options(model, {n: v for n, v in values.items() if v is not None}))
+
+    parameters = [_parameter(name, option) for name, option in known.items()]
+    return click.Command(name, callback=callback, params=parameters, help=inspect.getdoc(model))
+
+
+def _parameter(name: str, option: Declared) -> click.Parameter:
+    """Values stay text, for the model to parse."""
+    flag, info = option.flag, option.info
+    if option.is_positional and not flag.many:
+        return click.Argument([name])
+    if info.annotation is bool:
+        return click.Option([option.spelled, name], is_flag=True, help=flag.help)
+    is_plain = isinstance(info.default, int | float | str)
+    default: dict[str, Any] = {"default": info.default} if is_plain else {}
+    return click.Option(
+        [option.spelled, name],
+        type=str if flag.metavar else click.Choice(_choices(info.annotation)),
+        metavar=flag.metavar or None,
+        nargs=len(flag.metavar.split()) or 1,
+        multiple=flag.many,
+        required=flag.required or info.is_required(),
+        help=flag.help,
+        show_default=True,
+        **default,
+    )
+
+
+def _choices(annotation: Any) -> list[str]:
+    if get_origin(annotation) is Literal:
+        return list(get_args(annotation))
+    return [choice for inner in get_args(annotation) for choice in _choices(inner)]
+
+
+def _value(option: Declared, given: Any) -> Any:
+    """`--dataset a x --dataset b y` is {"a": "x", "b": "y"}. An absent flag is None."""
+    if not (option.flag.many and given and isinstance(given[0], tuple)):
+        return None if given == () else given
+    names = [name for name, *_ in given]
+    for name in names:
+        if (times := names.count(name)) > 1:
+            raise InputError(
+                f"{option.spelled} names '{name}' {times} times\n  Give each name once."
+            )
+    return {name: values[0] if len(values) == 1 else tuple(values) for name, *values in given}

@@ -1,0 +1,99 @@
+"""`choose`: a model for a site that has no labels, or only a few."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rankshift.analysis.facts import InputWarning
+from rankshift.config.analysis import Options
+from rankshift.config.group_nouns import group_noun
+from rankshift.readers.tables.data_frames import load_table
+from rankshift.tools.choose.analysis import Background, check_metric, make_choice
+from rankshift.tools.choose.answers import TO_LABEL
+from rankshift.tools.choose.folder import RequestFolder
+from rankshift.tools.choose.labelling import Labelling
+from rankshift.tools.choose.labelling_page import PAGE
+from rankshift.tools.choose.options import ChooseOptions
+from rankshift.tools.choose.pool import make_pool
+from rankshift.tools.choose.reading import SITE, read_home, read_site
+from rankshift.tools.choose.request import Request
+from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.sections import findings, write_report
+from rankshift.tools.choose.vote import take_vote
+from rankshift.tools.skeleton import Outcome, Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteChoice(Choice, Outcome):
+    images: Mapping[str, Mapping[str, Path]] = field(repr=False)  # by site and item
+    methods: Mapping[str, Mapping[str, str]] = field(repr=False)
+
+    def answer(self) -> Sequence[str]:
+        return findings(self, self.target, self.group_name)
+
+    def further_warnings(self) -> Sequence[str]:
+        answer = self.answer()
+        return [warning for warning in self.warnings if warning not in answer]
+
+    def save_report(self, folder: Path, figures: bool) -> None:
+        write_report(self, folder, self.group_name, self.images, self.methods, figures)
+
+    def next_step(self, options: ChooseOptions) -> str:
+        if not (options.ask and (out := options.out)):
+            return ""
+        page = f"Open {out / PAGE}, or fill in" if options.images else "Fill in"
+        return f"{page} {out / TO_LABEL}. Then give the file as --answers, with the same --out."
+
+
+def _choose(options: ChooseOptions) -> SiteChoice:
+    """Ranks models without labels, asks for the labels that tell most, and scores by them.
+
+        choice = rankshift.choose("predictions", ask=100, out="site-b")
+        # ... site-b/to_label.csv is filled in ...
+        choice = rankshift.choose("predictions", answers="site-b/to_label.csv", out="site-b")
+        choice.model, choice.choice, choice.verdict
+
+    The result has a data frame for each file that the command writes. Raises InputError with
+    every fault found in any table.
+    """
+    folder = None if options.out is None else RequestFolder(options.out, options)
+    if folder is not None:
+        options = folder.with_remembered_items(options)
+    tables = [load_table(source, "the answers") for source in options.answers]
+    gathered = read_site(options)
+    group_column = options.group or ""
+    if folder is not None and not (options.group or options.group_pattern):
+        evidence, group_column = folder.with_remembered_groups(gathered.evidence)
+        gathered = replace(gathered, evidence=evidence)
+    analysis = options.part(Options)
+    pool = make_pool(gathered.evidence, SITE, analysis, options.space)
+    check_metric(pool, options.metric)
+    notes = [*gathered.evidence.warnings]
+    notes += [f"{model} is left out: {why}" for model, why in gathered.evidence.left_out.items()]
+    images, home = dict(gathered.images), None
+    if options.home is not None:
+        home, at_home = read_home(options, pool, notes)
+        images |= at_home
+
+    labelling = Labelling(pool, Path(), Request.empty(pool))
+    if folder is not None:
+        labelling = folder.open(pool, tables, options.keep_request, options.missing)
+    vote = take_vote(pool)
+    # New items have no answers yet, and must not count as unanswered.
+    answered = labelling.request
+    if options.ask:
+        labelling.ask(options.ask, vote, options.metric, options.seed)
+    if folder is not None:
+        folder.remember(labelling, options.items is not None, group_column)
+        folder.write_page(labelling, images.get(SITE, {}))
+    caveats = [*map(InputWarning, notes), *labelling.caveats]
+    background = Background(home, caveats=caveats, group=group_noun(group_column))
+    choice = make_choice(pool, vote, answered, labelling, analysis, background)
+    reading = {"Columns": gathered.layouts}
+    settings = {"classes": ", ".join(pool.classes), "seed": str(options.seed)}
+    methods = {**reading, "Predictions, hashed": pool.fingerprints, "Settings": settings}
+    return SiteChoice(**vars(choice), reading=reading, images=images, methods=methods)
+
+
+TOOL = Tool(ChooseOptions, SiteChoice, _choose)
+choose = TOOL.function()

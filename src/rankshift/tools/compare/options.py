@@ -1,0 +1,57 @@
+"""What `compare` takes."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import field
+from typing import Annotated
+
+from pydantic import SkipValidation
+
+from rankshift.config.analysis import Options
+from rankshift.errors import option, suggest
+from rankshift.inputs.settings import InputSettings
+from rankshift.options import Flag, GivenPredictions, TableSource, option_model
+from rankshift.tools.options import OutputOptions
+
+
+@option_model
+class CompareOptions(InputSettings, Options, OutputOptions):
+    """Rank models from their predictions, and say how sure the ranking is.
+
+    \b
+    Example:
+      rankshift compare --target home home.csv predictions/home \\
+        --target away away.csv predictions/away --group patient --out comparison
+    """
+
+    targets: Annotated[
+        Mapping[str, tuple[TableSource, GivenPredictions]],
+        SkipValidation,
+        Flag(
+            "A table of true labels, and a prediction file, or a folder of files or of folders.",
+            "NAME TRUTH PREDICTIONS",
+            "--target",
+            many=True,
+            reads=True,
+        ),
+    ] = field(kw_only=False)
+
+    def faults(self) -> Iterator[str]:
+        given = self.targets.items() if isinstance(self.targets, Mapping) else ()
+        names = [n for n, pair in given if isinstance(pair, tuple | list) and len(pair) == 2]
+        if not names or len(names) < len(given) or not all(str(name).strip() for name in names):
+            yield "a target is missing or incomplete\n  Give each a name, truth and predictions."
+        yield from super().faults()
+        if self.draws and self.interval is None:
+            yield (
+                f"{option('--draws')} serves a published interval\n"
+                f"  Add {option('--interval', 'gastrohun')}."
+            )
+        for flag, named in {
+            "--final": self.final,
+            "--held-out": [] if self.held_out is None else [self.held_out],
+            "--dataset": self.datasets,
+            "--draws": self.draws,
+            "--images": self.images,
+        }.items():
+            for name in (name for name in named if name not in names):
+                yield f"{option(flag)}: unknown target '{name}'\n  {suggest(name, names)}"
