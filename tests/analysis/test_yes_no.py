@@ -305,9 +305,24 @@ def test_sums_that_are_equal_on_paper_get_one_decision(point, called):
 def test_a_stored_rule_calls_a_tie_positive_unless_it_is_older_than_that():
     tie = pd.DataFrame({"normal": [0.2], "polyp": [0.1], "ulcer": [0.7]})
     stored = DecisionRule(ScoreRule(("polyp", "ulcer")), 0.8, "x", rounding=ROUNDING).to_json()
-    assert DecisionRule.from_json(stored, "", tie).decide(tie)["decision"] == ["positive"]
+    assert DecisionRule.from_json(stored, "", tie).with_decisions(tie)["decision"].tolist() == [
+        "positive"
+    ]
     del stored["rounding"]
-    assert DecisionRule.from_json(stored, "", tie).decide(tie)["decision"] == ["negative"]
+    assert DecisionRule.from_json(stored, "", tie).with_decisions(tie)["decision"].tolist() == [
+        "negative"
+    ]
+
+
+def test_a_rule_in_a_label_space_decides_alike_on_arrays_and_tensors():
+    import torch
+
+    classes, rows = ["a", "b", "outside"], [[0.1, 0.3, 0.6], [0.3, 0.1, 0.6], [0, 0, 1]]
+    rule = DecisionRule(ScoreRule(("b",), ("a", "b"), without_mass=0.5), 0.6, "x")
+    for probabilities in (np.array(rows), torch.tensor(rows, dtype=torch.float64)):
+        scores, called = rule.decide(probabilities, classes)
+        assert scores.tolist() == pytest.approx([0.75, 0.25, 0.5])
+        assert called.tolist() == [True, False, False]
 
 
 def two_classes(names, size=400):

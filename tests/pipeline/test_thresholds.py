@@ -1,5 +1,6 @@
 import json
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,7 +80,7 @@ def test_runs_aliases_and_dvc_show_the_yes_or_no_metrics(asked):
 
 
 @pytest.mark.slow
-def test_predict_gives_the_decisions_that_the_report_counted(asked, tmp_path):
+def test_predict_and_mlflow_give_the_decisions_of_the_report(asked, tmp_path, monkeypatch):
     (version,) = asked.client().search_model_versions("tags.model = 'stock' and tags.fold = '0'")
     table = predicted(asked, f"models:/demo/{version.version}", tmp_path / "a.csv")
     folder = predicted(asked, asked / "checkpoints/stock/fold-0_seed-0", tmp_path / "b.csv")
@@ -94,6 +95,15 @@ def test_predict_gives_the_decisions_that_the_report_counted(asked, tmp_path):
     assert row.query(f"space == '{ITEM}'")[["tp", "fp", "fn", "tn"]].values.tolist() == [
         [tp, fp, fn, tn]
     ]
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", asked.client().tracking_uri)
+    served = mlflow.pyfunc.load_model(f"models:/demo/{version.version}")
+    files = [(asked / "data/site-b" / item).read_bytes() for item in table.index]
+    images = pd.DataFrame({"image": files}, table.index)
+    pd.testing.assert_frame_equal(
+        served.predict(images, {"decide": True}), table, check_dtype=False
+    )
+    assert list(served.predict(images[:1])) == list(table)[:-3]
 
     given = {"b": (truth.reset_index(), {"stock": tmp_path / "a.csv"})}
     compared = rankshift.compare(given, label_column="finding", negative="normal", resamples=20)

@@ -110,6 +110,7 @@ def store(study):
         title = titles[version.name, str(version.version)] = f"{version.name}/{found.info.run_name}"
         assert title not in shown
         files = {file.path for file in client.list_artifacts(version.run_id, "model")}
+        withdrawn = set() if "rankshift.decision" in version.tags else {"model/decision.json"}
         shown[title] = {
             "version's tags": _without_history(version.tags),
             "description": version.description or "",
@@ -121,8 +122,7 @@ def store(study):
             },
             "metrics": _numbers(found.data.metrics),
             "datasets": {(i.dataset.name, i.dataset.digest) for i in found.inputs.dataset_inputs},
-            "files": {name for name in files if "decision" not in name}
-            | files & {f"model/{version.tags.get('rankshift.decision')}"},
+            "files": files - withdrawn,
         }
     shown["aliases"] = {
         alias: titles.get((model.name, str(number)), "not current")

@@ -1,6 +1,10 @@
-"""A threshold as it travels with a model: from its class probabilities to a yes or a no."""
+"""The step from a model's probabilities to its decisions.
 
-from collections.abc import Collection, Sequence
+A study, `predict`, the MLflow model and the ONNX file all take this one. Its arithmetic uses only
+operators, so that it runs on NumPy's arrays and on PyTorch's tensors alike.
+"""
+
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -11,14 +15,15 @@ from pydantic import TypeAdapter, ValidationError
 
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
-from rankshift.files import check_format
+from rankshift.files import check_format, read_json
 from rankshift.readers.spelling import name_key
-from rankshift.stats.metrics import safe_divide
-from rankshift.stats.tallies import Floats
 from rankshift.stats.thresholds import lowest_positive
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 RULE_FORMAT = 1
+RULE_FILE = "decision.json"  # beside the checkpoint that it is for
+
+Array = Any  # of NumPy, or a tensor of PyTorch
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,17 @@ class ScoreRule:
         columns = tuple(name for name, label in mapped.items() if name_key(label) in wanted)
         return cls(columns, tuple(mapped), len(wanted) / len(space.classes))
 
-    def scores(self, probabilities: pd.DataFrame) -> Floats:
-        """From a column per class to shape (items,)."""
-        summed = probabilities[list(self.positive)].to_numpy(np.float64).sum(axis=1)
+    def scores(self, probabilities: Array, classes: Sequence[str]) -> Array:
+        """From shape (items, classes), in double precision, to shape (items,)."""
+        zeros = probabilities[:, 0] * 0
+
+        def summed(names: Sequence[str]) -> Array:
+            return sum((probabilities[:, classes.index(name)] for name in names), zeros)
+
         if self.counted is None:
-            return summed
-        mass = probabilities[list(self.counted)].to_numpy(np.float64).sum(axis=1)
-        return safe_divide(summed, mass, self.without_mass)
+            return summed(self.positive)
+        is_empty = (mass := summed(self.counted)) <= 0
+        return (summed(self.positive) + (zeros + self.without_mass) * is_empty) / (mass + is_empty)
 
 
 @dataclass(frozen=True)
@@ -67,15 +76,21 @@ class DecisionRule:
     rounding: float = 0.0  # the share by which a score may miss the threshold, and tie with it
     format: int = RULE_FORMAT
 
-    @property
-    def lowest_positive(self) -> float:
-        return lowest_positive(self.threshold, self.rounding)
+    def decide(
+        self, probabilities: Array, classes: Sequence[str], constant: Callable[[float], Any] = float
+    ) -> tuple[Array, Array]:
+        """Each item's score, and whether it is positive. `constant` keeps a number's precision."""
+        scores = self.score.scores(probabilities, classes)
+        return scores, scores >= constant(lowest_positive(self.threshold, self.rounding))
 
-    def decide(self, probabilities: pd.DataFrame) -> dict[str, Any]:
-        """The columns that go beside the probabilities."""
-        scores = self.score.scores(probabilities)
-        decisions = np.where(scores >= self.lowest_positive, POSITIVE, NEGATIVE)
-        return {"positive_score": scores, "threshold": self.threshold, "decision": decisions}
+    def with_decisions(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+        """The table, which has a column per class, with the score, threshold and decision."""
+        scores, called = self.decide(probabilities.to_numpy(np.float64), list(probabilities))
+        decisions = np.where(called, POSITIVE, NEGATIVE)
+        added = {"positive_score": scores, "threshold": self.threshold, "decision": decisions}
+        return probabilities.assign(
+            **{f"({name})" if name in probabilities else name: v for name, v in added.items()}
+        )
 
     def describe(self) -> str:
         text = f"The score is the summed probability of {', '.join(self.score.positive)}"
@@ -105,3 +120,14 @@ class DecisionRule:
                 f"{origin} holds no threshold for this model\n  Run its study or `finalize` again."
             )
         return rule
+
+
+def read_rule(path: Path | None, classes: Collection[str]) -> DecisionRule | None:
+    """None if there is no such file, or if its rule was withdrawn."""
+    if path is None or not path.is_file():
+        return None
+    try:
+        content = read_json(path)
+    except ValueError:
+        raise InputError(f"{path} is damaged\n  Run its study, or `finalize`, again.") from None
+    return None if content is None else DecisionRule.from_json(content, path, classes)

@@ -13,8 +13,9 @@ import yaml
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.store.artifact.utils.models import get_model_name_and_version
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from rankshift.analysis.decision_rule import RULE_FILE, read_rule
 from rankshift.errors import InputError
 from rankshift.files import link, write_text
 from rankshift.installation import InstallSource, installed_source
@@ -25,7 +26,7 @@ from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
 from rankshift.training.checkpoints.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
-DECISION_TAG = "rankshift.decision"  # a version's, naming the file with its threshold
+DECISION_TAG = "rankshift.decision"  # a version's, with the hash of its decision rule
 # Not a key of the model's config, which whoever stored the model could set.
 TRUST_CODE = "RANKSHIFT_TRUST_CODE"
 NO_SOURCE = """\
@@ -48,6 +49,7 @@ def write_mlmodel(checkpoint: Path, source: InstallSource | None, folder: Path) 
         model.signature = ModelSignature(
             Schema([ColSpec("binary", "image")]),
             Schema([ColSpec("double", name) for name in card.classes]),
+            ParamSchema([ParamSpec("decide", "boolean", False)]),
         )
         extras = list(card.extras)
     mlflow.pyfunc.add_to_model(
@@ -75,15 +77,23 @@ class _Pyfunc:
         from rankshift.training.inference.prediction import Classifier
 
         self.classifier = Classifier.load(checkpoint, trust_code=trusted)
+        self.rule = read_rule(checkpoint.with_name(RULE_FILE), self.classifier.classes)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Takes files' bytes, not paths: a served model must not read its server's disk."""
+        decide = bool(params and params.get("decide"))
+        if decide and self.rule is None:
+            raise InputError(
+                "this version has no threshold to decide by\n"
+                "  Name a class or an operating point under `analysis`, and run its study again."
+            )
         files = [
             base64.b64decode(value) if isinstance(value, str) else bytes(value)
             for value in model_input["image"]
         ]
         scores = self.classifier.probabilities(files)
-        return pd.DataFrame(scores, index=model_input.index, columns=list(self.classifier.classes))
+        table = pd.DataFrame(scores, index=model_input.index, columns=list(self.classifier.classes))
+        return self.rule.with_decisions(table) if self.rule and decide else table
 
 
 @temporary_environment({})  # torch sets variables on import
@@ -114,8 +124,10 @@ def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> FetchedModel:
                 source = store.client.get_model_version_download_uri(name, str(version))
                 found = store.client.get_model_version(name, str(version))
                 description = found.description or ""
-                if file := found.tags.get(DECISION_TAG):
-                    decision = store.download(source, Path(file).name, scratch)
+                if tag := found.tags.get(DECISION_TAG):
+                    # In stores of release 0.2, the tag is the name of the file.
+                    file = Path(tag).name if tag.endswith(".json") else RULE_FILE
+                    decision = store.download(source, file, scratch)
             checkpoint = store.download(source, DATA, scratch)
             refuse_placeholder(checkpoint, model_uri)
             for file in read_card(checkpoint).backbone_files:

@@ -9,6 +9,7 @@ from typing import Any
 from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 
+from rankshift.analysis.decision_rule import RULE_FILE
 from rankshift.errors import InputError
 from rankshift.files import check_format, content_hash, write_json
 from rankshift.installation import InstallSource
@@ -191,17 +192,15 @@ def _source_hash(source: InstallSource | None) -> str:
 
 
 def set_decision(store: Connection, version: Version, rule: Mapping[str, Any] | None) -> None:
-    """Gives the version a threshold for `predict`, or takes it away. A tag names the file."""
-    name = rule and f"decision-{content_hash(rule)[:24]}.json"
+    """Stores the rule beside the version's checkpoint. None withdraws an earlier one."""
+    tag, name = content_hash(rule)[:24] if rule else None, f"{MODEL_FOLDER}/{RULE_FILE}"
     local = store.local_folder(version.artifacts)
-    is_lost = local is not None and not (local / MODEL_FOLDER / str(name)).exists()
-    if name and (version.tags.get(DECISION_TAG) != name or is_lost):
+    is_lost = tag and local is not None and not (local / name).exists()
+    if version.tags.get(DECISION_TAG) != tag or is_lost:
         with tempfile.TemporaryDirectory() as folder:
-            write_json(Path(folder, name), rule)
-            store.upload(
-                version.artifacts, {f"{MODEL_FOLDER}/{name}": Path(folder, name)}, hard_link=False
-            )
-    tag_version(store, version, DECISION_TAG, name or None)
+            write_json(file := Path(folder, RULE_FILE), rule)
+            store.upload(version.artifacts, {name: file}, hard_link=False)
+    tag_version(store, version, DECISION_TAG, tag)
 
 
 def tag_version(store: Connection, version: Version, key: str, value: str | None) -> None:

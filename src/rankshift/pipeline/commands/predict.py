@@ -1,18 +1,18 @@
 """`rankshift predict`: a registered version's scores for a folder of new files."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.decision_rule import RULE_FILE, DecisionRule, read_rule
 from rankshift.errors import InputError
-from rankshift.files import file_hash, read_json
+from rankshift.files import file_hash
 from rankshift.output import LooksOurs, output_file
-from rankshift.pipeline.stages.decisions import DECISION, read_decisions
+from rankshift.pipeline.stages.decisions import read_decisions
 from rankshift.pipeline.store import RECORD
 from rankshift.process_settings import temporary_environment
 from rankshift.progress import say
@@ -21,6 +21,8 @@ from rankshift.readers.images import list_images, walk
 from rankshift.readers.tables import read_table, write_table
 from rankshift.tracking.address import existing_store
 from rankshift.tracking.placeholder import refuse_placeholder
+
+RuleFinder = Callable[[Sequence[str]], DecisionRule | None]  # from the model's classes
 
 
 @temporary_environment({})  # torch sets variables on import
@@ -36,9 +38,9 @@ def predict_folder(
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{out}: this file type can't be written\n  End it in .csv or .parquet.")
     with tempfile.TemporaryDirectory() as scratch:
-        checkpoint, backbones, stored_rule = _checkpoint(home, model, Path(scratch))
+        checkpoint, backbones, find_rule = _checkpoint(home, model, Path(scratch))
         classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
-        rule = stored_rule and DecisionRule.from_json(stored_rule, model, classifier.classes)
+        rule = find_rule(classifier.classes)
         output = output_file(out, "predict", [checkpoint], _has_scores_of(classifier.classes))
         if classifier.card.media == "clip":
             files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
@@ -50,8 +52,7 @@ def predict_folder(
         scores = pd.DataFrame(classifier.probabilities(files), columns=list(classifier.classes))
     if rule:
         say(rule.describe())
-        for name, column in rule.decide(scores).items():
-            scores[f"({name})" if name in classifier.classes else name] = column
+        scores = rule.with_decisions(scores)
     key = "filename" if "item" in scores else "item"
     scores.insert(0, key, [file.relative_to(folder).as_posix() for file in files])
     with output.writing() as staging:
@@ -76,8 +77,8 @@ def _has_scores_of(classes: Sequence[str]) -> LooksOurs:
     return test
 
 
-def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Any]:
-    """The checkpoint, the folder of any frozen backbones that it needs, and any decision rule."""
+def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, RuleFinder]:
+    """The checkpoint, the folder of any frozen backbones that it needs, and its decision rule."""
     if not model.startswith(("models:/", "runs:/")):
         path = Path(model)
         path = path / "checkpoint.safetensors" if path.is_dir() else path
@@ -89,8 +90,8 @@ def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Any]
         refuse_placeholder(path, model)
         if path.with_name(RECORD).exists():
             # A model's cells share the backbones in its folder.
-            return path, path.resolve().parents[1], _rule_of_cell(path.resolve())
-        return path, path.parent, _read_rule(path.with_name(DECISION))
+            return path, path.resolve().parents[1], partial(_rule_of_cell, path.resolve())
+        return path, path.parent, partial(read_rule, path.with_name(RULE_FILE))
     from rankshift.tracking.flavour import fetch_checkpoint
 
     fetched = fetch_checkpoint(existing_store(home), model, scratch)
@@ -101,19 +102,14 @@ def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Any]
             n for n in description.splitlines() if f"`{alias}`" in n or not n.startswith("- `")
         ]
         say("\n".join(filter(None, lines)))
-    return checkpoint, checkpoint.parent, _read_rule(fetched.decision)
+    return checkpoint, checkpoint.parent, partial(read_rule, fetched.decision)
 
 
-def _read_rule(path: Path | None) -> Any:
-    try:
-        return read_json(path) if path and path.is_file() else None
-    except ValueError:
-        raise InputError(f"{path} is damaged\n  Run its study, or `finalize`, again.") from None
-
-
-def _rule_of_cell(checkpoint: Path) -> Any:
+def _rule_of_cell(checkpoint: Path, classes: Sequence[str]) -> DecisionRule | None:
     """From the reports of the study that holds `checkpoints/MODEL/CELL`."""
     model = checkpoint.parents[1]
     cells = read_decisions(model.parent.parent / "reports")["cells"]
     entry = cells.get(f"{model.name}/{checkpoint.parent.name}")
-    return entry["rule"] if entry and entry["checkpoint"] == file_hash(checkpoint) else None
+    if entry is None or entry["checkpoint"] != file_hash(checkpoint):
+        return None
+    return DecisionRule.from_json(entry["rule"], checkpoint.parent, classes)

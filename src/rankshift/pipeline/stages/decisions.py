@@ -22,7 +22,6 @@ from rankshift.stats.thresholds import ROUNDING
 from rankshift.training.checkpoints.checkpoint import read_card
 
 DECISIONS = "decisions.json"
-DECISION = "decision.json"  # one rule, beside the checkpoint that it is for
 DECISIONS_FORMAT = 1
 QUESTION_KEYS = ("positive", "negative", "sensitivity", "specificity", "threshold")
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,17 +50,10 @@ class ServedModel(nn.Module):
         probabilities = self._probabilities(batches)
         if self.rule is None:
             return (probabilities,)
-        rule, classes = self.rule.score, self.classifier.classes
-
-        def summed(names: Sequence[str]) -> Tensor:
-            return (probabilities.double() * torch.tensor([c in names for c in classes])).sum(1)
-
-        score = summed(rule.positive)
-        if rule.counted is not None:
-            mass = summed(rule.counted)
-            score = torch.where(mass > 0, score / mass, rule.without_mass)
-        threshold = torch.tensor(self.rule.lowest_positive, dtype=torch.float64)
-        return probabilities, score, score >= threshold
+        # The exporter would store a plain number in single precision.
+        double = partial(torch.tensor, dtype=torch.float64)
+        decided = self.rule.decide(probabilities.double(), self.classifier.classes, double)
+        return probabilities, *decided
 
     def _probabilities(self, batches: Sequence[Tensor]) -> Tensor:
         features: dict[str, Tensor] = {}
@@ -111,16 +105,16 @@ def export_onnx(
         )
     count = len(model.resizings)
     names = ["image"] if count == 1 else [f"image_{index}" for index in range(count)]
-    with using_device("cpu"), deterministic(), torch.no_grad(), files.atomic(out) as partial:
+    with using_device("cpu"), deterministic(), torch.no_grad(), files.atomic(out) as staged:
         torch.manual_seed(0)
         try:
-            _write(model, names, {**(metadata or {}), **_metadata(model, names)}, partial)
+            _write(model, names, {**(metadata or {}), **_metadata(model, names)}, staged)
         except torch.onnx.OnnxExporterError as error:
             raise StageError(
                 f"{checkpoint} can't be written as ONNX: {first_line(error.__cause__ or error)}\n"
                 "  Its network must pass torch.export: no branch may depend on an image or a batch."
             ) from None
-        _verify(model, names, partial, checkpoint)
+        _verify(model, names, staged, checkpoint)
 
 
 def _metadata(model: ServedModel, names: Sequence[str]) -> dict[str, str]:

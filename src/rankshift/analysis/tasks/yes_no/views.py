@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from rankshift.analysis.decision_rule import ScoreRule
 from rankshift.analysis.evidence import CellKey, Predictions
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.tasks.classes.views import CellScores, ClassView
@@ -153,7 +155,7 @@ def _risks(view: ClassView, predictions: Predictions, question: Question) -> Pre
 def risks_and_order(cell: CellScores, question: Question) -> tuple[Floats, Floats | None]:
     """The summed probability of the positive classes, and anything better to order items by."""
     columns = np.array([question.is_positive(label) for label in cell.classes])
-    risks = cell.scores[:, columns].sum(axis=1)
+    risks = ScoreRule(tuple(compress(cell.classes, columns))).scores(cell.scores, cell.classes)
     return risks, _log_odds(cell, columns, risks)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from rankshift import __version__
+from rankshift.analysis.decision_rule import RULE_FILE
 from rankshift.analysis.results import Results
 from rankshift.errors import RankshiftError, StageError
 from rankshift.files import file_hash, write_json, write_text
@@ -24,7 +25,7 @@ from rankshift.pipeline.planning.input_files import input_files
 from rankshift.pipeline.provenance import FINAL, version_tags
 from rankshift.pipeline.scoring import to_evidence
 from rankshift.pipeline.stages.analyze import analyze_evidence
-from rankshift.pipeline.stages.decisions import DECISION, yes_no_metrics
+from rankshift.pipeline.stages.decisions import yes_no_metrics
 from rankshift.pipeline.stages.register import Registrar
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.store import CHECKPOINT, CellStore
@@ -45,7 +46,7 @@ OUTPUTS = Outputs(
     "finalize",
     {
         CARD: has_text(f"- SHA-256 of {CHECKPOINT}: "),
-        **dict.fromkeys((CHECKPOINT, ONNX, DECISION, SCORES), Path.is_file),
+        **dict.fromkeys((CHECKPOINT, ONNX, RULE_FILE, SCORES), Path.is_file),
     },
 )
 
@@ -137,7 +138,7 @@ def _write_model(
         final.threshold.rule(final.study, store, final.cell, results) if final.threshold else None
     )
     if rule:
-        write_json(folder / DECISION, rule.to_json())
+        write_json(folder / RULE_FILE, rule.to_json())
     return CardFacts(final, read_card(checkpoint), results, identity, rule)
 
 
