@@ -4,9 +4,9 @@ from scipy.special import expit, logit
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from rankshift.stats import precision_recall, risk_calibration, thresholds
+from rankshift.stats import risk_calibration, thresholds
 from rankshift.stats.metrics import all_metrics
-from rankshift.stats.yes_no import YES_NO_FORMULAS, YesNoTallier
+from rankshift.stats.yes_no import YES_NO_FORMULAS, AveragePrecision, YesNoTallier
 
 
 def sample(items=300, digits=1, seed=0):
@@ -56,7 +56,7 @@ def test_metrics_under_weights_and_without_a_group_equal_scikit_learns(size, pre
 @pytest.mark.parametrize("prevalence", [None, 0.05])
 def test_the_derivative_stands_in_for_leaving_out_a_group_of_little_influence(prevalence):
     positive, scores = sample(1500, digits=3)
-    precision = precision_recall.AveragePrecision(positive, scores, np.arange(1500), 1500)
+    precision = AveragePrecision(positive, scores, np.arange(1500), 1500)
     exact = precision.weighted(1 - np.eye(1500), prevalence)
     found = precision.leave_one_out(prevalence)
     assert np.abs(found - exact).max() < 0.02 * exact.std()

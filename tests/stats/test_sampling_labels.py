@@ -5,15 +5,14 @@ from scipy.special import log_softmax
 from sklearn import metrics
 
 from rankshift.stats.metrics import FORMULAS
-from rankshift.stats.soft_labels import of_confusion, of_order, soft_confusion
-from rankshift.stats.unequal_sampling import (
+from rankshift.stats.sampling import (
     inclusion_probabilities,
     pivotal_sample,
     spreading_order,
     systematic_sample,
 )
-from rankshift.stats.vote import kappa_distances
-from rankshift.stats.vote_calibration import PRIOR_DEVIATION, Calibration
+from rankshift.stats.soft_labels import of_confusion, of_order, soft_confusion
+from rankshift.stats.vote import PRIOR_DEVIATION, Calibration, kappa_distances
 
 
 @pytest.fixture

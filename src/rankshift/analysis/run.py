@@ -7,6 +7,7 @@ import pandas as pd
 
 from rankshift.analysis import (
     agreement,
+    cell_means,
     class_mix,
     description,
     rankings,
@@ -14,7 +15,6 @@ from rankshift.analysis import (
     reversals,
     selection,
     slices,
-    spread,
 )
 from rankshift.analysis.evidence import Evidence, Target
 from rankshift.analysis.facts import MetricReplaced
@@ -71,8 +71,8 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     verdicts = frames["verdict_by_metric"]
     is_leading = (verdicts["space"] == spaces[0]) & (verdicts["metric"] == metric)
     frames["verdict"] = verdicts[is_leading].reset_index(drop=True)
-    frames["spread"] = spread.spread(frames["cells"], frames["scores"])
-    frames["transfer"] = spread.transfer(frames["cells"], evidence.sources)
+    frames["spread"] = cell_means.spread(frames["cells"], frames["scores"])
+    frames["transfer"] = cell_means.transfer(frames["cells"], evidence.sources)
     home = recommendation.home_ranking(leading)
     results = Results(
         options=options,

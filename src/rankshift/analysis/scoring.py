@@ -8,10 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from rankshift.analysis import blind_spots
+from rankshift.analysis.cell_means import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.evidence import Predictions
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking, ResampledScores
-from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import ClassMix, TargetView

@@ -10,7 +10,7 @@ from rankshift.analysis.evidence import Predictions
 from rankshift.analysis.facts import Note, Reason
 from rankshift.analysis.ranked_scores import ModelScores
 from rankshift.analysis.tasks.protocol import Task
-from rankshift.stats.differences import Leads
+from rankshift.stats.estimates import Leads
 from rankshift.stats.tallies import Floats, Mask
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -139,6 +139,13 @@ Block = (
     | Folded
     | When
 )
+
+
+def with_files(block: Block, change: Callable[[Figure | ReportTable], Block]) -> Block:
+    """The block with a `change` to each figure and table in it."""
+    if isinstance(block, Folded):
+        return replace(block, blocks=[with_files(inner, change) for inner in block.blocks])
+    return change(block) if isinstance(block, Figure | ReportTable) else block
 
 
 @dataclass(frozen=True)

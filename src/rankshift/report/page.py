@@ -18,7 +18,7 @@ from rankshift.errors import InputError
 from rankshift.files import shorten_paths, write_text
 from rankshift.parallel import parallel_map
 from rankshift.readers.tables import write_table
-from rankshift.report import tables, wide_tables
+from rankshift.report import tables
 from rankshift.report.blocks import (
     Block,
     Figure,
@@ -61,16 +61,13 @@ def write_page(
     list(parallel_map(partial(_print, out), drawn))
     _save(blocks, out)
 
-    script = _asset("page.js")
     html = _template().render(
         title=title,
         subtitle=subtitle,
         sections=sections,
         switches=switches,
         defaults={switch.name: switch.default for switch in switches}.items(),
-        style=_asset("page.css"),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **page_assets("rankshift.report", "page.css", "page.js"),
         version=__version__,
     )
     write_text(out / "report.html", html)
@@ -162,8 +159,12 @@ def thumbnail(picture: Picture, size: int, quality: int = 85) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _asset(name: str) -> str:
-    return (resources.files("rankshift.report") / "assets" / name).read_text(encoding="utf-8")
+def page_assets(package: str, style: str, *scripts: str) -> dict[str, str]:
+    """A template's `style` and `script`, with the hash by which the page allows that to run."""
+    folder = resources.files(package) / "assets"
+    css, *code = ((folder / name).read_text(encoding="utf-8") for name in (style, *scripts))
+    digest = hashlib.sha256((script := "".join(code)).encode()).digest()
+    return {"style": css, "script": script, "script_hash": base64.b64encode(digest).decode()}
 
 
 @cache
@@ -180,8 +181,8 @@ def _template() -> Template:
         kind=lambda block: "str" if isinstance(block, str) else type(block).__name__,
         cells=tables.cells,
         numeric_columns=tables.numeric_columns,
-        column_sets=wide_tables.column_sets,
-        has_long_word=wide_tables.has_long_word,
+        column_sets=tables.column_sets,
+        has_long_word=tables.has_long_word,
         svg=_svg,
         thumbnail=thumbnail,
         file_stem=file_stem,

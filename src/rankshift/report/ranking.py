@@ -32,8 +32,7 @@ from rankshift.report.sections import (
     targets,
 )
 from rankshift.report.sections.appearance import appearance
-from rankshift.report.sections.methods import methods
-from rankshift.report.sections.paper import for_the_paper
+from rankshift.report.sections.paper import for_the_paper, methods
 from rankshift.report.sections.yes_no import yes_no
 from rankshift.report.view import ReportView, leading_view, titles
 from rankshift.report.words import PLAIN, capital, count, metric_name

@@ -12,12 +12,15 @@ import pandas as pd
 
 from rankshift.analysis.class_mix import BALANCED
 from rankshift.analysis.results import TIE, Results
+from rankshift.analysis.tasks import ALL_FORMULAS
 from rankshift.analysis.tasks.yes_no.promises import barred_by_table
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, ReportTable
 from rankshift.report.wording import note_text, reason_of
 from rankshift.report.words import Nouns, capital, count, metric_name
+from rankshift.stats.metrics import FORMULAS
 from rankshift.stats.ranks import ranks, winners
+from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 if TYPE_CHECKING:
     from rankshift.report.figures.drawing import Drawing
@@ -27,6 +30,7 @@ MODEL_COLUMNS = (
     *("rival", "tied_with", "leader", "other"),
 )
 TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on", "set_on")
+_SHARE_OF = {"average_precision": POSITIVE, "ppv": POSITIVE, "npv": NEGATIVE}
 
 
 def titles(table: pd.DataFrame, column: str) -> dict[str, str]:
@@ -175,6 +179,11 @@ class ReportView:
         return bool((self.results.targets["ungrouped"] < self.results.targets["items"]).any())
 
     @property
+    def has_cells(self) -> bool:
+        """Whether any model has several folds or seeds."""
+        return bool((self.results.models[["folds", "seeds"]] > 1).any(axis=None))
+
+    @property
     def sampled(self) -> str:
         """What the intervals vary, such as "patients"."""
         return self.nouns.groups if self.has_groups else self.nouns.items
@@ -300,3 +309,33 @@ def leading_view(results: Results, figures: bool = True) -> ReportView:
     reasons = [reason_of(results, note) for note in results.verdict_by_metric["note"]]
     shown = replace(shown, verdict_by_metric=shown.verdict_by_metric.assign(reason=reasons))
     return ReportView(shown, shown.space, shown.metric, figures, names)
+
+
+def chance_score(view: ReportView, target: str) -> float | None:
+    """That of guessing each class as often as it occurs. None where no one figure stands for it."""
+    if (chance := ALL_FORMULAS[view.metric].chance) is not None:
+        return chance
+    items = view.rows("class_counts", target=target).set_index("label")["items"]
+    if view.metric in FORMULAS and FORMULAS[view.metric].macro:
+        return 1 / len(items)
+    if view.space != view.base:  # the counts are not those of the class mix
+        return None
+    shares = items / items.sum()
+    if view.metric in _SHARE_OF:
+        return float(shares.get(_SHARE_OF[view.metric], 0))
+    return float((shares**2).sum()) if view.metric in FORMULAS else None
+
+
+def is_at_chance(view: ReportView, target: str, model: str) -> bool:
+    """Whether its score's interval reaches down to a guess's, or its MCC's does."""
+    if target not in view.scores or model not in view.scores[target].index:
+        return False
+    rows = view.rows("scores", metric=None, target=target, model=model).set_index("metric")
+    levels = {view.metric: chance_score(view, target)}
+    if ALL_FORMULAS[view.metric].chance is None:
+        levels["mcc"] = FORMULAS["mcc"].chance
+    lows = rows["low"].fillna(rows["value"])
+    return len(view.rows("class_counts", target=target)) > 1 and any(
+        level is not None and pd.notna(lows.get(metric)) and lows[metric] <= level
+        for metric, level in levels.items()
+    )

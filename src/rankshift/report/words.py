@@ -71,6 +71,11 @@ def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun if number == 1 else plural(noun)}"
 
 
+def rounded(number: float) -> int:
+    """To two digits, for a forecast."""
+    return int(float(f"{number:.2g}"))
+
+
 def listing(names: Iterable[str], most: int = 5) -> str:
     """Such as "a, b and c". Beyond `most` names, it ends in "and 3 others"."""
     words = list(names)

@@ -1,13 +1,10 @@
 """How well predicted risks match the outcomes. `positive` and `risks` have shape (items,)."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, logit
 
-from rankshift.stats.tallies import Floats
-
-Mask = NDArray[np.bool_]
+from rankshift.stats.tallies import Floats, Mask
 
 SMALLEST_RISK = 1e-12  # risks of exactly 0 and 1 have no log-odds
 BINS = 10

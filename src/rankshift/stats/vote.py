@@ -1,11 +1,13 @@
-"""A vote among models in which copies, near copies and averages of models add no weight."""
+"""A vote among models, in which copies and averages add no weight, and its fit to a few labels."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import nnls
 from scipy.sparse.csgraph import connected_components
+from scipy.special import softmax
 
 from rankshift.stats.metrics import safe_divide
 from rankshift.stats.tallies import Floats, Ints
@@ -16,6 +18,10 @@ COPY_SHARE, COPY_LIMITS = 0.25, (0.02, 0.1)
 RELATED_SHARE = 2 / 3
 # A mix of independent models leaves at least half of the squared distance to the nearest one.
 AVERAGE_RESIDUAL = 0.2
+FLOOR = 0.01  # of probability, spread over the classes, so that none is ruled out
+PRIOR_DEVIATION = 2.0  # of each bias around 0, and of the slope around 1
+FOLDS = 10
+NEWTON_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -88,3 +94,52 @@ def _is_average(
             residual = nnls(others.T, points[model], maxiter=100 * len(others))[1]
             is_average[model] = residual**2 < AVERAGE_RESIDUAL * nearest
     return is_average
+
+
+def log_vote(mean: Floats) -> Floats:
+    """What is calibrated, from the models' mean probabilities (items, classes)."""
+    return np.log(mean + FLOOR / mean.shape[1])
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A temperature, and a bias per class."""
+
+    parameters: Floats  # a bias per class, then the slope
+
+    @classmethod
+    def fit(cls, logs: Floats, labels: Ints) -> Self:
+        """The most probable parameters, given `logs` (items, classes) and their `labels`."""
+        classes = logs.shape[1]
+        prior = np.append(np.zeros(classes), 1.0)
+        fitted = cls(prior)
+        for _ in range(NEWTON_STEPS):
+            expected = fitted.probabilities(logs)
+            errors = expected - np.eye(classes)[labels]
+            centred = logs - (expected * logs).sum(axis=1, keepdims=True)
+            gradient = np.append(errors.sum(axis=0), (errors * logs).sum())
+            gradient += (fitted.parameters - prior) / PRIOR_DEVIATION**2
+            hessian = np.eye(classes + 1) / PRIOR_DEVIATION**2
+            hessian[:-1, :-1] += np.diag(expected.sum(axis=0)) - expected.T @ expected
+            hessian[-1, :-1] = hessian[:-1, -1] = (expected * centred).sum(axis=0)
+            hessian[-1, -1] += (expected * centred**2).sum()
+            step = np.linalg.solve(hessian, gradient)
+            # Long steps can overshoot where the probabilities saturate.
+            fitted = cls(fitted.parameters - step / max(1, 2 * np.abs(step).max()))
+            if np.abs(step).max() < 1e-8:
+                break
+        return fitted
+
+    def probabilities(self, logs: Floats) -> Floats:
+        return softmax(self.parameters[-1] * logs + self.parameters[:-1], axis=1)
+
+
+def out_of_fold(logs: Floats, labels: Ints) -> Floats:
+    """Each labelled item's probabilities (items, classes), from a fit that never saw it."""
+    folds = np.empty(len(labels), np.intp)
+    folds[np.argsort(labels, kind="stable")] = np.arange(len(labels)) % FOLDS
+    probabilities = np.empty(logs.shape)
+    for fold in np.unique(folds):
+        held = folds == fold
+        probabilities[held] = Calibration.fit(logs[~held], labels[~held]).probabilities(logs[held])
+    return probabilities

@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable
+from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, with_files
 from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.xy import reliability
 from rankshift.report.view import ReportView
@@ -54,16 +54,13 @@ def calibration(view: ReportView) -> Iterator[Block]:
 
 def model_in_detail(view: ReportView, model: str, saved: bool) -> Iterator[Block]:
     """Only with `saved` do the figures and tables become files."""
-    for block in _details(view, model):
-        yield block if saved else _unsaved(block, model)
 
+    def unsaved(block: Figure | ReportTable) -> Block:
+        if isinstance(block, Figure):
+            return replace(block, name=f"{block.name}-{model}", saved=False)
+        return replace(block, name="")
 
-def _unsaved(block: Block, model: str) -> Block:
-    if isinstance(block, Figure):
-        return replace(block, name=f"{block.name}-{model}", saved=False)
-    if isinstance(block, Folded):
-        return replace(block, blocks=[_unsaved(inner, model) for inner in block.blocks])
-    return replace(block, name="") if isinstance(block, ReportTable) else block
+    return (block if saved else with_files(block, unsaved) for block in _details(view, model))
 
 
 def class_names(view: ReportView) -> list[str]:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rankshift.report.blocks import Block, Folded, SortableCell
-from rankshift.report.chance import chance_score
 from rankshift.report.figures.bump import bump
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.style import model_colours
-from rankshift.report.view import ReportView
+from rankshift.report.view import ReportView, chance_score
 from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked, metric_name
 
 KINDS = ("Best", "Not shown to be behind", "Clearly behind")

@@ -8,8 +8,8 @@ import pandas as pd
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell
 from rankshift.report.figures.drawing import Drawing
-from rankshift.report.figures.model_curves import CurvePanel, model_curves
 from rankshift.report.figures.rows import intervals
+from rankshift.report.figures.xy import CurvePanel, model_curves
 from rankshift.report.view import ReportView
 from rankshift.report.words import capital, estimates, listing, metric_name
 from rankshift.report.yes_no import operating_point, question, recommended_model, yes_no_views
@@ -158,7 +158,7 @@ def _curves(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
         curves, marks = (t.assign(x=t["sensitivity"], y=t["ppv"]) for t in (rows, points))
         curves = curves[curves["x"] > 0]  # where nothing is called positive, there is no PPV
         precision[target] = CurvePanel(curves, {"Guessing": [(0, share), (1, share)]}, marks)
-    note = " Both are means over a model's folds and seeds." if _has_cells(view) else ""
+    note = " Both are means over a model's folds and seeds." if view.has_cells else ""
     for stem, name, panels, titles in (
         ("roc", "ROC", roc, ("1 − specificity", "Sensitivity")),
         ("precision-recall", "Precision-recall", precision, ("Sensitivity", "PPV")),
@@ -167,10 +167,6 @@ def _curves(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
             draw = partial(model_curves, panels, models, titles, "Operating point")
             caption = f"{name} curves{view.within}, with each model's operating point.{note}"
             yield from _figure(view, stem, draw, caption)
-
-
-def _has_cells(view: ReportView) -> bool:
-    return bool((view.results.models[["folds", "seeds"]] > 1).any(axis=None))
 
 
 def _two_by_two(view: ReportView) -> Iterator[Block]:

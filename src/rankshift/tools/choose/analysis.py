@@ -28,8 +28,7 @@ from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import COLUMNS, Choice
 from rankshift.tools.choose.sample_estimates import SampleEstimates, estimate, impute
 from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
-from rankshift.tools.choose.shift import signs_of_shift
-from rankshift.tools.choose.vote import Vote, rank_by_agreement, ranks_of, take_vote
+from rankshift.tools.choose.vote import Vote, rank_by_agreement, ranks_of, signs_of_shift, take_vote
 
 MIN_LABELS = 5  # below which no score is given
 USUAL_METRICS = ("macro_f1", "mcc", "balanced_accuracy")

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import softmax
 
-from rankshift.stats.tallies import Floats, Ints
-from rankshift.stats.unequal_sampling import (
+from rankshift.stats.sampling import (
     inclusion_probabilities,
     pivotal_sample,
     spreading_order,
 )
-from rankshift.stats.vote_calibration import log_vote
+from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.vote import log_vote
 from rankshift.tools.choose.answers import labelled_items
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import Request

@@ -1,23 +1,21 @@
 """One offline page on which to label the frames of a request. It holds no model's opinion."""
 
-import base64
-import hashlib
 import string
 from collections.abc import Iterator, Mapping, Sequence
-from importlib import resources
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from rankshift.files import content_hash, file_hash, write_text
 from rankshift.readers.tables.writing import csv_cell
 from rankshift.report.blocks import Picture
-from rankshift.report.page import thumbnail
+from rankshift.report.page import page_assets, thumbnail
 from rankshift.tools.choose.answers import CANT_TELL, OTHER
 
 PAGE = "label.html"
+PACKAGE = "rankshift.tools.choose"
 PROGRESS_FORMAT = 2  # of what a browser keeps
 KEYS = "1234567890" + string.ascii_lowercase
 SIDE = 1024  # pixels, at most
@@ -65,18 +63,11 @@ def write_labelling_page(
         "frames": frames,
         "choices": choices,
     }
-    script = _asset("progress.js") + _asset("label.js")
-    html = (
-        Environment(autoescape=True, undefined=StrictUndefined)
-        .from_string(_asset("label.html.jinja"))
-        .render(
-            request=request,
-            style=_asset("label.css"),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
+    templates = Environment(
+        loader=PackageLoader(PACKAGE, "assets"), autoescape=True, undefined=StrictUndefined
     )
-    write_text(path, html)
+    assets = page_assets(PACKAGE, "label.css", "progress.js", "label.js")
+    write_text(path, templates.get_template("label.html.jinja").render(request=request, **assets))
     return sum(item not in answers and row not in pictures for row, item in enumerate(items))
 
 
@@ -95,7 +86,3 @@ def _first_format_stores(
     for end in np.bincount(rounds).cumsum() if len(rounds) else [len(items)]:
         for picture in (picture for row, picture in pictures.items() if row < end):
             yield f"rankshift-{content_hash([1, list(items[:end]), [picture]])[:24]}"
-
-
-def _asset(name: str) -> str:
-    return (resources.files("rankshift.tools.choose") / "assets" / name).read_text(encoding="utf-8")

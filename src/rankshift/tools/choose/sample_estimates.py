@@ -5,12 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from rankshift.stats.differences import SLACK, Leads
+from rankshift.stats.estimates import SLACK, Leads
 from rankshift.stats.intervals import LEVEL, TAIL
-from rankshift.stats.survey import Errors, effective_groups, group_totals
+from rankshift.stats.sampling import (
+    Errors,
+    effective_groups,
+    group_totals,
+    inclusion_probabilities,
+    systematic_sample,
+)
 from rankshift.stats.tallies import Floats, Ints, Mask
-from rankshift.stats.unequal_sampling import inclusion_probabilities, systematic_sample
-from rankshift.stats.vote_calibration import Calibration, log_vote, out_of_fold
+from rankshift.stats.vote import Calibration, log_vote, out_of_fold
 from rankshift.tools.choose.answers import Labelled
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.scoring import (

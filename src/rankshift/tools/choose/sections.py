@@ -24,9 +24,9 @@ from rankshift.report.page import write_page
 from rankshift.report.sections.appearance import appearance
 from rankshift.report.tables import EMPTY
 from rankshift.report.wording import note_text
-from rankshift.report.words import capital, count, estimates, gap, listing, metric_name
+from rankshift.report.words import capital, count, estimates, gap, listing, metric_name, rounded
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.shift import CONFIDENCE, DISAGREEMENT, SHARE
+from rankshift.tools.choose.vote import CONFIDENCE, DISAGREEMENT, SHARE
 
 WAYS = {
     "no_labels": "Agreement, without labels",
@@ -104,7 +104,7 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
     if not choice.labels:
         return
     rows, metric = choice.choice, metric_name(choice.metric)
-    others = f"other {group}s" if choice.groups else "other frames"
+    others = _others(choice, group)
     caption = (
         f"Estimated from {count(choice.labels, 'label')} for all {choice.items:,} frames. The 95% "
         f"CIs allow for which frames were labelled, and for {others} like these, but not for "
@@ -128,6 +128,10 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-scores")
 
 
+def _others(choice: Choice, group: str) -> str:
+    return f"other {group}s" if choice.groups else "other frames"
+
+
 def _share(value: float) -> SortableCell:
     if pd.isna(value):
         return SortableCell(EMPTY, value)
@@ -138,7 +142,7 @@ def _agreement(choice: Choice, group: str, name: str) -> Iterator[Block]:
     if choice.stability.empty:
         return
     rows = choice.stability.merge(choice.voters, on="model").sort_values("rank", kind="stable")
-    others = f"other {group}s" if choice.groups else "other frames"
+    others = _others(choice, group)
 
     def ranks(kind: str) -> list[SortableCell]:
         ends = zip(rows[f"rank_low_{kind}"], rows[f"rank_high_{kind}"], strict=True)
@@ -215,7 +219,7 @@ def _without_labels(choice: Choice, site: str, group: str) -> Iterator[str]:
         f"Without labels, the best guess for {site} is {choice.model}"
         f"{f' (level with {listing(tied)})' if tied else ''}. That is unproven."
     )
-    others = f"other {group}s" if choice.groups else "other frames"
+    others = _others(choice, group)
     pools = (
         "whichever model is taken out of the vote"
         if best["first_pools"] == 1
@@ -278,11 +282,7 @@ def _doubt(verdict: Any, metric: str, group: str) -> str:
         return f"{doubt} It would take more {group}s to settle it, not only more labels."
     if verdict["note"]:
         return f"{verdict['note']}."
-    return f"{doubt} About {_rounded(verdict['more_labels']):,} more labels would settle it."
-
-
-def _rounded(number: float) -> int:
-    return int(float(f"{number:.2g}"))
+    return f"{doubt} About {rounded(verdict['more_labels']):,} more labels would settle it."
 
 
 def shift_findings(shift: pd.DataFrame) -> Iterator[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from rankshift.report.blocks import Block, Bullets, Figure, Folded, ReportTable, Section
+from rankshift.report.blocks import Block, Bullets, Figure, Folded, ReportTable, Section, with_files
 from rankshift.report.figures.grids import Colours, heat_map, symmetric
 from rankshift.report.figures.rows import boxes, intervals
 from rankshift.report.words import count, estimates
@@ -28,15 +28,8 @@ def raters_section(results: RaterResults, figures: bool = True, dataset: str = "
     blocks += _tables(results)
     if not dataset:
         return Section("Agreement between raters", blocks)
-    return Section(f"Raters of {dataset}", [_prefixed(block, dataset) for block in blocks])
-
-
-def _prefixed(block: Block, prefix: str) -> Block:
-    if isinstance(block, Folded):
-        return replace(block, blocks=[_prefixed(inner, prefix) for inner in block.blocks])
-    if isinstance(block, Figure | ReportTable):
-        return replace(block, name=f"{prefix}-{block.name}")
-    return block
+    named = (with_files(b, lambda one: replace(one, name=f"{dataset}-{one.name}")) for b in blocks)
+    return Section(f"Raters of {dataset}", list(named))
 
 
 def summary(results: RaterResults) -> Iterator[str]:

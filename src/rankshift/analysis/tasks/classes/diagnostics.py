@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from rankshift.analysis.blind_spots import group_effect, shows_no_variation
+from rankshift.analysis.cell_means import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.evidence import Predictions
-from rankshift.analysis.seeds import RunningMean, seed_effects, seed_variance
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import CellScores, ClassView
 from rankshift.stats.estimates import Estimates, Trials

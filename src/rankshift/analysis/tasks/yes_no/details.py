@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from rankshift.analysis.cell_means import RunningMean
 from rankshift.analysis.evidence import Predictions
-from rankshift.analysis.seeds import RunningMean
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.yes_no.views import CellRisks, YesNoView
 from rankshift.stats.risk_calibration import calibration_intercept, calibration_slope, risk_bins

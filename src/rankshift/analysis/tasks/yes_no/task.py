@@ -14,10 +14,14 @@ from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import ClassView, view_in_space
 from rankshift.analysis.tasks.protocol import Task
 from rankshift.analysis.tasks.yes_no.details import add_details
-from rankshift.analysis.tasks.yes_no.overlap import Overlap
 from rankshift.analysis.tasks.yes_no.promises import add_promises, barred_models, promise_for
 from rankshift.analysis.tasks.yes_no.question import Question, find_question, is_requested
-from rankshift.analysis.tasks.yes_no.thresholds import VALIDATION, promise_of, set_thresholds
+from rankshift.analysis.tasks.yes_no.thresholds import (
+    VALIDATION,
+    Overlap,
+    promise_of,
+    set_thresholds,
+)
 from rankshift.analysis.tasks.yes_no.views import (
     PER_GROUP,
     PER_ITEM,
