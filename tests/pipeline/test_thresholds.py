@@ -12,6 +12,8 @@ import rankshift
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.finalize.shipping import finalize
 from rankshift.pipeline.commands.predict import predict_folder
+from rankshift.tracking import registry
+from rankshift.tracking.connection import connect
 
 ITEM, GROUP = "positive-vs-rest", "positive-vs-rest-group"
 QUESTION = {"negative": "normal", "sensitivity": 0.9, "per_group": "max", "metric": "specificity"}
@@ -130,6 +132,28 @@ def test_the_final_model_carries_the_median_threshold_into_predict_onnx_and_its_
     assert scores.at[("site-b", ITEM, "sensitivity"), "value"] == pytest.approx(reached)
     card = (asked / "final/model_card.md").read_text()
     assert f"at least {float(table['threshold'].iloc[0])!r}" in card
+
+
+@pytest.mark.slow
+def test_a_version_of_release_0_2_keeps_its_rule_and_a_withdrawn_rule_decides_nothing(
+    asked, tmp_path, monkeypatch
+):
+    study = asked.copy(tmp_path / "study")
+    uri = study.client().tracking_uri
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with connect(uri, "demo") as store:
+        versions = registry.study_versions(store).values()
+        version = next(v for v in versions if v.tags.get("final") == "true")
+        stored = store.local_folder(version.artifacts) / "model/decision.json"
+        stored.rename(stored.with_name("decision-abc.json"))
+        registry.tag_version(store, version, "rankshift.decision", "decision-abc.json")
+        assert "decision" in predicted(study, "models:/demo@final", tmp_path / "a.csv")
+        stored.with_name("decision-abc.json").rename(stored)
+        registry.set_decision(store, version, None)
+    assert "decision" not in predicted(study, "models:/demo@final", tmp_path / "b.csv")
+    with pytest.raises(InputError, match="no threshold to decide by"):
+        model = mlflow.pyfunc.load_model("models:/demo@final")
+        model.predict(pd.DataFrame({"image": [b""]}), {"decide": True})
 
 
 @pytest.mark.parametrize(
