@@ -120,7 +120,7 @@ def test_a_copy_of_a_raters_labels_is_no_model(run, tmp_path):
 
 def test_raters_and_coverage_need_no_training_library():
     code = (
-        "import sys, rankshift.tools.raters.report, rankshift.tools.coverage.report\n"
+        "import sys, rankshift.tools.raters.sections, rankshift.tools.coverage.sections\n"
         "import rankshift.tools.raters.reading\n"
         "sys.exit(bool({'torch', 'mlflow', 'dvc'} & set(sys.modules)))"
     )

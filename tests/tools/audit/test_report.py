@@ -5,7 +5,7 @@ from support.leak_splits import saved, split
 
 from rankshift.report.page import write_page
 from rankshift.tools.audit.audit import find_leaks
-from rankshift.tools.audit.report import leaks_section
+from rankshift.tools.audit.sections import leaks_section
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -12,7 +12,7 @@ from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.report.page import write_page
 from rankshift.tools.raters.analysis import analyze_raters
-from rankshift.tools.raters.report import raters_section, summary
+from rankshift.tools.raters.sections import raters_section, summary
 
 
 def official(reference_data, kind):

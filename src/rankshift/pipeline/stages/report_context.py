@@ -22,9 +22,9 @@ from rankshift.pipeline.workspace import Workspace
 from rankshift.predictions.stored import read_predictions
 from rankshift.report.context import Context
 from rankshift.tools.audit.audit import read_audit
-from rankshift.tools.audit.report import leaks_section
+from rankshift.tools.audit.sections import leaks_section
 from rankshift.tools.raters.analysis import RaterResults, analyze_raters
-from rankshift.tools.raters.report import raters_section
+from rankshift.tools.raters.sections import raters_section
 
 FRAMES_PER_CLASS = 4
 

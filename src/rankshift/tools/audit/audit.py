@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from rankshift.columns.missing import names_no_group
+from rankshift.report.words import count
 from rankshift.tools.audit import conflicts, copies, groups
 from rankshift.tools.audit.items import Item, Match, Split, items_of
-from rankshift.tools.audit.result import KINDS, Audit, build_audit, counted, read_audit
+from rankshift.tools.audit.result import KINDS, Audit, build_audit, read_audit
 from rankshift.tools.audit.signatures import Signatures, load_signatures
 
 __all__ = ["Audit", "Split", "find_leaks", "read_audit"]
@@ -69,7 +70,7 @@ def _check_pair(
     notes = []
     if coincidences:
         notes.append(
-            f"both use {counted(len(coincidences), 'group name')}, such as '{coincidences[0]}', "
+            f"both use {count(len(coincidences), 'group name')}, such as '{coincidences[0]}', "
             "but in different datasets. These were taken for different groups."
         )
     if conflicts.comparable(earlier, later):

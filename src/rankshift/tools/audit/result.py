@@ -10,6 +10,7 @@ from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json
 from rankshift.output import Outputs, has_text, with_report
 from rankshift.readers.tables import write_table
+from rankshift.report.words import count
 from rankshift.tools.audit.groups import RANDOM_NAME
 
 FORMAT = 1
@@ -83,11 +84,11 @@ class Audit(ResultTables):
             present = [kind for kind in KINDS if pair[kind]]
             is_suspected = [(a, b, kind) in suspected for kind in present]
             kinds = ", ".join(
-                counted(pair[kind], KINDS[kind]) + (" (suspected)" if suspicion else "")
+                count(pair[kind], KINDS[kind]) + (" (suspected)" if suspicion else "")
                 for kind, suspicion in zip(present, is_suspected, strict=True)
             )
             verb = "may leak" if all(is_suspected) else "leaks" if pair["leaked"] == 1 else "leak"
-            share = f"{pair['leaked']:,} of the {counted(pair['items'], 'item')}"
+            share = f"{pair['leaked']:,} of the {count(pair['items'], 'item')}"
             sentences.append(f"{share} of {b} {verb} from {a}: {kinds}.{hints.get((a, b), '')}")
         return sentences
 
@@ -107,8 +108,8 @@ class Audit(ResultTables):
         """One sentence for each split that gives an image two labels, which is no leak."""
         inner = self.leaks["split_a"][self.leaks["split_a"] == self.leaks["split_b"]]
         return [
-            f"{split} lists {counted(count, 'image')} again under another label."
-            for split, count in inner.value_counts(sort=False).items()
+            f"{split} lists {count(images, 'image')} again under another label."
+            for split, images in inner.value_counts(sort=False).items()
         ]
 
     def save_tables(self, folder: Path) -> None:
@@ -137,10 +138,6 @@ def read_audit(folder: Path) -> Audit:
         return build_audit(stored, stored["unchecked"])
     except (FileNotFoundError, ValueError, KeyError, TypeError):
         raise InputError(f"{path} is missing or damaged\n  Run the audit again.") from None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _as_lists(table: pd.DataFrame) -> dict[str, list]:

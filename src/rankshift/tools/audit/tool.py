@@ -11,8 +11,8 @@ from rankshift.report.page import write_page
 from rankshift.tools.audit.audit import NO_IMAGE_FILE, find_leaks
 from rankshift.tools.audit.options import AuditOptions
 from rankshift.tools.audit.reading import read_splits
-from rankshift.tools.audit.report import leaks_section, no_leak
 from rankshift.tools.audit.result import Audit
+from rankshift.tools.audit.sections import leaks_section, no_leak
 from rankshift.tools.skeleton import Outcome, Tool
 
 

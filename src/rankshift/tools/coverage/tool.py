@@ -7,7 +7,7 @@ from pathlib import Path
 from rankshift.tools.coverage.analysis import Coverage, Thresholds, analyze_coverage
 from rankshift.tools.coverage.options import CoverageOptions
 from rankshift.tools.coverage.reading import read_examinations
-from rankshift.tools.coverage.report import summary, write_coverage
+from rankshift.tools.coverage.sections import summary, write_coverage
 from rankshift.tools.skeleton import Outcome, Tool
 
 

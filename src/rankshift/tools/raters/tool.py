@@ -9,7 +9,7 @@ from rankshift.report.page import write_page
 from rankshift.tools.raters.analysis import RaterResults, analyze_raters
 from rankshift.tools.raters.options import RatersOptions
 from rankshift.tools.raters.reading import class_order, read_predicted_labels, read_ratings
-from rankshift.tools.raters.report import raters_section, summary
+from rankshift.tools.raters.sections import raters_section, summary
 from rankshift.tools.skeleton import Outcome, Tool
 
 

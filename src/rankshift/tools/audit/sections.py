@@ -17,7 +17,8 @@ from rankshift.report.blocks import (
     Section,
     SortableCell,
 )
-from rankshift.tools.audit.result import KINDS, Audit, counted
+from rankshift.report.words import count
+from rankshift.tools.audit.result import KINDS, Audit
 
 Locate = Callable[[str, str], Path | None]
 
@@ -69,7 +70,7 @@ def _counts(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _examples(kind: str, rows: pd.DataFrame, locate: Locate | None) -> Iterator[Block]:
-    title = counted(len(rows), KINDS[kind])
+    title = count(len(rows), KINDS[kind])
     # A confirmed name is pictured as the identical file or near duplicate that it is.
     if locate and kind not in ("group", "same_name") and (pairs := _pictures(rows, locate)):
         yield Gallery(pairs, f"Side by side: {len(pairs)} of {title}.")
@@ -102,7 +103,7 @@ def _pictures(rows: pd.DataFrame, locate: Locate) -> list[tuple[str, list[Pictur
 
 def _match_label(row: dict) -> str:
     if row["kind"] == "adjacent":
-        return f"{counted(row['frames_apart'], 'frame')} apart"
+        return f"{count(row['frames_apart'], 'frame')} apart"
     if row["kind"] == "near_duplicate":
         return f"Similarity {row['similarity']:.2f}"
     return KINDS[row["kind"]].capitalize()
