@@ -1,11 +1,42 @@
 import pickle
 import signal
+import sys
 import threading
 from functools import partial
 
+import psutil
 import pytest
+from support.studies import environment, is_alive, started, wait_for
 
 from rankshift.pipeline.execution.child import run_in_child
+
+WORKER = """
+import functools, pathlib, pickle
+from rankshift.pipeline.execution.child import run_in_child
+endless = '''
+import pathlib, time
+pathlib.Path("began").touch()
+while True:
+    time.sleep(0.05)
+'''
+run_in_child(pickle.dumps(functools.partial(exec, endless)), {}, pathlib.Path("token"))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", ["worker", "run"])
+def test_an_endless_task_ends_with_its_worker_or_its_run(tmp_path, lost):
+    (token := tmp_path / "token").touch()
+    command = [sys.executable, "-c", WORKER]
+    with started(command, tmp_path, tmp_path / "log", environment()) as worker:
+        wait_for((tmp_path / "began").exists)
+        (child,) = psutil.Process(worker.pid).children()
+        assert is_alive(child)
+        if lost == "worker":
+            worker.kill()
+        else:
+            token.unlink()
+        wait_for(lambda: not is_alive(child), 30)
 
 
 @pytest.mark.slow

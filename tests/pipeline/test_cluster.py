@@ -33,9 +33,8 @@ def test_two_workers_and_postgres_end_as_a_local_run_though_both_break(fresh, fi
             launch = started(command, fresh.folder, log, env)
             process = launch.__enter__()
             wait_for(lambda: list(fresh.folder.glob(".rankshift/cells/*/training.json")))
-            (child,) = wait_for(psutil.Process(doomed.pid).children)
+            wait_for(psutil.Process(doomed.pid).children)  # so that it dies within a cell
             doomed.kill()
-            assert not psutil.wait_procs([child], 60)[1] or child.status() == "zombie"
         try:
             assert process.wait(600) == 1, log.read_text()
         finally:

@@ -4,14 +4,22 @@ import re
 import socket
 import sys
 import urllib.request
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
 from support.browser import open_page
-from support.studies import SCRIPTS, environment, free_port, is_listening, run, started, wait_for
+from support.studies import (
+    SCRIPTS,
+    environment,
+    free_port,
+    is_alive,
+    is_listening,
+    run,
+    started,
+    wait_for,
+)
 from support.warm_start import warm_python
 
 from rankshift.errors import InputError
@@ -140,12 +148,6 @@ def test_the_uis_address_leads_to_the_runs_and_its_server_ends_with_it(study, tm
         process.kill()  # the command alone, which gets no chance to tidy up
         wait_for(lambda: not is_listening(port), 30)
         wait_for(lambda: not any(map(is_alive, server)), 30)
-
-
-def is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @pytest.mark.slow
