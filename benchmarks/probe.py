@@ -87,9 +87,9 @@ def probe_cells(backbone: Backbone, items: Examples, groups: list[str], folder: 
     for fold in range(FOLDS):
         train, held_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         job = ProbeJob("probe", backbone, classes, subset(train), tuple(groups[n] for n in train))
-        for seed in range(SEEDS):
-            checkpoint = folder / f"{fold}-{seed}.safetensors"
-            fit_probe(job, checkpoint, cache, folder)
+        checkpoint = folder / f"{fold}.safetensors"
+        fit_probe(job, checkpoint, cache, folder)  # a fold's seeds share one fingerprint
+        for _ in range(SEEDS):
             predict(checkpoint, subset(held_out).media, cache)
 
 

@@ -16,18 +16,15 @@ def two_processes(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1})
 
 
-def test_only_our_commands_fork_and_shared_objects_come_back_as_they_are(two_processes):
-    large = [0] * 10
-
+def test_only_our_commands_fork(two_processes):
     def work(number):
-        return number, os.getpid(), large
+        return number, os.getpid()
 
-    assert {pid for _, pid, _ in parallel.parallel_map(work, range(9))} == {os.getpid()}
+    assert {pid for _, pid in parallel.parallel_map(work, range(9))} == {os.getpid()}
     with parallel.allowing_processes():
-        numbers, pids, lists = zip(*parallel.parallel_map(work, range(9), [large]), strict=True)
+        numbers, pids = zip(*parallel.parallel_map(work, range(9)), strict=True)
     assert numbers == tuple(range(9))
     assert os.getpid() not in pids
-    assert all(one is large for one in lists)
 
 
 def test_a_fault_keeps_its_message_and_a_killed_process_gets_one(two_processes):

@@ -4,9 +4,7 @@ Only rankshift's own commands fork, and only on Linux: a notebook or a macOS pro
 survive it. Results are the same either way.
 """
 
-import io
 import os
-import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +19,7 @@ MIN_ITEMS = 4
 T = TypeVar("T")
 R = TypeVar("R")
 _may_fork: ContextVar[bool] = ContextVar("may_fork", default=False)
-_work: Callable[[int], bytes]  # in a forked process
+_work: Callable[[int], Any]  # in a forked process
 
 
 @contextmanager
@@ -45,38 +43,20 @@ def process_count() -> int:
     )
 
 
-def parallel_map(
-    function: Callable[[T], R], items: Sequence[T], shared: Sequence[object] = ()
-) -> Iterator[R]:
-    """As `map`, for a function whose only effect is its result, or a file.
-
-    Where a result refers to one of the `shared` objects, it gets the caller's, not a copy.
-    """
+def parallel_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """As `map`, for a function whose only effect is its result, which is pickled, or a file."""
     if (count := process_count()) < 2 or len(items) < MIN_ITEMS:
         yield from map(function, items)
         return
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    known = {id(one): one for one in shared}
-
-    class Pickler(pickle.Pickler):
-        def persistent_id(self, value: Any) -> int | None:
-            return id(value) if id(value) in known else None
-
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, key: Any) -> object:
-            return known[key]
-
-    def work(index: int) -> bytes:
-        stream = io.BytesIO()
-        (Pickler if known else pickle.Pickler)(stream, -1).dump(function(items[index]))
-        return stream.getvalue()
+    def work(index: int) -> R:
+        return function(items[index])
 
     pool = ProcessPoolExecutor(count, get_context("fork"), _start, (work, os.getpid()))
     try:
-        for pickled in pool.map(_run, range(len(items))):
-            yield Unpickler(io.BytesIO(pickled)).load()
+        yield from pool.map(_run, range(len(items)))
     except BrokenProcessPool:
         raise StageError(
             "a process of the analysis was killed, most likely for lack of memory\n"
@@ -86,7 +66,7 @@ def parallel_map(
         pool.shutdown(cancel_futures=True)
 
 
-def _start(work: Callable[[int], bytes], parent: int) -> None:
+def _start(work: Callable[[int], Any], parent: int) -> None:
     import ctypes
     import signal
 
@@ -103,5 +83,5 @@ def _start(work: Callable[[int], bytes], parent: int) -> None:
         os._exit(1)
 
 
-def _run(index: int) -> bytes:
+def _run(index: int) -> Any:
     return _work(index)

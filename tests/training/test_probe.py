@@ -105,7 +105,6 @@ def test_images_are_embedded_and_backbones_stored_once(tmp_path, monkeypatch):
     assert read_card(checkpoint).backbone_files == (stored.name,)
     assert checkpoint.stat().st_size < stored.stat().st_size / 100
 
-    monkeypatch.setattr(probe, "fit_regression", lambda *_: pytest.fail("fitted again"))
     monkeypatch.setattr(probe, "build_backbone", lambda *_: pytest.fail("built again"))
     torch.manual_seed(1)
     assert fit(job, tmp_path, "another seed")[0].read_bytes() == warm

@@ -1,4 +1,4 @@
-"""Calling DVC."""
+"""Calling DVC. All use of its internals is in this file."""
 
 import json
 import logging
@@ -7,20 +7,27 @@ import shutil
 import sysconfig
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from rankshift.errors import InputError, RankshiftError, StageError
 from rankshift.files import atomic
-from rankshift.pipeline.stages.dispatch import run_stage
+from rankshift.pipeline.stages.dispatch import STAGES, STAGES_OF_A_MODEL, run_stage
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.process_settings import quiet_logger, temporary_environment
-from rankshift.progress import warn
+from rankshift.progress import say, warn
 
 REWRITTEN_BY_DVC = ("dvc.lock", "data.dvc")
 SCRIPTS = sysconfig.get_path("scripts")
+PROGRESS = {
+    "audit": "checking for leaks",
+    "register": "updating MLflow",
+    "analyze": "analysing, and writing the report",
+}
 
 
 def check_is_study(root: Path) -> None:
@@ -41,22 +48,48 @@ def dvc(root: Path, *arguments: str) -> int:
 
 def repro(study: PlannedStudy, workspace: Workspace, verbose: bool) -> None:
     """`dvc repro`, for a study that this process has planned."""
-
-    def stage(name: str, model: str) -> None:
-        run_stage(name, workspace, model, study)
-
     _drop_cut_off_lock(workspace.root)
     with _backup_of_dvc_files(workspace), _inside(workspace.root), ExitStack() as stack:
         from dvc.exceptions import DvcException
-
-        from rankshift.pipeline.commands.dvc_stages import Reproduction
+        from dvc.repo import Repo
 
         for name in ("dvc", "dvc_data", "dvc_objects"):
             stack.enter_context(quiet_logger(name, logging.INFO if verbose else logging.WARNING))
         try:
-            Reproduction(list(study.settings.ranked), stage, verbose)()
+            with _stages_in_this_process(study, workspace, verbose), Repo() as repo:
+                repo.reproduce(run_cache=True)
         except DvcException as error:
             raise _cause_of(error) from None
+
+
+@contextmanager
+def _stages_in_this_process(
+    study: PlannedStudy, workspace: Workspace, verbose: bool
+) -> Iterator[None]:
+    """DVC has no public hook for this. A process per stage would double an idle run's time."""
+    from dvc.stage import run
+
+    ours = {f"rankshift stage {name}": (name, "") for name in STAGES}
+    for name, model in product(STAGES_OF_A_MODEL, study.settings.ranked):
+        ours[f"rankshift stage {name} {model}"] = name, model
+
+    def run_command(stage: Any, **options: Any) -> None:
+        if str(stage.cmd) not in ours or not workspace.root.samefile(stage.wdir):  # a user's
+            if not verbose:
+                say(f"running the stage {stage.addressing}")
+            return in_a_process(stage, **options)
+        name, model = ours[stage.cmd]
+        if verbose:
+            say(f"Running stage '{stage.addressing}':\n> {stage.cmd}")
+        elif name in PROGRESS:
+            say(PROGRESS[name])
+        return run_stage(name, workspace, model, study)
+
+    in_a_process, run.cmd_run = run.cmd_run, run_command
+    try:
+        yield
+    finally:
+        run.cmd_run = in_a_process
 
 
 @contextmanager

@@ -66,10 +66,6 @@ class EnsembleCell(Kind):
                 )
         return [cell]
 
-    @classmethod
-    def check(cls, name: str, planner: Planner) -> None:
-        """Each member is checked as a model of the study."""
-
     def weights(self, part: TargetPart | None = None) -> dict[Cell, float]:
         """The networks that score a part, or all of them. The weights sum to 1."""
         return _weights(self.needs, part)

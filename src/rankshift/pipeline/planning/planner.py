@@ -44,7 +44,6 @@ class Kind(Cell):
         """The cells of the model `name`. Every stage calls this, so it must not import torch."""
 
     @classmethod
-    @abstractmethod
     def check(cls, name: str, planner: Planner) -> None:
         """The costly checks, once before any training. Raises InputError."""
 

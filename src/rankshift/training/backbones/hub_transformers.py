@@ -87,7 +87,8 @@ def create(architecture: Architecture, size: int, classes: int) -> nn.Module:
     """The network with random weights. It maps images to logits, as timm's do."""
     with _quiet_transformers() as transformers:
         settings = _configuration(transformers, architecture, classes)
-        auto = _auto_class(transformers, settings)
+        has_head = type(settings) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING
+        auto = transformers.AutoModelForImageClassification if has_head else transformers.AutoModel
         model = auto.from_config(settings, trust_remote_code=False, dtype=torch.float32)
         return _as_classifier(architecture, model.eval(), size, classes)
 
@@ -98,7 +99,8 @@ def load(
     """The network with these tensors, which transformers renames from its older layouts."""
     with _quiet_transformers() as transformers:
         settings = _configuration(transformers, architecture, classes)
-        model_class = _auto_class(transformers, settings)._model_mapping[type(settings)]
+        classifier = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING.get(type(settings), None)
+        model_class = classifier or transformers.MODEL_MAPPING[type(settings)]
         model_class = model_class[0] if isinstance(model_class, tuple) else model_class
         model, info = model_class.from_pretrained(
             None,
@@ -174,12 +176,6 @@ def _configuration(transformers: Any, architecture: Architecture, classes: int) 
         if getattr(model_class, "main_input_name", None) != "pixel_values":
             raise _no_image_encoder(name)
     return settings
-
-
-def _auto_class(transformers: Any, settings: Any) -> Any:
-    if type(settings) in transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING:
-        return transformers.AutoModelForImageClassification
-    return transformers.AutoModel
 
 
 def _as_classifier(architecture: Architecture, model: Any, size: int, classes: int) -> nn.Module:

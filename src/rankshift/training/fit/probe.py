@@ -1,11 +1,10 @@
 """Fitting a linear probe. Its backbone is built, stored and run once for all cells."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import sklearn
 import timm
 import torch
 from torch import nn
@@ -19,7 +18,6 @@ from rankshift.training.checkpoints.checkpoint import Card, ProbeShape, write_ch
 from rankshift.training.checkpoints.packing import read_backbone, store_backbone
 from rankshift.training.checkpoints.restore import PROBE_BACKBONE_CLASSES, restore_backbone
 from rankshift.training.checkpoints.tensor_files import (
-    Arrays,
     DamagedFile,
     read_tensors,
     write_tensors,
@@ -85,11 +83,13 @@ def _stored_backbone(
     network: ImageNetwork, size: int, cache: Path, backbones: Path
 ) -> tuple[ProbeShape, int]:
     """Stores the backbone unless that was done. Also returns its number of parameters."""
-    memo = _memo_file(cache, [network_settings(network), timm.__version__, torch.__version__])
-    if found := _read_memo(memo):
-        probe = ProbeShape.model_validate(found[0]["probe"])
+    settings = [PROBE_VERSION, [network_settings(network), timm.__version__, torch.__version__]]
+    memo = cache / "probes" / f"v{MEMO_FORMAT}-{files.content_hash(settings)[:32]}.safetensors"
+    with suppress(FileNotFoundError, DamagedFile):
+        found = read_tensors(memo, MEMO_FORMAT)[0]
+        probe = ProbeShape.model_validate(found["probe"])
         if (backbones / probe.file).is_file():
-            return probe, found[0]["parameters"]
+            return probe, found["parameters"]
     reseed(0, 0)
     module = build_backbone(network, PROBE_BACKBONE_CLASSES)
     module.eval()
@@ -109,30 +109,10 @@ def _stored_backbone(
 
 
 def _regression(job: ProbeJob, backbone: FrozenBackbone, cache: Path) -> Regression:
-    """A fit draws nothing, so the cells of other seeds read it back."""
-    data = [job.classes, job.train.media.hashes, job.train.labels, job.groups]
-    memo = _memo_file(cache, [backbone.key, data, sklearn.__version__])
-    if found := _read_memo(memo):
-        return Regression(dict(found[1]), found[0]["metrics"], tuple(found[0]["warnings"]))
     features = backbone.cached(job.train.media, cache)
     if not np.isfinite(features).all():
         raise StageError(
             f"{job.name}: its backbone gives features that are not numbers\n  Check its weights."
         )
     labels = np.array([job.classes.index(label) for label in job.train.labels], np.int64)
-    fit = fit_regression(features, labels, job.groups, len(job.classes))
-    details = {"metrics": fit.metrics, "warnings": fit.warnings}
-    write_tensors(memo, fit.arrays, {"format": MEMO_FORMAT, **details})
-    return fit
-
-
-def _memo_file(cache: Path, inputs: list[Any]) -> Path:
-    key = files.content_hash([PROBE_VERSION, inputs])
-    return cache / "probes" / f"v{MEMO_FORMAT}-{key[:32]}.safetensors"
-
-
-def _read_memo(path: Path) -> tuple[dict[str, Any], Arrays] | None:
-    try:
-        return read_tensors(path, MEMO_FORMAT)
-    except (FileNotFoundError, DamagedFile):
-        return None
+    return fit_regression(features, labels, job.groups, len(job.classes))
