@@ -163,6 +163,8 @@ def test_a_version_of_release_0_2_keeps_its_rule_and_a_withdrawn_rule_decides_no
         ({"metric": "auroc"}, "Name them with `positive`"),
         (QUESTION | {"threshold": 0.3}, "`sensitivity` and `threshold` each set"),
         (QUESTION | {"threshold_from": "site-c"}, "site-c is a final target"),
+        ({"metric": "quadratic_kappa"}, "List every grade with `order`"),
+        ({"order": ["normal", "Normal"]}, "`order` repeats"),
         ({"pair": ["one", "tow"]}, "Did you mean 'two'"),
     ],
 )

@@ -3,6 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from sklearn.metrics import cohen_kappa_score
 
 import rankshift
 from rankshift import InputError
@@ -176,6 +177,28 @@ def test_a_plain_folder_or_a_table_without_labels_is_a_target(dataset, small_stu
     planned = study.plan()
     assert [len(part.items) for part in planned.parts if part.unlabelled] == [60]
     assert not [text for text in planned.warnings if "'new'" in text]
+
+
+@pytest.mark.slow
+def test_a_study_ranks_logs_and_chooses_by_quadratic_kappa(changed_once, tmp_path):
+    study = changed_once(add_new_site)[0].copy(tmp_path / "study")
+    order = sorted(set(study.table("class_counts").query("space == 'findings'")["label"]))
+    order = [*order[1:], order[0]]
+    with study.editing() as params:
+        params["analysis"] |= {"metric": "quadratic_kappa", "order": order}
+    assert study.rankshift("run").trained == []
+    results, client = rankshift.load_results(study.folder), study.client()
+    assert (results.space, results.metric) == ("findings", "quadratic_kappa")
+    assert set(results.choice["metric"]) == {"quadratic_kappa"}
+    version = client.get_model_version_by_alias("demo", "best-site-b-quadratic_kappa")
+    rows = results.predictions("site-b", "findings").merge(
+        pd.DataFrame([{key: version.tags[key] for key in ("model", "fold", "seed")}])
+    )
+    expected = cohen_kappa_score(
+        rows["truth"], rows["predicted"], labels=order, weights="quadratic"
+    )
+    logged = client.get_run(version.run_id).data.metrics["site-b/findings/quadratic_kappa"]
+    assert logged == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

@@ -167,6 +167,12 @@ class Capped(Caveat, kind="cap"):
     after: float
 
 
+class Graded(Caveat, kind="input"):
+    space: str
+    grades: Mapping[str, int]  # by class
+    is_stated: bool  # or else the classes are numbers
+
+
 class WrongOrder(Caveat, kind="class_order"):
     cells: Sequence[CellKey]  # without fold and seed where all of a model's cells are meant
     targets: Sequence[str]

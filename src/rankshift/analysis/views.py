@@ -188,7 +188,7 @@ def home_view(views: Sequence[AnyView]) -> AnyView | None:
 def order_spaces(views: Sequence[TargetView], metric: str = "") -> tuple[str, ...]:
     """The label spaces, by how many (model, target) pairs they score; among equals, named spaces
     before native, and common classes before all classes. Those at another class mix come last,
-    and those of the task that has `metric` first.
+    and those of the task that has `metric` first, if they have it.
     """
     by_name = {view.name: view for view in views}
     leading = next((view for view in views if metric in view.formulas), views[0]).task
@@ -199,7 +199,7 @@ def order_spaces(views: Sequence[TargetView], metric: str = "") -> tuple[str, ..
 
     def priority(space: str) -> tuple[int, ...]:
         base, view = space.removesuffix(COMMON), by_name[space]
-        kind = bool(view.mix), view.task != leading
+        kind = bool(view.mix), view.task != leading, metric not in view.formulas
         return *kind, -len(scored[space]), base == NATIVE, bases.index(base), space == base
 
     return tuple(sorted(by_name, key=priority))

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from rankshift.config.base import Key, Metric, OneOrMore
 from rankshift.errors import option
-from rankshift.options import Flag, Names, OptionModel, Text, option_model
+from rankshift.options import Flag, Names, OptionModel, OrderedNames, Text, option_model
+from rankshift.readers.spelling import name_key
 
 YesNoMetric = Literal["auroc", "average_precision", "sensitivity", "specificity", "ppv", "npv"]
 SHARE = "Give a share between 0 and 1, such as 0.9 for 90%."
@@ -37,8 +38,13 @@ class ChoiceOptions(Sides):
     """What a choice of model rests on, with all labels or with a few."""
 
     metric: Annotated[
-        Literal[Metric, YesNoMetric], Flag("The one that the answer leads with.", "NAME")
+        Literal[Metric, "quadratic_kappa", YesNoMetric],
+        Flag("The one that the answer leads with.", "NAME"),
     ] = "macro_f1"
+    order: Annotated[
+        OrderedNames,
+        Flag("The grades, lowest first, for quadratic kappa. Whole numbers need none.", "A,B,..."),
+    ] = ()
     seed: Annotated[int, Field(ge=0), Flag("For the random draws.", "N")] = 0
     margin: Annotated[
         float,
@@ -52,6 +58,11 @@ class ChoiceOptions(Sides):
     threshold: Annotated[
         float | None, Field(ge=0, le=1), Flag("For yes or no. By default 0.5.", "T", fix=SHARE)
     ] = None
+
+    def faults(self) -> Iterator[str]:
+        yield from super().faults()
+        if len(set(map(name_key, self.order)) - {""}) < len(self.order):
+            yield f"{option('--order')} repeats or omits a name\n  List each grade once."
 
 
 @option_model

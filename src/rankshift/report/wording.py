@@ -237,6 +237,11 @@ class Sentences:
                     f"labels. In the {space} space that takes {label} from {before:.0%} to "
                     f"{after:.0%}, so scores that depend on the class mix don't hold for all of it."
                 )
+            case facts.Graded(space, grades, is_stated):
+                order = comma_list(sorted(grades, key=grades.__getitem__), MAX_MOVES)
+                text = f"For quadratic kappa, the {space} classes are the grades {order}"
+                by_value = f", as far apart as these numbers. {option('--order')} changes that."
+                return text + ("." if is_stated else by_value)
             case facts.WrongOrder():
                 return _wrong_order(fact)
         return None

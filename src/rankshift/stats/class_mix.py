@@ -14,6 +14,7 @@ class _Reweighter:
 
     def __init__(self, tallier: Tallier) -> None:
         self.entry_class, self.to_counts = tallier.entry_class, tallier.to_counts
+        self.tally_of = tallier.tally_of
         self.of_class = sparse.csr_array(self.entry_class == np.arange(tallier.classes)[:, None])
         self.observed = self.of_class @ tallier.entry_items[:, None]
 
@@ -26,11 +27,11 @@ class _Reweighter:
         support = self.of_class @ entries
         weights = safe_divide(mixes, support)
         counts = self.to_counts @ (entries * weights[self.entry_class])
-        tp, fn, fp = counts.reshape(3, len(support), -1)
         negatives = self.item_weights(mixes) * support
         share = safe_divide(discordant, support * (negatives.sum(axis=0) - negatives))
-        mixed = tp + fn
-        return Tally(tp, fn, fp, share * mixed * (mixed.sum(axis=0) - mixed))
+        tally = self.tally_of(counts, share)
+        mixed = tally.tp + tally.fn
+        return tally._replace(discordant=tally.discordant * mixed * (mixed.sum(axis=0) - mixed))
 
 
 def tally_at_mixes(tallier: Tallier, mixes: Floats) -> Tally:
@@ -41,8 +42,7 @@ def tally_at_mixes(tallier: Tallier, mixes: Floats) -> Tally:
     reweighter = _Reweighter(tallier)
     pairs = [scores.by_negative_class(tallier.classes) for scores in tallier.sorted_scores]
     discordant = np.array(pairs or np.zeros(tallier.classes)) @ reweighter.item_weights(mixes)
-    tally = reweighter.tally(tallier.entry_items[:, None], discordant, mixes)
-    return tally if tallier.has_scores else tally._replace(discordant=tally.tp * np.nan)
+    return reweighter.tally(tallier.entry_items[:, None], discordant, mixes)
 
 
 class MixTallier(Tallier):
@@ -60,8 +60,9 @@ class MixTallier(Tallier):
         size: int,
         has_scores: bool = True,
         rank_by: Floats | None = None,
+        grades: Floats | None = None,
     ) -> None:
-        super().__init__(truth, scores, groups, size, has_scores, rank_by)
+        super().__init__(truth, scores, groups, size, has_scores, rank_by, grades)
         self._mix, self._reweighter = mix[:, None], _Reweighter(self)
         # The entries stay apart until they are reweighted.
         self.to_counts = sparse.eye_array(len(self.entry_class), format="csr")
@@ -72,7 +73,6 @@ class MixTallier(Tallier):
         ]
 
     def _tally(self, counts: Floats, discordant: Floats) -> Tally:
-        if self.has_scores:
-            return self._reweighter.tally(counts, discordant, self._mix)
-        tally = self._reweighter.tally(counts, np.zeros(1), self._mix)
-        return tally._replace(discordant=tally.tp * np.nan)
+        return self._reweighter.tally(
+            counts, discordant if self.has_scores else np.zeros(1), self._mix
+        )

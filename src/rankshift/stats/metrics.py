@@ -94,6 +94,12 @@ class ClassMetrics:
         varies = scale > 0
         return ClassTerms(np.where(varies, covariance, 0), np.where(varies, scale, self.total))
 
+    def quadratic_kappa(self) -> ClassTerms:
+        """Undefined where truth and prediction are all one grade, as in scikit-learn."""
+        assert self.tally.grade_errors is not None, "only a Tallier with grades counts them"
+        observed, by_chance = self.tally.grade_errors
+        return ClassTerms(by_chance - observed, by_chance.sum(axis=0))
+
 
 @dataclass(frozen=True)
 class Formula:
@@ -121,6 +127,10 @@ FORMULAS = {
     "weighted_f1": Formula(lambda m: m.weighted(m.f1), macro=False),
 }
 METRICS = tuple(FORMULAS)
+KAPPA = "quadratic_kappa"
+GRADED_FORMULAS = FORMULAS | {
+    KAPPA: Formula(ClassMetrics.quadratic_kappa, macro=False, minimum=-1.0, chance=0.0)
+}
 
 
 def all_metrics(tally: Tally, formulas: Mapping[str, Formula] = FORMULAS) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rankshift.stats.metrics import ClassMetrics, Formula
-from rankshift.stats.tallies import Floats, Ints, Tally
+from rankshift.stats.tallies import Floats, Ints, Tally, squared_distances
 
 STEP = 1e-4  # items, for numerical derivatives
 TRACE = 1e-12  # keeps a class in a macro average when its estimated size is not positive
@@ -56,6 +56,21 @@ def _totals(counts: Floats) -> Floats:
     hits = np.diag(square)
     errors = square - np.diag(hits)
     return np.stack([hits, errors.sum(axis=0), errors.sum(axis=1)])
+
+
+def of_grades(counts: Floats, grades: Floats, known: Floats) -> Linearized:
+    """Quadratic kappa of a `soft_confusion` whose last row is empty. Its gradient is by entry.
+
+    The errors are taken to be no smaller than in `known`, a confusion of its own.
+    """
+    distances, slopes = squared_distances(grades), np.zeros_like(counts)
+    predicted, true = counts[:-1].sum(axis=1), counts[:-1].sum(axis=0).clip(0)
+    observed = max((distances * counts[:-1]).sum(), (distances * known[:-1]).sum())
+    if (total := true.sum()) <= 0 or (chance := predicted @ distances @ true / total) <= 0:
+        return Linearized(np.nan, slopes)
+    of_chance = ((distances @ true)[:, None] + predicted @ distances - chance) / total
+    slopes[:-1] = (observed * of_chance / chance - distances) / chance
+    return Linearized(max(float(1 - observed / chance), -1.0), slopes)
 
 
 def of_order(ranks: Ints, labels: Floats) -> Linearized:

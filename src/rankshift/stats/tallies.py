@@ -27,6 +27,14 @@ class Tally(NamedTuple):
     fp: Floats
     discordant: Floats  # pairs in which a negative outscores a positive, ties counting a half
     average_precision: Floats | None = None  # (weightings,), of a yes-or-no question only
+    # Of ordered classes only: the summed squared distance from the true grade to the predicted
+    # one, and what that would be by chance. Shape (2, classes, weightings).
+    grade_errors: Floats | None = None
+
+
+def squared_distances(grades: Floats) -> Floats:
+    """Between any two of `grades` (classes,): shape (classes, classes)."""
+    return np.square(grades[:, None] - grades)
 
 
 class AnyTallier(Protocol):
@@ -152,7 +160,8 @@ class Tallier:
 
     `truth` (items,) indexes the columns of `scores` (items, classes), and `groups` (items,) the
     `size` rows of the weights. Without `has_scores` the rows are bare labels, and AUROC is NaN.
-    AUROC orders the items by `rank_by` (items, classes), or else by `scores`.
+    AUROC orders the items by `rank_by` (items, classes), or else by `scores`. Ordered classes
+    have `grades` (classes,).
     """
 
     def __init__(
@@ -163,6 +172,7 @@ class Tallier:
         size: int,
         has_scores: bool = True,
         rank_by: Floats | None = None,
+        grades: Floats | None = None,
     ) -> None:
         self.classes = classes = scores.shape[1]
         self.size, self.has_scores = size, has_scores
@@ -178,6 +188,11 @@ class Tallier:
         entries = rows, np.append(np.arange(len(used)), wrong)
         # From the confusion matrix's entries to each class's tp, then fn, then fp.
         self.to_counts = sparse.csr_array((np.ones(len(rows)), entries), (3 * classes, len(used)))
+        self._distances = None if grades is None else squared_distances(grades)
+        if self._distances is not None:  # and then to its squared distances
+            errors = self._distances[true, pred], (true, np.arange(len(used)))
+            blocks = [self.to_counts, sparse.csr_array(errors, (classes, len(used)))]
+            self.to_counts = sparse.vstack(blocks, format="csr")
         ranked = scores if rank_by is None else rank_by
         self.sorted_scores = [
             SortedScores.build(np.ascontiguousarray(ranked[:, label]), label, truth, self._groups)
@@ -221,10 +236,18 @@ class Tallier:
             yield self._tally(counts - removed * in_group, discordant - lost[:, block])
 
     def _tally(self, counts: Floats, discordant: Floats) -> Tally:
-        tp, fn, fp = counts.reshape(3, self.classes, -1)
+        return self.tally_of(counts, discordant)
+
+    def tally_of(self, counts: Floats, discordant: Floats) -> Tally:
+        """`counts` are what the original `to_counts` makes of the entries."""
+        tp, fn, fp, *observed = counts.reshape(-1, self.classes, counts.shape[-1])
         if not self.has_scores:
             discordant = np.full(tp.shape, np.nan)
-        return Tally(tp, fn, fp, discordant)
+        if self._distances is None:
+            return Tally(tp, fn, fp, discordant)
+        predicted = (tp + fp) / np.maximum((tp + fp).sum(axis=0), 1e-300)
+        by_chance = (tp + fn) * (self._distances @ predicted)
+        return Tally(tp, fn, fp, discordant, grade_errors=np.stack([*observed, by_chance]))
 
     def _confusion_bins(self) -> _Binning:
         ones = np.ones(len(self._entries))
@@ -260,5 +283,5 @@ class Tallier:
 
 def concat_tallies(tallies: list[Tally]) -> Tally:
     """Concatenates tallies along their weightings."""
-    by_field = (parts for parts in zip(*tallies, strict=True) if parts[0] is not None)
-    return Tally(*(np.concatenate(parts, axis=-1) for parts in by_field))
+    by_field = zip(Tally._fields, zip(*tallies, strict=True), strict=True)
+    return Tally(**{name: np.concatenate(p, axis=-1) for name, p in by_field if p[0] is not None})

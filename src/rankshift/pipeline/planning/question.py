@@ -9,6 +9,7 @@ import pandas as pd
 from rankshift.analysis.evidence import Evidence, Predictions, Target, Validation
 from rankshift.analysis.option_checks import check_against_evidence
 from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.tasks.classes.grades import asks_for_grades, with_grades
 from rankshift.analysis.tasks.classes.views import build_views
 from rankshift.analysis.tasks.yes_no.question import is_requested
 from rankshift.analysis.tasks.yes_no.task import yes_no_views
@@ -28,14 +29,15 @@ def analysis_options(study: PlannedStudy) -> Options:
 
 
 def check_question(study: PlannedStudy) -> None:
-    """Asks the yes-or-no question of made-up predictions, so that the analysis itself objects."""
+    """Tries the question and any grades on made-up predictions, so that the analysis objects."""
     options = replace(analysis_options(study), subgroups=(), class_mix=None)
     with naming_options("dataset keys"):
         options.check()
-        if is_requested(options) or options.pair:
+        if is_requested(options) or asks_for_grades(options) or options.pair:
             evidence = _placeholder_evidence(study)
             check_against_evidence(options, evidence)
-            yes_no_views(TableBuilder(), evidence, build_views(evidence), options)
+            views = with_grades(build_views(evidence), options)
+            yes_no_views(TableBuilder(), evidence, views, options)
 
 
 def _placeholder_evidence(study: PlannedStudy) -> Evidence:

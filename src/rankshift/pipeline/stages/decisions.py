@@ -18,6 +18,7 @@ from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import describe_scoring
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
+from rankshift.stats.metrics import KAPPA
 from rankshift.stats.thresholds import ROUNDING
 from rankshift.training.checkpoints.checkpoint import read_card
 
@@ -56,10 +57,11 @@ def read_decisions(reports: Path) -> dict[str, Any]:
     return content
 
 
-def yes_no_metrics(results: Results, cell: Cell) -> dict[str, float]:
-    """The metrics of a cell's MLflow run that depend on the question, by name."""
+def asked_metrics(results: Results, cell: Cell) -> dict[str, float]:
+    """The metrics of a cell's MLflow run that depend on what the study asks, by name."""
     spaces = results.label_spaces["space"][results.label_spaces["yes_no"]]
-    rows = _cell_rows(results.cells[results.cells["space"].isin(spaces)], cell)
+    rows = _cell_rows(results.cells, cell)
+    rows = rows[rows["space"].isin(spaces) | (rows["metric"] == KAPPA)]
     means = rows.groupby(["target", "space", "metric"], as_index=False)["value"].mean()
     thresholds = _cell_rows(results.thresholds, cell)
     metrics = {f"{r.target}/{r.space}/{r.metric}": r.value for r in means.itertuples()}

@@ -12,7 +12,7 @@ from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.yes_no.promises import eligible_winners
 from rankshift.files import write_json, write_text
 from rankshift.pipeline.stages.aliases import alias_table
-from rankshift.pipeline.stages.decisions import yes_no_metrics
+from rankshift.pipeline.stages.decisions import asked_metrics
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -69,7 +69,7 @@ def write_dvc_outputs(
     write_table(_curves(study, CellStore(workspace)), folder / "curves.csv")
     aliases = alias_table(study, results)
     write_table(aliases, reports / "aliases.csv")
-    by_cell = {cell.title: yes_no_metrics(results, cell) for cell in study.cells}
+    by_cell = {cell.title: asked_metrics(results, cell) for cell in study.cells}
     write_json(reports / "winners.json", _winners(aliases, results) | {"cells": by_cell})
 
 

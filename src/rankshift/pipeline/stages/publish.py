@@ -13,7 +13,7 @@ from rankshift.output import RECORDS
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
 from rankshift.pipeline.stages.decisions import read_decisions
-from rankshift.pipeline.stages.run_metrics import yes_no_scores
+from rankshift.pipeline.stages.run_metrics import asked_scores
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking import registry, renaming
@@ -115,7 +115,7 @@ def _mark_current(
         registry.show_alias_scores(store, version, scores, describe_aliases(rows) if rows else "")
         run = runs.get(version.run_id) or store.client.get_run(version.run_id)
         asked = winners.get("cells", {}).get(title, {})
-        show_metrics(store, run, asked, yes_no_scores(run.data.metrics))
+        show_metrics(store, run, asked, asked_scores(run.data.metrics))
         registry.set_decision(store, version, decisions.get(title, {}).get("rule"))
         registry.tag_version(store, version, "current", "true")
         entries.append(Entry(title, version, _leading(run.data.metrics | asked, winners)))

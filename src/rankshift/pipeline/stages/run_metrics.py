@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.files import content_hash
-from rankshift.stats.metrics import METRICS
+from rankshift.stats.metrics import KAPPA, METRICS
 from rankshift.stats.yes_no import YES_NO_METRICS
 
 
@@ -14,9 +14,9 @@ def class_scores(names: Iterable[str]) -> list[str]:
     return [name for name in names if _is_score(name, METRICS) and not _is_yes_no(name)]
 
 
-def yes_no_scores(names: Iterable[str]) -> list[str]:
-    """The scores and thresholds of the yes-or-no question, which `publish` logs."""
-    return [name for name in names if _is_yes_no(name)]
+def asked_scores(names: Iterable[str]) -> list[str]:
+    """The scores and thresholds that depend on what the study asks, which `publish` logs."""
+    return [name for name in names if _is_yes_no(name) or _is_score(name, [KAPPA])]
 
 
 def class_scores_hash(metrics: Mapping[str, float]) -> str:

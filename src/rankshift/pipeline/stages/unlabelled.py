@@ -66,7 +66,8 @@ class _Setting:
         thresholds = {(r.model, r.fold, r.seed): r.threshold for r in rows.itertuples()}
         options = self.options
         if list(self.results.question["named_in"][:1]) not in ([], [self.space]):
-            options, thresholds = Options(metric=options.metric), {}  # asked of other classes
+            # The question is asked of other classes.
+            options, thresholds = Options(metric=options.metric, order=options.order), {}
         pool = make_pool(evidence, target, options, space, thresholds)
         models = [model for model in pool.models if has_metric(pool, model, options.metric)]
         kinds = self.study.settings.kind_of

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import LEAKED
-from rankshift.analysis.facts import Caveat, FallsShort, Note, Reason
+from rankshift.analysis.facts import Caveat, FallsShort, Graded, Note, Reason
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.tasks.yes_no.promises import barred_models, falling_short
 from rankshift.analysis.tasks.yes_no.thresholds import promise_of
@@ -19,6 +19,7 @@ from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option, suggest
 from rankshift.report.wording import note_text
 from rankshift.report.words import Nouns, listing, metric_name
+from rankshift.stats.metrics import KAPPA
 from rankshift.stats.tallies import Floats
 from rankshift.tools.choose import caveats
 from rankshift.tools.choose.answers import CANT_TELL, OTHER, Labelled, labelled_items
@@ -54,8 +55,9 @@ def check_metric(pool: Pool, metric: str) -> None:
             f"  {suggest('', CHOICE_FORMULAS)}"
         )
     if bare := [model for model in pool.models if not has_metric(pool, model, metric)]:
+        lack = "outside the grades" if metric == KAPPA else "without scores"
         raise InputError(
-            f"the predictions of {listing(bare)} are labels without scores, which have no "
+            f"the predictions of {listing(bare)} are labels {lack}, which have no "
             f"{metric_name(metric)}\n  Give their scores, or another {option('--metric')}."
         )
 
@@ -148,6 +150,8 @@ def make_choice(
     """`request` is the one that the answers are for: `labelling` may have asked for more since."""
     metric, models, answers = options.metric, pool.models, labelling.answers
     facts = [*background.caveats, *_vote_caveats(pool, vote)]
+    if pool.view.grades:
+        facts.append(Graded(pool.view.name, pool.view.grades, bool(options.order)))
     tables = {"voters": _voters(pool, vote), "shift": signs_of_shift(pool, vote, background.home)}
     choice = pd.DataFrame({"model": models, "metric": metric, "labels": 0})
     picks: dict[str, str | None] = {"recommended": None, "home": background.home_choice}

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.analysis.evidence import CellKey, Evidence, Predictions, Target
+from rankshift.analysis.tasks.classes.grades import with_grades
 from rankshift.analysis.tasks.classes.views import CellScores, ClassView, mapped_columns
 from rankshift.analysis.tasks.yes_no.question import Question, find_question
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
@@ -21,6 +22,7 @@ from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key
+from rankshift.stats.metrics import KAPPA
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.stats.thresholds import lowest_positive
 
@@ -71,6 +73,12 @@ class Pool:
         if "leaked" not in self.view.target.parts[""]:
             return np.zeros(self.size, np.bool_)
         return self.view.column("leaked", "").to_numpy(bool)
+
+    @property
+    def grades(self) -> Floats:
+        """Each class's, or none if they have no order."""
+        grades = self.view.grades or {}
+        return np.array([grades[name_key(label)] for label in self.classes if grades], np.float64)
 
     @property
     def is_positive(self) -> NDArray[np.bool_]:
@@ -195,6 +203,8 @@ def make_pool(
     part = PartItems(rows, np.zeros_like(rows), units.of_part[""][rows])
     predictions = {model: its_cells for model, its_cells in by_model.items() if its_cells}
     view = ClassView(target, space, classes, {"": part}, predictions, units)
+    if options.metric == KAPPA:
+        (view,) = with_grades([view], options)
     if thresholds is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         thresholds = dict.fromkeys((cell.key for cell in cells), given)

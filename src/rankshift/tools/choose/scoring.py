@@ -7,13 +7,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from rankshift.stats.metrics import FORMULAS, Formula
-from rankshift.stats.soft_labels import Linearized, of_confusion, of_order, soft_confusion
+from rankshift.stats.metrics import GRADED_FORMULAS, KAPPA, Formula
+from rankshift.stats.soft_labels import (
+    Linearized,
+    of_confusion,
+    of_grades,
+    of_order,
+    soft_confusion,
+)
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.stats.yes_no import YES_NO_FORMULAS
 from rankshift.tools.choose.pool import Pool, PoolCell
 
-CHOICE_FORMULAS: Mapping[str, Formula] = FORMULAS | {
+CHOICE_FORMULAS: Mapping[str, Formula] = GRADED_FORMULAS | {
     name: formula for name, formula in YES_NO_FORMULAS.items() if name != "average_precision"
 }
 
@@ -30,12 +36,14 @@ class SoftLabels:
     def counted(self) -> NDArray[np.bool_]:
         return np.asarray(self.values.any(axis=0))
 
-    def linearize(self, formula: Formula, predicted: Ints) -> Linearized:
+    def linearize(self, metric: str, predicted: Ints, grades: Floats) -> Linearized:
         counts = soft_confusion(predicted, self.values)
         known = np.zeros_like(counts)
         if self.known is not None:
             np.add.at(known, (predicted[self.known[0]], self.known[1]), 1)
-        return of_confusion(formula, counts, self.counted, known)
+        if metric == KAPPA:
+            return of_grades(counts, grades, known)
+        return of_confusion(CHOICE_FORMULAS[metric], counts, self.counted, known)
 
 
 def is_yes_no(metric: str) -> bool:
@@ -51,6 +59,8 @@ def projection(pool: Pool, metric: str) -> Floats:
 
 def has_metric(pool: Pool, model: str, metric: str) -> bool:
     """Bare labels have no order, and a yes or a no takes a threshold."""
+    if metric == KAPPA:
+        return bool(pool.view.grades) and model not in pool.view.ungraded
     cells, of_scores = pool.view.predictions[model], CHOICE_FORMULAS[metric].of_scores
     if (of_scores or is_yes_no(metric)) and any(cell.labels_only for cell in cells):
         return False
@@ -77,12 +87,11 @@ def score_and_gradient(
 
 
 def _linearize(cell: PoolCell, metric: str, labels: Sequence[SoftLabels]) -> Iterator[Linearized]:
-    formula = CHOICE_FORMULAS[metric]
-    if formula.of_scores:
+    if CHOICE_FORMULAS[metric].of_scores:
         ranks = cell.ranks(is_yes_no(metric))
         yield from (of_order(ranks, one.values) for one in labels)
         return
     predicted = cell.decisions(is_yes_no(metric))
     for index, one in enumerate(labels):
-        value, slopes = one.linearize(formula, predicted)
+        value, slopes = one.linearize(metric, predicted, cell.pool.grades)
         yield Linearized(value, slopes[predicted] if index == 0 else slopes)

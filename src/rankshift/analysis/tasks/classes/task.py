@@ -13,6 +13,7 @@ from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.diagnostics import Diagnostics
+from rankshift.analysis.tasks.classes.grades import with_grades
 from rankshift.analysis.tasks.classes.views import (
     ClassView,
     build_views,
@@ -24,7 +25,7 @@ from rankshift.analysis.tasks.protocol import Task
 from rankshift.analysis.views import COMMON, NATIVE, TargetView, home_view
 from rankshift.config.analysis import Options
 from rankshift.stats.intervals import margin_of_the_mean
-from rankshift.stats.metrics import FORMULAS
+from rankshift.stats.metrics import GRADED_FORMULAS
 from rankshift.stats.resampling import BLOCK, half_of_each_group, weighted_metrics
 from rankshift.stats.tallies import Ints
 
@@ -33,7 +34,7 @@ PUBLISHED_DRAWS = 100
 
 
 class ClassTask(Task):
-    formulas = FORMULAS
+    formulas = GRADED_FORMULAS
     sums_over_classes = True
 
     def views(
@@ -45,6 +46,7 @@ class ClassTask(Task):
     ) -> list[ClassView]:
         views = build_views(evidence)
         check_usable(evidence, views)
+        views = with_grades(views, options)
         ranked = description.add_inputs(tables, evidence)
         home = at_home.target if (at_home := home_view(views)) else None
         for target in evidence.targets:
@@ -61,6 +63,8 @@ class ClassTask(Task):
                     _note_unlearnt_classes(tables, view)
         for space in dict.fromkeys(view.name for view in views):
             _note_differing_classes(tables, space, views)
+        for space, grades in {view.name: view.grades for view in views if view.grades}.items():
+            tables.caveat(facts.Graded(space, grades, is_stated=bool(options.order)))
         note_wrong_order(tables, views)
         return views
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -25,7 +25,7 @@ from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 from rankshift.stats.class_mix import MixTallier, tally_at_mixes
-from rankshift.stats.metrics import FORMULAS, Formula, log_odds
+from rankshift.stats.metrics import FORMULAS, GRADED_FORMULAS, KAPPA, Formula, log_odds
 from rankshift.stats.tallies import Floats, Ints, Tallier, Tally
 
 OUTSIDE = "(outside)"
@@ -42,6 +42,7 @@ class CellScores:
     units: Ints
     has_scores: bool  # False for bare labels
     logits: Floats | None = None  # of `scores`, where the predictions have them
+    grades: Floats | None = None  # (classes,), where they are ordered
 
     @cached_property
     def ranking_scores(self) -> Floats:
@@ -59,7 +60,9 @@ class CellScores:
 
     def tallier(self, size: int, mix: ClassMix | None = None) -> Tallier:
         items = self.truth, self.scores, self.units, size, self.has_scores, self.ranking_scores
-        return Tallier(*items) if mix is None else MixTallier(self.shares(mix), *items)
+        if mix is None:
+            return Tallier(*items, self.grades)
+        return MixTallier(self.shares(mix), *items, self.grades)
 
     def at_mixes(self, tallier: Tallier, mixes: list[ClassMix]) -> Tally:
         return tally_at_mixes(tallier, np.stack([self.shares(mix) for mix in mixes], axis=1))
@@ -68,13 +71,27 @@ class CellScores:
 @dataclass(frozen=True)
 class ClassView(TargetView):
     task: ClassVar[str] = "classes"
+    grades: Mapping[str, int] | None = None  # by `name_key`, where the classes are ordered
+    ungraded: frozenset[str] = frozenset()  # models with a bare label outside them, so no kappa
 
     @property
     def formulas(self) -> Mapping[str, Formula]:
-        return FORMULAS
+        return GRADED_FORMULAS if self.grades else FORMULAS
+
+    def is_defined(self, formula: Formula, predictions: Predictions) -> bool:
+        if formula is GRADED_FORMULAS[KAPPA] and predictions.model in self.ungraded:
+            return False
+        return super().is_defined(formula, predictions)
 
     def scored_cell(self, predictions: Predictions) -> CellScores:
         """One cell's scores for the items that count, mapped into the label space."""
+        cell = self._mapped(predictions)
+        if self.grades is None:
+            return cell
+        grades = [self.grades.get(name_key(name), 0) for name in cell.classes]  # 0 for OUTSIDE
+        return replace(cell, grades=np.array(grades, np.float64))
+
+    def _mapped(self, predictions: Predictions) -> CellScores:
         part = self.parts[predictions.part]
         scores = predictions.scores
         if len(part.rows) < len(scores) or (np.diff(part.rows) < 0).any():

@@ -25,7 +25,7 @@ from rankshift.pipeline.planning.input_files import input_files
 from rankshift.pipeline.provenance import FINAL, version_tags
 from rankshift.pipeline.scoring import to_evidence
 from rankshift.pipeline.stages.analyze import analyze_evidence
-from rankshift.pipeline.stages.decisions import yes_no_metrics
+from rankshift.pipeline.stages.decisions import asked_metrics
 from rankshift.pipeline.stages.register import Registrar
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.store import CHECKPOINT, CellStore
@@ -183,5 +183,5 @@ def _publish(
         registry.set_decision(mlflow, version, facts.rule.to_json() if facts.rule else None)
         if facts.results is not None:
             run = mlflow.client.get_run(version.run_id)
-            show_metrics(mlflow, run, yes_no_metrics(facts.results, facts.final.cell))
+            show_metrics(mlflow, run, asked_metrics(facts.results, facts.final.cell))
         registry.set_alias(mlflow, FINAL, version)
