@@ -5,10 +5,10 @@ from sklearn.metrics import accuracy_score
 from support.generated_evidence import CLASSES, analyze, evidence, one, pick
 
 from rankshift.analysis.description import add_counts
-from rankshift.analysis.evidence import Options
 from rankshift.analysis.tasks import ALL_FORMULAS, TASKS
 from rankshift.analysis.tasks.classes.views import ClassView
 from rankshift.analysis.tasks.protocol import Task
+from rankshift.config.analysis import Options
 from rankshift.stats.metrics import ClassTerms, Formula
 
 HITS = {"hits": Formula(lambda m: ClassTerms(m.tally.tp, m.total), macro=False, chance=0.25)}
