@@ -90,10 +90,31 @@ def option(flag: str, value: str | None = None) -> str:
     return f"`{name}: {json.dumps(value, ensure_ascii=False)}`"
 
 
+def switch(flag: str) -> str:
+    """As `option`, for one that takes no value on the command line."""
+    forms = {"flags": "{}", "keywords": "{}=True", "dataset keys": "`{}: true`"}
+    return forms[_option_style.get()].format(option(flag).strip("`"))
+
+
+def repeated_option(flag: str, values: Sequence[str]) -> str:
+    """As `option`, for one that is given once per value."""
+    if _option_style.get() == "flags":
+        return " ".join(option(flag, value) for value in values)
+    return f"{option(flag).strip('`')}={list(values)!r}"
+
+
+def has_flags() -> bool:
+    """Whether a tool is running, whose options go beyond a study's keys."""
+    return _option_style.get() != "dataset keys"
+
+
 def rerun_with(options: Sequence[str]) -> str:
-    """The command that is running with these options added, or else the options alone."""
+    """The command that is running with these options set, or else the options alone."""
     if _option_style.get() == "flags" and (command := _command_line.get()):
-        return " ".join([shlex.join(command), *options])
+        flags = {text.split()[0] for text in options}  # Each may be given only once.
+        pairs = zip(["", *command], command, strict=False)
+        kept = [word for before, word in pairs if not {before, word.partition("=")[0]} & flags]
+        return " ".join([shlex.join(kept), *options])
     return "give " + " and ".join(options)
 
 

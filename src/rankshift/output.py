@@ -190,6 +190,14 @@ def output_file(
     return OutputFolder(path.parent, Outputs(f"{command} {path.name}", files), inputs)
 
 
+def holds_results(folder: Path) -> bool:
+    """Whether a command wrote its results there, as opposed to one file, such as predictions."""
+    if any(" " not in record.stem for record in (folder / RECORDS).glob("*.json")):
+        return True
+    page = folder / "report.html"
+    return page.is_file() and with_report({})[page.name](page)
+
+
 def record_contents(folder: Path) -> None:
     """For a study's reports, which DVC deletes whole: notes what may go."""
     _write_record(folder / RECORDS / "run.json", _hashes(folder))

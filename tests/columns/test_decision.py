@@ -171,11 +171,9 @@ AMBIGUOUS = {
     "two models": (named, {"resnet": named.top, "swin": np.roll(named.top, 1)}, "resnet", "swin"),
     "two scores": (two, {"prob": P1, "prob_tta": P1**2}, "prob", "prob_tta"),
     "another threshold": (two, {"prob": P1, "pred": (P1 > 0.2) * 1}, "prob", "pred"),
-    "an outdated truth": (two, {"probability": P1, "label": NEARLY_TRUE}, "probability", "label"),
     "a perfect model": (two, {"quality": P1, "prediction": two.truth}, "quality", "prediction"),
     "folds": (two, {"fold_0": P1, "fold_1": P1**2, "fold_2": P1**3}, "fold_0", "fold_1"),
     "folds like classes": (two, {"pred_0": P1**2, "pred_1": P1}, "pred_1", "pred_*"),
-    "outdated beside any name": (two, {"resnet": two.top, "label": NEARLY_TRUE}, "resnet", "label"),
     "two sets": (
         three,
         columns("prob_{}", three) | columns("score_{}", three, three.scores[::-1]),
@@ -183,6 +181,17 @@ AMBIGUOUS = {
         "score_*",
     ),
 }
+
+
+@pytest.mark.parametrize("prediction", [{"probability": P1}, {"resnet": two.top}])
+def test_an_outdated_truth_beside_a_prediction_is_refused_with_both_ways_on(prediction):
+    table = prediction | {"label": NEARLY_TRUE}
+    with pytest.raises(rankshift.InputError, match=r"'label' differs .* in 1 of 30") as caught:
+        values(two, table)
+    assert "corrected_labels=True" in str(caught.value)
+    assert "prediction_column='label'" in str(caught.value)
+    settled = values(two, table, corrected_labels=True)
+    assert settled["macro_f1"] == pytest.approx(two.expected["macro_f1"])
 
 
 @pytest.mark.parametrize("kind", AMBIGUOUS)

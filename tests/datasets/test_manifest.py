@@ -38,6 +38,12 @@ def warned(built, text):
     return any(text in warning for warning in built.warnings)
 
 
+def test_files_whose_names_differ_only_in_case_are_both_items(tmp_path):
+    built = from_folders(tmp_path, "ulcer/a.png", "ulcer/A.png", "normal/b.png")
+    on_disk = sorted(p.relative_to(tmp_path).as_posix() for p in tmp_path.glob("*/*.png"))
+    assert built.frame["item"].tolist() == on_disk
+
+
 def test_a_table_gives_sorted_items_with_hashes_and_its_other_columns(tmp_path):
     images(tmp_path, "x/a.png", "x/b.png")
     built = from_table(

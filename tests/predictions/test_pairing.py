@@ -44,12 +44,12 @@ def test_similar_names_are_not_guessed_to_be_one_model():
     }
 
 
-def test_a_folders_lock_files_and_truth_are_no_models(tmp_path):
-    for name in ("m.csv", "~$m.xlsx", ".DS_Store", "truth.csv", "m.npy"):
+def test_a_folders_lock_files_are_no_models(tmp_path):
+    for name in ("m.csv", "~$m.xlsx", ".DS_Store", "m.npy"):
         (tmp_path / name).touch()
-    files, warnings = list_files(tmp_path, [tmp_path / "truth.csv"])
+    files, passed = list_files(tmp_path)
     assert files == {tmp_path / "m.csv": "m"}
-    assert warnings[0].endswith("no tables of predictions: m.npy")
+    assert passed == {tmp_path / "m.npy": "an array beside a table of its name"}
 
 
 def test_a_table_sets_models_folds_and_seeds_and_its_faults_come_together(tmp_path):

@@ -1,6 +1,5 @@
 """Every way in which a prediction file's columns could be read."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,13 +11,11 @@ import pandas as pd
 from rankshift.columns import names
 from rankshift.columns.class_columns import affixed, further_classes, splits, sums_to
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.ranked import Ranking, rankings
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import column_key
-
-RANKED_CLASS = re.compile(r"(?i)(index|indices|label|class)[\s_\[]?(\d+)\]?")
-RANKED_SCORE = re.compile(r"(?i)(?:prob|score|conf|logit|output)[a-z]*[\s_\[]?(\d+)\]?")
 
 
 class Form(Enum):
@@ -92,7 +89,8 @@ def one_column(
     # Scores have as many values as rows, and the first few tell as much as all.
     counts = counts.iloc[: 50 if is_numeric and table.has_fractions(column) else 1000]
     unknown = [value for value in counts.index if not vocabulary.find(value)]
-    numbers = pd.to_numeric(pd.Series(unknown, dtype=str).str.replace(",", "."), errors="coerce")
+    plain = pd.Series(unknown, dtype=str).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+    numbers = pd.to_numeric(plain, errors="coerce")
     is_score = names.is_score_name(column)
     if not (is_numeric and (numbers % 1 > 0).any()):
         known_rows = counts.drop(unknown).sum()
@@ -130,6 +128,11 @@ def _is_top_score(table: Table, candidate: Candidate, has_labels: bool) -> bool:
         return False
     says_so = bool(names.words(candidate.name) & {"conf", "confidence", "max", "top"})
     values = table.parse_numbers(candidate.name)
+    values = (
+        np.exp(values)
+        if "log" in names.words(candidate.name) and not (values > 0).any()
+        else values
+    )
     lowest = 50 if (values > 1).any() else 0.5
     return (
         (says_so or has_labels) and bool(np.isfinite(values).any()) and not (values < lowest).any()
@@ -137,28 +140,25 @@ def _is_top_score(table: Table, candidate: Candidate, has_labels: bool) -> bool:
 
 
 def _ranked(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -> Iterator[Candidate]:
-    """timm's `index_0, index_1, prob_0, prob_1`, where `prob_0` belongs to the best class."""
-    matches = list(filter(None, map(RANKED_CLASS.fullmatch, columns)))
-    indices = [match for match in matches if match[1].casefold() in ("index", "indices")]
-    is_index, classes = bool(indices), {int(match[2]): match for match in indices or matches}
-    scores = {int(m[1]): m[0] for column in columns if (m := RANKED_SCORE.fullmatch(column))}
-    ranks = sorted(classes)
-    if not ranks or not any(map(vocabulary.find, table.head(classes[ranks[0]][0]).unique())):
-        return
-    class_columns = [classes[rank][0] for rank in ranks]
-    if scores.keys() != classes.keys():
-        if is_index:
-            yield Candidate(Form.LABELS, class_columns[0], (*class_columns,), NameStrength.CLEAR)
-        return
-    score_columns = [scores[rank] for rank in ranks]
-    values = np.column_stack([table.parse_numbers(column) for column in score_columns])
-    # Otherwise `label_0` may be a one-hot truth, or a class's score.
-    is_sorted = len(ranks) > 1 and (np.diff(values) <= 0).all()
-    holds_classes = all(table.text(column).nunique() < len(table) for column in class_columns)
-    if is_index or (is_sorted and holds_classes):
-        both = (*class_columns, *score_columns)
-        scored = dict(zip(score_columns, class_columns, strict=True))
-        yield Candidate(Form.RANKED, class_columns[0], both, NameStrength.CLEAR, scored)
+    """One for each set of scores, where `prob_0` belongs to the class in `index_0`."""
+    read: set[tuple[str, ...]] = set()
+
+    def is_known(ranking: Ranking) -> bool:
+        return any(map(vocabulary.find, table.head(ranking.classes[0]).unique()))
+
+    for ranking in sorted(rankings(table, columns), key=is_known, reverse=True):
+        first, scores = ranking.classes[0], ranking.scores
+        # A list of unknown names still says that the scores' places tell nothing.
+        names_them = scores and first.endswith("]") and not table.is_numeric(first)
+        if scores in read or not (is_known(ranking) or names_them):
+            continue
+        name = scores[0] if read and scores else first
+        read.add(scores)
+        used = tuple(dict.fromkeys([*ranking.classes, *scores, *ranking.others]))
+        scored = dict(zip(scores, ranking.classes, strict=False))
+        yield Candidate(
+            Form.RANKED if scores else Form.LABELS, name, used, NameStrength.CLEAR, scored
+        )
 
 
 def _class_scores(

@@ -13,9 +13,11 @@ from rankshift.columns.candidates import Candidate, Form, NameStrength, find_can
 from rankshift.columns.class_columns import sums_to
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.own_truth import check_own_truth
+from rankshift.columns.ranked import is_sorted
 from rankshift.columns.scores import ClassScores, class_order_advice, positive_class, read_scores
 from rankshift.columns.vocabulary import Vocabulary
-from rankshift.errors import InputError, option
+from rankshift.errors import InputError, has_flags, option, repeated_option
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import column_key
 
@@ -32,6 +34,8 @@ class KnownTruth:
     labels: Callable[[], Sequence[pd.Series]] = tuple
     label_columns: Collection[str] = ()
     other_columns: Collection[str] = ()
+    one_hot_columns: Collection[str] = ()
+    is_this_file: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Decision:
     scores: ClassScores
     layout: str  # what each column was taken for
     used_options: frozenset[str]  # of `prediction_column` and `positive`
+    truth_doubt: str | None = None  # the name of a reading that may be an older truth
 
 
 def decide_columns(
@@ -65,6 +70,12 @@ def decide_columns(
     notes = list(scores.notes)
     if not named:
         notes += file.doubts(chosen, scores, [c for c in others if c not in copies], copies)
+    is_doubtful = not named and file.holds_only_a_truth(chosen)
+    share = file.truth_share(chosen) if scores.labels_only or is_doubtful else 0
+    if is_doubtful or share == 1:
+        rows = "every row" if share == 1 else f"{share:.0%} of the rows"
+        notes.append(f"'{chosen.name}' equals the truth in {rows}. Is it a prediction?")
+    notes += file.check_own_truth(chosen, scores)
     roles = {
         **roles,
         scores.role: chosen.columns,
@@ -74,7 +85,8 @@ def decide_columns(
     if chosen.form == Form.ONE_SCORE:
         used.add("positive")
     layout = describe_layout(table, roles)
-    return Decision(replace(scores, notes=tuple(notes)), layout, frozenset(used))
+    doubt = chosen.name if is_doubtful else None
+    return Decision(replace(scores, notes=tuple(notes)), layout, frozenset(used), doubt)
 
 
 @dataclass(frozen=True)
@@ -97,7 +109,11 @@ class _File:
             return None
         for candidate in candidates:
             if column_key(candidate.name) in (column_key(name), column_key(f"{name}[*]")):
-                return candidate
+                # One file's `label` may be its prediction, and another's its copy of the truth.
+                has_clearer = any(
+                    c.strength == NameStrength.CLEAR > candidate.strength for c in candidates
+                )
+                return None if has_clearer and self.truth_share(candidate) == 1 else candidate
         if (column := self.table.find(name)) is None:
             return None
         reading = self.vocabulary, self.options
@@ -114,17 +130,41 @@ class _File:
         copies = [candidate for candidate in candidates if self.truth_share(candidate) == 1]
         originals = [candidate for candidate in candidates if candidate not in copies]
         contenders = self._contenders(originals or copies)
+        rest = [c for c in contenders if (c.form, c.strength) != (Form.LABELS, NameStrength.EITHER)]
+        if 0 < len(rest) < len(contenders) and self.check_own_truth(rest[0], self.read(rest[0])):
+            contenders = rest  # The labels beside them are a truth that was corrected.
         chosen = contenders[0]
         if originals:
             # A perfect model's `prediction` must not lose to some column that merely could be one.
             contenders += [c for c in copies if chosen.strength < c.strength == NameStrength.CLEAR]
         for first, second in combinations(contenders, 2):
-            self._check_alike(first, second)
+            self._check_alike(first, second, [c for c in contenders if c.form == first.form])
+        if all(map(names.is_truth_name, chosen.columns)) and chosen.form == Form.LABELS:
+            raise InputError(
+                f"{self.table.path} holds only '{chosen.name}', which is named like a truth\n"
+                f"  If it is a prediction, give {option('--prediction-column', chosen.name)}."
+            )
         if chosen.strength < NameStrength.CLEAR or (not originals and chosen.form != Form.LABELS):
             self._check_nothing_likelier_is_unread(chosen, candidates)
         if chosen.form == Form.CLASS_SCORES:
             self._check_scores_are_opposed(chosen)
+            self._check_scores_are_unsorted(chosen)
+            self._check_columns_are_no_models(chosen)
         return chosen
+
+    def holds_only_a_truth(self, chosen: Candidate) -> bool:
+        """Labels that are named like the truth's and nearly equal them, with no confidence."""
+        is_one_hot = set(chosen.columns) == set(self.truth.one_hot_columns)
+        has_scores = any(map(names.is_prediction_name, self.columns))
+        is_alone = not has_scores and (chosen.strength < NameStrength.CLEAR or is_one_hot)
+        return is_alone and self.truth_share(chosen) >= NEARLY_THE_TRUTH
+
+    def check_own_truth(self, chosen: Candidate, scores: ClassScores) -> list[str]:
+        unused = [column for column in self.columns if column not in chosen.columns]
+        if self.truth.is_this_file or not unused or len(truths := self.truth.labels()) != 1:
+            return []
+        known = self.truth.label_columns, self.vocabulary, self.options.corrected_labels
+        return check_own_truth(self.table, unused, scores, truths[0], *known)
 
     def doubts(
         self,
@@ -157,9 +197,7 @@ class _File:
         numbers = list(filter(self.table.is_numeric, self._unread([chosen, *named, *copies])))
         if numbers and chosen.form != Form.CLASS_SCORES:
             notes.append(f"the numbers in {names.quoted(numbers)} name no class, and are ignored")
-        if scores.labels_only and self.truth_share(chosen) == 1:
-            notes.append(f"'{chosen.name}' equals the truth in every row. Is it a prediction?")
-        elif chosen.strength == NameStrength.NONE and len(self.columns) > len(chosen.columns):
+        if chosen.strength == NameStrength.NONE and len(self.columns) > len(chosen.columns):
             notes.append(f"'{chosen.name}' was read as the {scores.role}, as no other column fits")
         return notes
 
@@ -206,7 +244,9 @@ class _File:
             return True
         return False
 
-    def _check_alike(self, first: Candidate, second: Candidate) -> None:
+    def _check_alike(
+        self, first: Candidate, second: Candidate, models: Sequence[Candidate] = ()
+    ) -> None:
         a, b = self.read(first), self.read(second)
         if a.labels_only or b.labels_only:
             differing = _count_other_top_classes(a, b)
@@ -219,7 +259,36 @@ class _File:
                 candidate.name: f"{names.quoted(candidate.columns, 3)} as {scores.role}"
                 for candidate, scores in ((first, a), (second, b))
             }
-            raise _two_readings(self.table, differing, roles)
+            raise _two_readings(self.table, differing, roles, models if second in models else ())
+
+    def _check_columns_are_no_models(self, chosen: Candidate) -> None:
+        """Without a truth, `p_resnet` and `p_swin` look like two classes, but rise together."""
+        if self.vocabulary.has_truth or not has_flags():
+            return
+        values = self.table.numbers(chosen.columns)
+        if values.min() < 0 or values.max() > 1 or sums_to(values, 1):
+            return
+        pairs = pd.DataFrame(values).corr().to_numpy()[np.triu_indices(values.shape[1], 1)]
+        if np.nan_to_num(pairs).mean() > 0.2:
+            raise InputError(
+                f"{self.table.path} can be read in two ways, as {names.quoted(chosen.columns, 3)} "
+                "rise together\n  each as a model of its own: give "
+                f"{repeated_option('--model-column', chosen.columns)}\n"
+                f"  as one model's classes: give {option('--prediction-column', chosen.name)}"
+            )
+
+    def _check_scores_are_unsorted(self, chosen: Candidate) -> None:
+        """Scores that are sorted within each row don't show their class by their place."""
+        columns, count = chosen.columns, len(chosen.columns)
+        is_numbered = all(column.rstrip("]")[-1].isdecimal() for column in columns)
+        has_other_list = sum(column.endswith(f"[{count - 1}]") for column in self.columns) > 1
+        is_telling = len(self.table) >= 20 and (count > 2 or has_other_list)
+        if is_numbered and is_telling and is_sorted(self.table, columns):
+            raise InputError(
+                f"{self.table.path}: {names.quoted(columns, 3)} are sorted in every row, and no "
+                "column names the truth's classes in that order\n  Add one. If they are the "
+                f"classes 0, 1 and so on, give {option('--prediction-column', chosen.name)}."
+            )
 
     def _check_scores_are_opposed(self, chosen: Candidate) -> None:
         """`pred_0` and `pred_1` that rise together are two folds' scores, not two classes'."""
@@ -323,11 +392,16 @@ def _hard_labels(table: Table, candidate: Candidate, vocabulary: Vocabulary) -> 
     return pd.Series(classes, index=table.rows)
 
 
-def _two_readings(table: Table, differing: int, roles: dict[str, str]) -> InputError:
+def _two_readings(
+    table: Table, differing: int, roles: dict[str, str], models: Sequence[Candidate] = ()
+) -> InputError:
     """`roles` says what each of two names for --prediction-column would be read as."""
     lines = [
         f"  {role}: give {option('--prediction-column', name)}" for name, role in roles.items()
     ]
+    if models and has_flags():
+        given = repeated_option("--model-column", [model.name for model in models])
+        lines.append(f"  each as a model of its own: give {given}")
     return InputError(
         f"{table.path} can be read in two ways, which differ in {differing:,} of "
         f"{len(table):,} rows\n" + "\n".join(lines)

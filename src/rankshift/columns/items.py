@@ -9,9 +9,10 @@ from rankshift.columns.names import is_label_name, is_prediction_name, quoted
 from rankshift.columns.options import ColumnOptions
 from rankshift.errors import InputError, option
 from rankshift.readers.tables import Table, base_names
-from rankshift.readers.tables.names import ITEM_COLUMNS, UNNAMED, column_key
+from rankshift.readers.tables.labelling_exports import UPLOAD_COLUMN
+from rankshift.readers.tables.names import ITEM_COLUMNS, MEDIA_ENDINGS, UNNAMED, column_key
 
-MEDIA_NAME = r"(?i)\.(?:jpe?g|png|tiff?|bmp|webp|mp4|avi|mov|mkv)$"
+MEDIA_NAME = rf"(?i)\.(?:{MEDIA_ENDINGS})$"
 FRACTION = r"[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]+)?"
 
 
@@ -70,7 +71,8 @@ def is_named_in(items: pd.Series, names: pd.Series) -> pd.Series:
     """For each item, whether one of `names` may stand for it."""
 
     def bare(paths: pd.Series) -> pd.Series:
-        return base_names(paths).str.casefold().str.replace(r"\.([a-z]\w{1,3}|0)$", "", regex=True)
+        ending = rf"\.({MEDIA_ENDINGS}|[a-z]\w{{1,3}}|0)$"
+        return base_names(paths).str.casefold().str.replace(ending, "", regex=True)
 
     # With Arrow's strings, `isin` is many times slower.
     return bare(items).astype(object).isin(bare(names).tolist())
@@ -81,6 +83,7 @@ def _named_column(table: Table) -> str | None:
     if named is not None and column_key(named) not in ("id", "name"):
         return named
     files = [c for c in table.columns if table.head(c).str.contains(MEDIA_NAME).all()]
+    files = [column for column in files if column != UPLOAD_COLUMN] or files
     first_row = [name for name in files if re.search(MEDIA_NAME, name)]
     if named is None and not files:
         first_row = [name for name in table.columns if re.fullmatch(FRACTION, name)]

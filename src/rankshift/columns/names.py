@@ -27,17 +27,17 @@ METADATA_COLUMNS = (
 _PROBABILITY_WORDS = frozenset(
     (
         *("prob", "probs", "proba", "probas", "probability", "probabilities", "yprob"),
-        *("logit", "logits", "logprob", "logprobs", "softmax", "sigmoid"),
+        *("logit", "logits", "logp", "logprob", "logprobs", "softmax", "sigmoid"),
     )
 )
 _PREDICTION_WORDS = _PROBABILITY_WORDS | {
     *("pred", "preds", "predict", "predicted", "prediction", "predictions", "hat", "argmax"),
     *("yhat", "ypred"),
 }
-_CONFIDENCE_WORDS = frozenset(("score", "scores", "conf", "confidence"))
+_CONFIDENCE_WORDS = frozenset(("score", "scores", "conf", "confidence", "confidences"))
 # Alone or among fillers they name a model's output, but not in `quality_score`.
 _SCORE_WORDS = _CONFIDENCE_WORDS | {"p", "output", "outputs", "out"}
-_FILLER = frozenset(("y", "class", "cls", "label", "model", "positive", "pos", "raw", "of"))
+_FILLER = frozenset(("y", "class", "cls", "label", "model", "positive", "pos", "raw", "of", "log"))
 _TRUTH_WORDS = frozenset(("true", "truth", "gt", "actual", "gold", "reference", "groundtruth"))
 
 
@@ -66,6 +66,10 @@ def is_prediction_name(name: str) -> bool:
 def is_score_name(name: str) -> bool:
     """As are `y_prob` and `score`, which never hold labels."""
     return is_prediction_name(name) and bool(words(name) & (_PROBABILITY_WORDS | _CONFIDENCE_WORDS))
+
+
+def is_probability_name(name: str) -> bool:
+    return bool(words(name) & _PROBABILITY_WORDS)
 
 
 def is_predicted_label_name(name: str) -> bool:

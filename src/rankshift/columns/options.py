@@ -72,6 +72,18 @@ class ColumnOptions(Sides, MissingTexts):
             "NAME",
         ),
     ] = None
+    model_column: Annotated[
+        Names,
+        Flag(
+            "In a table with a column per model, one model's column, or a pattern such as "
+            "'resnet_*' for its class scores.",
+            "NAME",
+            many=True,
+        ),
+    ] = ()
+    corrected_labels: Annotated[
+        bool, Flag("The truth was corrected, and may differ from the prediction files' own copy.")
+    ] = False
     rest_class: Annotated[
         Text | None, Flag("The class of one-hot rows with no mark, or '' for no label.", "NAME")
     ] = None
@@ -90,5 +102,8 @@ class ColumnOptions(Sides, MissingTexts):
 
     def faults(self) -> Iterator[str]:
         yield from super().faults()
+        if self.model_column and self.prediction_column is not None:
+            flags = option("--model-column"), option("--prediction-column")
+            yield f"{' and '.join(flags)} exclude each other\n  Keep one."
         if len(set(self.class_order)) < len(self.class_order) or "" in self.class_order:
             yield f"{option('--class-order')} repeats or omits a name\n  List each once."

@@ -3,18 +3,20 @@
 With these in place of the true classes, the files are read like any others.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from rankshift.columns import names
-from rankshift.columns.candidates import RANKED_CLASS
 from rankshift.columns.class_columns import splits, sums_to
 from rankshift.columns.options import ColumnOptions
-from rankshift.readers.spelling import name_key, without_zero_fraction
+from rankshift.columns.ranked import rankings
+from rankshift.readers.spelling import dotted_key, name_key, without_zero_fraction
 from rankshift.readers.tables import Table
 
+_CODE = re.compile(r"[A-Z][0-9]+")  # Beside `A1` and `L1`, `P1` is no probability of class 1.
 _USUAL_PAIRS = (("0", "1"), ("false", "true"), ("negative", "positive"))
 
 
@@ -23,12 +25,14 @@ def predicted_classes(tables: Sequence[Table], options: ColumnOptions) -> list[s
     if options.class_order:
         return list(options.class_order)
     namings = [_namings(table, options) for table in tables]
-    spoken = [{name_key(name) for naming in ways for name in naming} for ways in namings]
+    spoken = [{dotted_key(name) for naming in ways for name in naming} for ways in namings]
 
     def speakers(naming: Sequence[str]) -> int:
-        return sum(not keys.isdisjoint(map(name_key, naming)) for keys in spoken)
+        return sum(not keys.isdisjoint(map(dotted_key, naming)) for keys in spoken)
 
     found = [name for ways in namings for name in max(ways, key=speakers)]
+    undotted = {dotted_key(name) for name in found if "." not in name}
+    found = [name for name in found if "." not in name or dotted_key(name) not in undotted]
     if len(classes := {name_key(name): name for name in reversed(found)}) > 1:
         return list(classes.values())
     # A single score decides between two classes.
@@ -42,12 +46,11 @@ def _namings(table: Table, options: ColumnOptions) -> list[list[str]]:
     if options.prediction_column and (named := table.find(options.prediction_column)):
         return [_values(table, [] if table.has_fractions(named) else [named])]
     labels = [column for column in columns if not table.has_fractions(column)]
-    ranked = [c for c in labels if RANKED_CLASS.fullmatch(c)]
-    if len(ranked) > 1 and not set(ranked) <= set(table.flag_columns):
-        return [_values(table, ranked)]
+    if ranked := [_values(table, ranking.classes) for ranking in rankings(table, columns)]:
+        return ranked
     if scored := _class_columns(table, columns):
         return scored
-    likely = list(filter(names.is_predicted_label_name, labels)) or ranked
+    likely = list(filter(names.is_predicted_label_name, labels))
     scores = [c for c in columns if c not in labels and names.is_prediction_name(c)]
     either = [c for c in labels if names.is_label_name(c) or (c == "index" and table.find("prob"))]
     likely += [c for c in either if all(_may_go_with(table, c, score) for score in scores)]
@@ -73,8 +76,10 @@ def _class_columns(table: Table, columns: Sequence[str]) -> list[list[str]]:
     sets: dict[str, dict[str, str]] = defaultdict(dict)
     for column in filter(table.is_numeric, filter(names.may_name_a_class, columns)):
         for pattern, name in splits(column):
-            if not names.is_prediction_name(name):
+            if not names.is_prediction_name(name) or _CODE.fullmatch(name):
                 sets[pattern][column] = name
+    if len({column[0] for column in sets["*"] if _CODE.fullmatch(column)}) > 1:
+        sets = {pattern: named for pattern, named in sets.items() if len(pattern) != 2}
     usable = [p for p, named in sets.items() if len(named) > 1 and names.is_score_affix(p)]
     members = {pattern: _one_distribution(table, list(sets[pattern])) for pattern in usable}
 

@@ -1,5 +1,6 @@
 """One reading of a prediction file, as probabilities per named class."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 
 LOG_OF_ZERO = -800.0  # below the logarithm of any positive float64
+_OTHER_KINDS = ("percentages", "logits")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class ClassScores:
     notes: tuple[str, ...] = ()  # what had to be interpreted
     labels_only: bool = False
     logits: NDArray[np.float64] | None = None  # of which `scores` is the softmax
+    is_in_range: bool = False  # the numbers in the file lie between 0 and 1
 
     def top_classes(self) -> NDArray[np.object_]:
         """A tie goes to the name that sorts first."""
@@ -120,7 +123,10 @@ def _as_probabilities(
     notes: list[str],
 ) -> ClassScores:
     outside = _is_outside_0_to_1(scores)
-    if kind is None and scores.min() >= -100 * RANGE_SLACK and sums_to(scores, 100):
+    if kind == "log-probabilities":
+        _check_logarithms(table, scores)
+        scores = np.exp(scores)
+    elif kind is None and scores.min() >= -100 * RANGE_SLACK and sums_to(scores, 100):
         kind = "percentages"
         notes.append("rows sum to 100, so the scores were read as percentages")
     elif kind is None and outside.any():
@@ -142,7 +148,14 @@ def _as_probabilities(
         empty = int((~scores.any(axis=1)).sum())
         zeros = f" ({empty:,} all zero)" if empty else ""
         notes.append(f"{off:,} row(s) don't sum to 1{zeros}, and are used as given")
-    return ClassScores(classes, scores, kind or "probabilities", tuple(notes))
+    role, is_in_range = kind or "probabilities", not outside.any()
+    return ClassScores(classes, scores, role, tuple(notes), is_in_range=is_in_range)
+
+
+def _check_logarithms(table: Table, values: NDArray[np.float64]) -> None:
+    if (positive := np.asarray((values > RANGE_SLACK).any(axis=1))).any():
+        fix = f"Correct it, or give another {option('--scores')}."
+        raise table.fault(positive, "a score above 0 is no logarithm of a probability", fix)
 
 
 def _is_outside_0_to_1(scores: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -158,8 +171,15 @@ def _read_ranked(
     classes = tuple(sorted(set(ranked.ravel())))
     covered = set(map(vocabulary.identity, classes))
     lacks_a_class = not covered >= set(map(vocabulary.identity, vocabulary.true_classes))
+    unknown = [name for name in classes if not vocabulary.find(name)]
+    if lacks_a_class and unknown and len(classes) in (len(class_columns), len(unknown)):
+        raise InputError(
+            f"{table.path}: {quoted(class_columns, 2)} name the unknown class '{unknown[0]}', and "
+            f"not every true one\n  {vocabulary.advice(unknown[0])}"
+        )
     if len(classes) > len(class_columns) or lacks_a_class:
-        labels = _read_labels(table, class_columns[0], vocabulary)
+        means = [np.nanmean(table.parse_numbers(column)) for column in candidate.classes]
+        labels = _read_labels(table, class_columns[int(np.argmax(means))], vocabulary)
         note = f"only the best {len(class_columns)} of the classes have scores, so none is used"
         return replace(labels, role="ranked labels", notes=(note, *labels.notes))
     indices = np.searchsorted(classes, ranked.astype(str))
@@ -213,22 +233,26 @@ def _read_one_score(
         )
     values = table.numbers([column])
     kind, notes = _kind_of_one_score(table, column, values, options.scores)
+    is_in_range = not _is_outside_0_to_1(values).any()
     if kind == "logits":
         logits = np.hstack([np.zeros_like(values), values])
         scores = expit(np.hstack([-values, values]))
     else:
-        values = np.clip(values / 100 if kind == "percentages" else values, 0, 1)
+        given = np.exp(values) if kind == "log-probabilities" else values
+        given = given / 100 if kind == "percentages" else given
+        values = np.clip(given, 0, 1)
         scores = np.hstack([1 - values, values])
-        # 1 - p rounds small probabilities alike; the logarithms keep their order.
+        # 1 - p rounds small probabilities alike; the logarithms keep their order, also beyond 1.
         with np.errstate(divide="ignore"):
-            logits = np.hstack([np.log1p(-values), np.log(values)]).clip(LOG_OF_ZERO)
+            ordered = given.clip(0) if given.max() > 1 + RANGE_SLACK else values
+            logits = np.hstack([np.log1p(-values), np.log(ordered)]).clip(LOG_OF_ZERO)
     # Exactly one half is positive, whichever class's name sorts first.
     tied = (scores[:, 0] == scores[:, 1]) & (values[:, 0] >= 0)
     scores[tied, 0] = np.nextafter(0.5, 0)
     logits[tied, 0] = logits[tied, 1] - np.finfo(float).eps
     order = np.argsort(pair)
-    singular = {"logits": "logit", "percentages": "percentage"}.get(kind, "probability")
-    is_hard = kind != "logits" and bool(np.isin(values, (0, 1)).all())
+    singular = kind.replace("ities", "ity").removesuffix("s")
+    is_hard = kind != "logits" and bool(np.isin(given, (0, 1)).all())
     if is_hard:
         notes.append(f"'{column}' holds only 0 and 1, so it has no mAUROC or calibration")
     return ClassScores(
@@ -238,28 +262,48 @@ def _read_one_score(
         notes=tuple(notes),
         labels_only=is_hard,
         logits=None if is_hard else logits[:, order],
+        is_in_range=is_in_range,
     )
 
 
 def _kind_of_one_score(
     table: Table, column: str, values: NDArray[np.float64], declared: str | None
 ) -> tuple[str, list[str]]:
+    is_named_logit = "logit" in column.casefold()
+    is_named_log = re.search(r"(?i)(^|[^a-z])(log|ln)[^a-z0-9]*(p|softmax|sigmoid|score)", column)
+    are_logs = values.min() < -RANGE_SLACK and values.max() <= RANGE_SLACK
+    if declared == "log-probabilities" or (not declared and is_named_log and are_logs):
+        _check_logarithms(table, values)
+        return "log-probabilities", []
     outside = _is_outside_0_to_1(values / 100 if declared == "percentages" else values)
     if declared == "logits" or not outside.any():
         # Small logits can all lie between 0 and 1, if the model is a poor one.
-        is_logit = declared is None and "logit" in column.casefold()
-        return ("logits" if is_logit else declared or "probabilities"), []
+        return ("logits" if not declared and is_named_logit else declared or "probabilities"), []
+    if declared == "probabilities" and values.min() >= -RANGE_SLACK:
+        beyond = f"'{column}' passes 1 in {outside.sum():,} row(s)"
+        return declared, [f"{beyond}; those keep their order, and otherwise count as 1"]
     if declared:
         cause = f"column '{column}' is out of range for {declared}"
-        raise table.fault(outside, cause, f"Correct it, or give {option('--scores', 'logits')}.")
+        raise table.fault(outside, cause, "Correct it, or leave out " + option("--scores") + ".")
     # A stray marker such as -1 would otherwise move the threshold from 0.5 to 0.
-    if "logit" not in column.casefold() and (values.min() >= 0 or not (values[outside] % 1).any()):
+    if not is_named_logit and (values.min() >= 0 or not (values[outside] % 1).any()):
+        ways = [
+            f"If the scores are {kind}, give {option('--scores', kind)}." for kind in _OTHER_KINDS
+        ]
+        if values.min() >= 0:
+            as_given = (
+                f"To use them as given, cut at 0.5, give {option('--scores', 'probabilities')}."
+            )
+            ways.insert(0 if values.max() < 10 else 1, as_given)
+        cause = f"column '{column}' holds {values[outside][0, 0]:g}, which is no probability"
         raise table.fault(
-            outside,
-            f"column '{column}' holds {values[outside][0, 0]:g}, which is no probability, and the "
-            "others don't look like logits",
-            f"Correct it, or give {option('--scores', 'percentages')} or "
-            f"{option('--scores', 'logits')}.",
+            outside, f"{cause}, and the others don't look like logits", "\n  ".join(ways)
+        )
+    if are_logs and not is_named_logit:
+        raise InputError(
+            f"{table.path}: column '{column}' is never above 0, so it may hold logarithms of "
+            f"probabilities, or logits\n  Give {option('--scores', 'log-probabilities')} or "
+            f"{option('--scores', 'logits')}."
         )
     return "logits", [f"'{column}' lies outside 0 to 1, so it was read as a logit, and cut at 0"]
 

@@ -2,14 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from rankshift.columns.items import MEDIA_NAME
 from rankshift.columns.missing import blank_missing, looks_missing
 from rankshift.columns.names import (
     LABEL_COLUMNS,
@@ -23,9 +26,14 @@ from rankshift.columns.options import ColumnOptions
 from rankshift.errors import InputError, option, rerun_with
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
+from rankshift.readers.tables.labelling_exports import BOOKKEEPING, is_label_studio
+from rankshift.readers.tables.names import CHOICE
 
 FINDINGS_SEPARATOR = r"\s*[|;,+]\s*"
 MOST_CLASSES = 1000
+# Each name of a class that the predictions may mean, with the column that scores it.
+Predicted = Mapping[str, str]
+NOTHING: Predicted = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,11 @@ def class_fit(true_classes: Iterable[str], predicted: Iterable[str]) -> Fit:
 
 def usual_label_columns(table: Table) -> tuple[str, ...]:
     """The first column with a usual name, or else the one-hot columns, or else none."""
-    named = table.find(*LABEL_COLUMNS)
+    named = (is_label_studio(table) and table.find(CHOICE)) or table.find(*LABEL_COLUMNS)
+    if named is None and is_label_studio(table):  # Its question may have any name.
+        rest = [c for c in table.columns if c not in BOOKKEEPING and not is_metadata_name(c)]
+        rest = [c for c in rest if not table.head(c).str.contains(MEDIA_NAME).all()]
+        return tuple(rest) if len(rest) == 1 else ()
     flags = table.flag_columns
     # A class among one-hot columns may itself be called 'target' or 'y'.
     if named is not None and not (named in flags and len(flags) > 2 and _is_one_hot(table, flags)):
@@ -77,7 +89,9 @@ def has_label_column(table: Table, name: str) -> bool:
     return bool(table.find(name) or _one_finding(table, name, ColumnOptions()))
 
 
-def read_labels(table: Table, options: ColumnOptions | None = None) -> Labels:
+def read_labels(
+    table: Table, options: ColumnOptions | None = None, predicted: Predicted = NOTHING
+) -> Labels:
     """The labels in the column that `options` names, or else in the usual ones."""
     options = options or ColumnOptions()
     if (name := options.label_column) is not None:
@@ -91,7 +105,7 @@ def read_labels(table: Table, options: ColumnOptions | None = None) -> Labels:
             f"{quoted(table.columns, 12)}\n"
             f"  Name the column with the classes: {option('--label-column', 'NAME')}."
         )
-    return _read_columns(table, columns, options)
+    return _read_columns(table, columns, options, predicted=predicted)
 
 
 def other_labels(
@@ -129,7 +143,7 @@ def choose_labels(
     options: ColumnOptions,
     fit: Callable[[Labels], Fit],
     taken: Collection[str] = (),
-    predicted: Collection[str] = (),
+    predicted: Predicted = NOTHING,
 ) -> tuple[Labels, list[str]]:
     """Of all ways to read the truth, the one that `fit` rates best, and warnings.
 
@@ -148,7 +162,7 @@ def choose_labels(
         return usual[0], []
     rated = sorted(((fit(labels), labels) for labels in readings), key=lambda pair: -pair[0])
     if not rated or rated[0][0] < (Fit.OVERLAP if usual else Fit.SOME_NEVER_PREDICTED):
-        labels = read_labels(table, options)
+        labels = read_labels(table, options, predicted)
         return labels, [rival_warning(table, labels, rival) for rival in readings[1:2]]
     best_fit, best = rated[0]
     others = [(rating, labels) for rating, labels in rated if labels.columns != best.columns]
@@ -156,6 +170,22 @@ def choose_labels(
         raise _ambiguous(table, best, others[0][1])
     rivals = [labels for rating, labels in others if rating >= Fit.ALL_PREDICTED]
     return best, [rival_warning(table, best, rival) for rival in rivals]
+
+
+def one_row_per_task(table: Table, items: pd.Series, labels: Labels) -> NDArray[np.bool_]:
+    """Which rows to keep, where Label Studio gives a row per annotation. They must agree."""
+    if not is_label_studio(table):
+        return np.full(len(table), True)
+    rated = labels.values != ""
+    agreed = labels.values.where(rated).groupby(items).transform("first").fillna("")
+    if (differs := (rated & (labels.values != agreed)).to_numpy()).any():
+        raise table.fault(
+            differs,
+            f"the annotators of '{items[differs].iloc[0]}' disagree",
+            "Settle its label, and export again. `rankshift raters` measures their agreement.",
+        )
+    fits = labels.values == agreed
+    return np.asarray(fits & ~items.where(fits).duplicated())
 
 
 def rows_that_differ(first: Labels, second: Labels) -> int:
@@ -172,7 +202,7 @@ def rival_warning(table: Table, chosen: Labels, rival: Labels) -> str:
     )
 
 
-def check_one_finding_each(table: Table, labels: Labels, predicted: Collection[str]) -> None:
+def check_one_finding_each(table: Table, labels: Labels, predicted: Predicted) -> None:
     """Refuses labels such as `Edema|Nodule`, where the predictions' columns name the parts."""
     known = set(map(name_key, predicted))
     for label in labels.classes:
@@ -181,12 +211,16 @@ def check_one_finding_each(table: Table, labels: Labels, predicted: Collection[s
             row = labels.values.index[labels.values == label][0]
             raise InputError(
                 f"{table.path}, row {row}: column '{labels.columns[0]}' holds '{label[:60]}', so "
-                f"images have several findings\n  {_score_one_finding(findings[0])}"
+                f"images have several findings\n  {_score_one_finding(findings, predicted)}"
             )
 
 
 def _read_columns(
-    table: Table, columns: tuple[str, ...], options: ColumnOptions, prefix: str = ""
+    table: Table,
+    columns: tuple[str, ...],
+    options: ColumnOptions,
+    prefix: str = "",
+    predicted: Predicted = NOTHING,
 ) -> Labels:
     if len(columns) == 1:
         return Labels(columns, (), blank_missing(table.text(columns[0]), options.missing))
@@ -197,7 +231,8 @@ def _read_columns(
         raise table.fault(
             several,
             f"both '{marked[0]}' and '{marked[1]}' are marked, so images have several findings",
-            f"{_score_one_finding(marked[0])}\n  If each has one class, mark only that.",
+            f"{_score_one_finding([*marked, *columns], predicted)}\n"
+            "  If each has one class, mark only that.",
         )
     unmarked = flags.sum(axis=1) == 0
     _check_no_class_is_lost(table, unmarked, columns)
@@ -221,8 +256,12 @@ def _one_finding(table: Table, finding: str, options: ColumnOptions) -> Labels |
     return None
 
 
-def _score_one_finding(finding: str) -> str:
-    options = [option("--label-column", finding), option("--prediction-column", finding)]
+def _score_one_finding(findings: Sequence[str], predicted: Predicted) -> str:
+    columns = {name_key(name): column for name, column in predicted.items()}
+    finding = next((name for name in findings if name_key(name) in columns), findings[0])
+    options = [option("--label-column", finding)]
+    if column := columns.get(name_key(finding)):
+        options.append(option("--prediction-column", column))
     return f"Score one finding at a time: {rerun_with(options)}"
 
 

@@ -1,6 +1,7 @@
 """The class names that a prediction file may use."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import pandas as pd
 
 from rankshift.columns.missing import looks_missing
 from rankshift.errors import InputError, option, suggest
-from rankshift.readers.spelling import name_key
+from rankshift.readers.spelling import dotted_key, name_key
 from rankshift.readers.tables.names import column_key
 
 if TYPE_CHECKING:
@@ -35,14 +36,16 @@ class Vocabulary:
     def _names(self) -> tuple[dict[str, str], dict[str, str]]:
         names = [*self.true_classes, *self.others, *(self.space.classes if self.space else ())]
         exact = {name_key(name): name for name in reversed(names)}
-        keys = [column_key(name) for name in exact.values()]
-        loose = {column_key(n): n for n in exact.values() if keys.count(column_key(n)) == 1}
-        return exact, loose
+        keyed = [(key, n) for n in exact.values() for key in {column_key(n), dotted_key(n)} if key]
+        counts = Counter(key for key, _ in keyed)
+        return exact, {key: name for key, name in keyed if counts[key] == 1}
 
     def find(self, name: str, synonyms: bool = True) -> str | None:
         """A known class's usual spelling. With `synonyms`, `true` and `positive` are `1`."""
         exact, loose = self._names
         key = name_key(name)
+        if synonyms and key not in exact and re.fullmatch(r"LABEL_[0-9]+", name):  # Hugging Face's
+            key = key.removeprefix("label ")
         if key.isdecimal() and int(key) < len(self.class_order):
             name = self.class_order[int(key)]
             return exact.get(name_key(name), name)
@@ -54,7 +57,9 @@ class Vocabulary:
             if key in alike and (known := exact.keys() & alike[:2]):
                 return exact[min(known)]
         # In a name such as -1 the hyphen is no separator.
-        return loose.get(column_key(name)) if re.search(r"[^\W\d_]", name) else None
+        if not re.search(r"[^\W\d_]", name):
+            return None
+        return loose.get(column_key(name)) or loose.get(dotted_key(name) if "." in name else "")
 
     def spelled(self, name: str) -> str:
         """A name that the user typed, as the truth spells it."""

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 from rankshift.options import Text as Text
 from rankshift.options import as_list
 
-ScoreKind = Literal["probabilities", "percentages", "logits"]
+ScoreKind = Literal["probabilities", "percentages", "logits", "log-probabilities"]
 Metric = Literal[
     "macro_f1",
     "mcc",

@@ -12,10 +12,11 @@ _NETWORK = ("backbone", "code", "size")
 _START = ("pretrained", "weights", "state_key", "whole_frame")
 _FITTING = (*_NETWORK, *_START, "source", "labels", "folds", "seeds", "repeats")
 _PREPROCESSING = ("mean", "std", "resize", "crop_from")
+READING_KEYS = ("scores", "prediction_column", "positive", "class_order", "corrected_labels")
 # A model is of the first kind whose name it has as a key, or else of the last.
 KIND_KEYS = {
     "ensemble": (),
-    "predictions": ("scores", "prediction_column", "positive", "class_order", "trained_on"),
+    "predictions": (*READING_KEYS, "trained_on"),
     "trained": (*_NETWORK, "classes", *_PREPROCESSING, "state_key", "trained_on"),
     "probe": _FITTING,
     "fine-tuned": (*_FITTING, "recipe"),
@@ -83,6 +84,7 @@ class ModelSettings(TrainingSettings):
     prediction_column: Text | None = None
     positive: OneOrMore[Text] = ()
     class_order: OneOrMore[Text] = ()
+    corrected_labels: bool = False
 
     ensemble: Annotated[OneOrMore[Key], Field(min_length=1)] | None = None
 

@@ -6,18 +6,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from rankshift.analysis.evidence import Evidence, Model, Predictions
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import merge_layouts
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
-from rankshift.inputs.files import GivenPredictions, LoadedFile, find_files
+from rankshift.inputs.files import LoadedFile, find_files
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_notes, score_files
 from rankshift.inputs.settings import InputSettings
 from rankshift.inputs.targets import assign_datasets, find_images, make_target
-from rankshift.inputs.truth import Truth, absent_columns, check_against_predictions, read_truth
-from rankshift.options import TableSource
+from rankshift.inputs.truth import (
+    Truth,
+    absent_columns,
+    check_against_predictions,
+    extra_name,
+    read_truth,
+)
+from rankshift.options import GivenPredictions, TableSource
+from rankshift.predictions.matching import missing_items
 from rankshift.predictions.pairing import PredictionFile
+from rankshift.predictions.reading import find_runs
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import load_table
 
@@ -41,12 +51,22 @@ def gather_evidence(
     An unlabelled target without a table has the items of its predictions.
     """
     faults = Faults()
-    files, warnings = find_files(sources, settings.models, faults)
-    truths = _read_truths({n: truth for n, (truth, _) in sources.items()}, files, settings, faults)
+    given = {name: truth for name, (truth, _) in sources.items()}
+    tables = {}
+    for name, source in given.items():
+        with faults.collect():
+            if source is not None:
+                tables[name] = load_table(source, f"the truth of {name}")
+    files, warnings = find_files(sources, tables, settings.models, settings.columns, faults)
+    truths = _read_truths(given, tables, files, settings, faults)
     datasets, decided = assign_datasets(truths, settings.datasets)
     warnings += [*(warning for truth in truths.values() for warning in truth.warnings), *decided]
     every_class = [name for t in truths.values() for name in t.classes]
     every_class += [name for t in truths.values() for name in t.labels.one_hot_classes]
+    for name in truths if settings.only_predicted else ():
+        own = [loaded for loaded in files if loaded[0].target == name]
+        with faults.collect():
+            truths[name] = _only_predicted(truths[name], own, settings, warnings)
     targets, readers, images = {}, {}, {}
     for name, truth in truths.items():
         vocabulary = Vocabulary(
@@ -100,6 +120,7 @@ def gather_evidence(
 
 def _read_truths(
     sources: Mapping[str, TableSource | None],
+    tables: dict[str, Table],
     files: Sequence[LoadedFile],
     settings: InputSettings,
     faults: Faults,
@@ -108,13 +129,9 @@ def _read_truths(
     for file, sample in files:
         if isinstance(sample, Table) and len(samples[file.target]) < SAMPLE_FILES:
             samples[file.target].append(sample)
-    tables, truths = {}, {}
-    for name, source in sources.items():
-        with faults.collect():
-            if source is not None:
-                tables[name] = load_table(source, f"the truth of {name}")
-            elif samples[name]:  # the fullest, so that a short file is the one at fault
-                tables[name] = max(samples[name], key=_count_items)
+    truths = {}
+    for name in (name for name, source in sources.items() if source is None and samples[name]):
+        tables[name] = max(samples[name], key=_count_items)  # so that a short file is at fault
     if len(tables) == len(sources) and (absent := absent_columns(list(tables.values()), settings)):
         faults.add(*absent)
         return {}
@@ -124,6 +141,40 @@ def _read_truths(
             dataset = settings.datasets.get(name, name)
             truths[name] = read_truth(table, samples[name], settings, dataset, shared)
     return truths
+
+
+def _only_predicted(
+    truth: Truth, files: Sequence[LoadedFile], settings: InputSettings, warnings: list[str]
+) -> Truth:
+    """Without the items that any model lacks, so that all are scored on the same."""
+    folds = truth.items.get(extra_name(settings.fold or ""))
+    lacking: dict[str, set[int]] = defaultdict(set)
+    for file, table in files:
+        with suppress(InputError):  # It is named when the file is read.
+            runs = find_runs(table, truth.wanted, settings) if isinstance(table, Table) else []
+            for run in (run for run in runs if run.item_column):
+                fold, due = run.names.get("fold", file.fold), truth.wanted.items
+                due = due[folds == fold] if fold and folds is not None else due
+                if (
+                    0
+                    < len(rows := missing_items(due, run.table.text(run.item_column or "")))
+                    < len(due)
+                ):
+                    lacking[run.names.get("model", file.model)].update(rows)
+    if not (rows := pd.Index(sorted(set().union(*lacking.values())))).size:
+        return truth
+    most = max(lacking, key=lambda model: len(lacking[model]))
+    counts = f"{len(rows):,} of {len(truth.items):,} items"
+    if len(rows) == len(truth.items):
+        raise InputError(
+            f"{truth.path}: no item was scored by every model\n"
+            f"  Give files of one test set, or declare their folds with {option('--models')}."
+        )
+    warnings.append(
+        f"{truth.path}: {counts} are left out, as not every model scored them ({most} lacks "
+        f"{len(lacking[most]):,})"
+    )
+    return truth.without_unpredicted(rows)
 
 
 def _count_items(table: Table) -> int:

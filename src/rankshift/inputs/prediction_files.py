@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.columns.decision import Decision
+from rankshift.columns.decision import NEARLY_THE_TRUTH, Decision
 from rankshift.columns.layout import merge_faults
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
@@ -50,12 +50,16 @@ class TargetReader:
         """Each run in the file. The faults of any other go to `faulty`."""
         by_position = options.by_position or file.is_truth
         options = replace(options, scores=file.kind or options.scores, by_position=by_position)
+        if file.column is not None:
+            options = replace(options, model_column=(), prediction_column=file.column)
         for run in reading.find_runs(table, self.wanted, options):
             named = replace(file, **run.names)  # type: ignore[arg-type]
             try:
                 wanted = self.items_of(named)
                 wanted = wanted if self.every_item else reading.items_named_by(run, wanted)
                 decision = reading.read_run(run, wanted, self.vocabulary, options)
+                if decision.truth_doubt is not None and file.is_found:
+                    raise _may_be_a_truth(file, decision.truth_doubt)
                 yield ScoredFile(named, wanted.items.index, decision)
             except InputError as error:
                 faulty += [(named, fault) for fault in error.faults]
@@ -69,6 +73,14 @@ class TargetReader:
                 f"lacks\n  {suggest(file.fold, self.folds)}"
             )
         return self.wanted.subset(self.folds[file.fold])
+
+
+def _may_be_a_truth(file: PredictionFile, column: str) -> InputError:
+    return InputError(
+        f"{file.place}: '{column}' equals the truth in {NEARLY_THE_TRUTH:.0%} or more of the rows, "
+        "and may be an older copy of it\n  If so, move the file away. If it is a model, list it "
+        f"with {option('--models')}, or give {option('--prediction-column', column)}."
+    )
 
 
 def score_files(
@@ -92,6 +104,14 @@ def score_files(
             return [], [*found, *((file, fault) for fault in error.faults)]
 
     results = list(parallel_map(read, files))
+    if options.scores not in (None, "probabilities"):
+        # Where only some files need that said of them, the others stay what they are.
+        again = [(replace(file, kind=file.kind or "probabilities"), table) for file, table in files]
+        pairs = list(zip(results, parallel_map(read, again), strict=True))
+        if any(
+            _has_scores(declared) and not _is_in_range(plain) for (declared, _), (plain, _) in pairs
+        ):
+            results = [plain if _is_in_range(plain[0]) else declared for declared, plain in pairs]
     scored = [run for runs, _ in results for run in runs]
     faulty = [fault for _, found in results for fault in found]
     faulty += _repeated_models([read.file for read in scored])
@@ -106,12 +126,21 @@ def score_files(
     return scored, left_out
 
 
+def _has_scores(runs: Sequence[ScoredFile]) -> bool:
+    return any(not run.decision.scores.labels_only for run in runs)
+
+
+def _is_in_range(runs: Sequence[ScoredFile]) -> bool:
+    return bool(runs) and all(run.decision.scores.is_in_range for run in runs)
+
+
 def read_runs(
     path: Path, reader: TargetReader, options: ColumnOptions
 ) -> tuple[dict[str, ScoredFile], list[str]]:
     """For commands that rank nothing: each run by a name of its own, and warnings."""
     faults = Faults()
-    files, warnings = find_files({"": (reader.wanted.table.path, path)}, None, faults)
+    table = reader.wanted.table
+    files, warnings = find_files({"": (table.path, path)}, {"": table}, None, options, faults)
     scored, left_out = score_files(files, {"": reader}, options, faults)
     faults.raise_any()
     warnings += [f"{model} is left out: {why}" for model, why in left_out.items()]

@@ -35,6 +35,9 @@ class PredictionOptions(GroupOptions, ColumnOptions):
         ),
     ] = None
     skip_faulty: Annotated[bool, Flag("Leave out and list models with a faulty file.")] = False
+    only_predicted: Annotated[
+        bool, Flag("Use only the items that every model scored, and count the rest.")
+    ] = False
 
     @cached_property
     def space(self) -> "LabelSpace | None":

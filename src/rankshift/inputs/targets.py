@@ -27,10 +27,12 @@ def make_target(name: str, truth: Truth, dataset: str, settings: InputSettings) 
                 "  Give every item its fold."
             )
         parts = {str(fold): part for fold, part in items.groupby(column)}
+    counts = {"no label": truth.unlabelled, "not predicted": truth.unpredicted}
+    excluded = {reason: count for reason, count in counts.items() if count}
     draws = settings.draws.get(name)
-    if draws is not None and (truth.unlabelled or len(parts) > 1):
+    if draws is not None and (excluded or len(parts) > 1):
         raise InputError(
-            f"{truth.path} has folds or rows without a label, so given draws don't fit it\n"
+            f"{truth.path} has folds or rows that are left out, so given draws don't fit it\n"
             f"  Leave out {option('--draws')}, to have them drawn."
         )
     return Target(
@@ -38,7 +40,7 @@ def make_target(name: str, truth: Truth, dataset: str, settings: InputSettings) 
         parts,
         final=name in settings.final,
         held_out_of="source" if name == settings.held_out else None,
-        excluded={"no label": truth.unlabelled} if truth.unlabelled else {},
+        excluded=excluded,
         draws=None if draws is None else _read_draws(draws, truth),
     )
 

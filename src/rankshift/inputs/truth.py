@@ -21,9 +21,10 @@ from rankshift.columns.truth import (
     choose_labels,
     class_fit,
     has_label_column,
+    one_row_per_task,
 )
 from rankshift.columns.vocabulary import Vocabulary
-from rankshift.errors import InputError, option, suggest
+from rankshift.errors import InputError, option, suggest, switch
 from rankshift.inputs.settings import InputSettings
 from rankshift.predictions.lists import unfold_lists
 from rankshift.predictions.reading import (
@@ -48,6 +49,7 @@ class Truth:
     doubts: tuple[str, ...]  # on other columns that could be the truth
     warnings: tuple[str, ...]
     predicted_classes: tuple[str, ...] = ()  # stand in for the true ones, where none is read
+    unpredicted: int = 0  # items that were left out, as some model lacks them
 
     @property
     def path(self) -> Path:
@@ -59,7 +61,12 @@ class Truth:
 
     @property
     def unlabelled(self) -> int:
-        return len(self.labels.values) - len(self.items)
+        return len(self.labels.values) - len(self.items) - self.unpredicted
+
+    def without_unpredicted(self, rows: pd.Index) -> "Truth":
+        items = self.items.drop(rows)
+        wanted = self.wanted.subset(items.index)
+        return replace(self, items=items, wanted=wanted, unpredicted=len(rows))
 
 
 def extra_name(column: str) -> str:
@@ -95,7 +102,8 @@ def read_truth(
     options = settings.columns
     if not settings.unlabelled:
         options = _options_that_apply(table, options, warnings)
-    predicted = [name for sample in samples for c in sample.columns for _, name in splits(c)]
+    predicted = {name: c for sample in samples for c in sample.columns for _, name in splits(c)}
+    predicted |= {column: column for sample in samples for column in sample.columns}
     item_column = options.item_column or truth_item_column(table, predicted)
     item_column = item_column and table.column(item_column)
     needs_names = settings.unlabelled or not holds_predictions
@@ -109,7 +117,9 @@ def read_truth(
     is_long = holds_predictions and bool(item_column and run_columns(table, item_column))
     if is_long or settings.unlabelled:
         table, names = table.take(~repeated), names[~repeated]
-    wanted = WantedItems(table, names, metadata=named if holds_predictions else table.columns)
+    or_else = f" To use only the items that every model scored, give {switch('--only-predicted')}."
+    metadata = named if holds_predictions else table.columns
+    wanted = WantedItems(table, names, metadata=metadata, or_else=or_else)
 
     def fit(labels: Labels) -> Fit:
         vocabulary = Vocabulary(labels.classes, (), settings.space, dataset, options.class_order)
@@ -123,6 +133,10 @@ def read_truth(
         check_one_finding_each(table, labels, predicted)
     for column in (*labels.columns, *named) if len(whole) > len(table) else ():
         whole.text_per_item(column, whole_names, "Give an item the same value in every row.")
+
+    if not (kept := one_row_per_task(table, names, labels)).all():
+        table, names = table.take(kept), names[kept]
+        labels, wanted = replace(labels, values=labels.values[kept]), wanted.subset(names.index)
 
     classes = {name: without_zero_fraction(name) for name in labels.values.unique()}
     items = pd.DataFrame({"item": names})
@@ -171,7 +185,7 @@ def check_against_predictions(truth: Truth, predicted: Sequence[str], has_space:
     if truth.predicted_classes:
         return []
     if not has_space:
-        check_one_finding_each(truth.wanted.table, truth.labels, predicted)
+        check_one_finding_each(truth.wanted.table, truth.labels, {c: c for c in predicted})
     vocabulary = Vocabulary(truth.labels.one_hot_classes)
     unknown = sorted(name for name in set(predicted) if not vocabulary.find(name))
     if truth.labels.unmarked and unknown:
@@ -201,6 +215,7 @@ def _with_truth(wanted: WantedItems, labels: Labels, values: pd.Series) -> Wante
         wanted.subset(values.index),
         truths=[values],
         label_columns=() if labels.one_hot_classes else labels.columns,
+        one_hot_columns=labels.columns if labels.one_hot_classes else (),
         metadata=[column for column in wanted.metadata if column not in labels.columns],
     )
 
@@ -215,7 +230,9 @@ def _fit(
 ) -> Fit:
     if not labels.classes or any(map(vocabulary.is_unmapped, labels.classes)):
         return Fit.NONE
-    options = replace(options, by_position=options.by_position or holds_predictions)
+    options = replace(
+        options, by_position=options.by_position or holds_predictions, corrected_labels=True
+    )
     wanted = _with_truth(wanted, labels, labels.values[labels.values != ""])
     predicted: list[str] = []
     for sample in samples:

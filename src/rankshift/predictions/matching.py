@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from rankshift.errors import InputError
 from rankshift.readers.spelling import without_zero_fraction
+from rankshift.readers.tables.names import MEDIA_ENDINGS
 
 Steps = tuple[str, ...]  # a path's folders, then its base name
 REPEATED_NAMES = "some names are repeated, but with equal scores"
-_EXTENSION = re.compile(r"\.(jpe?g|png|tiff?|bmp|webp|gif|dcm|npy|mp4|avi|mov|mkv)$")
+_EXTENSION = re.compile(rf"\.({MEDIA_ENDINGS}|np[yz]|h5|pt)$")  # The last hold an image's features.
 
 
 @lru_cache(maxsize=2**16)  # every model's file names the same items
@@ -48,29 +49,46 @@ _SPELLINGS: tuple[tuple[Callable[[Steps], Steps], str], ...] = (
 
 
 def match_items(
-    truth: pd.Series, truth_path: Path, items: pd.Series, path: Path, scores: NDArray[np.float64]
+    truth: pd.Series,
+    truth_path: Path,
+    items: pd.Series,
+    path: Path,
+    scores: NDArray[np.float64],
+    or_else: str = "",
 ) -> tuple[NDArray[np.intp], list[str]]:
     """For each truth item its position among `items`, and notes on what had to be interpreted.
 
     Both series are indexed by row number. Several rows may match if their scores are equal.
+    `or_else` is further advice, where only some items are missing.
     """
     if items.is_unique and ((rows := pd.Index(items).get_indexer(truth)) >= 0).all():
         return rows, _unused(len(items) - len(np.unique(rows)))
+    attempt, note = _best_attempt(truth, items, scores)
+    if attempt.missing or attempt.clashes:
+        or_else = or_else if len(attempt.missing) < len(truth) else ""
+        raise InputError(*_faults(attempt, truth, truth_path, items, path, or_else))
+    return attempt.rows, [*filter(None, [note]), *attempt.notes, *_unused(len(attempt.free))]
+
+
+def missing_items(truth: pd.Series, items: pd.Series) -> pd.Index:
+    """The rows of the truth that nothing among `items` may stand for."""
+    attempt, _ = _best_attempt(truth, items, np.zeros((len(items), 1)))
+    return truth.index[sorted(attempt.missing)]
+
+
+def _best_attempt(
+    truth: pd.Series, items: pd.Series, scores: NDArray[np.float64]
+) -> tuple["_Attempt", str]:
     wanted, given = list(map(_steps, truth.tolist())), list(map(_steps, items.tolist()))
     attempts = []
     for spell, note in _SPELLINGS:
         spelt = [spell(steps) for steps in wanted]
         if note and len(set(spelt)) < len(set(wanted)):
             break  # the truth itself tells items apart by what this spelling ignores
-        attempt = _Attempt(spelt, [spell(steps) for steps in given], scores)
-        attempts.append(attempt)
-        if not attempt.missing and not attempt.clashes:
-            notes = [*filter(None, [note]), *attempt.notes, *_unused(len(attempt.free))]
-            return attempt.rows, notes
-        if not attempt.missing:
+        attempts.append((_Attempt(spelt, [spell(steps) for steps in given], scores), note))
+        if not attempts[-1][0].missing:
             break
-    best = min(attempts, key=lambda attempt: len(attempt.missing))
-    raise InputError(*_faults(best, truth, truth_path, items, path))
+    return min(attempts, key=lambda pair: len(pair[0].missing))
 
 
 def _unused(count: int) -> list[str]:
@@ -134,7 +152,12 @@ def _by_suffix(
 
 
 def _faults(
-    attempt: _Attempt, truth: pd.Series, truth_path: Path, items: pd.Series, path: Path
+    attempt: _Attempt,
+    truth: pd.Series,
+    truth_path: Path,
+    items: pd.Series,
+    path: Path,
+    or_else: str,
 ) -> list[str]:
     faults = []
     if attempt.missing:
@@ -149,6 +172,7 @@ def _faults(
             f"{path} has no scores for {len(attempt.missing):,} of the {len(truth):,} items in "
             f"{truth_path}\n  first missing: {truth.iloc[first]} ({truth_path.name}, row "
             f"{truth.index[first]}){spare}\n  Score these items, or remove them from the truth."
+            + or_else
         )
     kinds: dict[bool, list[tuple[list[int], list[int]]]] = defaultdict(list)
     for positions, rows in sorted(attempt.clashes, key=lambda clash: clash[1]):

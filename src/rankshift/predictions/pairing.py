@@ -43,6 +43,8 @@ class PredictionFile:
     parameters: int | None = None
     optional: bool = False  # a fault leaves it out, and stops nothing
     is_truth: bool = False  # it was also given as its target's truth
+    is_found: bool = False  # in a folder, and declared nowhere
+    column: str | None = None  # the model's, in a table with a column per model
 
     @property
     def place(self) -> str:
@@ -96,7 +98,10 @@ def pair_files(files: FilesByTarget) -> list[PredictionFile]:
     taken = Counter(name for name, _ in models)
     entries = [
         PredictionFile(
-            target, path, name if taken[name] == 1 else files[members[0][0]][members[0][1]]
+            target,
+            path,
+            name if taken[name] == 1 else files[members[0][0]][members[0][1]],
+            is_found=True,
         )
         for name, members in models
         for target, path in members

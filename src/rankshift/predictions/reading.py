@@ -39,6 +39,8 @@ class WantedItems:
     truths: Sequence[pd.Series] = ()  # so that a copy of one is not taken for a prediction
     metadata: Collection[str] = ()  # columns that are no predictions
     label_columns: Collection[str] = ()  # predictions may go by the same name
+    one_hot_columns: Collection[str] = ()
+    or_else: str = ""  # further advice, where a file lacks some items
 
     def subset(self, rows: pd.Index | NDArray[np.int64]) -> "WantedItems":
         return replace(self, items=self.items.loc[rows])
@@ -80,7 +82,9 @@ def read_run(
         if run.item_column is None:
             return _match_by_position(run, wanted, options.by_position)
         items = read_items(table, run.item_column)
-        return match_items(wanted.items, wanted.table.path, items, table.path, scores)
+        return match_items(
+            wanted.items, wanted.table.path, items, table.path, scores, wanted.or_else
+        )
 
     match_by_name = cache(lambda: match(unscored))
 
@@ -91,7 +95,13 @@ def read_run(
 
     roles = {"item": [run.item_column] if run.item_column else []}
     roles |= {role: [column] for role, column in run.name_columns.items()}
-    truth = KnownTruth(truths, wanted.label_columns, wanted.metadata)
+    truth = KnownTruth(
+        truths,
+        wanted.label_columns,
+        wanted.metadata,
+        wanted.one_hot_columns,
+        table.path == wanted.table.path,
+    )
     faults, scores = Faults(), unscored
     with faults.collect():
         decision = decide_columns(table, roles, vocabulary, options, truth)

@@ -20,6 +20,11 @@ def name_key(name: str) -> str:
     return without_zero_fraction(re.sub(r"[\s_]+", " ", name).strip().casefold())
 
 
+def dotted_key(name: str) -> str:
+    """As R writes a name in a header: `low.grade` for `low-grade`, and `X2a` for `2a`."""
+    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=[0-9]+[^0-9])", "", name)).casefold()
+
+
 def unify_spellings(
     labels: pd.DataFrame, where: object, kind: str = "class"
 ) -> tuple[pd.DataFrame, list[str]]:

@@ -15,26 +15,24 @@ class FileIndex:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.parents: dict[str, list[str]] = {}
-        self._real: dict[tuple[str, str], str] = {}
+        self.by_name: dict[str, list[str]] = {}
         for parent, _, files in walk(folder):
             relative = Path(parent).relative_to(folder).as_posix()
             prefix = "" if relative == "." else f"{relative}/"
             for name in files:
-                self.parents.setdefault(name.lower(), []).append(prefix)
-                self._real[prefix, name.lower()] = prefix + name
+                self.by_name.setdefault(name.lower(), []).append(prefix + name)
 
     def named(self, name: str) -> list[str]:
-        """The relative paths of the files with this name."""
-        name = name.lower()
-        return [self._real[parent, name] for parent in self.parents.get(name, ())]
+        """The relative paths of the files with this name, those in the same letter case first."""
+        return sorted(self.by_name.get(name.lower(), ()), key=lambda path: not path.endswith(name))
 
     def media(self, suffixes: tuple[str, ...]) -> list[str]:
-        return sorted(path for (_, name), path in self._real.items() if name.endswith(suffixes))
+        named = (paths for name, paths in self.by_name.items() if name.endswith(suffixes))
+        return sorted(path for paths in named for path in paths)
 
     def table(self, pattern: str) -> Path | None:
         """The one file whose whole name matches. Copies of it do no harm."""
-        names = filter(re.compile(pattern).fullmatch, self.parents)
+        names = filter(re.compile(pattern).fullmatch, self.by_name)
         paths = sorted(self.folder / path for name in names for path in self.named(name))
         return one_of_identical(paths) if paths else None
 

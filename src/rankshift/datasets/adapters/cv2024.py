@@ -8,7 +8,7 @@ from rankshift.columns.groups import groups_from_pattern
 from rankshift.columns.items import read_items
 from rankshift.columns.truth import read_labels
 from rankshift.config.data import Fold
-from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
+from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files, one_of_identical
 from rankshift.datasets.adapters.listing import Listing, Request, letters, subset_of, to_classes
 from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
@@ -32,7 +32,10 @@ def read(request: Request) -> Listing:
     # By split, then by what follows the split's folder: class, source and name.
     on_disk: dict[str, dict[str, str]] = {"training": {}, "validation": {}}
     elsewhere = []
+    spellings: dict[str, str] = {}
     for path in media.media(IMAGE_SUFFIXES):
+        if (twin := spellings.setdefault(path.lower(), path)) != path:
+            one_of_identical([media.folder / twin, media.folder / path])
         parts = path.split("/")
         split = (["", "", "", media.folder.name, *parts])[-4].lower()
         if split in on_disk:

@@ -49,9 +49,9 @@ def read(request: Request) -> Listing:
     frame["path"] = list(map(partial(_locate, media), names.tolist(), frame["label"].tolist()))
 
     listed = set(names.str.lower().tolist())
-    if unused := sum(name.endswith(IMAGE_SUFFIXES) for name in media.parents.keys() - listed):
+    if unused := sum(name.endswith(IMAGE_SUFFIXES) for name in media.by_name.keys() - listed):
         warnings.append(f"left out {unused:,} frame(s) that are in neither official fold")
-    if (packed := media.media((".tar.gz", ".zip"))) and not listed <= media.parents.keys():
+    if (packed := media.media((".tar.gz", ".zip"))) and not listed <= media.by_name.keys():
         warnings.append(f"frames are missing, and '{packed[0]}' may still have to be unpacked")
     if shared := (frame.groupby("group")["split"].nunique() > 1).sum():
         warnings.append(f"{shared} of {frame['group'].nunique()} videos are in both official folds")

@@ -14,6 +14,7 @@ from rankshift.columns.names import is_label_name
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import (
     Labels,
+    one_row_per_task,
     other_labels,
     read_labels,
     rival_warning,
@@ -58,7 +59,7 @@ def read(request: Request) -> Listing:
     # Caps and splits follow from items' names, which must not change when the study moves.
     names = written.where(written.map(os.path.isabs), paths)
     frame = pd.DataFrame({"item": names, "path": _as_on_disk(paths, request.root, warnings)})
-    used = {written.name}
+    used, kept = {written.name}, frame.index
     if request.unlabelled:
         used |= {*filter(is_label_name, table.columns), table.find(dataset.label or "label")}
     elif dataset.label is not None or not dataset.raters or table.find("label"):
@@ -68,6 +69,7 @@ def read(request: Request) -> Listing:
         labels = read_labels(table, options)
         frame["label"] = labels.values
         used |= set(labels.columns)
+        kept = kept[one_row_per_task(table, written, labels)]
         warnings += _label_doubts(table, labels, options, [str(written.name), *dataset.raters])
     for role, named in (("split", dataset.split), ("group", dataset.group)):
         if role == "group" and dataset.group_pattern and not named:
@@ -88,7 +90,7 @@ def read(request: Request) -> Listing:
         extra[rater] = blank_missing(extra[rater], dataset.missing)
     if raters:
         warnings += missing_warnings(extra[list(raters)].stack(), table.path, "rating")
-    return Listing(frame, extra.rename(columns=raters), dataset.raters, warnings=warnings)
+    return Listing(frame.loc[kept], extra.rename(columns=raters), dataset.raters, warnings=warnings)
 
 
 def _label_doubts(

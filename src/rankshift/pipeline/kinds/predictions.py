@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rankshift.columns.decision import Decision
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
+from rankshift.config.models import READING_KEYS
 from rankshift.errors import InputError, StageError, naming_options
 from rankshift.files import file_hash
 from rankshift.pipeline.cell import Cell
@@ -25,8 +26,6 @@ from rankshift.readers.tables import read_table
 from rankshift.readers.tables.data_frames import load_table
 from rankshift.tracking.placeholder import write_placeholder
 from rankshift.training.fit.job import OnEpoch, Outcome
-
-OPTIONS = {"scores", "prediction_column", "positive", "class_order"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +83,7 @@ class PredictionsCell(Kind):
         seen = planner.trained_on(name)
         if seen is None or not model.predictions.keys() <= planner.targets.keys():
             return []
-        options = model.model_dump(mode="json", include=OPTIONS, exclude_defaults=True)
+        options = model.model_dump(mode="json", include={*READING_KEYS}, exclude_defaults=True)
         files = {}
         for target, path in model.predictions.items():
             with planner.faults.collect(), planner.at("models", name, "predictions", target):

@@ -58,15 +58,16 @@ def unused_answer_files(settings: Settings, target: str, workspace: Workspace) -
             return bool(_labels(path).keys() - used.keys())
         return bool(_labels(path).items() - used.items())
 
-    others = sorted({*folder.glob("*.csv"), *folder.glob("*.xlsx")} - {*files})
+    endings = (".csv", ".xlsx", ".json", ".xml", ".zip")
+    others = sorted({path for path in folder.glob("*") if path.suffix in endings} - {*files})
     return {f"labelling/{target}/{path.name}": path for path in others if is_unused(path)}
 
 
 def _labels(path: Path) -> dict[str, str]:
+    from rankshift.tools.choose.answers import answer_rows
+
     with suppress(InputError):  # It holds no answers, or the analysis names its fault.
-        table = read_table(path)
-        items, labels = (table.text(table.column(name)) for name in ("item", "label"))
-        return dict(zip(items[labels != ""], labels[labels != ""], strict=True))
+        return {item: label for _, item, label in answer_rows(read_table(path)) if label}
     return {}
 
 

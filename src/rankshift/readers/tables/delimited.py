@@ -17,12 +17,13 @@ from rankshift.errors import InputError
 from rankshift.readers.tables import limits
 from rankshift.readers.tables.cells import BLANKS, Column, RawTable
 from rankshift.readers.tables.header import ROWS_TO_FIND_HEADER, find_header, title_warnings
-from rankshift.readers.tables.names import is_item_name
+from rankshift.readers.tables.names import MEDIA_ENDINGS, is_item_name
 from rankshift.readers.tables.writing import FORMULA_START
 
 SEPARATORS = "\t;|,"  # The comma is last, since it also occurs in numbers and in prose.
 SAMPLE_CHARACTERS = 2_000_000
 CELLS_PER_BATCH = 500_000
+_NUMBER_OR_FILE = re.compile(rf"(?i)-?[0-9][0-9.,e+-]*|.+\.(?:{MEDIA_ENDINGS})")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ def read_delimited(path: Path, text: str) -> RawTable:
     if declared := re.match(r'"?sep=([\t -~])"?[,;]*\n', text, re.IGNORECASE):
         separators = declared[1]
         text = text[declared.end() - 1 :]
+    if separator := _separator_after_row_names(text[:SAMPLE_CHARACTERS]):
+        text, separators = f'""{separator}{text}', separator
     sample = _find_separator(path, text[:SAMPLE_CHARACTERS], separators)
     limits.check_shape(path, text.count("\n"), sample.width)
     columns, warnings = _parse_columns(path, text, sample)
@@ -77,6 +80,22 @@ def _split_sample(text: str, separator: str) -> _Sample | None:
     return None if header is None else _Sample(separator, rows, header)
 
 
+def _separator_after_row_names(text: str) -> str | None:
+    """Where the header lacks a cell for the first column, as R's `write.table` leaves it."""
+    top = "\n".join(line.rstrip(" ") for line in text.split("\n", 20)[:20])
+    is_quoted = re.match(r'".*\n"', top)
+    for separator in "\t ;," if is_quoted else "\t" if re.search("[\t;,|]", top) else " ":
+        with suppress(csv.Error, ValueError):
+            header, first, *rest = filter(None, _parse_rows(top, separator, strict=True))
+            fits = all(len(row) == len(header) + 1 and row[-1] for row in (first, *rest))
+            # Otherwise it is a header below a title.
+            is_data = any(map(_NUMBER_OR_FILE.fullmatch, first))
+            names_rows = first[0].isdecimal() or not any(map(is_item_name, header))
+            if fits and is_data and (is_quoted or (names_rows and len(header) > 1)):
+                return separator
+    return None
+
+
 def _find_separator(path: Path, text: str, separators: str) -> _Sample:
     samples = [sample for separator in separators if (sample := _split_sample(text, separator))]
     if not samples or not text.strip(' \n"' + separators):
@@ -87,7 +106,8 @@ def _find_separator(path: Path, text: str, separators: str) -> _Sample:
     if split := [sample for sample in samples if sample.width > 1]:
         return min(split, key=lambda sample: (sample.header, -sample.fit))
     spaced = _split_sample(text, " ")
-    if spaced and spaced.width > 1 and _spaces_separate_columns(spaced):
+    is_quoted = re.match(r'"[^"\n]*" "', text)
+    if spaced and spaced.width > 1 and (is_quoted or _spaces_separate_columns(spaced)):
         return spaced
     return samples[-1]
 

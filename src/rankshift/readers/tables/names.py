@@ -1,4 +1,4 @@
-"""What item columns are usually called."""
+"""What item columns and their files are usually called."""
 
 import re
 
@@ -12,6 +12,11 @@ ITEM_COLUMNS = (
     *("images", "files", "filenames", "paths", "id", "name"),
 )
 UNNAMED = "column {}"
+CHOICE = "choice"  # Label Studio's usual name for the label
+MEDIA_ENDINGS = (
+    r"jpe?g|jfif|jp2|png|(?:ome\.)?tiff?|bmp|webp|gif|mp4|m4v|avi|mov|mkv|webm"
+    r"|dcm|dicom|nii(?:\.gz)?|nrrd|mh[ad]|svs|ndpi|mrxs|scn|czi|vsi|bif"
+)
 
 
 def column_key(name: str) -> str:

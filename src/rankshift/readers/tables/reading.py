@@ -2,8 +2,10 @@
 
 import gzip
 import re
+import zipfile
 import zlib
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankshift.errors import InputError
-from rankshift.readers.tables import limits
+from rankshift.readers.tables import labelling_exports, limits
 from rankshift.readers.tables.arrays import is_array_archive, read_arrays
 from rankshift.readers.tables.cells import Column, RawTable, as_text, cleaned, filled, is_numeric
 from rankshift.readers.tables.delimited import read_delimited
@@ -25,6 +27,7 @@ from rankshift.readers.text import decode_text
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *JSON_SUFFIXES)
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_XML_START = re.compile(r"\s*<(\?xml|!DOCTYPE|annotations)\b")
 _JSON_START = re.compile(r'\s*(\[\s*[\[{]|\{\s*")')
 
 
@@ -39,10 +42,12 @@ def is_array_file(path: Path) -> bool:
 
 
 def read_table(path: Path) -> Table:
-    """Reads CSV, TSV, xlsx, JSON, Parquet or NumPy arrays. The content tells which."""
+    """Reads CSV, TSV, xlsx, JSON, Parquet, NumPy arrays or CVAT's XML. The content tells which."""
     path = Path(path)
     try:
-        return _tidy(path, _read_cells(path))
+        table = _tidy(path, _read_cells(path))
+        is_export = labelling_exports.is_label_studio(table)
+        return labelling_exports.with_plain_cells(table) if is_export else table
     except FileNotFoundError:
         raise InputError(f"{path} does not exist\n  Check the path.") from None
     except OSError as error:
@@ -64,7 +69,8 @@ def _read_cells(path: Path) -> RawTable:
             start = stream.read(4)
     else:  # A pipe can be read only once.
         start = b""
-    if start == b"PK\x03\x04":
+    packed = _packed_export(path) if start == b"PK\x03\x04" else None
+    if start == b"PK\x03\x04" and packed is None:
         return read_arrays(path) if is_array_archive(path) else read_workbook(path)
     if start == b"\x93NUM":
         return read_arrays(path)
@@ -75,18 +81,32 @@ def _read_cells(path: Path) -> RawTable:
             f"{path} is an old xls workbook, or has a password\n"
             "  Save it as xlsx or CSV, without a password."
         )
-    content = _content(path, compressed=start.startswith(b"\x1f\x8b"))
+    content = packed or _content(path, compressed=start.startswith(b"\x1f\x8b"))
     text, warnings = decode_text(content.removesuffix(b"\x1a"), path)  # DOS ends a file so
-    del content
+    del content, packed
     if "\r" in text:
         # Python's csv module on Windows ends lines with \r\r\n.
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if not text or text.isspace():
         raise InputError(f"{path} is empty\n  Check that it was saved or copied whole.")
+    if _XML_START.match(text) or path.suffix.lower() == ".xml":
+        return labelling_exports.read_cvat(path, text.lstrip())
     is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(text)
     cells = (read_json_table if is_json else read_delimited)(path, text)
     cells.warnings[:0] = warnings
     return cells
+
+
+def _packed_export(path: Path) -> bytes | None:
+    """CVAT's XML, from the archive in which it comes."""
+    with (
+        suppress(zipfile.BadZipFile, KeyError, zlib.error, RuntimeError),
+        zipfile.ZipFile(path) as z,
+    ):
+        member = z.getinfo(labelling_exports.CVAT_FILE)
+        limits.check_bytes(path, member.file_size, limits.MAX_OBJECT_BYTES, "unpacks to")
+        return z.read(member)
+    return None
 
 
 def _content(path: Path, compressed: bool) -> bytes:

@@ -12,6 +12,7 @@ import numpy as np
 from rankshift.errors import InputError
 from rankshift.readers.tables import limits
 from rankshift.readers.tables.cells import RawTable, column_of
+from rankshift.readers.tables.labelling_exports import are_tasks, task_records
 from rankshift.readers.tables.names import is_item_name
 
 Columns = list[tuple[Any, list[Any]]]
@@ -39,6 +40,7 @@ def read_json_table(path: Path, text: str) -> RawTable:
     if len({len(column) for column in columns}) != 1:
         raise _not_a_table(path)
     count = len(columns[0])
+    by_line &= count <= len(lines)  # A task may have several annotations.
     rows = np.array(lines[len(lines) - count :], int) if by_line else np.arange(count) + 1
     return RawTable([str(name) for name, _ in named], columns, rows)
 
@@ -70,9 +72,13 @@ def _all(values: Iterable[Any], kind: type) -> bool:
 
 
 def _columns(path: Path, document: Any) -> Columns:
+    if are_tasks(document):
+        return _from_records(path, task_records(path, document))
     if isinstance(document, list):
         if _all(document, dict):
             return _from_records(path, document)
+        if _all(document, list) and _all(document[0], dict):  # A pipeline's records per image.
+            return [("predictions", document)]
         if _all(document, list):
             return _from_rows(path, document[0], document[1:])
     elif isinstance(document, dict) and document:
@@ -91,6 +97,8 @@ def _from_mapping(path: Path, document: dict[str, Any]) -> Columns:
         columns = _from_records(path, wrapped[0])
         return [("" if numbered and name == "index" else name, cells) for name, cells in columns]
     if _all(values, list):
+        if len(wrapped) == len(values) or all(map(_FILE_NAME.fullmatch, document)):
+            return [("item", list(document)), ("predictions", values)]
         return list(document.items())
     if _all(values, dict):
         if _keyed_by_row(document):

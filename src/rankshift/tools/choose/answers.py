@@ -1,18 +1,25 @@
 """Reads the labels that were given for a request."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from rankshift.columns.class_columns import splits
 from rankshift.columns.items import read_items
-from rankshift.columns.names import LABEL_COLUMNS
+from rankshift.columns.names import LABEL_COLUMNS, is_score_affix
+from rankshift.columns.truth import usual_label_columns
 from rankshift.errors import Faults, InputError, option, suggest
 from rankshift.predictions.matching import loose_path
-from rankshift.readers.spelling import name_key
+from rankshift.readers.spelling import dotted_key, name_key
 from rankshift.readers.tables import Table, read_table, write_table
+from rankshift.readers.tables.labelling_exports import is_label_studio
+from rankshift.readers.tables.names import CHOICE
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import Request
@@ -44,16 +51,17 @@ def read_answers(
     """By item: a class of the pool, OTHER or CANT_TELL. Items without an answer are absent."""
     answers: dict[str, str] = {}
     places: dict[str, str] = {}
-    faults, find_item = Faults(), _ItemFinder(request.asked_items)
+    faults, find_item = Faults(), _ItemFinder(request.asked_items, request.items.tolist())
     for table in tables:
-        for row, written, label in _rows(table):
+        for row, written, label in answer_rows(table, pool.classes):
             where = f"{table.path}, row {row}"
             if not label:
                 continue
             if (item := find_item(written)) is None:
                 faults.add(
-                    f"{where}: '{written}' was not asked for\n  Remove it: labels of other items "
-                    "would bias the scores. Or give the folder of the request that it answers."
+                    f"{where}: '{written}' was not asked for, or fits several items\n  Remove it: "
+                    "labels of other items would bias the scores. Or give its whole path, or the "
+                    "folder of the request that it answers."
                 )
             elif (answer := _class_of(label, pool, missing)) is None:
                 faults.add(
@@ -71,7 +79,9 @@ def read_answers(
     if (more := len(faults.found) - MOST_FAULTS) > 0:
         faults.found[MOST_FAULTS:] = [f"{more:,} more answers have such faults"]
     faults.raise_any()
-    listed = {find_item(written) for table in tables for _, written, _ in _rows(table)}
+    listed = {
+        find_item(written) for table in tables for _, written, _ in answer_rows(table, pool.classes)
+    }
     earlier = {item: label for item, label in request.answers.items() if item not in listed}
     return _in_classes(earlier, pool) | answers
 
@@ -86,22 +96,32 @@ def _in_classes(earlier: Mapping[str, str], pool: Pool) -> dict[str, str]:
     return {item: label for item, label in mapped.items() if label}
 
 
-def _rows(table: Table) -> list[tuple[int, str, str]]:
-    column = table.find(*LABEL_COLUMNS, "answer")
-    if column is None:
-        raise InputError(f"{table.path} has no column 'label'\n  Keep the header of {TO_LABEL}.")
+def answer_rows(table: Table, classes: Sequence[str] = ()) -> list[tuple[int, str, str]]:
+    """Each row's number, item and label. A column of `classes` may go by any name."""
+    columns = [*usual_label_columns(table)] if is_label_studio(table) else []
+    columns = columns or [*filter(None, [table.find(*LABEL_COLUMNS, "answer", CHOICE)])]
+    if not columns and is_label_studio(table):
+        known, words = set(map(name_key, classes)), filterfalse(table.is_numeric, table.columns)
+        columns = [c for c in words if known & set(map(name_key, table.text(c).unique()))]
+    if len(columns) != 1:
+        raise InputError(f"{table.path} has no column 'label'\n  Call the column of answers so.")
     items = read_items(table)
-    return list(zip(items.index, items.tolist(), table.text(column).tolist(), strict=True))
+    return list(zip(items.index, items.tolist(), table.text(columns[0]).tolist(), strict=True))
 
 
 class _ItemFinder:
-    """Forgives what a spreadsheet or another system does to a name, where only one item fits."""
+    """Forgives what a spreadsheet or a labelling tool does to a name, where only one item fits."""
 
-    def __init__(self, asked: Sequence[str]) -> None:
-        self.exact = set(asked)
-        self.loose: dict[tuple[str, ...], list[str]] = {}
-        for item in asked:
-            self.loose.setdefault(self._key(item), []).append(item)
+    def __init__(self, asked: Sequence[str], items: Sequence[str]) -> None:
+        self.asked, self.items = set(asked), items
+
+    @cached_property
+    def _by_ending(self) -> dict[tuple[str, ...], list[str]]:
+        by_ending = defaultdict(list)
+        for item in self.items:
+            for start in range(len(key := self._key(item))):
+                by_ending[key[start:]].append(item)
+        return by_ending
 
     @staticmethod
     def _key(item: str) -> tuple[str, ...]:
@@ -109,8 +129,15 @@ class _ItemFinder:
         return (*folders, name.lstrip("0") if name.isdecimal() else name)
 
     def __call__(self, written: str) -> str | None:
-        fitting = [written] if written in self.exact else self.loose.get(self._key(written), [])
-        return fitting[0] if len(fitting) == 1 else None
+        if written in self.asked:
+            return written
+        key = self._key(written)
+        # One path must be the end of the other: a namesake in another folder is another item.
+        endings = [key[start:] for start in range(len(key))]
+        ways = [[i for i in self._by_ending.get(e, ()) if self._key(i) == e] for e in endings]
+        ways.insert(1, self._by_ending.get(key, []))
+        fitting = next(filter(None, ways), [])
+        return fitting[0] if len(fitting) == 1 and fitting[0] in self.asked else None
 
 
 def _class_of(label: str, pool: Pool, missing: Sequence[str]) -> str | None:
@@ -121,7 +148,16 @@ def _class_of(label: str, pool: Pool, missing: Sequence[str]) -> str | None:
     if space is not None and not space.undeclared([label], dataset):
         return space.translate(label, dataset) or OTHER
     named = {name_key(name): name for name in (OTHER, CANT_TELL, *pool.classes)}
-    return named.get(key, CANT_TELL if key.strip("()") in map(name_key, _UNSURE) else None)
+    if key in named or key.strip("()") in map(name_key, _UNSURE):
+        return named.get(key, CANT_TELL)
+    # As the predictions' columns spell it: `class1` for 1, or `low-grade` for R's `low.grade`.
+    numbers = [name for affix, name in splits(label) if name.isdecimal() and is_score_affix(affix)]
+    alike = [
+        name
+        for name in pool.classes
+        if name in numbers or ("." in name and dotted_key(name) == dotted_key(label))
+    ]
+    return alike[0] if len(alike) == 1 else None
 
 
 def labelled_items(answers: Mapping[str, str], request: Request, pool: Pool) -> Labelled:

@@ -15,7 +15,8 @@ from rankshift.tools.options import OutputOptions
 class RatersOptions(GroupOptions, ColumnOptions, OutputOptions):
     """Measure how far raters agree with each other, and with models.
 
-    TABLE has one row per item and one column per rater, or one row per rating.
+    TABLE has one row per item and one column per rater, or one row per rating. Or it is a folder
+    with a file per rater.
 
     \b
     Example:
@@ -27,7 +28,7 @@ class RatersOptions(GroupOptions, ColumnOptions, OutputOptions):
     raters: Annotated[
         Names,
         Flag(
-            "A rater's column, or their name in a table with a row per rating. Give two or more.",
+            "A rater's column or file, or their name in a table of ratings. Give two or more.",
             "COLUMN",
             "--rater",
             many=True,

@@ -1,4 +1,4 @@
-"""Reading a table with one row per item and one column per rater, or a row per rating."""
+"""Reading a table with one row per item and one column per rater, or in another layout."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from rankshift.predictions.reading import WantedItems
 from rankshift.readers.spelling import name_key, unified, unify_spellings, without_zero_fraction
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import load_table
-from rankshift.tools.raters.long_ratings import find_rater_column, one_row_per_item
+from rankshift.tools.raters.layouts import find_rater_column, join_files, one_row_per_item
 from rankshift.tools.raters.options import RatersOptions
 
 SPLIT_COLUMNS = ("set_type", "split", "subset", "partition", "set")
@@ -43,10 +43,14 @@ class Ratings:
 
 
 def read_ratings(options: RatersOptions) -> Ratings:
-    table = as_saved = load_table(options.table, "the ratings")
-    path, raters, split = table.path, list(options.raters), options.split
-    warnings = list(table.warnings)
+    raters, split = list(options.raters), options.split
     readers = [*raters, *(name for pair in options.repeats.items() for name in pair)]
+    if isinstance(options.table, Path | str) and Path(options.table).is_dir():
+        kept = [*filter(None, [options.group, options.group_within, split]), *SPLIT_COLUMNS]
+        table = as_saved = join_files(Path(options.table), [*dict.fromkeys(readers)], kept, options)
+    else:
+        table = as_saved = load_table(options.table, "the ratings")
+    path, warnings = table.path, list(table.warnings)
     split = split or table.find(
         *(c for c in SPLIT_COLUMNS if table.find(c) not in map(table.find, readers))
     )
