@@ -171,6 +171,12 @@ def test_an_older_truth_is_no_model_unless_it_is_declared_one(one_hot, tmp_path)
     assert set(compare(truth, tmp_path, models=declared).scores["model"]) == {"net", "older"}
 
 
+def test_an_accurate_models_labels_are_no_older_truth(tmp_path):
+    np.save(tmp_path / "net.npy", np.array(["1", *ALPHA.truth[1:]]).astype(int))
+    found = figures(compare(TRUTH, tmp_path, by_position=True))["macro_f1"]
+    assert found == pytest.approx(f1_score(ALPHA.truth, ["1", *ALPHA.truth[1:]], average="macro"))
+
+
 def test_naming_one_files_labels_does_not_score_anothers_copy_of_the_truth():
     tables = {
         "net": ALPHA.score_table.assign(label=ALPHA.truth),
@@ -207,6 +213,8 @@ def test_the_kind_of_one_files_scores_is_not_forced_on_the_others(kind, change):
     tables = {name: one_score(case, "score") for name, case in MODELS.items()}
     tables["beta"]["score"] = change(tables["beta"]["score"])
     assert_all_models(compare(TRUTH, tables, scores=kind))
+    long = pd.concat(table.assign(model=name) for name, table in tables.items())
+    assert_all_models(compare(TRUTH, long, scores=kind))
 
 
 def test_a_table_may_have_a_column_per_model(tmp_path):

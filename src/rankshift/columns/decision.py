@@ -156,8 +156,12 @@ class _File:
         """Labels that are named like the truth's and nearly equal them, with no confidence."""
         is_one_hot = set(chosen.columns) == set(self.truth.one_hot_columns)
         has_scores = any(map(names.is_prediction_name, self.columns))
-        is_alone = not has_scores and (chosen.strength < NameStrength.CLEAR or is_one_hot)
-        return is_alone and self.truth_share(chosen) >= NEARLY_THE_TRUTH
+        is_named = chosen.strength == NameStrength.EITHER or "label" in chosen.name.casefold()
+        return (
+            not has_scores
+            and (is_named or is_one_hot)
+            and self.truth_share(chosen) >= NEARLY_THE_TRUTH
+        )
 
     def check_own_truth(self, chosen: Candidate, scores: ClassScores) -> list[str]:
         unused = [column for column in self.columns if column not in chosen.columns]

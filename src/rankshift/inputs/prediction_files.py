@@ -104,16 +104,17 @@ def score_files(
             return [], [*found, *((file, fault) for fault in error.faults)]
 
     results = list(parallel_map(read, files))
-    if options.scores not in (None, "probabilities"):
-        # Where only some files need that said of them, the others stay what they are.
-        again = [(replace(file, kind=file.kind or "probabilities"), table) for file, table in files]
-        pairs = list(zip(results, parallel_map(read, again), strict=True))
-        if any(
-            _has_scores(declared) and not _is_in_range(plain) for (declared, _), (plain, _) in pairs
-        ):
-            results = [plain if _is_in_range(plain[0]) else declared for declared, plain in pairs]
     scored = [run for runs, _ in results for run in runs]
     faulty = [fault for _, found in results for fault in found]
+    if options.scores not in (None, "probabilities"):
+        # Where only some runs need that said of them, the others stay what they are.
+        again = [(replace(file, kind=file.kind or "probabilities"), table) for file, table in files]
+        runs = [run for runs, _ in parallel_map(read, again) for run in runs]
+        plain = {run.file.key: run for run in runs if run.decision.scores.is_in_range}
+        if any(run.file.key not in plain and not run.decision.scores.labels_only for run in scored):
+            scored = [plain.get(run.file.key, run) for run in scored]
+            scored += {f.key: plain[f.key] for f, _ in faulty if f.key in plain}.values()
+            faulty = [(file, fault) for file, fault in faulty if file.key not in plain]
     faulty += _repeated_models([read.file for read in scored])
     left_out: dict[str, str] = {}
     for file, fault in faulty:
@@ -124,14 +125,6 @@ def score_files(
     if not faults.found:
         reading.check_prediction_column(options, [read.decision for read in scored])
     return scored, left_out
-
-
-def _has_scores(runs: Sequence[ScoredFile]) -> bool:
-    return any(not run.decision.scores.labels_only for run in runs)
-
-
-def _is_in_range(runs: Sequence[ScoredFile]) -> bool:
-    return bool(runs) and all(run.decision.scores.is_in_range for run in runs)
 
 
 def read_runs(

@@ -47,6 +47,11 @@ class PredictionFile:
     column: str | None = None  # the model's, in a table with a column per model
 
     @property
+    def key(self) -> tuple[str, ...]:
+        """Tells one run from any other."""
+        return self.target, self.place, self.model, self.fold, self.seed
+
+    @property
     def place(self) -> str:
         """What messages call it."""
         is_path = isinstance(self.source, Path | str)
