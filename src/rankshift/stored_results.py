@@ -65,7 +65,7 @@ def _read_summary(folder: Path) -> tuple[dict[str, Any], dict[str, list[str]]] |
         summary = read_json(path)
         check_format(summary["format"], SUMMARY_FORMAT, path)
         if summary["scores_sha256"] != file_hash(folder / "scores.csv"):
-            return None  # an earlier analysis's: `Results.write` replaces the tables only
+            return None  # an earlier analysis's, as `write` of 0.2.0 replaced the tables only
         adapters = _adapters()
         values = {n: a.validate_python(summary[n]) for n, a in adapters.items() if n in summary}
         return values, summary["text"]
@@ -109,7 +109,7 @@ def _typed(cells: pd.Series) -> pd.Series:
 
 
 def _summary_from_tables(tables: dict[str, pd.DataFrame], options: Options) -> dict[str, Any]:
-    """For a folder of the first release, or of `Results.write` alone."""
+    """For a folder of the first release, or one that `write` of 0.2.0 made."""
     scores, targets, caveats = tables["scores"], tables["targets"], tables["caveats"]
     sizes = scores.drop_duplicates(["space", "target", "model"])["space"].value_counts()
     bases = list(dict.fromkeys(space.removesuffix("-common") for space in scores["space"]))

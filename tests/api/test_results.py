@@ -16,7 +16,6 @@ import rankshift
 from rankshift.analysis.results import COLUMNS, Results
 from rankshift.cli.main import main
 from rankshift.config.analysis import Options
-from rankshift.stored_results import write_summary
 
 # Names that a CSV reader would take for numbers, gaps or formulas, and a page for markup.
 TRUTH = pd.DataFrame(
@@ -45,7 +44,6 @@ def assert_same_tables(loaded, results):
 
 def test_results_come_back_as_they_were_written(compared, tmp_path):
     compared.write(tmp_path)
-    write_summary(compared, tmp_path)
     loaded = rankshift.load_results(tmp_path)
     assert_same_tables(loaded, compared)
     for name in {field.name for field in fields(Results)} - COLUMNS.keys():
@@ -58,6 +56,7 @@ def test_results_come_back_as_they_were_written(compared, tmp_path):
 
 def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_path):
     compared.write(tmp_path)
+    (tmp_path / "rankshift-results.json").unlink()
     assert_same_tables(rankshift.load_results(tmp_path), compared)
     (tmp_path / "confusion.csv").unlink()
     compared.scores.drop(columns="p_best").to_csv(tmp_path / "scores.csv", index=False)
@@ -69,7 +68,6 @@ def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_pat
 
 def test_the_verdict_and_a_reversals_tables_come_back_also_over_older_results(compared, tmp_path):
     compared.save_tables(tmp_path)
-    write_summary(compared, tmp_path)
     reversed_skills = evidence({"x": {"m": 2.5, "n": 0.5}, "y": {"m": 0.5, "n": 2.5}})
     results = analyze(reversed_skills, Options(metric="mauroc", resamples=20, class_mix="y"))
     results.write(tmp_path)

@@ -17,9 +17,8 @@ from rankshift.pipeline.stages.answer_file import print_answer
 from rankshift.pipeline.stages.registered import scored_cell
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
-from rankshift.report.ranking import write_report
 from rankshift.report.wording import in_words
-from rankshift.stored_results import write_summary
+from rankshift.tools.compare.tool import Comparison
 from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
 from rankshift.tracking.registry import Version, find_versions
@@ -48,10 +47,7 @@ def analyze_versions(
     results = in_words(analyze(evidence, options))
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
-    with output.writing() as folder:
-        results.save_tables(folder)
-        write_summary(results, folder)
-        write_report(results, folder, Context(methods=methods, figures=figures))
+    Comparison(**vars(results), context=Context(methods=methods)).deliver(output, figures)
     print_answer(answer(results), out)
 
 

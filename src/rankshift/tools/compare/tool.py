@@ -40,8 +40,11 @@ class Comparison(Results, Outcome):
     def further_warnings(self) -> Sequence[str]:
         return self.warnings
 
-    def save_report(self, folder: Path, figures: bool) -> None:
+    def save_tables(self, folder: Path) -> None:
+        super().save_tables(folder)
         write_summary(self, folder)
+
+    def save_report(self, folder: Path, figures: bool) -> None:
         write_report(self, folder, replace(self.context, figures=figures))
 
 
