@@ -29,7 +29,7 @@ targets:
   site-a: {source: site-a}
   site-b: {dataset: site-b}
   site-c: {dataset: site-c}
-  # No labels. Label 100 frames in reports/unlabelled/site-d/label.html, and save the file here.
+  # No labels. Label 100 frames in labelling/site-d/label.html, and save the file here.
   site-d: {dataset: site-d, unlabelled: true, ask: 100, answers: answers.csv}
 
 recipes:

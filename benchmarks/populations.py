@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from rankshift.analysis.evidence import Evidence, Predictions, Target
-from rankshift.analysis.tasks.classes.views import CellScores, build_views
+from rankshift.analysis.tasks.classes.views import CellScores, ClassView, build_views
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import PartItems, TargetView
 from rankshift.inputs.gathering import gather_evidence
@@ -113,7 +113,7 @@ class Population:
 
 
 @dataclass(frozen=True, kw_only=True)
-class DrawnView(TargetView):
+class DrawnView(ClassView):
     """A drawn study. With `quick`, counts come from the population's, without sorting again."""
 
     population: Population
@@ -181,7 +181,7 @@ def from_evidence(evidence: Evidence, target: str, grouped_only: bool = False) -
     view = next(view for view in build_views(evidence) if view.target.name == target)
     if grouped_only:
         view = view.where({"": (view.column("group", "") != "").to_numpy()})
-    cells = {name: list(map(view.cell_scores, cells)) for name, cells in view.predictions.items()}
+    cells = {name: list(map(view.scored_cell, cells)) for name, cells in view.predictions.items()}
     first = next(iter(cells.values()))[0]
     models = {name: [Run(c.scores, c.logits) for c in runs] for name, runs in cells.items()}
     return Population(

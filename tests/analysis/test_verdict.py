@@ -11,6 +11,7 @@ from rankshift.analysis.verdict import Contest
 from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
+from rankshift.options import parse_options
 from rankshift.stats.estimates import Estimates
 from rankshift.stats.intervals import jackknife_terms
 
@@ -22,7 +23,7 @@ SKILLS = {
 
 
 def verdict(given, **options):
-    return analyze(given, Options(resamples=1, **options)).verdict
+    return analyze(given, parse_options(Options, {"resamples": 1, **options})).verdict
 
 
 def test_both_choices_are_judged_on_every_target():

@@ -18,7 +18,7 @@ from rankshift.config.analysis import Options
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.commands.predict import predict_folder
-from rankshift.pipeline.stages.register import register_stage
+from rankshift.pipeline.stages.dispatch import run_stage
 from rankshift.tracking.renaming import FOLDER_TAG
 
 pytestmark = pytest.mark.slow
@@ -307,7 +307,7 @@ def test_a_filter_on_a_variant_gets_that_variants_scores(changed_once, tmp_path)
 
 def test_runs_show_the_scores_of_the_study_as_it_last_ran(changed_once, finished, tmp_path):
     study = changed_once(rescore_in_a_variant)[0].copy(tmp_path)
-    register_stage(study.workspace)
+    run_stage("register", study.workspace)
     assert shown(study) != shown(finished)
     shutil.copy(finished / "params.yaml", study / "params.yaml")
     study.stages()

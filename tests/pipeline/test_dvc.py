@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from support.studies import Study, run
 
-from rankshift.pipeline.stages.register import register_stage
+from rankshift.pipeline.stages.dispatch import run_stage
 from rankshift.pipeline.stages.skipping import restore_registration
 
 pytestmark = pytest.mark.slow
@@ -34,7 +34,7 @@ def test_after_a_second_repro_registering_needs_no_mlflow(changed_once, finished
 
 
 def test_registering_needs_mlflow_again_once_the_store_changes(study):
-    register_stage(study.workspace)
+    run_stage("register", study.workspace)
     assert restore_registration(study.workspace)
     study.client().delete_model_version("demo", "2")
     assert not restore_registration(study.workspace)

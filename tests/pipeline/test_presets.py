@@ -167,7 +167,7 @@ def test_gastrohun_sequences_run_through_dvc_after_their_encoder(gastrohun, tmp_
 
     shipped = study.rankshift("finalize", "gru-fg", "--out", "final")
     assert "training single-frame/fold-all" in shipped.text  # its encoder, on all images too
-    assert {file.name for file in (study / "final").iterdir()} == {
+    assert {file.name for file in (study / "final").glob("[!.]*")} == {
         "checkpoint.safetensors",
         "model_card.md",
     }

@@ -153,7 +153,9 @@ def test_only_walltimes_without_progress_count(draft, working, tmp_path):
         failures = running.run([advancing, stuck])
     assert list(failures) == ["stuck"]
     assert "kept dying" in failures["stuck"]
-    assert [len((task.folder / "starts").read_text()) for task in (advancing, stuck)] == [6, 4]
+    assert (stuck.folder / "starts").read_text() == "x" * 4
+    # Once more, if the other task killed the worker that still held this one's result.
+    assert len((advancing.folder / "starts").read_text()) >= 6
 
 
 def listening(process):

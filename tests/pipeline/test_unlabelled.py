@@ -157,7 +157,8 @@ def test_an_unlabelled_target_of_training_frames_is_marked_as_leaking(tiny):
         params["datasets"]["export"] = {"format": "folders", "path": "data/export"}
         params["targets"]["new"] = {"dataset": "export", "unlabelled": True}
     tiny.stages()
-    leaked = pd.read_csv(tiny / "audit/leaked_items.csv").query("target == 'new'")["item"].nunique()
+    listed = pd.read_csv(tiny / "audit/leaked_items.csv")
+    leaked = listed.query("split_b == 'new'")["item"].nunique()
     assert leaked >= 18
     answer = (tiny / "reports/answer.txt").read_text()
     assert f"new: {leaked} of the 60 frames leak from the training data" in answer

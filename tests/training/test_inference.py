@@ -92,7 +92,7 @@ def test_cards_and_caches_are_read_without_torch(trained):
         (lambda content: content[:-100], "cut off"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "checksum"),
         (lambda content: content.replace(b"green", b"brown"), "checksum"),
-        (lambda content: content.replace(b'format\\": 1', b'format\\": 9'), "Upgrade rankshift"),
+        (lambda content: content.replace(b'format\\": 3', b'format\\": 9'), "Upgrade rankshift"),
     ],
 )
 def test_a_damaged_or_newer_checkpoint_is_refused(trained, tmp_path, damage, message):

@@ -8,7 +8,6 @@ from pydantic import Field
 from rankshift.config.base import Key, Metric, OneOrMore
 from rankshift.errors import option
 from rankshift.options import Flag, Names, OptionModel, OrderedNames, Text, option_model
-from rankshift.readers.spelling import name_key
 
 YesNoMetric = Literal["auroc", "average_precision", "sensitivity", "specificity", "ppv", "npv"]
 SHARE = "Give a share between 0 and 1, such as 0.9 for 90%."
@@ -60,6 +59,8 @@ class ChoiceOptions(Sides):
     ] = None
 
     def faults(self) -> Iterator[str]:
+        from rankshift.readers.spelling import name_key  # which loads pandas
+
         yield from super().faults()
         if len(set(map(name_key, self.order)) - {""}) < len(self.order):
             yield f"{option('--order')} repeats or omits a name\n  List each grade once."

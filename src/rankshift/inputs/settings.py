@@ -66,7 +66,7 @@ class InputSettings(PredictionOptions, Subgroups):
             "--dataset",
             many=True,
         ),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
     fold: Annotated[
         Text | None, Flag("The truth's column with each item's held-out fold.", "COLUMN")
     ] = None
@@ -77,7 +77,7 @@ class InputSettings(PredictionOptions, Subgroups):
             "TARGET FOLDER",
             many=True,
         ),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
     draws: Annotated[
         ByName[SkipValidation[GivenDraws | Path | str]],
         Flag(
@@ -86,7 +86,7 @@ class InputSettings(PredictionOptions, Subgroups):
             many=True,
             reads=True,
         ),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
 
     @property
     def extra_columns(self) -> list[str]:

@@ -178,7 +178,7 @@ def test_files_depend_on_neither_row_order_nor_location_and_read_back(check, pic
     for folder, step in (("one", 1), ("two", -1)):
         audit = check(split("a", *earlier[::step], group="007"), split("b", *later, group="007"))
         audit.write(tmp_path / folder)
-    for file in (tmp_path / "one").iterdir():
+    for file in (tmp_path / "one").glob("[!.]*"):
         assert file.read_bytes() == (tmp_path / "two" / file.name).read_bytes()
         assert str(tmp_path) not in file.read_text()
     again = read_audit(tmp_path / "one")

@@ -194,3 +194,16 @@ def test_errors_name_keywords_not_flags(options):
     with pytest.raises(rankshift.InputError, match=f"`{next(iter(options))}`") as caught:
         compare({"x": (truth(), {"m": scores(truth(), 1)})}, **options)
     assert "--" not in str(caught.value)
+
+
+def test_the_melanoma_sites_run_as_they_lie(reference_data):
+    folder = reference_data / "melanoma-sites"
+    expected = json.loads((reference_data / "expected-clinical.json").read_text())
+    sites = ("d7d", "ros", "vm")
+    targets = {site: (folder / f"{site}.csv", folder / "predictions" / site) for site in sites}
+    results = rankshift.compare(targets, models=folder / "models.csv", resamples=20)
+    cells = pick(results.cells, metric="mauroc")
+    assert len(cells) == 3 * 9 * 3
+    for cell in cells.itertuples():
+        wanted = expected["melanoma_at_threshold_0.5"][cell.target][f"{cell.model}_{cell.seed}.csv"]
+        assert cell.value == pytest.approx(wanted["auroc"], abs=1e-6)

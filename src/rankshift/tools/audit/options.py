@@ -38,7 +38,7 @@ class AuditOptions(GroupOptions, OutputOptions):
     images: Annotated[
         ByName[Path],
         Flag("Where the files of a split's table are, if not beside it.", "NAME FOLDER", many=True),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
     distance: Annotated[
         int,
         Field(ge=1),

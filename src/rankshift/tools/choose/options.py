@@ -47,7 +47,7 @@ class ChooseOptions(PredictionOptions, ChoiceOptions, OutputOptions):
         Sequence[TableSource],
         BeforeValidator(_tables),
         Flag("to_label.csv, filled in.", "FILE", many=True, reads=True),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
     keep_request: Annotated[bool, Flag("Use answers although predictions have changed.")] = False
     home: Annotated[
         GivenPredictions | None,

@@ -44,7 +44,7 @@ class RatersOptions(GroupOptions, ColumnOptions, OutputOptions):
     repeats: Annotated[
         ByName[Text],
         Flag("The column with that rater's second reading.", "RATER COLUMN", "--repeat", many=True),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
     order: Annotated[
         OrderedNames,
         Flag("The grades, lowest first, for weighted kappa. Whole numbers need none.", "A,B,..."),
@@ -60,4 +60,4 @@ class RatersOptions(GroupOptions, ColumnOptions, OutputOptions):
         Flag(
             "The predictions' class NAME is the raters' CLASS.", "NAME CLASS", "--alias", many=True
         ),
-    ] = Field(None, validate_default=True)
+    ] = Field(default=None, validate_default=True)
