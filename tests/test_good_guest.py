@@ -32,9 +32,11 @@ def states():
     return json.loads(subprocess.check_output([sys.executable, "-c", PROGRAM], env=environment))
 
 
+@pytest.mark.slow
 def test_importing_switches_telemetry_off_and_keeps_every_other_value(states):
     assert states["imported"] == states["start"] | TELEMETRY
 
 
+@pytest.mark.slow
 def test_a_call_leaves_the_environment_and_the_garbage_collector_alone(states):
     assert states["called"] == states["imported"]

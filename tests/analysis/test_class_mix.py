@@ -95,6 +95,7 @@ def test_a_reversal_within_classes_survives_and_its_classes_add_up(given, result
     assert (shown["other_predicts"] != shown["label"]).all()
 
 
+@pytest.mark.slow
 def test_a_reversal_by_prevalence_alone_vanishes_at_an_equal_mix_and_the_answer_says_so():
     random, targets, cells = np.random.default_rng(0), [], []
     recalls = {"eager": np.array([0.7, 0.98]), "shy": np.array([0.98, 0.7])}

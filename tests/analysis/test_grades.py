@@ -39,6 +39,7 @@ def compare(sites, **options):
     return rankshift.compare(sites, **{"metric": KAPPA, "resamples": 20} | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("group", [None, "patient"])
 def test_numbers_are_ordered_by_value_and_not_as_text(group):
     names = list(map(str, range(12)))
@@ -51,6 +52,7 @@ def test_numbers_are_ordered_by_value_and_not_as_text(group):
         assert row["low"] < row["value"] < row["high"]
 
 
+@pytest.mark.slow
 def test_the_interval_is_as_wide_as_a_bootstrap_of_scikit_learns_kappa():
     truth, models = graded_site(WORDS, size=400, noise=[1])
     row = one(compare({"x": (truth, models)}, order=WORDS).scores, metric=KAPPA)
@@ -69,6 +71,7 @@ def test_a_grade_that_nothing_names_keeps_its_neighbours_apart():
     assert one(found.scores, metric=KAPPA)["value"] == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_site_that_lacks_a_grade_is_scored_on_the_whole_scale(tmp_path):
     sites = {"x": graded_site(WORDS), "y": graded_site(WORDS, seed=1, used=[0, 1, 3])}
     found = compare(sites, order=WORDS, class_mix="balanced", out=tmp_path, no_figures=True)
@@ -93,6 +96,7 @@ def test_no_order_of_words_is_guessed(order, lacking):
         rankshift.choose(models, metric=KAPPA, order=order)
 
 
+@pytest.mark.slow
 def test_a_label_space_leaves_out_what_is_no_grade(tmp_path):
     truth, models = graded_site(["0", "1", "2", "blurred"])
     models["bare"] = truth[["item"]].assign(prediction=top_grade(models["m1"]))
@@ -109,12 +113,14 @@ def test_a_label_space_leaves_out_what_is_no_grade(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_it_is_computed_only_where_it_is_asked_for():
     sites = {"x": graded_site(list("0123"))}
     assert KAPPA not in compare(sites, metric="mcc").metrics
     assert KAPPA in compare(sites, metric="mcc", order="0,1,2,3").metrics
 
 
+@pytest.mark.slow
 def test_choose_estimates_it_and_with_every_answer_gives_it_exactly(tmp_path):
     truth, models = graded_site(WORDS, noise=(0.6, 1, 1.4))
     expected = [reference(truth, top_grade(table), WORDS) for table in models.values()]

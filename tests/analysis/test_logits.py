@@ -79,6 +79,7 @@ def test_dropping_a_huge_winning_logit_keeps_the_top_class_and_the_probabilities
     assert pick(results.caveats, kind="no_mass").empty
 
 
+@pytest.mark.slow
 def test_moderate_logits_give_the_tables_of_their_probabilities_exactly():
     # No column maps to the class d, which still has truth.
     evidence = given(LOGITS, "abce", {"ab": ["a", "b"], "c": [], "d": []})

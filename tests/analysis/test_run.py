@@ -41,6 +41,7 @@ def cells_of(given, model, target="x"):
     return [cell for cell in given.predictions if (cell.model, cell.target) == (model, target)]
 
 
+@pytest.mark.slow
 def test_a_models_score_is_the_mean_over_its_cells(given, results):
     expected = [f1(cell) for cell in cells_of(given, "n")]
     assert one(results.scores, target="x", model="n", **F1)["value"] == pytest.approx(
@@ -52,6 +53,7 @@ def test_a_models_score_is_the_mean_over_its_cells(given, results):
     assert spread["fold_sd"] == pytest.approx(np.std(expected, ddof=1))
 
 
+@pytest.mark.slow
 def test_intervals_equal_a_jackknife_by_brute_force(given, results):
     without = {
         model: np.array(
@@ -117,6 +119,7 @@ def test_clinical_figures_equal_scikit_learns():
     )
 
 
+@pytest.mark.slow
 def test_row_order_changes_nothing(given, results):
     order = np.random.default_rng(0).permutation(192)
     shuffled = replace(
@@ -128,6 +131,7 @@ def test_row_order_changes_nothing(given, results):
         pd.testing.assert_frame_equal(table, getattr(results, name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dataset", "paired"), [("x", True), ("elsewhere", False)])
 def test_targets_of_one_dataset_share_their_draws(dataset, paired):
     given = evidence({"x": dict.fromkeys("mnop", 1)})
@@ -137,6 +141,7 @@ def test_targets_of_one_dataset_share_their_draws(dataset, paired):
     assert (one(results.agreement, **F1)["low_groups"] == 1) == paired
 
 
+@pytest.mark.slow
 def test_seeds_widen_intervals_and_repeats_feed_only_the_spread():
     table, random = items("x"), np.random.default_rng(0)
     seeds = [predict(table, "m", "x", skill, random, seed=str(skill)) for skill in (1, 2, 3)]
@@ -169,6 +174,7 @@ def test_folds_with_their_own_items_are_averaged_over_their_own_classes():
     assert results.confusion["items"].sum() == 384
 
 
+@pytest.mark.slow
 def test_a_missing_fold_is_pointed_out(given):
     results = analyze(replace(given, predictions=given.predictions[1:]), Options(resamples=1))
     assert (
@@ -176,6 +182,7 @@ def test_a_missing_fold_is_pointed_out(given):
     )
 
 
+@pytest.mark.slow
 def test_a_target_of_pure_noise_has_a_low_ceiling():
     skills = {"x": {str(n): n / 3 for n in range(10)}, "y": {str(n): 1 for n in range(10)}}
     ceilings = pick(analyze(evidence(skills), QUICK).ceilings, **F1)["ceiling"].tolist()
@@ -209,6 +216,7 @@ def test_weak_groups_are_pointed_out(group, kind, words):
     assert results.scores["low"].isna().all() == (kind == "few_groups")
 
 
+@pytest.mark.slow
 def test_written_tables_have_their_columns_and_leave_no_stale_file(results, tmp_path):
     (tmp_path / "notes.csv").write_text("the user's own\n")
     results.write(tmp_path)

@@ -21,6 +21,7 @@ def scores(results, target, metric="macro_f1"):
     return pick(results.scores, target=target, metric=metric).set_index("model")["value"]
 
 
+@pytest.mark.slow
 def test_regret_is_the_best_score_minus_the_chosen_models(results):
     row = one(
         results.selection, selected_on="home", evaluated_on="away", evaluated_metric="mcc", **F1
@@ -31,6 +32,7 @@ def test_regret_is_the_best_score_minus_the_chosen_models(results):
     assert 0 < row["low"] < row["regret"] < row["high"]
 
 
+@pytest.mark.slow
 def test_final_targets_never_select_and_held_out_data_leads(results):
     assert set(results.selection["selected_on"]) == {"away", "home"}
     assert not pick(results.rules, optimistic=False)["selected_on"].str.contains("last").any()
@@ -53,6 +55,7 @@ def test_rules_see_only_the_other_targets(results):
     assert one(results.rules, evaluated_on="home", rule="source_best", **F1)["optimistic"]
 
 
+@pytest.mark.slow
 def test_tied_winners_share_one_row():
     skills = {"x": {"m": 50, "n": 50, "o": 1}, "y": {"m": 0, "n": 1.5, "o": 3}}
     results = analyze(evidence(skills), Options(resamples=20))
@@ -72,6 +75,7 @@ def test_labelling_more_groups_lowers_the_regret(results):
     assert budget["gain"].iloc[-1] == pytest.approx(home.max() - home.mean(), abs=0.01)
 
 
+@pytest.mark.slow
 def test_labels_gain_nothing_where_the_models_are_equal_though_the_regret_rises():
     tables = {"x": items("x", groups=256, size=4)}
     given = evidence({"x": dict.fromkeys("abcdefgh", 1)}, tables=tables)
@@ -85,6 +89,7 @@ def test_the_regret_of_a_winner_on_its_own_target_is_not_surely_zero():
     assert row["regret"] == 0 < row["high"] == pytest.approx(results.verdict["behind_high"][0])
 
 
+@pytest.mark.slow
 def test_a_model_that_a_target_lacks_is_no_candidate_for_it():
     results = analyze(
         evidence({"x": {"m": 3, "n": 2, "o": 0}, "y": {"n": 1, "o": 3}}), Options(resamples=20)

@@ -66,6 +66,7 @@ def test_a_target_that_leaks_whole_has_no_score_without_the_leak():
     assert "192 of the 192" in one(results.caveats, kind="leak")["text"]
 
 
+@pytest.mark.slow
 def test_the_published_interval_is_far_narrower_than_the_default():
     options = Options(resamples=20, interval="gastrohun")
     row = one(analyze(evidence({"x": {"m": 1}}), options).published_interval, **F1)

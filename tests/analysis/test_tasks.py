@@ -31,6 +31,7 @@ class HitsTask(Task):
         return metric
 
 
+@pytest.mark.slow
 def test_a_new_task_gets_scores_regret_and_a_verdict(monkeypatch):
     monkeypatch.setitem(TASKS, "hits", HitsTask())
     monkeypatch.setitem(ALL_FORMULAS, "hits", HITS["hits"])

@@ -26,6 +26,7 @@ def verdict(given, **options):
     return analyze(given, parse_options(Options, {"resamples": 1, **options})).verdict
 
 
+@pytest.mark.slow
 def test_both_choices_are_judged_on_every_target():
     results = analyze(evidence(SKILLS, targets={"last": {"final": True}}), Options(resamples=1))
     table = results.verdict
@@ -44,12 +45,14 @@ def test_both_choices_are_judged_on_every_target():
     assert len(results.verdict_by_metric) == 9 * len(table)
 
 
+@pytest.mark.slow
 def test_a_model_that_is_surely_behind_holds_within_a_wide_margin():
     table = verdict(evidence(SKILLS), margin=0.4)
     assert set(pick(table, choice="recommended")["status"]) == {"holds"}
     assert pick(table, choice="recommended")["behind"].max() > 0.05
 
 
+@pytest.mark.slow
 def test_another_rule_recommends_another_model():
     skills = {"a": {"m": 3, "n": 2}, "b": {"m": 3, "n": 2}, "c": {"m": 0, "n": 2}}
     for rule, model in (("worst_regret", "n"), ("mean_rank", "m")):
@@ -116,6 +119,7 @@ def test_the_bound_on_a_model_picked_elsewhere_is_the_one_sided_paired_t_bound()
     assert judge_first(values).behind_high == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_winner_that_the_same_data_picked_is_seldom_said_to_hold_falsely():
     random, false = np.random.default_rng(0), {0: [], 1: []}
     truth = np.array([0.5] + [0.479] * 15)[:, None]
@@ -136,6 +140,7 @@ def test_the_groups_that_would_settle_it_follow_the_usual_sample_size_formula():
     assert 200 + judge_first(values).more == pytest.approx(needed, rel=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spaces", [(), ("abcd",)])
 @pytest.mark.parametrize("classes", ["ab", "abcde"])
 def test_the_labels_of_a_final_target_change_no_choice(classes, spaces):
@@ -154,6 +159,7 @@ def test_the_labels_of_a_final_target_change_no_choice(classes, spaces):
     pd.testing.assert_frame_equal(*(t[t["target"] != "last"] for t in (before, after)))
 
 
+@pytest.mark.slow
 def test_no_choice_is_made_at_the_class_mix_of_a_final_target():
     given = evidence(SKILLS, targets={"last": {"final": True}})
     results = analyze(given, Options(resamples=1, class_mix="last"))

@@ -68,6 +68,7 @@ def test_a_space_can_map_a_name_per_dataset():
     assert one(score_cells(given), metric="mcc")["value"] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_targets_with_different_classes_lead_with_those_in_common():
     skills = {target: {"m": 1, "n": 2} for target in "xy"}
     given = evidence(skills, tables={"y": items("y", classes="abc")}, spaces=[space(list("abcd"))])

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.special import expit
 from support.generated_evidence import analyze, evidence, items, one, pick
 
@@ -28,6 +29,7 @@ def rotate(scores):
     return np.roll(scores, 1, axis=1)
 
 
+@pytest.mark.slow
 def test_the_warning_names_the_order_weakens_the_answer_and_changes_no_figure(monkeypatch):
     given = altered(evidence({"x": {"m": 3, "n": 3}}), rotate, lambda cell: cell.model == "n")
     results = analyze(given, Options(resamples=20))
@@ -41,6 +43,7 @@ def test_the_warning_names_the_order_weakens_the_answer_and_changes_no_figure(mo
     pd.testing.assert_frame_equal(results.scores, unchecked.scores)
 
 
+@pytest.mark.slow
 def test_one_cause_gets_one_warning_over_models_cells_targets_and_spaces():
     space = build_space("some", Space(classes=list("abc")), "")
     skills = {target: {"m": 3, "n": 3} for target in "xy"}

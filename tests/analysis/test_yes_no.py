@@ -80,6 +80,7 @@ def results(sites):
     return ask(sites, sensitivity=0.9, metric="specificity", per_group="max", prevalence=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pooling", ["max", "mean"])
 def test_per_patient_figures_equal_pandas_and_scikit_learns_with_ties(sites, pooling):
     found = ask(sites, sensitivity=0.8, threshold_from="away", per_group=pooling)
@@ -100,6 +101,7 @@ def test_per_patient_figures_equal_pandas_and_scikit_learns_with_ties(sites, poo
         assert one(found.counts, space=GROUP, target=target)["excluded"] == 0
 
 
+@pytest.mark.slow
 def test_positive_classes_are_summed_and_a_score_at_the_threshold_is_positive(sites):
     found = ask(sites, negative=(), positive=["Polyp", "ulcer"])
     truth, models = sites["home"]
@@ -122,12 +124,14 @@ def test_large_logits_keep_their_order_when_classes_are_summed(sites):
     assert values(found, space=ITEM)["auroc"] == pytest.approx(metrics.roc_auc_score(ill, margin))
 
 
+@pytest.mark.slow
 def test_figures_are_optimistic_only_where_their_threshold_was_set(results):
     marked = results.scores[results.scores["optimistic"]]
     assert set(marked["target"]) == {"home"}
     assert set(marked["metric"]) == {"sensitivity", "specificity", "ppv", "npv"}
 
 
+@pytest.mark.slow
 def test_a_model_that_misses_the_promise_is_never_recommended_for_its_specificity(results):
     short = pick(results.promises, space=ITEM, falls_short=True)
     assert short[["target", "model"]].values.tolist() == [["away", "m"]]
@@ -142,6 +146,7 @@ def test_a_model_that_misses_the_promise_is_never_recommended_for_its_specificit
     assert "At away, m falls clearly short of the promised sensitivity." in text
 
 
+@pytest.mark.slow
 def test_nothing_is_recommended_if_every_model_misses_the_promise():
     found = ask({"home": site(1), "away": site(2, (3, 3))}, sensitivity=0.9, metric="specificity")
     assert pick(found.verdict, choice="recommended").empty
@@ -149,6 +154,7 @@ def test_nothing_is_recommended_if_every_model_misses_the_promise():
     assert "That rules out every model." in answer(found)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{"prevalence": 0.01}, {"class_mix": "balanced"}])
 def test_predictive_values_at_a_prevalence_follow_bayes_rule(sites, settings):
     found, share = ask(sites, **settings), settings.get("prevalence", 0.5)
@@ -164,6 +170,7 @@ def test_each_metric_gets_agreement_regret_and_a_verdict(results):
         assert pick(table, space=ITEM)["metric"].nunique() == 6
 
 
+@pytest.mark.slow
 def test_changing_every_label_of_a_final_target_moves_no_threshold_or_choice(sites):
     truth, models = site(3)
     changed = truth.assign(label=np.where(truth["label"] == "normal", "ulcer", "normal"))
@@ -187,6 +194,7 @@ def test_changing_every_label_of_a_final_target_moves_no_threshold_or_choice(sit
     assert (before.space, before.metric) == (after.space, after.metric)
 
 
+@pytest.mark.slow
 def test_a_target_with_one_class_gets_the_figures_that_exist(sites):
     truth, models = sites["away"]
     healthy = truth[truth["label"] == "normal"]
@@ -203,6 +211,7 @@ def test_a_threshold_on_few_positive_patients_gets_a_warning(results):
     assert "6 in home" in one(few.caveats, kind="few_positives")["text"]
 
 
+@pytest.mark.slow
 def test_each_cell_sets_its_threshold_on_its_own_validation_items():
     given, random = evidence({"x": {"m": 2, "n": 1}}, seeds=("1", "2")), np.random.default_rng(5)
     table, validation = items("held-back"), []
@@ -234,6 +243,7 @@ def with_validation(given, table):
     return found, cell, set(found.scores["target"][found.scores["optimistic"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", ["item", "group"])
 def test_a_target_that_shares_items_or_patients_with_the_validation_set_is_optimistic(shared):
     table = items("y", first=100)
@@ -243,6 +253,7 @@ def test_a_target_that_shares_items_or_patients_with_the_validation_set_is_optim
     assert one(found.caveats, kind="threshold")["target"] == "y"
 
 
+@pytest.mark.slow
 def test_items_of_a_final_target_set_no_threshold():
     given = evidence({"x": {"m": 2}, "y": {"m": 2}}, targets={"y": {"final": True}})
     table = pd.concat([items("y", first=100), items("y")], ignore_index=True)
@@ -255,6 +266,7 @@ def test_items_of_a_final_target_set_no_threshold():
     assert (one(found.thresholds)["set_on"], marked) == ("x", {"x"})
 
 
+@pytest.mark.slow
 def test_a_final_target_within_the_one_that_sets_the_threshold_is_left_out_of_that(sites):
     truth, models = sites["home"]
     rest = (truth[300:], {name: table[300:] for name, table in models.items()})
@@ -337,6 +349,7 @@ def two_classes(names, size=400):
     return {"site": (truth, models)}, ill, risks
 
 
+@pytest.mark.slow
 def test_two_classes_ask_the_question_unprompted_and_one_quantity_has_one_interval():
     found = rankshift.compare(two_classes(["normal", "lesion"])[0], **QUICK)
     lesion, ends = one(found.classes, model="m", label="lesion"), ("low", "high")
@@ -346,6 +359,7 @@ def test_two_classes_ask_the_question_unprompted_and_one_quantity_has_one_interv
     assert "lesion counts as positive" in " ".join(found.warnings)
 
 
+@pytest.mark.slow
 def test_two_classes_without_sides_accept_auroc_and_guess_no_sensitivity():
     targets, ill, risks = two_classes(["nevus", "melanoma"])
     found = rankshift.compare(targets, metric="auroc", **QUICK)
@@ -357,6 +371,7 @@ def test_two_classes_without_sides_accept_auroc_and_guess_no_sensitivity():
         rankshift.compare(targets, sensitivity=0.9)
 
 
+@pytest.mark.slow
 def test_a_single_score_column_is_that_of_the_class_which_is_not_negative():
     targets, ill, risks = two_classes(["nevus", "melanoma"])
     truth = targets["site"][0]
@@ -383,6 +398,7 @@ def assert_like_delong(row, positive, risks):
     assert (row["p_value"] < 0.05) == (row["low"] > 0)
 
 
+@pytest.mark.slow
 def test_with_independent_items_the_paired_auroc_test_agrees_with_delongs():
     targets, ill, risks = two_classes(["0", "1"])
     row = one(rankshift.compare(targets, **QUICK).differences, metric="auroc")

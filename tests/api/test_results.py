@@ -42,6 +42,7 @@ def assert_same_tables(loaded, results):
         )
 
 
+@pytest.mark.slow
 def test_results_come_back_as_they_were_written(compared, tmp_path):
     compared.write(tmp_path)
     loaded = rankshift.load_results(tmp_path)
@@ -54,6 +55,7 @@ def test_results_come_back_as_they_were_written(compared, tmp_path):
         loaded.predictions("2024")
 
 
+@pytest.mark.slow
 def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_path):
     compared.write(tmp_path)
     (tmp_path / "rankshift-results.json").unlink()
@@ -66,6 +68,7 @@ def test_a_folder_without_a_summary_or_with_fewer_tables_opens(compared, tmp_pat
     assert (loaded.spaces, loaded.selected_on) == (compared.spaces, "2025")
 
 
+@pytest.mark.slow
 def test_the_verdict_and_a_reversals_tables_come_back_also_over_older_results(compared, tmp_path):
     compared.save_tables(tmp_path)
     reversed_skills = evidence({"x": {"m": 2.5, "n": 0.5}, "y": {"m": 0.5, "n": 2.5}})
@@ -78,6 +81,7 @@ def test_the_verdict_and_a_reversals_tables_come_back_also_over_older_results(co
     assert (loaded.spaces, loaded.metric) == (("native", "native-at-y"), "mauroc")
 
 
+@pytest.mark.slow
 def test_the_folder_of_the_compare_command_opens_with_its_options(tmp_path):
     truth, guess, out = tmp_path / "truth.csv", tmp_path / "guess.csv", tmp_path / "out"
     TRUTH.to_csv(truth, index=False)
@@ -101,6 +105,7 @@ def test_importing_rankshift_loads_no_library():
     assert not {"numpy", "pandas", "pydantic", "torch", "mlflow", "dvc"} & set(loaded)
 
 
+@pytest.mark.slow
 def test_a_study_of_the_first_release_needs_no_work_and_gives_its_results(tmp_path):
     with tarfile.open(Path(__file__).parents[1] / "stored/study-0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")

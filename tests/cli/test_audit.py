@@ -50,6 +50,7 @@ def table(name, *lines):
     return name
 
 
+@pytest.mark.slow
 def test_every_split_is_checked_against_each_earlier_one():
     draw(a__x=0, b__y=0, c__z=0)
     rows = leaks("a", "b", "c")
@@ -101,6 +102,7 @@ def test_a_name_that_fits_two_different_files_gets_neither():
     assert rows[["kind", "status"]].to_numpy().tolist() == [["same_name", "suspected"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second", "kinds"),
     [
@@ -115,6 +117,7 @@ def test_a_dataset_column_keeps_patients_apart_unless_it_names_splits(first, sec
     assert leaks(a, b, options=["--group", "patient", "--distance", "3"])["kind"].tolist() == kinds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("groups", [PATIENT, ("--group-pattern", r"^p(\d)")])
 def test_two_hospitals_may_each_have_a_patient_1(groups):
     header = "file,patient,hospital"
@@ -143,6 +146,7 @@ def test_a_placeholder_is_no_shared_patient(gap, within):
     assert f"{gap}', which names nobody" in " ".join(result.output.split())
 
 
+@pytest.mark.slow
 def test_missing_names_other_text_that_is_no_patient():
     a = table("a.csv", "file,patient", "a1.png,anonymous", "a5.png,7")
     b = table("b.csv", "file,patient", "b3.png,anonymous", "b9.png,7")
@@ -196,6 +200,7 @@ def test_bad_input_is_named_and_nothing_is_written(paths, options, message):
     assert not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_the_audit_imports_neither_torch_mlflow_nor_dvc():
     draw(a__x=0)
     command = "-X importtime -m rankshift audit --split a a --split b a --out out"

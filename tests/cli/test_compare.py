@@ -31,6 +31,7 @@ def expected(tmp_path, monkeypatch):
     return f1_score(table["label"], frame.iloc[:, :4].idxmax(axis=1), average="macro")
 
 
+@pytest.mark.slow
 def test_every_format_is_scored_without_the_heavy_libraries(expected, tmp_path):
     program = (
         "import sys; from rankshift.cli.main import main; main(standalone_mode=False); "
@@ -47,6 +48,7 @@ def test_every_format_is_scored_without_the_heavy_libraries(expected, tmp_path):
     assert "SHA-256" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_each_layout_is_printed_once_and_kept_in_the_report(expected, tmp_path):
     result = CliRunner().invoke(main, [*ARGUMENTS, "--no-figures", "--out", "out"])
     layout = "item: 'item'; probabilities: 'a', 'b', 'c', 'd'"

@@ -61,6 +61,7 @@ def forget_the_optimiser(monkeypatch):
     monkeypatch.setattr(phase.Phase, "import_state", lambda *_: None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "claim"),
     [
@@ -76,6 +77,7 @@ def test_each_check_fails_on_its_own_fault(one_small_job, monkeypatch, fault, cl
     assert (result.exit_code, len(findings(result.output, "ok"))) == (1, 2)
 
 
+@pytest.mark.slow
 def test_an_error_in_a_kernel_is_reported_without_a_traceback(monkeypatch):
     def fail(*_):
         raise RuntimeError("cuDNN error: CUDNN_STATUS_NOT_INITIALIZED\nmore")

@@ -29,6 +29,7 @@ def test_each_commands_help_has_an_example(command):
     assert f"rankshift {command}" in result.output.partition("Example")[2]
 
 
+@pytest.mark.slow
 def test_help_loads_no_heavy_library_and_telemetry_is_off(tmp_path):
     env = environment(DVC_NO_ANALYTICS="", MLFLOW_DISABLE_TELEMETRY="", HF_HUB_DISABLE_TELEMETRY="")
     lines = run([sys.executable, "-c", HELP_IMPORTS], tmp_path, env=env).text.splitlines()

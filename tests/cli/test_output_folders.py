@@ -75,6 +75,7 @@ def test_these_are_all_the_commands_with_out():
     assert with_out == ON_FILES.keys() | IN_A_STUDY.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command", [*ON_FILES, *(pytest.param(name, marks=pytest.mark.slow) for name in IN_A_STUDY)]
 )
@@ -112,6 +113,7 @@ def test_a_command_replaces_its_own_files_and_no_other(command, request):
         assert f"{result} was edited" in call(command, status=2)
 
 
+@pytest.mark.slow
 def test_no_table_of_an_earlier_run_stays(files):
     call("compare", extra="--subgroup second --negative normal")
     assert {"subgroups.csv", "two_by_two.csv"} <= contents(files / "out").keys()
@@ -133,6 +135,7 @@ def test_git_ignores_a_page_that_shows_frames(files):
     assert "out/label.html" not in seen
 
 
+@pytest.mark.slow
 def test_one_command_does_not_write_over_anothers_results(files):
     call("audit")
     assert "out/report.html is a result of `audit`" in call("raters", status=2)
@@ -144,6 +147,7 @@ def test_a_folder_of_predictions_gets_no_results(files):
     assert "would be written into it" in call("compare", status=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ON_FILES)
 def test_a_folder_without_a_record_as_releases_wrote_it_is_taken_over(command, files):
     call(command)
@@ -159,6 +163,7 @@ def test_a_folder_without_a_record_as_releases_wrote_it_is_taken_over(command, f
     assert kept.read_text() == "with a correction"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
 def test_the_scores_that_a_release_stored_are_recognised(release, files):
     with tarfile.open(Path(__file__).parents[1] / f"stored/study-{release}.tar.xz") as archive:
@@ -167,6 +172,7 @@ def test_the_scores_that_a_release_stored_are_recognised(release, files):
     call("compare")
 
 
+@pytest.mark.slow
 def test_a_record_cannot_reach_outside_its_folder(files):
     call("audit")
     record = files / "out" / RECORDS / "audit.json"
@@ -174,6 +180,7 @@ def test_a_record_cannot_reach_outside_its_folder(files):
     assert "audit.json is damaged" in call("audit", status=2)
 
 
+@pytest.mark.slow
 def test_a_failure_while_writing_leaves_the_earlier_results(files, monkeypatch):
     call("compare")
 

@@ -30,6 +30,7 @@ def run(tmp_path, monkeypatch):
     return lambda *more: CliRunner().invoke(main, ["raters", "labels.csv", "--out", "out", *more])
 
 
+@pytest.mark.slow
 def test_it_reports_pairs_splits_repeats_and_models(run, tmp_path):
     (tmp_path / "net.csv").write_text("file,prediction\n4.jpg,ulcer\n1.jpg,other\n5.jpg,other\n")
     more = ["--repeat", "=1+1", "again", "--predictions", "net.csv", "--alias", "other", "NA"]
@@ -118,6 +119,7 @@ def test_a_copy_of_a_raters_labels_is_no_model(run, tmp_path):
     assert one(pd.read_csv("out/kappa.csv"), rater_a="net", rater_b="<script>")["agreement"] == 0
 
 
+@pytest.mark.slow
 def test_raters_and_coverage_need_no_training_library():
     code = (
         "import sys, rankshift.tools.raters.sections, rankshift.tools.coverage.sections\n"

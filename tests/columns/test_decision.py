@@ -106,6 +106,7 @@ TRUTH_NAMES = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", WITH_SCORES)
 def test_scores_give_scikit_learns_figures(shape):
     case, table = WITH_SCORES[shape]
@@ -118,6 +119,7 @@ def test_labels_give_the_same_f1_and_no_auroc(shape):
     assert values(case, table) == pytest.approx({"macro_f1": case.expected["macro_f1"]})
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @example(list(WITH_SCORES).index("timm"), "label", "one-hot", False)
 @example(list(WITH_SCORES).index("score of class 0"), "y", "one-hot", True)
@@ -263,6 +265,7 @@ def test_exactly_one_half_is_positive(positive, column, value):
     assert set(decision.scores.top_classes()) == {positive}
 
 
+@pytest.mark.slow
 def test_tiny_probabilities_and_huge_logits_keep_their_order():
     for table in ({"prob": P1**60}, {"logit": 300 * logit(P1)}):
         assert values(two, table)["mauroc"] == pytest.approx(two.expected["mauroc"])

@@ -15,6 +15,7 @@ def truth(**columns):
     return pd.DataFrame({"image": NAMES} | columns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("case", "table"),
     [
@@ -60,6 +61,7 @@ def test_a_column_of_numbers_is_never_taken_for_the_truth_by_chance():
         compare(truth(smoker=two.truth, age=np.arange(ITEMS)), two.score_table)
 
 
+@pytest.mark.slow
 def test_items_are_the_unique_column_that_both_have_or_the_named_one():
     table, scores = named.truth_table, named.score_table[::-1]
     for frame in (table, scores):
@@ -86,6 +88,7 @@ def test_one_score_serves_a_site_with_a_single_class():
     assert recall == pytest.approx(np.mean(two.top[kept] == "0"))
 
 
+@pytest.mark.slow
 def test_na_draws_a_warning_only_where_no_model_knows_it():
     table = truth(label=np.where(np.arange(ITEMS) < 3, "NA", named.truth))
     assert "missing='NA'" in " ".join(compare(table, truth(pred=named.top)).warnings)
@@ -97,6 +100,7 @@ def test_na_draws_a_warning_only_where_no_model_knows_it():
     assert one(compare(table, named.score_table, missing="NA").counts)["items"] == ITEMS - 3
 
 
+@pytest.mark.slow
 def test_na_patients_are_one_group_until_declared_missing():
     table = named.truth_table.assign(patient=["NA"] * 10 + list("ab") * 10)
     results = compare(table, named.score_table, group="patient")

@@ -40,6 +40,7 @@ def test_whole_numbers_may_be_written_as_floats(tmp_path):
     assert found == pytest.approx({"macro_f1": case.expected["macro_f1"]})
 
 
+@pytest.mark.slow
 def test_rows_without_a_mark_could_be_a_class_or_unlabelled():
     marks = {name: (CASE.truth == name).astype(int) for name in NAMED[1:]}
     truth = pd.DataFrame({"image": NAMES} | marks)

@@ -42,6 +42,7 @@ def test_the_387_real_patients_are_split_evenly_in_every_quartile(reference_data
     assert split_by_kappa(shuffled, patients[rows], 0.15, 0.15, 0) == (splits[0], [])
 
 
+@pytest.mark.slow
 @given(st.integers(7, 60), st.integers(0, 99))
 def test_the_shares_hold_over_all_groups(patients, seed):
     subsets, _ = split_by_kappa(*made_up(patients, seed), 0.15, 0.15, seed)

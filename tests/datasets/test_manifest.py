@@ -226,6 +226,7 @@ def test_the_same_image_under_two_classes_is_kept_twice(tmp_path):
     assert warned(built, "1 file(s) occur under more than one label")
 
 
+@pytest.mark.slow
 def test_building_a_manifest_needs_no_heavy_library():
     heavy = "{'torch', 'sklearn', 'scipy', 'av', 'mlflow'}"
     code = f"import sys, rankshift.datasets.manifest; print({heavy} & sys.modules.keys())"

@@ -23,6 +23,7 @@ def items(groups=40, seed=0):
     return frame.assign(item=names, path=names, dataset="d", split="")
 
 
+@pytest.mark.slow
 @given(st.integers(5, 30), st.integers(2, 5), st.integers(0, 99))
 def test_parts_keep_groups_whole_and_ignore_row_order(groups, count, seed):
     frame = items(groups, seed)
@@ -36,6 +37,7 @@ def test_parts_keep_groups_whole_and_ignore_row_order(groups, count, seed):
     assert (again == mixed["part"]).all()
 
 
+@pytest.mark.slow
 def test_folds_are_about_as_even_as_scikit_learns():
     def unevenness(part, labels):
         return pd.crosstab(part, labels.to_numpy(), normalize="columns").std().mean()

@@ -40,6 +40,7 @@ def chosen_models(predictions, **options):
     return set(rankshift.choose(predictions, **options).choice["model"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["{}.csv", "{}/result.csv"])
 @pytest.mark.parametrize(
     "shape",
@@ -59,6 +60,7 @@ def test_the_file_that_is_given_as_the_truth_is_a_model_too(shape, place, tmp_pa
     assert chosen_models(tmp_path, items=paths[0], **named) == set(MODELS)
 
 
+@pytest.mark.slow
 def test_a_truth_with_other_numbers_is_no_model(tmp_path):
     size = np.linspace(0.1, 0.9, 30)
     for name, case in MODELS.items():
@@ -85,6 +87,7 @@ def runs(tmp_path):
     return tmp_path / "runs"
 
 
+@pytest.mark.slow
 def test_files_and_folders_are_models_and_their_notes_are_not(runs):
     results = compare(TRUTH, runs)
     assert_all_models(results)
@@ -101,6 +104,7 @@ def test_a_faulty_model_is_not_passed_over(text, place, runs):
         compare(TRUTH, runs)
 
 
+@pytest.mark.slow
 def test_our_own_results_are_never_a_model(runs):
     rankshift.choose(runs, ask=30, out=runs / "chosen", no_figures=True)
     write(runs / "chosen/answers.csv", TRUTH.assign(label=ALPHA.top))
@@ -110,6 +114,7 @@ def test_our_own_results_are_never_a_model(runs):
         compare(TRUTH, runs / "chosen")
 
 
+@pytest.mark.slow
 def test_choose_reads_a_studys_predictions(tmp_path):
     others = tuple(f"other_{name}" for name in NAMES)
     for name, case in MODELS.items():
@@ -191,6 +196,7 @@ def test_a_lone_column_that_is_named_as_the_truth_is_refused():
         values(ALPHA, {"y_true": SHIFTED})
 
 
+@pytest.mark.slow
 def test_a_log_probability_is_no_logit():
     logs = np.log(ALPHA.scores[:, 1])
     assert values(ALPHA, {"log_prob": logs}) == pytest.approx(ALPHA.expected)
@@ -200,6 +206,7 @@ def test_a_log_probability_is_no_logit():
     assert declared == pytest.approx(ALPHA.expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "change"),
     [
@@ -217,6 +224,7 @@ def test_the_kind_of_one_files_scores_is_not_forced_on_the_others(kind, change):
     assert_all_models(compare(TRUTH, long, scores=kind))
 
 
+@pytest.mark.slow
 def test_a_table_may_have_a_column_per_model(tmp_path):
     columns = {f"p_{name}": case.scores[:, 1] for name, case in MODELS.items()}
     path = write(tmp_path / "all.csv", TRUTH.assign(**columns))
@@ -240,6 +248,7 @@ def test_or_a_set_of_class_scores_per_model(tmp_path):
     assert chosen_models(path, model_column=["resnet_*", "swin_*"]) == set(cases)
 
 
+@pytest.mark.slow
 def test_only_the_items_that_every_model_scored_are_used_when_asked():
     train = TRUTH.assign(image="train/" + TRUTH["image"], label="0")
     whole = pd.concat([train, TRUTH.assign(image="test/" + TRUTH["image"])])
@@ -266,6 +275,7 @@ def suggested_run(*arguments):
     return CliRunner().invoke(main, shlex.split(advice.partition("time: ")[2])[1:])
 
 
+@pytest.mark.slow
 def test_the_suggested_finding_is_one_that_the_models_scored(tmp_path):
     truth = pd.DataFrame({"file": NAMES, "Mass": 1, "Nodule": 1, "Lung Edema": ALPHA.truth})
     net = write(tmp_path / "net.csv", one_score(ALPHA, "prob_Lung Edema", prob_Hernia=0.25))

@@ -34,12 +34,14 @@ def chosen_values(predictions, answer, folder, **options):
     return found.choice.set_index("model")["value"].to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", PREDICTIONS)
 def test_compare_reads_predictions_by_name(write, tmp_path):
     results = compare(CASE.truth_table, write(tmp_path / "net", by_item(CASE)))
     assert figures(results) == pytest.approx(CASE.expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("write", PREDICTIONS)
 def test_choose_reads_them_without_a_truth(write, tmp_path):
     paths = {name: write(tmp_path / name, by_item(case)) for name, case in CASES.items()}

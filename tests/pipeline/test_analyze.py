@@ -12,7 +12,7 @@ from PIL import Image
 from scipy import stats
 from sklearn import metrics
 from support.browser import check_report
-from support.studies import TINY
+from support.studies import TINY, without_the_page
 
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, StageError
@@ -111,7 +111,7 @@ def test_a_version_that_loses_its_aliases_loses_their_scores_but_no_note_of_a_us
     study.client().update_model_version("demo", version.version, f"Mine.\n{version.description}")
     with study.editing() as params:
         del params["models"][version.tags["model"]]
-    study.stages()
+    study.stages(page=False)
     version = study.client().get_model_version("demo", version.version)
     assert version.description == "Mine."
     assert not [tag for tag in version.tags if tag.startswith("score.")]
@@ -130,7 +130,8 @@ def test_the_demos_report_works_offline_and_keeps_titles_as_text(study):
 
 
 def collect(study, out, condition="tags.current = 'true'", targets=()):
-    analyze_versions(study.uri, condition, targets, Options(resamples=50), out, figures=False)
+    with without_the_page():
+        analyze_versions(study.uri, condition, targets, Options(resamples=50), out, figures=False)
     return pd.read_csv(out / "scores.csv").set_index(["target", "space", "model", "metric"])
 
 
@@ -143,7 +144,7 @@ def run_as_a_colleague(study):
     with study.editing() as params:
         params["study"]["name"] = "colleague"
         params["models"] = {"one": TINY | {"recipe": "plain", "size": 24}}
-    study.stages()
+    study.stages(page=False)
 
 
 def test_a_filter_compares_two_studies(changed_once, finished, tmp_path):
@@ -165,7 +166,7 @@ def test_a_cap_is_counted_and_a_filter_refuses_versions_scored_on_other_data(
     study = changed_once(run_as_a_colleague)[0].copy(tmp_path / "study")
     with study.editing() as params:
         params["targets"]["site-c"]["cap"] = 3
-    study.stages()
+    study.stages(page=False)
     shutil.rmtree(study / "data")  # the store alone must do
     with pytest.raises(InputError, match="different data for the target site-c"):
         collect(study, tmp_path / "refused")
@@ -268,7 +269,7 @@ def test_excluding_leaks_gives_the_scores_without_them(changed_once, finished, t
     study = changed_once(add_leaks)[0].copy(tmp_path)
     with study.editing() as params:
         params["leaks"] = {"action": "exclude"}
-    study.stages()
+    study.stages(page=False)
     after, before = site_b(study, "scores"), site_b(finished, "scores")
     assert np.allclose(after["value"], before["value"], atol=1e-6)
 
@@ -279,7 +280,7 @@ def test_leaks_can_stop_a_study_before_it_trains(changed_once, tmp_path):
         params["leaks"] = {"action": "fail"}
         params["seeds"] = [0, 1]
     with pytest.raises(StageError, match="leak"):
-        study.stages()
+        study.stages(page=False)
     assert len(study.versions()) == 6
 
 
@@ -291,7 +292,7 @@ def rescore_in_a_variant(study):
     with study.editing() as params:
         params["targets"]["site-b"]["cap"] = 2
     with mock.patch.dict(os.environ, DVC_EXP_NAME="few"):
-        study.stages()
+        study.stages(page=False)
 
 
 def test_a_variant_leaves_the_studys_scores_on_shared_runs(changed_once, finished):
@@ -310,11 +311,11 @@ def test_runs_show_the_scores_of_the_study_as_it_last_ran(changed_once, finished
     run_stage("register", study.workspace)
     assert shown(study) != shown(finished)
     shutil.copy(finished / "params.yaml", study / "params.yaml")
-    study.stages()
+    study.stages(page=False)
     assert shown(study) == shown(finished)
 
 
 def test_a_deleted_registered_model_gets_its_aliases_back(study, finished):
     study.client().delete_registered_model("demo")
-    study.stages()
+    study.stages(page=False)
     assert study.aliases() == finished.aliases()

@@ -98,6 +98,7 @@ def paint(file):
     Image.new("RGB", (16, 16), "red").save(file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("named", "change"),
     [
@@ -116,6 +117,7 @@ def test_each_kind_of_input_is_watched(planned, named, change):
         check_inputs(planned.workspace)
 
 
+@pytest.mark.slow
 def test_a_comment_or_a_new_time_is_no_change_but_an_edit_undone_within_a_stage_is(planned):
     replace_in(planned / "params.yaml", "models:", "# the contenders\nmodels:")
     os.utime(planned / "data/labels.csv")
@@ -128,6 +130,7 @@ def test_a_comment_or_a_new_time_is_no_change_but_an_edit_undone_within_a_stage_
         frame.write_bytes(content)
 
 
+@pytest.mark.slow
 def test_weights_that_are_replaced_after_the_plan_make_no_cell(tiny_new, tmp_path):
     import timm
 

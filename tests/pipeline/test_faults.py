@@ -66,7 +66,7 @@ def test_ctrl_c_stops_cleanly_and_the_cell_resumes_in_its_run(fresh, tmp_path):
     assert "Traceback" not in log.read_text()
     (stopped,) = fresh.runs()
     assert stopped.info.status == "KILLED"
-    fresh.stages()
+    fresh.stages(page=False)
     assert [found.info.run_id for found in fresh.runs()] == [stopped.info.run_id]
     fresh.assert_tracked_once(cells=1, epochs=40)
 
@@ -128,7 +128,7 @@ def test_a_failed_cell_leaves_a_partial_report_that_names_it(study, finished):
 
 
 def test_damaged_outputs_are_noticed_and_made_again(study, finished, capsys):
-    study.stages()  # links the copies, so that the damage reaches the stores too
+    study.stages(page=False)  # links the copies, so that the damage reaches the stores too
     for name in (
         "checkpoints/one/fold-0_seed-0/checkpoint.safetensors",
         "predictions/two/fold-1_seed-0/site-b.parquet",
@@ -136,7 +136,7 @@ def test_damaged_outputs_are_noticed_and_made_again(study, finished, capsys):
         with (study / name).open("r+b") as stream:
             stream.seek(-900, os.SEEK_END)
             stream.write(b"damage")
-    study.stages()
+    study.stages(page=False)
     assert "one/fold-0_seed-0 is damaged" in capsys.readouterr().err
     assert study.results() == finished.results()
     study.assert_tracked_once()

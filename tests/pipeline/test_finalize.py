@@ -99,7 +99,7 @@ def test_a_later_run_or_clean_neither_loses_nor_ranks_it(finalized, tmp_path):
     study = finalized.copy(tmp_path / "study")
     version = study.client().get_model_version_by_alias("demo", "final")
     fingerprint = study.client().get_run(version.run_id).data.tags["fingerprint"]
-    study.stages()
+    study.stages(page=False)
     assert study.aliases()["final"] == finalized.aliases()["final"]
     assert set(study.table("cells")["fold"]) == {0, 1}
     leftovers = find_leftovers(study.workspace)

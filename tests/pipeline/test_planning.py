@@ -43,6 +43,7 @@ def test_all_faults_are_listed_at_once_before_any_training(fresh):
     assert output.trained == []
 
 
+@pytest.mark.slow
 def test_too_many_cells_are_refused_within_little_memory(draft):
     with draft.editing() as params:
         params["seeds"] = list(range(20_000))
@@ -67,6 +68,7 @@ def test_weights_that_cannot_be_fetched_stop_the_run(fresh, tmp_path):
     assert output.trained == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("block", "entry", "message"),
     [
@@ -83,6 +85,7 @@ def test_a_study_that_cannot_be_right_is_refused(draft, block, entry, message):
         draft.plan()
 
 
+@pytest.mark.slow
 def test_what_would_fail_in_the_analysis_fails_in_the_plan(draft):
     with draft.editing() as params:
         del params["label_spaces"]
@@ -93,6 +96,7 @@ def test_what_would_fail_in_the_analysis_fails_in_the_plan(draft):
     assert "Did you mean 'age'?" in str(caught.value)
 
 
+@pytest.mark.slow
 def test_choosing_an_epoch_needs_validation_items_of_other_patients(draft):
     with draft.editing() as params:
         params["recipes"]["plain"]["keep"] = "best"
@@ -107,6 +111,7 @@ def test_choosing_an_epoch_needs_validation_items_of_other_patients(draft):
         assert sum(map(len, groups)) == len(set().union(*groups)) == 6
 
 
+@pytest.mark.slow
 def test_fingerprints_ignore_names_paths_and_held_out_items(draft, tmp_path):
     table = pd.read_csv(draft / "data/site-a/labels.csv")
     table["split"] = [
@@ -135,6 +140,7 @@ def test_fingerprints_ignore_names_paths_and_held_out_items(draft, tmp_path):
     assert set(fingerprints(draft).values()).isdisjoint(before.values())
 
 
+@pytest.mark.slow
 def test_a_model_of_another_source_is_scored_on_every_fold(draft):
     with draft.editing() as params:
         params["sources"]["site-b"] = {"dataset": "site-b", "test": 0.3}
@@ -164,6 +170,7 @@ def test_the_plan_says_what_would_run_and_why(study):
     assert set(found.seconds) == {"one", "two", "three"}
 
 
+@pytest.mark.slow
 def test_the_plan_command_shows_each_models_work_and_time(draft, monkeypatch):
     monkeypatch.chdir(draft.folder)
     shown = CliRunner().invoke(main, ["plan"]).output
@@ -171,6 +178,7 @@ def test_the_plan_command_shows_each_models_work_and_time(draft, monkeypatch):
     assert len(re.findall(r"(one|two|three) +2 +train: new +\d+:\d\d:\d\d", shown)) == 3
 
 
+@pytest.mark.slow
 def test_augmented_frames_are_saved_as_a_sheet(draft):
     save_augmented(draft.workspace, "three", draft / "sheet.png")
     assert Image.open(draft / "sheet.png").width > 4 * 48
@@ -193,6 +201,7 @@ def test_clean_lists_first_and_deletes_only_what_nothing_needs(study):
     assert len(list(study.folder.glob("mlruns/**/*.safetensors"))) == 6
 
 
+@pytest.mark.slow
 def test_the_audit_depends_on_whether_validation_items_pick_the_epoch(draft):
     with draft.editing() as params:
         params["sources"]["site-a"]["validation"] = 0.3
@@ -204,6 +213,7 @@ def test_the_audit_depends_on_whether_validation_items_pick_the_epoch(draft):
     assert (draft / "plan/audit.json").read_text() != before
 
 
+@pytest.mark.slow
 def test_absolute_paths_keep_their_split_in_a_copy_and_count_as_seen(draft, tmp_path):
     table = pd.read_csv(draft / "data/site-a/labels.csv").drop(columns="patient")
     table["file"] = [str(draft / "data/site-a" / file) for file in table["file"]]

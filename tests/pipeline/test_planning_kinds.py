@@ -36,6 +36,7 @@ def faults_of(study):
     return caught.value.faults
 
 
+@pytest.mark.slow
 def test_plan_names_every_bad_model_at_once(draft, monkeypatch):
     import torch
 
@@ -126,6 +127,7 @@ def test_an_override_reaches_only_the_keys_of_models_that_the_study_trains(draft
     ]
 
 
+@pytest.mark.slow
 def test_no_ensemble_member_scores_an_item_that_it_trained_or_validated_on(draft):
     """With two sources, seeds, nested ensembles, and a target of one fold's validation items."""
     table = pd.read_csv(draft / "data/site-c/labels.csv")
@@ -166,6 +168,7 @@ def test_no_ensemble_member_scores_an_item_that_it_trained_or_validated_on(draft
     assert scoring == {title: pytest.approx(weights) for title, weights in expected.items()}
 
 
+@pytest.mark.slow
 def test_the_final_recipe_takes_the_medians_of_the_folds(draft):
     planner = checked_planner(draft.workspace)
     tuned = [(1e-3, "sgd", 2), (1e-5, "adam", 9), (1e-4, "adam", 3), (1e-2, "sgd", 4)]

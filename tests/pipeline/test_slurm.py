@@ -59,6 +59,7 @@ def test_a_missing_sbatch_is_named(draft, monkeypatch, tmp_path):
     assert "sbatch is not on PATH" in failure(draft)
 
 
+@pytest.mark.slow
 def test_a_queued_job_is_waited_for_visibly_until_it_ends_without_a_worker(
     draft, commands, tmp_path, capsys, monkeypatch
 ):
@@ -78,6 +79,7 @@ def test_a_queued_job_is_waited_for_visibly_until_it_ends_without_a_worker(
         assert part in message
 
 
+@pytest.mark.slow
 def test_a_running_job_that_brings_no_worker_is_cancelled_with_the_queued_ones(
     draft, commands, tmp_path, monkeypatch
 ):

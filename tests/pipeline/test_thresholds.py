@@ -156,6 +156,7 @@ def test_a_version_of_release_0_2_keeps_its_rule_and_a_withdrawn_rule_decides_no
         model.predict(pd.DataFrame({"image": [b""]}), {"decide": True})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

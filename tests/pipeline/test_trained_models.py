@@ -39,6 +39,7 @@ def cell_of(study, model):
     return planner.cells["m"][0]
 
 
+@pytest.mark.slow
 def test_the_classes_are_the_models_and_no_others_are_taken(draft):
     save_model(draft / "vit", CLASSES)
     cell = cell_of(draft, OWN)
@@ -53,6 +54,7 @@ def test_the_classes_are_the_models_and_no_others_are_taken(draft):
             cell_of(draft, OWN | changes)
 
 
+@pytest.mark.slow
 def test_numbered_outputs_need_names(draft):
     save_model(draft / "vit", [f"LABEL_{number}" for number in range(4)])
     assert cell_of(draft, OWN | {"classes": CLASSES}).classes == tuple(CLASSES)
@@ -60,6 +62,7 @@ def test_numbered_outputs_need_names(draft):
         cell_of(draft, OWN)
 
 
+@pytest.mark.slow
 def test_a_fine_tuned_folder_outranks_its_base_model(draft):
     save_model(draft / "vit", ["cat", "dog", "eel", "fox"], mean=0.5)
     save_model(draft / "tuned", CLASSES, mean=0.25)
@@ -70,6 +73,7 @@ def test_a_fine_tuned_folder_outranks_its_base_model(draft):
     assert cell_of(draft, OWN | {"trained": "head.bin", "classes": CLASSES}).classes == cell.classes
 
 
+@pytest.mark.slow
 def test_another_processor_is_another_fingerprint(draft):
     save_model(draft / "vit", CLASSES, mean=0.5)
     models = (OWN, {"backbone": "hf:vit", "recipe": "plain"})

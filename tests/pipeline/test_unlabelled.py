@@ -124,6 +124,7 @@ def test_answers_saved_beside_a_page_are_kept_and_are_used_or_pointed_out(change
     assert list(study.folder.rglob("label.html")) == [study / "labelling/new/label.html"]
 
 
+@pytest.mark.slow
 def test_a_rescued_file_replaces_none_and_a_filled_form_is_pointed_out(draft):
     with draft.editing() as params:
         params["datasets"]["new"] = {"format": "folders", "path": "data/site-d/frames"}
@@ -164,6 +165,7 @@ def test_an_unlabelled_target_of_training_frames_is_marked_as_leaking(tiny):
     assert f"new: {leaked} of the 60 frames leak from the training data" in answer
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dataset",
     [

@@ -39,6 +39,7 @@ def test_rows_without_items_are_matched_by_position_only_when_asked(tmp_path):
         compare(three.truth_table[1:], tmp_path, by_position=True)
 
 
+@pytest.mark.slow
 def test_position_counts_the_truths_unlabelled_rows(tmp_path):
     np.save(tmp_path / "truth.npy", np.where(np.arange(30) < 4, np.nan, three.truth.astype(float)))
     np.save(tmp_path / "net.npy", three.scores)
@@ -79,6 +80,7 @@ def test_a_stray_array_beside_tables_stops_nothing(tmp_path):
     assert list(results.left_out) == ["features"]
 
 
+@pytest.mark.slow
 def test_a_folder_per_model_has_a_file_per_target(tmp_path):
     cases = {"site": MODELS, "site b": dict(zip(MODELS, list(MODELS.values())[::-1], strict=True))}
     for target, models in cases.items():
@@ -122,6 +124,7 @@ def test_truth_and_predictions_may_be_one_file(tmp_path, has_items):
     assert figures(compare(*[tmp_path / "net.csv"] * 2)) == pytest.approx(two.expected)
 
 
+@pytest.mark.slow
 def test_a_long_table_with_the_truth_counts_each_item_once():
     table = LONG.assign(label=np.tile(named.truth, 2))
     results = compare(table, table)

@@ -65,6 +65,7 @@ def test_readers_at_once_share_the_work(tmp_path):
     assert sorted(numbers.computed) == list("12345")
 
 
+@pytest.mark.slow
 def test_no_flipped_bit_or_cut_gives_a_wrong_row(tmp_path, capsys):
     numbers = Numbers(tmp_path)
     numbers.get("23")

@@ -31,6 +31,7 @@ def macro_f1(given, target, model):
     return f1_score(truth, [cell.classes[i] for i in cell.scores.argmax(axis=1)], average="macro")
 
 
+@pytest.mark.slow
 def test_a_choice_that_fails_elsewhere_is_named_with_its_rank_and_cost():
     given = evidence(SWAPPED)
     text = answer_text(given)
@@ -45,6 +46,7 @@ def test_a_choice_that_fails_elsewhere_is_named_with_its_rank_and_cost():
     assert "3 pairs of models reverses beyond noise" in why
 
 
+@pytest.mark.slow
 def test_the_table_has_each_site_in_the_readers_words():
     given = evidence(SWAPPED, targets={"away": {"title": "St Mary"}})
     lines = answer(analyze(given, Options(resamples=20, group_name="colonoscopy")))
@@ -53,6 +55,7 @@ def test_the_table_has_each_site_in_the_readers_words():
     assert "- There are few colonoscopies at home and St Mary." in lines
 
 
+@pytest.mark.slow
 def test_a_score_at_chance_level_is_said_to_be():
     skills = {"home": {"ant": 3, "bee": 0}, "away": {"ant": 0, "bee": 1}}
     lines = answer(analyze(evidence(skills), Options(resamples=20)))
@@ -63,11 +66,13 @@ def test_a_score_at_chance_level_is_said_to_be():
     assert nothing.startswith("Take none of these models yet. None is shown to beat guessing.")
 
 
+@pytest.mark.slow
 def test_a_choice_that_wins_everywhere_holds():
     text = answer_text(evidence({"home": SWAPPED["home"], "away": SWAPPED["home"]}))
     assert text.startswith("Take ant. At home and away it is at most 0.02 behind the best model")
 
 
+@pytest.mark.slow
 def test_equally_good_models_get_no_verdict_and_a_number_of_groups():
     equal = dict.fromkeys(["ant", "bee", "cat", "dog"], 1.5)
     text = answer_text(evidence({"home": equal, "away": equal}))
@@ -77,6 +82,7 @@ def test_equally_good_models_get_no_verdict_and_a_number_of_groups():
     assert "Holds" not in text
 
 
+@pytest.mark.slow
 def test_a_shared_rank_is_called_joint():
     given = evidence(SWAPPED)
     twins = [replace(cell, model="twin") for cell in given.predictions if cell.model == "ant"]
@@ -99,30 +105,35 @@ def test_a_perfect_model_is_not_said_to_be_clearly_better():
     assert "clearly" not in text
 
 
+@pytest.mark.slow
 def test_a_final_target_is_reported_on_but_never_chooses():
     text = answer_text(evidence(SWAPPED, targets={"home": {"final": True}}))
     assert "Why cat: it has the best score at away." in text
     assert "home (final external test set)" in text
 
 
+@pytest.mark.slow
 def test_with_only_final_targets_nothing_is_chosen():
     text = answer_text(evidence(SWAPPED, targets={name: {"final": True} for name in SWAPPED}))
     assert text.startswith("No model is recommended. Only final test sets")
     assert "At away the best macro F1 is that of cat" in text
 
 
+@pytest.mark.slow
 def test_rules_that_disagree_are_named():
     skills = {"home": {"ant": 3, "bee": 2.2, "cat": 0}, "away": {"ant": 0, "bee": 2.2, "cat": 3}}
     text = summary_text(evidence(skills))
     assert "The rule matters: the best mean score and the smallest worst-case loss pick bee" in text
 
 
+@pytest.mark.slow
 def test_a_chosen_model_without_scores_elsewhere_is_untested():
     text = answer_text(evidence({"home": SWAPPED["home"], "away": {"bee": 1, "cat": 2}}))
     assert "The winner at home is ant. That choice holds at home, and is unproven at away." in text
     assert "It has no score at away." in text
 
 
+@pytest.mark.slow
 def test_one_group_gives_no_interval_and_no_certainty():
     tables = {name: items(name, groups=1, size=80) for name in SWAPPED}
     text = answer_text(evidence(SWAPPED, tables=tables))
@@ -149,6 +160,7 @@ def test_what_weakens_the_answer_is_part_of_it():
         assert words in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("skill", "flagged"), [(0, True), (2, False)])
 def test_a_target_on_which_no_model_beats_guessing_weakens_the_answer(skill, flagged):
     given = evidence({"x": {"m": 2, "n": 1}, "y": {"m": 0, "n": skill}})
@@ -157,6 +169,7 @@ def test_a_target_on_which_no_model_beats_guessing_weakens_the_answer(skill, fla
     assert ("- At y, no model is shown to beat guessing." in answer(results)) == flagged
 
 
+@pytest.mark.slow
 def test_models_that_share_a_title_stay_apart():
     models = [Model("ant", "Net"), Model("bee", "Bee"), Model("cat", "Net")]
     text = answer_text(replace(evidence(SWAPPED), models=models))
@@ -164,6 +177,7 @@ def test_models_that_share_a_title_stay_apart():
     assert "Net (cat) is clearly better" in text
 
 
+@pytest.mark.slow
 def test_the_answer_needs_no_matplotlib():
     code = "import sys, rankshift.report.answer; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -61,6 +61,7 @@ def overlapping(drawing):
     return pairs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("models", "targets"), [(3, 5), (18, 3), (30, 2)])
 def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models, targets):
     results = study(model_names(models), targets=TARGETS[:targets], resamples=30, seeds="0")
@@ -79,6 +80,7 @@ def asked(models, **options):
     return analyze(evidence(skills, tables=tables), Options(resamples=20, **question | options))
 
 
+@pytest.mark.slow
 def test_the_yes_or_no_question_gets_its_figures_and_tables_for_a_paper(tmp_path, drawn):
     models = [*HOSTILE, *model_names(6)]
     results = asked(models, pair=HOSTILE[1:])
@@ -125,6 +127,7 @@ def test_choosing_a_yes_or_no_metric_on_the_page_moves_to_a_space_that_has_it(tm
         assert page.input_value("select[name=metric]") == "macro_f1"
 
 
+@pytest.mark.slow
 def test_a_reversal_is_shown_with_frames_and_with_how_the_images_differ(tmp_path, drawn):
     given = evidence({"dark": {"ant": 3, "cat": 0.5}, "pale": {"ant": 0.5, "cat": 3}})
     command = ["compare", "--group", "group", "--resamples", "5", "--out", str(tmp_path / "out")]
@@ -224,6 +227,7 @@ AWKWARD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", AWKWARD)
 def test_awkward_results_give_a_page_with_no_undefined_number(tmp_path, drawn, case):
     results = few_metrics(analyze(AWKWARD[case](), Options(resamples=20)))
@@ -239,6 +243,7 @@ def texts(drawing):
     return [shape.text for shape in drawing.shapes if isinstance(shape, Label)]
 
 
+@pytest.mark.slow
 def test_figures_name_their_subject_share_an_axis_and_keep_each_models_colour(tmp_path, drawn):
     given = evidence({"x": {"ant": 3, "bee": 2, "cat": 1}, "y": {"ant": 0.2, "bee": 0.3, "cat": 1}})
     twins = [replace(cell, model="twin") for cell in given.predictions if cell.model == "cat"]
@@ -280,6 +285,7 @@ def test_in_a_sandboxed_frame_as_in_mlflow_links_scroll_and_nothing_offers_to_sa
         assert frame.locator(".save").count() > frame.locator(".save:visible").count() == 0
 
 
+@pytest.mark.slow
 def test_the_published_interval_stands_beside_the_default_one(tmp_path, drawn):
     results = analyze(evidence({"x": THREE}), Options(resamples=20, interval="gastrohun"))
     write_report(few_metrics(results), tmp_path)
@@ -290,6 +296,7 @@ def test_the_published_interval_stands_beside_the_default_one(tmp_path, drawn):
     )
 
 
+@pytest.mark.slow
 def test_without_figures_nothing_is_drawn(tmp_path):
     results = few_metrics(analyze(evidence({"x": THREE}), Options(resamples=20)))
     html = write_report(results, tmp_path, Context(figures=False)).read_text()

@@ -33,6 +33,7 @@ def test_a_difference_over_seeds_alone_gets_welchs_interval():
     assert estimates.margin()[0, 1] == pytest.approx((high - low) / 2)
 
 
+@pytest.mark.slow
 def test_the_margin_for_all_pairs_is_just_wider_than_tukeys():
     terms = np.random.default_rng(0).choice([-1, 1], (8, 50_000)) / np.sqrt(50_000)
     estimates = Estimates(np.zeros(8), terms)

@@ -51,6 +51,7 @@ def studies(draw):
     return truth, scores, random.integers(0, size, items), size, random.exponential(size=(size, 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("few_groups", [0, 200], ids=["over items", "over pairs of groups"])
 @given(studies())
 def test_weighted_metrics_equal_scikit_learns(few_groups, study):
@@ -63,6 +64,7 @@ def test_weighted_metrics_equal_scikit_learns(few_groups, study):
     )
 
 
+@pytest.mark.slow
 @given(studies())
 def test_point_scores_equal_scikit_learns(study):
     truth, scores, *_ = study

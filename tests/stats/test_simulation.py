@@ -24,6 +24,7 @@ def share(outcomes, figure):
     return np.mean(np.concatenate(list(outcomes[figure].values())))
 
 
+@pytest.mark.slow
 def test_intervals_cover_in_a_synthetic_population(benchmark):
     population = benchmark["populations"].synthetic([2.0, 2.0, 3.2], groups=200)
     outcomes = benchmark["intervals"](population, 25, studies=100)

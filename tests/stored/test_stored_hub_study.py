@@ -49,7 +49,7 @@ def test_fitted_cells_are_scored_as_before_and_an_outside_one_anew(stored, capsy
     theirs = stored / "checkpoints/theirs/trained/checkpoint.safetensors"
     assert read_card(theirs).preprocessing.resize == "bilinear"
     shutil.rmtree(stored / "predictions")
-    stored.stages()
+    stored.stages(page=False)
     said = capsys.readouterr().err
     assert trained_cells(said) == []
     assert "importing theirs/trained" in said
@@ -67,7 +67,7 @@ def test_another_seed_is_like_the_stored_ones_and_a_new_model_is_not(stored, cap
             "gentler": models["clip"] | {"recipe": "slow"},
             "probe": models["probe"] | {"whole_frame": True},
         }
-    stored.stages()
+    stored.stages(page=False)
     assert len(trained_cells(capsys.readouterr().err)) == 3
     assert card_of(stored, "clip", 1).preprocessing == card_of(stored, "clip").preprocessing
     assert card_of(stored, "clip", 1).preprocessing.crop_from == 24

@@ -10,7 +10,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
-from support.studies import Study, trained_cells
+from support.studies import Study, trained_cells, without_the_page
 
 from rankshift import __version__
 from rankshift.config.analysis import Options
@@ -34,10 +34,13 @@ def unpacked(archive, folder):
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name)
-def stored(request, tmp_path):
-    study = unpacked(request.param, tmp_path / "study")
-    with connect(study.uri):  # as every command does, for the tests that call MLflow themselves
-        return study
+def stored(request, made_once, tmp_path):
+    def build(folder):
+        # As every command does, for the tests that call MLflow themselves.
+        with connect(unpacked(request.param, folder).uri):
+            pass
+
+    return Study(made_once(request.param.name, build)).copy(tmp_path / "study")
 
 
 def rows_of(database):
@@ -46,10 +49,12 @@ def rows_of(database):
         return {table: pd.read_sql(f"SELECT * FROM {table}", connection) for table in tables}
 
 
+@pytest.mark.slow
 def test_a_store_of_an_older_mlflow_is_upgraded_whole_and_a_copy_is_kept(tmp_path):
     study = unpacked(ARCHIVES[0], tmp_path / "100% étude")
     then = rows_of(study / "mlruns/mlflow.db")
-    analyze_versions(study.uri, "name = 'demo'", (), Options(resamples=5), tmp_path / "a", False)
+    with connect(study.uri):
+        pass
     (backup,) = study.folder.glob("mlruns/mlflow.db.before-*")
     for database in (backup, study / "mlruns/mlflow.db"):
         for name, table in rows_of(database).items():
@@ -101,11 +106,13 @@ def test_a_stored_manifest_opens(stored):
     assert len(read_manifest(stored / "manifests/site-a.parquet", stored / "data").frame) == 30
 
 
+@pytest.mark.slow
 def test_a_stored_registry_gives_the_same_scores(stored, tmp_path):
     then = stored.table("scores").set_index(KEYS)["value"]
     negative = ("normal",) if "negative" in (stored / "params.yaml").read_text() else ()
     options = Options(resamples=50, negative=negative)
-    analyze_versions(stored.uri, "name = 'demo'", (), options, tmp_path / "a", False)
+    with without_the_page():
+        analyze_versions(stored.uri, "name = 'demo'", (), options, tmp_path / "a", False)
     now = pd.read_csv(tmp_path / "a/scores.csv").set_index(KEYS)["value"]
     assert np.allclose(now[then.index], then, atol=1e-9)
 
@@ -144,7 +151,7 @@ def test_training_a_stored_model_again_would_be_noticed(stored, capsys):
         for target in params["targets"].values():
             if target.get("unlabelled"):
                 target["keep_request"] = True
-    stored.stages()
+    stored.stages(page=False)
     assert {"one/fold-0_seed-0", "two/fold-0_seed-0"} <= {*trained_cells(capsys.readouterr().err)}
 
 

@@ -8,9 +8,10 @@ import socket
 import subprocess
 import sysconfig
 import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pandas as pd
 import psutil
@@ -118,6 +119,16 @@ def started(command, folder, log, env=None):
         wait_for(lambda: not _has_descendant_in(process.pid))
 
 
+@contextmanager
+def without_the_page():
+    """For tests that read no report.html, which takes most of a small analysis' time."""
+    with (
+        mock.patch("rankshift.pipeline.stages.analyze.write_report"),
+        mock.patch("rankshift.tools.compare.tool.write_report"),
+    ):
+        yield
+
+
 def _has_descendant_in(group):
     for child in psutil.Process().children(recursive=True):
         with suppress(ProcessLookupError):
@@ -189,13 +200,14 @@ class Study:
 
         return plan_study(self.workspace)
 
-    def stages(self):
+    def stages(self, page=True):
         """All stages in this process, for tests in which DVC plays no part."""
         from rankshift.pipeline.commands.run import run_stages
         from rankshift.pipeline.stages.plan import plan_stage
 
         planned = plan_stage(self.workspace)
-        run_stages(planned, self.workspace, {})
+        with nullcontext() if page else without_the_page():
+            run_stages(planned, self.workspace, {})
         return planned
 
     def table(self, name):

@@ -60,6 +60,7 @@ def contents(folder):
     return {str(file.relative_to(folder)): file.read_text() for file in files if file.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", rankshift.TOOLS)
 def test_the_command_the_function_and_its_result_write_the_same_files(tool, site):
     arguments, keywords = CALLS[tool]
@@ -96,6 +97,7 @@ def test_every_option_of_the_analysis_is_a_flag_and_a_key():
     assert issubclass(AnalysisBlock, Options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value", "is_valid"),
     [
@@ -123,6 +125,7 @@ def test_a_flag_a_keyword_and_a_key_accept_the_same_values(name, value, is_valid
     assert named == (not is_valid,) * 3
 
 
+@pytest.mark.slow
 def test_keywords_may_be_numpy_values_and_data_frames(site):
     models = {"net": site.truth[["item", "second"]].rename(columns={"second": "label"})}
     models["other"] = models["net"].assign(label="ulcer")
@@ -145,6 +148,7 @@ def test_an_unknown_keyword_is_refused_as_by_any_function(site):
         rankshift.compare({"a": ("items.csv", "predictions")}, resample=20)
 
 
+@pytest.mark.slow
 def test_audit_fails_on_a_leak_only_if_asked_and_after_writing(site):
     splits = CALLS["audit"][1]["splits"]
     assert len(rankshift.audit(splits, group="patient").affected) == 5
@@ -163,6 +167,7 @@ def test_raters_and_coverage_take_groups_from_a_pattern(site):
             pd.testing.assert_frame_equal(table, wanted[name])
 
 
+@pytest.mark.slow
 def test_loaded_results_write_the_report_again(site):
     first = rankshift.compare(**CALLS["compare"][1], no_figures=True, out="out")
     rankshift.load_results("out").write_report("again", figures=False)

@@ -37,7 +37,7 @@ def test_after_gc_a_version_comes_back_with_what_users_gave_it(tiny, tiny_finish
 
 def test_what_is_deleted_from_an_idle_study_is_put_back(tiny, tiny_finished):
     for _ in range(2):  # so that both stages have noted that there is nothing to do
-        tiny.stages()
+        tiny.stages(page=False)
     client = tiny.client()
     client.delete_registered_model_alias("tiny", "best-north-macro_f1")
     client.delete_model_version_tag("tiny", "1", "current")
@@ -56,7 +56,7 @@ def test_renamed_things_keep_their_version_and_their_old_names_are_marked(tiny):
     score = tiny.client().get_run(before.run_id).data.metrics["south/native/macro_f1"]
     rename(tiny, "fast", "quick")
     rename(tiny, "south", "away")
-    tiny.stages()
+    tiny.stages(page=False)
     version = version_of(tiny, "one")
     assert (version.version, version.run_id) == (before.version, before.run_id)
     found = tiny.client().get_run(version.run_id)
@@ -68,7 +68,7 @@ def test_renamed_things_keep_their_version_and_their_old_names_are_marked(tiny):
 
     rename(tiny, "quick", "fast")
     rename(tiny, "away", "south")
-    tiny.stages()
+    tiny.stages(page=False)
     shown = tiny.client().get_run(version.run_id).data
     assert "now.recipe" not in shown.tags
     assert shown.metrics["south/native/macro_f1"] == score
@@ -84,10 +84,10 @@ def test_a_renamed_study_leaves_nothing_current_but_a_copy_under_another_name_do
     rename(copy, "tiny", "copied")
     with monkeypatch.context() as patch:
         patch.setenv("MLFLOW_TRACKING_URI", tiny.uri)
-        copy.stages()
+        copy.stages(page=False)
     assert current() == {"tiny", "copied"}
     rename(tiny, "tiny", "renamed")
-    tiny.stages()
+    tiny.stages(page=False)
     assert current() == {"renamed", "copied"}
     assert tiny.client().get_registered_model("tiny").aliases == {}
 
@@ -95,5 +95,5 @@ def test_a_renamed_study_leaves_nothing_current_but_a_copy_under_another_name_do
 def test_a_renamed_study_whose_versions_were_deleted_leaves_no_entry_behind(tiny):
     tiny.client().delete_registered_model("tiny")
     rename(tiny, "tiny", "renamed")
-    tiny.stages()
+    tiny.stages(page=False)
     assert [name.split()[0] for name, *_ in store(tiny)["models"]] == ["one", "two"]

@@ -156,6 +156,7 @@ def test_pretrained_weights_are_the_hubs():
     assert_same_but_for_the_head(build_backbone(backbone, 3), source, "fc.")
 
 
+@pytest.mark.slow
 def test_torchvision_is_asked_for_its_first_imagenet_weights(offline, monkeypatch):
     source = torchvision.models.resnet50()
     served = {torchvision.models.ResNet50_Weights.IMAGENET1K_V1.url: source.state_dict()}

@@ -76,6 +76,7 @@ def test_arrays_that_travel_together_arrive_as_they_were(monkeypatch):
     assert [tensor.tolist() for tensor in arrived] == [array.tolist() for array in arrays]
 
 
+@pytest.mark.slow
 def test_a_jobs_batches_reach_the_gpu_with_no_blocking_copy(tmp_path, pinned, monkeypatch):
     monkeypatch.setattr(Device, "move", lambda _, network: network)
     device = Device("cuda", "bfloat16")

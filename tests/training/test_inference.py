@@ -29,6 +29,7 @@ def trained(tmp_path_factory):
     return job, run(job, folder)[0]
 
 
+@pytest.mark.slow
 def test_every_way_to_predict_equals_plain_timm_offline(trained, tmp_path, monkeypatch):
     job, checkpoint = trained
     monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("opened a connection"))
@@ -54,6 +55,7 @@ def test_every_way_to_predict_equals_plain_timm_offline(trained, tmp_path, monke
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_no_items_give_no_rows(trained, tmp_path):
     assert predict(trained[1], media_of([]), tmp_path).shape == (0, 3)
 
@@ -75,6 +77,7 @@ def test_prediction_takes_smaller_batches_on_a_small_device(trained):
     np.testing.assert_allclose(found, predict(checkpoint, job.train.media, None), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_cards_and_caches_are_read_without_torch(trained):
     script = (
         "import sys, pathlib, rankshift.readers.array_cache\n"

@@ -86,6 +86,7 @@ def every_part(tmp_path_factory):
     return job, *run(job, folder)
 
 
+@pytest.mark.slow
 def test_a_model_learns_and_its_validation_scores_are_those_of_its_checkpoint(tmp_path):
     job = small_job(tmp_path, epochs=8)
     checkpoint, outcome = run(job, tmp_path)
@@ -97,6 +98,7 @@ def test_a_model_learns_and_its_validation_scores_are_those_of_its_checkpoint(tm
     assert (outcome.kept_epoch, outcome.size, outcome.precision) == (8, 32, "float32")
 
 
+@pytest.mark.slow
 def test_the_same_job_gives_the_same_bytes_whatever_ran_before(every_part, tmp_path):
     job, cold, _ = every_part
     other, _ = run(replace(job, seed=1), tmp_path, "other")
@@ -117,6 +119,7 @@ def test_the_checkpoint_has_one_key_of_sorted_json_and_ordinary_permissions(tmp_
     assert checkpoint.stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("network", "recipe", "stops"),
     [
@@ -140,6 +143,7 @@ def test_an_interrupted_job_ends_with_the_same_bytes(tmp_path, network, recipe, 
     assert tuple(heard) == expected.history[stops[-1] :]
 
 
+@pytest.mark.slow
 def test_a_killed_process_is_resumed_by_another(tmp_path):
     recipe = EVERY_PART | AUGMENTED
     script = (
@@ -157,6 +161,7 @@ def test_a_killed_process_is_resumed_by_another(tmp_path):
     assert resumed.read_bytes() == run(job, tmp_path, "whole")[0].read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["flipped", "cut", "another job"])
 def test_unusable_resume_state_restarts_the_job_with_a_warning(plain, tmp_path, fault):
     job, uninterrupted, _ = plain
@@ -186,6 +191,7 @@ def test_frozen_layers_keep_their_weights_and_batch_statistics(tmp_path, augment
     assert changed(job, run(job, tmp_path)[0]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [SMALL, VIT])
 def test_running_frozen_layers_once_learns_what_running_them_always_does(
     tmp_path, monkeypatch, network
@@ -208,6 +214,7 @@ def test_running_frozen_layers_once_learns_what_running_them_always_does(
         np.testing.assert_allclose(weights, expected[name], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_optimiser_follows_the_schedule(tmp_path):
     job = small_job(
         tmp_path,
@@ -260,6 +267,7 @@ def test_augmentation_reaches_training_but_not_evaluation(plain, tmp_path):
     assert outcome.history[-1].metrics["val_loss"] == pytest.approx(log_loss(truth, scores), 1e-5)
 
 
+@pytest.mark.slow
 def test_validation_items_do_not_change_the_last_epochs_weights(tmp_path):
     job = small_job(tmp_path, counts=(4, 3, 3), **EVERY_PART | {"keep": "last"})
     without, _ = run(replace(job, validation=None), tmp_path, "without")
@@ -276,6 +284,7 @@ def test_normalisation_is_measured_on_the_training_items_alone(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_early_stopping_keeps_the_best_epoch_across_a_resume(plain, tmp_path, monkeypatch):
     job = small_job(tmp_path, epochs=9, keep="best", patience=3)
     script_scores(monkeypatch, [0.1, 0.5, 0.4, 0.5, 0.2])
@@ -286,6 +295,7 @@ def test_early_stopping_keeps_the_best_epoch_across_a_resume(plain, tmp_path, mo
     assert checkpoint.read_bytes() == plain[1].read_bytes()  # which has two epochs
 
 
+@pytest.mark.slow
 def test_patience_starts_after_the_head_epochs(tmp_path, monkeypatch):
     script_scores(monkeypatch, [0.5] + [0.1] * 8)
     job = small_job(tmp_path, epochs=9, head_epochs=4, keep="best", patience=2)
@@ -353,6 +363,7 @@ def test_a_disk_that_takes_no_more_is_an_oserror_and_loses_nothing(tmp_path, lim
     assert run(job, tmp_path)[1].warnings == ()
 
 
+@pytest.mark.slow
 def test_a_finished_cell_frees_its_tensors_without_the_garbage_collector(tmp_path):
     def tensors():
         return sum(issubclass(type(value), torch.Tensor) for value in gc.get_objects())

@@ -50,6 +50,7 @@ def models(tmp_path_factory):
     return SimpleNamespace(folder=folder, paths=paths, media=job.validation.media)
 
 
+@pytest.mark.slow
 def test_an_ensemble_gives_the_mean_of_its_members(models, tmp_path):
     code, trained, first, second = (
         predict(path, models.media, None, trust_code=True) for path in models.paths
@@ -66,6 +67,7 @@ def test_an_ensemble_gives_the_mean_of_its_members(models, tmp_path):
     assert read_card(models.folder / "probes").support == (8, 8, 8)
 
 
+@pytest.mark.slow
 def test_an_ensemble_with_code_needs_consent(models, tmp_path):
     with pytest.raises(InputError, match="carries Python code"):
         Classifier.load(models.folder / "all")

@@ -59,6 +59,7 @@ def test_a_probe_is_scikit_learns_regression_on_timms_features(tmp_path, counts)
         np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_strength_is_chosen_on_whole_groups():
     # Items of a group are near copies, so a split by item would score nearly 1.
     rng = np.random.default_rng(0)
@@ -91,6 +92,7 @@ def test_a_class_in_one_group_is_learned_but_not_scored(groups, is_searched):
     assert found.metrics.get("cv_loss", 9) < 1 if is_searched else "C is 1" in found.warnings[0]
 
 
+@pytest.mark.slow
 def test_images_are_embedded_and_backbones_stored_once(tmp_path, monkeypatch):
     decoded, read_frame = [], embedding.read_frame
     monkeypatch.setattr(embedding, "read_frame", lambda *a: decoded.append(a[0]) or read_frame(*a))

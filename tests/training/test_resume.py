@@ -32,6 +32,7 @@ def slow_disk(monkeypatch):
     return clock
 
 
+@pytest.mark.slow
 def test_other_epochs_neither_save_nor_copy_the_state(tmp_path, slow_disk, monkeypatch):
     copies, export = [], loop.export_weights
     monkeypatch.setattr(loop, "export_weights", lambda *a, **k: copies.append(1) or export(*a, **k))
@@ -40,6 +41,7 @@ def test_other_epochs_neither_save_nor_copy_the_state(tmp_path, slow_disk, monke
     assert len(copies) == 3 + 1  # and the checkpoint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("best", "stop", "resumed"), [(3, 6, 5), (5, 6, 5), (4, 4, 5), (2, 3, 2)])
 def test_resuming_from_an_earlier_save_keeps_the_best_epoch(
     tmp_path, slow_disk, monkeypatch, best, stop, resumed

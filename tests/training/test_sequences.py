@@ -118,11 +118,13 @@ def of_kind(job, kind, **recipe):
     return replace(job, network=network, recipe=job.recipe.model_copy(update=recipe))
 
 
+@pytest.mark.slow
 def test_a_single_frame_does_not_show_the_motion(motion):
     job, _, videos, _ = motion
     assert accuracy(job.network.encoder, videos) <= 0.65
 
 
+@pytest.mark.slow
 def test_an_image_model_scores_a_clip_by_its_central_frame(motion, tmp_path):
     job, _, videos, stills = motion
     expected = predict(job.network.encoder, stills.media, None)
@@ -131,12 +133,14 @@ def test_an_image_model_scores_a_clip_by_its_central_frame(motion, tmp_path):
     assert np.array_equal(Classifier.load(job.network.encoder).probabilities(contents), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gru", "transformer"])
 def test_a_sequence_model_learns_the_motion(motion, kind):
     job, folder, videos, _ = motion
     assert accuracy(run(of_kind(job, kind), folder, kind)[0], videos) >= 0.9
 
 
+@pytest.mark.slow
 def test_clips_are_embedded_once_for_all_heads_and_warmth_changes_no_byte(
     motion, tmp_path, monkeypatch
 ):
@@ -150,6 +154,7 @@ def test_clips_are_embedded_once_for_all_heads_and_warmth_changes_no_byte(
     assert run(job, tmp_path, "resumed")[0].read_bytes() == cold.read_bytes()
 
 
+@pytest.mark.slow
 def test_a_sequence_checkpoint_holds_its_encoder(motion, tmp_path):
     job, _, videos, _ = motion
     copy = tmp_path / "encoder"
@@ -162,6 +167,7 @@ def test_a_sequence_checkpoint_holds_its_encoder(motion, tmp_path):
     np.testing.assert_allclose(found, predict(checkpoint, videos.media, tmp_path), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_short_clips_are_counted_also_when_the_cache_is_warm(motion, tmp_path):
     paths = [numbered(tmp_path / f"{length}.mp4", length) for length in (9, 4, 8, 30)]
     job = replace(motion[0], train=Examples(media_of(paths), DIRECTIONS * 2))

@@ -37,6 +37,7 @@ def instant(monkeypatch):
     monkeypatch.setattr(tuning, "train", train)
 
 
+@pytest.mark.slow
 def test_the_best_recipe_reproduces_its_score(unbroken, tmp_path):
     job, folder = unbroken
     recipe, value, number = best_recipe(job, TUNING, folder / "search")
@@ -47,6 +48,7 @@ def test_the_best_recipe_reproduces_its_score(unbroken, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_killed_search_ends_as_the_unbroken_one(unbroken, tmp_path):
     job, reference = unbroken
     # Forking saves importing torch again, but a process that has used a GPU can't fork.
@@ -65,6 +67,7 @@ def test_a_killed_search_ends_as_the_unbroken_one(unbroken, tmp_path):
     assert len({params["lr"] for _, params in starts}) == TUNING.trials
 
 
+@pytest.mark.slow
 def test_searchers_at_once_finish_each_trial_once(unbroken, tmp_path, instant):
     all_busy = threading.Barrier(3, timeout=60)
 
@@ -82,6 +85,7 @@ def test_searchers_at_once_finish_each_trial_once(unbroken, tmp_path, instant):
     assert len({params["lr"] for _, params in events(tmp_path, "start")}) == 7
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prune", [True, False])
 def test_trials_below_the_median_are_pruned(unbroken, tmp_path, instant, prune):
     search(unbroken[0], tmp_path, TUNING.model_copy(update={"trials": 12, "prune": prune}))
@@ -95,6 +99,7 @@ def test_trials_below_the_median_are_pruned(unbroken, tmp_path, instant, prune):
     assert (pruned > 0) == prune
 
 
+@pytest.mark.slow
 def test_the_budget_can_be_raised_but_the_search_cannot_change(unbroken, tmp_path, instant):
     job = unbroken[0]
     for trials in (2, 2, 4):
@@ -109,6 +114,7 @@ def test_the_budget_can_be_raised_but_the_search_cannot_change(unbroken, tmp_pat
         search(job, tmp_path)
 
 
+@pytest.mark.slow
 def test_ranges_follow_the_type_of_their_key(unbroken, tmp_path, instant):
     space = {
         "batch_size": {"low": 2.0, "high": 9},
@@ -120,6 +126,7 @@ def test_ranges_follow_the_type_of_their_key(unbroken, tmp_path, instant):
         assert isinstance(params["batch_size"], int) and 0 < params["unfreeze"] < 1
 
 
+@pytest.mark.slow
 def test_a_trial_that_turns_nan_fails_alone(unbroken, tmp_path):
     job, settings = unbroken[0], Tuning(space={"lr": {"choices": [1e30, 1e-3]}}, trials=5)
     search(job, tmp_path, settings)

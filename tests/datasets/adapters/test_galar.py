@@ -46,6 +46,7 @@ def test_each_case_of_the_single_finding_rule(tmp_path, flags, expected):
         assert expected in built.warnings[0]
 
 
+@pytest.mark.slow
 def test_the_cap_is_seeded_even_and_free_of_row_order(tmp_path):
     frames = {number: ["colon"] for number in range(600)} | {1000: ["foreign body"]}
     for video in (1, 2):

@@ -101,6 +101,7 @@ def test_cv2024s_label_files_give_all_three_splits(reference_data, expected):
     assert grouped["group"].nunique() == facts["kvasir_videos_in_both"]
 
 
+@pytest.mark.slow
 def test_cv2024s_labels_may_come_from_its_folders(tmp_path):
     with_files = build("cv2024", layouts.cv2024(tmp_path / "a"))
     layouts.cv2024_test(layouts.cv2024(tmp_path / "b", test=False), by_class=True)

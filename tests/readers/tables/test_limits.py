@@ -105,6 +105,7 @@ def refusals(tmp_path_factory):
     return json.loads(subprocess.check_output(command, env=lean))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CAUSES)
 def test_a_file_past_a_limit_is_refused_within_little_memory(refusals, name):
     assert name in refusals[name]

@@ -79,6 +79,7 @@ def test_written_text_cannot_start_a_formula_and_numbers_stay_numbers(tmp_path):
 CELLS = st.text("=+-@'\",;|\n\t aé0", min_size=1, max_size=6).map(str.strip).filter(bool)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(CELLS, CELLS, st.floats(-1e300, 1e300)), min_size=1, max_size=5))
 def test_a_written_table_reads_back_unchanged(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "written.csv"

@@ -69,6 +69,7 @@ def test_a_shared_picture_shows_that_two_datasets_mean_the_same_patient(check, p
 FRAMES = st.sets(st.tuples(st.sampled_from("pq"), st.integers(0, 15)))
 
 
+@pytest.mark.slow
 @given(FRAMES, FRAMES, st.integers(1, 4))
 def test_adjacent_frames_are_those_that_comparing_every_pair_gives(earlier, later, distance):
     a, b = (

@@ -24,6 +24,7 @@ def audits(tmp_path_factory):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", FAMILIES, ids=" on ".join)
 def test_objects_that_only_look_alike_are_no_copies(audits, key):
     assert audits[key][0].empty

@@ -61,6 +61,7 @@ def test_blank_frames_match_neither_each_other_nor_anything_else(frames, noise, 
     assert not closest(details(earlier), details(later)).copied.any()
 
 
+@pytest.mark.slow
 def test_drawings_of_one_lesion_each_do_not_pass_for_copies(tmp_path):
     draw_demo(tmp_path, patients=6, frames=24)
     drawn = np.stack([thumbnail(path) for path in sorted(tmp_path.rglob("*.png"))])

@@ -29,6 +29,7 @@ def same(first, second):
     return all(table.equals(second.tables()[name]) for name, table in first.tables().items())
 
 
+@pytest.mark.slow
 def test_answers_items_and_patients_are_given_once(site, choose):
     items = site.truth.assign(item="frames/" + site.truth["item"])
     form = choose(items=items, group="patient", ask=120).to_label
@@ -43,6 +44,7 @@ def test_answers_items_and_patients_are_given_once(site, choose):
     assert (more.labels, len(more.asked), (more.to_label["label"] != "").sum()) == (120, 130, 120)
 
 
+@pytest.mark.slow
 def test_later_answers_add_and_correct_but_never_erase(site, choose):
     answers = site.answers(choose(ask=40).to_label)
     choose(answers=answers.assign(label=answers["label"][:25]))
@@ -53,6 +55,7 @@ def test_later_answers_add_and_correct_but_never_erase(site, choose):
     assert "unanswered" not in set(found.caveats["kind"])
 
 
+@pytest.mark.slow
 def test_no_caveat_outlives_its_cause(site, choose, tmp_path):
     site.truth["patient"] = [f"p{number % 30}" for number in range(300)]
     answers = site.answers(choose(items=site.truth, group="patient", ask=60).to_label)
@@ -62,6 +65,7 @@ def test_no_caveat_outlives_its_cause(site, choose, tmp_path):
     assert not (tmp_path / "out/caveats.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_request_of_format_1_keeps_the_answers_that_were_scored_with_it(site, choose, tmp_path):
     expected = choose(answers=site.answers(choose(ask=40).to_label))
     table = pq.read_table(path := tmp_path / "out/request.parquet")
@@ -73,6 +77,7 @@ def test_a_request_of_format_1_keeps_the_answers_that_were_scored_with_it(site, 
     assert same(choose(), expected)
 
 
+@pytest.mark.slow
 def test_a_page_stays_only_while_it_shows_the_frames_that_wait(site, choose, tmp_path):
     (frames := tmp_path / "frames").mkdir()
     for item in site.truth["item"]:
@@ -88,6 +93,7 @@ def test_a_page_stays_only_while_it_shows_the_frames_that_wait(site, choose, tmp
     assert not page.exists()
 
 
+@pytest.mark.slow
 def test_tables_that_someone_made_or_typed_in_are_not_replaced(site, choose, tmp_path):
     choose(ask=10)
     form, asked = tmp_path / "out/to_label.csv", tmp_path / "out/asked.csv"

@@ -32,6 +32,7 @@ def with_quality(table):
     return table.assign(quality=np.random.default_rng(0).uniform(0.3, 1, len(table)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [with_confidence, with_quality])
 def test_a_further_column_of_numbers_is_no_class(shape, tmp_path):
     predictions = {name: shape(table) for name, table in SITE.predictions.items()}

@@ -37,6 +37,7 @@ def command(folder, *arguments, status=0):
     return result.output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["macro_f1", "mauroc", "weighted_f1", "ppv"])
 def test_with_every_item_answered_the_scores_are_those_of_compare(metric, tmp_path):
     site = draw_site(items=150)
@@ -63,6 +64,7 @@ def test_with_every_item_answered_the_scores_are_those_of_compare(metric, tmp_pa
     assert widths[both["model"] != "m0"].between(0.6, 1.4).all()
 
 
+@pytest.mark.slow
 def test_classes_that_are_absent_or_outside_the_space_count_as_in_compare(tmp_path):
     site = draw_site(items=120)
     site.truth["label"] = site.truth["label"].replace({"ulcer": "bubbles", "normal": "healthy"})
@@ -78,6 +80,7 @@ def test_classes_that_are_absent_or_outside_the_space_count_as_in_compare(tmp_pa
     assert both["value_x"].to_numpy() == pytest.approx(both["value_y"].to_numpy(), abs=1e-9)
 
 
+@pytest.mark.slow
 def test_over_many_samples_of_two_rounds_scores_have_no_bias_and_intervals_cover():
     site = draw_site(items=1500)
     table = site.truth.assign(dataset="site", group=site.truth["patient"])
@@ -114,6 +117,7 @@ def test_over_many_samples_of_two_rounds_scores_have_no_bias_and_intervals_cover
     assert 0.9 <= np.mean(covered) < 1
 
 
+@pytest.mark.slow
 def test_a_clear_winner_holds_and_a_mainstream_choice_fails(tmp_path):
     site = draw_site(skills=(9, 0.8, 0.8, 0.8), items=900)
     crowd = site.predictions["m1"][list(CLASSES)] + site.predictions["m2"][list(CLASSES)]
@@ -125,6 +129,7 @@ def test_a_clear_winner_holds_and_a_mainstream_choice_fails(tmp_path):
     assert verdict.loc["no_labels", ["rival", "status"]].tolist() == ["m0", "fails"]
 
 
+@pytest.mark.slow
 def test_the_labels_said_to_settle_a_verdict_about_do(tmp_path):
     site = draw_site(skills=(2.2, 1.9, 1, 1), items=6000)
     first = asked_and_answered(site, 40, tmp_path).verdict.iloc[0]
@@ -144,6 +149,7 @@ def verdicts_of_choose_and_compare(site, out, **options):
     ]
 
 
+@pytest.mark.slow
 def test_a_model_under_two_names_has_no_rival_as_in_compare(tmp_path):
     site = draw_site(skills=(2,), items=200)
     site.predictions["m1"] = site.predictions["m0"].copy()
@@ -151,6 +157,7 @@ def test_a_model_under_two_names_has_no_rival_as_in_compare(tmp_path):
     assert verdicts_of_choose_and_compare(site, tmp_path) == [expected] * 2
 
 
+@pytest.mark.slow
 def test_a_model_that_predicts_one_class_is_no_rival_as_in_compare(tmp_path):
     site = draw_site(skills=(2, 2), items=200)
     site.predictions["m1"][list(CLASSES)] = 0.8, 0.1, 0.1
@@ -158,6 +165,7 @@ def test_a_model_that_predicts_one_class_is_no_rival_as_in_compare(tmp_path):
     assert verdicts_of_choose_and_compare(site, tmp_path) == [expected] * 2
 
 
+@pytest.mark.slow
 def test_among_models_that_guess_none_holds_as_in_compare(tmp_path):
     site = draw_site(skills=(0, 0, 0), items=200)
     chosen, compared = verdicts_of_choose_and_compare(site, tmp_path, margin=0.5)
@@ -165,6 +173,7 @@ def test_among_models_that_guess_none_holds_as_in_compare(tmp_path):
     assert chosen[1:] == ["unknown", "no model is shown to beat guessing"]
 
 
+@pytest.mark.slow
 def test_few_patients_never_give_holds(tmp_path):
     site = draw_site(skills=(5, 1, 1), patients=3)
     verdict = asked_and_answered(site, 200, tmp_path, items=site.truth, group="patient").verdict
@@ -195,6 +204,7 @@ def asked(tmp_path):
     return site
 
 
+@pytest.mark.slow
 def test_faulty_answers_are_named_with_their_rows(asked, tmp_path):
     answers = pd.read_csv(tmp_path / "answers.csv")
     stranger = next(item for item in asked.truth["item"] if item not in set(answers["item"]))
@@ -207,6 +217,7 @@ def test_faulty_answers_are_named_with_their_rows(asked, tmp_path):
     assert "row 32" in output
 
 
+@pytest.mark.slow
 def test_changed_predictions_and_items_are_refused(asked, tmp_path):
     answers = ["--answers", tmp_path / "answers.csv"]
     asked.predictions["m2"].loc[5, list(CLASSES)] = 0.2, 0.3, 0.5
@@ -218,6 +229,7 @@ def test_changed_predictions_and_items_are_refused(asked, tmp_path):
     assert "'frame0000.png'" in command(tmp_path, *answers, "--keep-request", status=2)
 
 
+@pytest.mark.slow
 def test_answers_need_their_request(asked, tmp_path):
     (tmp_path / "out/request.parquet").write_bytes(b"PAR1")
     assert "is damaged" in command(tmp_path, "--answers", tmp_path / "answers.csv", status=2)
@@ -227,6 +239,7 @@ def test_answers_need_their_request(asked, tmp_path):
     assert "has no request" in command(tmp_path, "--ask", 5, status=2)
 
 
+@pytest.mark.slow
 def test_unanswered_items_are_counted(asked, tmp_path):
     answers = pd.read_csv(tmp_path / "answers.csv")
     answers.loc[:2, "label"] = ["", "", "Can't tell"]
@@ -236,6 +249,7 @@ def test_unanswered_items_are_counted(asked, tmp_path):
     assert set(pd.read_csv(tmp_path / "out/choice.csv")["labels"]) == {26}
 
 
+@pytest.mark.slow
 def test_asking_again_adds_items_and_loses_no_label(asked, tmp_path):
     form = tmp_path / "out/to_label.csv"
     first = pd.read_csv(tmp_path / "answers.csv").assign(note="seen twice")
@@ -253,6 +267,7 @@ def test_asking_again_adds_items_and_loses_no_label(asked, tmp_path):
     assert "From 50 labels" in command(tmp_path, "--answers", tmp_path / "new.csv")
 
 
+@pytest.mark.slow
 def test_answers_as_a_spreadsheet_saves_them_give_the_same_scores(tmp_path):
     site = draw_site(items=100, classes=("0", "1"))
     for table in (site.truth, *site.predictions.values()):

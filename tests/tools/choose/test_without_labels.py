@@ -42,6 +42,7 @@ def test_close_models_are_unstable_over_patients_and_distant_ones_are_not():
     assert rows["first_pools"].max() < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("crowd", ["seeds", "copies", "near copies", "ensembles"])
 def test_a_crowd_round_the_worst_model_changes_no_other_agreement(crowd):
     site, random = draw_site(), np.random.default_rng(1)
@@ -68,6 +69,7 @@ def test_a_crowd_round_the_worst_model_changes_no_other_agreement(crowd):
         )
 
 
+@pytest.mark.slow
 def test_two_distinct_models_get_no_ranking_but_can_be_asked_about(tmp_path):
     site = draw_site(skills=(2.5, 1))
     predictions = site.predictions | {"copy": site.predictions["m1"]}
@@ -80,6 +82,7 @@ def test_two_distinct_models_get_no_ranking_but_can_be_asked_about(tmp_path):
     assert answered.model == "m0"
 
 
+@pytest.mark.slow
 def test_labels_on_disk_and_the_order_of_rows_change_nothing(tmp_path):
     site, outputs = draw_site(), []
     for _ in range(2):
@@ -101,6 +104,7 @@ SHAPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_classes_are_told_from_the_predictions_alone(shape):
     site = draw_site(items=200)
@@ -111,6 +115,7 @@ def test_the_classes_are_told_from_the_predictions_alone(shape):
     assert list(found.shift["label"][2:]) == classes
 
 
+@pytest.mark.slow
 def test_bare_labels_in_a_long_table_are_ranked_but_have_no_auroc():
     site = draw_site()
     long = pd.concat(
@@ -142,6 +147,7 @@ def test_signs_of_shift_are_the_plain_averages():
         assert shift.loc[("predicted share", "ulcer"), column] == pytest.approx((calls == 2).mean())
 
 
+@pytest.mark.slow
 def test_the_command_imports_neither_torch_nor_mlflow_nor_dvc(tmp_path):
     folder = draw_site(items=100).write(tmp_path)
     command = [sys.executable, "-X", "importtime", "-m", "rankshift", "choose", folder]

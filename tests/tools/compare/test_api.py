@@ -52,6 +52,7 @@ def test_declared_folds_are_averaged_each_on_its_own_items():
     assert row["varies"] == "groups and seeds"
 
 
+@pytest.mark.slow
 def test_all_faults_come_together_and_faulty_models_can_be_left_out():
     x, y = truth(), truth("y")
     blank = scores(y, 2)
@@ -90,6 +91,7 @@ def test_unlabelled_items_are_counted_as_excluded():
     assert one(results.scores, **F1)["value"] == pytest.approx(f1(table[3:], frame))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("other", "datasets", "words"),
     [
