@@ -4,6 +4,8 @@ import atexit
 import gc
 import logging
 import os
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -33,6 +35,22 @@ def quiet_logger(name: str, level: int = logging.ERROR) -> Iterator[None]:
         yield
     finally:
         logger.setLevel(before)
+
+
+@contextmanager
+def delayed_interrupt() -> Iterator[None]:
+    """Holds Ctrl-C back until the block has ended."""
+    if threading.current_thread() is not threading.main_thread():  # which alone gets it
+        yield
+        return
+    received = []
+    before = signal.signal(signal.SIGINT, lambda number, _: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+        if received:
+            signal.raise_signal(signal.SIGINT)
 
 
 def reduce_gc_overhead() -> None:

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from mlflow.entities import Dataset, DatasetInput, InputTag, Run, ViewType
 
 from rankshift.errors import RankshiftError
+from rankshift.process_settings import delayed_interrupt
 from rankshift.progress import warn
+from rankshift.tracking.address import sqlite_file
 from rankshift.tracking.connection import Connection, client_settings, store_errors
 from rankshift.tracking.description import DatasetDescription, RunDescription
 from rankshift.training.fit.job import Epoch
@@ -148,8 +150,10 @@ class LiveRun:
     def _try(self, action: Callable[[], object]) -> None:
         if self.uri is None:
             return
+        # An interrupted query would keep SQLite locked, and the run could not be ended.
+        whole = delayed_interrupt() if sqlite_file(self.uri) else nullcontext()
         try:
-            with store_errors(self.uri):
+            with whole, store_errors(self.uri):
                 action()
         except (RankshiftError, OSError) as error:
             warn(f"{self.cell.name} goes on without live logging: {str(error).splitlines()[0]}")
