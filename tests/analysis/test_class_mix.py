@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 from sklearn import metrics
 from support.generated_evidence import analyze, evidence, items, one, pick
 
-import rankshift
 from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.tasks.classes.views import CellScores
 from rankshift.config.analysis import Options
@@ -133,17 +131,3 @@ def test_what_a_cap_drops_is_counted_and_its_mix_is_given_in_the_label_space():
     assert one(results.exclusions, space="two", reason="cap")["items"] == 288
     assert one(results.counts, space="two")["excluded"] == 288
     assert "lesion from 30% to 75%" in one(results.caveats, kind="cap")["text"]
-
-
-def test_the_gaps_of_the_18_teams_are_the_expected_ones(reference_data):
-    folder = reference_data / "cv2024-challenge"
-    targets = {n: (folder / f"{n}_data.xlsx", folder / n) for n in ("validation", "test")}
-    gaps = pick(rankshift.compare(targets, resamples=1).gaps, space="native", **F1)
-    expected = json.loads((reference_data / "expected-clinical.json").read_text())
-    expected = expected["cv2024"]["macro_f1_gap"]
-    assert len(gaps) == len(expected) == 18
-    for row in gaps.to_dict("records"):
-        team = row["model"].replace(" ", "_")
-        assert {name: row[name] for name in expected[team]} == pytest.approx(
-            expected[team], abs=1e-6
-        )

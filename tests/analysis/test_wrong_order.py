@@ -7,7 +7,10 @@ from scipy.special import expit
 from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.evidence import Evidence, Predictions, Target
+from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes import wrong_order
+from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.tasks.classes.wrong_order import note_wrong_order
 from rankshift.config.analysis import Options
 from rankshift.config.data import Space
 from rankshift.datasets.spaces import build_space
@@ -94,6 +97,9 @@ def test_the_melanoma_models_pass_until_their_columns_are_swapped(reference_data
         risk = pd.read_csv(path, index_col="name")["pred"][truth["name"]]
         cells.append(Predictions(path.stem, "vm", "", ("0", "1"), np.c_[1 - risk, risk]))
     given = Evidence([Target("vm", {"": table.assign(dataset="vm", group="")})], [], cells)
-    assert warnings(given) == []
-    (warning,) = warnings(altered(given, rotate))
-    assert f"and {len(cells) - 8} more on vm" in warning
+    tables = TableBuilder()
+    note_wrong_order(tables, build_views(given))
+    assert tables.caveats == []
+    note_wrong_order(tables, build_views(altered(given, rotate)))
+    (caveat,) = tables.caveats
+    assert all(cell.model in repr(caveat) for cell in cells)

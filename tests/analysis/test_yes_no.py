@@ -446,7 +446,7 @@ def published(reference_data):
 def test_the_melanoma_files_at_one_half_match_the_expected_values(reference_data, published):
     folder, wanted = reference_data / "melanoma-sites", published["melanoma_at_threshold_0.5"]
     targets = {s: (folder / f"{s}.csv", folder / "predictions" / s) for s in wanted}
-    found = rankshift.compare(targets, label_column="target", models=folder / "models.csv", **QUICK)
+    found = rankshift.compare(targets, models=folder / "models.csv", **QUICK)
     cells = pick(found.cells, space=ITEM).set_index(["target", "model", "seed", "metric"])["value"]
     assert sum(map(len, wanted.values())) == 81
     for name, files in wanted.items():

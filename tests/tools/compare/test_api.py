@@ -158,6 +158,12 @@ def test_the_challenges_18_teams_match_the_reference(reference_data, expected):
             assert chosen["regret"] == pytest.approx(wanted["regret"], abs=1e-6)
             best = one(results.scores, **key, target="test", best=True)["model"]
             assert best == wanted["best_on_test"]
+    gaps = pick(results.gaps, space="native", **F1).to_dict("records")
+    clinical = json.loads((reference_data / "expected-clinical.json").read_text())["cv2024"]
+    assert len(gaps) == 18
+    for row in gaps:
+        wanted = clinical["macro_f1_gap"][row["model"].replace(" ", "_")]
+        assert {name: row[name] for name in wanted} == pytest.approx(wanted, abs=1e-6)
     warnings = "\n".join(results.warnings)
     for words in ("DeepScope.*logits", "Chill.*1,023", "STEM.*5 all zero", "eAI leaves 14"):
         assert re.search(words, warnings)
@@ -196,16 +202,3 @@ def test_errors_name_keywords_not_flags(options):
     with pytest.raises(rankshift.InputError, match=f"`{next(iter(options))}`") as caught:
         compare({"x": (truth(), {"m": scores(truth(), 1)})}, **options)
     assert "--" not in str(caught.value)
-
-
-def test_the_melanoma_sites_run_as_they_lie(reference_data):
-    folder = reference_data / "melanoma-sites"
-    expected = json.loads((reference_data / "expected-clinical.json").read_text())
-    sites = ("d7d", "ros", "vm")
-    targets = {site: (folder / f"{site}.csv", folder / "predictions" / site) for site in sites}
-    results = rankshift.compare(targets, models=folder / "models.csv", resamples=20)
-    cells = pick(results.cells, metric="mauroc")
-    assert len(cells) == 3 * 9 * 3
-    for cell in cells.itertuples():
-        wanted = expected["melanoma_at_threshold_0.5"][cell.target][f"{cell.model}_{cell.seed}.csv"]
-        assert cell.value == pytest.approx(wanted["auroc"], abs=1e-6)
