@@ -1,5 +1,6 @@
 """Every file of a folder is a model, or is passed over for a true reason."""
 
+import json
 import shlex
 
 import numpy as np
@@ -130,6 +131,18 @@ def test_choose_reads_a_studys_predictions(tmp_path):
     for file in tmp_path.glob("*/*/home.parquet"):
         file.unlink()
     assert chosen_models(tmp_path) == set(MODELS)
+
+
+def test_a_studys_repeats_are_not_ranked(tmp_path):
+    for seed, case in enumerate(list(MODELS.values())[:2]):
+        (cell := tmp_path / f"predictions/net/fold-0_seed-{seed}").mkdir(parents=True)
+        (cell / "index.json").write_text('{"format": 1, "files": {"new.parquet": {}}}')
+        StoredPredictions(tuple(NAMES), BINARY, (1, 1), case.scores).write(cell / "new.parquet")
+    cells = [{"model": "net", "name": f"fold-0_seed-{s}", "repeat": s == 1} for s in (0, 1)]
+    (tmp_path / "plan").mkdir()
+    (tmp_path / "plan/cells.json").write_text(json.dumps({"cells": cells}))
+    found = figures(compare(TRUTH, tmp_path / "predictions"))
+    assert found == pytest.approx(next(iter(MODELS.values())).expected)
 
 
 SHIFTED = np.where(np.arange(30) < 12, np.roll(ALPHA.truth, 1), ALPHA.truth)

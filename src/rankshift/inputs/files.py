@@ -12,6 +12,7 @@ from rankshift.columns import names
 from rankshift.columns.class_columns import affixed, splits
 from rankshift.columns.options import ColumnOptions
 from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.files import read_json
 from rankshift.inputs.sifting import sift
 from rankshift.options import GivenPredictions, TableSource
 from rankshift.parallel import parallel_map
@@ -118,8 +119,19 @@ def _as_cell_of_a_study(file: PredictionFile, path: Path) -> PredictionFile:
     """In a study's predictions/, a model has a folder for each fold and seed."""
     cell = _STUDY_CELL.fullmatch(path.parent.name)
     if cell and file.is_found and path.with_name(_STUDY_INDEX).is_file():
-        return replace(file, fold=cell["fold"], seed=cell["seed"])
+        return replace(file, fold=cell["fold"], seed=cell["seed"], repeat=_is_repeat(path.parent))
     return file
+
+
+def _is_repeat(cell: Path) -> bool:
+    """Only the study's plan says which seeds it doesn't rank."""
+    if not (plan := cell.resolve().parent.parent.parent / "plan" / "cells.json").is_file():
+        return False
+    try:
+        repeats = [(c["model"], c["name"]) for c in read_json(plan)["cells"] if c["repeat"]]
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{plan} is damaged\n  Run the study again.") from None
+    return (cell.parent.name, cell.name) in repeats
 
 
 def _with_model_columns(
