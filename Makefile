@@ -4,12 +4,15 @@ PYTEST := .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test test-quick lint bench
+.PHONY: run test test-all test-quick lint bench
 
 run: .venv/installed | data/site-d
 	.venv/bin/rankshift run
 
 test: .venv/installed-dev
+	$(PYTEST) -m "not extended" $(PYTEST_FLAGS)
+
+test-all: .venv/installed-dev
 	$(PYTEST) $(PYTEST_FLAGS)
 
 test-quick: .venv/installed-dev

@@ -38,6 +38,7 @@ def pytest_collection_modifyitems(items):
     slow = [item for item in items if item.get_closest_marker("slow")]
     first = [item for item in slow if "finished" in item.fixturenames]
     second = [item for item in slow if "finished" not in item.fixturenames]
+    second.sort(key=lambda item: item.path.name != "test_tutorial.py")  # too long to come last
     middle = max(0, len(items) // 2 - len(first))
     items[:] = first + quick[:middle] + second + quick[middle:]
 

@@ -30,6 +30,7 @@ def test_dvc_repro_gives_the_same_cell_as_with_warm_processes(one_cell, finished
     one_cell.assert_tracked_once(cells=1)
 
 
+@pytest.mark.extended
 def test_run_needs_no_activated_environment(one_cell, tmp_path):
     study = one_cell.copy(tmp_path)
     with study.editing() as params:

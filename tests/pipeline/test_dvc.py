@@ -158,6 +158,7 @@ def test_a_second_clone_pulls_and_then_trains_only_a_new_seed(study, tmp_path):
     assert clone.dvc("repro").trained == ["two/fold-0_seed-7", "two/fold-1_seed-7"]
 
 
+@pytest.mark.extended
 def test_queued_variants_share_cells_and_one_store(finished, tmp_path):
     study = finished.copy(tmp_path / "no accents")  # DVC's own copies fail on those
     for name, lr in (("low", 0.001), ("high", 0.02)):

@@ -65,6 +65,7 @@ def test_no_cell_trains_twice_though_ensembles_start_first(kinds_finished):
     assert trained_cells(output) == expected
 
 
+@pytest.mark.extended
 def test_dask_workers_give_the_same_files(kinds_finished, kinds_draft, untouched, tmp_path):
     untouched.copy(tmp_path)
     study = kinds_draft.copy(tmp_path)
@@ -177,6 +178,7 @@ def test_a_frozen_backbone_is_stored_once_and_is_no_leftover(kinds_finished):
     assert find_leftovers(kinds_finished.workspace) == []
 
 
+@pytest.mark.extended
 def test_editing_the_loss_retrains_only_its_cells_also_in_a_variant(kinds, kinds_finished):
     (kinds / "losses.py").write_text(LOSSES.replace("1 + ", "0.5 + "))
     work = rankshift.Study(kinds.folder).plan().work.query("work != 'up to date'")

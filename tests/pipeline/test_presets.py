@@ -71,6 +71,7 @@ def test_the_checkout_is_the_study_that_init_makes():
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_capsule_cpu_runs_on_real_frames_with_pretrained_weights(reference_data, tmp_path):
     data = [f"{name}={reference_data / f'{name}-sample'}" for name in ("kvasir-capsule", "cv2024")]
     study = init(tmp_path / "s", "--preset", "capsule-cpu", "--data", data[0], "--data", data[1])
@@ -121,6 +122,7 @@ def test_capsule_backbones_runs_end_to_end(capsule_data, reference_data, tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_capsule_recipes_runs_end_to_end(capsule_data, tmp_path, published):
     study = from_preset(tmp_path / "study", "capsule-recipes", capsule_data, sources={"cap": 3})
     with study.editing() as params:

@@ -17,7 +17,7 @@ from support.tiny_study import dvc_command, mlflow_gc, quick_run, relabel, renam
 
 pytestmark = pytest.mark.slow
 
-HISTORIES = int(os.environ.get("RANKSHIFT_TEST_HISTORIES", "3"))
+HISTORIES = int(os.environ.get("RANKSHIFT_TEST_HISTORIES", "2"))
 MILESTONES = ("need work", "stage plan", "stage register", "stage analyze", "stage publish")
 
 

@@ -306,6 +306,7 @@ def test_without_figures_nothing_is_drawn(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_the_report_of_the_18_teams_works_offline(tmp_path, drawn, reference_data):
     folder = reference_data / "cv2024-challenge"
     arguments = ["compare", "--resamples", "20", "--out", str(tmp_path)]

@@ -145,6 +145,7 @@ def test_a_stored_study_is_analysed_again_without_training(stored, capsys):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_training_a_stored_model_again_would_be_noticed(stored, capsys):
     with stored.editing() as params:
         params["recipes"]["plain"]["epochs"] = 1  # the other recipe is based on it
