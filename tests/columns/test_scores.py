@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from rankshift.columns.decision import KnownTruth, decide_columns
+from rankshift.columns.decision import decide_columns
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.truth_copies import KnownTruth
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.datasets.spaces import load_space
 from rankshift.errors import InputError

@@ -1,6 +1,6 @@
 """Choosing one reading of a prediction file, or refusing to where two give different results."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -8,34 +8,21 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from rankshift.columns import names
+from rankshift.columns import names, refusals
 from rankshift.columns.candidates import Candidate, Form, NameStrength, find_candidates, one_column
-from rankshift.columns.class_columns import sums_to
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.own_truth import check_own_truth
-from rankshift.columns.ranked import is_sorted
-from rankshift.columns.scores import ClassScores, class_order_advice, positive_class, read_scores
+from rankshift.columns.scores import ClassScores, positive_class, read_scores
+from rankshift.columns.truth_copies import KnownTruth, share_equal_to_truth
 from rankshift.columns.vocabulary import Vocabulary
-from rankshift.errors import InputError, has_flags, option, repeated_option
+from rankshift.errors import InputError, option
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import column_key
 
 SAME_PROBABILITY = 0.01  # as when one set of scores is the other, rounded
 NEARLY_THE_TRUTH = 0.9  # a `label` column that agrees so often may be an older truth
 _MOST_INFORMATIVE = (Form.CLASS_SCORES, Form.RANKED, Form.ONE_SCORE, Form.LABELS)
-
-
-@dataclass(frozen=True)
-class KnownTruth:
-    """What a prediction file may repeat of its truth."""
-
-    # Each series has true labels by the prediction file's row numbers. Raters give several.
-    labels: Callable[[], Sequence[pd.Series]] = tuple
-    label_columns: Collection[str] = ()
-    other_columns: Collection[str] = ()
-    one_hot_columns: Collection[str] = ()
-    is_this_file: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,7 +88,7 @@ class _File:
         return read_scores(self.table, candidate, self.vocabulary, self.options)
 
     def truth_share(self, candidate: Candidate) -> float:
-        return _share_equal_to_truth(self.table, candidate, self.vocabulary, self.truth)
+        return share_equal_to_truth(self.table, candidate, self.vocabulary, self.truth)
 
     def named_by_user(self, candidates: Sequence[Candidate]) -> Candidate | None:
         """None also where the file lacks that column, as another model's file may have it."""
@@ -121,11 +108,11 @@ class _File:
             return alone[0]
         if forced := one_column(self.table, column, *reading, NameStrength.CLEAR):
             return forced
-        raise _no_reading(self.table, [column], self.vocabulary)
+        raise refusals.no_reading(self.table, [column], self.vocabulary)
 
     def choose(self, candidates: Sequence[Candidate]) -> Candidate:
         if not candidates:
-            raise _no_reading(self.table, self.columns, self.vocabulary)
+            raise refusals.no_reading(self.table, self.columns, self.vocabulary)
         candidates = sorted(self._with_positive_classes(candidates), key=_preference)
         copies = [candidate for candidate in candidates if self.truth_share(candidate) == 1]
         originals = [candidate for candidate in candidates if candidate not in copies]
@@ -147,9 +134,9 @@ class _File:
         if chosen.strength < NameStrength.CLEAR or (not originals and chosen.form != Form.LABELS):
             self._check_nothing_likelier_is_unread(chosen, candidates)
         if chosen.form == Form.CLASS_SCORES:
-            self._check_scores_are_opposed(chosen)
-            self._check_scores_are_unsorted(chosen)
-            self._check_columns_are_no_models(chosen)
+            refusals.check_scores_are_opposed(self.table, chosen, self.vocabulary)
+            refusals.check_scores_are_unsorted(self.table, chosen, self.columns)
+            refusals.check_columns_are_no_models(self.table, chosen, self.vocabulary)
         return chosen
 
     def holds_only_a_truth(self, chosen: Candidate) -> bool:
@@ -263,52 +250,9 @@ class _File:
                 candidate.name: f"{names.quoted(candidate.columns, 3)} as {scores.role}"
                 for candidate, scores in ((first, a), (second, b))
             }
-            raise _two_readings(self.table, differing, roles, models if second in models else ())
-
-    def _check_columns_are_no_models(self, chosen: Candidate) -> None:
-        """Without a truth, `p_resnet` and `p_swin` look like two classes, but rise together."""
-        if self.vocabulary.has_truth or not has_flags():
-            return
-        values = self.table.numbers(chosen.columns)
-        if values.min() < 0 or values.max() > 1 or sums_to(values, 1):
-            return
-        pairs = pd.DataFrame(values).corr().to_numpy()[np.triu_indices(values.shape[1], 1)]
-        if np.nan_to_num(pairs).mean() > 0.2:
-            raise InputError(
-                f"{self.table.path} can be read in two ways, as {names.quoted(chosen.columns, 3)} "
-                "rise together\n  each as a model of its own: give "
-                f"{repeated_option('--model-column', chosen.columns)}\n"
-                f"  as one model's classes: give {option('--prediction-column', chosen.name)}"
+            raise refusals.two_readings(
+                self.table, differing, roles, models if second in models else ()
             )
-
-    def _check_scores_are_unsorted(self, chosen: Candidate) -> None:
-        """Scores that are sorted within each row don't show their class by their place."""
-        columns, count = chosen.columns, len(chosen.columns)
-        is_numbered = all(column.rstrip("]")[-1].isdecimal() for column in columns)
-        has_other_list = sum(column.endswith(f"[{count - 1}]") for column in self.columns) > 1
-        is_telling = len(self.table) >= 20 and (count > 2 or has_other_list)
-        if is_numbered and is_telling and is_sorted(self.table, columns):
-            raise InputError(
-                f"{self.table.path}: {names.quoted(columns, 3)} are sorted in every row, and no "
-                "column names the truth's classes in that order\n  Add one. If they are the "
-                f"classes 0, 1 and so on, give {option('--prediction-column', chosen.name)}."
-            )
-
-    def _check_scores_are_opposed(self, chosen: Candidate) -> None:
-        """`pred_0` and `pred_1` that rise together are two folds' scores, not two classes'."""
-        columns = [column for column, name in chosen.classes.items() if name in ("0", "1")]
-        if len(columns) != 2 or len(self.vocabulary.true_classes) > 2:
-            return
-        pair = self.table.numbers(columns)
-        if pair.min() < 0 or pair.max() > 1 or sums_to(self.table.numbers(chosen.columns), 1):
-            return
-        if pd.DataFrame(pair).corr().iloc[0, 1] > 0.5:
-            roles = {
-                chosen.name: f"{names.quoted(columns)} as two classes, though they rise together",
-                columns[1]: f"'{columns[1]}' alone as the probability of '1'",
-            }
-            differing = (pair.argmax(axis=1) != (pair[:, 1] >= 0.5)).sum()
-            raise _two_readings(self.table, int(differing), roles)
 
     def _unread(self, candidates: Sequence[Candidate]) -> list[str]:
         """Columns that no reading uses, and that aren't known to be something else."""
@@ -337,8 +281,9 @@ class _File:
             likelier += [column for column in unread if names.is_predicted_label_name(column)]
         if likelier:
             role = "equals the truth" if is_copy else "may be a copy of the truth"
+            cause = refusals.no_reading(self.table, likelier, self.vocabulary)
             raise InputError(
-                f"{_no_reading(self.table, likelier, self.vocabulary)}\n  '{chosen.name}' {role}. "
+                f"{cause}\n  '{chosen.name}' {role}. "
                 f"If it is the prediction, give {option('--prediction-column', chosen.name)}."
             )
 
@@ -360,87 +305,3 @@ def _count_other_top_classes(scores: ClassScores, other: ClassScores) -> int:
     index = pd.Index(scores.classes).get_indexer(labels)[codes]
     lower = scores.scores[np.arange(len(index)), index] < scores.scores.max(axis=1) - 1e-15
     return int((lower | (index < 0)).sum())
-
-
-def _share_equal_to_truth(
-    table: Table, candidate: Candidate, vocabulary: Vocabulary, truth: KnownTruth
-) -> float:
-    """Of the rows in which both have a label. Scores other than 0 and 1 give 0."""
-    if (given := _hard_labels(table, candidate, vocabulary)) is None:
-        return 0.0
-    shares = [0.0]
-    for labels in truth.labels():
-        pairs = pd.DataFrame({"given": given.loc[labels.index].to_numpy(), "true": labels})
-        counts = pairs[(pairs != "").all(axis=1)].value_counts()
-        equal = [vocabulary.identity(a) == vocabulary.identity(b) for a, b in counts.index]
-        share = counts[equal].sum() / counts.sum() if len(counts) else 0.0
-        # A column of 0 and 1 may number the truth's classes either way round.
-        is_inverted = candidate.form == Form.ONE_SCORE and len(counts) > 1 and share == 0
-        shares.append(1.0 if is_inverted else share)
-    return max(shares)
-
-
-def _hard_labels(table: Table, candidate: Candidate, vocabulary: Vocabulary) -> pd.Series | None:
-    if candidate.form == Form.LABELS:
-        cells = table.text(candidate.name)
-        return cells.map({text: vocabulary.find(text) or text for text in cells.unique()})
-    if candidate.form == Form.RANKED or not set(candidate.columns) <= set(table.flag_columns):
-        return None
-    flags = table.flags(candidate.columns)
-    if candidate.form == Form.ONE_SCORE:
-        pair = vocabulary.two_classes(positive_class(candidate, vocabulary))
-        classes = np.array(pair, dtype=object)[flags[:, 0].astype(int)]
-    else:
-        by_column = np.array([candidate.classes[name] for name in candidate.columns], object)
-        classes = np.where(flags.any(axis=1), by_column[flags.argmax(axis=1)], "")
-    return pd.Series(classes, index=table.rows)
-
-
-def _two_readings(
-    table: Table, differing: int, roles: dict[str, str], models: Sequence[Candidate] = ()
-) -> InputError:
-    """`roles` says what each of two names for --prediction-column would be read as."""
-    lines = [
-        f"  {role}: give {option('--prediction-column', name)}" for name, role in roles.items()
-    ]
-    if models and has_flags():
-        given = repeated_option("--model-column", [model.name for model in models])
-        lines.append(f"  each as a model of its own: give {given}")
-    return InputError(
-        f"{table.path} can be read in two ways, which differ in {differing:,} of "
-        f"{len(table):,} rows\n" + "\n".join(lines)
-    )
-
-
-def _no_reading(table: Table, columns: Sequence[str], vocabulary: Vocabulary) -> InputError:
-    """None of `columns` holds scores or labels of the truth's classes."""
-    true_classes = vocabulary.true_classes
-    likely = [c for c in columns if names.is_prediction_name(c) or names.is_label_name(c)]
-    likely = [column for column in likely if not names.is_truth_name(column)] or list(columns)
-    if len(likely) == 1 and table.has_fractions(likely[0]) and len(true_classes) > 2:
-        return InputError(
-            f"{table.path}: '{likely[0]}' is one score, but the truth has {len(true_classes)} "
-            f"classes ({names.quoted(true_classes, 4)})\n  Give a score per class, name a "
-            f"truth column of two classes with {option('--label-column')}, or merge the classes "
-            f"into two with a label space ({option('--labels')})."
-            + vocabulary.missing_hint(true_classes)
-        )
-    if len(likely) == 1 and not table.has_fractions(likely[0]):
-        cells = table.text(likely[0])
-        label = cells.iloc[0]
-        advice = class_order_advice(vocabulary) if label.isdecimal() else vocabulary.advice(label)
-        return InputError(
-            f"{table.path}, row {cells.index[0]}: unknown class '{label[:60]}' in column "
-            f"'{likely[0]}'\n  {advice}"
-        )
-    if sum(any(map(str.isdecimal, column)) for column in columns) > 1:
-        advice = class_order_advice(vocabulary)
-    else:
-        advice = (
-            f"Name each score column after its class ({names.quoted(true_classes, 4)}), or "
-            f"name the one column of predictions with {option('--prediction-column')}."
-        )
-    return InputError(
-        f"{table.path}, header: no column names a known class or holds predicted labels; it has "
-        f"{names.quoted(columns) or 'only items'}\n  {advice}"
-    )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.columns.decision import Decision, KnownTruth, decide_columns
+from rankshift.columns.decision import Decision, decide_columns
 from rankshift.columns.items import (
     is_named_in,
     names_any,
@@ -19,6 +19,7 @@ from rankshift.columns.items import (
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.scores import check_named_classes
+from rankshift.columns.truth_copies import KnownTruth
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.lists import unfold_lists
