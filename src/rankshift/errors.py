@@ -1,4 +1,4 @@
-"""The two ways in which a command fails without a traceback, and help with the messages."""
+"""The ways in which a command fails without a traceback, and help with the messages."""
 
 import json
 import shlex
@@ -37,6 +37,12 @@ class InputError(RankshiftError):
 
 class StageError(RankshiftError):
     """The input was fine, but a check or a piece of work failed."""
+
+
+class NotGoodEnough(StageError):
+    """`--exit-code` is set, and the model is not shown to reach what `--good-enough` asks."""
+
+    exit_status = 3
 
 
 class Faults:

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from rankshift.config.base import Key, Metric, OneOrMore
+from rankshift.config.base import Key, OneOrMore
+from rankshift.config.requirements import AnyMetric, Requirements
 from rankshift.errors import option
 from rankshift.options import Flag, Names, OptionModel, OrderedNames, Text, option_model
 
-YesNoMetric = Literal["auroc", "average_precision", "sensitivity", "specificity", "ppv", "npv"]
 SHARE = "Give a share between 0 and 1, such as 0.9 for 90%."
 
 
@@ -33,13 +33,10 @@ class Sides(OptionModel):
 
 
 @option_model
-class ChoiceOptions(Sides):
+class ChoiceOptions(Sides, Requirements):
     """What a choice of model rests on, with all labels or with a few."""
 
-    metric: Annotated[
-        Literal[Metric, "quadratic_kappa", YesNoMetric],
-        Flag("The one that the answer leads with.", "NAME"),
-    ] = "macro_f1"
+    metric: Annotated[AnyMetric, Flag("The one that the answer leads with.", "NAME")] = "macro_f1"
     order: Annotated[
         OrderedNames,
         Flag("The grades, lowest first, for quadratic kappa. Whole numbers need none.", "A,B,..."),
@@ -57,6 +54,11 @@ class ChoiceOptions(Sides):
     threshold: Annotated[
         float | None, Field(ge=0, le=1), Flag("For yes or no. By default 0.5.", "T", fix=SHARE)
     ] = None
+
+    @property
+    def asked_metrics(self) -> tuple[str, ...]:
+        """The leading one, and those with a requirement."""
+        return tuple(dict.fromkeys([self.metric, *self.good_enough]))
 
     def faults(self) -> Iterator[str]:
         from rankshift.readers.spelling import name_key  # which loads pandas

@@ -96,6 +96,15 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """A numbered list of what to do: a sentence each, and a command, which may be ""."""
+
+    items: Sequence[tuple[str, str]]
+    title: str
+    note: str = ""
+
+
+@dataclass(frozen=True)
 class Facts:
     """Keys and their values."""
 
@@ -134,6 +143,7 @@ Block = (
     | Figure
     | Gallery
     | Bullets
+    | Steps
     | Facts
     | Heading
     | Folded

@@ -175,7 +175,7 @@ class Estimates:
         self.unreliable: Mask = constant | unreliable | (fewest < 2)
 
     def interval(self, tail: float = TAIL) -> tuple[Floats, Floats]:
-        """The 95% interval of each score: low and high, each (models,). NaN below two groups."""
+        """Low and high (models,), each missed with the chance `tail`. NaN below two groups."""
         if self.groups < 2:
             return np.full(len(self.value), np.nan), np.full(len(self.value), np.nan)
         variance = self.group_variance + self.seed_variance
@@ -190,7 +190,7 @@ class Estimates:
         dof = welch_dof(variance, self.group_variance**2 / group_dof + self._seed_term)
         dof = np.where(variance > TIED, dof, group_dof)
         items, groups = self.trials.items, self.trials.groups
-        low, high = proportion_interval(self.value, variance, items, groups, dof)
+        low, high = proportion_interval(self.value, variance, items, groups, dof, tail)
         if self.trials.unseen_failure:  # Wilson's covers where each group is one item
             allowance = np.where(np.greater(items, groups), 1 / (3 * np.maximum(groups, 1)), 0)
             low = (self.value - np.hypot(self.value - low, allowance)).clip(0)

@@ -78,16 +78,21 @@ def effective_size(share: Floats, variance: Floats, items: ArrayLike, groups: Ar
 
 
 def proportion_interval(
-    share: ArrayLike, variance: ArrayLike, items: ArrayLike, groups: ArrayLike, dof: ArrayLike
+    share: ArrayLike,
+    variance: ArrayLike,
+    items: ArrayLike,
+    groups: ArrayLike,
+    dof: ArrayLike,
+    tail: float = TAIL,
 ) -> tuple[Floats, Floats]:
-    """The 95% interval of a share of `items`, given its variance over `groups`: low and high.
+    """Low and high of a share of `items`, given its variance over `groups`.
 
     It is Wilson's, at the `effective_size`. NaN below two groups.
     """
     share, variance, groups = np.asarray(share, float), np.asarray(variance), np.asarray(groups)
     item_variance = (share * (1 - share)).clip(0)
     size = effective_size(share, variance, items, groups)
-    shrinkage = safe_divide(stdtrit(dof, 1 - TAIL) ** 2, np.where(groups < 2, 0, size), np.nan)
+    shrinkage = safe_divide(stdtrit(dof, 1 - tail) ** 2, np.where(groups < 2, 0, size), np.nan)
     margin = np.sqrt(shrinkage * item_variance + shrinkage**2 / 4)
     low, high = ((share + shrinkage / 2 + sign * margin) / (1 + shrinkage) for sign in (-1, 1))
     return np.minimum(low.clip(0), share), np.maximum(high.clip(max=1), share)

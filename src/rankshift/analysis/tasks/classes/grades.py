@@ -15,7 +15,7 @@ WHOLE_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,2})")
 
 
 def asks_for_grades(options: Options) -> bool:
-    return options.metric == KAPPA or bool(options.order)
+    return KAPPA in options.asked_metrics or bool(options.order)
 
 
 def with_grades(views: Sequence[ClassView], options: Options) -> list[ClassView]:

@@ -39,12 +39,12 @@ def needs_sides(options: Options) -> bool:
     return (
         bool(options.positive or options.negative or options.per_group or options.threshold_from)
         or any(value is not None for value in given)
-        or options.metric in YES_NO_METRICS[1:]
+        or any(metric in YES_NO_METRICS[1:] for metric in options.asked_metrics)
     )
 
 
 def is_requested(options: Options) -> bool:
-    return needs_sides(options) or options.metric in YES_NO_METRICS
+    return needs_sides(options) or "auroc" in options.asked_metrics
 
 
 def find_question(views: Sequence[ClassView], options: Options) -> Question | None:
