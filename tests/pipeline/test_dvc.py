@@ -4,10 +4,13 @@ import json
 import re
 import shutil
 
+import pandas as pd
 import pytest
 from PIL import Image
-from support.studies import Study, run
+from support.studies import Study, run, without_the_page
 
+from rankshift.config.analysis import Options
+from rankshift.pipeline.commands.collect import analyze_versions
 from rankshift.pipeline.stages.dispatch import run_stage
 from rankshift.pipeline.stages.skipping import restore_registration
 
@@ -68,6 +71,21 @@ def test_a_variant_tags_and_reports_exactly_its_cells(changed_once):
     assert set(study.table("cells").groupby("model")["seed"].size()) == {
         len(study.table("cells")) / 3
     }
+
+
+def test_analyze_names_a_variant_by_its_experiment(changed_once, finished, tmp_path):
+    study, _ = changed_once(run_variant)
+    with without_the_page():
+        condition, options = "tags.model = 'two'", Options(resamples=20)
+        analyze_versions(study.uri, condition, ["site-b"], options, tmp_path, figures=False)
+    found = pd.read_csv(tmp_path / "scores.csv").query("metric == 'mauroc'")
+    expected = {
+        name: source.table("scores")
+        .query("model == 'two' and target == 'site-b' and metric == 'mauroc'")["value"]
+        .item()
+        for name, source in (("two", finished), ("two (faster)", study))
+    }
+    assert dict(zip(found["model"], found["value"], strict=True)) == pytest.approx(expected)
 
 
 def test_dvc_shows_a_variants_metrics_and_plots(changed_once):

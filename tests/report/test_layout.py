@@ -56,9 +56,10 @@ def test_the_recommendation_and_its_table_are_on_the_first_screen(browser, repor
     assert len(browser.evaluate(shown(".lead tbody tr", "1"))) == len(TARGETS)
 
 
-def test_no_table_is_cut_on_a_laptop(browser, report):
+def test_on_a_laptop_no_table_is_split_or_cut(browser, report):
     browser.open(report, 1280, 800)
     browser.evaluate(UNFOLD)
+    assert set(browser.evaluate(shown(".table", "e.querySelectorAll(`table`).length"))) == {1}
     hidden = browser.evaluate(
         shown(".table .scroll", "e.scrollWidth - e.clientWidth + e.scrollHeight - e.clientHeight")
     )
@@ -66,17 +67,70 @@ def test_no_table_is_cut_on_a_laptop(browser, report):
     assert max(hidden) == 0
 
 
-def test_on_a_phone_the_text_of_figures_stays_legible(browser, report):
+def test_on_a_phone_figures_fit_and_can_be_read(browser, report):
     browser.open(report, 390, 800)
     browser.evaluate(UNFOLD)
-    svg = "e.ownerSVGElement"
-    scale = f"{svg}.getBoundingClientRect().width / {svg}.viewBox.baseVal.width"
-    size = f"e.closest('[font-size]').getAttribute('font-size') * {scale}"
-    sizes = browser.evaluate(shown("svg text", size))
-    assert len(sizes) > 1000
-    assert min(sizes) >= 10
     assert browser.evaluate("document.documentElement.scrollWidth") <= 390
-    assert max(browser.evaluate(shown(".lead td", "e.getBoundingClientRect().right"))) <= 390
+    right = "e.getBoundingClientRect().right"
+    assert max(browser.evaluate(shown(".lead td, svg", right))) <= 390
+    # In pixels, that of a figure's usual text.
+    size = "8 * e.getBoundingClientRect().width / e.viewBox.baseVal.width"
+    name = "e.closest(`figure`).dataset.name"
+    sizes = dict(browser.evaluate(shown("svg", f"[{name}, {size}]")))
+    assert min(sizes[name] for name in ("scores", "gaps", "roc", "reliability")) >= 8.5
+    smallest = min(sizes, key=sizes.get)
+    browser.click(f"[data-name={smallest}] .enlarge")
+    assert dict(browser.evaluate(shown("svg", f"[{name}, {size}]")))[smallest] >= 12
+
+
+def test_on_a_phone_names_stay_in_view_while_a_table_scrolls(browser, report):
+    browser.open(report, 390, 800)
+    browser.evaluate(UNFOLD)
+    browser.screenshot()  # waits for a frame, in which the page measures its columns
+    edges = "[...e.querySelector(`tbody tr`).cells].map(c => c.getBoundingClientRect().toJSON())"
+    kinds = set()
+    for names, scrolled, cells in browser.evaluate(
+        shown(
+            ".table .scroll",
+            f"[+e.firstChild.dataset.names, (e.scrollLeft = 5000, e.scrollLeft), {edges}]",
+        )
+    ):
+        if scrolled:
+            kinds.add(names)
+            assert cells[0]["left"] == pytest.approx(16, abs=1)
+            assert names == 1 or cells[1]["left"] == pytest.approx(cells[0]["right"], abs=1)
+            assert cells[names - 1]["right"] <= 250  # which leaves room for a number
+            assert cells[-1]["right"] <= 390
+    assert kinds == {1, 2}
+
+
+def test_on_a_phone_a_menu_leads_to_the_sections(browser, report):
+    browser.open(report, 390, 800)
+    assert browser.evaluate(shown("nav a", "1")) == []
+    browser.click(".menu")
+    assert browser.evaluate(shown("nav a", "e.textContent")) == browser.evaluate(
+        shown("h2", "e.textContent")
+    )
+    browser.click("nav a:nth-child(2)")
+    assert browser.evaluate(shown("nav a", "1")) == []
+    (bar,) = browser.evaluate(shown("aside", "e.getBoundingClientRect().bottom"))
+    assert bar <= browser.evaluate(shown("h2", "e.getBoundingClientRect().top"))[1] < 200
+
+
+def test_an_address_never_opens_an_empty_view(browser, report):
+    browser.open(report, 1280, 800)
+    for address, view, notice in [
+        ("metric=auroc", ["auroc", "positive-vs-rest"], ""),
+        ("space=native", ["macro_f1", "native"], ""),
+        ("metric=auroc&space=native", ["auroc", "positive-vs-rest"], "“Classes” is Yes or no."),
+        ("metric=none&space=native", ["macro_f1", "native"], "“Metric” is Macro F1."),
+    ]:
+        browser.evaluate(f"history.replaceState(null, '', '#{address}')")
+        browser.evaluate("dispatchEvent(new Event('hashchange'))")
+        assert browser.evaluate(shown("select", "e.value"))[:2] == view
+        assert len(browser.evaluate(shown(".lead .finding", "1"))) == 1
+        said = browser.evaluate(shown("[role=status]", "e.textContent.split(` Here `)[1]"))
+        assert said == [notice] * bool(notice)
 
 
 def test_switching_the_metric_changes_the_first_screen_and_survives_a_reload(browser, report):
@@ -113,4 +167,5 @@ def test_on_paper_every_cell_and_caveat_is_there_and_headers_repeat(browser, rep
     titles = browser.evaluate(shown("th, .lead li", "e.textContent.replace(/\\s/g, '')"))
     assert any("trainingrunperfold" in title for title in titles)
     assert [title for title in titles if title not in squeezed] == []
+    assert browser.evaluate("document.querySelectorAll('table.part').length") == 0
     assert squeezed.count("EvaluatedonRule") > titles.count("Evaluatedon")

@@ -66,7 +66,7 @@ def overlapping(drawing):
 def test_every_figure_is_drawn_with_no_label_on_another(tmp_path, drawn, models, targets):
     results = study(model_names(models), targets=TARGETS[:targets], resamples=30, seeds="0")
     write_report(few_metrics(results), tmp_path)
-    assert drawn.keys() >= FIGURES - ({"agreement"} if targets == 2 else set())
+    assert drawn.keys() >= FIGURES
     assert {name: pairs for name in drawn if (pairs := overlapping(drawn[name]))} == {}
 
 

@@ -3,6 +3,7 @@ import json
 import re
 import socket
 import sys
+import urllib.parse
 import urllib.request
 
 import numpy as np
@@ -143,6 +144,11 @@ def test_the_uis_address_leads_to_the_runs_and_its_server_ends_with_it(study, tm
             page.goto(address.replace("/runs?", "/models?"))
             for title in runs:
                 page.get_by_text(title.replace("/", " "), exact=True).first.wait_for()
+
+            page.goto(address.replace("/runs?", f"/runs/{analysis.info.run_id}?"))
+            link = page.get_by_role("link", name="Open the report").get_attribute("href")
+            page.goto(urllib.parse.urljoin(address, link))
+            page.frame_locator("iframe").get_by_text("Made with rankshift").wait_for()
 
         server = psutil.Process(process.pid).children(recursive=True)
         process.kill()  # the command alone, which gets no chance to tidy up

@@ -10,6 +10,7 @@ from rankshift.analysis.results import TIE, Results
 from rankshift.report import tables
 from rankshift.report.blocks import Block, Bullets, Finding, ReportTable, SortableCell
 from rankshift.report.context import Context
+from rankshift.report.label_spaces import explain_space
 from rankshift.report.view import ReportView, is_at_chance, leading_view
 from rankshift.report.words import count, estimates, gap, listing, metric_name, ordinal, rounded
 from rankshift.report.yes_no import clinical_findings
@@ -57,6 +58,7 @@ def answer_blocks(view: ReportView, context: Context) -> Iterator[Block]:
     take, certainty = headline(view)
     yield Finding(take, certainty)
     yield from filter(None, [site_table(view)])
+    yield from explain_space(view)
     yield from background(view)
     if view.leading:
         yield from clinical_findings(view)

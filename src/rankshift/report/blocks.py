@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from rankshift.report.figures.room import PHONE, on_a_phone
+
 if TYPE_CHECKING:
     from PIL.Image import Image
 
@@ -51,6 +53,17 @@ class Figure:
     drawing: Drawing
     caption: str = ""
     saved: bool = True
+    narrow: Drawing | None = None  # shown on a phone instead
+
+    @classmethod
+    def drawn(cls, name: str, draw: Callable[[], Drawing], caption: str = "") -> Figure:
+        """A figure that is drawn again for a phone, if its text would be too small there."""
+        wide = draw()
+        if (width := wide.bounds()[2]) < 1.25 * PHONE.width:
+            return cls(name, wide, caption)
+        with on_a_phone():
+            narrow = draw()
+        return cls(name, wide, caption, narrow=narrow if narrow.bounds()[2] < width else None)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module, resources
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
@@ -31,6 +32,9 @@ from rankshift.report.blocks import (
     Switch,
     When,
 )
+
+if TYPE_CHECKING:
+    from rankshift.report.figures.drawing import Drawing
 
 
 def write_page(
@@ -101,12 +105,8 @@ def _stamped(block: Block, stamp: str) -> Block:
     if isinstance(block, ReportTable) and block.name:
         return replace(block, caption=f"{block.caption} {stamp}.".lstrip())
     if isinstance(block, Figure):
-        from rankshift.report.figures.drawing import Drawing, Label
-        from rankshift.report.figures.style import INK, SMALL
-
-        left, top, width, height = block.drawing.bounds()
-        mark = Label(left + width, top + height, stamp, "end", SMALL, INK, bold=True)
-        return replace(block, drawing=Drawing([*block.drawing.shapes, mark]))
+        narrow = block.narrow and block.narrow.stamped(stamp)
+        return replace(block, drawing=block.drawing.stamped(stamp), narrow=narrow)
     return block
 
 
@@ -133,14 +133,14 @@ def _print(out: Path, figure: Figure) -> None:
     from rankshift.report.figures.printing import save
 
     stem = f"figures/{file_stem(figure.name)}"
-    write_text(out / f"{stem}.svg", _svg(figure))
+    write_text(out / f"{stem}.svg", _svg(figure.drawing))
     save(figure.drawing, out / f"{stem}.pdf", out / f"{stem}.png")
 
 
-def _svg(figure: Figure) -> str:
+def _svg(drawing: "Drawing") -> str:
     from rankshift.report.figures.svg import to_svg  # a page without figures needs no Matplotlib
 
-    return to_svg(figure.drawing)
+    return to_svg(drawing)
 
 
 def thumbnail(picture: Picture, size: int, quality: int = 85) -> str:
@@ -181,7 +181,7 @@ def _template() -> Template:
         kind=lambda block: "str" if isinstance(block, str) else type(block).__name__,
         cells=tables.cells,
         numeric_columns=tables.numeric_columns,
-        column_sets=tables.column_sets,
+        page_fit=tables.page_fit,
         has_long_word=tables.has_long_word,
         svg=_svg,
         thumbnail=thumbnail,

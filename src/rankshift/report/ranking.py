@@ -7,7 +7,6 @@ from importlib import import_module
 from pathlib import Path
 
 from rankshift.analysis.results import Results
-from rankshift.analysis.views import NATIVE
 from rankshift.parallel import parallel_map
 from rankshift.report.answer import WEAKNESSES, answer_blocks
 from rankshift.report.blocks import (
@@ -20,6 +19,7 @@ from rankshift.report.blocks import (
     When,
 )
 from rankshift.report.context import Context
+from rankshift.report.label_spaces import space_title
 from rankshift.report.page import write_page
 from rankshift.report.sections import (
     agreement,
@@ -136,22 +136,15 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
 
 def _view_switches(lead: ReportView, by_space: Mapping[str, Sequence[str]]) -> list[Switch]:
     """`by_space` has each label space's metrics."""
-    metrics = {metric: capital(metric_name(metric)) for metric in lead.results.metrics}
+    scored = {metric for its_metrics in by_space.values() for metric in its_metrics}
+    metrics = {m: capital(metric_name(m)) for m in lead.results.metrics if m in scored}
     with_metric = {m: {"space": [s for s in by_space if m in by_space[s]]} for m in metrics}
     with_space = {space: {"metric": its_metrics} for space, its_metrics in by_space.items()}
-    spaces = {space: _space_title(lead.at(space)) for space in by_space}
+    spaces = {space: space_title(lead.at(space)) for space in by_space}
     return [
         Switch("metric", "Metric", metrics, lead.metric, with_metric),
         Switch("space", "Classes", spaces, lead.space, with_space),
     ]
-
-
-def _space_title(view: ReportView) -> str:
-    if view.is_yes_no:
-        return f"Yes or no{view.within}"
-    if view.space != view.base:
-        return view.within.strip(" ()")
-    return "Each site's own" if view.space == NATIVE else view.space
 
 
 def _caveats(view: ReportView) -> Iterator[Block]:

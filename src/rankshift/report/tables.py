@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
 
 import numpy as np
@@ -28,7 +29,7 @@ LATEX = str.maketrans(
         "±": r"$\pm$",
     }
 )
-# In widths of the table's font size. A screen of 1280 px and a sheet of A4 both hold as many.
+# In widths of the table's font size. A sheet of A4 holds as many.
 PAGE_WIDTH = 70.0
 CELL_PADDING = 1.2
 LONG_WORD = 22  # characters, beyond which a word may be broken anywhere
@@ -142,13 +143,19 @@ def _layout(table: ReportTable) -> tuple[list[SortableCell], list[list[SortableC
     return header, rows, numeric_columns(rows, len(header))
 
 
-def column_sets(
-    header: Sequence[str], rows: Sequence[Sequence[SortableCell]], numeric: Sequence[bool]
-) -> list[list[int]]:
-    """Splits a table that no page is wide enough for into parts, and gives each one's columns.
+@dataclass(frozen=True)
+class PageFit:
+    """How a table fits the page."""
 
-    All parts repeat the text columns that the table starts with.
-    """
+    names: int  # the leading columns of text, which stay in view while the others scroll
+    width: float  # the least, in widths of its font size
+    printed: list[list[int]]  # the columns of each part on paper, where nothing scrolls
+
+
+def page_fit(
+    header: Sequence[str], rows: Sequence[Sequence[SortableCell]], numeric: Sequence[bool]
+) -> PageFit:
+    """All printed parts repeat the text columns that the table starts with."""
     widths = [
         CELL_PADDING
         + max(
@@ -163,7 +170,7 @@ def column_sets(
         if parts[-1] and sum(widths[n] for n in (*parts[-1], column)) > room:
             parts.append([])
         parts[-1].append(column)
-    return [[*keys, *part] for part in parts]
+    return PageFit(min(len(keys), 2), sum(widths), [[*keys, *part] for part in parts])
 
 
 def has_long_word(text: str) -> bool:

@@ -284,10 +284,12 @@ class ReportView:
         """
         if not self.figures:
             return []
-        name = name if self.leading else f"{name}-{self.space}-{self.metric}"
         space = self.within or ("" if self.is_yes_no else f" ({self.base} classes)")
         title = (self.axis_title if subject is None else subject) + space
-        return [Figure(name, draw().titled(title), caption, saved=self.leading)]
+        if self.leading:
+            return [Figure.drawn(name, lambda: draw().titled(title), caption)]
+        name = f"{name}-{self.space}-{self.metric}"
+        return [Figure(name, draw().titled(title), caption, saved=False)]
 
     def table(self, name: str, columns: dict | pd.DataFrame, caption: str) -> ReportTable:
         """A table block. Those of the leading metric are saved, for every label space."""

@@ -3,7 +3,7 @@
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,16 +64,16 @@ def _with_unique_names(
 ) -> list[ScoredCell]:
     """Cells form one model only if they share a study, a name and their settings."""
     several_studies = len({version.study for version in versions}) > 1
-    definitions: dict[tuple[str, str], set[str]] = defaultdict(set)
+    definitions: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
     for version, cell in zip(versions, cells, strict=True):
-        definitions[version.study, cell.document["model"]].add(cell.document["definition"])
+        made_by = definitions[version.study, cell.document["model"]]
+        made_by.setdefault(cell.document["definition"], version.tags.get("dvc.experiment", ""))
     named = []
     taken: dict[tuple[str, str, str], str] = {}
     for version, cell in zip(versions, cells, strict=True):
         document = cell.document
         name = f"{version.study}/{document['model']}" if several_studies else document["model"]
-        if len(definitions[version.study, document["model"]]) > 1:
-            name += f" ({document['definition'][:6]})"
+        name += _suffix(document["definition"], definitions[version.study, document["model"]])
         other = taken.setdefault((name, document["fold"], document["seed"]), cell.origin)
         if other != cell.origin:
             raise InputError(
@@ -83,6 +83,19 @@ def _with_unique_names(
         title = document["title"] if name == document["model"] else None
         named.append(replace(cell, document={**document, "model": name, "title": title}))
     return named
+
+
+def _suffix(definition: str, made_by: Mapping[str, str]) -> str:
+    """What tells a model's variants apart: the DVC experiment that first made each, or a hash.
+
+    `made_by` has that experiment for each of the model's definitions, and "" for a plain run.
+    """
+    if len(made_by) == 1:
+        return ""
+    experiment = made_by[definition]
+    is_shared = list(made_by.values()).count(experiment) > 1
+    details = ", ".join(filter(None, [experiment, definition[:6] * is_shared]))
+    return f" ({details})" if details else ""
 
 
 def _on_targets(cells: Sequence[ScoredCell], chosen: Sequence[str]) -> list[ScoredCell]:

@@ -23,6 +23,7 @@ from rankshift.tracking.models_tab import Entry, show_models
 from rankshift.tracking.runs import show_metrics
 
 REPORT = "report.html"
+DESCRIPTION = "mlflow.note.content"  # the tag that MLflow shows, as Markdown, on a run's page
 # The page escapes all of the users' text, so only its own markup can match.
 PICTURES = re.compile(r'<figure class="gallery">.*?</figure>|<img\b[^>]*>', re.DOTALL)
 LEFT_OUT = '<p class="note">The frames are only in the study\'s own reports/report.html.</p>'
@@ -66,6 +67,8 @@ def _log_analysis(
     }
     show_metrics(store, run, metrics)
     tags |= {f"winner.{name}": model for name, model in winners["winners"].items()}
+    if DESCRIPTION not in run.data.tags:  # users may edit it
+        tags[DESCRIPTION] = _description(run.info.experiment_id, run.info.run_id)
     store.log(run, tags=dict(tags.items() - run.data.tags.items()))
     with tempfile.TemporaryDirectory() as scratch:
         named = _files_without_frames(workspace.reports, Path(scratch))
@@ -75,6 +78,16 @@ def _log_analysis(
         if named:
             store.upload(run.info.artifact_uri, named, hard_link=False)
             store.client.set_terminated(run.info.run_id, "FINISHED")
+
+
+def _description(experiment: str, run: str) -> str:
+    # Without the `workflowType`, MLflow switches to its menu for traces.
+    page = f"#/experiments/{experiment}/runs/{run}/artifacts/{REPORT}?workflowType=machine_learning"
+    return (
+        f"**[Open the report]({page})** to see which model to take, and how sure that is. "
+        f"It is `{REPORT}` under Artifacts, beside its tables and figures. "
+        f"The study's own `reports/{REPORT}` also shows frames."
+    )
 
 
 def _files_without_frames(reports: Path, scratch: Path) -> dict[str, Path]:

@@ -22,12 +22,18 @@ function hideEmptySections() {
   }
 }
 
-function followSwitch(changed) {
-  const others = JSON.parse(changed.selectedOptions[0].dataset.with ?? "{}");
+// Moves the switches whose values don't go with this one's.
+function moveOthers(select) {
+  const others = JSON.parse(select.selectedOptions[0].dataset.with ?? "{}");
   for (const [name, values] of Object.entries(others)) {
     const other = document.querySelector(`select[name="${name}"]`);
     if (!values.includes(other.value)) other.value = values[0];
   }
+}
+
+function followSwitch(changed) {
+  moveOthers(changed);
+  sayWhatIsMissing([]);
   applySwitches();
   rememberSwitches();
 }
@@ -38,13 +44,31 @@ function rememberSwitches() {
   if (!isEmbedded) history.replaceState(null, "", `#${new URLSearchParams(state)}`);
 }
 
+// An address may ask for a view that the page lacks. Its first switch then has its way.
 function restoreSwitches() {
   const state = new URLSearchParams(location.hash.slice(1));
-  for (const select of document.querySelectorAll("select")) {
+  const asked = [...document.querySelectorAll("select")].filter(({ name }) => state.has(name));
+  for (const select of [...asked].reverse()) {
     const wanted = state.get(select.name);
-    if ([...select.options].some((option) => option.value === wanted)) select.value = wanted;
+    if (![...select.options].some((option) => option.value === wanted)) continue;
+    select.value = wanted;
+    moveOthers(select);
   }
+  sayWhatIsMissing(asked.filter((select) => select.value !== state.get(select.name)));
   applySwitches();
+}
+
+function sayWhatIsMissing(selects) {
+  const notice = document.getElementById("no-such-view");
+  const shown = selects.map(
+    (select) => `“${select.previousSibling.textContent.trim()}” is ${select.selectedOptions[0].text}`,
+  );
+  notice.hidden = !shown.length;
+  notice.textContent = `This report lacks the view that its address asks for. Here ${shown.join(", and ")}.`;
+}
+
+function showMenu(isOpen) {
+  document.querySelector(".menu").setAttribute("aria-expanded", isOpen);
 }
 
 // Not by the link itself, which leads nowhere inside MLflow's viewer.
@@ -54,12 +78,29 @@ function goTo(link) {
   section.scrollIntoView();
 }
 
+// Paper can't scroll, so it gets a table that is too wide in parts.
+function splitForPrint(table) {
+  for (const columns of JSON.parse(table.dataset.parts)) {
+    const part = Object.assign(table.cloneNode(true), { className: "part" });
+    part.removeAttribute("data-parts");
+    for (const row of part.rows) row.replaceChildren(...columns.map((n) => row.cells[n]));
+    table.parentElement.append(part);
+  }
+}
+
+function removeParts() {
+  for (const part of document.querySelectorAll("table.part")) part.remove();
+}
+
 const openedForPrint = [];
 window.addEventListener("beforeprint", () => {
+  removeParts();
+  document.querySelectorAll("table[data-parts]").forEach(splitForPrint);
   openedForPrint.push(...document.querySelectorAll("details:not([open])"));
   for (const details of openedForPrint) details.open = true;
 });
 window.addEventListener("afterprint", () => {
+  removeParts();
   for (const details of openedForPrint.splice(0)) details.open = false;
 });
 
@@ -109,6 +150,10 @@ document.addEventListener("click", (event) => {
   const { target } = event;
   if (target.closest("th")) sortBy(target.closest("th"));
   if (target.dataset.save) save(target.closest("figure"), target.dataset.save);
+  if (target.matches(".enlarge")) {
+    target.setAttribute("aria-pressed", target.closest("figure").classList.toggle("enlarged"));
+  }
+  showMenu(target.matches(".menu[aria-expanded=false]"));
   if (target.matches("nav a")) {
     event.preventDefault();
     goTo(target);
@@ -118,5 +163,15 @@ document.addEventListener("click", (event) => {
 for (const cell of document.querySelectorAll(".lead td")) {
   cell.dataset.title = cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
 }
+// A second column of names stays in view beside the first, however wide that is.
+const firstColumns = new ResizeObserver((entries) => {
+  for (const { target, borderBoxSize } of entries) {
+    target.closest("table").style.setProperty("--first", `${borderBoxSize[0].inlineSize}px`);
+  }
+});
+for (const header of document.querySelectorAll("[data-names='2'] th:first-child")) {
+  firstColumns.observe(header);
+}
+document.addEventListener("keydown", ({ key }) => key === "Escape" && showMenu(false));
 window.addEventListener("hashchange", restoreSwitches);
 restoreSwitches();

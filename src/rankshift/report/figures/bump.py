@@ -7,6 +7,7 @@ import pandas as pd
 
 from rankshift.report.figures.drawing import Anchor, Dot, Drawing, Label, Line
 from rankshift.report.figures.layout import heading, shorten
+from rankshift.report.figures.room import PHONE, room
 from rankshift.report.figures.style import FAINT, INK, MUTED, SMALL, WHITE, ink_on
 
 STEP = 18.5
@@ -15,7 +16,10 @@ STEP = 18.5
 def bump(ranks: pd.DataFrame, colours: Mapping[str, str]) -> Drawing:
     """A bump chart of `ranks` (models, targets). Models without a colour are faint."""
     drawing = Drawing()
-    spacing = min(max(420 / max(len(ranks.columns) - 1, 1), 84), 170)
+    last = len(ranks.columns) - 1
+    spacing, named = min(max(420 / max(last, 1), 84), 170), sorted({0, last})
+    if room() is PHONE:
+        spacing, named = max((PHONE.width - PHONE.label_width) / (last + 0.6), 62), [0]
     # Tied models stand side by side, in the order of the rows.
     heights = (ranks.rank(method="first") - 0.5) * STEP
     xs = [column * spacing for column in range(len(ranks.columns))]
@@ -39,8 +43,7 @@ def bump(ranks: pd.DataFrame, colours: Mapping[str, str]) -> Drawing:
     drawing.add(*lines, *dots, *labels)
 
     names = dict(zip(ranks.index, shorten(ranks.index), strict=True))
-    last = len(ranks.columns) - 1
-    for column in sorted({0, last}):
+    for column in named:
         ys = (ranks.iloc[:, column].rank(method="first", na_option="bottom") - 0.5) * STEP
         anchor: Anchor = "start" if column == last else "end"
         x = xs[column] + (14 if column == last else -14)

@@ -6,11 +6,13 @@ are. `svg` and `printing` turn a drawing into files.
 """
 
 import math
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rankshift.report.figures.style import FONT_SIZE, INK, MUTED, text_width
+from rankshift.report.figures.room import PHONE, room
+from rankshift.report.figures.style import FONT_SIZE, INK, MUTED, SMALL, text_width
 
 Point = tuple[float, float]
 Anchor = Literal["start", "middle", "end"]
@@ -98,7 +100,18 @@ class Drawing:
     def titled(self, title: str) -> "Drawing":
         """With a line above it, since a saved figure is shared without its caption."""
         left, top, _, _ = extent(self.shapes)
-        return Drawing([*self.shapes, Label(left, top - 11, title, colour=MUTED)])
+        lines = textwrap.wrap(title, 60) if room() is PHONE else [title]
+        heights = (top - 11 * row for row in range(len(lines), 0, -1))
+        labels = (
+            Label(left, y, text, colour=MUTED) for y, text in zip(heights, lines, strict=True)
+        )
+        return Drawing([*self.shapes, *labels])
+
+    def stamped(self, stamp: str) -> "Drawing":
+        """With a mark in its bottom right corner."""
+        left, top, width, height = self.bounds()
+        mark = Label(left + width, top + height, stamp, "end", SMALL, INK, bold=True)
+        return Drawing([*self.shapes, mark])
 
     def bounds(self) -> tuple[float, float, float, float]:
         """Left, top, width and height, margin included."""

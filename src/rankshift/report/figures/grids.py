@@ -8,7 +8,6 @@ import pandas as pd
 
 from rankshift.report.figures.drawing import Box, Drawing, Label
 from rankshift.report.figures.layout import (
-    PAGE_WIDTH,
     ROW,
     heading,
     heading_height,
@@ -18,6 +17,7 @@ from rankshift.report.figures.layout import (
     widest,
     wrap,
 )
+from rankshift.report.figures.room import room
 from rankshift.report.figures.style import MUTED, SMALL, STRIPE, WHITE, ink_on, shade, tint
 
 
@@ -128,7 +128,7 @@ def draw_grids(grids: Mapping[str, Grid], cell: tuple[float, float], x_title: st
         margin = widest(shorten(grid.rows))
         left += margin + 7 if grid.rows != rows else 0
         if left + span > max_width:
-            left, rows, max_width = 0, None, PAGE_WIDTH - margin
+            left, rows, max_width = 0, None, room().width - margin
             title_height = heading_height(grids, max(min(spans.values()), 110))
             top = drawing.bottom + 12 + header_height + title_height
         if grid.rows != rows:

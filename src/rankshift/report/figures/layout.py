@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from rankshift.report.figures.drawing import Anchor, Box, Dot, Drawing, Label, Line, Shape
+from rankshift.report.figures.room import PAGE, room
 from rankshift.report.figures.style import (
     FONT_SIZE,
     GRID,
@@ -24,8 +25,6 @@ from rankshift.report.figures.style import (
 T = TypeVar("T")
 
 ROW = 13.0  # a row's height
-PAGE_WIDTH = 660.0  # panels wrap at this width
-MAX_LABEL_WIDTH = 170.0
 TICK_SPACING = 25.0
 
 
@@ -80,18 +79,18 @@ def widest(labels: Iterable[str], size: float = FONT_SIZE, bold: bool = False) -
     return max((text_width(label, size, bold) for label in labels), default=0)
 
 
-def shorten(labels: Iterable[object]) -> list[str]:
+def shorten(labels: Iterable[object], width: float | None = None) -> list[str]:
     """Cuts the middle out of long labels, unless that would make two of them alike."""
     originals = [" ".join(str(label).split()) for label in labels]
-    shortened = [_elide(label) for label in originals]
+    shortened = [_elide(label, width or room().label_width) for label in originals]
     uses = Counter(shortened)
     return [s if uses[s] == 1 else full for s, full in zip(shortened, originals, strict=True)]
 
 
 @cache
-def _elide(label: str) -> str:
+def _elide(label: str, width: float) -> str:
     short, keep = label, min(len(label) // 2, 40)
-    while text_width(short) > MAX_LABEL_WIDTH:
+    while text_width(short) > width:
         keep -= 1
         short = f"{label[:keep]}…{label[-keep:]}"
     return short
@@ -138,7 +137,7 @@ def row_panels(
     """Lays out titled, striped panels that share their rows. Yields each, with its left, right
     and top."""
     titles = list(panels)
-    gap, available = 30, max(PAGE_WIDTH - widest(shorten(rows)), 300)
+    gap, available = 30, max(room().width - widest(shorten(rows)), 0.45 * room().width)
     lines = -(-len(titles) // int((available + gap) // (120 + gap)))
     per_line = -(-len(titles) // lines)
     width = min((available + gap) / per_line - gap, 320)
@@ -154,10 +153,11 @@ def row_panels(
         yield panels[title], left, left + width, top
 
 
-def legend(drawing: Drawing, entries: Sequence[tuple[str, Shape]], width: float = 490) -> None:
+def legend(drawing: Drawing, entries: Sequence[tuple[str, Shape]]) -> None:
     """A legend below everything else. Only the type and style of each sample shape are used."""
-    x, y = 0.0, drawing.bottom + 14
-    for label, (_, sample) in zip(shorten(name for name, _ in entries), entries, strict=True):
+    x, y, width = 0.0, drawing.bottom + 14, room().width - room().label_width
+    labels = shorten((name for name, _ in entries), PAGE.label_width)
+    for label, (_, sample) in zip(labels, entries, strict=True):
         if x and x + 18 + text_width(label) > width:
             x, y = 0, y + ROW
         match sample:

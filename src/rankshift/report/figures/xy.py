@@ -20,6 +20,7 @@ from rankshift.report.figures.layout import (
     x_axis,
     y_axis,
 )
+from rankshift.report.figures.room import PHONE, room
 from rankshift.report.figures.style import FAINT, INK, MUTED, PALETTE, SMALL, tint
 
 PANEL = (160, 130)
@@ -31,12 +32,12 @@ CURVE_PANEL = (180, 170)
 def _titled_panels(
     drawing: Drawing, panels: Mapping[str, T], size: tuple[int, int] = PANEL
 ) -> Iterator[tuple[T, float, float]]:
-    """Lays out titled panels, three to a row. Yields each, with its left and top."""
-    top = 0.0
+    """Lays out titled panels in rows. Yields each, with its left and top."""
+    top, per_row = 0.0, room().square_panels
     for index, (title, panel) in enumerate(panels.items()):
-        if index % 3 == 0:
+        if index % per_row == 0:
             top = drawing.bottom + 14 + heading_height(panels, size[0])
-        left = index % 3 * (size[0] + 62)
+        left = index % per_row * (size[0] + 62)
         heading(drawing, title, left, top - 3, size[0])
         yield panel, left, top
 
@@ -83,7 +84,7 @@ def curves(
         known = [point for point in value if math.isfinite(point[1])]
         drawing.add(Line(known, INK, 1.6), *(Dot(*point, colour=INK) for point in known))
     samples = Line([], INK, 1.6), Line([], tint(INK), 5), Line([], MUTED, 1, dashed=True)
-    legend(drawing, list(zip(names, samples, strict=True)), 520)
+    legend(drawing, list(zip(names, samples, strict=True)))
     return drawing
 
 
@@ -91,6 +92,8 @@ def bubbles(points: pd.DataFrame, title: str, x_title: str, y_title: str) -> Dra
     """Named points, from the columns x, y and best. x is logarithmic, and sets a point's size."""
     drawing = Drawing()
     width, height = (340, 220) if len(points) <= 8 else (480, 330)
+    if room() is PHONE:
+        width = 200
     logs = np.log10(points["x"].to_numpy(float))
     x = _log_scale(logs, width)
     y = linear_scale(points["y"], height, 0)

@@ -17,7 +17,7 @@ RHO = Colours("Spearman's rho", -1, 1, "RdBu")
 
 def between_targets(view: ReportView) -> Iterator[Block]:
     pairs = view.rows("agreement")
-    if pairs["spearman"].notna().sum() > 1:  # the table says all of a single pair
+    if pairs["spearman"].notna().any():
         yield from view.figure(
             "agreement",
             lambda: _target_map(view, pairs),

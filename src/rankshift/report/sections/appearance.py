@@ -54,7 +54,7 @@ def appearance(images: Mapping[str, Mapping[str, Path]], figures: bool) -> Itera
         caption += f" {count(unread, 'image')} could not be read."
     if figures:
         drawn = {name: rows for name, rows in panels.items() if name.lower() in DRAWN}
-        yield Figure("appearance", intervals(list(quartiles), drawn, ""), caption)
+        yield Figure.drawn("appearance", lambda: intervals(list(quartiles), drawn, ""), caption)
     columns = {
         target: [
             estimate(value, low, high, form=",.1f" if name == "sharpness" else ",.0f")

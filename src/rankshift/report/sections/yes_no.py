@@ -53,7 +53,9 @@ def _table(view: ReportView, stem: str, columns: dict, caption: str) -> ReportTa
 
 def _figure(view: ReportView, stem: str, draw: Callable[[], Drawing], caption: str) -> list[Block]:
     title = f"{question(view.results)}{view.within}"
-    return [Figure(_name(view, stem), draw().titled(title), caption)] if view.figures else []
+    if not view.figures:
+        return []
+    return [Figure.drawn(_name(view, stem), lambda: draw().titled(title), caption)]
 
 
 def _by_target(view: ReportView, rows: pd.DataFrame) -> pd.DataFrame:

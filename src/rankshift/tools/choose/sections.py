@@ -1,6 +1,7 @@
 """A choice in words: the page of `choose`, and an unlabelled target's section in a study."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,9 +117,9 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
         )
         title = f"{capital(metric)} at {choice.target}, from {count(choice.labels, 'label')}"
         second = "95% CI for these very frames"
-        drawing = intervals(list(rows["model"]), {"": panel}, capital(metric), second=second)
+        draw = partial(intervals, list(rows["model"]), {"": panel}, capital(metric), second=second)
         lines = f"The line through each score is its 95% CI for {others} like these."
-        yield Figure(f"{name}-{choice.metric}", drawing.titled(title), lines)
+        yield Figure.drawn(f"{name}-{choice.metric}", lambda: draw().titled(title), lines)
     columns = {"Model": list(rows["model"])}
     for other, table in choice.estimates.groupby("metric", sort=False):
         ordered = table.set_index("model").loc[rows["model"]]

@@ -96,25 +96,25 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         best_first = against.mean(axis=1).sort_values(ascending=False, kind="stable").index
         panels["Models against raters"] = against.loc[best_first]
     lowest = np.floor(10 * min(results.kappa["kappa"].fillna(1).min(), 0.5)) / 10
-    yield Figure(
+    yield Figure.drawn(
         "kappa",
-        heat_map(panels, Colours("Cohen's kappa", lowest), "{:z.3f}".format, cell=(32, 18)),
+        lambda: heat_map(panels, Colours("Cohen's kappa", lowest), "{:z.3f}".format, cell=(32, 18)),
         "Cohen's kappa for each pair. The diagonal holds a rater's two readings, where given. A "
         "model is compared on the items that it predicted.",
     )
     pairs = {name: _by_pair(rows) for name, rows in subsets.items()}
     if len(raters) <= 10:
-        yield Figure(
+        yield Figure.drawn(
             "kappa-intervals",
-            intervals(list(pairs[ALL].index), pairs, "Cohen's kappa"),
+            lambda: intervals(list(pairs[ALL].index), pairs, "Cohen's kappa"),
             f"Cohen's kappa with 95% intervals over {'groups' if results.grouped else 'items'}. "
             "Each panel has its own scale.",
         )
     if len(raters) <= 10 and results.order:
         weighted = {name.capitalize(): _by_pair(subsets[ALL], f"{name}_") for name in WEIGHTINGS}
-        yield Figure(
+        yield Figure.drawn(
             "weighted-kappa",
-            intervals(list(pairs[ALL].index), weighted, "Weighted kappa"),
+            lambda: intervals(list(pairs[ALL].index), weighted, "Weighted kappa"),
             f"Weighted kappa on all items, for the order {_order(results)}, with 95% intervals "
             f"over {'groups' if results.grouped else 'items'}. Each panel has its own scale.",
         )
@@ -123,9 +123,9 @@ def _kappa_figures(results: RaterResults) -> Iterator[Block]:
         for name, rows in results.group_kappa.dropna().groupby("subset", sort=False)
     }
     if samples:
-        yield Figure(
+        yield Figure.drawn(
             "kappa-per-group",
-            boxes(samples, "Fleiss' kappa"),
+            lambda: boxes(samples, "Fleiss' kappa"),
             "Fleiss' kappa within each group. Boxes span the quartiles, whiskers the whole range.",
         )
 
@@ -145,17 +145,17 @@ def _class_figures(results: RaterResults) -> Iterator[Block]:
     if counts.empty:
         return
     colours = Colours("Items", 0, counts.max(axis=None))
-    yield Figure(
+    yield Figure.drawn(
         "label-counts",
-        heat_map({"": counts}, colours, "{:,.0f}".format, cell=(32, 13)),
+        lambda: heat_map({"": counts}, colours, "{:,.0f}".format, cell=(32, 13)),
         f"Items per class under each label source. An item without agreement has no label.{note}",
     )
     if len(confused := results.confused_classes):
         matrix = symmetric(confused, "label_a", "label_b", "disagreements", list(counts.index))
         colours = Colours("Disagreements", 0, confused["disagreements"].max(), "Oranges")
-        yield Figure(
+        yield Figure.drawn(
             "confused-classes",
-            heat_map({"": matrix}, colours, "{:,.0f}".format, cell=(19, 14)),
+            lambda: heat_map({"": matrix}, colours, "{:,.0f}".format, cell=(19, 14)),
             f"How often one rater of a pair gave an item one class, and the other another.{note}",
         )
 
