@@ -1,0 +1,1 @@
+"""Adapting models to a site by a few answers, and judging that on other patients."""

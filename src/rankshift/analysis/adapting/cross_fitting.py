@@ -1,0 +1,81 @@
+"""Fits that never saw the patient whom they decide for, by any way of fitting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from rankshift.stats.tallies import Floats, Ints, Mask
+
+FOLDS = 10
+Fitted = TypeVar("Fitted")
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The labelled items of a site. Arrays have shape (answers,)."""
+
+    rows: Ints  # among the site's items
+    labels: Ints  # which index the classes
+    weights: Floats  # 1 over the chance of being labelled; only their proportions count
+
+    @classmethod
+    def random(cls, rows: Ints, labels: Ints) -> Self:
+        """Of items that all had the same chance."""
+        return cls(rows, labels, np.ones(len(rows)))
+
+    def at(self, kept: Mask | Ints) -> Self:
+        return type(self)(self.rows[kept], self.labels[kept], self.weights[kept])
+
+    def soft_labels(self, expected: Floats, sizes: Floats | None = None) -> Floats:
+        """The `expected` labels (items, classes), corrected by the answers so that their sums have
+        no bias. Each item stands for `sizes` items. For `Goal.of_calls`."""
+        labels = expected.copy() if sizes is None else expected * sizes[:, None]
+        residuals = np.eye(expected.shape[1])[self.labels] - expected[self.rows]
+        labels[self.rows] += residuals * (self.weights * labels.sum() / self.weights.sum())[:, None]
+        return labels
+
+
+@dataclass(frozen=True)
+class CrossFit(Generic[Fitted]):
+    """A fit per fold, made without the answers of that fold's patients."""
+
+    folds: Ints  # (items,): of every item, labelled or not
+    fits: list[Fitted]
+
+    def predict(self, predict: Callable[[Fitted, Ints], Floats]) -> Floats:
+        """A row per item, from the fit that left it out. `predict` takes a fit and items' rows."""
+        rows = [np.flatnonzero(self.folds == fold) for fold in range(len(self.fits))]
+        parts = [predict(fit, its) for fit, its in zip(self.fits, rows, strict=True)]
+        return np.concatenate(parts)[np.argsort(np.concatenate(rows))]
+
+
+def cross_fit(
+    fit: Callable[[Answers], Fitted],
+    answers: Answers,
+    groups: Ints,
+    folds: int = FOLDS,
+    seed: int = 0,
+) -> CrossFit[Fitted]:
+    """`groups` (items,) number the patients from 0, of whom two or more must have answers.
+
+    Every choice that rests on labels, also that of the method, belongs inside `fit`.
+    """
+    of_item = patient_folds(answers, groups, folds, seed)
+    of_answer = of_item[answers.rows]
+    return CrossFit(of_item, [fit(answers.at(of_answer != fold)) for fold in np.unique(of_answer)])
+
+
+def patient_folds(answers: Answers, groups: Ints, folds: int, seed: int) -> Ints:
+    """Each item's fold. The patients with a rare class are spread over the folds."""
+    random = np.random.default_rng(seed)
+    answered, of_answer = np.unique(groups[answers.rows], return_inverse=True)
+    folds, counts = min(folds, len(answered)), np.bincount(answers.labels)
+    rarity = np.argsort(np.argsort(counts, kind="stable"))
+    rarest = np.full(len(answered), len(counts))
+    np.minimum.at(rarest, of_answer, rarity[answers.labels])
+    of_group = random.integers(folds, size=groups.max() + 1)
+    order = np.lexsort((random.random(len(answered)), rarest))
+    of_group[answered[order]] = np.arange(len(answered)) % folds
+    return of_group[groups]

@@ -1,0 +1,160 @@
+"""Fits an adapter to answers: it pools all models or the best few, or keeps one as it is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, cross_fit
+from rankshift.analysis.decision_rule import Adapter, Method
+from rankshift.stats.goals import Goal, quantiles
+from rankshift.stats.intervals import TIED
+from rankshift.stats.pooling import FLOOR, Mixture, fit_by_merit, log_scores, single_losses
+from rankshift.stats.sampling import group_totals
+from rankshift.stats.tallies import Floats, Ints
+
+SAMPLE_ENTRIES, MIN_SAMPLE = 50_000, 2000  # items times classes, that stand for a larger site
+INNER_FOLDS = 5
+# How steeply a model's weight falls with its log loss, and whether it may move from there.
+POOLS: dict[Method, tuple[float, bool]] = {"all": (0.05, True), "few": (0.4, False)}
+
+
+class Choice(NamedTuple):
+    adapter: Adapter  # the one to use
+    plain: Adapter  # the best model as it is, which may be the same
+    pooled: Adapter  # the best pool, which may be the same
+
+
+@dataclass(frozen=True)
+class Pooler:
+    """The answered items of a site, and a sample of the others. Make it with `of`."""
+
+    models: tuple[str, ...]
+    classes: tuple[str, ...]
+    goal: Goal
+    max_models: int
+    seed: int
+    rows: Ints  # (sample,), ascending, among the site's items
+    sizes: Floats  # (sample,): how many items each stands for
+    groups: Ints  # (sample,)
+    probabilities: Floats  # (models, sample, classes)
+    logs: Floats  # (sample, classes, models)
+    calls: Ints  # (models, sample): each model's own decisions
+
+    @classmethod
+    def of(
+        cls,
+        models: Sequence[str],
+        classes: Sequence[str],
+        read: Callable[[Ints], Floats],
+        groups: Ints,
+        answered: Ints,
+        goal: Goal,
+        max_models: int | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """`read` gives the probabilities (models, rows, classes) of some of the site's items,
+        `groups` (items,) number their patients, and `answered` are the rows with a label."""
+        others = np.setdiff1d(np.arange(len(groups)), answered)
+        count = max(SAMPLE_ENTRIES // len(classes), MIN_SAMPLE)
+        sampled = np.random.default_rng(seed).permutation(others)[:count]
+        rows = np.union1d(answered, sampled)
+        sizes = np.where(np.isin(rows, answered), 1, len(others) / max(len(sampled), 1))
+        patients, probabilities = np.unique(groups[rows], return_inverse=True)[1], read(rows)
+        settings = tuple(models), tuple(classes), goal, max_models or len(models), seed
+        scores = probabilities, log_scores(probabilities), probabilities.argmax(axis=2)
+        return cls(*settings, rows, sizes, patients, *scores)
+
+    def fit(self, answers: Answers) -> Adapter:
+        """With every choice made by these `answers` alone, so that `cross_fit` can judge it."""
+        return self.choose(answers).adapter
+
+    def choose(self, answers: Answers) -> Choice:
+        """As `fit`, with the two adapters between which it chose."""
+        answers = replace(answers, rows=np.searchsorted(self.rows, answers.rows))
+        # Two classes show little of what each model adds, so there the best few are the default.
+        method: Method = "few" if len(self.classes) == 2 or len(self.models) == 1 else "all"
+        helps = False
+        if len(np.unique(self.groups[answers.rows])) > 1:
+            inner = cross_fit(self._mixtures, answers, self.groups, INNER_FOLDS, self.seed)
+            method = self._better_pool(inner, answers, method)
+            helps = self._helps(CrossFit(inner.folds, [f[method] for f in inner.fits]), answers)
+        mixture = self._mixtures(answers)[method]
+        expected = mixture.probabilities(self.logs)
+        best = self.models[self._best_model(expected, answers)]
+        plain = Adapter((best,), self.classes, metric=self.goal.metric, labels=len(answers.rows))
+        if not mixture.weights.any():  # the labels contradict every model
+            return Choice(plain, plain, plain)
+        used = [m for m in np.argsort(-mixture.weights, kind="stable") if mixture.weights[m]]
+        pooled = replace(
+            plain,
+            models=tuple(self.models[model] for model in used),
+            method=method if len(used) > 1 else "one",
+            weights=tuple(mixture.weights[used].tolist()),
+            biases=tuple(mixture.biases.tolist()),
+            factors=tuple(self.goal.class_factors(expected, self.sizes).tolist()),
+        )
+        return Choice(pooled if helps else plain, plain, pooled)
+
+    def mixture(self, answers: Answers, method: Method, losses: Floats | None = None) -> Mixture:
+        """One of the POOLS. The `answers`' rows are those of the sample."""
+        logs = self.logs[answers.rows]
+        losses = single_losses(logs, answers.labels) if losses is None else losses
+        return fit_by_merit(logs, answers.labels, losses, *POOLS[method], self.max_models)
+
+    def members(self, adapter: Adapter) -> list[Floats]:
+        """What the `adapter` takes, for the sample."""
+        return [self.probabilities[self.models.index(model)] for model in adapter.models]
+
+    def _mixtures(self, answers: Answers) -> dict[Method, Mixture]:
+        losses = single_losses(self.logs[answers.rows], answers.labels)
+        methods: list[Method] = list(POOLS) if len(self.models) > 1 else ["few"]
+        return {method: self.mixture(answers, method, losses) for method in methods}
+
+    def _better_pool(
+        self, inner: CrossFit[dict[Method, Mixture]], answers: Answers, default: Method
+    ) -> Method:
+        """The other one must lead by a standard error, in log loss: the metric is far noisier."""
+        of_answers, logs = CrossFit(inner.folds[answers.rows], inner.fits), self.logs[answers.rows]
+
+        def losses(method: Method) -> Floats:
+            expected = of_answers.predict(lambda fit, rows: fit[method].probabilities(logs[rows]))
+            return -np.log(expected[np.arange(len(expected)), answers.labels] + FLOOR)
+
+        other = next((method for method in inner.fits[0] if method != default), default)
+        lead = losses(default) - losses(other)
+        patients = np.unique(self.groups[answers.rows], return_inverse=True)[1]
+        return other if lead.sum() > np.linalg.norm(group_totals(lead, patients)) else default
+
+    def _helps(self, inner: CrossFit[Mixture], answers: Answers) -> bool:
+        """Whether the pool scores above the best plain model, both on patients left out."""
+        expected = np.empty(self.logs.shape[:2])
+        shape = (*expected.shape, 2) if self.goal.formula.of_scores else (2, len(expected))
+        rivals = np.empty(shape, np.float64 if self.goal.formula.of_scores else np.intp)
+        for fold, mixture in enumerate(inner.fits):
+            own, held = mixture.probabilities(self.logs), inner.folds == fold
+            best = self._best_model(own, answers.at(~held[answers.rows]))
+            expected[held] = own[held]
+            if self.goal.formula.of_scores:
+                rivals[held, :, 0] = self._quantiles[held, :, best]
+                rivals[held, :, 1] = quantiles(own[held], own, self.sizes)
+            else:
+                factors = self.goal.class_factors(own, self.sizes)
+                rivals[:, held] = self.calls[best, held], (own[held] * factors).argmax(axis=1)
+        plain, pooled = self._scores(rivals, answers.soft_labels(expected, self.sizes))
+        return bool(pooled > plain + TIED)
+
+    def _best_model(self, expected: Floats, answers: Answers) -> int:
+        rivals = self._quantiles if self.goal.formula.of_scores else self.calls
+        return int(self._scores(rivals, answers.soft_labels(expected, self.sizes)).argmax())
+
+    def _scores(self, rivals: np.ndarray, labels: Floats) -> Floats:
+        if self.goal.formula.of_scores:
+            return self.goal.of_quantiles(rivals, labels)
+        return self.goal.of_calls(rivals, labels)
+
+    @cached_property
+    def _quantiles(self) -> Floats:
+        return np.stack([quantiles(own, own, self.sizes) for own in self.probabilities], axis=2)
