@@ -25,7 +25,7 @@ NEW_TARGET = "  older: {dataset: site-c, where: {age: 60 and over}}\n"
 
 def rankshift(source: Path, folder: Path, *arguments: str) -> float:
     """Runs the command from the package in `source`. Returns its seconds."""
-    command = [Path(sysconfig.get_path("scripts"), "rankshift"), *arguments]
+    command = [str(Path(sysconfig.get_path("scripts"), "rankshift")), *arguments]
     environment = os.environ | {"PYTHONPATH": str(source)}
     started = time.perf_counter()
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)

@@ -13,10 +13,11 @@ import multiprocessing
 import resource
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -157,13 +158,17 @@ def of_study(folder: str, target: str) -> list[Site]:
     return [site_of(Evidence([Target(target, {"": items})], models, cells), target)]
 
 
-POOLS = {
+POOLS: dict[str, tuple[Callable[[], list[Site]], tuple[str, ...]]] = {
     "18 teams, test": (teams, MANY_CLASSES),
     "Melanoma": (melanoma, YES_OR_NO),
     "GastroHUN": (gastrohun, MANY_CLASSES),
     "18 teams, validation": (teams_at_home, MANY_CLASSES),
 }
-VERDICT_METRICS = {"18 teams, test": "mcc", "Melanoma": "auroc", "GastroHUN": "macro_f1"}
+VERDICT_METRICS: dict[str, Any] = {
+    "18 teams, test": "mcc",
+    "Melanoma": "auroc",
+    "GastroHUN": "macro_f1",
+}
 
 
 def regret(true: Floats, criterion: Floats) -> float:
@@ -171,7 +176,7 @@ def regret(true: Floats, criterion: Floats) -> float:
     return float(true.max() - true[best].mean())
 
 
-def show(rows: dict[tuple[object, ...], list[dict[str, float]]], *keys: str) -> None:
+def show(rows: Mapping[Any, list[dict[str, Any]]], *keys: str) -> None:
     print(f"| {' | '.join([*keys, *next(iter(rows.values()))[0]])} |")
     for key, samples in rows.items():
         means = pd.DataFrame(samples).mean()

@@ -55,9 +55,12 @@ def write_labels(ordered: Path, shuffled: Path, rows: int) -> None:
 
 def measure(folder: Path) -> None:
     listed: list[str] = []
-    sys.addaudithook(
-        lambda event, args: event in ("os.scandir", "os.listdir") and listed.append(str(args[0]))
-    )
+
+    def note_listing(event: str, arguments: tuple) -> None:
+        if event in ("os.scandir", "os.listdir"):
+            listed.append(str(arguments[0]))
+
+    sys.addaudithook(note_listing)
     started = time.perf_counter()
     manifest = build_manifest("galar", Dataset(format="galar", path="."), folder, folder / ".cache")
     seconds = time.perf_counter() - started
@@ -88,7 +91,7 @@ def main() -> None:
         write_labels(ordered, shuffled, 43_750 if options.long else 8_750)
         runs = {}
         for title, folder in (("first", ordered), ("shuffled", shuffled), ("repeat", ordered)):
-            command = [sys.executable, __file__, "--measure", folder]
+            command = [sys.executable, __file__, "--measure", str(folder)]
             runs[title] = json.loads(subprocess.check_output(command))
             print(title, runs[title])
     print(f"a repeat is {runs['first']['seconds'] / runs['repeat']['seconds']:.0f} times faster")

@@ -47,7 +47,9 @@ class Work:
 
     @property
     def size(self) -> int:
-        return timm.models.get_pretrained_cfg(self.backbone).input_size[-1]
+        config = timm.models.get_pretrained_cfg(self.backbone)
+        assert config is not None  # `main` has checked the name
+        return config.input_size[-1]
 
 
 @dataclass(frozen=True)
@@ -171,7 +173,8 @@ def main() -> None:
     if unknown := [name for name in arguments.backbones if not timm.is_model(name)]:
         parser.error(f"timm has no backbone '{unknown[0]}'")
     workers = arguments.workers or sorted({min(count, cores) for count in (4, 8, 16)})
-    sys.stdout.reconfigure(line_buffering=True)  # so that a run which is cut short shows its part
+    # So that a run which is cut short shows its part.
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     print(f"{find_device(RECIPE.precision).describe()}, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(Path(folder, "compiled"))

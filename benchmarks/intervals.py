@@ -19,9 +19,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import populations
+from numpy.typing import ArrayLike
 from populations import DrawnView, Population, challenge, gastrohun, kvasir_counts, tied
 from scipy import stats
 from scipy.special import stdtrit
@@ -46,7 +48,7 @@ SHOWN = ("macro_f1", "mcc", "mauroc")
 ROUNDING = 1e-9
 
 # By figure and metric, one value for each interval or study.
-Outcomes = dict[str, dict[str, list[float]]]
+Outcomes = dict[str, dict[str, list[Any]]]
 Row = tuple[str, Outcomes]
 
 
@@ -54,7 +56,7 @@ def new_outcomes() -> Outcomes:
     return defaultdict(lambda: defaultdict(list))
 
 
-def inside(low: object, truth: object, high: object) -> np.ndarray:
+def inside(low: ArrayLike, truth: ArrayLike, high: ArrayLike) -> np.ndarray:
     return np.less_equal(low, np.add(truth, ROUNDING)) & np.less_equal(
         truth, np.add(high, ROUNDING)
     )

@@ -58,7 +58,7 @@ def check(labels: pd.DataFrame, groups: pd.Series, order: tuple[str, ...] = ()) 
 if __name__ == "__main__":
     if sys.argv[1:]:
         path, group, *raters = sys.argv[1:]
-        ratings = read_ratings(RatersOptions(path, raters=raters, group=group))
+        ratings = read_ratings(RatersOptions(path, raters=tuple(raters), group=group))
         check(ratings.labels, ratings.groups)
     else:
         check(*simulated_grades(), GRADES)

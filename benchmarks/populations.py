@@ -28,7 +28,7 @@ KVASIR_VIDEO = "^([0-9a-f]{16})_"
 class Run:
     """One training run's probabilities for every item of a population."""
 
-    scores: Floats
+    scores: np.ndarray
     logits: Floats | None = None
 
 
@@ -96,7 +96,8 @@ class Population:
         """A target of so many patients, each a new group. Every cell is a random run."""
         each = patients // len(self.fold_patients)
         drawn = np.concatenate([random.choice(fold, each) for fold in self.fold_patients])
-        parts, cells, runs = {}, {}, {}
+        parts, runs = {}, {}
+        cells: dict[str, list[Predictions]] = {}
         for fold, units in enumerate(np.split(np.arange(len(drawn)), len(self.fold_patients))):
             items = [self.items_of[patient] for patient in drawn[units]]
             rows, part = np.concatenate(items), str(fold)
@@ -107,8 +108,8 @@ class Population:
                     cell = Predictions(model, name, part, self.classes, run.scores, part, seed)
                     cells.setdefault(model, []).append(cell)
         stream = WeightStream(int(random.integers(2**32)), len(drawn), np.arange(len(drawn)))
-        units = ResamplingUnits({}, [stream], len(drawn))
-        study = Target(name, {}), None, self.classes, parts, cells, units
+        resampled = ResamplingUnits({}, [stream], len(drawn))
+        study = Target(name, {}), None, self.classes, parts, cells, resampled
         return DrawnView(*study, population=self, drawn=drawn, runs=runs)
 
 

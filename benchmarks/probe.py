@@ -78,7 +78,7 @@ def one_pass(backbone: Backbone, paths: list[Path], whole: np.ndarray, forward: 
 
 def probe_cells(backbone: Backbone, items: Examples, groups: list[str], folder: Path) -> None:
     def subset(chosen: np.ndarray) -> Examples:
-        columns = items.media.paths, items.media.hashes, items.labels
+        columns: tuple[tuple, ...] = items.media.paths, items.media.hashes, items.labels
         paths, hashes, labels = (tuple(column[n] for n in chosen) for column in columns)
         return Examples(Media(paths, hashes), labels)
 

@@ -38,7 +38,7 @@ LOOP_DRAWS = 4  # per model; the loop has no set-up, so its cost per draw needs 
 CLASSES = 10
 
 
-def generated(items: int, models: int) -> tuple[Ints, list[Floats]]:
+def generated(items: int, models: int) -> tuple[Ints, list[np.ndarray]]:
     random = np.random.default_rng(0)
     truth = random.choice(CLASSES, items, p=[0.73] + [0.03] * (CLASSES - 1))
     hot = np.eye(CLASSES)[truth]

@@ -92,7 +92,8 @@ def make_job(
         for paths, labels in subsets
     ]
     classes = tuple(map(str, sorted(set(subsets[0][1]))))
-    return Job("benchmark", backbone, recipe, seed, classes, *examples)
+    validation = examples[1] if len(examples) > 1 else None
+    return Job("benchmark", backbone, recipe, seed, classes, examples[0], validation)
 
 
 def rankshift_training(job: Job, on_epoch: Any = None, predict_on: Any = None) -> Any:
@@ -248,7 +249,7 @@ def plain(folder: Path, options: Options, augmented: bool = False) -> None:
     rankshift_runs = {
         p: partial(rankshift_epochs, paths, settings | {"precision": p}) for p in PRECISIONS
     }
-    best = race(plain_runs | rankshift_runs, rounds=options.rounds)
+    best = race({**plain_runs, **rankshift_runs}, rounds=options.rounds)
     fastest = np.min([best[name] for name in plain_runs], axis=0)
     for name in rankshift_runs:
         what = f"{name}{', augmented' if augmented else ''}, times the plain loop's speed"
@@ -353,7 +354,7 @@ def compiled(folder: Path, options: Options) -> None:
     report("torch.compile, times the eager speed", best["eager"] / best["compiled"], "none")
 
 
-ROWS = {
+ROWS: dict[str, Callable[[Path, Options], None]] = {
     "ceiling": ceiling,
     "plain": plain,
     "plain-augmented": partial(plain, augmented=True),

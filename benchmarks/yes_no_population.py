@@ -24,7 +24,7 @@ class YesNoPopulation:
 
     truth: Ints
     items_of: list[Ints]  # by patient
-    risks: dict[str, Floats]  # by model
+    risks: dict[str, np.ndarray]  # by model
     thresholds: dict[str, float]
     prevalence: float | None
     true: pd.DataFrame  # models by metrics
@@ -70,7 +70,9 @@ class YesNoPopulation:
         )
 
 
-def _scores(positive: Ints, risks: Floats, threshold: float, weights: Floats) -> dict[str, float]:
+def _scores(
+    positive: np.ndarray, risks: Floats, threshold: float, weights: Floats
+) -> dict[str, float]:
     called, weighted = risks >= threshold, {"sample_weight": weights}
     rates = metrics.precision_recall_fscore_support(positive, called, zero_division=0, **weighted)
     (npv, ppv), (specificity, sensitivity) = rates[:2]
