@@ -1,5 +1,6 @@
 PYTHON ?= python3
 PIP_FLAGS ?=
+INSTALL ?= .venv/bin/python -m pip install
 PYTEST := .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
@@ -34,10 +35,10 @@ data/site-d: | .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install $(PIP_FLAGS) --editable .
+	$(INSTALL) $(PIP_FLAGS) --editable .
 	touch $@
 
 .venv/installed-dev: pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install $(PIP_FLAGS) --editable ".[dev]"
+	$(INSTALL) $(PIP_FLAGS) --editable ".[dev]"
 	touch .venv/installed $@
