@@ -6,6 +6,7 @@ for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_EXP_NAME", "PYTHONDONTWRITE
     os.environ.pop(name, None)
 
 import gc  # noqa: E402
+from contextlib import nullcontext  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
@@ -20,6 +21,20 @@ settings.load_profile("seeded")
 
 MOVED = "moved étude 1"
 gc.set_threshold(10_000)  # or it walks all of torch and MLflow again and again
+
+
+# Their subject is what leads to a report, or what becomes of its files.
+WITH_SHORT_PAGES = (
+    "pipeline/",
+    "stored/",
+    "tracking/",
+    "cli/test_output_folders.py",
+    "tools/test_skeleton.py",
+)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_itemcollected(item):
@@ -49,6 +64,15 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("RANKSHIFT_FORBID_SKIPS"):
         report.outcome, report.longrepr = "failed", f"must not be skipped: {report.longrepr}"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _short_pages(request):
+    from support.short_pages import short_pages
+
+    name = request.path.relative_to(Path(__file__).parent).as_posix()
+    with short_pages() if name.startswith(WITH_SHORT_PAGES) else nullcontext():
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -138,12 +162,15 @@ def kinds_draft(made_once, small_study):
 @pytest.fixture(scope="session")
 def kinds_finished(made_once, untouched, kinds_draft):
     """That study after a plain `dvc repro`, committed. Copy it; don't change it."""
-    from support.studies import Study
+    from support.short_pages import ALL_VIEWS
+    from support.studies import Study, warm_environment
 
     def build(folder):
         untouched.copy(folder)
         study = kinds_draft.copy(folder)
-        (study / "output").write_text(study.dvc("repro").text)
+        (study / "output").write_text(
+            study.dvc("repro", env=warm_environment(**{ALL_VIEWS: "1"})).text
+        )
         study.commit()
 
     return Study(made_once("kinds-finished", build))

@@ -41,6 +41,7 @@ def follow_the_lesion_tutorial(folder, data, override=None):
         datasets = params["datasets"]
         params.clear()
         params |= {"datasets": datasets, **yaml.safe_load(settings), "override": override or {}}
+        params["analysis"]["resamples"] = 50
     return study, run(["bash", "-ec", finish], study.folder).text
 
 

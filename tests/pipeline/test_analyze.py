@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import stats
 from sklearn import metrics
 from support.browser import check_report
+from support.short_pages import ALL_VIEWS
 from support.studies import TINY, without_the_page
 
 from rankshift.config.analysis import Options
@@ -117,7 +118,8 @@ def test_a_version_that_loses_its_aliases_loses_their_scores_but_no_note_of_a_us
     assert not [tag for tag in version.tags if tag.startswith("score.")]
 
 
-def test_the_demos_report_works_offline_and_keeps_titles_as_text(study):
+def test_the_demos_report_works_offline_and_keeps_titles_as_text(study, monkeypatch):
+    monkeypatch.setenv(ALL_VIEWS, "1")
     with study.editing() as params:
         params["analysis"] |= {"figures": True, "subgroups": ["age"]}
     study.stages()

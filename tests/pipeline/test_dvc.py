@@ -7,7 +7,8 @@ import shutil
 import pandas as pd
 import pytest
 from PIL import Image
-from support.studies import Study, run, without_the_page
+from support.studies import Study, run, warm_environment, without_the_page
+from support.tiny_study import analyses, store
 
 from rankshift.config.analysis import Options
 from rankshift.pipeline.commands.collect import analyze_versions
@@ -147,19 +148,16 @@ def test_a_changed_training_image_retrains_the_cells_that_use_it(study):
     assert trained == ["one/fold-0_seed-0", "three/fold-0_seed-0", "two/fold-0_seed-0"]
 
 
-def test_a_deleted_store_comes_back_without_training(study, finished):
-    shutil.rmtree(study / "mlruns")
-    assert study.dvc("repro").trained == []
-    study.assert_tracked_once()
-    assert study.aliases() == finished.aliases()
-
-    def logged(source):
-        return {run.info.run_name: (run.data.metrics, run.data.params) for run in source.runs()}
-
-    assert logged(study) == logged(finished)
+def test_a_deleted_store_comes_back_without_training(tiny, tiny_finished):
+    shutil.rmtree(tiny / "mlruns")
+    assert tiny.dvc("repro").trained == []
+    tiny.assert_tracked_once(cells=2, epochs=2)
+    assert store(tiny) == store(tiny_finished)
+    assert analyses(tiny) == analyses(tiny_finished)
 
 
-def test_a_second_clone_pulls_and_then_trains_only_a_new_seed(study, tmp_path):
+def test_a_second_clone_pulls_and_then_trains_only_a_new_seed(tiny_finished, tmp_path):
+    study = tiny_finished.copy(tmp_path / "moved étude")
     study.dvc("remote", "add", "--default", "shelf", str(tmp_path / "remote"))
     study.commit()
     study.dvc("push")
@@ -169,11 +167,11 @@ def test_a_second_clone_pulls_and_then_trains_only_a_new_seed(study, tmp_path):
     shutil.rmtree(clone / "reports")
     assert clone.dvc("repro").trained == []
     assert clone.results() == study.results()
-    clone.assert_tracked_once()
+    clone.assert_tracked_once(cells=2, epochs=2)
 
     with clone.editing() as params:
         params["models"]["two"]["seeds"] = [0, 7]
-    assert clone.dvc("repro").trained == ["two/fold-0_seed-7", "two/fold-1_seed-7"]
+    assert clone.dvc("repro").trained == ["two/fold-0_seed-7"]
 
 
 @pytest.mark.extended
@@ -181,8 +179,8 @@ def test_queued_variants_share_cells_and_one_store(finished, tmp_path):
     study = finished.copy(tmp_path / "no accents")  # DVC's own copies fail on those
     for name, lr in (("low", 0.001), ("high", 0.02)):
         changes = ["-S", f"recipes.gentle.lr={lr}", "-S", "models.three.size=40"]
-        study.dvc("exp", "run", "--queue", "--name", name, *changes)
-    study.dvc("exp", "run", "--run-all")
+        study.dvc("exp", "run", "--queue", "--name", name, *changes, env=warm_environment())
+    study.dvc("exp", "run", "--run-all", env=warm_environment())
 
     shown = list(csv.DictReader(io.StringIO(study.dvc("exp", "show", "--csv").text)))
     variants = {row["Experiment"]: row for row in shown if row["Experiment"]}

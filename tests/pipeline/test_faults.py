@@ -4,6 +4,7 @@ import itertools
 import os
 import random
 import resource
+import shutil
 import signal
 import subprocess
 import time
@@ -71,13 +72,14 @@ def test_ctrl_c_stops_cleanly_and_the_cell_resumes_in_its_run(fresh, tmp_path):
     fresh.assert_tracked_once(cells=1, epochs=40)
 
 
-def test_two_runs_at_once_train_each_cell_once(fresh, finished, tmp_path):
-    log = tmp_path / "log"
+def test_two_runs_at_once_train_each_cell_once(tiny_new, tiny_finished, tmp_path):
+    fresh, log = tiny_new.copy(tmp_path / "study"), tmp_path / "log"
+    shutil.rmtree(fresh / "mlruns")
     with started(RUN, fresh.folder, log) as first, started(RUN, fresh.folder, log) as second:
         assert (first.wait(600), second.wait(600)) == (0, 0), log.read_text()
-    assert log.read_text().count("\ntraining ") == 6
-    assert fresh.results() == finished.results()
-    fresh.assert_tracked_once()
+    assert log.read_text().count("\ntraining ") == 2
+    assert fresh.results() == tiny_finished.results()
+    fresh.assert_tracked_once(cells=2, epochs=2)
 
 
 def test_a_full_disk_loses_nothing(untouched, finished, tmp_path):
@@ -127,26 +129,26 @@ def test_a_failed_cell_leaves_a_partial_report_that_names_it(study, finished):
     assert statuses["broken/fold-1_seed-0"] == "FAILED"
 
 
-def test_damaged_outputs_are_noticed_and_made_again(study, finished, capsys):
-    study.stages(page=False)  # links the copies, so that the damage reaches the stores too
+def test_damaged_outputs_are_noticed_and_made_again(tiny, tiny_finished, capsys):
+    tiny.stages(page=False)  # links the copies, so that the damage reaches the stores too
     for name in (
         "checkpoints/one/fold-0_seed-0/checkpoint.safetensors",
-        "predictions/two/fold-1_seed-0/site-b.parquet",
+        "predictions/two/fold-0_seed-0/south.parquet",
     ):
-        with (study / name).open("r+b") as stream:
+        with (tiny / name).open("r+b") as stream:
             stream.seek(-900, os.SEEK_END)
             stream.write(b"damage")
-    study.stages(page=False)
+    tiny.stages(page=False)
     assert "one/fold-0_seed-0 is damaged" in capsys.readouterr().err
-    assert study.results() == finished.results()
-    study.assert_tracked_once()
+    assert tiny.results() == tiny_finished.results()
+    tiny.assert_tracked_once(cells=2, epochs=2)
 
     def stored(source):
         files = source.folder.glob("mlruns/**/*.safetensors")
         return {file.relative_to(source.folder): file.read_bytes() for file in files}
 
-    assert len(stored(study)) == 6
-    assert stored(study) == stored(finished)
+    assert len(stored(tiny)) == 2
+    assert stored(tiny) == stored(tiny_finished)
 
 
 def test_a_lock_file_that_dvc_left_half_written_is_put_back(study):

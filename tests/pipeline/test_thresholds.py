@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 from support.shipped_models import SITE_B, onnx_outputs
-from support.studies import Study, trained_cells
+from support.short_pages import ALL_VIEWS
+from support.studies import Study, trained_cells, warm_environment
 
 import rankshift
 from rankshift.errors import InputError
@@ -29,7 +30,8 @@ def asked(made_once, kinds_finished):
             params["analysis"] |= QUESTION
         with pytest.raises(InputError, match=r"no threshold for stock/fold-0.*\n  Run the study"):
             finalize(study.workspace, "stock", study / "final")
-        (study / "output").write_text(study.dvc("repro").text)
+        output = study.dvc("repro", env=warm_environment(**{ALL_VIEWS: "1"}))
+        (study / "output").write_text(output.text)
         study.rankshift("finalize", "stock", "--out", "final")
 
     return Study(made_once("asked", build))

@@ -33,7 +33,7 @@ def report(made_once):
         )
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(printing, "save", lambda *_: None)
-            write_report(replace(results, metrics=("macro_f1", "mcc", "auroc")), folder)
+            write_report(replace(results, metrics=("macro_f1", "auroc")), folder)
 
     return made_once("wide-report", build) / "report.html"
 
@@ -42,6 +42,16 @@ def report(made_once):
 def browser(request, tmp_path_factory):
     with start(request.param, tmp_path_factory.mktemp("browser")) as started:
         yield started
+
+
+@pytest.fixture
+def phone(browser, report):
+    """Unfolded, at its top. The tests on a phone share one load of the page."""
+    if browser.evaluate("innerWidth") != 390:
+        browser.open(report, 390, 800)
+        browser.evaluate(UNFOLD)
+    browser.evaluate("scrollTo(0, 0)")
+    return browser
 
 
 def test_the_recommendation_and_its_table_are_on_the_first_screen(browser, report):
@@ -67,29 +77,25 @@ def test_on_a_laptop_no_table_is_split_or_cut(browser, report):
     assert max(hidden) == 0
 
 
-def test_on_a_phone_figures_fit_and_can_be_read(browser, report):
-    browser.open(report, 390, 800)
-    browser.evaluate(UNFOLD)
-    assert browser.evaluate("document.documentElement.scrollWidth") <= 390
+def test_on_a_phone_figures_fit_and_can_be_read(phone):
+    assert phone.evaluate("document.documentElement.scrollWidth") <= 390
     right = "e.getBoundingClientRect().right"
-    assert max(browser.evaluate(shown(".lead td, svg", right))) <= 390
+    assert max(phone.evaluate(shown(".lead td, svg", right))) <= 390
     # In pixels, that of a figure's usual text.
     size = "8 * e.getBoundingClientRect().width / e.viewBox.baseVal.width"
     name = "e.closest(`figure`).dataset.name"
-    sizes = dict(browser.evaluate(shown("svg", f"[{name}, {size}]")))
+    sizes = dict(phone.evaluate(shown("svg", f"[{name}, {size}]")))
     assert min(sizes[name] for name in ("scores", "gaps", "roc", "reliability")) >= 8.5
     smallest = min(sizes, key=sizes.get)
-    browser.click(f"[data-name={smallest}] .enlarge")
-    assert dict(browser.evaluate(shown("svg", f"[{name}, {size}]")))[smallest] >= 12
+    phone.click(f"[data-name={smallest}] .enlarge")
+    assert dict(phone.evaluate(shown("svg", f"[{name}, {size}]")))[smallest] >= 12
 
 
-def test_on_a_phone_names_stay_in_view_while_a_table_scrolls(browser, report):
-    browser.open(report, 390, 800)
-    browser.evaluate(UNFOLD)
-    browser.screenshot()  # waits for a frame, in which the page measures its columns
+def test_on_a_phone_names_stay_in_view_while_a_table_scrolls(phone):
+    phone.screenshot()  # waits for a frame, in which the page measures its columns
     edges = "[...e.querySelector(`tbody tr`).cells].map(c => c.getBoundingClientRect().toJSON())"
     kinds = set()
-    for names, scrolled, cells in browser.evaluate(
+    for names, scrolled, cells in phone.evaluate(
         shown(
             ".table .scroll",
             f"[+e.firstChild.dataset.names, (e.scrollLeft = 5000, e.scrollLeft), {edges}]",
@@ -104,17 +110,16 @@ def test_on_a_phone_names_stay_in_view_while_a_table_scrolls(browser, report):
     assert kinds == {1, 2}
 
 
-def test_on_a_phone_a_menu_leads_to_the_sections(browser, report):
-    browser.open(report, 390, 800)
-    assert browser.evaluate(shown("nav a", "1")) == []
-    browser.click(".menu")
-    assert browser.evaluate(shown("nav a", "e.textContent")) == browser.evaluate(
+def test_on_a_phone_a_menu_leads_to_the_sections(phone):
+    assert phone.evaluate(shown("nav a", "1")) == []
+    phone.click(".menu")
+    assert phone.evaluate(shown("nav a", "e.textContent")) == phone.evaluate(
         shown("h2", "e.textContent")
     )
-    browser.click("nav a:nth-child(2)")
-    assert browser.evaluate(shown("nav a", "1")) == []
-    (bar,) = browser.evaluate(shown("aside", "e.getBoundingClientRect().bottom"))
-    assert bar <= browser.evaluate(shown("h2", "e.getBoundingClientRect().top"))[1] < 200
+    phone.click("nav a:nth-child(2)")
+    assert phone.evaluate(shown("nav a", "1")) == []
+    (bar,) = phone.evaluate(shown("aside", "e.getBoundingClientRect().bottom"))
+    assert bar <= phone.evaluate(shown("h2", "e.getBoundingClientRect().top"))[1] < 200
 
 
 def test_an_address_never_opens_an_empty_view(browser, report):

@@ -20,7 +20,7 @@ import yaml
 from rankshift.datasets.demo import draw_demo
 from rankshift.pipeline.commands.scaffold import PRESETS
 from rankshift.pipeline.workspace import Workspace
-from support.warm_start import warm_scripts
+from support.warm_start import warm_python, warm_scripts
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 TINY = {"backbone": "test_resnet", "pretrained": False, "size": 32}
@@ -180,7 +180,9 @@ class Study:
         return run(["rankshift", *arguments], self.folder, status, warm_environment(**variables))
 
     def dvc(self, *arguments, status=0, env=None):
-        return run([SCRIPTS / "dvc", *arguments], self.folder, status, env)
+        """Given an `env`, DVC starts cold."""
+        command = [SCRIPTS / "dvc"] if env else [warm_python(), "-m", "dvc"]
+        return run([*command, *arguments], self.folder, status, env)
 
     def git(self, *arguments):
         return run(["git", *arguments], self.folder, env=environment())

@@ -4,7 +4,7 @@ Importing torch, MLflow and DVC takes most of a small study's time, and DVC star
 each stage. Here a server imports them once, and forks for each call. The fork takes over the
 caller's arguments, folder, environment, streams and process group, so it is a real process that
 can be killed. Resource limits, and what libraries detect on import (variables, a terminal), don't
-carry over.
+carry over. Reports are short: see `short_pages.py`.
 
 `pipeline/test_cold_start.py` runs every stage through the installed command instead.
 """
@@ -33,9 +33,12 @@ LIBRARIES = (
     "dvc.repo",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_store",
+    "mlflow.pyfunc",
     "networkx",
+    "pygit2",
     "ruamel.yaml",
     "scmrepo.git",
+    "sqlalchemy.dialects.sqlite",
     "torch._dynamo",
 )
 CLIENT = """
@@ -99,8 +102,23 @@ def run_command(connection, *_):
     connection.send(bytes([status]))
 
 
+def prepare_libraries():
+    """Builds what each fork would otherwise build on first use."""
+    from PIL import Image
+    from sqlalchemy.orm import configure_mappers
+
+    from rankshift.config.study import Settings
+
+    Image.init()
+    configure_mappers()
+    Settings.model_rebuild()
+
+
 def serve(scripts):
     parent = os.getppid()
+    gc.disable()  # imports leave next to no garbage
+    from short_pages import short_pages
+
     import rankshift
     from rankshift.pipeline.commands import repro
 
@@ -108,9 +126,12 @@ def serve(scripts):
     for name in (*modules, *LIBRARIES):
         if name != "rankshift.__main__":
             importlib.import_module(name)
+    prepare_libraries()
+    short_pages().start()
     # The stages of `rankshift run`, and the processes of Dask's tasks, start warm too.
     repro.SCRIPTS, sys.executable = scripts, f"{scripts}/warm-python"
     gc.freeze()  # or each fork's collector would touch, and so copy, all that was imported
+    gc.enable()
 
     class Server(socketserver.ForkingMixIn, socketserver.BaseServer):
         timeout = 0.05  # between reaping the forks that have ended

@@ -245,7 +245,7 @@ class ReportView:
     def is_yes_no(self) -> bool:
         return self.base in (PER_ITEM, PER_GROUP)
 
-    @property
+    @cached_property
     def metrics(self) -> list[str]:
         """Those that the label space has."""
         scored = set(self.rows("scores", metric=None)["metric"])
