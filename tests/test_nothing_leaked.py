@@ -78,7 +78,8 @@ def test_a_file_command_given_absolute_paths_writes_none(inputs, tmp_path, monke
     result = CliRunner().invoke(main, [*words, "--out", str(out)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert (out / "report.html").exists()
-    assert [name for name in holding(IS_PRIVATE, out) if not name.startswith(".cache/")] == []
+    found = {name for name in holding(IS_PRIVATE, out) if not name.startswith(".cache/")}
+    assert found <= {"next_steps.csv"}  # whose commands must run
 
 
 @pytest.mark.slow

@@ -22,8 +22,15 @@ FIRST_LEFT_OUT = " is left out: "
 NAMES = re.compile(
     r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
     r"|held_out_of|selected_on|evaluated_on|chosen_with(out)?|classes_lost|note|metric|reason"
-    r"|rival|tied_with|leader|other(_predicts)?|item|set_on|named_in|base|mix"
+    r"|rival|tied_with|leader|other(_predicts)?|item|set_on|named_in|base|mix|without|suspect"
 )
+# By table, what the columns that a release lacked stood for there.
+_VERDICT: dict[str, Any] = {"without": "", "rival_lead": lambda table: table["behind"]}
+NEWER = {
+    "verdict": _VERDICT,
+    "verdict_by_metric": _VERDICT,
+    "reversals": {"suspect": "", "unreliable": False},
+}
 
 
 def write_summary(results: Results, folder: Path) -> None:
@@ -80,7 +87,7 @@ def _adapters() -> dict[str, TypeAdapter[Any]]:
 
 
 def _read_table(folder: Path, name: str, text: list[str] | None) -> pd.DataFrame:
-    """An absent table is empty, and a column that is newer than the file is NaN."""
+    """An absent table is empty, and a column that is newer than the file is NaN or blank."""
     path, columns = folder / f"{name}.csv", COLUMNS[name]
     if not path.is_file():
         return pd.DataFrame(columns=columns)
@@ -95,7 +102,8 @@ def _read_table(folder: Path, name: str, text: list[str] | None) -> pd.DataFrame
         )
     table = table.replace(f"^'({FORMULA_START})", r"\1", regex=True)
     typed = {column: _typed(table[column]) for column in table if column not in text}
-    return table.assign(**typed).reindex(columns=columns)
+    newer = {c: blank for c, blank in NEWER.get(name, {}).items() if c not in table}
+    return table.assign(**typed, **newer).reindex(columns=columns)
 
 
 def _typed(cells: pd.Series) -> pd.Series:

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import f1_score
 from support.generated_evidence import analyze, evidence, items, one, pick
 
 from rankshift.analysis.verdict import Contest
@@ -12,6 +13,7 @@ from rankshift.config.analysis import Options
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.options import parse_options
+from rankshift.report.answer import answer
 from rankshift.stats.estimates import Estimates
 from rankshift.stats.intervals import jackknife_terms
 
@@ -68,7 +70,7 @@ def test_another_rule_recommends_another_model():
         ({"m": 3, "n": 0}, "only", "only one group"),
         ({"m": 50, "n": 1}, None, "m makes no error"),
         ({"m": 0, "n": -1}, None, "beat guessing"),
-        ({"m": 3, "n": 1}, lambda t: t["group"].mask(t["label"] == "a", "p0"), "in one group"),
+        ({"m": 3, "n": 1}, lambda t: t["group"].mask(t["label"] != "a", "p0"), "in one group"),
     ],
 )
 def test_a_clear_lead_is_unknown_where_the_data_cannot_show_it(skills, group, note):
@@ -105,12 +107,55 @@ def of_means(values):
     return Estimates(values.mean(axis=1), jackknife_terms(left_out))
 
 
-def judge_first(values, model=0, margin=0.02, selecting=0):
+def contest_of(values):
     estimates, models = of_means(values), list(map(str, range(len(values))))
     scores = {"mean": SimpleNamespace(models=models, estimates=estimates)}
     task = SimpleNamespace(beats_guessing=lambda *_: True)
-    contest = Contest(task, "mean", scores, {m: [] for m in models}, (), estimates.unreliable)
-    return contest.judge(models[model], estimates.leads_over(model, 1, selecting), margin)
+    contest = Contest(task, "mean", scores, {m: [] for m in models}, {}, estimates.unreliable)
+    return contest, estimates
+
+
+def judge_first(values, model=0, margin=0.02, selecting=0):
+    contest, estimates = contest_of(values)
+    return contest.judge(str(model), estimates.leads_over(model, 1, selecting), margin)
+
+
+def test_a_model_that_is_surely_behind_by_less_than_the_margin_does_not_fail():
+    values = np.random.default_rng(0).normal(0, 0.02, (2, 40))
+    values += np.array([[0.5], [0.518]]) - values.mean(axis=1, keepdims=True)
+    assert stats.ttest_rel(*values).pvalue < 0.001
+    statuses = [judge_first(values, margin=margin).status for margin in (0.01, 0.02, 0.03)]
+    assert statuses == ["fails", "unknown", "holds"]
+
+
+@pytest.mark.slow
+def test_a_class_in_one_group_is_left_out_of_the_verdict_and_named():
+    table = items("x")
+    table["group"] = table["group"].mask(table["label"] == "a", "p0")
+    given = evidence({"x": {"m": 3, "n": 1}}, tables={"x": table})
+    results = analyze(given, Options(resamples=1))
+    others = (table["label"] != "a").to_numpy()
+    m, n = (
+        f1_score(table["label"][others], called[others], labels=list("bcd"), average="macro")
+        for called in (np.array(c.classes)[c.scores.argmax(axis=1)] for c in given.predictions)
+    )
+    rows = pick(results.standings, metric="macro_f1")
+    assert rows[["status", "without"]].to_numpy().tolist() == [["holds", "a"], ["fails", "a"]]
+    assert one(rows, model="n")["behind"] == pytest.approx(m - n)
+    assert "The verdict at x leaves out a (1 group)" in " ".join(answer(results))
+    assert set(pick(results.standings, metric="mauroc")["without"]) == {"a"}
+
+
+@pytest.mark.slow
+def test_no_model_is_chosen_by_a_metric_that_a_constant_answer_wins():
+    table = items("x", classes=("a",) * 13 + ("b", "c", "d"))
+    results = analyze(
+        evidence({"x": {"m": 1.5, "n": 0.5}}, tables={"x": table}),
+        Options(resamples=1, metric="weighted_recall"),
+    )
+    assert pick(results.scores, metric="weighted_recall")["value"].max() < 13 / 16
+    assert (results.metric, set(results.verdict["metric"])) == ("weighted_recall", {"macro_f1"})
+    assert "always answering the largest class beats every model" in answer(results)[1]
 
 
 def test_the_bound_on_a_model_picked_elsewhere_is_the_one_sided_paired_t_bound():
@@ -137,7 +182,9 @@ def test_the_groups_that_would_settle_it_follow_the_usual_sample_size_formula():
     values = np.random.default_rng(0).normal(0, 0.3, (2, 200))
     values += np.array([[0.51], [0.5]]) - values.mean(axis=1, keepdims=True)
     needed = (stats.norm.ppf([0.95, 0.8]).sum() * np.std(values[0] - values[1], ddof=1) / 0.03) ** 2
-    assert 200 + judge_first(values).more == pytest.approx(needed, rel=0.06)
+    contest, estimates = contest_of(values)
+    more = contest.more_data("0", estimates.leads_over(0, 1, 0), 0.02)
+    assert 200 + more == pytest.approx(needed, rel=0.06)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
+from support import real_results
 from support.generated_evidence import CLASSES, analyze, evidence, items, one, pick, predict
 
 import rankshift
@@ -166,8 +167,11 @@ def test_predictive_values_at_a_prevalence_follow_bayes_rule(sites, settings):
 
 
 def test_each_metric_gets_agreement_regret_and_a_verdict(results):
-    for table in (results.agreement, results.selection, results.verdict_by_metric):
+    for table in (results.agreement, results.selection):
         assert pick(table, space=ITEM)["metric"].nunique() == 6
+    judged = set(pick(results.verdict_by_metric, space=ITEM)["metric"])
+    assert judged == {"auroc", "average_precision", "specificity", "ppv"}
+    assert list(pick(results.stand_ins, space=ITEM)["metric"]) == ["sensitivity", "npv"]
 
 
 @pytest.mark.slow
@@ -443,10 +447,11 @@ def published(reference_data):
     return json.loads((reference_data / "expected-clinical.json").read_text())
 
 
-def test_the_melanoma_files_at_one_half_match_the_expected_values(reference_data, published):
-    folder, wanted = reference_data / "melanoma-sites", published["melanoma_at_threshold_0.5"]
-    targets = {s: (folder / f"{s}.csv", folder / "predictions" / s) for s in wanted}
-    found = rankshift.compare(targets, models=folder / "models.csv", **QUICK)
+def test_the_melanoma_files_at_one_half_match_the_expected_values(
+    made_once, reference_data, published
+):
+    found = real_results.melanoma(made_once, reference_data)
+    wanted = published["melanoma_at_threshold_0.5"]
     cells = pick(found.cells, space=ITEM).set_index(["target", "model", "seed", "metric"])["value"]
     assert sum(map(len, wanted.values())) == 81
     for name, files in wanted.items():
@@ -472,15 +477,9 @@ def test_on_real_melanoma_predictions_every_paired_test_agrees_with_delongs(refe
 
 
 def test_the_18_teams_at_95_percent_sensitivity_match_the_expected_values(
-    reference_data, published
+    made_once, reference_data, published
 ):
-    folder = reference_data / "cv2024-challenge"
-    targets = {
-        name: (folder / f"{name}_data.xlsx", folder / name) for name in ("validation", "test")
-    }
-    found = rankshift.compare(
-        targets, negative="Normal", sensitivity=0.95, metric="specificity", **QUICK
-    )
+    found = real_results.teams_yes_or_no(made_once, reference_data)
     wanted = published["cv2024"]["abnormal_at_95_percent_sensitivity"]
     assert len(found.thresholds) == len(wanted) == 18
     for row in found.thresholds.itertuples():

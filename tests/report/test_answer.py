@@ -50,7 +50,7 @@ def test_a_choice_that_fails_elsewhere_is_named_with_its_rank_and_cost():
 def test_the_table_has_each_site_in_the_readers_words():
     given = evidence(SWAPPED, targets={"away": {"title": "St Mary"}})
     lines = answer(analyze(given, Options(resamples=20, group_name="colonoscopy")))
-    (row,) = (line for line in lines if line.startswith("  St Mary (external test set)"))
+    (row,) = (line for line in lines if line.startswith("  St Mary (external, used to choose)"))
     assert f"colonoscopies  {macro_f1(given, 'away', 'bee'):.3f} (" in row
     assert "- There are few colonoscopies at home and St Mary." in lines
 
@@ -64,6 +64,16 @@ def test_a_score_at_chance_level_is_said_to_be():
     assert "guessing" not in home
     nothing = answer_text(evidence({"home": {"ant": 0, "bee": 0}}))
     assert nothing.startswith("Take none of these models yet. None is shown to beat guessing.")
+
+
+@pytest.mark.slow
+def test_a_site_where_even_the_best_is_near_guessing_opens_the_answer():
+    skills = {"home": {"ant": 3, "bee": 1}, "away": {"ant": 0.15, "bee": 0}}
+    given = evidence(skills, tables={"away": items("away", groups=300)})
+    text = answer_text(given)
+    assert text.startswith("Take none of these models for away yet. By macro F1, even the best")
+    score = macro_f1(given, "away", "ant")
+    assert f"ant is near guessing: it scores {score:.3f}, where guessing scores 0.250." in text
 
 
 @pytest.mark.slow

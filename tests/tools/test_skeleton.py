@@ -64,13 +64,14 @@ def contents(folder):
 @pytest.mark.parametrize("tool", rankshift.TOOLS)
 def test_the_command_the_function_and_its_result_write_the_same_files(tool, site):
     arguments, keywords = CALLS[tool]
-    line = f"{tool} {arguments} --group patient --no-figures --out command"
+    line = f"{tool} {arguments} --group patient --no-figures --out out"
     done = CliRunner().invoke(main, line.split(), catch_exceptions=False)
     assert done.exit_code == 0, done.output
-    result = getattr(rankshift, tool)(**keywords, group="patient", no_figures=True, out="function")
+    Path("out").rename("command")  # since the next steps name the folder
+    result = getattr(rankshift, tool)(**keywords, group="patient", no_figures=True, out="out")
     assert result.write_report("later", figures=False) == Path("later/report.html")
     assert "report.html" in contents("command")
-    assert contents("command") == contents("function") == contents("later")
+    assert contents("command") == contents("out") == contents("later")
     assert all(sentence in done.output for sentence in result.answer())
     assert pickle.loads(pickle.dumps(result)).tables().keys() == result.tables().keys()
 

@@ -127,6 +127,7 @@ class Evidence:
     synthetic: bool = False
     validation: Sequence[Validation] = ()
     carried: CarriedThresholds | None = None  # in place of `validation`
+    chosen_from: int = 0  # the models that these were picked from, on the same targets
     identify: Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]] = identify_by_name
 
     @property

@@ -40,6 +40,10 @@ class Reason(Enum):
     THIN_ANSWERS = auto()
     TOO_FEW_PATIENTS = auto()
     RESTS_ON_LEAKS = auto()
+    SUSPECT = auto()
+    FIXED_BY_THRESHOLD = auto()
+    ONE_SIDED = auto()
+    CONSTANT_WINS = auto()
 
 
 @dataclass(frozen=True)
@@ -185,6 +189,17 @@ class WrongOrder(Caveat, kind="class_order"):
 
 class Perfect(Caveat, kind="perfect"):
     models: Sequence[str]
+
+
+class Suspect(Perfect, kind="perfect"):
+    """Perfect where others are not, and so set aside."""
+
+
+class NearlyConstant(Caveat, kind="constant"):
+    model: str
+    label: str
+    called: int
+    items: int
 
 
 class Unreliable(Caveat, kind="unreliable"):

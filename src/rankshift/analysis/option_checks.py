@@ -20,6 +20,7 @@ def check_against_evidence(options: Options, evidence: Evidence) -> None:
         ("--class-mix", "target", options.class_mix, [*scored, BALANCED]),
         ("--threshold-from", "target", options.threshold_from, scored),
         *(("--pair", "model", model, models) for model in options.pair),
+        *(("--trust", "model", model, models) for model in options.trust),
     ):
         if name is not None and name not in valid:
             faults.add(f"{option(flag)}: unknown {kind} '{name}'\n  {suggest(name, valid)}")

@@ -12,7 +12,7 @@ from rankshift.analysis.views import ClassMix, TargetView
 from rankshift.stats.estimates import Estimates, Intervals
 from rankshift.stats.metrics import Formula
 from rankshift.stats.ranks import gap_to_best, ranks, winner_shares
-from rankshift.stats.tallies import Floats
+from rankshift.stats.tallies import Floats, Mask
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,14 @@ class ModelScores(Protocol):
 
 
 @dataclass(frozen=True)
+class OtherClasses:
+    """A target's rankings by metric, on its items `without` those of the thin classes."""
+
+    without: tuple[str, ...]
+    rankings: Mapping[str, "Ranking"]
+
+
+@dataclass(frozen=True)
 class Ranking:
     """The models' scores on one target, in one label space, by one metric."""
 
@@ -67,6 +75,13 @@ class Ranking:
     notes: tuple[Reason | None, ...]  # per model, why its interval is unreliable
     by_class: Floats  # (models, the view's labels): what each class adds to each score
     at_mix: Mapping[ClassMix, Floats]  # the scores (models,) at other class mixes
+    others: OtherClasses | None = None  # where thin classes make the intervals unreliable
+
+    @property
+    def beats(self) -> Mask:
+        """Whether the row's model is surely better than the column's, for all pairs and targets at
+        once. Ranges of ranks, reversals and verdicts all follow from this."""
+        return self.estimates.beats(self.view.sites)
 
     @property
     def target(self) -> str:

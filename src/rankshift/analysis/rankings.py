@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from rankshift.analysis.facts import Note, Perfect, Reason, Unreliable
+from rankshift.analysis.facts import Note, Reason, Unreliable
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.stats.intervals import TIED
 from rankshift.stats.ranks import rank_shares, winners
 
 
@@ -13,8 +12,9 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
     """Adds scores, rank distributions and differences. `unit` is "groups" or "items"."""
     resampled, estimates = ranking.resampled, ranking.estimates
     models, count = np.array(resampled.models, dtype=object), len(resampled.models)
-    rank_low, rank_high = estimates.rank_sets()
-    best, beats = winners(estimates.value), estimates.beats()
+    rank_low, rank_high = estimates.rank_sets(ranking.view.sites)
+    best, beats = winners(estimates.value), ranking.beats
+    only_guesses = np.array(ranking.notes) == Reason.CONSTANT
     shares = np.full((count, 1), np.nan)
     if resampled.groups > 1:  # with one group all draws are the same, which would look certain
         shares = rank_shares(resampled.scores[1:])
@@ -29,15 +29,13 @@ def add_ranking(tables: TableBuilder, ranking: Ranking, unit: str) -> None:
         rank_high=rank_high,
         p_best=shares[:, 0],
         best=best,
-        near_best=~beats[best].all(axis=0),
+        near_best=best | ~(beats.any(axis=0) | only_guesses),
         varies=[f"{unit} and seeds" if seeds > 1 else unit for seeds in estimates.seeds],
     )
-    if ranking.metric == "macro_f1" and len(perfect := models[estimates.value >= 1 - TIED]):
-        tables.caveat(Perfect(list(perfect), target=ranking.target))
     order = np.argsort(resampled.ranks[0], kind="stable")
     a, b = (order[indices] for indices in np.triu_indices(count, 1))
     difference, unreliable = estimates.differences.value[a, b], estimates.unreliable_pairs[a, b]
-    pairwise, simultaneous = estimates.margin()[a, b], estimates.margin(families=1)[a, b]
+    pairwise, simultaneous = estimates.margin()[a, b], estimates.margin(ranking.view.sites)[a, b]
     tables.add(
         "differences",
         **ranking.key,

@@ -10,6 +10,8 @@ from rankshift.files import shorten_paths
 from rankshift.output import OutputFolder, Outputs, with_report
 from rankshift.readers.tables import write_table
 
+NEXT_STEP_COLUMNS = "kind target model text command"
+
 
 def result_table(columns: str) -> Any:
     """A dataclass field for a table with these columns, which is empty by default."""

@@ -13,8 +13,9 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from rankshift.analysis.acceptance import ACCEPTANCE_COLUMNS
 from rankshift.analysis.facts import Caveat
-from rankshift.analysis.result_tables import ResultTables, result_table
+from rankshift.analysis.result_tables import NEXT_STEP_COLUMNS, ResultTables, result_table
 from rankshift.config.analysis import Options
 from rankshift.output import Outputs, has_text
 
@@ -28,7 +29,7 @@ CORRELATION_COLUMNS = (
 _REGRET_COLUMNS = "model tied rank models value regret low high optimistic unreliable"
 _VERDICT_COLUMNS = (
     "choice space metric model target status behind behind_high margin optimistic rival "
-    "more_groups tied_with unreliable note"
+    "more_groups tied_with unreliable note rival_lead without"
 )
 
 
@@ -37,7 +38,7 @@ class Results(ResultTables):
     """The result tables, and the label space and metric that the report leads with."""
 
     command = "compare"
-    main_tables = ("scores", "agreement", "selection")
+    main_tables = ("scores", "agreement", "selection", "next_steps")
 
     options: Options
     space: str  # the one to lead with
@@ -69,16 +70,41 @@ class Results(ResultTables):
     class_counts: pd.DataFrame = result_table("target space label items groups")
 
     # Two choices, "home" and "recommended", judged on every target in the leading space and
-    # metric. `status` is "holds", "fails" or "unknown". `behind` is the best score minus the
-    # model's, and `behind_high` its one-sided 95% bound. `rival` is the model that the status
-    # turns on, `more_groups` about how many more would settle it, and `note` why it is unknown.
+    # metric, or its stand-in. These are the two models' `standings`, with about how many
+    # `more_groups` would settle an unknown one.
     verdict: pd.DataFrame = result_table(_VERDICT_COLUMNS)
 
-    # The same for every space and metric.
+    # The same for every space, and every metric that needs no stand-in.
     verdict_by_metric: pd.DataFrame = result_table(_VERDICT_COLUMNS)
 
+    # Every model's `status`: "holds", "fails" or "unknown". `behind` is the best score that isn't
+    # `set_aside` minus the model's, and `behind_high` its one-sided 95% bound. `rival` is the model
+    # that the status turns on, and `note` says why it is unknown. All figures are `without` the
+    # items of these thin classes, which are joined by TIE.
+    standings: pd.DataFrame = result_table(
+        "target space metric model status behind behind_high rival rival_lead set_aside without "
+        "unreliable note"
+    )
+
+    # The metrics by which no model is chosen, why not, and the one that it is `chosen_by` instead.
+    stand_ins: pd.DataFrame = result_table("space metric chosen_by note")
+
+    # What each rule takes, given every target that may choose. Tied models are joined by TIE.
+    rule_picks: pd.DataFrame = result_table("space metric rule model")
+
+    # Scores to check. The `kind` "perfect" steers no choice. With "constant", the model answers
+    # `label` for `called` of the `items`, though it works on another target.
+    suspects: pd.DataFrame = result_table("target model kind label called items")
+
+    # Each requirement of `options.good_enough`. `low` and `high` hold for all rows at once, and are
+    # NaN where they can't be trusted. `status` is "met", "missed" or "unknown".
+    acceptance: pd.DataFrame = result_table(f"{ACCEPTANCE_COLUMNS} space")
+
+    # What to do now, the most urgent first.
+    next_steps: pd.DataFrame = result_table(NEXT_STEP_COLUMNS)
+
     # `rank_low` to `rank_high` holds for all models at once. `best` marks the winners, and
-    # `near_best` the models that aren't shown to be behind one (winners included). `p_best` is
+    # `near_best` those and any that neither only guess nor are shown to be behind. `p_best` is
     # the share of draws won. `varies` says what the interval covers: "groups", "items",
     # "groups and seeds" or "items and seeds". `optimistic`: the threshold was set on this target.
     scores: pd.DataFrame = result_table(
@@ -90,7 +116,7 @@ class Results(ResultTables):
     rank_distribution: pd.DataFrame = result_table("target space metric model rank share")
 
     # Each pair once, the better model as `model_a`. `low` and `high` hold for this pair alone,
-    # `low_all` and `high_all` for all pairs at once; `distinct` is true if those exclude zero.
+    # `low_all` and `high_all` for all pairs and targets; `distinct` is true if those exclude zero.
     # `p_value` is two-sided, for this pair alone, and NaN where the interval is unreliable.
     differences: pd.DataFrame = result_table(
         "target space metric model_a model_b difference low high low_all high_all distinct "
@@ -100,10 +126,10 @@ class Results(ResultTables):
     # Every pair that swaps places: `model_a` leads on `target_a` and trails on `target_b`. Both
     # differences are a minus b. `significant` marks a reversal; the rest are within noise.
     # For a reversal, the next columns repeat the test at the mean of the two class mixes, and
-    # `classes` names those that carry most of it.
+    # `classes` names those that carry most of it, unless one of the pair has a `suspect` score.
     reversals: pd.DataFrame = result_table(
         "space metric target_a target_b model_a model_b difference_a difference_b significant "
-        "equal_mix_a equal_mix_b survives_equal_mix classes"
+        "equal_mix_a equal_mix_b survives_equal_mix classes unreliable suspect"
     )
 
     # Each class's part of a reversal's two differences, and its `share` of the swing between them.
@@ -254,6 +280,11 @@ class Results(ResultTables):
     def warnings(self) -> tuple[str, ...]:
         """The text of every caveat."""
         return tuple(self.caveats["text"])
+
+    @property
+    def recommended(self) -> str | None:
+        """The model to take, by the leading space and metric."""
+        return next(iter(self.verdict["model"][self.verdict["choice"] == "recommended"]), None)
 
     @classmethod
     def outputs(cls) -> Outputs:

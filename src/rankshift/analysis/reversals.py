@@ -13,6 +13,7 @@ from rankshift.analysis.class_mix import shared_mixes
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.results import TIE
 from rankshift.analysis.scoring import score_view
+from rankshift.analysis.suspects import CONSTANT, PERFECT
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.views import ClassMix, TargetView
@@ -46,12 +47,10 @@ class EqualMixScores:
         return self._scored[key]
 
 
-def _swaps(
-    first: Ranking, second: Ranking, models: Sequence[str], targets: int
-) -> tuple[Floats, Floats, Mask]:
+def _swaps(first: Ranking, second: Ranking, models: Sequence[str]) -> tuple[Floats, Floats, Mask]:
     """The row's lead on each target, and whether it surely leads, then trails: (models, models)."""
     in_first, in_second = (np.ix_(r.indices(models), r.indices(models)) for r in (first, second))
-    sure = first.estimates.beats(targets)[in_first] & second.estimates.beats(targets)[in_second].T
+    sure = first.beats[in_first] & second.beats[in_second].T
     leads = first.estimates.differences.value[in_first]
     return leads, second.estimates.differences.value[in_second], sure
 
@@ -60,11 +59,13 @@ def add_reversals(
     tables: TableBuilder, rankings: Sequence[Ranking], equal_mix: EqualMixScores
 ) -> None:
     """`rankings` are all the targets of one space and metric."""
-    for first, second in combinations(rankings, 2):
+    suspects = set(map(tuple, tables.frame("suspects")[["target", "model", "kind"]].to_numpy()))
+    for pair in combinations(rankings, 2):
+        first, second = pair
         models = shared_models(first.resampled, second.resampled)
-        lead, trail, sure = _swaps(first, second, models, len(rankings))
+        lead, trail, sure = _swaps(first, second, models)
         at_equal_mix = equal_mix.of(first, second) if sure.any() else None
-        retested = _swaps(*at_equal_mix, models, len(rankings)) if at_equal_mix else None
+        retested = _swaps(*at_equal_mix, models) if at_equal_mix else None
         for a, b in np.argwhere((lead > 0) & (trail < 0)):
             key: dict[str, Any] = first.key | {"target_a": first.target, "target_b": second.target}
             key |= {"model_a": models[a], "model_b": models[b]}
@@ -73,9 +74,19 @@ def add_reversals(
             if retested and sure[a, b] and _is_reliable(at_equal_mix, models[a], models[b]):
                 names = ("equal_mix_a", "equal_mix_b", "survives_equal_mix")
                 row |= {name: array[a, b] for name, array in zip(names, retested, strict=True)}
+            row["unreliable"] = not _is_reliable(pair, models[a], models[b])
+            row["suspect"] = _suspect(suspects, key)
             by_class = sure[a, b] and TASKS[first.view.task].sums_over_classes
+            by_class = by_class and not row["suspect"]
             classes = _add_classes(tables, key, first, second) if by_class else []
             tables.add("reversals", **key, **row, significant=sure[a, b], classes=TIE.join(classes))
+
+
+def _suspect(suspects: set[tuple[str, ...]], swap: Mapping[str, str]) -> str:
+    """The model that leads on a target by a suspect score, or trails by a faulty one, or ""."""
+    a, b, first, second = (swap[name] for name in ("model_a", "model_b", "target_a", "target_b"))
+    causes = (first, b, CONSTANT), (second, a, CONSTANT), (first, a, PERFECT), (second, b, PERFECT)
+    return next((cause[1] for cause in causes if cause in suspects), "")
 
 
 def _is_reliable(rankings: Sequence[Ranking] | None, *pair: str) -> bool:
@@ -111,9 +122,8 @@ def largest_first(reversals: pd.DataFrame) -> pd.DataFrame:
 def add_disagreements(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
     """Picks items that show the largest reversals of `rankings`, which share a space and metric."""
     views, table = {r.target: r.view for r in rankings}, tables.frame("reversals")
-    table = table[
-        (table["space"] == rankings[0].view.name) & (table["metric"] == rankings[0].metric)
-    ]
+    is_leading = (table["space"] == rankings[0].view.name) & (table["metric"] == rankings[0].metric)
+    table = table[is_leading & (table["suspect"] == "")]
     for row in largest_first(table).head(ILLUSTRATED).to_dict("records"):
         key = {name: row[name] for name in PAIR_COLUMNS}
         carrying = {name_key(label) for label in row["classes"].split(TIE)}

@@ -1,7 +1,8 @@
 """From predictions to result tables, for a study and for `compare` alike."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -16,15 +17,19 @@ from rankshift.analysis import (
     selection,
     slices,
 )
+from rankshift.analysis.eligibility import Eligibility
 from rankshift.analysis.evidence import Evidence, Target
 from rankshift.analysis.facts import MetricReplaced
 from rankshift.analysis.option_checks import check_against_evidence
 from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.required_scores import acceptance_table
 from rankshift.analysis.results import COLUMNS, Analysis, Results
 from rankshift.analysis.scoring import Resampling, add_cell, score_view
+from rankshift.analysis.suspects import add_suspects
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks import ALL_FORMULAS, TASKS
 from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.thin_classes import with_other_classes
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import TargetView, order_spaces
 from rankshift.config.analysis import Options
@@ -51,12 +56,15 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
                 with_ceilings += _analyze_target(tables, target, views, options, advance)
     if not with_ceilings:
         raise InputError("no model has predictions to rank\n  Give or train at least one.")
-    _compare_targets(tables, with_ceilings, evidence, options)
-
     ranked = [ranking for ranking, _ in with_ceilings]
+    spaces = order_spaces([ranking.view for ranking in ranked], options.metric)
+    suspect = add_suspects(tables, ranked, options)
+    acceptance = acceptance_table(ranked, spaces, suspect, options, evidence.chosen_from)
+    eligibility = Eligibility(suspect, acceptance=acceptance)
+    _compare_targets(tables, with_ceilings, evidence, options, eligibility)
+
     for name, task in TASKS.items():
         task.conclude(tables, [ranking for ranking in ranked if ranking.view.task == name])
-    spaces = order_spaces([ranking.view for ranking in ranked], options.metric)
     _add_spaces(tables, spaces, views)
     in_space = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
     metric = _leading_metric(in_space, options.metric)
@@ -67,10 +75,8 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
         recommendation.note_guessing(tables, ranking, in_space)
     _explain_leading(tables, leading)
 
-    frames = {name: tables.frame(name) for name in COLUMNS}
-    verdicts = frames["verdict_by_metric"]
-    is_leading = (verdicts["space"] == spaces[0]) & (verdicts["metric"] == metric)
-    frames["verdict"] = verdicts[is_leading].reset_index(drop=True)
+    frames = {name: tables.frame(name) for name in COLUMNS} | {"acceptance": acceptance}
+    frames["verdict"] = _leading_verdict(frames, spaces[0], metric)
     frames["spread"] = cell_means.spread(frames["cells"], frames["scores"])
     frames["transfer"] = cell_means.transfer(frames["cells"], evidence.sources)
     home = recommendation.home_ranking(leading)
@@ -86,6 +92,13 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
         **frames,
     )
     return Analysis(results, tables.caveats)
+
+
+def _leading_verdict(frames: Mapping[str, pd.DataFrame], space: str, metric: str) -> pd.DataFrame:
+    stand_ins, verdicts = frames["stand_ins"], frames["verdict_by_metric"]
+    chosen_by = stand_ins.set_index(["space", "metric"])["chosen_by"].get((space, metric), metric)
+    is_leading = (verdicts["space"] == space) & (verdicts["metric"] == chosen_by)
+    return verdicts[is_leading].reset_index(drop=True)
 
 
 def score_cells(evidence: Evidence) -> pd.DataFrame:
@@ -111,7 +124,8 @@ def _views(tables: TableBuilder, evidence: Evidence, options: Options) -> list[T
         mixed = class_mix.views_at_mix(plain, options.class_mix) + mixed
     for view in mixed:
         description.add_counts(tables, view)
-    return plain + mixed
+    sites = Counter(view.name for view in plain + mixed)
+    return [replace(view, sites=sites[view.name]) for view in plain + mixed]
 
 
 def _leading_metric(in_space: Sequence[Ranking], requested: str) -> str:
@@ -146,7 +160,7 @@ def _analyze_target(
         resampling = Resampling(draws, subsets, class_mix.mixes_for_gaps(view, all_views))
         task = TASKS[view.task]
         scored = score_view(view, resampling, tables, advance, task.recorder)
-        for metric, ranking in scored.rankings.items():
+        for metric, ranking in with_other_classes(view, scored.rankings).items():
             rankings.add_ranking(tables, ranking, unit)
             selection.add_budget(tables, ranking, subsets.sizes, scored.subsets[metric])
             ranked.append((ranking, agreement.add_ceiling(tables, ranking, scored.subsets[metric])))
@@ -171,6 +185,7 @@ def _compare_targets(
     ranked: Sequence[tuple[Ranking, float]],
     evidence: Evidence,
     options: Options,
+    shared: Eligibility,
 ) -> None:
     spaces, families = defaultdict(list), defaultdict(list)
     for ranking, ceiling in ranked:
@@ -180,17 +195,18 @@ def _compare_targets(
     final = {target.name for target in evidence.targets if target.final}
     choosing = [name for name, in_space in spaces.items() if in_space[0].view.mix_name not in final]
     equal_mix = reversals.EqualMixScores()
-    for (space, _), family in families.items():
+    for (space, metric), family in families.items():
         by_target, ceilings = zip(*family, strict=True)
         agreement.add_between_targets(tables, by_target, ceilings)
         reversals.add_reversals(tables, by_target, equal_mix)
         class_mix.add_gaps(tables, by_target)
         if space in choosing:
-            selection.add_rules(tables, by_target, evidence.sources)
+            eligibility = recommendation.eligibility_by(metric, spaces[space], shared)
+            selection.add_rules(tables, by_target, evidence.sources, eligibility)
     scored = [t for t in evidence.targets if any(r.view.target is t for r, _ in ranked)]
     for space in choosing:
         selection.add_selection(tables, spaces[space])
-        recommendation.add_verdicts(tables, spaces[space], scored, options)
+        recommendation.add_verdicts(tables, spaces[space], scored, options, shared)
 
 
 def _explain_leading(tables: TableBuilder, leading: Sequence[Ranking]) -> None:

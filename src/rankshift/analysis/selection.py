@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rankshift.analysis.eligibility import Eligibility
 from rankshift.analysis.ranked_scores import Ranking, shared_models
 from rankshift.analysis.results import TIE
 from rankshift.analysis.table_builder import TableBuilder
@@ -57,10 +58,13 @@ def add_selection(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
 
 
 def add_rules(
-    tables: TableBuilder, rankings: Sequence[Ranking], sources: Mapping[str, str | None]
+    tables: TableBuilder,
+    rankings: Sequence[Ranking],
+    sources: Mapping[str, str | None],
+    eligibility: Eligibility,
 ) -> None:
     """`rankings` are all the targets of one space and metric. Every rule that is judged on a
-    target chooses among the same models: those scored on it and on all that may select."""
+    target starts from the same models: those scored on it and on all that may select."""
     selecting = [ranking for ranking in rankings if not ranking.view.target.final]
     for evaluated in rankings:
         models = shared_models(evaluated.resampled, *(ranking.resampled for ranking in selecting))
@@ -70,10 +74,13 @@ def add_rules(
         criteria: dict[str, tuple[Floats, list[Ranking]]] = {}
         if held_out := _held_out_scores(selecting, models, sources):
             criteria["source_best"] = held_out
-        if others := [ranking for ranking in selecting if ranking is not evaluated]:
-            scores = np.stack([ranking.resampled.among(models).scores.T for ranking in others])
+        others = [ranking for ranking in selecting if ranking is not evaluated]
+        if others and (candidates := eligibility.candidates(others, models)):
+            scores = eligibility.steering_scores(others, candidates)
             for name, function in RULES.items():
-                criteria[name] = function(scores.swapaxes(1, 2)), others
+                criterion = np.full_like(resampled.scores, -np.inf)
+                criterion[:, list(map(models.index, candidates))] = function(scores)
+                criteria[name] = criterion, others
         criteria["oracle"] = resampled.scores, [evaluated]
         criteria["random"] = np.zeros_like(resampled.scores), []
         for rule, (criterion, seen) in criteria.items():

@@ -14,11 +14,12 @@ from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.analysis.views import TargetView
 from rankshift.stats.ranks import regret, winners
+from rankshift.stats.tallies import Mask
 
 EMPTY = "(empty)"
 
 
-def _score(view: TargetView) -> ViewScores:
+def score_subset(view: TargetView) -> ViewScores:
     """Scores a subset of the items, after dropping the groups that have none left."""
     if not view.predictions:
         return ViewScores({}, {}, {})
@@ -40,7 +41,7 @@ def add_subgroups(
     }
     for value in sorted({value for in_part in values.values() for value in in_part}):
         subgroup = view.where({part: in_part == value for part, in_part in values.items()})
-        rankings = _score(replace(subgroup, is_subgroup=True)).rankings
+        rankings = score_subset(replace(subgroup, is_subgroup=True)).rankings
         sizes = {
             "items": len(subgroup.all_items.rows),
             "groups": len(subgroup.present),
@@ -67,14 +68,19 @@ def _why_undefined(subgroup: TargetView, model: str) -> Reason:
     return Reason.ONE_CLASS if len(subgroup.labels) == 1 else Reason.ONE_CLASS_PER_FOLD
 
 
-def add_leaks(tables: TableBuilder, view: TargetView) -> None:
-    """Scores with and without the leaked items, on the classes that have unleaked items."""
-    leaked = {
+def leaked_items(view: TargetView) -> dict[str, Mask]:
+    """By part, which of the scored items leak from a source."""
+    return {
         name: view.column("leaked", name).fillna(False).to_numpy(dtype=bool)
         if "leaked" in view.target.parts[name]
         else np.zeros(len(part.rows), dtype=bool)
         for name, part in view.parts.items()
     }
+
+
+def add_leaks(tables: TableBuilder, view: TargetView) -> None:
+    """Scores with and without the leaked items, on the classes that have unleaked items."""
+    leaked = leaked_items(view)
     if not (count := sum(int(mask.sum()) for mask in leaked.values())):
         return
     surviving, lost = {}, {}
@@ -82,8 +88,8 @@ def add_leaks(tables: TableBuilder, view: TargetView) -> None:
         surviving[name] = np.isin(part.truth, part.truth[~leaked[name]])
         if labels := [view.classes[label] for label in np.unique(part.truth[~surviving[name]])]:
             lost[name if len(view.parts) > 1 else ""] = labels
-    with_leaks = _score(view.where(surviving)).rankings
-    without = _score(view.where({name: ~mask for name, mask in leaked.items()})).rankings
+    with_leaks = score_subset(view.where(surviving)).rankings
+    without = score_subset(view.where({name: ~mask for name, mask in leaked.items()})).rankings
     for metric, clean in without.items():
         models = clean.models
         before, after = with_leaks[metric].resampled.among(models), clean.resampled

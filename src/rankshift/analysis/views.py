@@ -17,7 +17,7 @@ from rankshift.analysis.units import ResamplingUnits
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.readers.spelling import name_key
 from rankshift.stats.metrics import Formula
-from rankshift.stats.tallies import AnyTallier, Ints, Tally
+from rankshift.stats.tallies import AnyTallier, Floats, Ints, Tally
 
 NATIVE = "native"
 COMMON = "-common"
@@ -76,6 +76,7 @@ class TargetView(ABC):
     mix_name: str = ""
     is_subgroup: bool = False
     is_pooled: bool = False  # each row stands for a group
+    sites: int = 1  # the targets that are scored in this space
     task: ClassVar[str]  # its key in `TASKS`
 
     @property
@@ -126,6 +127,13 @@ class TargetView(ABC):
     @cached_property
     def class_sizes_by_part(self) -> dict[str, dict[str, tuple[int, int]]]:
         return {name: part.class_sizes(self.classes) for name, part in self.parts.items()}
+
+    @property
+    def class_shares(self) -> Floats:
+        """How common each of the `labels` is, at the view's class mix."""
+        sizes = {name_key(label): float(items) for label, (items, _) in self.class_sizes.items()}
+        weights = np.array([dict(self.mix or sizes).get(key, 0.0) for key in sizes])
+        return weights / weights.sum()
 
     @property
     def cells(self) -> list[Predictions]:

@@ -4,11 +4,11 @@ from typing import Annotated
 from rankshift.cli.tools import command_for
 from rankshift.config.analysis import Options
 from rankshift.options import Flag, Names, option_model
-from rankshift.tools.options import OutputOptions
+from rankshift.tools.options import GateOptions, OutputOptions
 
 
 @option_model
-class AnalyzeOptions(Options, OutputOptions):
+class AnalyzeOptions(Options, GateOptions, OutputOptions):
     """Rank registered versions from any studies in an MLflow store.
 
     It needs only MLFLOW_TRACKING_URI, and refuses versions that were scored on different data.
@@ -31,7 +31,8 @@ def _analyze(options: AnalyzeOptions) -> None:
     assert options.out is not None
     store, analysis = existing_store(Path.cwd()), options.part(Options)
     figures = not options.no_figures
-    analyze_versions(store, options.filter, options.targets, analysis, options.out, figures)
+    found = analyze_versions(store, options.filter, options.targets, analysis, options.out, figures)
+    found.check(options)
 
 
 command = command_for("analyze", AnalyzeOptions, _analyze)

@@ -12,7 +12,14 @@ from rankshift.training.runtime.device_choice import DEVICE_NAMES, using_device
     help="What cells train and predict on. [default: RANKSHIFT_DEVICE, or auto]",
 )
 @click.option("--verbose", is_flag=True, help="Show DVC's messages too.")
-def command(executor: str | None, scheduler: str | None, device: str | None, verbose: bool) -> None:
+@click.option(
+    "--exit-code",
+    is_flag=True,
+    help="Exit with 3 unless the recommended model is shown to reach `analysis.good_enough`.",
+)
+def command(
+    executor: str | None, scheduler: str | None, device: str | None, verbose: bool, exit_code: bool
+) -> None:
     """Run the study in this folder.
 
     It ends as `dvc repro` would, but trains in one warm process or on a cluster, and a failed
@@ -27,4 +34,5 @@ def command(executor: str | None, scheduler: str | None, device: str | None, ver
     from rankshift.pipeline.workspace import Workspace
 
     with using_device(device):
-        run_study(Workspace.here(), chosen_executor(executor, scheduler), scheduler, verbose)
+        kind = chosen_executor(executor, scheduler)
+        run_study(Workspace.here(), kind, scheduler, verbose, exit_code)

@@ -25,8 +25,6 @@ def tool_command(name: str) -> click.Command:
             warn(warning)
         click.echo("\n".join(answer))
         say(f"Wrote {options.out / 'report.html'}")
-        if step := outcome.next_step(options):
-            say(step)
         outcome.check(options)
 
     return command_for(name, model, run)

@@ -86,6 +86,9 @@ class Options(ChoiceOptions, Subgroups):
         Literal["worst_regret", "mean_score", "mean_rank"],
         Flag("By which a model is recommended."),
     ] = "worst_regret"
+    trust: Annotated[
+        Names, Flag("Its perfect score is no leak, and counts.", "MODEL", many=True)
+    ] = ()
     class_mix: Annotated[
         Text | None, Flag("Also score every target at this class mix.", "TARGET|balanced")
     ] = None

@@ -14,6 +14,7 @@ from rankshift.columns.layout import merge_layouts
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
 from rankshift.inputs.files import LoadedFile, find_files
+from rankshift.inputs.likely_groups import LikelyGroups, likely_groups
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_notes, score_files
 from rankshift.inputs.settings import InputSettings
 from rankshift.inputs.targets import assign_datasets, find_images, make_target
@@ -40,6 +41,7 @@ class Gathered:
     files: list[PredictionFile]  # a long table once for each of its models, folds and seeds
     layouts: dict[str, str]  # what each column was taken for, under the files that are alike
     images: dict[str, dict[str, Path]]  # by target and item
+    likely_groups: dict[str, LikelyGroups | None]  # by target, for those that name no group
 
 
 def gather_evidence(
@@ -115,7 +117,13 @@ def gather_evidence(
     role = "items" if settings.unlabelled else "truth"
     layouts = [(f"{truth.path.name} ({role})", truth.layout) for truth in truths.values()]
     layouts += [read.layout for read in scored]
-    return Gathered(evidence, [read.file for read in scored], merge_layouts(layouts), images)
+    likely = {
+        name: likely_groups(truth.wanted.table, truth.items["item"])
+        for name, truth in truths.items()
+        if not truth.items["group"].any()
+    }
+    used = [read.file for read in scored]
+    return Gathered(evidence, used, merge_layouts(layouts), images, likely)
 
 
 def _read_truths(

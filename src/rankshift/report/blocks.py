@@ -145,6 +145,7 @@ class When:
 
     state: Mapping[str, str]
     blocks: Sequence[Block]
+    suggests: Mapping[str, str] = field(default_factory=dict)  # other switches then move to these
 
 
 # A string is a paragraph.

@@ -7,7 +7,7 @@ import pandas as pd
 from rankshift.analysis.acceptance import by_model, overall
 from rankshift.errors import NotGoodEnough
 from rankshift.report.blocks import Finding, ReportTable, SortableCell
-from rankshift.report.words import capital, estimates, listing, metric_name
+from rankshift.report.words import MAX_SITES, capital, clauses, estimates, listing, metric_name
 
 STATUS_WORDS = {"met": "Met", "missed": "Missed", "unknown": "Unknown"}
 CLAUSES = {
@@ -15,7 +15,6 @@ CLAUSES = {
     "unknown": "is not yet shown to be good enough at {}",
     "missed": "is not good enough at {}",
 }
-MAX_SITES = 4  # that a sentence names
 INTERVALS = (
     "A requirement is met if the whole interval reaches it, and missed if all of it lies below. "
     "These intervals allow for the number of models, sites and requirements, so they may be "
@@ -52,12 +51,11 @@ def sentence(acceptance: pd.DataFrame, model: str) -> str:
     """Where the model is good enough, and where not."""
     rows = acceptance[acceptance["model"] == model]
     statuses = rows.groupby("target", sort=False)["status"].agg(overall)
-    clauses = [
+    joined = clauses(
         words.format(listing(statuses.index[statuses == status], MAX_SITES))
         for status, words in CLAUSES.items()
         if (statuses == status).any()
-    ]
-    joined = ", and ".join(filter(None, [", ".join(clauses[:-1]), clauses[-1]]))
+    )
     return f"For the required {requirements(acceptance)}, {model} {joined}."
 
 

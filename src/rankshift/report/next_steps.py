@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from rankshift.analysis.result_tables import NEXT_STEP_COLUMNS
 from rankshift.files import shorten_paths
 from rankshift.report.blocks import Steps
 from rankshift.report.words import count
 
-NEXT_STEP_COLUMNS = "kind target model text command"
 SHOWN = 3  # in an answer
 
 
@@ -26,7 +26,7 @@ def steps_table(steps: Iterable[NextStep]) -> pd.DataFrame:
     return pd.DataFrame(list(dict.fromkeys(steps)), columns=NEXT_STEP_COLUMNS.split())
 
 
-def first_steps(table: pd.DataFrame, for_page: bool) -> list[Steps]:
+def first_steps(table: pd.DataFrame, for_page: bool, title: str = "Next steps") -> list[Steps]:
     """A block of the first rows, or none. A page is passed on, so it shows no absolute path."""
     if table.empty:
         return []
@@ -38,7 +38,7 @@ def first_steps(table: pd.DataFrame, for_page: bool) -> list[Steps]:
     if commands != list(rows["command"]):
         notes.append("Commands with absolute paths are only in next_steps.csv and the terminal.")
     texts = map(shorten_paths, rows["text"])
-    return [Steps(list(zip(texts, commands, strict=True)), "Next steps", " ".join(notes))]
+    return [Steps(list(zip(texts, commands, strict=True)), title, " ".join(notes))]
 
 
 def _is_portable(command: str) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -36,7 +35,6 @@ from rankshift.report.sections.paper import for_the_paper, methods
 from rankshift.report.sections.yes_no import yes_no
 from rankshift.report.view import ReportView, leading_view, titles
 from rankshift.report.words import PLAIN, capital, count, metric_name
-from rankshift.report.yes_no import recommended_model
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
@@ -76,22 +74,23 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     lead = leading_view(results, context.figures)
     by_space = {space: lead.at(space).metrics for space in results.spaces}
     views = [lead.at(space, metric) for space, metrics in by_space.items() for metric in metrics]
-    recommended = filter(None, [recommended_model(lead)])
+    recommended = filter(None, [lead.recommended])
     models = list(dict.fromkeys([*recommended, *lead.models, *lead.results.models["model"]]))
     names = titles(results.targets, "target")
     frames = {names.get(name, name): files for name, files in context.frames.items()}
     galleries = targets.frames(frames if lead.figures else {})
     images = {names.get(name, name): files for name, files in context.images.items()}
     builders: dict[str, list[BlockBuilder]] = {
-        ANSWER: [partial(answer_blocks, context=context)],
         **OPEN_SECTIONS,
         **FOLDED_SECTIONS,
         DATA: [targets.contents],
     }
     switched = _switched(builders, views)
+    switched[ANSWER] = [
+        When(_state(view), list(answer_blocks(view, context)), _suggested(view)) for view in views
+    ]
     if context.show_images:
-        state = {"space": lead.space, "metric": lead.metric}
-        switched[WHY].append(When(state, list(swaps.disagreements(lead, images))))
+        switched[WHY].append(When(_state(lead), list(swaps.disagreements(lead, images))))
     switched[WHY] += appearance(images, lead.figures)
     further = [
         *(Section(title, switched[title]) for title in FOLDED_SECTIONS),
@@ -111,7 +110,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     ]
     switches = [
         *_view_switches(lead, by_space),
-        Switch("model", "Results per class of", {name: name for name in models}, [*models, ""][0]),
+        Switch("model", "Model in detail", {name: name for name in models}, [*models, ""][0]),
     ]
     subtitle = f"{count(len(models), 'model')} at {count(len(names), 'site')}"
     if context.unlabelled:
@@ -171,9 +170,17 @@ def _switched(
     }
 
 
+def _state(view: ReportView) -> dict[str, str]:
+    return {"space": view.space, "metric": view.metric}
+
+
+def _suggested(view: ReportView) -> dict[str, str]:
+    return {"model": view.recommended} if view.recommended else {}
+
+
 def _when(builder: BlockBuilder, view: ReportView) -> When | None:
     if builder not in PER_SPACE:
-        return When({"space": view.space, "metric": view.metric}, list(builder(view)))
+        return When(_state(view), list(builder(view)))
     return When({"space": view.space}, list(builder(view))) if view.has_main_metric else None
 
 

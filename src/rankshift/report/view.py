@@ -11,26 +11,26 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rankshift.analysis.class_mix import BALANCED
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.results import TIE, Results
+from rankshift.analysis.suspects import PERFECT
 from rankshift.analysis.tasks import ALL_FORMULAS
 from rankshift.analysis.tasks.yes_no.promises import barred_by_table
+from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, VALIDATION, promise_of
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Figure, ReportTable
 from rankshift.report.wording import note_text, reason_of
 from rankshift.report.words import Nouns, capital, count, metric_name
-from rankshift.stats.metrics import FORMULAS
 from rankshift.stats.ranks import ranks, winners
-from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 if TYPE_CHECKING:
     from rankshift.report.figures.drawing import Drawing
 
 MODEL_COLUMNS = (
     *("model", "model_a", "model_b", "chosen_with", "chosen_without"),
-    *("rival", "tied_with", "leader", "other"),
+    *("rival", "tied_with", "leader", "other", "suspect"),
 )
 TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on", "set_on")
-_SHARE_OF = {"average_precision": POSITIVE, "ppv": POSITIVE, "npv": NEGATIVE}
 
 
 def titles(table: pd.DataFrame, column: str) -> dict[str, str]:
@@ -141,16 +141,39 @@ class ReportView:
         targets = self.results.targets
         return list(targets["target"][targets["final"].astype(bool)])
 
+    @cached_property
+    def choosing(self) -> list[str]:
+        """The scored targets that take part in the choice, home first."""
+        return [target for target in self.scores if target not in self.final]
+
+    @cached_property
+    def deciding(self) -> ReportView:
+        """This view, or that of the metric which stands in for it in choosing a model."""
+        chosen_by = self.rows("stand_ins")["chosen_by"]
+        return self.at(self.space, chosen_by.iloc[0]) if len(chosen_by) else self
+
+    def verdicts(self, choice: str) -> pd.DataFrame:
+        """The rows of "home" or "recommended", in the order of the report's targets."""
+        rows = self.rows("verdict_by_metric", choice=choice)
+        order = {target: index for index, target in enumerate(self.scores)}
+        return rows.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
+
+    @cached_property
+    def recommended(self) -> str | None:
+        """The model that this view's answer takes."""
+        rows = self.deciding.rows("verdict_by_metric", choice="recommended")
+        return next(iter(rows["model"]), None)
+
     def barred(self, target: str | None = None) -> list[str]:
         """The models whose score is bought by missing the threshold's promise: on a target that
         may choose, or on this one."""
         return barred_by_table(self.results, self.base, self.metric, target)
 
     def eligible(self, target: str) -> pd.DataFrame:
-        """A target's scores without the `barred` models, ranked among the others."""
-        table = self.scores[target]
-        if barred := self.barred(target):
-            table = table[~table.index.isin(barred)]
+        """A target's scores that are neither suspect nor `barred`, ranked among themselves."""
+        table, suspect = self.scores[target], self.rows("suspects", target=target, kind=PERFECT)
+        if aside := [*self.barred(target), *suspect["model"]]:
+            table = table[~table.index.isin(aside)]
             values = table["value"].to_numpy(float)
             return table.assign(rank=ranks(values), best=winners(values)) if len(table) else table
         return table
@@ -169,10 +192,12 @@ class ReportView:
     def nouns(self) -> Nouns:
         return Nouns.of(self.results.options)
 
+    def reason(self, note: str) -> Reason | None:
+        return reason_of(self.results, note)
+
     def say(self, note: str) -> str:
         """A table's note, with the reader's nouns."""
-        reason = reason_of(self.results, note)
-        return note_text(reason, self.nouns) if reason else note
+        return note_text(reason, self.nouns) if (reason := self.reason(note)) else note
 
     @property
     def has_groups(self) -> bool:
@@ -275,28 +300,69 @@ class ReportView:
                 details.append(f"at a prevalence of {self.results.options.prevalence:g}")
         return f" ({', '.join(details)})" if details else ""
 
+    @cached_property
+    def operating_point(self) -> str:
+        """How probabilities become calls here, such as "at a threshold of 0.5"."""
+        options = self.results.options
+        if not self.is_yes_no:
+            return f"by each {self.nouns.item}'s top class"
+        if (promise := promise_of(options)) is None:
+            given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+            return f"at a threshold of {given:g}"
+        places = self.results.thresholds["set_on"].replace(
+            VALIDATION, f"validation {self.nouns.items}"
+        )
+        level = f"a {promise.metric} of {promise.level:g}"
+        return f"at thresholds set for {level} on {' or '.join(places.unique())}"
+
+    @property
+    def how_scored(self) -> str:
+        """A sentence that says which score this is, for a table of several. May be ""."""
+        has_point = len(self.results.thresholds) and not ALL_FORMULAS[self.metric].of_scores
+        point = f" {self.operating_point}" if has_point else ""
+        return f"{self.axis_title} is scored{point}{self.within}." if point or self.within else ""
+
+    def _at_its_point(self, caption: str, of_calls: bool | None) -> str:
+        """With a yes-or-no question a report has two operating points, so each figure names its."""
+        if of_calls is None:
+            of_calls = not ALL_FORMULAS[self.metric].of_scores
+        if not of_calls or self.results.thresholds.empty:
+            return caption
+        others = "" if self.is_yes_no else ", not at the threshold of the yes-or-no question"
+        return f"{caption} Scored {self.operating_point}{others}."
+
     def figure(
-        self, name: str, draw: Callable[[], Drawing], caption: str, subject: str | None = None
+        self,
+        name: str,
+        draw: Callable[[], Drawing],
+        caption: str,
+        subject: str | None = None,
+        of_calls: bool | None = None,
     ) -> list[Block]:
         """A figure block, or none if figures are off. Only the leading view's is saved as files.
 
-        It is titled with its `subject`, by default the metric, and with the label space.
+        It is titled with its `subject`, by default the metric, and with the label space. `of_calls`
+        says whether it depends on the operating point, which by default the metric tells.
         """
         if not self.figures:
             return []
         space = self.within or ("" if self.is_yes_no else f" ({self.base} classes)")
         title = (self.axis_title if subject is None else subject) + space
+        caption = self._at_its_point(caption, of_calls)
         if self.leading:
             return [Figure.drawn(name, lambda: draw().titled(title), caption)]
         name = f"{name}-{self.space}-{self.metric}"
         return [Figure(name, draw().titled(title), caption, saved=False)]
 
-    def table(self, name: str, columns: dict | pd.DataFrame, caption: str) -> ReportTable:
+    def table(
+        self, name: str, columns: dict | pd.DataFrame, caption: str, of_calls: bool | None = None
+    ) -> ReportTable:
         """A table block. Those of the leading metric are saved, for every label space."""
         if isinstance(columns, dict):
             columns = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
         saved = bool(name) and self.has_main_metric
         suffix = "" if self.leading else f"-{self.space}"
+        caption = self._at_its_point(caption, of_calls)
         return ReportTable(columns, caption, name + suffix if saved else "")
 
     def grid(self, name: str, corner: str, frame: pd.DataFrame, caption: str) -> ReportTable:
@@ -310,34 +376,4 @@ def leading_view(results: Results, figures: bool = True) -> ReportView:
     shown = with_plain_auroc(with_titles(results))
     reasons = [reason_of(results, note) for note in results.verdict_by_metric["note"]]
     shown = replace(shown, verdict_by_metric=shown.verdict_by_metric.assign(reason=reasons))
-    return ReportView(shown, shown.space, shown.metric, figures, names)
-
-
-def chance_score(view: ReportView, target: str) -> float | None:
-    """That of guessing each class as often as it occurs. None where no one figure stands for it."""
-    if (chance := ALL_FORMULAS[view.metric].chance) is not None:
-        return chance
-    items = view.rows("class_counts", target=target).set_index("label")["items"]
-    if view.metric in FORMULAS and FORMULAS[view.metric].macro:
-        return 1 / len(items)
-    if view.space != view.base:  # the counts are not those of the class mix
-        return None
-    shares = items / items.sum()
-    if view.metric in _SHARE_OF:
-        return float(shares.get(_SHARE_OF[view.metric], 0))
-    return float((shares**2).sum()) if view.metric in FORMULAS else None
-
-
-def is_at_chance(view: ReportView, target: str, model: str) -> bool:
-    """Whether its score's interval reaches down to a guess's, or its MCC's does."""
-    if target not in view.scores or model not in view.scores[target].index:
-        return False
-    rows = view.rows("scores", metric=None, target=target, model=model).set_index("metric")
-    levels = {view.metric: chance_score(view, target)}
-    if ALL_FORMULAS[view.metric].chance is None:
-        levels["mcc"] = FORMULAS["mcc"].chance
-    lows = rows["low"].fillna(rows["value"])
-    return len(view.rows("class_counts", target=target)) > 1 and any(
-        level is not None and pd.notna(lows.get(metric)) and lows[metric] <= level
-        for metric, level in levels.items()
-    )
+    return ReportView(shown, shown.space, shown.metric, figures, names).at(shown.space)

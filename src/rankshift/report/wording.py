@@ -45,7 +45,11 @@ NOTES = {
     Reason.TOO_FEW_ANSWERS: "too few answers",
     Reason.THIN_ANSWERS: "a class rests on too few patients or videos",
     Reason.TOO_FEW_PATIENTS: "more labels from these patients would not settle it",
-    Reason.RESTS_ON_LEAKS: "it is not shown without the leaked frames",
+    Reason.RESTS_ON_LEAKS: "it is not shown without the leaked {items}",
+    Reason.SUSPECT: "{model} makes no error where others do, which suggests a leak",
+    Reason.FIXED_BY_THRESHOLD: "the thresholds were set to make it equal",
+    Reason.ONE_SIDED: "a model that nearly always gives one answer would win",
+    Reason.CONSTANT_WINS: "at some site, always answering the largest class beats every model",
 }
 
 
@@ -82,6 +86,13 @@ def note_text(note: Reason | Note | LostClasses | None, nouns: Nouns = PLAIN) ->
         return "; ".join(", ".join(c) + (f" (part {part})" if part else "") for part, c in parts)
     reason, model = (note.reason, note.model) if isinstance(note, Note) else (note, "the model")
     return nouns.fill(NOTES[reason], model=model)
+
+
+def stand_in_text(asked: str, used: str, why: str) -> str:
+    return (
+        f"No model is chosen by {metric_name(asked)}, as {why}. This answer is by "
+        f"{metric_name(used)}."
+    )
 
 
 def _by_value(values: Mapping[str, object]) -> str:
@@ -143,6 +154,18 @@ class Sentences:
             case facts.UnequalCells(unit, by_model):
                 which = _by_value({model: comma_list(names) for model, names in by_model.items()})
                 return f"At {site} the models are averaged over different {unit}s ({which})."
+            case facts.Suspect(models):
+                return (
+                    f"No error at all is made on {site} by {self.titled(models)}, unlike the "
+                    f"other models. Check that these {self.nouns.items} were not trained on. That "
+                    f"score steers no choice unless {option('--trust')} names its model."
+                )
+            case facts.NearlyConstant(model, label, called, items):
+                return (
+                    f"At {site}, {self.titled([model])} answers {label} for {called:,} of "
+                    f"{items:,} {self.nouns.items}, yet it beats guessing at another site. Check "
+                    "these predictions, and the images that they were made from."
+                )
             case facts.Perfect(models):
                 return (
                     f"No error at all is made on {site} by {self.titled(models)}. Such a score's "

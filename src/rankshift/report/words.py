@@ -14,6 +14,7 @@ from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
 ACRONYMS = {"mcc": "MCC", "mauroc": "mAUROC", "auroc": "AUROC", "ppv": "PPV", "npv": "NPV"}
+MAX_SITES = 4  # that a sentence names
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
 RULE_NAMES = {
     "source_best": "best on the source's held-out data",
@@ -83,6 +84,17 @@ def listing(names: Iterable[str], most: int = 5) -> str:
         words = [*words[: most - 1], f"{len(words) - most + 1} others"]
     comma = "; " if any(", " in word for word in words) else ", "
     return " and ".join(filter(None, [comma.join(words[:-1]), *words[-1:]]))
+
+
+def clauses(texts: Iterable[str]) -> str:
+    """Such as "holds at a and b, and fails at c". There is at least one."""
+    *first, last = texts
+    return ", and ".join(filter(None, [", ".join(first), last]))
+
+
+def class_name(label: str) -> str:
+    """A bare number would read as a count."""
+    return f"class {label}" if label.isdigit() else label
 
 
 def ordinal(rank: int) -> str:

@@ -2,15 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 
 from rankshift.analysis.results import Results
-from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, VALIDATION, promise_of
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.view import ReportView
-from rankshift.report.words import count, listing
-
-MAX_TARGETS = 4
+from rankshift.report.words import MAX_SITES, class_name, count, listing
 
 
 def yes_no_views(view: ReportView) -> list[ReportView]:
@@ -18,13 +14,13 @@ def yes_no_views(view: ReportView) -> list[ReportView]:
     if view.results.question.empty:
         return []
     spaces = (space for space in (PER_ITEM, PER_GROUP) if space in view.results.spaces)
-    return [replace(view, space=space, metric="auroc") for space in spaces]
+    return [view.at(space, "auroc") for space in spaces]
 
 
 def question(results: Results) -> str:
     """Such as "Polyp and Ulcer against Normal", or "all other classes against Normal"."""
     table = results.question
-    names = table["label"].map(lambda label: f"class {label}" if label.isdigit() else label)
+    names = table["label"].map(class_name)
     sides = [list(names[table["positive"] == side]) for side in (True, False)]
     longer = int(len(sides[1]) >= len(sides[0]))
     return " against ".join(
@@ -33,35 +29,16 @@ def question(results: Results) -> str:
     )
 
 
-def operating_point(view: ReportView) -> str:
-    """Such as "at a threshold of 0.5"."""
-    options = view.results.options
-    if (promise := promise_of(options)) is None:
-        given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
-        return f"at a threshold of {given:g}"
-    places = (
-        view.results.thresholds["set_on"]
-        .replace(VALIDATION, f"validation {view.nouns.items}")
-        .unique()
-    )
-    return f"at thresholds set for a {promise.metric} of {promise.level:g} on {' or '.join(places)}"
-
-
-def recommended_model(view: ReportView) -> str | None:
-    verdict = view.results.verdict
-    return next(iter(verdict["model"][verdict["choice"] == "recommended"]), None)
-
-
 def clinical_findings(view: ReportView) -> Iterator[str]:
     """The recommended model's sensitivity and specificity, and who misses the promise."""
-    model = recommended_model(view)
+    model = view.recommended
     for asked in yes_no_views(view):
         if model and (reached := list(_reached(asked, model))):
             pooling = view.results.options.per_group
             opening = f"Once per {view.nouns.group}, by the {pooling} of its scores"
             if asked.space == PER_ITEM:
-                opening = f"For {question(view.results)}, {operating_point(asked)}"
-            yield f"{opening}, {model} has {'; '.join(reached[:MAX_TARGETS])}."
+                opening = f"For {question(view.results)}, {asked.operating_point}"
+            yield f"{opening}, {model} has {'; '.join(reached[:MAX_SITES])}."
         yield from shortfalls(asked, model)
 
 
@@ -90,5 +67,5 @@ def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:
             among = f", {chosen} among them," if chosen in models else ""
             who = f"{len(models)} of the {count(scored, 'model')}{among} fall"
         targets_of[who].append(str(target))
-    for who, targets in list(targets_of.items())[:MAX_TARGETS]:
+    for who, targets in list(targets_of.items())[:MAX_SITES]:
         yield f"At {listing(targets)}, {who} clearly short of {promise}."

@@ -287,9 +287,9 @@ class Estimates:
         ahead, unreliable = self.beats(targets)[:, model], self.unreliable_pairs[:, model]
         return Leads(leads.value, high, ahead, unreliable, forecast, too_few)
 
-    def rank_sets(self) -> tuple[Ints, Ints]:
+    def rank_sets(self, families: int = 1) -> tuple[Ints, Ints]:
         """Each model's best and worst plausible rank, each (models,), for all models at once."""
-        beats = self.beats()
+        beats = self.beats(families)
         return 1 + beats.sum(axis=0), len(self.value) - beats.sum(axis=1)
 
     @property

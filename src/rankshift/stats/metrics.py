@@ -139,6 +139,29 @@ def all_metrics(tally: Tally, formulas: Mapping[str, Formula] = FORMULAS) -> Flo
     return np.stack([formula.terms(rates).value for formula in formulas.values()])
 
 
+def constant_score(formula: Formula, shares: Floats) -> float:
+    """The best score of always giving one answer, where the classes have `shares` (classes,)."""
+    right, wrong = np.diag(shares), np.diag(shares.sum() - shares)
+    tally = Tally(right, shares[:, None] - right, wrong, np.zeros_like(right))
+    return float(np.nanmax(formula.terms(ClassMetrics(tally)).value))
+
+
+def guessing_score(formula: Formula, shares: Floats) -> float:
+    """That of guessing each class as often as it occurs, or of always guessing the largest, if
+    that is higher. For one of GRADED_FORMULAS."""
+    if formula.chance is not None:
+        return formula.chance
+    if formula.macro:
+        return 1 / len(shares)
+    return max(float(np.square(shares).sum()), constant_score(formula, shares))
+
+
+def constant_wins(formula: Formula, shares: Floats, scores: Floats) -> bool:
+    """Whether one answer for every item scores as much as the best of the models' `scores`."""
+    is_weighted = not formula.macro and formula.chance is None and formula.true_class is None
+    return is_weighted and bool(constant_score(formula, shares) >= scores.max() - 1e-12)
+
+
 def point_scores(truth: Ints, probabilities: Floats) -> dict[str, float]:
     """Every metric, NaN where undefined. Macro averages run over the classes with truth.
 

@@ -34,10 +34,6 @@ class Outcome(ResultTables, ABC):
     def save_report(self, folder: Path, figures: bool) -> None:
         """Into a folder that the caller owns, and that has the tables."""
 
-    def next_step(self, options: Any) -> str:
-        """What the command tells its user to do now, if anything."""
-        return ""
-
     def check(self, options: Any) -> None:
         """Once all is written, raises StageError if the `options` ask to fail on such results."""
 

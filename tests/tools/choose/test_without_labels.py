@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -87,7 +88,7 @@ def test_labels_on_disk_and_the_order_of_rows_change_nothing(tmp_path):
     site, outputs = draw_site(), []
     for _ in range(2):
         folder = site.write(tmp_path)
-        out = tmp_path / f"out{len(outputs)}"
+        shutil.rmtree(out := tmp_path / "out", ignore_errors=True)
         rankshift.choose(folder, items=tmp_path / "items.csv", group="patient", ask=40, out=out)
         outputs.append({file.name: file.read_bytes() for file in out.iterdir() if file.is_file()})
         site.truth = site.truth.assign(label="polyp").iloc[::-1]

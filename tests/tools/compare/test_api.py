@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
+from support import real_results
 from support.generated_evidence import items, one, pick, predict
 
 import rankshift
@@ -128,12 +129,9 @@ def expected(reference_data):
     return json.loads((reference_data / "expected.json").read_text())
 
 
-def test_the_challenges_18_teams_match_the_reference(reference_data, expected):
-    folder, expected = reference_data / "cv2024-challenge", expected["cv2024_challenge"]
-    targets = {
-        name: (folder / f"{name}_data.xlsx", folder / name) for name in ("validation", "test")
-    }
-    results = compare(targets, labels="shared8", group_pattern=r"^([0-9a-f]{16})_")
+def test_the_challenges_18_teams_match_the_reference(made_once, reference_data, expected):
+    results = real_results.teams_by_class(made_once, reference_data)
+    expected = expected["cv2024_challenge"]
     found = results.scores.set_index(["target", "space", "model", "metric"])["value"]
     found = found.rename(lambda model: model.replace(" ", "_"), level="model")
     assert len(found) == 2 * 2 * 18 * 9

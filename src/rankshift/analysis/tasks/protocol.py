@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from rankshift.analysis.evidence import Evidence
+from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import ModelScores, Ranking
 from rankshift.analysis.scoring import CellRecorder
 from rankshift.analysis.table_builder import TableBuilder
@@ -22,6 +23,10 @@ class Task(Protocol):
 
     formulas: Mapping[str, Formula]  # all of its metrics, the default first
     sums_over_classes: bool = False  # so that a swap of two models can be traced to classes
+
+    @property
+    def default_metric(self) -> str:
+        return next(iter(self.formulas))
 
     def views(
         self, tables: TableBuilder, evidence: Evidence, earlier: Sequence[Any], options: Options
@@ -42,14 +47,19 @@ class Task(Protocol):
         if (judged := on_target.get(by)) is None:  # one class can't show it
             return False
         low, _ = judged.estimates.interval(tail=TAIL / len(judged.models))
+        low = low[[model not in barred for model in judged.models]]
         chance = self.formulas[by].chance
         assert chance is not None
         return bool((low > chance).any()) or judged.estimates.groups < 2
 
     def leading_metric(self, requested: str, scored: Mapping[str, int]) -> str:
         """The requested metric, unless it hides models. `scored` counts each metric's scores."""
-        default = next(iter(self.formulas))
+        default = self.default_metric
         return requested if scored[requested] == scored[default] else default
+
+    def cannot_choose(self, metric: str, options: Options) -> Reason | None:
+        """Why no model should be chosen by the metric, whatever the data. The default stands in."""
+        return None
 
     def barred(self, in_space: Sequence[Ranking], metric: str) -> Mapping[str, set[str]]:
         """By target, the models that can't be chosen for their score by `metric`."""

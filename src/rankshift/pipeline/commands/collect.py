@@ -26,7 +26,7 @@ from rankshift.tracking.registry import Version, find_versions
 
 def analyze_versions(
     uri: str, condition: str, targets: Sequence[str], options: Options, out: Path, figures: bool
-) -> None:
+) -> Comparison:
     """Writes tables and a report to `out`, for the versions that meet the filter `condition`.
 
     With no `targets`, all are used.
@@ -47,8 +47,10 @@ def analyze_versions(
     results = in_words(analyze(evidence, options))
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
-    Comparison(**vars(results), context=Context(methods=methods)).deliver(output, figures)
+    comparison = Comparison(**vars(results), context=Context(methods=methods))
+    comparison.deliver(output, figures)
     print_answer(answer(results), out)
+    return comparison
 
 
 def _scoring(version: Version, condition: str) -> str:

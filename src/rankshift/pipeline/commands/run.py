@@ -5,13 +5,15 @@ from importlib import resources
 
 import yaml
 
-from rankshift.errors import RankshiftError
+from rankshift.errors import InputError, RankshiftError
+from rankshift.files import read_json
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.commands.repro import check_is_study, repro
 from rankshift.pipeline.execution.cell_task import compute_cells, failure_of, pending_cells
 from rankshift.pipeline.execution.executors import open_executor
 from rankshift.pipeline.stages.answer_file import print_stored_answer
 from rankshift.pipeline.stages.dispatch import run_stage
+from rankshift.pipeline.stages.gate import check_gate
 from rankshift.pipeline.stages.plan import plan_stage
 from rankshift.pipeline.stages.snapshot import check_inputs
 from rankshift.pipeline.store import CellStore
@@ -22,22 +24,34 @@ from rankshift.progress import say
 
 
 def run_study(
-    workspace: Workspace, executor: str, scheduler: str | None, verbose: bool = False
+    workspace: Workspace,
+    executor: str,
+    scheduler: str | None,
+    verbose: bool = False,
+    exit_code: bool = False,
 ) -> None:
     """Brings the study up to date. `executor` is "local" or "dask", with an optional scheduler.
 
     If cells fail, it writes a partial report and raises StageError. `verbose` shows DVC's messages.
+    With `exit_code`, it raises NotGoodEnough unless the recommended model is shown to be.
     """
     if (workspace.root / "params.yaml").exists():
         check_is_study(workspace.root)
     with workspace.run_lock(), temporary_environment({}):
         study = plan_stage(workspace)
+        if exit_code and not study.settings.analysis.good_enough:
+            raise InputError(
+                "params.yaml: --exit-code needs a requirement to judge by\n"
+                "  Add one under `analysis`, such as `good_enough: {macro_f1: 0.8}`."
+            )
         failures = compute(study, study.cells, workspace, executor, scheduler)
         check_inputs(workspace)  # before DVC records the data
         if failures:
             _write_partial_report(study, workspace, failures)
         repro(study, workspace, verbose)
         print_stored_answer(workspace.reports, "The study is up to date. ")
+        if exit_code:
+            check_gate(read_json(workspace.root / "metrics.json"))
 
 
 def compute(

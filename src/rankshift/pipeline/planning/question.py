@@ -33,7 +33,7 @@ def check_question(study: PlannedStudy) -> None:
     options = replace(analysis_options(study), subgroups=(), class_mix=None)
     with naming_options("dataset keys"):
         options.check()
-        if is_requested(options) or asks_for_grades(options) or options.pair:
+        if is_requested(options) or asks_for_grades(options) or options.pair or options.trust:
             evidence = _placeholder_evidence(study)
             check_against_evidence(options, evidence)
             views = with_grades(build_views(evidence), options)

@@ -14,6 +14,7 @@ from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
 from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
+from rankshift.pipeline.stages.next_steps import study_steps
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.stages.report_context import rater_results, study_context
 from rankshift.pipeline.stages.unlabelled import (
@@ -69,6 +70,7 @@ def analyze_stage(
     with atomic_folder(workspace.reports) as folder:
         choices = choose_for_unlabelled(study, workspace, evidence, unlabelled, results, folder)
         results, context = with_choices(results, choices), with_sections(context, study, choices)
+        results = replace(results, next_steps=study_steps(study, results, choices))
         results.save_tables(folder)
         write_summary(results, folder)
         for dataset, rater_tables in raters.items():

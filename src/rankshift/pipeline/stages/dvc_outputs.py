@@ -8,11 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from rankshift.analysis.acceptance import by_model, overall
 from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.yes_no.promises import eligible_winners
 from rankshift.files import write_json, write_text
 from rankshift.pipeline.stages.aliases import alias_table
 from rankshift.pipeline.stages.decisions import asked_metrics
+from rankshift.pipeline.stages.gate import GOOD_ENOUGH, GOOD_ENOUGH_AT
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -59,7 +61,8 @@ def write_dvc_outputs(
     by_model = scores.set_index("target").groupby("model", sort=False)["value"]
     metrics["scores"] = {results.metric: {model: _rounded(values) for model, values in by_model}}
     # Not sorted: `dvc exp show` keeps this order, and has room for the first columns only.
-    text = json.dumps(_recommendation(results) | metrics, indent=1, ensure_ascii=False)
+    opening = _good_enough(results, unlabelled) | _recommendation(results)
+    text = json.dumps(opening | metrics, indent=1, ensure_ascii=False)
     write_text(workspace.root / "metrics.json", text + "\n")
 
     folder = reports / "plots"
@@ -71,6 +74,19 @@ def write_dvc_outputs(
     write_table(aliases, reports / "aliases.csv")
     by_cell = {cell.title: asked_metrics(results, cell) for cell in study.cells}
     write_json(reports / "winners.json", _winners(aliases, results) | {"cells": by_cell})
+
+
+def _good_enough(results: Results, unlabelled: Mapping[str, Any]) -> dict[str, Any]:
+    """The recommended model's status at each target and at all, if the study has requirements."""
+    if (rows := results.acceptance).empty:
+        return {}
+    sites = {}
+    for target, of_site in rows.groupby("target", sort=False):
+        statuses = by_model(of_site)
+        missed_by_all = "missed" if set(statuses.values()) == {"missed"} else "unknown"
+        sites[target] = statuses.get(results.recommended or "", missed_by_all)
+    sites |= {target: found["good_enough"] for target, found in unlabelled.items()}
+    return {GOOD_ENOUGH: overall(sites.values()), GOOD_ENOUGH_AT: sites}
 
 
 def _recommendation(results: Results) -> dict[str, Any]:

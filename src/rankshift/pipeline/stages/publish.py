@@ -13,6 +13,7 @@ from rankshift.output import RECORDS
 from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
 from rankshift.pipeline.stages.decisions import read_decisions
+from rankshift.pipeline.stages.gate import good_enough_tags
 from rankshift.pipeline.stages.run_metrics import asked_scores
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
@@ -55,6 +56,7 @@ def _log_analysis(
         origin = common_tags(synthetic, workspace) | version_tags(workspace.home)
         run = store.new_run(name, origin | tags)
     summary = read_json(workspace.root / "metrics.json")
+    tags |= good_enough_tags(summary)
     for target, found in summary.pop("unlabelled", {}).items():
         summary[f"unlabelled/{target}"] = found
         tags |= {f"unlabelled.{target}.{key}": found[key] for key in ("model", "verdict")}

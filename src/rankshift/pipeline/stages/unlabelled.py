@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.analysis.acceptance import by_model
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.analysis.results import COLUMNS, Results
@@ -20,21 +21,24 @@ from rankshift.pipeline.planning.labelling_files import (
     results_folder,
     unused_answer_files,
 )
-from rankshift.pipeline.stages.labelling_pages import PAGE, describe_page, target_images
+from rankshift.pipeline.stages.labelling_pages import describe_page, target_images
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
 from rankshift.readers.tables import read_table
 from rankshift.report.context import Context
-from rankshift.report.words import count, listing, metric_name
+from rankshift.report.terminal import to_lines
+from rankshift.report.words import listing, metric_name
 from rankshift.tools.choose.analysis import Background, make_choice
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.caveats import UnusedAnswers
+from rankshift.tools.choose.findings import beside_the_study, findings
 from rankshift.tools.choose.labelling import Labelling, open_labelling
 from rankshift.tools.choose.pool import Pool, make_pool
 from rankshift.tools.choose.request import REQUEST
 from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.sample_scores import choosing_metric
 from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
-from rankshift.tools.choose.sections import choice_section, findings
+from rankshift.tools.choose.sections import choice_section
 from rankshift.tools.choose.vote import take_vote, track_record
 
 
@@ -76,7 +80,8 @@ class _Setting:
         )
 
     def background(self, labelled: Evidence) -> Background:
-        results, metric, home = self.results, self.options.metric, self.results.selected_on
+        results, home = self.results, self.results.selected_on
+        metric, _ = choosing_metric(self.options)
         space = PER_ITEM if is_yes_no(metric) else self.space
         rows = results.scores[
             (results.scores["space"] == space) & (results.scores["metric"] == metric)
@@ -94,6 +99,7 @@ class _Setting:
         return Background(
             home=at_home,
             home_choice=next(iter(chosen), None),
+            study_choice=results.recommended,
             track_record=track_record(pools, scores, metric, home),
             synthetic=results.synthetic,
         )
@@ -195,10 +201,9 @@ def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choic
     for choice in choices:
         site, group = titles[choice.target], study.settings.group_noun
         sections.append(choice_section(choice, site, group, context.figures, titles))
-        opening = findings(choice, site, group)[0]
-        has_page = study.settings.analysis.frames and bool(images[choice.target])
+        (opening,) = to_lines(findings(choice, site, group)[:1])
         unused = choice.caveats.query("kind == 'unused'")["text"]
-        opening = " ".join([opening, *_where_to_label(choice, has_page), *unused])
+        opening = " ".join([opening, *beside_the_study(choice, site), *unused])
         sentences.append(opening if choice.model else f"{site}: {opening}")
         leaks += [f"{site}: {text}" for text in choice.caveats.query("kind == 'leak'")["text"]]
     return replace(
@@ -210,13 +215,6 @@ def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choic
     )
 
 
-def _where_to_label(choice: Choice, has_page: bool) -> Iterator[str]:
-    if waiting := int((choice.asked["label"] == "").sum()):
-        folder = f"labelling/{choice.target}"
-        place = f"{folder}/{PAGE}" if has_page else f"the form in {folder}"
-        yield f"To label the {count(waiting, 'frame')} asked for, open {place}."
-
-
 def choice_metrics(choices: Sequence[Choice]) -> dict[str, dict[str, object]]:
     """For metrics.json. Agreement is no score, so it is left out."""
     metrics: dict[str, dict[str, object]] = {}
@@ -226,6 +224,9 @@ def choice_metrics(choices: Sequence[Choice]) -> dict[str, dict[str, object]]:
             next(iter(choice.verdict["status"]), "unknown") if choice.model else "unknown"
         )
         if choice.labels:
-            found[choice.metric] = round(float(choice.choice["value"].iloc[0]), 4)
+            scores = choice.choice.set_index("model")["value"]
+            found[choice.metric] = round(float(scores[choice.model]), 4)
+        if len(choice.acceptance):
+            found["good_enough"] = by_model(choice.acceptance).get(choice.model or "", "unknown")
         metrics[choice.target] = found
     return metrics

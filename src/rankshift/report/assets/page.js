@@ -31,10 +31,21 @@ function moveOthers(select) {
   }
 }
 
+// Another view may recommend another model. The switches that were set on purpose stay.
+function followSuggestions(kept) {
+  const shown = document.querySelector("[data-suggests]:not([hidden])");
+  for (const [name, value] of Object.entries(JSON.parse(shown?.dataset.suggests ?? "{}"))) {
+    const select = document.querySelector(`select[name="${name}"]`);
+    if (select && !kept.includes(select)) select.value = value;
+  }
+  applySwitches();
+}
+
 function followSwitch(changed) {
   moveOthers(changed);
   sayWhatIsMissing([]);
   applySwitches();
+  followSuggestions([changed]);
   rememberSwitches();
 }
 
@@ -56,6 +67,7 @@ function restoreSwitches() {
   }
   sayWhatIsMissing(asked.filter((select) => select.value !== state.get(select.name)));
   applySwitches();
+  followSuggestions(asked);
 }
 
 function sayWhatIsMissing(selects) {

@@ -25,12 +25,13 @@ def intervals(
 ) -> Drawing:
     """Points with intervals. A panel is indexed by row, with the columns value, low and high.
 
-    `kinds` names up to three kinds of point, the most notable first, which the column `kind`
+    `kinds` names up to four kinds of point, the most notable first, which the column `kind`
     numbers. `second` names another interval, in the columns second_low and second_high.
     `reference` names a line, at the value in the column `reference` of each panel that has one.
     """
     drawing = Drawing()
     styles = [Dot(0, 0, 3.6, INK), Dot(0, 0, 2.3, MUTED), Dot(0, 0, 2.3, MUTED, hollow=True)]
+    styles.append(Dot(0, 0, 1.7, FAINT))
     everything = [number for panel in panels.values() for number in _numbers(panel)]
     for panel, left, right, top in row_panels(drawing, rows, panels):
         table = panel.reindex(index=rows, columns=["value", "low", "high", "kind"])

@@ -30,7 +30,7 @@ def winners(view: ReportView) -> Iterator[Block]:
     if len(view.models) < 2:
         return
     colours = dict(zip(view.notable_models, PALETTE, strict=False))
-    caption = f"The winner at each site by each metric{view.within}."
+    caption = f"The highest score at each site by each metric{view.within}."
     yield from view.figure("winners", lambda: name_grid(names(2), colours), caption, "Every metric")
     table = view.grid("winners", "Metric", names(len(view.models)), caption)
     yield Folded("The winners as a table", [table])

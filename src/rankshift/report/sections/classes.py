@@ -34,6 +34,7 @@ def per_class(view: ReportView) -> Iterator[Block]:
             partial(heat_map, panels, Colours(name), cell=(22, 13)),
             f"{name} of each model in each class{view.within}.{note}",
             f"{name} per class",
+            of_calls=True,
         )
         yield from figure if column == "f1" else [Folded(f"{name} per class", figure)]
 
@@ -48,7 +49,9 @@ def calibration(view: ReportView) -> Iterator[Block]:
             f"The multiclass Brier score, and the expected calibration error (ECE) of the top "
             f"label in ten bins{view.within}. Lower is better."
         )
-        table = view.table("calibration", {"Model": view.models, **columns}, caption)
+        table = view.table(
+            "calibration", {"Model": view.models, **columns}, caption, of_calls=False
+        )
         yield Folded("Calibration of every model", [table])
 
 
@@ -90,6 +93,7 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
             ),
             f"What {model} predicts for each true class (rows), in percent{view.within}.",
             f"Confusion of {model}",
+            of_calls=True,
         )
     columns = {
         "Target": rows["target"],
@@ -109,8 +113,9 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
     )
     shown = ["Target", "Class", "Items", *["Groups"] * view.has_groups]
     shown += ["Sensitivity", "Specificity", "Precision"]
-    yield view.table("", {title: columns[title] for title in shown}, caption)
-    yield Folded("With F1, AUROC and average precision", [view.table("classes", columns, caption)])
+    yield view.table("", {title: columns[title] for title in shown}, caption, of_calls=True)
+    whole = view.table("classes", columns, caption, of_calls=True)
+    yield Folded("With F1, AUROC and average precision", [whole])
     if bins := dict(view.per_target("reliability", model=model)):
         figure = view.figure(
             "reliability",
@@ -118,6 +123,7 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
             f"Calibration of {model}{view.within}: points below the diagonal are overconfident. A "
             f"point's size shows how many {view.nouns.items} it holds.",
             f"Calibration of {model}",
+            of_calls=False,
         )
         yield Folded(f"Is {model} as sure as it should be?", figure)
 

@@ -6,9 +6,12 @@ import pandas as pd
 
 from rankshift import __version__
 from rankshift.analysis.results import Results
+from rankshift.analysis.suspects import PERFECT
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Facts, Heading, Passage, ReportTable
 from rankshift.report.context import Context
+from rankshift.report.good_enough import requirements
+from rankshift.report.shortcomings import thin_classes
 from rankshift.report.view import ReportView
 from rankshift.report.words import (
     RULE_NAMES,
@@ -20,7 +23,7 @@ from rankshift.report.words import (
     metric_name,
     p_value,
 )
-from rankshift.report.yes_no import operating_point, question, yes_no_views
+from rankshift.report.yes_no import question, yes_no_views
 from rankshift.stats.yes_no import POSITIVE
 
 PAIRED_METRICS = ("auroc", "sensitivity", "specificity")  # besides the leading one
@@ -37,11 +40,12 @@ DEFINITIONS = {
     "constant model.",
     "Verdict": "A choice holds if the one-sided 95% bound on how far it is behind the best is "
     "within the margin. At sites that made the choice, that bound holds for all models and those "
-    "sites at once. It fails if it doesn't hold and is surely behind some model.",
+    "sites at once. It fails if some model is surely ahead, and by more than the margin. Either "
+    "compares it with the other models, and says nothing of whether it is fit for use.",
     "Draws": "Rank distributions and the intervals of rho and regret come from draws. Each gives "
     "every {group} one exponential weight, the same for all models, and resamples seeds per model.",
     "Ranks": "Rank 1 is best, and tied models share their mean rank. Ranges of ranks, and which "
-    "models can be told apart, come from 95% intervals that hold for all pairs at once.",
+    "models can be told apart, come from 95% intervals that hold for all pairs and sites at once.",
     "Noise ceiling": "A site's agreement with itself between random halves of its {groups}, "
     "corrected by Spearman–Brown. For two sites, the root of the product.",
     "Regret": "The best score at a site minus the chosen model's, averaged over tied winners.",
@@ -49,7 +53,10 @@ DEFINITIONS = {
 
 
 def for_the_paper(lead: ReportView) -> Iterator[Block]:
-    yield "The folder tables/ has these and the other main tables as LaTeX, Markdown and CSV."
+    yield (
+        f"This section keeps to {lead.measure}, which the analysis was run with. The folder "
+        "tables/ has these and the other main tables as LaTeX, Markdown and CSV."
+    )
     yield _participants(lead)
     yield from _paired(lead)
     yield Passage("methods", " ".join(_methods_passage(lead)))
@@ -111,6 +118,8 @@ def _paired(lead: ReportView) -> Iterator[Block]:
         "two-sided p value. Each holds for its row alone, and only if the pair was chosen "
         "beforehand."
     )
+    for view in yes_no_views(lead)[:1] if len(lead.results.thresholds) else ():
+        caption += f" Sensitivity and specificity are {view.operating_point}."
     titles = ["Target", "Metric", first, second, "Difference", "p"]
     yield ReportTable(pd.DataFrame(rows, columns=titles), caption, "paired")
 
@@ -149,12 +158,34 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
         selecting = [target for target in lead.scores if target not in lead.final]
         rule = RULE_NAMES[options.rule].removesuffix(" elsewhere")
         criterion = f"{rule} over" if len(selecting) > 1 else "best score on"
+        yield from _limits_of_the_choice(lead)
         yield (
             f"We chose the model with the {criterion} {listing(selecting, 99)}, and took the "
             "choice to hold on a test set if the one-sided 95% bound on its distance to the best "
             f"model was at most {options.margin:g}, allowing for the selection."
         )
+    if len(results.acceptance):
+        yield (
+            f"We required {requirements(results.acceptance)} on each test set, and took a "
+            "requirement to be met if a one-sided 95% bound reached it, with Bonferroni's "
+            "correction for all models, test sets and requirements."
+        )
     yield f"The analysis used rankshift {__version__}."
+
+
+def _limits_of_the_choice(lead: ReportView) -> Iterator[str]:
+    if lead.deciding is not lead:
+        yield f"The choice of model was by {lead.deciding.measure}."
+    for row in lead.rows("suspects", kind=PERFECT).itertuples():
+        yield f"The perfect score of {row.model} on {row.target} took no part in the choice."
+    if len(lead.results.acceptance):
+        yield "Models that met our requirements came first, and then those that missed none."
+    for target in lead.scores:
+        if classes := thin_classes(lead.deciding, target):
+            yield (
+                f"On {target}, the choice was judged without {listing(classes, 99)}, for lack of "
+                f"{lead.sampled}."
+            )
 
 
 def _described(view: ReportView, target: str) -> str:
@@ -172,7 +203,7 @@ def _question(view: ReportView) -> Iterator[str]:
         f"For {question(view.results)}, the score was the summed probability of the positive "
         f"classes. {capital(view.nouns.items)} that scored at least the threshold were called "
         "positive, "
-        f"{operating_point(view)}."
+        f"{view.operating_point}."
     )
     if PER_GROUP in view.results.spaces:
         yield (

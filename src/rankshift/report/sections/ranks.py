@@ -10,10 +10,17 @@ from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.style import model_colours
-from rankshift.report.view import ReportView, chance_score
+from rankshift.report.guessing import chance_score
+from rankshift.report.shortcomings import thin_classes
+from rankshift.report.view import ReportView
 from rankshift.report.words import INTERVAL_NAMES, capital, estimate, listing, marked, metric_name
 
-KINDS = ("Best", "Not shown to be behind", "Clearly behind")
+KINDS = {
+    "holds": "Holds: close to the best",
+    "unknown": "Unproven",
+    "fails": "Fails: clearly behind",
+    "unjudged": "Can't be judged",
+}
 
 
 def ranking(view: ReportView) -> Iterator[Block]:
@@ -23,7 +30,7 @@ def ranking(view: ReportView) -> Iterator[Block]:
         "scores",
         lambda: _scores(view),
         f"{capital(view.measure)}. {note} Models are compared on the same {view.nouns.items}, so "
-        "two whose CIs overlap can still differ. Unreliable CIs are not drawn.",
+        "two whose CIs overlap can still differ. Unreliable CIs are not drawn.{_marks(view)}",
     )
     if len(view.scores) > 1 and len(view.models) > 1:
         ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
@@ -44,8 +51,8 @@ def ranking(view: ReportView) -> Iterator[Block]:
     yield view.table(
         "ranking",
         columns,
-        f"{capital(view.measure)} and rank, the best in bold. {note} The ranges of ranks hold for "
-        "all models at once.",
+        f"{capital(view.measure)} and rank, the highest in bold. {note} The ranges of ranks hold "
+        "for all models and sites at once.",
     )
     if len(view.models) > 1 and len(view.rows("rank_distribution")):
         figure = view.figure(
@@ -69,21 +76,44 @@ def every_metric(view: ReportView) -> Iterator[Block]:
             columns[capital(metric_name(metric))] = [
                 estimate(row.value, bold=row.best is True) for row in ordered.itertuples()
             ]
-        caption = f"Every metric at {target}{view.within}, the best in bold."
-        tables.append(view.table(f"metrics-{view.names[target]}", columns, caption))
+        caption = f"Every metric at {target}{view.within}, the highest in bold."
+        tables.append(view.table(f"metrics-{view.names[target]}", columns, caption, of_calls=True))
     yield Folded("Every metric, per site", tables)
 
 
 def _colours(view: ReportView) -> dict[str, str]:
-    chosen = view.rows("verdict_by_metric", choice="recommended")["model"]
-    shown = {*chosen, *(model for target in view.scores for model in view.winners(target))}
+    shown = {view.recommended, *(model for target in view.scores for model in view.winners(target))}
     return {m: hue for m, hue in model_colours(view.notable_models).items() if m in shown}
+
+
+def marks(view: ReportView, target: str) -> pd.Series:
+    """By model, the key in KINDS of its verdict."""
+    rows = view.rows("standings", target=target).set_index("model")
+    is_unjudged = rows["set_aside"].astype(bool) | rows["unreliable"].astype(bool)
+    is_unjudged |= view.scores[target]["unreliable"].astype(bool) & (rows["without"] == "")
+    return rows["status"].mask(is_unjudged & (rows["status"] == "unknown"), "unjudged")
+
+
+def _has_marks(view: ReportView) -> bool:
+    return len(view.models) > 1 and len(view.rows("standings")) > 0
+
+
+def _marks(view: ReportView) -> str:
+    """What the marks mean, to end a caption."""
+    if not _has_marks(view):
+        return ""
+    text = " Each mark is that model's verdict. One can't be judged if its score is set aside, or "
+    text += "an interval is unreliable. standings.csv says why."
+    for target in view.scores:
+        if classes := thin_classes(view, target):
+            text += f" At {target}, the verdicts leave out {listing(classes)}."
+    return text
 
 
 def _scores(view: ReportView) -> Drawing:
     panels = {
         target: table.assign(
-            kind=2 - table["best"].astype(int) - table["near_best"].astype(int),
+            kind=marks(view, target).map(list(KINDS).index),
             low=table["low"].mask(table["unreliable"].astype(bool)),
             high=table["high"].mask(table["unreliable"].astype(bool)),
             reference=chance_score(view, target),
@@ -100,7 +130,7 @@ def _scores(view: ReportView) -> Drawing:
         view.models,
         panels,
         view.axis_title,
-        kinds=KINDS,
+        kinds=list(KINDS.values()) if _has_marks(view) else (),
         second=second,
         reference=chance,
         shared_axis=True,

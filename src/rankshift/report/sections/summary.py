@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from rankshift.analysis.results import TIE
+from rankshift.report.sections.swaps import reversal_summary
 from rankshift.report.view import ReportView
-from rankshift.report.words import RULE_NAMES, count, listing, metric_name
-from rankshift.stats.ranks import RULES, winners
+from rankshift.report.words import RULE_NAMES, listing, metric_name
 
 
 def what_matters(view: ReportView) -> Iterator[str]:
@@ -16,21 +17,12 @@ def what_matters(view: ReportView) -> Iterator[str]:
         yield from filter(None, [" ".join([*_other_metrics(view), *_selection_rules(view)])])
 
 
-def _selection_target(view: ReportView) -> str | None:
-    return next((target for target in view.scores if target not in view.final), None)
-
-
 def _selection_rules(view: ReportView) -> Iterator[str]:
     """What each selection rule picks, given every target that may select, if they differ."""
-    seen = {name: view.eligible(name)["value"] for name in view.scores if name not in view.final}
-    scores = pd.DataFrame(seen).dropna()
-    if min(scores.shape) < 2 or view.rows("verdict_by_metric").empty:
-        return
     rules = defaultdict(list)
-    for name, criterion in RULES.items():
-        rule = f"the {RULE_NAMES[name].removesuffix(' elsewhere')}"
-        picked = scores.index[winners(criterion(scores.to_numpy(float).T))]
-        rules[f"{listing(picked)} (tied)" if len(picked) > 1 else listing(picked)].append(rule)
+    for row in view.rows("rule_picks").itertuples() if len(view.choosing) > 1 else ():
+        rule, picked = RULE_NAMES[row.rule].removesuffix(" elsewhere"), row.model.split(TIE)
+        rules[listing(sorted(picked)) + " (tied)" * (len(picked) > 1)].append(f"the {rule}")
     if len(rules) > 1:
         yield f"The rule matters: {_picks(rules)}."
 
@@ -68,40 +60,11 @@ def _agreement(view: ReportView) -> Iterator[str]:
     yield from filter(None, [reversal_summary(view)])
 
 
-def reversal_summary(view: ReportView) -> str:
-    """How many swaps are beyond noise, and whether the class mix explains them. May be ""."""
-    swaps = view.rows("reversals")
-    sure = swaps[swaps["significant"].astype(bool)]
-    if sure.empty:
-        return "No swap of two models is shown to be beyond noise." if len(swaps) else ""
-
-    def pairs(rows: pd.DataFrame) -> int:
-        return len(set(map(frozenset, rows[["model_a", "model_b"]].to_numpy())))
-
-    opening = f"The order of {count(pairs(sure), 'pair')} of models reverses beyond noise."
-    remaining = pairs(sure[sure["survives_equal_mix"].astype(bool)])
-    if sure["equal_mix_a"].isna().all():
-        return opening
-    if remaining:
-        which = "It" if remaining == pairs(sure) else f"For {remaining:,} of them, it"
-        return (
-            f"{opening} {which} still does if each class is made as common at both sites, so "
-            "those models behave differently within classes."
-        )
-    if "class_mix" in set(view.results.caveats["kind"]):
-        return (
-            f"{opening} No reversal remains at an equal class mix, so the sites' different "
-            "class mix may be the whole cause."
-        )
-    return f"{opening} At an equal class mix, none remains beyond noise."
-
-
 def _other_metrics(view: ReportView) -> Iterator[str]:
-    home = _selection_target(view)
-    if home is None or len(view.eligible(home)) < 2:
+    home = next(iter(view.choosing), None)
+    if home is None or view.deciding is not view or len(view.eligible(home)) < 2:
         return
-    # Thresholds that are set for one sensitivity leave nothing to choose by in it.
-    skipped = {view.metric, *view.results.promises["metric"]}
+    skipped = {view.metric, *view.rows("stand_ins", metric=None)["metric"]}
     others = [view.at(view.space, name) for name in view.metrics if name not in skipped]
 
     def comparable(target: str) -> list[ReportView]:
@@ -119,6 +82,6 @@ def _other_metrics(view: ReportView) -> Iterator[str]:
     if metrics:
         yield f"The metric matters at {home}: {_picks(metrics)}."
     elif comparable(home):
-        yield f"Every other metric makes the same choice at {home}."
+        yield f"Every other metric has the same winner at {home}."
     if varying := [target for target in view.scores if target != home and disagreeing(target)]:
         yield f"At {listing(varying, 3)}, the winner depends on the metric."

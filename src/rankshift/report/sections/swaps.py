@@ -4,14 +4,94 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from rankshift.analysis.results import TIE
 from rankshift.analysis.reversals import PAIR_COLUMNS, largest_first
+from rankshift.analysis.suspects import CONSTANT
 from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import strips
 from rankshift.report.view import ReportView
-from rankshift.report.words import listing
+from rankshift.report.words import class_name, count, listing
 
 MAX_REVERSALS, MAX_TARGET_PAIRS = 30, 6
+
+
+def reversal_summary(view: ReportView) -> str:
+    """How many swaps are beyond noise, their likely cause, and which are left out. May be ""."""
+    swaps = view.rows("reversals")
+    sure = swaps[swaps["significant"].astype(bool)]
+    if swaps.empty:
+        return ""
+    if sure.empty:
+        opening = "No swap of two models is shown to be beyond noise."
+        return " ".join([opening, *_left_out(view, swaps[swaps["unreliable"].astype(bool)], sure)])
+    sentences = [f"The order of {count(_pairs(sure), 'pair')} of models reverses beyond noise."]
+    for model, rows in sure[sure["suspect"] != ""].groupby("suspect", sort=False):
+        sentences.append(_suspect(view, str(model), _pairs(rows), _pairs(sure)))
+    sound = sure[sure["suspect"] == ""]
+    sentences += _at_equal_mix(view, sound, are_all=len(sound) == len(sure))
+    return " ".join([*sentences, *_left_out(view, swaps, sure)])
+
+
+def _pairs(rows: pd.DataFrame) -> int:
+    return len(_pair_set(rows))
+
+
+def _pair_set(rows: pd.DataFrame) -> set[frozenset[str]]:
+    return set(map(frozenset, rows[["model_a", "model_b"]].to_numpy()))
+
+
+def _suspect(view: ReportView, model: str, pairs: int, of: int) -> str:
+    (row,) = view.rows("suspects", model=model).head(1).itertuples()
+    odd = "makes no error"
+    if row.kind == CONSTANT:
+        odd = f"answers {class_name(row.label)} for {row.called:,.0f} of {row.items:,} "
+        odd += view.nouns.items
+    share = (
+        "It involves" if of == 1 else f"{pairs:,} of them {'involves' if pairs == 1 else 'involve'}"
+    )
+    return f"{share} {model}, which {odd} at {row.target}: those predictions are the likely cause."
+
+
+def _at_equal_mix(view: ReportView, sure: pd.DataFrame, are_all: bool) -> Iterator[str]:
+    if sure["equal_mix_a"].isna().all():
+        return
+    them = "them" if are_all else f"the other {_pairs(sure):,}"
+    if remaining := _pairs(sure[sure["survives_equal_mix"].astype(bool)]):
+        which = f"For {remaining:,} of {them}, it"
+        if remaining == _pairs(sure):
+            which = "It" if are_all else f"For {them}, it"
+        yield (
+            f"{which} still reverses if each class is made as common at both sites, so those "
+            "models behave differently within classes."
+        )
+    elif "class_mix" in set(view.results.caveats["kind"]):
+        yield (
+            f"None of {them} remains at an equal class mix, so the sites' different class mix may "
+            "be the whole cause."
+        )
+    else:
+        yield f"At an equal class mix, none of {them} remains beyond noise."
+
+
+def _left_out(view: ReportView, swaps: pd.DataFrame, sure: pd.DataFrame) -> Iterator[str]:
+    unjudged = swaps[swaps["unreliable"].astype(bool)]
+    untested = _pair_set(unjudged) - _pair_set(sure)
+    kinds = []
+    if noise := len(_pair_set(swaps) - _pair_set(sure) - untested):
+        kinds.append(f"{count(noise, 'pair')} whose swap is within noise")
+    if untested:
+        scores = view.rows("scores")
+        marked = set(scores["model"][scores["unreliable"].astype(bool)]) & set().union(*untested)
+        whose = [model for model in view.models if model in marked]
+        because = f" of {listing(whose)}" if 0 < len(whose) < len(view.models) else ""
+        kinds.append(
+            f"{count(len(untested), 'pair')} whose swap, however large, can't be tested, as "
+            f"intervals{because} are unreliable"
+        )
+    if kinds:
+        yield f"This section leaves out {', and '.join(kinds)}. reversals.csv has every swap."
 
 
 def reversals(view: ReportView) -> Iterator[Block]:
@@ -30,7 +110,12 @@ def reversals(view: ReportView) -> Iterator[Block]:
             "Survives": shown["survives_equal_mix"]
             .astype(bool)
             .where(shown["equal_mix_a"].notna()),
-            "Carried by": [listing(classes.split(TIE)) for classes in shown["classes"]],
+            "Carried by": [
+                f"the predictions of {row.suspect}"
+                if row.suspect
+                else listing(row.classes.split(TIE))
+                for row in shown.itertuples()
+            ],
         }
         caption = (
             f"The largest reversals in {view.measure}: swaps in which both differences are beyond "
@@ -44,6 +129,8 @@ def reversals(view: ReportView) -> Iterator[Block]:
                 " The classes named make up two thirds of the swing or more; reversal_classes.csv "
                 "has each one's part."
             )
+        if (more := len(largest_first(swaps)) - len(shown)) > 0:
+            caption += f" reversals.csv has {more:,} more."
         table = view.table("reversals", columns, caption)
         yield table if len(shown) <= 5 else Folded("The largest reversals", [table])
 

@@ -28,7 +28,7 @@ def contents(view: ReportView) -> Iterator[Block]:
     }
     note = view.nouns.fill(" Each {item} with no known {group} counts as one.")
     note = note if rows["ungrouped"].any() else ""
-    yield view.table("targets", columns, f"What is scored{view.within}.{note}")
+    yield view.table("targets", columns, f"What is scored{view.within}.{note}", of_calls=False)
     panels = {target: _bars(counts) for target, counts in view.per_target("class_counts")}
     if panels:
         yield from view.figure(
@@ -37,10 +37,13 @@ def contents(view: ReportView) -> Iterator[Block]:
             f"{capital(view.nouns.items)} per class{view.within}, and in brackets the number of "
             f"{view.nouns.groups}.",
             f"{capital(view.nouns.items)} per class",
+            of_calls=False,
         )
     if len(reasons := view.rows("exclusions")):
         columns = {name.capitalize(): reasons[name] for name in ("target", "reason", "items")}
-        yield Folded(f"Why {view.nouns.items} are left out", [view.table("", columns, "")])
+        yield Folded(
+            f"Why {view.nouns.items} are left out", [view.table("", columns, "", of_calls=False)]
+        )
 
 
 def _bars(counts: pd.DataFrame) -> pd.DataFrame:

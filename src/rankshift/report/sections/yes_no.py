@@ -6,20 +6,20 @@ from functools import partial
 import pandas as pd
 
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
-from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell
+from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell, When
 from rankshift.report.figures.drawing import Drawing
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.xy import CurvePanel, model_curves
 from rankshift.report.view import ReportView
 from rankshift.report.words import capital, estimates, listing, metric_name
-from rankshift.report.yes_no import operating_point, question, recommended_model, yes_no_views
+from rankshift.report.yes_no import question, yes_no_views
 from rankshift.stats.yes_no import YES_NO_METRICS
 
 AT_A_PREVALENCE = ("average_precision", "ppv", "npv")
 
 
 def yes_no(lead: ReportView) -> Iterator[Block]:
-    """The section is the same whatever the page's switches say."""
+    """Of the page's switches, it follows only that of the model."""
     views = yes_no_views(lead)
     for view in views:
         if view.space == PER_GROUP:
@@ -30,7 +30,7 @@ def yes_no(lead: ReportView) -> Iterator[Block]:
                 "its own."
             )
         else:
-            yield f"The question is {question(lead.results)}, {operating_point(view)}."
+            yield f"The question is {question(lead.results)}, {view.operating_point}."
         yield from _scores(view)
         yield from _promises(view)
         models = lead.notable_models + list(lead.results.models["model"])
@@ -81,15 +81,16 @@ def _score_table(view: ReportView, metrics: Sequence[str], caption: str) -> Repo
 
 
 def _scores(view: ReportView) -> Iterator[Block]:
-    asked = f"For {question(view.results)}{view.within}, {operating_point(view)}."
+    asked = f"For {question(view.results)}{view.within}, {view.operating_point}."
     note = (
         f"95% CIs over {view.sampled} and any seeds, at fixed thresholds. PPV is the share of "
         "positive calls that are right, and NPV that of negative ones."
     )
     table = _score_table(view, YES_NO_METRICS, f"{asked} {note}")
-    chosen = table.frame[table.frame["Model"] == (model := recommended_model(view))]
-    if 0 < len(chosen) < len(table.frame):
-        yield ReportTable(chosen.drop(columns="Model"), f"{model} at each site. {note}")
+    if table.frame["Model"].nunique() > 1:
+        for model, rows in table.frame.groupby("Model", sort=False):
+            caption = f"{model} at each site, {view.operating_point}. {note}"
+            yield When({"model": str(model)}, [ReportTable(rows.drop(columns="Model"), caption)])
         yield Folded("Every model's figures", [table])
     else:
         yield table
@@ -97,7 +98,8 @@ def _scores(view: ReportView) -> Iterator[Block]:
     for space in spaces["space"][(spaces["base"] == view.space) & (spaces["mix"] != "")]:
         mixed = view.at(space)
         title = f"Predictive values{mixed.within}"
-        yield Folded(title, [_score_table(mixed, AT_A_PREVALENCE, f"{title}. {note}")])
+        caption = f"{title}, {view.operating_point}. {note}"
+        yield Folded(title, [_score_table(mixed, AT_A_PREVALENCE, caption)])
 
 
 def _promises(view: ReportView) -> Iterator[Block]:
@@ -181,7 +183,7 @@ def _two_by_two(view: ReportView) -> Iterator[Block]:
     columns["Threshold"] = [SortableCell(_threshold(value), value) for value in rows["threshold"]]
     columns |= {name.upper(): rows[name] for name in ("tp", "fp", "fn", "tn")}
     caption = (
-        f"True and false positives and negatives{view.within}, {operating_point(view)}. "
+        f"True and false positives and negatives{view.within}, {view.operating_point}. "
         "thresholds.csv has each threshold in full."
     )
     yield Folded("Two-by-two tables", [_table(view, "two-by-two", columns, caption)])

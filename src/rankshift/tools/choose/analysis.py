@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.acceptance import judge_requirements, shortlist
 from rankshift.analysis.evidence import LEAKED
-from rankshift.analysis.facts import Caveat, FallsShort, Graded, Note, Reason
-from rankshift.analysis.tasks import TASKS
-from rankshift.analysis.tasks.yes_no.promises import barred_models, falling_short
-from rankshift.analysis.tasks.yes_no.thresholds import promise_of
-from rankshift.analysis.verdict import Contest, Verdict
+from rankshift.analysis.facts import Caveat, Graded, Reason
+from rankshift.analysis.results import TIE
+from rankshift.analysis.verdict import Verdict
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option, suggest
 from rankshift.report.wording import note_text
@@ -22,18 +19,16 @@ from rankshift.report.words import Nouns, listing, metric_name
 from rankshift.stats.metrics import KAPPA
 from rankshift.stats.tallies import Floats
 from rankshift.tools.choose import caveats
-from rankshift.tools.choose.answers import CANT_TELL, OTHER, Labelled, labelled_items
+from rankshift.tools.choose.answers import Labelled, labelled_items
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import COLUMNS, Choice
-from rankshift.tools.choose.sample_estimates import SampleEstimates, estimate, impute
-from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
+from rankshift.tools.choose.sample_scores import SampleScores, choosing_metric
+from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric
 from rankshift.tools.choose.vote import Vote, rank_by_agreement, ranks_of, signs_of_shift, take_vote
 
 MIN_LABELS = 5  # below which no score is given
-USUAL_METRICS = ("macro_f1", "mcc", "balanced_accuracy")
-USUAL_YES_NO_METRICS = ("auroc", "sensitivity", "specificity")
 
 
 @dataclass(frozen=True)
@@ -42,6 +37,7 @@ class Background:
 
     home: Pool | None = None
     home_choice: str | None = None
+    study_choice: str | None = None  # what a study's labelled targets recommend
     track_record: pd.DataFrame | None = None
     caveats: Sequence[Caveat] = ()
     synthetic: bool = False
@@ -62,83 +58,6 @@ def check_metric(pool: Pool, metric: str) -> None:
         )
 
 
-class _Scores(NamedTuple):
-    models: Sequence[str]
-    estimates: SampleEstimates
-
-
-class SampleScores:
-    """What the answers show of the models, by the chosen metric and the usual ones."""
-
-    def __init__(self, pool: Pool, vote: Vote, labelled: Labelled, options: Options) -> None:
-        self.pool, self.metric, self.margin = pool, options.metric, options.margin
-        self.imputation = impute(vote, labelled)
-        has_sides = pool.question is not None and pool.question.has_sides
-        names = [self.metric, *USUAL_METRICS, *(USUAL_YES_NO_METRICS if has_sides else ())]
-        self.by_metric = {
-            name: _Scores(pool.models, estimate(pool, self.imputation, name))
-            for name in dict.fromkeys(names)
-            if all(has_metric(pool, model, name) for model in pool.models)
-        }
-        self.leading = self.by_metric[self.metric].estimates
-        promise = promise_of(options)
-        self.promise = promise if promise and promise.metric in self.by_metric else None
-
-    def table(self, metric: str) -> pd.DataFrame:
-        models, found = self.by_metric[metric]
-        columns = {"model": models, "metric": metric, "value": found.value}
-        columns |= dict(zip(("low", "high"), found.interval(), strict=True))
-        columns |= dict(zip(("low_items", "high_items"), found.interval(groups=False), strict=True))
-        return pd.DataFrame(columns)
-
-    def verdict(self, model: str, is_picked: bool) -> Verdict:
-        """`is_picked`: these answers chose it."""
-        index, constant = self.pool.models.index(model), self._contest.constant
-        if np.isnan(self.leading.value[index]):
-            return Verdict(note=Reason.NOT_SCORED)
-        leads = self.leading.leads_over(index, is_picked, constant)
-        found = self._contest.judge(model, leads, self.margin)
-        if found.status != "unknown" or found.note or np.isfinite(found.more):
-            return found
-        if missing := self.leading.missing_answers:
-            return replace(found, more=missing, note=Reason.TOO_FEW_ANSWERS)
-        if found.unreliable:
-            note = Reason.THIN_ANSWERS if leads.too_few else Note(Reason.CONSTANT, model)
-            return replace(found, note=note)
-        return replace(found, note=Reason.TOO_FEW_PATIENTS)
-
-    @cached_property
-    def _contest(self) -> Contest:
-        pool, metric, yes_no = self.pool, self.metric, is_yes_no(self.metric)
-        barred = set()
-        if self.promise:
-            barred = barred_models(self.by_metric[self.promise.metric], self.promise, metric)
-        constant = [
-            not CHOICE_FORMULAS[metric].of_scores
-            and not any(np.ptp(cell.decisions(yes_no)) for cell in pool.cells(model))
-            for model in pool.models
-        ]
-        task, predictions = TASKS["yes_no" if yes_no else "classes"], pool.view.predictions
-        return Contest(task, metric, self.by_metric, predictions, barred, np.array(constant))
-
-    def caveats(self, asked: int, answers: Sequence[str]) -> Iterator[Caveat]:
-        pool, metric, promise = self.pool, self.metric, self.promise
-        blank, unsure = asked - len(answers), answers.count(CANT_TELL)
-        if blank or unsure:
-            yield caveats.Unanswered(asked, blank, unsure)
-        if other := answers.count(OTHER):
-            yield caveats.OtherFindings(other)
-        unseen = list(compress(pool.classes, self.imputation.likely & ~self.imputation.seen))
-        if np.isnan(self.leading.value).all():
-            yield caveats.UnseenClasses(metric, None)
-        elif unseen and CHOICE_FORMULAS[metric].macro and not is_yes_no(metric):
-            yield caveats.UnseenClasses(metric, unseen)
-        if not pool.has_groups:
-            yield caveats.Ungrouped()
-        if promise and (short := falling_short(self.by_metric[promise.metric], promise)):
-            yield FallsShort(*promise, short, per_group=False, target=pool.name)
-
-
 def make_choice(
     pool: Pool,
     vote: Vote,
@@ -148,13 +67,16 @@ def make_choice(
     background: Background,
 ) -> Choice:
     """`request` is the one that the answers are for: `labelling` may have asked for more since."""
-    metric, models, answers = options.metric, pool.models, labelling.answers
+    models, answers = pool.models, labelling.answers
+    chosen_by, stands_in = choosing_metric(options)
+    metric, chance, without = chosen_by, np.nan, ""
     facts = [*background.caveats, *_vote_caveats(pool, vote)]
     if pool.view.grades:
         facts.append(Graded(pool.view.name, pool.view.grades, bool(options.order)))
     tables = {"voters": _voters(pool, vote), "shift": signs_of_shift(pool, vote, background.home)}
     choice = pd.DataFrame({"model": models, "metric": metric, "labels": 0})
     picks: dict[str, str | None] = {"recommended": None, "home": background.home_choice}
+    picks["labelled"] = background.study_choice
     if vote.can_rank:
         tables["stability"] = stability = rank_by_agreement(pool, vote, metric, options.seed)
         choice[["agreement", "rank"]] = stability[["agreement", "rank"]]
@@ -165,22 +87,31 @@ def make_choice(
     if labelled is not None and len(labelled.rows) < min(MIN_LABELS, pool.size):
         labelled = None
         facts.append(caveats.FewAnswers(MIN_LABELS))
-    if labelled is not None:
-        scores = SampleScores(pool, vote, labelled, options)
+    scores = None if labelled is None else SampleScores(pool, vote, labelled, options)
+    leader, unleaked = (
+        _without_leaks(pool, labelled, options) if pool.leaked.any() else (None, None)
+    )
+    acceptance = _acceptance(pool, scores, unleaked, options)
+    if scores is not None:
         tables["estimates"] = pd.concat(map(scores.table, scores.by_metric))
         facts += scores.caveats(len(request.asked), list(answers.values()))
-        if best := _best(models, scores.leading.value):
+        eligible = shortlist([m for m in models if m not in scores.barred] or models, acceptance)
+        if best := _best(models, np.where(np.isin(models, eligible), scores.leading.value, np.nan)):
+            metric, chosen_by, stands_in = options.metric, scores.metric, scores.stands_in
+            chance, without = scores.chance, TIE.join(scores.without)
             choice = scores.table(metric).assign(
                 agreement=choice.get("agreement", np.nan),
-                rank=ranks_of(scores.leading.value),
-                labels=len(labelled.rows),
+                rank=ranks_of(scores.by_metric[metric].estimates.value),
+                labels=len(scores.imputation.labelled.rows),
                 varies=f"labelled items and {'groups' if pool.has_groups else 'items'}",
             )
-            picks = {"recommended": best, "no_labels": picks["recommended"], "home": picks["home"]}
+            tables["classes"] = scores.by_class()
+            picks = {"recommended": best, "no_labels": picks.pop("recommended"), **picks}
             verdicts = {m: scores.verdict(m, m == best) for m in models if m in picks.values()}
+    if stands_in:
+        facts.append(caveats.StandIn(options.metric, chosen_by, stands_in))
 
     if pool.leaked.any():
-        leader, unleaked = _without_leaks(pool, labelled, options)
         facts.append(caveats.LeaksScored(pool.leaked.sum(), pool.size, leader))
         picked = picks["recommended"]
         for model in [model for model, found in verdicts.items() if found.status == "holds"]:
@@ -197,10 +128,12 @@ def make_choice(
         for name, model in picks.items()
         if (found := verdicts.get(model or ""))
     ]
-    shared = {"metric": metric, "target": pool.name, "margin": options.margin, "optimistic": False}
+    shared = {"metric": chosen_by, "target": pool.name, "margin": options.margin}
+    shared |= {"optimistic": False, "without": without}
     tables |= {
         "choice": choice.sort_values("rank", kind="stable") if "rank" in choice else choice,
         "verdict": pd.DataFrame([row | shared for row in rows]),
+        "acceptance": acceptance,
         "asked": (asked := _asked(labelling.request, {**labelling.request.answers, **answers})),
         "to_label": asked,
         "caveats": caveats.ChoiceSentences(Nouns(background.group), {}, {}).table(facts),
@@ -210,6 +143,8 @@ def make_choice(
     return Choice(
         target=pool.name,
         metric=metric,
+        chosen_by=chosen_by,
+        chance=chance,
         model=picks["recommended"],
         items=pool.size,
         groups=int(pool.groups.max()) + 1 if pool.has_groups else 0,
@@ -222,6 +157,27 @@ def make_choice(
             for name, t in tables.items()
         },
     )
+
+
+def _acceptance(
+    pool: Pool, scores: SampleScores | None, unleaked: SampleScores | None, options: Options
+) -> pd.DataFrame:
+    """Where frames leak, a requirement must be met without them too."""
+
+    def bounds(target: str, metric: str, tail: float) -> pd.DataFrame:
+        if scores is None:
+            unknown = pd.DataFrame(np.nan, list(pool.models), ["value", "low", "high"])
+            return unknown.assign(note=Reason.NO_LABELS)
+        found = scores.bounds(metric, tail)
+        if pool.leaked.any():
+            low = unleaked.bounds(metric, tail)["low"] if unleaked else np.nan
+            is_met = found["low"] >= options.good_enough[metric]
+            found.loc[is_met, "note"] = Reason.RESTS_ON_LEAKS
+            found["low"] = np.minimum(found["low"], low)
+        return found
+
+    table = judge_requirements(options.good_enough, [pool.name], pool.models, bounds)
+    return table.assign(note=table["note"].map(note_text).where(table["status"] == "unknown", ""))
 
 
 def _without_leaks(
@@ -241,7 +197,7 @@ def _without_leaks(
         return _best(pool.models, scores.leading.value), scores
     if not vote.can_rank:
         return None, None
-    ranked = rank_by_agreement(pool, vote, options.metric, options.seed)
+    ranked = rank_by_agreement(pool, vote, choosing_metric(options)[0], options.seed)
     return _best(pool.models, ranked["agreement"].to_numpy()), None
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rankshift.analysis.facts import Caveat
-from rankshift.report.wording import Sentences
+from rankshift.analysis.facts import Caveat, Reason
+from rankshift.report.wording import Sentences, note_text, stand_in_text
 from rankshift.report.words import count, listing, metric_name
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.labelling_page import PAGE
@@ -70,6 +70,12 @@ class LeaksLeftOut(Caveat, kind="input"):
     leaked: int
 
 
+class StandIn(Caveat, kind="stand_in"):
+    asked: str
+    used: str
+    reason: Reason
+
+
 class ChoiceSentences(Sentences):
     def say(self, fact: Caveat) -> str:
         match fact:
@@ -131,4 +137,6 @@ class ChoiceSentences(Sentences):
                 return f"{text}, and are scored. Without them, {rest}."
             case LeaksLeftOut(leaked):
                 return f"Left out, as they leak from the training data: {leaked:,} of the frames."
+            case StandIn(asked, used, reason):
+                return stand_in_text(asked, used, note_text(reason, self.nouns))
         return super().say(fact)

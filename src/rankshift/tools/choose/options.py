@@ -11,7 +11,7 @@ from rankshift.config.analysis import ChoiceOptions
 from rankshift.errors import option
 from rankshift.inputs.settings import PredictionOptions
 from rankshift.options import Flag, GivenPredictions, TableSource, option_model
-from rankshift.tools.options import OutputOptions
+from rankshift.tools.options import GateOptions, OutputOptions
 
 
 def _tables(given: Any) -> Any:
@@ -19,7 +19,7 @@ def _tables(given: Any) -> Any:
 
 
 @option_model
-class ChooseOptions(PredictionOptions, ChoiceOptions, OutputOptions):
+class ChooseOptions(PredictionOptions, ChoiceOptions, GateOptions, OutputOptions):
     """Choose a model for a site that has no labels, or only a few.
 
     PREDICTIONS is a folder with a file per model, or one long table.

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rankshift.analysis.result_tables import ResultTables, result_table
+from rankshift.analysis.acceptance import ACCEPTANCE_COLUMNS
+from rankshift.analysis.result_tables import NEXT_STEP_COLUMNS, ResultTables, result_table
 from rankshift.output import Outputs
 
 
@@ -14,10 +15,12 @@ class Choice(ResultTables):
     """The tables for one unlabelled target, and the model that they lead to."""
 
     command = "choose"
-    main_tables = ("choice", "verdict")
+    main_tables = ("choice", "verdict", "next_steps")
 
     target: str
-    metric: str
+    metric: str  # of the table `choice`
+    chosen_by: str  # the same, or the metric that stands in for it in choosing
+    chance: float  # what guessing scores by that; NaN if unknown
     model: str | None  # the one to take; None without labels and with too few distinct models
     items: int
     groups: int  # patients or videos; 0 if none is named
@@ -36,12 +39,20 @@ class Choice(ResultTables):
     # The same estimates for each metric.
     estimates: pd.DataFrame = result_table("model metric value low high low_items high_items")
 
-    # `choice` is "recommended", "no_labels" (the most agreeing model) or "home". `status` is
-    # "unknown" without labels. `more_labels` is about how many more would settle it.
+    # `choice` is "recommended", "no_labels" (the most agreeing model), or a study's "home" and
+    # "labelled" (what its labelled targets recommend). `status` is "unknown" without labels.
+    # `more_labels` is about how many more would settle it. It is `without` these thin classes.
     verdict: pd.DataFrame = result_table(
         "choice metric model target status behind behind_high margin optimistic rival more_labels "
-        "note"
+        "note without"
     )
+
+    # As in `Results`.
+    acceptance: pd.DataFrame = result_table(ACCEPTANCE_COLUMNS)
+    next_steps: pd.DataFrame = result_table(NEXT_STEP_COLUMNS)
+
+    # The estimated share of each answered class that a model's top class finds.
+    classes: pd.DataFrame = result_table("model label answers sensitivity")
 
     # The ranking by agreement. Over other patients ("groups"): the share of draws in which a model
     # is first, and the middle 95% of its ranks. The same with each distinct model taken out of the

@@ -98,6 +98,7 @@ class SampleEstimates:
     class_groups: float  # effective, of the class with the fewest that the metric rests on
     items: int
     groups: int
+    thin: Mask  # (classes,): those of a macro score that lie in too few groups
 
     @property
     def missing_answers(self) -> int:
@@ -136,10 +137,15 @@ class SampleEstimates:
         return Leads(leads, high, ahead, unreliable, forecast, bool(self.unreliable.any()))
 
 
-def estimate(pool: Pool, imputation: Imputation, metric: str) -> SampleEstimates:
+def estimate(
+    pool: Pool, imputation: Imputation, metric: str, without: Mask | None = None
+) -> SampleEstimates:
+    """`without` (classes,) leaves the items of these classes out."""
     formula, labelled = CHOICE_FORMULAS[metric], imputation.labelled
     sides = np.zeros((imputation.expected.shape[1], projection(pool, metric).shape[1]))
     sides[: len(pool.classes)] = projection(pool, metric)  # other findings are on no side
+    if without is not None:
+        sides[:, without] = 0
     likely = sides * imputation.likely[:, None]
     filled, corrected = imputation.filled(likely), imputation.corrected(likely)
     # The gradient is taken at `filled`, as it is unstable where a class's estimate is near zero.
@@ -179,7 +185,10 @@ def estimate(pool: Pool, imputation: Imputation, metric: str) -> SampleEstimates
     rests_on_classes = formula.macro or is_yes_no(metric)
     fewest = min(class_groups, default=0.0) if rests_on_classes else groups
     estimated, if_absent = np.array(values).T
-    return SampleEstimates(metric, estimated, if_absent, errors, fewest, pool.size, len(by_group))
+    thin = np.zeros(len(filled.counted), bool)
+    thin[filled.counted] = formula.macro & (np.array(class_groups) < MIN_GROUPS)
+    sizes = pool.size, len(by_group)
+    return SampleEstimates(metric, estimated, if_absent, errors, fewest, *sizes, thin)
 
 
 def _products(factors: Floats) -> Floats:

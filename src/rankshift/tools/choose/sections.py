@@ -1,19 +1,17 @@
 """A choice in words: the page of `choose`, and an unlabelled target's section in a study."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from rankshift.analysis.facts import Reason
 from rankshift.report.blocks import (
     Block,
     Bullets,
     Facts,
     Figure,
-    Finding,
     Folded,
     Heading,
     ReportTable,
@@ -21,11 +19,14 @@ from rankshift.report.blocks import (
     SortableCell,
 )
 from rankshift.report.figures.rows import intervals
+from rankshift.report.good_enough import every_model_table
+from rankshift.report.next_steps import first_steps
 from rankshift.report.page import write_page
 from rankshift.report.sections.appearance import appearance
 from rankshift.report.tables import EMPTY
-from rankshift.report.wording import note_text
-from rankshift.report.words import capital, count, estimates, gap, listing, metric_name, rounded
+from rankshift.report.terminal import to_lines
+from rankshift.report.words import capital, count, estimates, metric_name
+from rankshift.tools.choose.findings import findings, other_units, weaknesses
 from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.vote import CONFIDENCE, DISAGREEMENT, SHARE
 
@@ -34,18 +35,6 @@ WAYS = {
     "home": "The winner at home",
     "random": "At random",
 }
-# The kinds of caveat that weaken the answer. The others only inform.
-WEAKNESSES = (
-    "synthetic",
-    "leak",
-    "falls_short",
-    "changed",
-    "unused",
-    "unanswered",
-    "unseen_classes",
-    "ensembles",
-    "no_groups",
-)
 
 
 def write_report(
@@ -60,8 +49,9 @@ def write_report(
     details = [
         block for title, facts in methods.items() for block in (Heading(title), Facts(facts))
     ]
+    answer = [*_opening(choice, choice.target, group), *first_steps(choice.next_steps, True)]
     sections = [
-        Section("The answer", list(_opening(choice, choice.target, group)), lead=True),
+        Section("The answer", [*answer, *_notes(choice)], lead=True),
         Section("Scores", list(_scores(choice, group, figures, "choice"))),
         Section("Ranking without labels", list(_agreement(choice, group, "choice"))),
         Section("Signs of shift", [*_shift(choice, "choice"), *appearance(images, figures)]),
@@ -81,6 +71,7 @@ def choice_section(
     agreement = list(_agreement(choice, group, name))
     blocks = [
         *_opening(choice, site, group),
+        *_notes(choice),
         *_scores(choice, group, figures, name),
         *([Folded("The ranking without labels", agreement)] if choice.labels else agreement),
         *_track_record(choice, titles, name),
@@ -91,13 +82,14 @@ def choice_section(
 
 
 def _opening(choice: Choice, site: str, group: str) -> Iterator[Block]:
-    first, *others = sentences = findings(choice, site, group)
-    end = first.index(choice.model) + len(choice.model) if choice.model else 0
-    yield Finding(first[:end], first[end:])
-    yield from others
+    yield from findings(choice, site, group)
     if weak := weaknesses(choice):
         yield Bullets(weak, warning=True, title="What weakens this")
-    if notes := [text for text in choice.warnings if text not in (*weak, *sentences)]:
+
+
+def _notes(choice: Choice) -> Iterator[Block]:
+    said = (*weaknesses(choice), *to_lines(findings(choice, choice.target, choice.group_name)))
+    if notes := [text for text in choice.warnings if text not in said]:
         yield Folded(f"{count(len(notes), 'note')} on the input", [Bullets(notes)])
 
 
@@ -105,7 +97,7 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
     if not choice.labels:
         return
     rows, metric = choice.choice, metric_name(choice.metric)
-    others = _others(choice, group)
+    others = other_units(choice, group)
     caption = (
         f"Estimated from {count(choice.labels, 'label')} for all {choice.items:,} frames. The 95% "
         f"CIs allow for which frames were labelled, and for {others} like these, but not for "
@@ -127,10 +119,9 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
             ordered, "value", form="z.2f"
         )
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-scores")
-
-
-def _others(choice: Choice, group: str) -> str:
-    return f"other {group}s" if choice.groups else "other frames"
+    if len(choice.acceptance):
+        table = replace(every_model_table(choice.acceptance), name=f"{name}-acceptance")
+        yield Folded("Every model against the requirements", [table])
 
 
 def _share(value: float) -> SortableCell:
@@ -143,7 +134,7 @@ def _agreement(choice: Choice, group: str, name: str) -> Iterator[Block]:
     if choice.stability.empty:
         return
     rows = choice.stability.merge(choice.voters, on="model").sort_values("rank", kind="stable")
-    others = _others(choice, group)
+    others, metric = other_units(choice, group), metric_name(choice.chosen_by)
 
     def ranks(kind: str) -> list[SortableCell]:
         ends = zip(rows[f"rank_low_{kind}"], rows[f"rank_high_{kind}"], strict=True)
@@ -157,7 +148,7 @@ def _agreement(choice: Choice, group: str, name: str) -> Iterator[Block]:
         "Share of the vote": list(map(_share, rows["weight"])),
     }
     caption = (
-        f"Models in the order of their agreement with the vote, by {metric_name(choice.metric)}. "
+        f"Models in the order of their agreement with the vote, by {metric}. "
         "The vote is their mean probability, in which similar models share their weight. It "
         "favours the mainstream, and misses a model that alone is right."
     )
@@ -174,9 +165,8 @@ def _track_record(choice: Choice, titles: Mapping[str, str], name: str) -> Itera
         "Behind the best": rows["regret"],
         "Rank correlation with the true order": rows["spearman"],
     }
-    caption = (
-        f"The labelled external sites, with their labels hidden. By {metric_name(choice.metric)}."
-    )
+    metric = metric_name(rows["metric"].iloc[0])
+    caption = f"The labelled external sites, with their labels hidden. By {metric}."
     yield Heading("How this would have done elsewhere")
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-track-record")
 
@@ -195,95 +185,6 @@ def _shift(choice: Choice, name: str) -> Iterator[Block]:
         "top probability. A difference shows that the data differ, not that a model is worse."
     )
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-shift")
-
-
-def findings(choice: Choice, site: str, group: str) -> list[str]:
-    """`site` names the target, and `group` one of its groups, such as "patient"."""
-    if choice.labels:
-        return [*_with_labels(choice, site, group)]
-    return [*_without_labels(choice, site, group), *_elsewhere(choice), *_next_step(choice)]
-
-
-def weaknesses(choice: Choice) -> list[str]:
-    return list(choice.caveats.loc[choice.caveats["kind"].isin(WEAKNESSES), "text"])
-
-
-def _without_labels(choice: Choice, site: str, group: str) -> Iterator[str]:
-    if choice.model is None:
-        reasons = choice.caveats.loc[choice.caveats["kind"] == "few_models", "text"]
-        yield from list(reasons) or [f"The predictions give no {metric_name(choice.metric)}."]
-        return
-    rows = choice.stability.set_index("model")
-    best = rows.loc[choice.model]
-    tied = [model for model in rows.index[rows["rank"] == best["rank"]] if model != choice.model]
-    yield (
-        f"Without labels, the best guess for {site} is {choice.model}"
-        f"{f' (level with {listing(tied)})' if tied else ''}. That is unproven."
-    )
-    others = _others(choice, group)
-    pools = (
-        "whichever model is taken out of the vote"
-        if best["first_pools"] == 1
-        else f"in {best['first_pools']:.0%} of the votes with one model taken out"
-    )
-    yield (
-        f"By {metric_name(choice.metric)}, it agrees most with the models' vote. It stays first in "
-        f"{best['first_groups']:.0%} of draws of {others}, and {pools}. Agreement is no score: the "
-        "models may be wrong together."
-    )
-
-
-def _elsewhere(choice: Choice) -> Iterator[str]:
-    regret = choice.track_record.pivot(index="target", columns="choice", values="regret").dropna()
-    if len(regret) and {"no_labels", "home"} <= set(regret.columns):
-        yield (
-            f"At {count(len(regret), 'labelled external site')} with the labels hidden, this way "
-            f"of choosing ended {gap(regret['no_labels'].mean())} behind the best model"
-            f"{' on average' if len(regret) > 1 else ''}, and the winner at home "
-            f"{gap(regret['home'].mean())}."
-        )
-
-
-def _next_step(choice: Choice) -> Iterator[str]:
-    if len(choice.asked):
-        yield f"Labels for the {count(len(choice.asked), 'frame')} asked for would give scores."
-    else:
-        yield "Ask for about 100 labels to get scores."
-
-
-def _with_labels(choice: Choice, site: str, group: str) -> Iterator[str]:
-    metric, verdicts = metric_name(choice.metric), choice.verdict.set_index("choice")
-    best, score = verdicts.loc["recommended"], choice.choice.iloc[0]
-    if best["status"] == "holds":
-        yield (
-            f"Take {choice.model} for {site}. It is at most {choice.margin:g} {metric} behind the "
-            "best model (95% confidence)."
-        )
-    else:
-        yield f"{choice.model} leads at {site}, but that is unproven: {_doubt(best, metric, group)}"
-    yield (
-        f"From {count(choice.labels, 'label')}, its {metric} is {score['value']:.3f} (95% CI "
-        f"{score['low']:.3f} to {score['high']:.3f})."
-    )
-    for name, title in (("no_labels", "The choice without labels"), ("home", "The winner at home")):
-        if name in verdicts.index and (row := verdicts.loc[name])["model"] != choice.model:
-            outcome = {
-                "holds": f"is within {choice.margin:g} of the best too",
-                "fails": f"fails: it is {gap(row['behind'])} behind, which is beyond noise",
-                "unknown": f"is {gap(row['behind'])} behind, which may be noise",
-            }
-            if pd.isna(row["behind_high"]):  # it was not compared at all
-                outcome["unknown"] = f"is unproven: {row['note']}"
-            yield f"{title}, {row['model']}, {outcome[row['status']]}."
-
-
-def _doubt(verdict: Any, metric: str, group: str) -> str:
-    doubt = f"it may be up to {gap(verdict['behind_high'])} {metric} behind {verdict['rival']}."
-    if verdict["note"] == note_text(Reason.TOO_FEW_PATIENTS):
-        return f"{doubt} It would take more {group}s to settle it, not only more labels."
-    if verdict["note"]:
-        return f"{verdict['note']}."
-    return f"{doubt} About {rounded(verdict['more_labels']):,} more labels would settle it."
 
 
 def shift_findings(shift: pd.DataFrame) -> Iterator[str]:

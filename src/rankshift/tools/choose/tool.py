@@ -8,17 +8,21 @@ from rankshift.analysis.facts import InputWarning
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
 from rankshift.readers.tables.data_frames import load_table
+from rankshift.report.advice import steps_for
+from rankshift.report.good_enough import check_good_enough
+from rankshift.report.next_steps import first_steps, steps_table
+from rankshift.report.terminal import to_lines
 from rankshift.tools.choose.analysis import Background, check_metric, make_choice
-from rankshift.tools.choose.answers import TO_LABEL
+from rankshift.tools.choose.findings import findings
 from rankshift.tools.choose.folder import RequestFolder
 from rankshift.tools.choose.labelling import Labelling
-from rankshift.tools.choose.labelling_page import PAGE
 from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.choose.reading import SITE, read_home, read_site
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.sections import findings, write_report
+from rankshift.tools.choose.sections import write_report
+from rankshift.tools.choose.steps import HowToWithFiles, needs
 from rankshift.tools.choose.vote import take_vote
 from rankshift.tools.skeleton import Outcome, Tool
 
@@ -29,7 +33,8 @@ class SiteChoice(Choice, Outcome):
     methods: Mapping[str, Mapping[str, str]] = field(repr=False)
 
     def answer(self) -> Sequence[str]:
-        return findings(self, self.target, self.group_name)
+        blocks = findings(self, self.target, self.group_name)
+        return to_lines([*blocks, *first_steps(self.next_steps, for_page=False)])
 
     def further_warnings(self) -> Sequence[str]:
         answer = self.answer()
@@ -38,11 +43,9 @@ class SiteChoice(Choice, Outcome):
     def save_report(self, folder: Path, figures: bool) -> None:
         write_report(self, folder, self.group_name, self.images, self.methods, figures)
 
-    def next_step(self, options: ChooseOptions) -> str:
-        if not (options.ask and (out := options.out)):
-            return ""
-        page = f"Open {out / PAGE}, or fill in" if options.images else "Fill in"
-        return f"{page} {out / TO_LABEL}. Then give the file as --answers, with the same --out."
+    def check(self, options: ChooseOptions) -> None:
+        if options.exit_code:
+            check_good_enough(self.acceptance, self.model)
 
 
 def _choose(options: ChooseOptions) -> SiteChoice:
@@ -56,7 +59,7 @@ def _choose(options: ChooseOptions) -> SiteChoice:
     The result has a data frame for each file that the command writes. Raises InputError with
     every fault found in any table.
     """
-    folder = None if options.out is None else RequestFolder(options.out, options)
+    folder, given = None if options.out is None else RequestFolder(options.out, options), options
     if folder is not None:
         options = folder.with_remembered_items(options)
     tables = [load_table(source, "the answers") for source in options.answers]
@@ -67,7 +70,8 @@ def _choose(options: ChooseOptions) -> SiteChoice:
         gathered = replace(gathered, evidence=evidence)
     analysis = options.part(Options)
     pool = make_pool(gathered.evidence, SITE, analysis, options.space)
-    check_metric(pool, options.metric)
+    for metric in options.asked_metrics:
+        check_metric(pool, metric)
     notes = [*gathered.evidence.warnings]
     notes += [f"{model} is left out: {why}" for model, why in gathered.evidence.left_out.items()]
     images, home = dict(gathered.images), None
@@ -89,6 +93,8 @@ def _choose(options: ChooseOptions) -> SiteChoice:
     caveats = [*map(InputWarning, notes), *labelling.caveats]
     background = Background(home, caveats=caveats, group=group_noun(group_column))
     choice = make_choice(pool, vote, answered, labelling, analysis, background)
+    steps = steps_for(needs(choice, SITE), HowToWithFiles(given, gathered))
+    choice = replace(choice, next_steps=steps_table(steps))
     reading = {"Columns": gathered.layouts}
     settings = {"classes": ", ".join(pool.classes), "seed": str(options.seed)}
     methods = {**reading, "Predictions, hashed": pool.fingerprints, "Settings": settings}

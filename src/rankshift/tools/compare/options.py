@@ -10,11 +10,11 @@ from rankshift.config.analysis import Options
 from rankshift.errors import option, suggest
 from rankshift.inputs.settings import InputSettings
 from rankshift.options import Flag, GivenPredictions, TableSource, option_model
-from rankshift.tools.options import OutputOptions
+from rankshift.tools.options import GateOptions, OutputOptions
 
 
 @option_model
-class CompareOptions(InputSettings, Options, OutputOptions):
+class CompareOptions(InputSettings, Options, GateOptions, OutputOptions):
     """Rank models from their predictions, and say how sure the ranking is.
 
     \b

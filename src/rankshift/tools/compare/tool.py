@@ -18,12 +18,17 @@ from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.truth import extra_name
 from rankshift.options import declared
 from rankshift.predictions.pairing import PredictionFile
+from rankshift.report.advice import needs_of, steps_for
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
+from rankshift.report.good_enough import check_good_enough
+from rankshift.report.next_steps import steps_table
 from rankshift.report.ranking import write_report
 from rankshift.report.wording import in_words
 from rankshift.stored_results import write_summary
 from rankshift.tools.compare.options import CompareOptions
+from rankshift.tools.compare.steps import HowToWithFiles
+from rankshift.tools.options import GateOptions
 from rankshift.tools.skeleton import Outcome, Tool
 
 LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
@@ -39,6 +44,10 @@ class Comparison(Results, Outcome):
 
     def further_warnings(self) -> Sequence[str]:
         return self.warnings
+
+    def check(self, options: GateOptions) -> None:
+        if options.exit_code:
+            check_good_enough(self.acceptance, self.recommended)
 
     def save_tables(self, folder: Path) -> None:
         super().save_tables(folder)
@@ -68,6 +77,8 @@ def _compare(options: CompareOptions) -> Comparison:
         group_name=options.group_name or group_noun(options.group),
     )
     results = in_words(analyze(gathered.evidence, analysis))
+    steps = steps_for(needs_of(results), HowToWithFiles(options, gathered))
+    results = replace(results, next_steps=steps_table(steps))
     methods = {"Columns": gathered.layouts, **_methods(options, gathered.files)}
     return Comparison(
         **vars(results),
@@ -113,7 +124,7 @@ def _methods(options: CompareOptions, files: Sequence[PredictionFile]) -> dict[s
     settings = {
         option.spelled: shown(getattr(options, name), option.flag.reads)
         for name, option in declared(CompareOptions).items()
-        if name not in ("targets", "out")
+        if name not in ("targets", "out", "exit_code")
     }
     return {
         "Settings": {flag: text for flag, text in settings.items() if text},

@@ -14,7 +14,12 @@ from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import ClassView, view_in_space
 from rankshift.analysis.tasks.protocol import Task
 from rankshift.analysis.tasks.yes_no.details import add_details
-from rankshift.analysis.tasks.yes_no.promises import add_promises, barred_models, promise_for
+from rankshift.analysis.tasks.yes_no.promises import (
+    BOUGHT_BY_MISSING,
+    add_promises,
+    barred_models,
+    promise_for,
+)
 from rankshift.analysis.tasks.yes_no.question import Question, find_question, is_requested
 from rankshift.analysis.tasks.yes_no.thresholds import (
     VALIDATION,
@@ -71,6 +76,13 @@ class YesNoTask(Task):
     def leading_metric(self, requested: str, scored: Mapping[str, int]) -> str:
         """It is only replaced if no model has it."""
         return next(metric for metric in (requested, *self.formulas) if scored[metric])
+
+    def cannot_choose(self, metric: str, options: Options) -> facts.Reason | None:
+        """A rate on one side can only choose while a promise holds the other side in check."""
+        promised = promise.metric if (promise := promise_of(options)) else ""
+        if self.formulas[metric].of_scores or metric in BOUGHT_BY_MISSING.get(promised, ()):
+            return None
+        return facts.Reason.FIXED_BY_THRESHOLD if metric == promised else facts.Reason.ONE_SIDED
 
     def barred(self, in_space: Sequence[Ranking], metric: str) -> Mapping[str, set[str]]:
         return {

@@ -57,7 +57,7 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     # These settings may name other models, or a target that this one has trained on.
     threshold_from = threshold.set_on if threshold and threshold.is_set_again else None
     analysis = replace(
-        study.settings.analysis, class_mix=None, pair=(), threshold_from=threshold_from
+        study.settings.analysis, class_mix=None, pair=(), trust=(), threshold_from=threshold_from
     )
     settings = study.settings.model_copy(update={"leaks": leaks, "analysis": analysis})
     study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())

@@ -12,6 +12,7 @@ from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
+from rankshift.report import good_enough
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
 from rankshift.report.words import metric_name
@@ -72,6 +73,8 @@ def score_lines(facts: CardFacts) -> list[str]:
             lines.append(line)
         if facts.rule:
             lines += _at_the_threshold(results)
+        if len(results.acceptance):
+            lines.append(good_enough.sentence(results.acceptance, facts.final.cell.model))
     return lines + _unscored(facts)
 
 
@@ -84,6 +87,17 @@ def _at_the_threshold(results: Results) -> Iterator[str]:
         mark = " (optimistic)" if rows["optimistic"].any() else ""
         yield f"{target}: at the threshold, {reached}{mark}."
     yield from results.caveats["text"][results.caveats["kind"] == "falls_short"]
+
+
+def _good_enough(facts: CardFacts) -> Iterator[CardBlock]:
+    if not facts.final.study.settings.analysis.good_enough:
+        return
+    if facts.results is None:
+        yield "No target lies outside its training data, so it is not shown to be good enough."
+        return
+    acceptance, model = facts.results.acceptance, facts.final.cell.model
+    yield good_enough.sentence(acceptance, model)
+    yield good_enough.model_table(acceptance, model)
 
 
 def _model(facts: CardFacts) -> Iterator[CardBlock]:
@@ -146,7 +160,9 @@ def _scores(facts: CardFacts) -> Iterator[CardBlock]:
             "group is known. In a label space, only the probabilities of its classes count. "
             f"{UNRELIABLE} marks an unreliable interval. scores.csv has every metric.",
         )
-        yield ReportTable(_by_class(results), "Each class against the rest.")
+        yield ReportTable(
+            _by_class(results), "Each class against the rest, by each item's top class."
+        )
     if unscored := _unscored(facts):
         yield Bullets(unscored)
 
@@ -211,6 +227,7 @@ def _limits(facts: CardFacts) -> Iterator[CardBlock]:
 
 
 SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
+    "Is it good enough?": _good_enough,
     "Model": _model,
     "Training data": _data,
     "Classes": _classes,

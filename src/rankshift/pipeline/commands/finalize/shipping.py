@@ -111,7 +111,10 @@ def _register(
         return version, None
     with registered_cells(uri, {"study": name, "cells": [entry]}) as cells:
         carried = final.threshold.carried if final.threshold else None
-        return version, analyze_evidence(study, replace(to_evidence(cells), carried=carried))
+        evidence = replace(to_evidence(cells), carried=carried)
+        return version, analyze_evidence(
+            study, replace(evidence, chosen_from=len(study.settings.ranked))
+        )
 
 
 def _write_model(

@@ -1,0 +1,92 @@
+"""The scores that `--good-enough` asks about, and the bounds on them that can be trusted."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.acceptance import judge_requirements
+from rankshift.analysis.facts import Reason
+from rankshift.analysis.ranked_scores import Ranking
+from rankshift.analysis.slices import leaked_items, score_subset
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP
+from rankshift.config.analysis import Options
+from rankshift.stats.tallies import Floats
+
+UNSCORED = {"value": np.nan, "low": np.nan, "high": np.nan, "note": Reason.NOT_SCORED}
+
+
+def acceptance_table(
+    ranked: Sequence[Ranking],
+    spaces: Sequence[str],
+    suspect: Mapping[str, Collection[str]],
+    options: Options,
+    chosen_from: int = 0,
+) -> pd.DataFrame:
+    """`spaces` are in the report's order."""
+    targets = list(dict.fromkeys(ranking.target for ranking in ranked))
+    models = list(dict.fromkeys(model for ranking in ranked for model in ranking.models))
+    space_of = {metric: _space(metric, ranked, spaces, options) for metric in options.good_enough}
+    by_key = {(r.target, r.view.name, r.metric): r for r in ranked}
+
+    def bounds(target: str, metric: str, tail: float) -> pd.DataFrame:
+        rows = dict.fromkeys(models, UNSCORED)
+        if ranking := by_key.get((target, space_of[metric], metric)):
+            rows |= _bounds(ranking, tail, suspect.get(target, ()), options.good_enough[metric])
+        return pd.DataFrame.from_dict(rows, orient="index")
+
+    table = judge_requirements(options.good_enough, targets, models, bounds, chosen_from)
+    table["note"] = table["note"].where(table["status"] == "unknown", None)
+    return table.assign(space=table["metric"].map(space_of))
+
+
+def _space(metric: str, ranked: Sequence[Ranking], spaces: Sequence[str], options: Options) -> str:
+    """The first that has the metric, per item. A metric that depends on the prevalence is judged at
+    the one that is given."""
+    having = {r.view.name: r for r in ranked if r.metric == metric}
+    names = [
+        name for name in spaces if name in having and having[name].view.space_name != PER_GROUP
+    ]
+    if metric in ("ppv", "npv", "average_precision") and options.prevalence is not None:
+        at_prevalence = f"prevalence-{options.prevalence:g}"
+        names = [name for name in names if having[name].view.mix_name == at_prevalence]
+    return next(iter(names), "")
+
+
+def _bounds(
+    ranking: Ranking, tail: float, suspect: Collection[str], required: float
+) -> dict[str, dict[str, object]]:
+    low, high = _trusted(ranking, tail)
+    notes = [note or Reason.TOO_FEW_GROUPS for note in ranking.notes]
+    if any(mask.any() for mask in leaked_items(ranking.view).values()):
+        unleaked = _low_without_leaks(ranking, tail)
+        for index in np.flatnonzero((low >= required) & ~(unleaked >= required)).tolist():
+            notes[index] = Reason.RESTS_ON_LEAKS
+        low = np.minimum(low, unleaked)
+    for index in (n for n, model in enumerate(ranking.models) if model in suspect):
+        low[index], high[index], notes[index] = np.nan, np.nan, Reason.SUSPECT
+    columns = zip(ranking.estimates.value, low, high, notes, strict=True)
+    rows = (dict(zip(UNSCORED, row, strict=True)) for row in columns)
+    return dict(zip(ranking.models, rows, strict=True))
+
+
+def _trusted(ranking: Ranking, tail: float) -> tuple[Floats, Floats]:
+    """NaN for an unreliable interval, apart from two high ends that stand all the same."""
+    (low, high), unreliable = ranking.estimates.interval(tail), ranking.estimates.unreliable
+    only_guesses = np.array(ranking.notes) == Reason.CONSTANT
+    high = np.where(unreliable & ~only_guesses, np.nan, high)
+    if others := ranking.others:  # as if the thin classes had a perfect score
+        thin = max(
+            len(sizes.keys() & others.without) / len(sizes)
+            for sizes in ranking.view.class_sizes_by_part.values()
+        )
+        at_most = (1 - thin) * _trusted(others.rankings[ranking.metric], tail)[1] + thin
+        high = np.where(np.isnan(high), np.maximum(at_most, ranking.estimates.value), high)
+    return np.where(unreliable, np.nan, low), high
+
+
+def _low_without_leaks(ranking: Ranking, tail: float) -> Floats:
+    unleaked = {name: ~mask for name, mask in leaked_items(ranking.view).items()}
+    clean = score_subset(ranking.view.where(unleaked)).rankings.get(ranking.metric)
+    lows = dict(zip(clean.models, _trusted(clean, tail)[0], strict=True)) if clean else {}
+    return np.array([lows.get(model, np.nan) for model in ranking.models])

@@ -1,0 +1,69 @@
+"""A study's next steps, and how to take them."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import pandas as pd
+
+from rankshift.analysis.results import Results
+from rankshift.pipeline.stages.labelling_pages import PAGE, target_images
+from rankshift.pipeline.study import PlannedStudy
+from rankshift.report.advice import KINDS, Need, needs_of, steps_for
+from rankshift.report.next_steps import steps_table
+from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.steps import needs
+
+RUN = "rankshift run"
+
+
+def study_steps(study: PlannedStudy, results: Results, choices: Sequence[Choice]) -> pd.DataFrame:
+    """Urgent checks come first, and then labels for the sites that have none."""
+    labelled, targets = needs_of(results), study.settings.targets
+    checks = list(takewhile(lambda need: KINDS[need.kind] == "check", labelled))
+    unlabelled = [n for c in choices for n in needs(c, targets[c.target].title or c.target)]
+    labels = [need for need in unlabelled if need.kind in ("ask", "answer", "adapt")]
+    ordered = dict.fromkeys([*checks, *labels, *labelled, *unlabelled])
+    return steps_table(steps_for(ordered, _HowTo(study, choices)))
+
+
+@dataclass(frozen=True)
+class _HowTo:
+    study: PlannedStudy
+    choices: Sequence[Choice]
+
+    def __call__(self, need: Need) -> tuple[str, str] | None:
+        match need.kind:
+            case "leak":
+                return f"If it was not, add `trust: [{need.model}]` under `analysis`. Then:", RUN
+            case "check":
+                return "Correct its data or settings. Then:", RUN
+            case "patients":
+                return "Give the dataset a `group` in params.yaml. Then:", RUN
+            case "ask":
+                (asked,) = (len(c.asked) for c in self.choices if c.target == need.target)
+                return f"Give that target `ask: {asked + need.number}`. Then:", RUN
+            case "answer":
+                return (
+                    f"Open {self._form(need.target)}, and name the saved file in `answers`. Then:",
+                    RUN,
+                )
+            case "label" | "collect":
+                return "Add them to the dataset. Then:", RUN
+            case "seeds":
+                return "Add to `seeds` in params.yaml. Then:", RUN
+            case "site":
+                return "Add it to `datasets`, and to `targets` with `final: true`. Then:", RUN
+            case "finalize" if self._can_ship(need.model):
+                command = ["rankshift", "finalize", need.model, "--out", f"final-{need.model}"]
+                return "This writes it out, with its model card:", shlex.join(command)
+        return None
+
+    def _form(self, target: str) -> str:
+        has_page = self.study.settings.analysis.frames and target_images(self.study, target)
+        return f"labelling/{target}/{PAGE}" if has_page else f"the form in labelling/{target}"
+
+    def _can_ship(self, model: str) -> bool:
+        """A model that is only files of predictions has no weights."""
+        return all(cell.classes for cell in self.study.cells if cell.model == model)

@@ -1,0 +1,90 @@
+"""What a choice calls for next, and how to do that after `choose`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from rankshift.analysis.acceptance import by_model
+from rankshift.analysis.facts import Reason
+from rankshift.analysis.results import TIE
+from rankshift.inputs.gathering import Gathered
+from rankshift.report.advice import Need
+from rankshift.report.wording import note_text
+from rankshift.report.words import class_name, count, listing, plural, rounded
+from rankshift.tools.choose.answers import TO_LABEL
+from rankshift.tools.choose.labelling_page import PAGE
+from rankshift.tools.choose.options import ChooseOptions
+from rankshift.tools.choose.results import Choice
+from rankshift.tools.command_line import command_line
+from rankshift.tools.naming_patients import how_to_name_patients
+
+FIRST_ROUND = 100
+
+
+def needs(choice: Choice, site: str) -> Iterator[Need]:
+    """`site` is what sentences call the target."""
+    target, model = choice.target, choice.model or ""
+    if waiting := int((choice.asked["label"] == "").sum()):
+        text = f"Label the {count(waiting, 'frame')} asked for at {site}."
+        yield Need("answer", text, target, number=waiting)
+    elif more := _more_labels(choice):
+        number, purpose = min(more[0], choice.items - len(choice.asked)), more[1]
+        labels = count(number, "more label" if len(choice.asked) else "label")
+        if number:
+            yield Need("ask", f"Ask for {labels} at {site}, {purpose}.", target, number=number)
+    if choice.labels:
+        yield Need("adapt", f"Adapt to {site}: the same labels may raise the score.", target, model)
+    if not choice.groups:
+        text = f"Name each frame's patient or video at {site}, or the CIs may be too narrow."
+        yield Need("patients", text, target)
+    groups = plural(choice.group_name)
+    for row in choice.verdict.head(1).itertuples():
+        if row.without:
+            named = listing(map(class_name, row.without.split(TIE)))
+            yield Need("collect", f"Collect more {groups} with {named} at {site}.", target)
+        elif row.note in map(note_text, (Reason.TOO_FEW_PATIENTS, Reason.THIN_ANSWERS)):
+            yield Need("collect", f"Collect more {groups} at {site}, to get a verdict.", target)
+
+
+def _more_labels(choice: Choice) -> tuple[int, str] | None:
+    """How many, and what for."""
+    if not choice.labels:
+        return FIRST_ROUND, "to get scores"
+    verdict = choice.verdict.iloc[0]
+    if pd.notna(verdict["more_labels"]):
+        is_exact = verdict["note"] == note_text(Reason.TOO_FEW_ANSWERS)
+        purpose = "the fewest that can give a verdict" if is_exact else "to settle the verdict"
+        return rounded(verdict["more_labels"]), purpose
+    if by_model(choice.acceptance).get(choice.model or "") == "unknown":
+        return choice.labels, f"to tell whether {choice.model} is good enough"
+    return None
+
+
+@dataclass(frozen=True)
+class HowToWithFiles:
+    options: ChooseOptions
+    gathered: Gathered
+
+    def __call__(self, need: Need) -> tuple[str, str] | None:
+        out = self.options.out or Path("choice")
+        match need.kind:
+            case "answer":
+                page = f", or open {PAGE} and save its answers in that file's place"
+                how = f"Fill in {TO_LABEL}{page * bool(self.options.images)}. Then:"
+                return how, self._again(answers=[out / TO_LABEL])
+            case "ask":
+                return "", self._again(ask=need.number)
+            case "patients":
+                how, changed = how_to_name_patients(self.gathered, self.options, "the items")
+                return how, self._again(**changed)
+            case "collect":
+                return "Start a new request for them, with another --out in:", self._again()
+        return None
+
+    def _again(self, **changed: object) -> str:
+        """The folder remembers the answers."""
+        same = {"ask": None, "answers": (), "exit_code": False}
+        out = self.options.out or Path("choice")
+        return command_line("choose", self.options, out=out, **same | changed)
