@@ -260,7 +260,10 @@ def verdicts(
     found, random = new_outcomes(), np.random.default_rng([4, patients])
     names = list(population.models)
     for _ in range(studies):
-        views = {n: population.draw(patients, random, seeds, n) for n in "abcdef"[:targets]}
+        views = {
+            name: replace(population.draw(patients, random, seeds, name), sites=targets)
+            for name in "abcdef"[:targets]
+        }
         tables, rankings = (
             TableBuilder(),
             [r for v in views.values() for r in _rankings(v).values()],
