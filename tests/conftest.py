@@ -6,7 +6,7 @@ for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT", "DVC_EXP_NAME", "PYTHONDONTWRITE
     os.environ.pop(name, None)
 
 import gc  # noqa: E402
-from contextlib import nullcontext  # noqa: E402
+from contextlib import ExitStack  # noqa: E402
 from pathlib import Path  # noqa: E402
 
 import pytest  # noqa: E402
@@ -66,13 +66,19 @@ def pytest_runtest_makereport():
     return report
 
 
-@pytest.fixture(autouse=True)
-def _short_pages(request):
-    from support.short_pages import short_pages
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """The shortcuts that a test takes. As a hook, it covers the fixtures that tests share."""
+    with ExitStack() as shortcuts:
+        if item.path.relative_to(Path(__file__).parent).as_posix().startswith(WITH_SHORT_PAGES):
+            from support.short_pages import short_pages
 
-    name = request.path.relative_to(Path(__file__).parent).as_posix()
-    with short_pages() if name.startswith(WITH_SHORT_PAGES) else nullcontext():
-        yield
+            shortcuts.enter_context(short_pages())
+        if "reference_data" in item.fixturenames:
+            from support.real_data import less_repeated_work
+
+            shortcuts.enter_context(less_repeated_work())
+        return (yield)
 
 
 @pytest.fixture(scope="session")

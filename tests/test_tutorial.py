@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import timm
 import yaml
 from support.studies import Study, run, warm_environment
 
@@ -42,6 +43,9 @@ def follow_the_lesion_tutorial(folder, data, override=None):
         params.clear()
         params |= {"datasets": datasets, **yaml.safe_load(settings), "override": override or {}}
         params["analysis"]["resamples"] = 50
+        # Embedding with this one would take half of the test's time.
+        assert timm.get_pretrained_cfg(params["models"]["resnet50"]["backbone"]).hf_hub_id
+        params["models"]["resnet50"] |= {"backbone": "test_resnet", "pretrained": False}
     return study, run(["bash", "-ec", finish], study.folder).text
 
 

@@ -52,10 +52,10 @@ def on_a_terminal(command, folder, env):
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_no_color_holds_for_our_messages_and_for_dvcs(fresh, no_color):
     with fresh.editing() as params:
-        params["models"]["two"]["recipe"] = "unknown"
+        params["models"]["two"]["backbone"] = "unknown"
     env = environment(TERM="xterm-256color", NO_COLOR=no_color)
     shown = on_a_terminal([SCRIPTS / "rankshift", "run"], fresh.folder, env)
-    assert "models.two.recipe" in shown
+    assert "models.two.backbone" in shown
     assert bool(re.search(r"\x1b\[(\d+;)*[349][0-8](;\d+)*m", shown)) == (not no_color)
 
 

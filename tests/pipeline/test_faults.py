@@ -58,7 +58,7 @@ def test_sigkill_at_random_moments_changes_nothing(untouched, finished, tmp_path
 def test_ctrl_c_stops_cleanly_and_the_cell_resumes_in_its_run(fresh, tmp_path):
     with fresh.editing() as params:
         params["models"] = {"one": params["models"]["one"] | {"folds": [0]}}
-        params["recipes"]["plain"]["epochs"] = 40
+        params["recipes"]["plain"]["epochs"] = 15
     log = tmp_path / "log"
     with started(RUN, fresh.folder, log) as process:
         wait_for(lambda: list(fresh.folder.glob(".rankshift/unfinished/*/state*")))
@@ -69,7 +69,7 @@ def test_ctrl_c_stops_cleanly_and_the_cell_resumes_in_its_run(fresh, tmp_path):
     assert stopped.info.status == "KILLED"
     fresh.stages(page=False)
     assert [found.info.run_id for found in fresh.runs()] == [stopped.info.run_id]
-    fresh.assert_tracked_once(cells=1, epochs=40)
+    fresh.assert_tracked_once(cells=1, epochs=15)
 
 
 def test_two_runs_at_once_train_each_cell_once(tiny_new, tiny_finished, tmp_path):

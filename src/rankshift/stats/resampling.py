@@ -10,6 +10,7 @@ from rankshift.stats.metrics import FORMULAS, Formula, all_metrics
 from rankshift.stats.tallies import FEW_GROUPS, AnyTallier, Floats, Ints
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
+SUBSETS, SUBSETS_OF_MANY_GROUPS = 6 * BLOCK, 2 * BLOCK  # of each size
 CACHE_BYTES = 1.5e9  # larger weights are generated again for each model, from the same seed
 # Looking up one of 65,536 quantiles is several times faster than sampling, and never gives zero.
 _EXPONENTIAL = -np.log((np.arange(2**16) + 0.5) / 2**16).astype(np.float32)
@@ -70,7 +71,7 @@ class GroupSubsets:
     def __init__(self, present: Ints, size: int, seed: Sequence[int]) -> None:
         half = len(present) // 2
         self.sizes = sorted({2**power for power in range(half.bit_length())} | {half} - {0})
-        self.shape = (2, len(self.sizes), 6 * BLOCK if size <= 2000 else 2 * BLOCK)
+        self.shape = (2, len(self.sizes), SUBSETS if size <= 2000 else SUBSETS_OF_MANY_GROUPS)
         generator = np.random.default_rng(seed)
         self._position = np.full((size, self.shape[2]), -1, dtype=np.int32)
         for repeat in range(self.shape[2]):
