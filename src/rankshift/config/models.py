@@ -15,6 +15,7 @@ _PREPROCESSING = ("mean", "std", "resize", "crop_from")
 READING_KEYS = ("scores", "prediction_column", "positive", "class_order", "corrected_labels")
 # A model is of the first kind whose name it has as a key, or else of the last.
 KIND_KEYS = {
+    "adapt": ("to",),
     "ensemble": (),
     "predictions": (*READING_KEYS, "trained_on"),
     "trained": (*_NETWORK, "classes", *_PREPROCESSING, "state_key", "trained_on"),
@@ -87,6 +88,9 @@ class ModelSettings(TrainingSettings):
     corrected_labels: bool = False
 
     ensemble: Annotated[OneOrMore[Key], Field(min_length=1)] | None = None
+
+    adapt: Annotated[OneOrMore[Key], Field(min_length=1)] | None = None  # models
+    to: Key | None = None  # a target
 
 
 class HeadSettings(TrainingSettings):

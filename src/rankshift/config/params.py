@@ -149,9 +149,29 @@ def _check_keys(settings: Settings, document: Document, faults: Faults) -> None:
             )
 
 
+def _check_adapting(settings: Settings, document: Document, faults: Faults) -> None:
+    for name, model in settings.models.items():
+        for key in ("adapt", "ensemble"):
+            for member in set(getattr(model, key) or ()) & settings.adapted.keys():
+                faults.add(
+                    f"{document.where('models', name, key)}: {member} is adapted, so it can't be "
+                    "part of another model\n  List the plain models in one `adapt`."
+                )
+    for name, target in settings.adapted.items():
+        where = document.where("models", name, "to")
+        if target is None:
+            faults.add(f"{where}: this key is required\n  Name the target to adapt to.")
+        elif target in settings.targets and settings.targets[target].final:
+            faults.add(
+                f"{where}: {target} is final, and labels that adapt a model are no untouched test "
+                "of it\n  Split it by patient with `where`: one target to adapt to, and one final."
+            )
+
+
 def _check_names(settings: Settings, document: Document) -> None:
     faults = Faults()
     _check_keys(settings, document, faults)
+    _check_adapting(settings, document, faults)
     spaces = [*settings.label_spaces, *BUILT_IN_SPACES]
 
     def known(value: str | None, valid: Iterable[str], kind: str, *keys: str) -> None:
@@ -204,6 +224,9 @@ def _check_names(settings: Settings, document: Document) -> None:
     for name, model in settings.models.items():
         for member in model.ensemble or ():
             known(member, settings.ranked, "model", "models", name, "ensemble")
+        for member in model.adapt or ():
+            known(member, settings.ranked, "model", "models", name, "adapt")
+        known(model.to, settings.targets, "target", "models", name, "to")
         for scored in model.predictions or ():
             known(scored, settings.targets, "target", "models", name, "predictions", scored)
         for dataset in model.trained_on:

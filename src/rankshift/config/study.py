@@ -65,6 +65,30 @@ class Settings(SettingsBlock):
         return {**self.models, **self.heads}
 
     @property
+    def adapted(self) -> dict[str, str | None]:
+        """The target that each adapted model is adapted to."""
+        return {name: model.to for name, model in self.models.items() if model.adapt}
+
+    @property
+    def cohorts(self) -> dict[str, str]:
+        """Datasets have the same patients if they are read from one path, are split alike, or are
+        a head's and its encoder's."""
+        sources = self.sources
+        first: dict[str, str] = {}
+        cohorts = {name: first.setdefault(e.path, name) for name, e in self.datasets.items()}
+        related = [(name, rule.split_like) for name, rule in sources.items() if rule.split_like]
+        related += [
+            (self.source_of(name), self.source_of(head.encoder))
+            for name, head in self.heads.items()
+        ]
+        for source, other in related:
+            for dataset, partner in zip(
+                sources[source].dataset, sources[other].dataset, strict=False
+            ):
+                cohorts[dataset] = cohorts[partner]
+        return cohorts
+
+    @property
     def space_names(self) -> list[str]:
         if self.analysis.spaces is not None:
             return list(self.analysis.spaces)

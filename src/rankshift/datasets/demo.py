@@ -1,7 +1,8 @@
 """Draws the demo's synthetic frames: four sites, with different optics, names and prevalence."""
 
+import argparse
 import csv
-import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
-from rankshift.files import atomic_folder
+from rankshift.files import atomic, atomic_folder
 
 SIZE = 64
 Canvas = NDArray[np.float64]
@@ -58,18 +59,37 @@ def draw_demo(folder: Path, patients: int = 30, frames: int = 32) -> None:
 
     The site without labels gets `frames.csv` in its place.
     """
-    for number, (name, site) in enumerate(SITES.items()):
+    for name, site in SITES.items():
         with atomic_folder(folder / name) as partial:
-            _draw_site(partial, name[-1], site, np.random.default_rng(number), patients, frames)
+            (partial / "frames").mkdir()
+            rows = [("file", "finding", "patient", "age")]
+            for row, image in _draw_site(name, patients, frames):
+                image.save(partial / row[0])
+                rows.append(row)
+            file, columns = ("labels", (0, 1, 2, 3)) if site.is_labelled else ("frames", (0, 2, 3))
+            _write_rows(partial / f"{file}.csv", [[row[c] for c in columns] for row in rows])
+
+
+def answer_form(form: Path, out: Path, patients: int = 30, frames: int = 32) -> None:
+    """Stands in for a clinician at site-d: writes what was drawn in each frame of the `form`."""
+    drawn = {row[0]: row[1] for row, _ in _draw_site("site-d", patients, frames)}
+    with form.open(newline="", encoding="utf-8-sig") as stream:
+        items = [row["item"] for row in csv.DictReader(stream)]
+    _write_rows(out, [["item", "label"], *([item, drawn[item]] for item in items)])
+
+
+def _write_rows(path: Path, rows: list[list[str]]) -> None:
+    with atomic(path) as partial, partial.open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream, lineterminator="\n").writerows(rows)
 
 
 def _draw_site(
-    folder: Path, prefix: str, site: Site, rng: np.random.Generator, patients: int, frames: int
-) -> None:
-    (folder / "frames").mkdir()
+    name: str, patients: int, frames: int
+) -> Iterator[tuple[tuple[str, str, str, str], Image.Image]]:
+    """Each frame, with its file, finding, patient and age."""
+    site, prefix, rng = SITES[name], name[-1], np.random.default_rng(list(SITES).index(name))
     names = list(site.findings)
     prevalence = np.array([share for _, share in site.findings.values()])
-    rows = [("file", "finding", "patient", "age")]
     for patient in range(1, patients + 1):
         # A patient's frames share their tissue, the look of their lesions, and their case mix.
         tissue = np.array([0.78, 0.47, 0.38]) + rng.normal(0, 0.035, 3)
@@ -83,11 +103,7 @@ def _draw_site(
             canvas = tissue * (1 + 0.045 * np.sum(waves, axis=0))[..., None]
             canvas = _lesion(canvas, site.findings[finding][0], extent * site.zoom, contrast, rng)
             file = f"frames/{prefix}{patient:02d}_{frame:03d}.png"
-            _through_optics(canvas, site, rng).save(folder / file)
-            rows.append((file, finding, f"{prefix}{patient:02d}", age))
-    name, columns = ("labels.csv", (0, 1, 2, 3)) if site.is_labelled else ("frames.csv", (0, 2, 3))
-    with (folder / name).open("w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream, lineterminator="\n").writerows([row[c] for c in columns] for row in rows)
+            yield (file, finding, f"{prefix}{patient:02d}", age), _through_optics(canvas, site, rng)
 
 
 def _lesion(
@@ -123,4 +139,13 @@ def _through_optics(canvas: Canvas, site: Site, rng: np.random.Generator) -> Ima
 
 
 if __name__ == "__main__":
-    draw_demo(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("out", type=Path, help="a folder for the frames, or the file of answers")
+    parser.add_argument("--answer", type=Path, metavar="FORM", help="answer site-d's to_label.csv")
+    arguments = parser.parse_args()
+    if arguments.answer is None:
+        draw_demo(arguments.out)
+    elif arguments.answer.is_file():
+        answer_form(arguments.answer, arguments.out)
+    else:
+        parser.error(f"{arguments.answer} does not exist. Run the study first: rankshift run")

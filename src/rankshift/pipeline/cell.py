@@ -9,10 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
+
 from rankshift.config.recipes import Recipe
 from rankshift.pipeline.items import FoldData, Items, TargetPart, short_hash
+from rankshift.pipeline.local_labels import LocalLabels
 from rankshift.pipeline.store import CellStore
 from rankshift.predictions.stored import StoredPredictions
+from rankshift.stats.tallies import Mask
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.fit.job import OnEpoch, Outcome
 
@@ -56,6 +60,8 @@ class Cell(ABC):
     # All that is known to have influenced its weights, each with its name in the leak audit.
     seen: tuple[tuple[str, Items], ...] = ()
     has_unknown_data: bool = False
+    adapted_to: LocalLabels | None = None
+    leaves_out_patients: bool = True  # those who adapted it; a final model is scored as it is
 
     source: str | None = None
     fold: str = ""
@@ -87,6 +93,12 @@ class Cell(ABC):
     def prediction_key(self, part: TargetPart) -> str:
         """A hash of all that its predictions for a part depend on, besides the checkpoint."""
         return part.items.named_key
+
+    def left_out_rows(self, part: TargetPart) -> Mask:
+        """The items that are scored not by the checkpoint, but by a fit without their patient."""
+        if self.adapted_to is None or not self.leaves_out_patients:
+            return np.zeros(len(part.items), np.bool_)
+        return self.adapted_to.left_out(part.items) >= 0
 
     def vocabulary_on(self, part: TargetPart) -> str | None:
         return self.vocabulary

@@ -72,6 +72,8 @@ def describe_run(study: PlannedStudy, cell: Cell, workspace: Workspace) -> RunDe
         inputs.append((f"{data.source}.{data.fold}.train", data.train, "training"))
     if data is not None and len(data.validation):
         inputs.append((f"{data.source}.{data.fold}.validation", data.validation, "validation"))
+    if (site := cell.adapted_to) and site.count:
+        inputs.append((f"{site.target}.labels", site.labelled, "training"))
     inputs += [(part.title, part.items, "evaluation") for part in cell.parts]
     datasets = tuple(
         DatasetDescription(name, items.labelled_key, context, len(items))

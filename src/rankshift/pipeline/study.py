@@ -39,32 +39,13 @@ class PlannedStudy:
 
         return {name: definition(name) for name in settings.ranked}
 
-    @cached_property
-    def cohorts(self) -> dict[str, str]:
-        """Datasets have the same patients if they are read from one path, are split alike, or are
-        a head's and its encoder's."""
-        settings, sources = self.settings, self.settings.sources
-        first: dict[str, str] = {}
-        cohorts = {name: first.setdefault(e.path, name) for name, e in settings.datasets.items()}
-        related = [(name, rule.split_like) for name, rule in sources.items() if rule.split_like]
-        related += [
-            (settings.source_of(name), settings.source_of(head.encoder))
-            for name, head in settings.heads.items()
-        ]
-        for source, other in related:
-            for dataset, partner in zip(
-                sources[source].dataset, sources[other].dataset, strict=False
-            ):
-                cohorts[dataset] = cohorts[partner]
-        return cohorts
-
     def identify(self, items: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
         """For each row, its file's hash and its cohort, as two datasets may list one image."""
         hashes = pd.Series("", items.index)
         for name, rows in items.groupby("dataset"):
             known = self.manifests[str(name)].frame.set_index("item")["hash"]
             hashes.loc[rows.index] = rows["item"].map(known)
-        return hashes, items["dataset"].map(self.cohorts)
+        return hashes, items["dataset"].map(self.settings.cohorts)
 
     @property
     def unaudited(self) -> list[str]:

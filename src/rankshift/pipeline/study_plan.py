@@ -146,7 +146,7 @@ def _plan_files(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str
     pairs = {
         (name, items.named_key, items.labelled_key, part.title)
         for cell in study.cells
-        for name, items in cell.seen
+        for name, items in (*cell.seen, *(cell.adapted_to.seen if cell.adapted_to else ()))
         for part in cell.parts
     }
     entries = [cell_entry(study, cell) for cell in study.cells]

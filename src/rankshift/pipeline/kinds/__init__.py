@@ -1,5 +1,6 @@
 """The kinds of model. Each is a subclass of `Kind`, in a file of its own."""
 
+from rankshift.pipeline.kinds.adapted.cell import AdaptedCell
 from rankshift.pipeline.kinds.ensemble import EnsembleCell
 from rankshift.pipeline.kinds.fine_tuned import FineTunedCell
 from rankshift.pipeline.kinds.head import HeadCell
@@ -16,4 +17,5 @@ KINDS: dict[str, type[Kind]] = {
     "trained": TrainedCell,
     "predictions": PredictionsCell,
     "ensemble": EnsembleCell,
+    "adapt": AdaptedCell,
 }

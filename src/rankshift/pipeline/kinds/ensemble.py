@@ -40,7 +40,7 @@ class EnsembleCell(Kind):
             _check_members([cells[0] for cells in models], planner)
         needs = tuple(cell for cells in models for cell in cells if not cell.repeat)
         sources = {cell.source for cell in needs}
-        weights = _by_fingerprint(_weights(needs, None))
+        weights = by_fingerprint(member_weights(needs, None))
         cell = cls(
             model=name,
             name="ensemble",
@@ -68,13 +68,15 @@ class EnsembleCell(Kind):
 
     def weights(self, part: TargetPart | None = None) -> dict[Cell, float]:
         """The networks that score a part, or all of them. The weights sum to 1."""
-        return _weights(self.needs, part)
+        return member_weights(self.needs, part)
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
-        started, weights = time.monotonic(), _by_fingerprint(self.weights())
+        started, weights = time.monotonic(), by_fingerprint(self.weights())
         members = {store.checkpoint(fingerprint): share for fingerprint, share in weights.items()}
         pack_ensemble(members, self.classes, checkpoint)
-        return Outcome((), 0, _parameters(weights, store), 0, "", "", time.monotonic() - started)
+        return Outcome(
+            (), 0, count_parameters(weights, store), 0, "", "", time.monotonic() - started
+        )
 
     def predict(self, store: CellStore, part: TargetPart) -> StoredPredictions:
         """Averages the stored predictions of the very checkpoints that were packed."""
@@ -107,18 +109,13 @@ class EnsembleCell(Kind):
         return cell, [rule]
 
     def prediction_key(self, part: TargetPart) -> str:
-        return short_hash([part.items.named_key, _by_fingerprint(self.weights(part))])
+        return short_hash([part.items.named_key, by_fingerprint(self.weights(part))])
 
     def definition(self, definitions: Callable[[str], str]) -> Mapping[str, Any]:
         return {"members": sorted([definitions(c.model), c.name] for c in self.needs)}
 
     def is_outdated(self, store: CellStore) -> bool:
-        """A member that is trained again on another machine gets other weights."""
-        record = store.record(self.fingerprint)
-        return record is not None and any(
-            (member := store.record(fingerprint)) and member["checkpoint"] != checkpoint
-            for fingerprint, checkpoint in record["needs"].items()
-        )
+        return has_other_needs(self, store)
 
     def remark_on(self, target: str) -> str:
         counts = {len(self.weights(part)) for part in self.parts if part.target == target}
@@ -131,7 +128,16 @@ class EnsembleCell(Kind):
         )
 
 
-def _weights(needs: Sequence[Cell], part: TargetPart | None) -> dict[Cell, float]:
+def has_other_needs(cell: Cell, store: CellStore) -> bool:
+    """A member that is trained again on another machine gets other weights."""
+    record = store.record(cell.fingerprint)
+    return record is not None and any(
+        (member := store.record(fingerprint)) and member["checkpoint"] != checkpoint
+        for fingerprint, checkpoint in record["needs"].items()
+    )
+
+
+def member_weights(needs: Sequence[Cell], part: TargetPart | None = None) -> dict[Cell, float]:
     """Models count equally, and a model's cells share its weight."""
     by_model = defaultdict(list)
     for cell in needs:
@@ -147,7 +153,7 @@ def _weights(needs: Sequence[Cell], part: TargetPart | None) -> dict[Cell, float
     return dict(weights)
 
 
-def _by_fingerprint(weights: Mapping[Cell, float]) -> dict[str, float]:
+def by_fingerprint(weights: Mapping[Cell, float]) -> dict[str, float]:
     merged: dict[str, float] = defaultdict(float)
     for cell, weight in weights.items():
         merged[cell.fingerprint] += weight
@@ -155,7 +161,7 @@ def _by_fingerprint(weights: Mapping[Cell, float]) -> dict[str, float]:
     return {fingerprint: round(merged[fingerprint], 14) for fingerprint in sorted(merged)}
 
 
-def _parameters(fingerprints: Iterable[str], store: CellStore) -> int:
+def count_parameters(fingerprints: Iterable[str], store: CellStore) -> int:
     """Probes of one backbone hold it once."""
     total, backbones = 0, set()
     for fingerprint in fingerprints:

@@ -26,6 +26,15 @@ def results_folder(reports: Path, target: str) -> Path:
     return reports / "unlabelled" / target
 
 
+def request_file(workspace: Workspace, target: str) -> Path:
+    """Where the request is, or will be. After `dvc pull`, it may be among the reports alone."""
+    from rankshift.tools.choose.request import REQUEST
+
+    own = labelling_folder(workspace, target) / REQUEST
+    kept = results_folder(workspace.reports, target) / REQUEST
+    return kept if kept.exists() and not own.exists() else own
+
+
 def named_answer_files(target: TargetSettings, workspace: Workspace) -> dict[str, Path]:
     """By their names in params.yaml. They need not exist yet."""
     paths = {name: name.replace("\\", "/") for name in target.answers}

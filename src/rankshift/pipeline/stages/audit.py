@@ -1,6 +1,7 @@
 """The audit stage: each fold of each source against the targets that it is scored on."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -14,6 +15,7 @@ from rankshift.progress import warn
 from rankshift.tools.audit.audit import Audit, Split, find_leaks
 
 LEAKED_FORMAT = 1
+OTHER_PATIENTS = " (other patients)"
 
 
 def audit_stage(study: PlannedStudy, workspace: Workspace) -> Audit:
@@ -33,7 +35,7 @@ def audit_study(study: PlannedStudy, workspace: Workspace) -> tuple[Audit, dict[
     audit = find_leaks(pairs, workspace.cache, study.settings.leaks.distance)
     leaked: dict[str, set[str]] = defaultdict(set)
     for source, target in pairs:
-        leaked[target.name] |= audit.leaked(source.name, target.name)
+        leaked[target.name.removesuffix(OTHER_PATIENTS)] |= audit.leaked(source.name, target.name)
     items = {title: sorted(names) for title, names in leaked.items()}
     return replace(audit, unchecked=(*study.unaudited, *audit.unchecked)), items
 
@@ -56,7 +58,27 @@ def audited_pairs(study: PlannedStudy) -> list[tuple[Split, Split]]:
             scored.update(((name, part), None) for part in cell.parts)
     sources = {name: _split(study, name, list(sets)) for name, sets in seen.items()}
     targets = {part: _split(study, part.title, [part.items]) for part in study.parts}
-    return [(sources[name], targets[part]) for name, part in scored]
+    pairs = [(sources[name], targets[part]) for name, part in scored]
+    return [*pairs, *_adapting_pairs(study, targets)]
+
+
+def _adapting_pairs(
+    study: PlannedStudy, targets: dict[TargetPart, Split]
+) -> Iterator[tuple[Split, Split]]:
+    """The labels that adapted a model, against the items that its checkpoint itself scores."""
+    done = set()
+    for cell in study.cells:
+        if cell.adapted_to is None or not cell.leaves_out_patients:
+            continue
+        for name, items in cell.adapted_to.seen:
+            labelled = _split(study, name, [items])
+            for part in (part for part in cell.parts if (name, part) not in done):
+                done.add((name, part))
+                if not (left_out := cell.left_out_rows(part)).any():
+                    yield labelled, targets[part]
+                elif not left_out.all():
+                    others = Items(part.items.frame[~left_out], part.items.roots)
+                    yield labelled, _split(study, part.title + OTHER_PATIENTS, [others])
 
 
 def _split(study: PlannedStudy, name: str, sets: list[Items]) -> Split:
@@ -66,6 +88,6 @@ def _split(study: PlannedStudy, name: str, sets: list[Items]) -> Split:
     if study.spaces:
         space, pairs = study.spaces[0], zip(labels, frame["dataset"], strict=True)
         labels = [space.translate(label, dataset) or "" for label, dataset in pairs]
-    frame = frame.assign(label=labels, dataset=frame["dataset"].map(study.cohorts))
+    frame = frame.assign(label=labels, dataset=frame["dataset"].map(study.settings.cohorts))
     columns = ["item", "path", "hash", "label", "group", "dataset", "media"]
     return Split(name, frame[columns].reset_index(drop=True))

@@ -155,7 +155,7 @@ def _methods(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str, s
         "Targets": describe_block("targets"),
         "Label sources": describe_block("label_sources"),
         "Models": describe_block("models") | describe_block("heads"),
-        "Ensembles": {
+        "Ensembles and adapted models" if settings.adapted else "Ensembles": {
             cell.model: remarks
             for cell in study.cells
             if (remarks := " ".join(filter(None, map(cell.remark_on, settings.targets))))

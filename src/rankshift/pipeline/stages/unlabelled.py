@@ -75,9 +75,9 @@ class _Setting:
         pool = make_pool(evidence, target, options, space, thresholds)
         models = [model for model in pool.models if has_metric(pool, model, options.metric)]
         kinds = self.study.settings.kind_of
-        return replace(
-            pool.among(models), ensembles=frozenset(m for m in models if kinds(m) == "ensemble")
-        )
+        ensembles = frozenset(model for model in models if kinds(model) == "ensemble")
+        adapted = frozenset(self.study.settings.adapted)
+        return replace(pool.among(models), ensembles=ensembles, adapted=adapted)
 
     def background(self, labelled: Evidence) -> Background:
         results, home = self.results, self.results.selected_on
@@ -93,8 +93,8 @@ class _Setting:
             for t in labelled.targets
             if t.name in scores and t.name != home and not t.held_out_of
         ]
-        pools = (pool for name in outside if (pool := self.pool(labelled, name)).models)
-        at_home = self.pool(labelled, home) if home else None
+        pools = (pool for name in outside if (pool := self.pool(labelled, name).plain).models)
+        at_home = self.pool(labelled, home).plain if home else None
         chosen = results.verdict.loc[results.verdict["choice"] == "home", "model"]
         return Background(
             home=at_home,
@@ -130,7 +130,7 @@ def choose_for_unlabelled(
 
 def _left_out(pool: Pool, evidence: Evidence, metric: str) -> Iterator[Caveat]:
     scored = dict.fromkeys(c.model for c in evidence.predictions if c.target == pool.name)
-    if not pool.models:
+    if not pool.plain.models:
         raise InputError(
             f"params.yaml: no model has {metric_name(metric)} on the target {pool.name}\n"
             "  Give a model's scores for it, or set another `metric`."
@@ -149,14 +149,14 @@ def _choose(
     # A variant, or a run with failed cells, uses the study's request and adds nothing to it.
     is_guest = bool(workspace.experiment or setting.results.left_out)
     labelling = open_labelling(
-        pool,
+        pool.plain,
         folder,
         [read_table(path) for path in files.values() if path.exists()],
         keep_request=target.keep_request or is_guest or not any(map(Path.exists, files.values())),
         afresh=f"move labelling/{pool.name} away and delete reports to start a new request",
         missing=study.settings.datasets[target.dataset or ""].missing,
     )
-    vote, answered = take_vote(pool), labelling.request
+    vote, answered = take_vote(pool.plain), labelling.request
     if (more := min(target.ask, pool.size) - len(answered.asked)) > 0 and not is_guest:
         is_input = any(
             path.resolve() == (folder / TO_LABEL).resolve() and path.exists()

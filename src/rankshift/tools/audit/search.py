@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from rankshift.stats.tallies import Ints
 from rankshift.tools.audit.alignment import align
 from rankshift.tools.audit.detail import (
     ORIENTATIONS,
@@ -47,6 +48,7 @@ CORNER_CROPS = [(y, x, z, z) for y, x, z in product(*[(-0.035, 0.035)] * 2, (-0.
 CROPS = np.array([*((0, 0, zoom, zoom) for zoom in (0, -0.12, 0.12)), *CORNER_CROPS], np.float32)
 
 RowIndices = NDArray[np.intp]
+Clusters = tuple[Ints, Ints]  # of the earlier images, and of the later ones
 
 
 class Candidates(NamedTuple):
@@ -88,7 +90,7 @@ class SketchIndex:
         parts = np.array_split(sketches, len(sketches) // QUERY_BATCH + 1)
         return np.concatenate([(part @ self.centres.T).argmax(axis=1) for part in parts])
 
-    def propose(self, coarse: Int8Maps) -> Candidates:
+    def propose(self, coarse: Int8Maps, apart: Clusters | None = None) -> Candidates:
         count, cells = len(coarse), len(self.centres)
         square = _sketch(coarse, CROPS[0]).reshape(count, SKETCH, SKETCH)
         views = np.stack([orient(square, inverse) for inverse in INVERSE], axis=1)
@@ -104,6 +106,9 @@ class SketchIndex:
             if not len(visits):
                 continue
             dot_products = views[view[visits]] @ self.sketches[members].astype(np.float32).T
+            if apart is not None:
+                own = apart[1][view[visits] // ORIENTATIONS, None]
+                dot_products[own == apart[0][members // len(CROPS)]] = -np.inf
             for slot in range(min(PER_CELL, len(members))):
                 best = dot_products.argmax(axis=1)
                 top = (np.arange(len(visits)), best)
@@ -116,9 +121,13 @@ class SketchIndex:
 
 
 def closest(
-    earlier: DetailMaps, later: DetailMaps, advance: Callable[[int], None] = lambda steps: None
+    earlier: DetailMaps,
+    later: DetailMaps,
+    advance: Callable[[int], None] = lambda steps: None,
+    apart: Clusters | None = None,
 ) -> NearestMatches:
-    """The most similar earlier image of each later one. Blank images match nothing."""
+    """The most similar earlier image of each later one. Blank images match nothing, and nor do
+    two of the same cluster, if `apart` gives those."""
     count = len(later.blank)
     rows, similarity = np.zeros(count, np.intp), np.zeros(count, np.float32)
     copied = np.zeros(count, bool)
@@ -129,9 +138,11 @@ def closest(
 
     def search(start: int) -> int:
         queries = np.arange(start, min(start + QUERY_BATCH, count))
-        candidates = index.propose(later.coarse[queries])
+        clusters = apart and (apart[0][usable], apart[1][queries])
+        candidates = index.propose(later.coarse[queries], clusters)
+        barred = clusters and clusters[0][candidates.rows] == clusters[1][:, None]
         candidates = candidates._replace(rows=usable[candidates.rows])
-        nearest = _verify(earlier, later.take(queries), candidates)
+        nearest = _verify(earlier, later.take(queries), candidates, barred)
         rows[queries], similarity[queries], copied[queries] = nearest
         return len(queries)
 
@@ -149,11 +160,18 @@ def compare(earlier: DetailMaps, later: DetailMaps) -> NearestMatches:
     return _verify(earlier, later, Candidates(rows, orientations, no_warps))
 
 
-def _verify(earlier: DetailMaps, later: DetailMaps, candidates: Candidates) -> NearestMatches:
-    """The best of each image's candidates."""
+def _verify(
+    earlier: DetailMaps,
+    later: DetailMaps,
+    candidates: Candidates,
+    barred: NDArray[np.bool_] | None = None,
+) -> NearestMatches:
+    """The best of each image's candidates that aren't `barred`."""
     rows, orientations, _ = candidates
     coarse, warps = _aligned(later.coarse, earlier.coarse, candidates, 3)
     coarse[earlier.blank[rows] | later.blank[:, None]] = 0
+    if barred is not None:
+        coarse[barred] = 0
     best = _top_k(coarse, FINALISTS)
     image, slot = np.nonzero(np.take_along_axis(coarse, best, 1) >= MIN_COARSE_CORRELATION)
     pair = (image[:, None], best[image, slot][:, None])

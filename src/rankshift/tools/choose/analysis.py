@@ -66,21 +66,24 @@ def make_choice(
     options: Options,
     background: Background,
 ) -> Choice:
-    """`request` is the one that the answers are for: `labelling` may have asked for more since."""
-    models, answers = pool.models, labelling.answers
+    """`request` is the one that the answers are for: `labelling` may have asked for more since.
+
+    The `vote` is that of the pool's plain models. Only answers rank the adapted ones.
+    """
+    models, plain, answers = pool.models, pool.plain, labelling.answers
     chosen_by, stands_in = choosing_metric(options)
     metric, chance, without = chosen_by, np.nan, ""
-    facts = [*background.caveats, *_vote_caveats(pool, vote)]
+    facts = [*background.caveats, *_vote_caveats(plain, vote)]
     if pool.view.grades:
         facts.append(Graded(pool.view.name, pool.view.grades, bool(options.order)))
-    tables = {"voters": _voters(pool, vote), "shift": signs_of_shift(pool, vote, background.home)}
-    choice = pd.DataFrame({"model": models, "metric": metric, "labels": 0})
+    tables = {"voters": _voters(plain, vote), "shift": signs_of_shift(plain, vote, background.home)}
+    choice = pd.DataFrame({"model": plain.models, "metric": metric, "labels": 0})
     picks: dict[str, str | None] = {"recommended": None, "home": background.home_choice}
     picks["labelled"] = background.study_choice
     if vote.can_rank:
-        tables["stability"] = stability = rank_by_agreement(pool, vote, metric, options.seed)
+        tables["stability"] = stability = rank_by_agreement(plain, vote, metric, options.seed)
         choice[["agreement", "rank"]] = stability[["agreement", "rank"]]
-        picks["recommended"] = _best(models, choice["agreement"].to_numpy())
+        picks["recommended"] = _best(plain.models, choice["agreement"].to_numpy())
     verdicts = dict.fromkeys(models, Verdict(note=Reason.NO_LABELS))
 
     labelled = labelled_items(answers, request, pool) if answers else None
@@ -99,8 +102,9 @@ def make_choice(
         if best := _best(models, np.where(np.isin(models, eligible), scores.leading.value, np.nan)):
             metric, chosen_by, stands_in = options.metric, scores.metric, scores.stands_in
             chance, without = scores.chance, TIE.join(scores.without)
+            agreement = dict(zip(plain.models, choice.get("agreement", ()), strict=False))
             choice = scores.table(metric).assign(
-                agreement=choice.get("agreement", np.nan),
+                agreement=[agreement.get(model, np.nan) for model in models],
                 rank=ranks_of(scores.by_metric[metric].estimates.value),
                 labels=len(scores.imputation.labelled.rows),
                 varies=f"labelled items and {'groups' if pool.has_groups else 'items'}",
@@ -191,14 +195,14 @@ def _without_leaks(
         labelled = Labelled(rows, labelled.classes[inside], labelled.chances[kept])
     if len(kept if labelled is None else labelled.rows) < MIN_LABELS:
         return None, None
-    vote = take_vote(pool := pool.at(kept))
+    vote = take_vote((pool := pool.at(kept)).plain)
     if labelled is not None:
         scores = SampleScores(pool, vote, labelled, options)
         return _best(pool.models, scores.leading.value), scores
     if not vote.can_rank:
         return None, None
-    ranked = rank_by_agreement(pool, vote, choosing_metric(options)[0], options.seed)
-    return _best(pool.models, ranked["agreement"].to_numpy()), None
+    ranked = rank_by_agreement(pool.plain, vote, choosing_metric(options)[0], options.seed)
+    return _best(pool.plain.models, ranked["agreement"].to_numpy()), None
 
 
 def _best(models: Sequence[str], values: Floats) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from rankshift.columns.class_columns import splits
 from rankshift.columns.items import read_items
 from rankshift.columns.names import LABEL_COLUMNS, is_score_affix
 from rankshift.columns.truth import usual_label_columns
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import Faults, InputError, option, suggest
 from rankshift.predictions.matching import loose_path
 from rankshift.readers.spelling import dotted_key, name_key
@@ -21,7 +23,6 @@ from rankshift.readers.tables import Table, read_table, write_table
 from rankshift.readers.tables.labelling_exports import is_label_studio
 from rankshift.readers.tables.names import CHOICE
 from rankshift.stats.tallies import Floats, Ints
-from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import Request
 
 TO_LABEL = "to_label.csv"
@@ -36,6 +37,17 @@ _UNSURE = (
 MOST_FAULTS = 10
 
 
+class AnswerClasses(Protocol):
+    """What answers may say: all that reading them needs of a `Pool`."""
+
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+    @property
+    def space(self) -> LabelSpace | None: ...
+    @property
+    def dataset(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Labelled:
     """The items with a usable answer."""
@@ -46,7 +58,7 @@ class Labelled:
 
 
 def read_answers(
-    tables: Sequence[Table], request: Request, pool: Pool, missing: Sequence[str] = ()
+    tables: Sequence[Table], request: Request, pool: AnswerClasses, missing: Sequence[str] = ()
 ) -> dict[str, str]:
     """By item: a class of the pool, OTHER or CANT_TELL. Items without an answer are absent."""
     answers: dict[str, str] = {}
@@ -63,7 +75,7 @@ def read_answers(
                     "labels of other items would bias the scores. Or give its whole path, or the "
                     "folder of the request that it answers."
                 )
-            elif (answer := _class_of(label, pool, missing)) is None:
+            elif (answer := class_of(label, pool, missing)) is None:
                 faults.add(
                     f"{where}: unknown class '{label[:60]}'\n  {suggest(label, pool.classes)} "
                     f"Write {OTHER} for another finding, or {CANT_TELL}. If the predictions don't "
@@ -86,8 +98,8 @@ def read_answers(
     return _in_classes(earlier, pool) | answers
 
 
-def _in_classes(earlier: Mapping[str, str], pool: Pool) -> dict[str, str]:
-    mapped = {item: _class_of(label, pool, ()) for item, label in earlier.items()}
+def _in_classes(earlier: Mapping[str, str], pool: AnswerClasses) -> dict[str, str]:
+    mapped = {item: class_of(label, pool, ()) for item, label in earlier.items()}
     if unknown := [item for item, label in mapped.items() if label is None]:
         raise InputError(
             f"the earlier answer for '{unknown[0]}' is '{earlier[unknown[0]]}', which is no class "
@@ -140,9 +152,9 @@ class _ItemFinder:
         return fitting[0] if len(fitting) == 1 and fitting[0] in self.asked else None
 
 
-def _class_of(label: str, pool: Pool, missing: Sequence[str]) -> str | None:
-    key, space = name_key(label), pool.view.space
-    dataset = pool.view.target.parts[""]["dataset"].iloc[0]
+def class_of(label: str, pool: AnswerClasses, missing: Sequence[str]) -> str | None:
+    """A class, OTHER or CANT_TELL. None for a label that is unknown."""
+    key, space, dataset = name_key(label), pool.space, pool.dataset
     if key in map(name_key, missing):
         return CANT_TELL
     if space is not None and not space.undeclared([label], dataset):
@@ -160,7 +172,7 @@ def _class_of(label: str, pool: Pool, missing: Sequence[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def labelled_items(answers: Mapping[str, str], request: Request, pool: Pool) -> Labelled:
+def labelled_items(answers: Mapping[str, str], request: Request, pool: AnswerClasses) -> Labelled:
     """Within a round, the items that have no answer are taken to be missing at random."""
     index = {name: number for number, name in enumerate((*pool.classes, OTHER))}
     classes = np.array([index.get(answers.get(item, ""), -1) for item in request.asked_items], int)
@@ -172,7 +184,7 @@ def labelled_items(answers: Mapping[str, str], request: Request, pool: Pool) -> 
 
 
 def check_nothing_is_lost(
-    path: Path, answers: Mapping[str, str], request: Request, pool: Pool
+    path: Path, answers: Mapping[str, str], request: Request, pool: AnswerClasses
 ) -> None:
     """Before `path`, the form to fill in, is written again."""
     if not path.exists():

@@ -37,6 +37,7 @@ class Pool:
     question: Question | None
     thresholds: Mapping[CellKey, float]
     ensembles: frozenset[str] = frozenset()  # models that are declared to be made of others
+    adapted: frozenset[str] = frozenset()  # models that may change with the answers
 
     @property
     def name(self) -> str:
@@ -45,6 +46,21 @@ class Pool:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.view.classes
+
+    @property
+    def space(self) -> LabelSpace | None:
+        return self.view.space
+
+    @property
+    def dataset(self) -> str:
+        return str(self.view.target.parts[""]["dataset"].iloc[0])
+
+    @property
+    def plain(self) -> Self:
+        """Without the adapted models, which have no part in the vote or the request."""
+        if self.adapted.isdisjoint(self.models):
+            return self
+        return self.among([model for model in self.models if model not in self.adapted])
 
     @property
     def models(self) -> list[str]:

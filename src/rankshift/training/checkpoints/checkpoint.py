@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from safetensors import SafetensorError, safe_open
 
 from rankshift import files
+from rankshift.analysis.decision_rule import Adapter
 from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
 from rankshift.training.backbones.hub import TRANSFORMERS
@@ -160,7 +161,41 @@ class EnsembleCard(_BaseCard):
         return self
 
 
-AnyCard = Card | EnsembleCard
+class AdaptedMember(Member):
+    model: str  # among whose members its `weight` is its share
+    counts_as: tuple[str | None, ...]  # each output's class, or None to leave it out
+
+
+class AdaptedCard(_BaseCard):
+    """The metadata of a model that is adapted to a site: its networks, and how they are pooled.
+
+    One with a new head has a single member, which is a probe, and a plain adapter.
+    """
+
+    members: tuple[AdaptedMember, ...] = Field(min_length=1)
+    adapter: Adapter
+    site: str
+
+    @property
+    def cards(self) -> tuple[Card, ...]:
+        return tuple(member.card for member in self.members)
+
+    @property
+    def support(self) -> None:
+        """Any class can be called, whatever its networks were trained on."""
+
+    @model_validator(mode="after")
+    def _fits_its_adapter(self) -> Self:
+        Adapter.from_json(self.adapter.to_json(), "this checkpoint")
+        models = {member.model for member in self.members}
+        if (models, self.classes) != (set(self.adapter.models), self.adapter.classes):
+            raise ValueError("the adapter is for other models or classes")
+        if any(len(member.counts_as) != len(member.card.classes) for member in self.members):
+            raise ValueError("outputs and classes don't pair up")
+        return self
+
+
+AnyCard = Card | EnsembleCard | AdaptedCard
 
 
 def write_checkpoint(path: Path, card: AnyCard, weights: Arrays) -> None:
@@ -169,8 +204,9 @@ def write_checkpoint(path: Path, card: AnyCard, weights: Arrays) -> None:
 
 def read_checkpoint(path: Path) -> tuple[AnyCard, Arrays]:
     metadata, weights = read_model_file(path)
+    several = AdaptedCard if "adapter" in metadata else EnsembleCard
     try:
-        return (EnsembleCard if "members" in metadata else Card).model_validate(metadata), weights
+        return (several if "members" in metadata else Card).model_validate(metadata), weights
     except pydantic.ValidationError:
         raise unusable(path, "its card is not valid") from None
 

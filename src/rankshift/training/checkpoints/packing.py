@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rankshift.analysis.decision_rule import Adapter
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 from rankshift.training.checkpoints.checkpoint import (
     BACKBONE_PREFIX,
     MEMBER_PREFIX,
+    AdaptedCard,
+    AdaptedMember,
     AnyCard,
     Card,
     EnsembleCard,
@@ -59,6 +62,18 @@ def pack_ensemble(members: Mapping[Path, float], classes: Sequence[str], out: Pa
     write_checkpoint(out, EnsembleCard(classes=tuple(classes), members=tuple(packed)), arrays)
 
 
+def pack_adapted(
+    members: Sequence[tuple[AdaptedMember, Arrays]], adapter: Adapter, site: str, out: Path
+) -> None:
+    """Writes a checkpoint that gives what the `adapter` makes of its models' probabilities."""
+    arrays: dict[str, Any] = {}
+    for index, (_, tensors) in enumerate(members):
+        arrays |= with_prefix(MEMBER_PREFIX.format(index), tensors)
+    packed = tuple(member for member, _ in members)
+    card = AdaptedCard(classes=adapter.classes, members=packed, adapter=adapter, site=site)
+    write_checkpoint(out, card, arrays)
+
+
 def make_standalone(checkpoint: Path, out: Path, backbones: Path) -> None:
     """Copies a checkpoint, with each frozen backbone that it needs from the folder `backbones`."""
     card, weights = read_checkpoint(checkpoint)
@@ -76,8 +91,8 @@ def make_standalone(checkpoint: Path, out: Path, backbones: Path) -> None:
     if isinstance(card, Card):
         card = with_backbone(card)
     else:
-        members = [Member(card=with_backbone(m.card), weight=m.weight) for m in card.members]
-        card = EnsembleCard(classes=card.classes, members=tuple(members))
+        members = [m.model_copy(update={"card": with_backbone(m.card)}) for m in card.members]
+        card = card.model_copy(update={"members": tuple(members)})
     write_checkpoint(out, card, arrays)
 
 

@@ -12,6 +12,8 @@ from rankshift.training.study_code.sources import Code
 TRAINING_VERSION = 1
 # The same for linear probes.
 PROBE_VERSION = 1
+# And for adapted models.
+ADAPTING_VERSION = 1
 
 ResizeMethod = Literal["nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"]
 
@@ -166,3 +168,4 @@ class Outcome:
     precision: str
     seconds: float
     warnings: tuple[str, ...] = ()
+    adaptation: dict[str, Any] | None = None  # an adapted model's method and adapter

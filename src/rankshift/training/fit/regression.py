@@ -50,7 +50,7 @@ def fit_regression(
         scaler = StandardScaler()
         data = scaler.fit_transform(features.astype(np.float64))
         model = LogisticRegression(C=strength, max_iter=MAX_ITERATIONS).fit(data, labels)
-    weight, bias = _coefficients(model, classes)
+    weight, bias = coefficients(model, classes)
     train_loss = _log_loss(labels, data @ weight.T + bias)
     notes = []
     if not scores:
@@ -82,7 +82,7 @@ def _cross_validate(
         model = LogisticRegression(tol=SEARCH_TOLERANCE, max_iter=MAX_ITERATIONS, warm_start=True)
         for strength in C_VALUES:
             model.set_params(C=strength).fit(data, labels[train])
-            weight, bias = _coefficients(model, classes)
+            weight, bias = coefficients(model, classes)
             logits[strength].append(held_out @ weight.T + bias)
         truths.append(labels[scored])
     if not truths:
@@ -102,7 +102,7 @@ def inner_folds(labels: Labels, groups: Sequence[str]) -> NDArray[np.intp]:
     return stratified_group_split(pd.Series(groups), pd.Series(labels), [1 / count] * count, 0, "")
 
 
-def _coefficients(model: LogisticRegression, classes: int) -> tuple[Floats, Floats]:
+def coefficients(model: LogisticRegression, classes: int) -> tuple[Floats, Floats]:
     weight, bias = np.zeros((classes, model.n_features_in_)), np.full(classes, ABSENT_LOGIT)
     bias[model.classes_] = 0
     fitted = model.classes_[-len(model.coef_) :]  # of two classes, only the second has weights

@@ -18,7 +18,9 @@ from rankshift import files
 from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.errors import InputError, StageError, first_line
 from rankshift.installation import require_extra
+from rankshift.training.checkpoints.checkpoint import AdaptedCard
 from rankshift.training.inference.embedding import features_of
+from rankshift.training.inference.pooling import adapted_probabilities
 from rankshift.training.inference.prediction import Classifier
 from rankshift.training.inference.scorers import ProbeScorer
 from rankshift.training.runtime.device_choice import using_device
@@ -56,21 +58,30 @@ class ServedModel(nn.Module):
         return probabilities, *decided
 
     def _probabilities(self, batches: Sequence[Tensor]) -> Tensor:
-        features: dict[str, Tensor] = {}
+        classifier, by_member = self.classifier, self._logits(batches)
+        if isinstance(card := classifier.card, AdaptedCard):
+            scores = [logits.double().softmax(1) for logits in by_member]
+            return adapted_probabilities(card, scores, torch).float()
         shares = []
-        for weight, scorer in self.classifier.members:
+        for (weight, scorer), logits in zip(classifier.members, by_member, strict=True):
+            padded = nn.functional.pad(logits.softmax(1), (0, 1))
+            shares.append(weight * padded[:, classifier.columns_of(scorer.card)])
+        return sum(shares[1:], shares[0])
+
+    def _logits(self, batches: Sequence[Tensor]) -> list[Tensor]:
+        features: dict[str, Tensor] = {}
+        by_member = []
+        for _, scorer in self.classifier.members:
             preprocessing = scorer.card.preprocessing
             mean, std = torch.tensor([preprocessing.mean, preprocessing.std])[:, :, None, None]
             images = (batches[self.resizings.index(preprocessing.resizing)] - mean) / std
             if isinstance(scorer, ProbeScorer):
                 if (key := scorer.backbone.key) not in features:
                     features[key] = features_of(scorer.backbone.network, images)
-                logits = scorer.head(features[key])
+                by_member.append(scorer.head(features[key]))
             else:
-                logits = scorer.network(images)
-            scores = nn.functional.pad(logits.softmax(1), (0, 1))
-            shares.append(weight * scores[:, self.classifier.columns_of(scorer.card)])
-        return sum(shares[1:], shares[0])
+                by_member.append(scorer.network(images))
+        return by_member
 
 
 def export_onnx(

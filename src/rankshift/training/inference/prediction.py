@@ -12,12 +12,13 @@ from torch import nn
 
 from rankshift.errors import StageError
 from rankshift.progress import say
-from rankshift.training.checkpoints.checkpoint import AnyCard, Card
+from rankshift.training.checkpoints.checkpoint import AdaptedCard, AnyCard, Card
 from rankshift.training.checkpoints.packing import members_of, read_backbone
 from rankshift.training.checkpoints.restore import read_trusted, restore_backbone
 from rankshift.training.checkpoints.tensor_files import Arrays
 from rankshift.training.fit.job import Media
 from rankshift.training.inference.embedding import Features, FrozenBackbone
+from rankshift.training.inference.pooling import adapted_probabilities
 from rankshift.training.inference.scorers import NetworkScorer, Probabilities, ProbeScorer
 from rankshift.training.runtime.allocator import reusing_memory
 from rankshift.training.runtime.devices import deterministic, find_device, oom_as_error
@@ -49,7 +50,7 @@ _say_once = lru_cache(say)
 
 
 class Classifier:
-    """A checkpoint, ready to score: the weighted mean of its members, of which most have one."""
+    """A checkpoint, ready to score. Most have one member; several are averaged, or adapted."""
 
     def __init__(self, card: AnyCard, weights: Arrays, path: Path, backbones: Path | None) -> None:
         self.card = card
@@ -117,17 +118,22 @@ class Classifier:
         score: Callable[[NetworkScorer], Probabilities],
         embed: Callable[[FrozenBackbone], Features],
     ) -> Probabilities:
-        shares = []
         with self._inference_context():
             features = {key: embed(backbone) for key, backbone in self._backbones.items()}
-            for weight, scorer in self.members:
-                if isinstance(scorer, ProbeScorer):
-                    scores = scorer.probabilities_from(features[scorer.backbone.key])
-                else:
-                    scores = score(scorer)
-                scores = np.pad(scores, [(0, 0), (0, 1)])
-                shares.append(weight * scores[:, self.columns_of(scorer.card)])
-        mean = np.ascontiguousarray(np.sum(shares, axis=0))
+            by_member = [
+                scorer.probabilities_from(features[scorer.backbone.key])
+                if isinstance(scorer, ProbeScorer)
+                else score(scorer)
+                for _, scorer in self.members
+            ]
+        if isinstance(self.card, AdaptedCard):
+            mean = adapted_probabilities(self.card, by_member)
+        else:
+            shares = [
+                weight * np.pad(scores, [(0, 0), (0, 1)])[:, self.columns_of(scorer.card)]
+                for (weight, scorer), scores in zip(self.members, by_member, strict=True)
+            ]
+            mean = np.ascontiguousarray(np.sum(shares, axis=0))
         if not np.isfinite(mean).all():
             raise StageError(
                 f"{self._path} gives scores that are not numbers\n"

@@ -27,7 +27,7 @@ def with_grades(views: Sequence[ClassView], options: Options) -> list[ClassView]
         return list(views)
     spaces = [space for space in order_spaces(views) if not space.endswith(COMMON)]
     classes = {space: _classes([v for v in views if v.name == space]) for space in spaces}
-    grades = {space: _grades(classes[space], options.order) for space in spaces}
+    grades = {space: grades_of(classes[space], options.order) for space in spaces}
     complete = {space: g for space, g in grades.items() if len(g) == len(classes[space])}
     if not complete:
         closest = max(spaces, key=lambda space: len(grades[space]))
@@ -49,7 +49,7 @@ def _classes(in_space: Sequence[ClassView]) -> dict[str, str]:
     return {name_key(name): name for name in sorted(names)}
 
 
-def _grades(keys: Collection[str], order: Sequence[str]) -> dict[str, int]:
+def grades_of(keys: Collection[str], order: Sequence[str]) -> dict[str, int]:
     """For those that have one. A grade that never occurs still lies between its neighbours."""
     if order:
         return {name_key(name): n for n, name in enumerate(order) if name_key(name) in keys}

@@ -41,6 +41,8 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
         if not parts[0].unlabelled
         and any(not p.items.file_set.isdisjoint(items.file_set) for p in parts for items in inside)
     }
+    if (site := cell.adapted_to) and site.count and not site.parts[0].unlabelled:
+        unscored[site.target] = "its labels adapted this model"
 
     def scored_on_the_rest() -> Cell:
         parts = [p for t, parts in planner.targets.items() if t not in unscored for p in parts]

@@ -32,6 +32,7 @@ class CardFacts:
     results: Results | None  # of this very model; None if no target is outside its training data
     identity: Mapping[str, str]
     rule: DecisionRule | None = None
+    adaptation: Sequence[str] = ()  # sentences, for an adapted model
 
 
 def model_card(facts: CardFacts, has_onnx: bool) -> str:
@@ -229,6 +230,7 @@ def _limits(facts: CardFacts) -> Iterator[CardBlock]:
 SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
     "Is it good enough?": _good_enough,
     "Model": _model,
+    "Adaptation": lambda facts: iter(facts.adaptation),
     "Training data": _data,
     "Classes": _classes,
     "Preprocessing": _preprocessing,

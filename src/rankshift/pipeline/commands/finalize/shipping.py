@@ -12,6 +12,7 @@ from rankshift.errors import RankshiftError, StageError
 from rankshift.files import file_hash, write_json, write_text
 from rankshift.installation import require_extra
 from rankshift.output import OutputFolder, Outputs, has_text
+from rankshift.pipeline.commands.finalize.adaptation import adaptation
 from rankshift.pipeline.commands.finalize.final_model import FinalModel, plan_final
 from rankshift.pipeline.commands.finalize.model_card import (
     CardFacts,
@@ -142,13 +143,17 @@ def _write_model(
     )
     if rule:
         write_json(folder / RULE_FILE, rule.to_json())
-    return CardFacts(final, read_card(checkpoint), results, identity, rule)
+    return CardFacts(
+        final, read_card(checkpoint), results, identity, rule, adaptation(final, store)
+    )
 
 
 def onnx_metadata(facts: CardFacts) -> dict[str, str]:
     """What the ONNX file says of itself, besides its classes and inputs."""
     cell, info = facts.final.cell, facts.final.study.settings.study
     metadata = {"study": info.name, "model": cell.model, "fingerprint": cell.fingerprint}
+    if site := cell.adapted_to:
+        metadata |= {"adapted_to": site.target, "labels": str(site.count)}
     return metadata | ({"synthetic": "true"} if info.synthetic else {})
 
 

@@ -1,0 +1,127 @@
+"""The labels that a model may be adapted by: a target's own, or the answers to its request."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.adapting.cross_fitting import Answers
+from rankshift.datasets.spaces import LabelSpace
+from rankshift.errors import InputError
+from rankshift.pipeline.items import Items, TargetPart
+from rankshift.pipeline.local_labels import LocalLabels, counterparts, patients
+from rankshift.pipeline.planning.labelling_files import answer_files, request_file
+from rankshift.pipeline.planning.planner import Planner
+from rankshift.readers.spelling import name_key
+from rankshift.readers.tables import read_table
+from rankshift.stats.tallies import Floats
+
+MIN_LABELS = 20
+
+
+@dataclass(frozen=True)
+class _AnswerClasses:
+    """What the answers may say."""
+
+    classes: tuple[str, ...]
+    space: LabelSpace | None
+    dataset: str
+
+
+def class_of(
+    label: str, dataset: str | None, classes: tuple[str, ...], space: LabelSpace | None
+) -> str | None:
+    """The one of an adapted model's `classes`, which are those of any `space`, or None."""
+    if space is not None:
+        return space.translate(label, dataset)
+    return next((name for name in classes if name_key(name) == name_key(label)), None)
+
+
+def local_labels(
+    planner: Planner, target: str, classes: tuple[str, ...], only_labelled: bool
+) -> LocalLabels:
+    """With `only_labelled`, a labelled target's items without a label are left out."""
+    parts, cohorts = tuple(planner.targets[target]), planner.settings.cohorts
+    frame = pd.concat([part.items.frame for part in parts], ignore_index=True)
+    everything, space = Items(frame, planner.selector.roots), next(iter(planner.spaces), None)
+    if parts[0].unlabelled:
+        labels, weights = _answers(planner, parts[0], classes, space)
+    else:
+        pairs = list(zip(*everything.columns("label", "dataset"), strict=True))
+        named = {(n, d): class_of(n, d, classes, space) for n, d in set(pairs) if n}
+        labels, weights = [named.get(pair) for pair in pairs], np.ones(len(frame))
+    codes = pd.Index(classes).get_indexer(labels)
+
+    usable = ~frame["item"].duplicated().to_numpy()
+    if only_labelled and not parts[0].unlabelled:
+        usable &= frame["label"].to_numpy() != ""
+    for final in (name for name in planner.targets if planner.settings.targets[name].final):
+        found = [counterparts(everything, p.items, cohorts) >= 0 for p in planner.targets[final]]
+        if (spared := usable & np.any(found, axis=0)).any():
+            planner.check.warnings.append(
+                f"{spared.sum():,} items of {target} adapt no model, as the final target {final} "
+                "has them or their patients"
+            )
+            usable &= ~spared
+    if not len(rows := np.flatnonzero(usable)):
+        raise InputError(
+            f"every item of {target} is in a final target, or is of a patient there\n"
+            "  Keep the two apart with `where`."
+        )
+    answered = np.flatnonzero(codes[rows] >= 0)
+    answers = Answers(answered, codes[rows][answered], weights[rows][answered])
+    items = Items(frame.iloc[rows], everything.roots)
+    return _if_enough(LocalLabels(parts, rows, items, classes, answers, cohorts), planner)
+
+
+def _if_enough(site: LocalLabels, planner: Planner) -> LocalLabels:
+    """Answers may still be coming in, so too few of them only go unused."""
+    groups = patients(site.labelled, site.cohorts).fillna(site.labelled.frame["hash"])
+    noun = planner.settings.group_noun
+    if site.count < MIN_LABELS:
+        lack, fix = f"has {site.count} usable labels", f"Adapting takes {MIN_LABELS} or more."
+    elif len(site.labelled.labels) < 2:
+        lack, fix = "has labels of one class only", "Label items of other classes too."
+    elif groups.nunique() < 2:
+        lack, fix = f"has labels of one {noun} only", f"Label items of other {noun}s too."
+    else:
+        if site.names_no_patients:
+            planner.check.warnings.append(
+                f"{site.target} doesn't name the patient or video of every labelled item. Near "
+                "duplicates stay together, but the scores there of models that are adapted to it "
+                "are optimistic. Name them with the dataset's `group` or `group_pattern`."
+            )
+        return site
+    if not site.parts[0].unlabelled:
+        raise InputError(f"{site.target} {lack}, so no gain could be judged there\n  {fix}")
+    if site.count:
+        planner.check.warnings.append(f"{site.target} {lack}, so they adapt no model yet. {fix}")
+    return replace(site, answers=site.answers.at(np.arange(0)))
+
+
+def _answers(
+    planner: Planner, part: TargetPart, classes: tuple[str, ...], space: LabelSpace | None
+) -> tuple[list[str | None], Floats]:
+    """Each item's class, or None, and 1 over its chance of having been answered."""
+    from rankshift.tools.choose import answers as reading
+    from rankshift.tools.choose.labelling import no_request
+    from rankshift.tools.choose.request import Request
+
+    items, settings = part.items.frame["item"], planner.settings
+    files = answer_files(settings, part.target, planner.workspace).values()
+    if not (tables := [read_table(path) for path in files if path.exists()]):
+        return [None] * len(items), np.ones(len(items))
+    if not (path := request_file(planner.workspace, part.target)).exists():
+        raise no_request(tables[0], path.parent)
+    request, dataset = Request.read(path), settings.targets[part.target].dataset or ""
+    known, missing = _AnswerClasses(classes, space, dataset), settings.datasets[dataset].missing
+    if space is None:  # Other models may have more classes. The analysis refuses any that none has.
+        written = {row[2] for table in tables for row in reading.answer_rows(table, classes)}
+        written |= set(request.answers.values())
+        others = [w for w in written if w and not reading.class_of(w, known, missing)]
+        known = replace(known, classes=(*classes, *sorted(others)))
+    answers = reading.read_answers(tables, request, known, missing)
+    labelled = reading.labelled_items(answers, request, known)
+    answered = request.items.iloc[labelled.rows]
+    weights = pd.Series(1 / labelled.chances[labelled.rows], answered).reindex(items, fill_value=1)
+    return [answers.get(item) for item in items], weights.to_numpy().round(9)
