@@ -9,6 +9,8 @@ from rankshift.errors import InputError, StageError
 if TYPE_CHECKING:
     from rankshift.api.results import load_results
     from rankshift.api.study import Study
+    from rankshift.tools.adapt.tool import adapt
+    from rankshift.tools.apply.tool import apply
     from rankshift.tools.audit.tool import audit
     from rankshift.tools.choose.tool import choose
     from rankshift.tools.compare.tool import compare
@@ -17,14 +19,14 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "StageError", "Study", "__version__", "load_results"]
-__all__ += ["audit", "choose", "compare", "coverage", "raters"]
+__all__ += ["adapt", "apply", "audit", "choose", "compare", "coverage", "raters"]
 
 # Each is a command, a function, and a folder in `tools`.
-TOOLS = ("compare", "choose", "audit", "raters", "coverage")
+TOOLS = ("compare", "choose", "adapt", "audit", "raters", "coverage")
 
 # Loaded on demand: pandas and SciPy would slow every command's start.
 _MODULES = {"Study": "api.study", "load_results": "api.results"}
-_MODULES |= {name: f"tools.{name}.tool" for name in TOOLS}
+_MODULES |= {name: f"tools.{name}.tool" for name in (*TOOLS, "apply")}
 
 # Set on import, so that they precede the libraries' first use, in child processes too.
 os.environ.update(

@@ -28,6 +28,7 @@ models:
 ON_FILES = {
     "compare": ("--target a TABLE predictions --resamples 20 --no-figures", "scores.csv"),
     "choose": ("predictions --items TABLE --no-figures", "choice.csv"),
+    "adapt": ("predictions/m0.csv --answers TABLE --no-figures", "gain.csv"),
     "audit": ("--split a TABLE --split b items.csv --group patient", "leaks.csv"),
     "raters": ("TABLE --rater label --rater second", "kappa.csv"),
     "coverage": (f"predictions --items TABLE --group patient --stations {STATIONS}", "misses.csv"),
@@ -72,7 +73,7 @@ def test_these_are_all_the_commands_with_out():
         for name in COMMANDS
         if any("--out" in flag.opts for flag in main.get_command(context, name).params)
     }
-    assert with_out == ON_FILES.keys() | IN_A_STUDY.keys()
+    assert with_out == {*ON_FILES, *IN_A_STUDY, "apply"}  # whose file has a test of its own
 
 
 @pytest.mark.slow
@@ -148,7 +149,7 @@ def test_a_folder_of_predictions_gets_no_results(files):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", ON_FILES)
+@pytest.mark.parametrize("command", [name for name in ON_FILES if name != "adapt"])
 def test_a_folder_without_a_record_as_releases_wrote_it_is_taken_over(command, files):
     call(command)
     out, expected = files / "out", contents(files / "out")

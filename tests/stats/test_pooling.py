@@ -32,7 +32,7 @@ def test_the_fit_is_the_minimum_that_scipy_finds():
         return -picked.sum() + 10 * ((x[:3] - centre) ** 2).sum() + 0.1 * (x[3:] ** 2).sum()
 
     expected = minimize(loss, np.zeros(6), bounds=[(0, None)] * 3 + [(None, None)] * 3, tol=1e-12)
-    found = fit_mixture(logs, truth, centre, 10)
+    found = fit_mixture(logs, truth, centre, 10, 0.1)
     assert found.weights[2] == pytest.approx(0)  # it would be negative
     assert np.concatenate(found) == pytest.approx(expected.x, abs=0.01)
 

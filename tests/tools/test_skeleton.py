@@ -30,6 +30,10 @@ CALLS = {
         "predictions --items items.csv",
         {"predictions": "predictions", "items": "items.csv"},
     ),
+    "adapt": (
+        "predictions/m0.csv --answers few.csv --answers items.csv",
+        {"predictions": "predictions/m0.csv", "answers": ["few.csv", "items.csv"]},
+    ),
     "audit": (
         "--split a items.csv --split b few.csv --group-within label",
         {"splits": {"a": "items.csv", "b": "few.csv"}, "group_within": "label"},

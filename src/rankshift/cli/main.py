@@ -30,6 +30,7 @@ COMMANDS = (
     "doctor",
     "data",
     *TOOLS,
+    "apply",
 )
 HIDDEN_COMMANDS = ("stage",)
 

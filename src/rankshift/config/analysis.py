@@ -33,8 +33,8 @@ class Sides(OptionModel):
 
 
 @option_model
-class ChoiceOptions(Sides, Requirements):
-    """What a choice of model rests on, with all labels or with a few."""
+class ScoringOptions(Sides, Requirements):
+    """By what a model is judged."""
 
     metric: Annotated[AnyMetric, Flag("The one that the answer leads with.", "NAME")] = "macro_f1"
     order: Annotated[
@@ -42,18 +42,6 @@ class ChoiceOptions(Sides, Requirements):
         Flag("The grades, lowest first, for quadratic kappa. Whole numbers need none.", "A,B,..."),
     ] = ()
     seed: Annotated[int, Field(ge=0), Flag("For the random draws.", "N")] = 0
-    margin: Annotated[
-        float,
-        Field(ge=0, lt=1),
-        Flag(
-            "How far behind the best a choice may be and still hold.",
-            "D",
-            fix="Give a difference of scores from 0 to below 1, such as 0.02 for two points.",
-        ),
-    ] = 0.02
-    threshold: Annotated[
-        float | None, Field(ge=0, le=1), Flag("For yes or no. By default 0.5.", "T", fix=SHARE)
-    ] = None
 
     @property
     def asked_metrics(self) -> tuple[str, ...]:
@@ -66,6 +54,24 @@ class ChoiceOptions(Sides, Requirements):
         yield from super().faults()
         if len(set(map(name_key, self.order)) - {""}) < len(self.order):
             yield f"{option('--order')} repeats or omits a name\n  List each grade once."
+
+
+@option_model
+class ChoiceOptions(ScoringOptions):
+    """What a choice of model rests on, with all labels or with a few."""
+
+    margin: Annotated[
+        float,
+        Field(ge=0, lt=1),
+        Flag(
+            "How far behind the best a choice may be and still hold.",
+            "D",
+            fix="Give a difference of scores from 0 to below 1, such as 0.02 for two points.",
+        ),
+    ] = 0.02
+    threshold: Annotated[
+        float | None, Field(ge=0, le=1), Flag("For yes or no. By default 0.5.", "T", fix=SHARE)
+    ] = None
 
 
 @option_model

@@ -89,6 +89,11 @@ class InputSettings(PredictionOptions, Subgroups):
     ] = Field(default=None, validate_default=True)
 
     @property
+    def known_classes(self) -> Sequence[str]:
+        """Of an unlabelled target's predictions, if they need not be told from the files."""
+        return ()
+
+    @property
     def extra_columns(self) -> list[str]:
         """The truth's columns that are kept beside the items, labels and groups."""
         return [*self.subgroups, *filter(None, [self.fold])]

@@ -163,7 +163,8 @@ def read_truth(
             f"{path}: {repeated.sum():,} row(s) repeat an item (first: row "
             f"{whole.rows[repeated][0]}); each item counts once"
         )
-    known = predicted_classes(list(_score_columns(samples, wanted, options)), options)
+    known = list(settings.known_classes)
+    known = known or predicted_classes(list(_score_columns(samples, wanted, options)), options)
     if settings.space is not None:  # The reader names the file of any class that it lacks.
         known = [name for name in known if not settings.space.undeclared([name], dataset)]
         known = known or list(settings.space.classes)

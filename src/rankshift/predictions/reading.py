@@ -22,6 +22,7 @@ from rankshift.columns.scores import check_named_classes
 from rankshift.columns.truth_copies import KnownTruth
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
+from rankshift.predictions.adapted import ADAPTED_ON, adapted_notes
 from rankshift.predictions.lists import unfold_lists
 from rankshift.predictions.matching import REPEATED_NAMES, match_items
 from rankshift.readers.spelling import without_zero_fraction
@@ -96,6 +97,8 @@ def read_run(
 
     roles = {"item": [run.item_column] if run.item_column else []}
     roles |= {role: [column] for role, column in run.name_columns.items()}
+    if marks := table.find(ADAPTED_ON):
+        roles["adapted on"] = [marks]
     truth = KnownTruth(
         truths,
         wanted.label_columns,
@@ -114,6 +117,7 @@ def read_run(
     faults.raise_any()
     ordered = decision.scores.take(rows)
     said = [text.removeprefix(str(table.path)).lstrip(":, ") for text in table.warnings]
+    said += adapted_notes(table, rows) if wanted.truths else []
     return replace(decision, scores=replace(ordered, notes=(*said, *ordered.notes, *notes)))
 
 

@@ -11,7 +11,8 @@ from scipy.optimize import nnls
 from rankshift.stats.tallies import Floats, Ints
 
 FLOOR = 0.001  # added to each probability, so that no model rules a class out
-BIAS_PENALTY = 0.1
+BIAS_PENALTIES = (0.1, 5.0)  # the least and the most
+NO_BIASES = 1e9
 SLOPE_PENALTY = 1.0
 WEIGHT_PENALTY = 1.5  # per model of the pool, so that a large pool has no more freedom
 MIN_WEIGHT_PENALTY = 10.0
@@ -41,13 +42,15 @@ def log_scores(probabilities: Floats) -> Floats:
     return np.ascontiguousarray(logs - logs.mean(axis=1, keepdims=True))
 
 
-def fit_mixture(logs: Floats, labels: Ints, centre: Floats, penalty: float) -> Mixture:
-    """Minimises log loss + `penalty` |weights - `centre`|² + BIAS_PENALTY |biases|²."""
+def fit_mixture(
+    logs: Floats, labels: Ints, centre: Floats, penalty: float, bias_penalty: float
+) -> Mixture:
+    """Minimises log loss + `penalty` |weights - `centre`|² + `bias_penalty` |biases|²."""
     items, models = np.arange(len(labels)), len(centre)
 
     def loss(mixture: Mixture) -> tuple[float, Floats]:
         expected, moved = mixture.probabilities(logs), mixture.weights - centre
-        penalties = penalty * moved @ moved + BIAS_PENALTY * mixture.biases @ mixture.biases
+        penalties = penalty * moved @ moved + bias_penalty * mixture.biases @ mixture.biases
         return penalties - np.log(expected[items, labels] + 1e-300).sum(), expected
 
     fitted = Mixture(centre / 2, np.zeros(logs.shape[1]))
@@ -57,8 +60,10 @@ def fit_mixture(logs: Floats, labels: Ints, centre: Floats, penalty: float) -> M
         errors[items, labels] -= 1
         by_weights = errors.ravel() @ logs.reshape(-1, models)
         by_weights += 2 * penalty * (fitted.weights - centre)
-        by_biases = errors.sum(axis=0) + 2 * BIAS_PENALTY * fitted.biases
-        step = _newton_step(logs, expected, fitted.weights, by_weights, by_biases, penalty)
+        by_biases = errors.sum(axis=0) + 2 * bias_penalty * fitted.biases
+        of_biases = _bias_curvature(expected) + 2 * bias_penalty * np.eye(len(by_biases))
+        slopes = Mixture(by_weights, by_biases)
+        step = _newton_step(logs, expected, fitted.weights, slopes, penalty, of_biases)
         if -(by_weights @ step.weights + by_biases @ step.biases) < CONVERGED:
             break
         for length in 0.5 ** np.arange(30):
@@ -69,20 +74,23 @@ def fit_mixture(logs: Floats, labels: Ints, centre: Floats, penalty: float) -> M
     return Mixture(fitted.weights.clip(0), fitted.biases)
 
 
+def _bias_curvature(expected: Floats) -> Floats:
+    return np.diag(expected.sum(axis=0)) - expected.T @ expected
+
+
 def _newton_step(
     logs: Floats,
     expected: Floats,
     weights: Floats,
-    by_weights: Floats,
-    by_biases: Floats,
+    slopes: Mixture,
     penalty: float,
+    of_biases: Floats,
 ) -> Mixture:
     """The step that keeps the `weights` at least 0. The biases, which are free, are eliminated."""
-    models = len(weights)
+    models, (by_weights, by_biases) = len(weights), slopes
     centred = logs - expected[:, None, :] @ logs
     scaled = centred * expected[:, :, None]
     mixed = scaled.sum(axis=0)
-    of_biases = np.diag(expected.sum(axis=0) + 2 * BIAS_PENALTY) - expected.T @ expected
     solved = np.linalg.solve(of_biases, np.column_stack([mixed, by_biases]))
     hessian = scaled.reshape(-1, models).T @ centred.reshape(-1, models)
     hessian += 2 * penalty * np.eye(models) - mixed.T @ solved[:, :-1]
@@ -106,6 +114,24 @@ def single_losses(logs: Floats, labels: Ints) -> Floats:
     return -np.log(_softmax(slopes * logs + biases)[items, labels]).sum(axis=0)
 
 
+def fit_slope(logs: Floats, labels: Ints, bias_penalty: float = NO_BIASES) -> Mixture:
+    """For one model."""
+    return fit_mixture(logs, labels, np.ones(1), SLOPE_PENALTY, bias_penalty)
+
+
+def likeliest_bias_penalty(logs: Floats, labels: Ints) -> float:
+    """For one model, by the marginal likelihood: high if its classes need no correction.
+
+    The likelihood of the biases is taken as normal, around their fit under the least penalty.
+    """
+    fitted = fit_slope(logs, labels, BIAS_PENALTIES[0])
+    curvatures, axes = np.linalg.eigh(_bias_curvature(fitted.probabilities(logs)))
+    pulls = (curvatures + 2 * BIAS_PENALTIES[0]) * (fitted.biases @ axes)
+    tried = np.geomspace(*BIAS_PENALTIES, 12)[:, None]
+    evidence = pulls**2 / (curvatures + 2 * tried) - np.log1p(curvatures / (2 * tried))
+    return float(tried[evidence.sum(axis=1).argmax(), 0])
+
+
 def fit_by_merit(
     logs: Floats, labels: Ints, losses: Floats, sharpness: float, free: bool, most: int
 ) -> Mixture:
@@ -117,12 +143,13 @@ def fit_by_merit(
     def among(kept: Ints) -> Mixture:
         shares = _softmax(-sharpness * losses[None, kept])[0]
         some = logs[:, :, kept]
-        slope, biases = fit_mixture(some @ shares[:, None], labels, np.ones(1), SLOPE_PENALTY)
+        bias_penalty = likeliest_bias_penalty(mean := some @ shares[:, None], labels)
+        slope, biases = fit_slope(mean, labels, bias_penalty)
         weights = np.zeros(len(losses))
         weights[kept] = slope * shares
         if free and len(kept) > 1:
             penalty = max(WEIGHT_PENALTY * len(kept), MIN_WEIGHT_PENALTY)
-            weights[kept], biases = fit_mixture(some, labels, weights[kept], penalty)
+            weights[kept], biases = fit_mixture(some, labels, weights[kept], penalty, bias_penalty)
         return Mixture(weights, biases)
 
     fitted = among(np.arange(len(losses)))

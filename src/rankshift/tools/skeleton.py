@@ -10,7 +10,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from rankshift.analysis.result_tables import ResultTables
 from rankshift.errors import naming_options
-from rankshift.options import declared, parse_options
+from rankshift.options import M, declared, parse_options
 from rankshift.output import OutputFolder
 from rankshift.tools.options import OutputOptions
 
@@ -50,6 +50,7 @@ class Outcome(ResultTables, ABC):
 
 OptionsType = TypeVar("OptionsType", bound=OutputOptions)
 OutcomeType = TypeVar("OutcomeType", bound=Outcome)
+Result = TypeVar("Result")
 Keywords = ParamSpec("Keywords")
 
 
@@ -71,30 +72,44 @@ class Tool(Generic[Keywords, OptionsType, OutcomeType]):
 
     def function(self) -> Callable[Keywords, OutcomeType]:
         """With the flags as keywords."""
-        model = cast(type[OptionsType], self.options)
-        known, kinds = declared(model), inspect.Parameter
-        parameters = [
-            inspect.Parameter(
-                name,
-                kinds.POSITIONAL_OR_KEYWORD if option.is_positional else kinds.KEYWORD_ONLY,
-                default=kinds.empty if option.info.is_required() else option.info.default,
-            )
-            for name, option in known.items()
-        ]
-        signature = inspect.Signature(parameters, return_annotation=self.outcome)
 
-        def function(*arguments: Any, **keywords: Any) -> OutcomeType:
-            with naming_options("keywords"):
-                given = signature.bind(*arguments, **keywords).arguments
-                options = parse_options(model, given)
-                outcome = self.run(options)
-                outcome.check(options)
-                return outcome
+        def checked(options: OptionsType) -> OutcomeType:
+            outcome = self.run(options)
+            outcome.check(options)
+            return outcome
 
-        described = "\n".join(f"{name}: {option.flag.help}" for name, option in known.items())
-        summary = inspect.getdoc(self.work)
-        function.__doc__ = f"{summary}\n\nArgs:\n{textwrap.indent(described, '    ')}"
-        function.__name__ = function.__qualname__ = self.outcome.command
-        function.__module__ = self.work.__module__
-        vars(function)["__signature__"] = signature
-        return function
+        name = self.outcome.command
+        return keyword_function(name, self.options, checked, self.work, self.outcome)
+
+
+def keyword_function(
+    name: str,
+    options: Callable[Keywords, M],
+    run: Callable[[M], Result],
+    documented: Callable[..., object],
+    returns: type[Result],
+) -> Callable[Keywords, Result]:
+    """`run` with the `options` as keywords, and the docstring and module of `documented`."""
+    model = cast(type[M], options)
+    known, kinds = declared(model), inspect.Parameter
+    parameters = [
+        inspect.Parameter(
+            keyword,
+            kinds.POSITIONAL_OR_KEYWORD if option.is_positional else kinds.KEYWORD_ONLY,
+            default=kinds.empty if option.info.is_required() else option.info.default,
+        )
+        for keyword, option in known.items()
+    ]
+    signature = inspect.Signature(parameters, return_annotation=returns)
+
+    def function(*arguments: Any, **keywords: Any) -> Result:
+        with naming_options("keywords"):
+            return run(parse_options(model, signature.bind(*arguments, **keywords).arguments))
+
+    described = "\n".join(f"{keyword}: {option.flag.help}" for keyword, option in known.items())
+    summary = inspect.getdoc(documented)
+    function.__doc__ = f"{summary}\n\nArgs:\n{textwrap.indent(described, '    ')}"
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = documented.__module__
+    vars(function)["__signature__"] = signature
+    return function

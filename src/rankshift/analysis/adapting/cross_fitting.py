@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rankshift.stats.tallies import Floats, Ints, Mask
 
@@ -44,7 +45,7 @@ class CrossFit(Generic[Fitted]):
     folds: Ints  # (items,): of every item, labelled or not
     fits: list[Fitted]
 
-    def predict(self, predict: Callable[[Fitted, Ints], Floats]) -> Floats:
+    def predict(self, predict: Callable[[Fitted, Ints], NDArray[Any]]) -> NDArray[Any]:
         """A row per item, from the fit that left it out. `predict` takes a fit and items' rows."""
         rows = [np.flatnonzero(self.folds == fold) for fold in range(len(self.fits))]
         parts = [predict(fit, its) for fit, its in zip(self.fits, rows, strict=True)]

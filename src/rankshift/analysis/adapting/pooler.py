@@ -11,12 +11,24 @@ from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, cross_f
 from rankshift.analysis.decision_rule import Adapter, Method
 from rankshift.stats.goals import Goal, quantiles
 from rankshift.stats.intervals import TIED
-from rankshift.stats.pooling import FLOOR, Mixture, fit_by_merit, log_scores, single_losses
+from rankshift.stats.pooling import (
+    FLOOR,
+    Mixture,
+    fit_by_merit,
+    fit_slope,
+    log_scores,
+    single_losses,
+)
 from rankshift.stats.sampling import group_totals
 from rankshift.stats.tallies import Floats, Ints
 
 SAMPLE_ENTRIES, MIN_SAMPLE = 50_000, 2000  # items times classes, that stand for a larger site
 INNER_FOLDS = 5
+NOISE = 0.5  # of summed log loss: a smaller lead, however steady, changes nothing
+DRAWS = 16  # of the patients, for the noise of a gain
+# In standard errors: the lead in log loss that the other pool needs over the default one, and a
+# pool over the plain model; and how far such a pool may then seem to be behind in the metric.
+OTHER_POOL_LEAD, POOL_LEAD, METRIC_SLACK = 2.0, 1.0, 1.5
 # How steeply a model's weight falls with its log loss, and whether it may move from there.
 POOLS: dict[Method, tuple[float, bool]] = {"all": (0.05, True), "few": (0.4, False)}
 
@@ -25,6 +37,8 @@ class Choice(NamedTuple):
     adapter: Adapter  # the one to use
     plain: Adapter  # the best model as it is, which may be the same
     pooled: Adapter  # the best pool, which may be the same
+    pool: Method = "all"  # which of the POOLS that is
+    predicts_better: bool = False  # the pool's log loss on other patients is clearly the lower
 
 
 @dataclass(frozen=True)
@@ -76,27 +90,37 @@ class Pooler:
         answers = replace(answers, rows=np.searchsorted(self.rows, answers.rows))
         # Two classes show little of what each model adds, so there the best few are the default.
         method: Method = "few" if len(self.classes) == 2 or len(self.models) == 1 else "all"
-        helps = False
+        helps = predicts_better = False
         if len(np.unique(self.groups[answers.rows])) > 1:
             inner = cross_fit(self._mixtures, answers, self.groups, INNER_FOLDS, self.seed)
             method = self._better_pool(inner, answers, method)
-            helps = self._helps(CrossFit(inner.folds, [f[method] for f in inner.fits]), answers)
-        mixture = self._mixtures(answers)[method]
-        expected = mixture.probabilities(self.logs)
-        best = self.models[self._best_model(expected, answers)]
+            chosen = CrossFit(inner.folds, [fits[method] for fits in inner.fits])
+            helps, predicts_better = self._helps(chosen, answers)
+        mixture = self.mixture(answers, method)
+        best = self.models[self._best_model(mixture.probabilities(self.logs), answers)]
         plain = Adapter((best,), self.classes, metric=self.goal.metric, labels=len(answers.rows))
+        pooled = self._adapter(mixture, method, plain)
+        return Choice(pooled if helps else plain, plain, pooled, method, predicts_better)
+
+    def limited(self, choice: Choice, answers: Answers, most: int) -> Adapter:
+        """The pool of a `choice` that these `answers` made, with at most so many models."""
+        answers = replace(answers, rows=np.searchsorted(self.rows, answers.rows))
+        mixture = replace(self, max_models=most).mixture(answers, choice.pool)
+        return self._adapter(mixture, choice.pool, choice.plain)
+
+    def _adapter(self, mixture: Mixture, method: Method, plain: Adapter) -> Adapter:
         if not mixture.weights.any():  # the labels contradict every model
-            return Choice(plain, plain, plain)
+            return plain
         used = [m for m in np.argsort(-mixture.weights, kind="stable") if mixture.weights[m]]
-        pooled = replace(
+        factors = self.goal.class_factors(mixture.probabilities(self.logs), self.sizes)
+        return replace(
             plain,
             models=tuple(self.models[model] for model in used),
             method=method if len(used) > 1 else "one",
             weights=tuple(mixture.weights[used].tolist()),
             biases=tuple(mixture.biases.tolist()),
-            factors=tuple(self.goal.class_factors(expected, self.sizes).tolist()),
+            factors=tuple(factors.tolist()),
         )
-        return Choice(pooled if helps else plain, plain, pooled)
 
     def mixture(self, answers: Answers, method: Method, losses: Floats | None = None) -> Mixture:
         """One of the POOLS. The `answers`' rows are those of the sample."""
@@ -116,26 +140,36 @@ class Pooler:
     def _better_pool(
         self, inner: CrossFit[dict[Method, Mixture]], answers: Answers, default: Method
     ) -> Method:
-        """The other one must lead by a standard error, in log loss: the metric is far noisier."""
+        """By log loss: from a few labels, the metric is far noisier."""
         of_answers, logs = CrossFit(inner.folds[answers.rows], inner.fits), self.logs[answers.rows]
 
-        def losses(method: Method) -> Floats:
-            expected = of_answers.predict(lambda fit, rows: fit[method].probabilities(logs[rows]))
-            return -np.log(expected[np.arange(len(expected)), answers.labels] + FLOOR)
+        def expected(method: Method) -> Floats:
+            return of_answers.predict(lambda fit, rows: fit[method].probabilities(logs[rows]))
 
         other = next((method for method in inner.fits[0] if method != default), default)
-        lead = losses(default) - losses(other)
-        patients = np.unique(self.groups[answers.rows], return_inverse=True)[1]
-        return other if lead.sum() > np.linalg.norm(group_totals(lead, patients)) else default
+        leads = self._leads(expected(other), expected(default), answers, OTHER_POOL_LEAD)
+        return other if leads else default
 
-    def _helps(self, inner: CrossFit[Mixture], answers: Answers) -> bool:
-        """Whether the pool scores above the best plain model, both on patients left out."""
-        expected = np.empty(self.logs.shape[:2])
+    def _leads(self, first: Floats, second: Floats, answers: Answers, errors: float) -> bool:
+        """Whether the `first` probabilities (answers, classes) are better by so many `errors`."""
+        answered = np.arange(len(first)), answers.labels
+        lead = np.log((first[answered] + FLOOR) / (second[answered] + FLOOR))
+        patients = np.unique(self.groups[answers.rows], return_inverse=True)[1]
+        return bool(lead.sum() > errors * np.linalg.norm(group_totals(lead, patients)) + NOISE)
+
+    def _helps(self, inner: CrossFit[Mixture], answers: Answers) -> tuple[bool, bool]:
+        """Whether the pool should replace the best plain model, and whether it predicts the labels
+        clearly better. If it does, only a clear loss in the metric keeps the plain model."""
+        expected, plain = np.empty((2, *self.logs.shape[:2]))
         shape = (*expected.shape, 2) if self.goal.formula.of_scores else (2, len(expected))
         rivals = np.empty(shape, np.float64 if self.goal.formula.of_scores else np.intp)
         for fold, mixture in enumerate(inner.fits):
             own, held = mixture.probabilities(self.logs), inner.folds == fold
-            best = self._best_model(own, answers.at(~held[answers.rows]))
+            seen = answers.at(~held[answers.rows])
+            best = self._best_model(own, seen)
+            # A model's confidence alone changes no decision, so it may be put right.
+            logs = self.logs[:, :, [best]]
+            plain[held] = fit_slope(logs[seen.rows], seen.labels).probabilities(logs[held])
             expected[held] = own[held]
             if self.goal.formula.of_scores:
                 rivals[held, :, 0] = self._quantiles[held, :, best]
@@ -143,8 +177,17 @@ class Pooler:
             else:
                 factors = self.goal.class_factors(own, self.sizes)
                 rivals[:, held] = self.calls[best, held], (own[held] * factors).argmax(axis=1)
-        plain, pooled = self._scores(rivals, answers.soft_labels(expected, self.sizes))
-        return bool(pooled > plain + TIED)
+
+        def gain(weights: Floats) -> float:
+            labels = replace(answers, weights=weights).soft_labels(expected, self.sizes)
+            return float(np.diff(self._scores(rivals, labels))[0])
+
+        rows, slack = answers.rows, 0.0
+        if predicts_better := self._leads(expected[rows], plain[rows], answers, POOL_LEAD):
+            draws = np.random.default_rng(self.seed).exponential(size=(DRAWS, len(self.groups)))
+            gains = [gain(answers.weights * draw[self.groups[rows]]) for draw in draws]
+            slack = METRIC_SLACK * float(np.std(gains))
+        return gain(answers.weights) + slack > TIED, predicts_better
 
     def _best_model(self, expected: Floats, answers: Answers) -> int:
         rivals = self._quantiles if self.goal.formula.of_scores else self.calls

@@ -1,7 +1,7 @@
 """Reads the labels that were given for a request."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import filterfalse
@@ -58,18 +58,31 @@ class Labelled:
 
 
 def read_answers(
-    tables: Sequence[Table], request: Request, pool: AnswerClasses, missing: Sequence[str] = ()
+    tables: Sequence[Table],
+    request: Request,
+    pool: AnswerClasses,
+    missing: Sequence[str] = (),
+    rows_of: Callable[[Table], list[tuple[int, str, str]]] | None = None,
 ) -> dict[str, str]:
-    """By item: a class of the pool, OTHER or CANT_TELL. Items without an answer are absent."""
+    """By item: a class of the pool, OTHER or CANT_TELL. Items without an answer are absent.
+
+    `rows_of` reads a table in place of `answer_rows`.
+    """
+    rows = [rows_of(table) if rows_of else answer_rows(table, pool.classes) for table in tables]
     answers: dict[str, str] = {}
     places: dict[str, str] = {}
-    faults, find_item = Faults(), _ItemFinder(request.asked_items, request.items.tolist())
-    for table in tables:
-        for row, written, label in answer_rows(table, pool.classes):
+    faults, find_item = Faults(), ItemFinder(request.asked_items, request.items.tolist())
+    for table, its_rows in zip(tables, rows, strict=True):
+        for row, written, label in its_rows:
             where = f"{table.path}, row {row}"
             if not label:
                 continue
-            if (item := find_item(written)) is None:
+            if (item := find_item(written)) is None and len(request.asked) == len(request.items):
+                faults.add(
+                    f"{where}: '{written}' has no predictions, or fits several items\n  Remove it, "
+                    "or give its whole path."
+                )
+            elif item is None:
                 faults.add(
                     f"{where}: '{written}' was not asked for, or fits several items\n  Remove it: "
                     "labels of other items would bias the scores. Or give its whole path, or the "
@@ -91,9 +104,7 @@ def read_answers(
     if (more := len(faults.found) - MOST_FAULTS) > 0:
         faults.found[MOST_FAULTS:] = [f"{more:,} more answers have such faults"]
     faults.raise_any()
-    listed = {
-        find_item(written) for table in tables for _, written, _ in answer_rows(table, pool.classes)
-    }
+    listed = {find_item(written) for its_rows in rows for _, written, _ in its_rows}
     earlier = {item: label for item, label in request.answers.items() if item not in listed}
     return _in_classes(earlier, pool) | answers
 
@@ -121,7 +132,7 @@ def answer_rows(table: Table, classes: Sequence[str] = ()) -> list[tuple[int, st
     return list(zip(items.index, items.tolist(), table.text(columns[0]).tolist(), strict=True))
 
 
-class _ItemFinder:
+class ItemFinder:
     """Forgives what a spreadsheet or a labelling tool does to a name, where only one item fits."""
 
     def __init__(self, asked: Sequence[str], items: Sequence[str]) -> None:

@@ -20,11 +20,12 @@ from rankshift.tools.choose.request import REQUEST, Request
 class RequestFolder:
     """The request, its form and its page outlive the results, so they are kept apart from them."""
 
-    def __init__(self, path: Path, options: ChooseOptions) -> None:
+    def __init__(self, path: Path, options: ChooseOptions, afresh: str = "") -> None:
+        """`afresh` says how to start a new request."""
         self.path, is_ours = path, has_text("<title>Label frames</title>")
         self.page = output_file(path / PAGE, "choose", options.inputs(), is_ours)
         self.request = Request.read(path / REQUEST) if (path / REQUEST).exists() else None
-        self.afresh = f"start a new request with another {option('--out')}"
+        self.afresh = afresh or f"start a new request with another {option('--out')}"
         form, fix = path / TO_LABEL, f"Move it away, or give another {option('--out')}."
         if options.ask and form.resolve() in paths_among(replace(options, answers=()).inputs()):
             raise InputError(f"{form} is an input, and the new form would replace it\n  {fix}")

@@ -14,7 +14,7 @@ from rankshift.options import Flag, GivenPredictions, TableSource, option_model
 from rankshift.tools.options import GateOptions, OutputOptions
 
 
-def _tables(given: Any) -> Any:
+def as_tables(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else () if given is None else [given]
 
 
@@ -45,7 +45,7 @@ class ChooseOptions(PredictionOptions, ChoiceOptions, GateOptions, OutputOptions
     ] = None
     answers: Annotated[
         Sequence[TableSource],
-        BeforeValidator(_tables),
+        BeforeValidator(as_tables),
         Flag("to_label.csv, filled in.", "FILE", many=True, reads=True),
     ] = Field(default=None, validate_default=True)
     keep_request: Annotated[bool, Flag("Use answers although predictions have changed.")] = False

@@ -30,7 +30,7 @@ def read_home(
     of_the_site = dict.fromkeys(("items", "item_column", "group", "group_pattern", "group_within"))
     at_home = {"predictions": options.home, "images": options.home_images, **of_the_site}
     gathered = read_site(options.part(ChooseOptions, **at_home), HOME)
-    home = make_pool(_named_as(gathered.evidence, pool.models), HOME, Options(), options.space)
+    home = make_pool(named_as(gathered.evidence, pool.models), HOME, Options(), options.space)
     if not set(home.models) & set(pool.models):
         raise InputError(
             f"{option('--home')} has no predictions of these models, such as {pool.models[0]}\n"
@@ -42,9 +42,12 @@ def read_home(
     return home, gathered.images
 
 
-def _named_as(home: Evidence, models: Sequence[str]) -> Evidence:
-    """With the site's spelling of each model, if only letter case or separators differ."""
+def named_as(home: Evidence, models: Sequence[str], lone_ones_too: bool = False) -> Evidence:
+    """With the site's spelling of each model, if only letter case or separators differ. With
+    `lone_ones_too`, also if each side has only one."""
     names = {model.name: model.name for model in home.models}
+    if lone_ones_too and len(names) == len(models) == 1:
+        names = dict.fromkeys(names, models[0])
     for model in (model for model in models if model not in names):
         alike = [name for name in names if name not in models and name_key(name) == name_key(model)]
         if len(alike) == 1:

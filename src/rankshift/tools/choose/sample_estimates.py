@@ -77,7 +77,12 @@ class Imputation:
 
 
 def impute(vote: Vote, labelled: Labelled) -> Imputation:
-    logs = log_vote(vote.mean)
+    return impute_from(vote.mean, labelled)
+
+
+def impute_from(mean: Floats, labelled: Labelled) -> Imputation:
+    """From the models' `mean` probabilities (items, classes)."""
+    logs = log_vote(mean)
     if (labelled.classes == logs.shape[1]).any():
         # No model knows such findings, so every item starts with the same small chance.
         logs = np.column_stack([logs, np.full(len(logs), np.log(0.05))])

@@ -1,0 +1,1 @@
+"""`adapt`: from predictions and a few labels to better decisions at one site."""

@@ -1,0 +1,148 @@
+"""From a site, with or without answers, to an adapter and the tables."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.acceptance import judge_requirements
+from rankshift.analysis.decision_rule import Adapter, DecisionRule
+from rankshift.analysis.facts import Caveat, Reason
+from rankshift.columns.options import ColumnOptions
+from rankshift.predictions.adapted import ADAPTED_ON
+from rankshift.report.wording import note_text
+from rankshift.report.words import Nouns
+from rankshift.tools.adapt import caveats
+from rankshift.tools.adapt.checks import answer_caveats, check_answers, check_question
+from rankshift.tools.adapt.options import AdaptOptions
+from rankshift.tools.adapt.reading import Site
+from rankshift.tools.adapt.results import ADAPTED, COLUMNS, Adaptation
+from rankshift.tools.adapt.saved import ModelForm, SavedAdapter, SavedSpace
+from rankshift.tools.adapt.scoring import Calls
+from rankshift.tools.adapt.with_labels import Fitting
+from rankshift.tools.adapt.without_labels import Matching
+
+# Of `ColumnOptions`, those that say how to read prediction files.
+READING = (
+    *("item_column", "prediction_column", "model_column", "class_order", "scores"),
+    *("positive", "negative", "by_position"),
+)
+
+
+def adapt_by_answers(site: Site, options: AdaptOptions, home: Site | None = None) -> Adaptation:
+    check_question(site, options)
+    check_answers(site)
+    fitting, pool = Fitting(site, options), site.pool
+    saved = _saved(site, options, fitting.adapter, fitting.rule)
+    plain, scorer = fitting.choice.plain.models[0], fitting.scorer
+    probabilities, decisions = saved.tables(pool, fitting.probabilities)
+    is_used = np.isin(pool.groups, pool.groups[site.answers.rows])
+    gain = fitting.gain()
+    tables = {
+        "gain": gain,
+        "classes": fitting.classes(),
+        "models": fitting.models(),
+        "more_labels": fitting.more_labels(),
+        "decisions": decisions.assign(**{ADAPTED_ON: is_used}),
+        "held_out": saved.labelled(pool, fitting.after.decisions),
+    }
+    if options.request is None:
+        others = np.setdiff1d(np.arange(pool.size), site.labelled.rows)
+        more = np.random.default_rng(options.seed).permutation(others)[: len(site.answers.rows)]
+        tables["to_label"] = pd.DataFrame({"item": pool.items.iloc[more], "label": ""})
+    if home is not None:
+        there = saved.probabilities(home.pool)
+        tables["home"] = fitting.at_home(home, Calls(saved.decide(there), there))
+    if fitting.promise and saved.rule:
+        flagged = (decisions["label"] == saved.adapter.classes[1]).mean()
+        promised = options.sensitivity, options.confidence, len(fitting.promise.positives)
+        before = fitting.threshold_before, fitting.before.decisions.mean()
+        tables["threshold"] = pd.DataFrame([(saved.rule.threshold, *promised, flagged, *before)])
+
+    is_plain = saved.adapter.method == "plain" and saved.rule is None
+    name = plain if is_plain else ADAPTED
+
+    def bounds(_: str, metric: str, tail: float) -> pd.DataFrame:
+        found = scorer.estimates(metric, [fitting.after])
+        if found.unreliable[0]:
+            reason = Reason.TOO_FEW_ANSWERS if found.missing_answers else Reason.THIN_ANSWERS
+            return _no_bounds(name, reason).assign(value=found.value)
+        low, high = found.interval(tail)
+        return pd.DataFrame({"value": found.value, "low": low, "high": high, "note": ""}, [name])
+
+    tables["acceptance"] = judge_requirements(options.good_enough, [pool.name], [name], bounds)
+    votes, groups = scorer.vote.argmax(axis=1), site.answered_groups * pool.has_groups
+    facts = [*answer_caveats(site, votes, scorer.imputation.likely, options.request is None)]
+    if gain["unreliable"].iloc[0]:
+        facts.append(caveats.ThinAnswers(len(site.answers.rows), groups))
+    facts += [*site.caveats, *(home.caveats if home else ())]
+    return _adaptation(site, saved, plain, probabilities, tables, facts)
+
+
+def adapt_by_prevalence(site: Site, options: AdaptOptions, home: Site) -> Adaptation:
+    assert options.sensitivity and options.prevalence
+    check_question(site, options)
+    matching = Matching(site, home, options.sensitivity, options.prevalence)
+    model, threshold = matching.model, matching.threshold(options.prevalence)
+    rule = site.classes.rule(threshold, f"a prevalence of {options.prevalence:g}")
+    saved = _saved(site, options, Adapter((model,), site.classes.names), rule)
+    probabilities, decisions = saved.tables(site.pool, saved.probabilities(site.pool))
+    before = matching.at_home(model)[0]
+    flagged = matching.flagged(threshold), before, matching.flagged(before)
+    required, target = options.good_enough, site.pool.name
+    tables = {
+        "gain": pd.DataFrame({"metric": ["sensitivity", "specificity"]}).reindex(
+            columns=COLUMNS["gain"]
+        ),
+        "threshold": pd.DataFrame([(threshold, options.sensitivity, np.nan, 0, *flagged)]),
+        "prevalence": matching.by_prevalence(),
+        "decisions": decisions.assign(**{ADAPTED_ON: False}),
+        "acceptance": judge_requirements(
+            required, [target], [ADAPTED], lambda *_: _no_bounds(ADAPTED, Reason.NO_LABELS)
+        ),
+    }
+    return _adaptation(site, saved, model, probabilities, tables, [*site.caveats, *home.caveats])
+
+
+def _no_bounds(model: str, reason: Reason) -> pd.DataFrame:
+    figures = dict.fromkeys(("value", "low", "high"), np.nan)
+    return pd.DataFrame(figures | {"note": note_text(reason)}, [model])
+
+
+def _saved(
+    site: Site, options: AdaptOptions, adapter: Adapter, rule: DecisionRule | None
+) -> SavedAdapter:
+    forms = {model: ModelForm.of(site.pool, model) for model in site.pool.models}
+    given, usual = asdict(options.columns), asdict(ColumnOptions())
+    columns = {name: given[name] for name in READING if given[name] != usual[name]}
+    space = SavedSpace.of(options.space) if options.space else None
+    return SavedAdapter(adapter, rule, site.classes, forms, space, columns)
+
+
+def _adaptation(
+    site: Site,
+    saved: SavedAdapter,
+    plain: str,
+    probabilities: pd.DataFrame,
+    tables: Mapping[str, pd.DataFrame],
+    facts: Iterable[Caveat],
+) -> Adaptation:
+    """The `tables` have their columns in the order of `COLUMNS`, under any names."""
+    named = {
+        name: table.set_axis(COLUMNS[name], axis=1).reset_index(drop=True)
+        for name, table in tables.items()
+        if len(table)
+    }
+    sentences = caveats.AdaptSentences(Nouns(site.group), {}, {}).table(facts)
+    return Adaptation(
+        adapter=saved,
+        plain=plain,
+        items=site.pool.size,
+        groups=site.answered_groups * site.pool.has_groups,
+        labels=len(site.answers.rows),
+        group_name=site.group,
+        probabilities=probabilities,
+        caveats=sentences[COLUMNS["caveats"]],
+        **named,
+    )

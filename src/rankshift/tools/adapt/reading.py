@@ -1,0 +1,259 @@
+"""What `adapt` reads: the site's predictions with its answers, and home's with its truth."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from rankshift.analysis.adapting.cross_fitting import Answers
+from rankshift.analysis.evidence import Evidence
+from rankshift.analysis.facts import Caveat, InputWarning
+from rankshift.columns.groups import Grouping
+from rankshift.columns.items import read_items, truth_item_column
+from rankshift.columns.truth import Fit, Labels, choose_labels, class_fit
+from rankshift.config.analysis import Options
+from rankshift.config.group_nouns import group_noun
+from rankshift.errors import InputError, comma_list, option, suggest
+from rankshift.files import file_hash
+from rankshift.inputs.gathering import Gathered, gather_evidence
+from rankshift.inputs.settings import InputSettings
+from rankshift.readers.spelling import without_zero_fraction
+from rankshift.readers.tables import Table
+from rankshift.readers.tables.data_frames import is_same_source, load_table
+from rankshift.readers.tables.labelling_exports import is_label_studio
+from rankshift.stats.tallies import Ints
+from rankshift.tools.adapt import caveats
+from rankshift.tools.adapt.options import AdaptOptions
+from rankshift.tools.adapt.saved import ClassMap, ModelForm
+from rankshift.tools.choose.answers import (
+    CANT_TELL,
+    OTHER,
+    ItemFinder,
+    Labelled,
+    answer_rows,
+    class_of,
+    labelled_items,
+    read_answers,
+)
+from rankshift.tools.choose.caveats import OtherFindings, Unanswered
+from rankshift.tools.choose.folder import RequestFolder
+from rankshift.tools.choose.options import ChooseOptions
+from rankshift.tools.choose.pool import Pool, make_pool
+from rankshift.tools.choose.reading import HOME, SITE, named_as, read_site
+from rankshift.tools.choose.request import REQUEST, Request
+
+
+@dataclass(frozen=True)
+class Site:
+    pool: Pool
+    classes: ClassMap
+    labelled: Labelled  # in the pool's classes
+    caveats: Sequence[Caveat] = ()
+    layouts: Mapping[str, str] = field(default_factory=dict)
+    group: str = "group"  # what sentences call one
+
+    @cached_property
+    def answers(self) -> Answers:
+        """In the classes that are decided between, and without those that lie outside them."""
+        rows, labels = self.labelled.rows, self.classes.columns[self.labelled.classes]
+        every = Answers(rows, labels, 1 / self.labelled.chances[rows])
+        return every.at(labels < len(self.classes.names))
+
+    @property
+    def answered_groups(self) -> int:
+        return len(np.unique(self.pool.groups[self.answers.rows]))
+
+
+def random_sample(pool: Pool, answers: Mapping[str, str]) -> Labelled:
+    """Of `answers` for items that all had the same chance."""
+    index = {name: number for number, name in enumerate((*pool.classes, OTHER))}
+    classes = pool.items.map(answers).map(index).to_numpy(float, na_value=np.nan)
+    rows = np.flatnonzero(~np.isnan(classes))
+    return Labelled(rows, classes[rows].astype(np.intp), np.full(pool.size, len(rows) / pool.size))
+
+
+def read_answered_site(options: AdaptOptions) -> Site:
+    tables = [load_table(source, "the answers") for source in options.answers]
+    # The column of labels is the answers' or home's.
+    choosing = options.part(ChooseOptions, out=options.request, home=None, label_column=None)
+    folder = None if options.request is None else _request_folder(options.request, choosing)
+    gathered, group_column = _gather(choosing, folder, tables)
+    pool = make_pool(gathered.evidence, SITE, options.part(Options), options.space)
+    found: list[Caveat] = [*_input_caveats(gathered.evidence)]
+    if averaged := [model for model in pool.models if ModelForm.of(pool, model).runs > 1]:
+        found.append(caveats.MeanOfRuns(averaged))
+    if folder is None:
+        answers = _sampled_answers(tables, pool, options, found)
+        labelled, asked = random_sample(pool, answers), len(answers)
+    else:
+        labelling = folder.open(pool, tables, options.keep_request, options.missing)
+        answers, asked = labelling.answers, len(labelling.request.asked)
+        labelled = labelled_items(answers, labelling.request, pool)
+        found += labelling.caveats
+    given = list(answers.values())
+    if asked > len(given) or CANT_TELL in given:
+        found.append(Unanswered(asked, asked - len(given), given.count(CANT_TELL)))
+    if OTHER in given:
+        found.append(OtherFindings(given.count(OTHER)))
+    unnamed = labelled.rows[(pool.view.column("group", "") == "").to_numpy()[labelled.rows]]
+    if len(unnamed):
+        pool = _with_copies_together(pool, unnamed, gathered.images.get(SITE, {}))
+        some = len(unnamed) * (len(unnamed) < len(labelled.rows))
+        found.insert(0, caveats.NoPatients(some, by_images=bool(gathered.images)))
+    noun = group_noun(group_column)
+    return Site(pool, ClassMap.of(pool), labelled, found, gathered.layouts, noun)
+
+
+def _with_copies_together(pool: Pool, rows: Ints, images: Mapping[str, Path]) -> Pool:
+    """Those of the `rows` whose `images` are near duplicates become one group."""
+    if not len(rows := rows[pool.items.iloc[rows].isin(list(images)).to_numpy()]):
+        return pool
+    from rankshift.tools.audit.clusters import copy_clusters, joined  # which loads Pillow
+
+    files = [images[item] for item in pool.items.iloc[rows]]
+    hashes = list(map(file_hash, files))
+    with TemporaryDirectory() as cache:
+        clusters = copy_clusters(
+            hashes, dict(zip(hashes, map(str, files), strict=True)), Path(cache)
+        )
+    first = np.unique(clusters, return_index=True)[1]
+    part = replace(pool.view.parts[""], units=joined(pool.groups, rows, rows[first[clusters]]))
+    return replace(pool, view=replace(pool.view, parts={"": part}))
+
+
+def _input_caveats(evidence: Evidence) -> Iterator[Caveat]:
+    yield from map(InputWarning, evidence.warnings)
+    yield from (InputWarning(f"{m} is left out: {why}") for m, why in evidence.left_out.items())
+
+
+def _request_folder(path: Path, choosing: ChooseOptions) -> RequestFolder:
+    if not (path / REQUEST).is_file():
+        raise InputError(
+            f"{option('--request')}: {path} holds no request ({REQUEST})\n"
+            f"  Give the folder in which `choose` was run with {option('--ask')}."
+        )
+    return RequestFolder(path, choosing, "ask again with `choose`, in another folder")
+
+
+def _gather(
+    choosing: ChooseOptions, folder: RequestFolder | None, tables: Sequence[Table]
+) -> tuple[Gathered, str]:
+    """The site, and the column that its groups are from: that of the items, the request or the
+    answers."""
+    if folder is not None:
+        choosing = folder.with_remembered_items(choosing)
+    group = choosing.group
+    if group and choosing.items is None and tables and all(table.find(group) for table in tables):
+        gathered = read_site(replace(choosing, group=None, group_within=None))
+        evidence = _with_groups_of(tables, gathered.evidence, choosing)
+        return replace(gathered, evidence=evidence), group
+    gathered = read_site(choosing)
+    if folder is None or group or choosing.group_pattern:
+        return gathered, group or ""
+    evidence, column = folder.with_remembered_groups(gathered.evidence)
+    return replace(gathered, evidence=evidence), column
+
+
+def _with_groups_of(tables: Sequence[Table], site: Evidence, options: ChooseOptions) -> Evidence:
+    """Items that the answers don't list stay without a group."""
+    (target,) = site.targets
+    items, notes = target.parts[""]["item"].tolist(), list(site.warnings)
+    find_item, group_of = ItemFinder(items, items), dict[str | None, str]()
+    for table in tables:
+        names = _items_in(table, options.item_column)
+        groups = Grouping.of(options).read(names, partial(_cells, table), table.path, notes)
+        group_of |= zip(map(find_item, names), groups, strict=True)
+    part = target.parts[""].assign(group=[group_of.get(item, "") for item in items])
+    return replace(site, targets=[replace(target, parts={"": part})], warnings=notes)
+
+
+def _cells(table: Table, name: str) -> pd.Series:
+    return table.text(table.column(name))
+
+
+def _items_in(table: Table, column: str | None) -> pd.Series:
+    return read_items(table, table.find(column) if column else truth_item_column(table))
+
+
+def _sampled_answers(
+    tables: Sequence[Table], pool: Pool, options: AdaptOptions, found: list[Caveat]
+) -> dict[str, str]:
+    """Any item may be answered. Adds to `found`."""
+    everything = replace(Request.empty(pool), asked=np.arange(pool.size))
+    rows_of = partial(_truth_rows, pool=pool, options=options, found=found)
+    answers = read_answers(tables, everything, pool, options.missing, rows_of)
+    for source in (s for s in options.answers if isinstance(s, Path | str)):
+        path = Path(source).parent / REQUEST
+        if path.is_file() and answers and answers.keys() <= {*Request.read(path).asked_items}:
+            raise InputError(
+                f"{source} answers the request beside it, whose items are no random sample\n"
+                f"  Add {option('--request', str(path.parent))}."
+            )
+    found += [InputWarning(text) for table in tables for text in table.warnings]
+    return answers
+
+
+def _truth_rows(
+    table: Table, pool: Pool, options: AdaptOptions, found: list[Caveat]
+) -> list[tuple[int, str, str]]:
+    """As `answer_rows`, of any table that `compare` takes as a truth."""
+    if is_label_studio(table) or (table.find("answer") and not options.label_column):
+        return answer_rows(table, pool.classes)
+
+    def fit(labels: Labels) -> Fit:
+        known = {class_of(name, pool, options.missing) or name for name in labels.classes}
+        return class_fit(known - {OTHER, CANT_TELL}, pool.classes)
+
+    items = _items_in(table, options.item_column)
+    taken = [str(items.name), *filter(None, [options.group, options.group_within])]
+    labels, doubts = choose_labels(table, options.columns, fit, taken, {c: c for c in pool.classes})
+    found += map(InputWarning, doubts)
+    names = map(without_zero_fraction, labels.values)
+    rows = list(zip(items.index, items.tolist(), names, strict=True))
+    if not options.only_predicted:
+        return rows
+    find_item = ItemFinder(pool.items.tolist(), pool.items.tolist())
+    kept = [row for row in rows if find_item(row[1])]
+    if lacking := len(rows) - len(kept):
+        found.append(InputWarning(f"{table.path}: {lacking:,} rows have no predictions"))
+    return kept
+
+
+def read_home(options: AdaptOptions, site: Site) -> Site:
+    """With all its labels, and in the `site`'s classes."""
+    truth = load_table(options.home_truth, "the truth at home")
+    # The columns that only the site has.
+    absent = {
+        name: None
+        for name in ("group", "group_within", "item_column")
+        if not truth.find(getattr(options, name) or "")
+    }
+    absent |= {"group_within": None} if "group" in absent else {}
+    if is_same_source(options.home, options.predictions):
+        raise InputError(f"{option('--home')} names the site's own predictions\n  Give home's.")
+    settings = options.part(InputSettings, images={}, **absent)
+    gathered = gather_evidence({HOME: (options.home_truth, options.home)}, settings)
+    evidence = named_as(gathered.evidence, site.pool.models, lone_ones_too=True)
+    pool = make_pool(evidence, HOME, options.part(Options), options.space)
+    if lacking := [model for model in site.pool.models if model not in pool.models]:
+        raise InputError(
+            f"{option('--home')} has no predictions of {comma_list(lacking)}\n"
+            f"  Name a model's files alike, or pair them with {option('--models')}."
+        )
+    pool = pool.among(site.pool.models)
+    pool = replace(pool, view=replace(pool.view, classes=site.pool.classes))
+    labels = pool.view.column("label", "").reset_index(drop=True)
+    known = {label: class_of(label, pool, ()) for label in labels.unique()}
+    for label in (label for label in known if known[label] is None):
+        raise InputError(
+            f"{truth.path} has the class '{label[:60]}', which the site's predictions lack\n"
+            f"  {suggest(label, pool.classes)} Otherwise, map it with {option('--labels')}."
+        )
+    classes = pd.Index([*pool.classes, OTHER]).get_indexer(labels.map(known))
+    rows = np.flatnonzero(classes >= 0)
+    labelled = Labelled(rows, classes[rows], np.full(pool.size, len(rows) / pool.size))
+    return Site(pool, site.classes, labelled, [*_input_caveats(evidence)], gathered.layouts)

@@ -1,0 +1,1 @@
+"""`apply`: the decisions of an adapter for later predictions."""
