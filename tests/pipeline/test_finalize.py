@@ -46,6 +46,7 @@ def finalized(made_once, kinds_finished):
             params["targets"]["copies"] = {"dataset": "copies"}
             params["models"] = {"stock": params["models"]["stock"] | {"title": "<b>*[x](y)"}}
             params["analysis"]["class_mix"] = "site-a"  # on which it gets no score
+            params["analysis"]["good_enough"] = {"mcc": 0.999}
         study.rankshift("finalize", "stock", "--out", "final")
         study.rankshift("predict", "models:/demo@final", "data/site-b", "--out", "b.csv")
 
@@ -59,6 +60,13 @@ def test_it_trains_on_all_of_the_source_for_the_median_of_the_kept_epochs(finali
     counts = pd.read_csv(finalized / "data/site-a/labels.csv")["finding"].value_counts()
     assert dict(zip(card.classes, card.support, strict=True)) == counts.to_dict()
     assert card.kept_epoch == np.ceil(np.median(kept))
+
+
+def test_the_card_and_the_version_say_that_it_is_not_good_enough(finalized):
+    said = r"For the required MCC 0.999, .* is not good enough at [^.]*site-b"
+    assert re.search(said, (finalized / "final/model_card.md").read_text())
+    version = finalized.client().get_model_version_by_alias("demo", "final")
+    assert re.search(said, version.description)
 
 
 def test_onnx_runtime_matches_predict(finalized):

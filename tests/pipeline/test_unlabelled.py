@@ -36,7 +36,8 @@ def test_an_unlabelled_target_gets_a_request_and_leaves_the_other_results_alone(
     study, output = changed_once(add_new_site)
     assert output.trained == []
     assert "Without labels, the best guess for new is" in output.text
-    assert "the 20 frames asked for, open labelling/new/label.html" in output.text
+    assert "Label the 20 frames asked for at new. Open labelling/new/label.html" in output.text
+    assert "choice for the labelled sites" in output.text
     assert study.table("scores").equals(finished.table("scores"))
     choice = rankshift.load_results(study.folder).choice
     assert set(choice["model"]) == {"one", "two", "three", "vendor"}

@@ -15,6 +15,8 @@ from rankshift.report.answer import answer_blocks
 from rankshift.report.context import Context
 from rankshift.report.sections.summary import what_matters
 from rankshift.report.view import leading_view
+from rankshift.stats.metrics import METRICS
+from rankshift.stats.yes_no import YES_NO_METRICS
 
 
 @pytest.fixture(scope="module")
@@ -108,6 +110,6 @@ def studies(draw):
 
 @pytest.mark.slow
 @settings(max_examples=12)
-@given(studies())
-def test_every_view_of_a_random_study_agrees_with_itself(study):
-    assert assert_one_decision(analyze(*study)) >= 9
+@given(studies(), st.sampled_from(METRICS), st.sampled_from(YES_NO_METRICS))
+def test_the_views_of_a_random_study_agree_with_themselves(study, metric, yes_no_metric):
+    assert assert_one_decision(analyze(*study), {"macro_f1", metric, yes_no_metric})

@@ -128,6 +128,25 @@ def test_choosing_a_yes_or_no_metric_on_the_page_moves_to_a_space_that_has_it(tm
 
 
 @pytest.mark.slow
+def test_the_sections_on_one_model_follow_the_answer_to_another_metric(tmp_path):
+    given = evidence({"x": {"ant": 4, "bee": 2.5}})
+    timid = given.predictions[0].scores * [1e-4, 1, 1, 1]
+    cells = [replace(given.predictions[0], scores=timid), given.predictions[1]]
+    results = analyze(replace(given, predictions=cells), Options(resamples=2, negative="a"))
+    results = replace(results, metrics=("macro_f1", "auroc"))
+    with open_page(write_report(results, tmp_path, Context(figures=False))) as page:
+        for metric, model, other in (("macro_f1", "bee", "ant"), ("auroc", "ant", "bee")):
+            page.select_option("select[name=metric]", metric)
+            text = page.inner_text("main")
+            assert f"Take {model}" in text
+            assert f"{model} at each site, at a threshold of 0.5" in text
+            assert f"{other} at each site" not in text
+        page.select_option("select[name=model]", "bee")
+        page.reload()
+        assert page.input_value("select[name=model]") == "bee"
+
+
+@pytest.mark.slow
 def test_a_reversal_is_shown_with_frames_and_with_how_the_images_differ(tmp_path, drawn):
     given = evidence({"dark": {"ant": 3, "cat": 0.5}, "pale": {"ant": 0.5, "cat": 3}})
     command = ["compare", "--group", "group", "--resamples", "5", "--out", str(tmp_path / "out")]

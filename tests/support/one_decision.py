@@ -1,12 +1,14 @@
 """Goes through every view of some results, and fails if two statements contradict each other."""
 
 import re
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from rankshift.analysis.facts import Reason
 from rankshift.report.answer import answer_blocks
 from rankshift.report.blocks import Figure, Finding, Folded, ReportTable
 from rankshift.report.context import Context
@@ -20,10 +22,11 @@ WORDS = {"holds": "Holds", "fails": "Fails", "unknown": "Unproven"}
 CLAUSES = {"holds": "holds", "fails": "fails", "unknown": "is unproven"}
 
 
-def assert_one_decision(results):
-    """Returns the number of views."""
+def assert_one_decision(results, metrics=None):
+    """Returns the number of views, which `metrics` may narrow."""
     lead = leading_view(results)
     views = [lead.at(space, m) for space in results.spaces for m in lead.at(space).metrics]
+    views = [view for view in views if metrics is None or view.metric in metrics]
     check_requirements(lead.results)
     for view in views:
         check_tables(view)
@@ -65,7 +68,8 @@ def check_tables(view):
             else:
                 assert not beaten or "guessing" in row.note
     columns = ["target", "model", "status", "behind", "behind_high", "rival"]
-    verdicts = view.rows("verdict_by_metric").query("note != 'the model has no score here'")
+    verdicts = view.rows("verdict_by_metric")
+    verdicts = verdicts[verdicts["reason"] != Reason.NOT_SCORED]
     assert len(verdicts[columns].merge(view.rows("standings")[columns])) == len(verdicts)
 
 
@@ -161,7 +165,7 @@ def check_answer(asked):
             assert {(words, s) for words, sites in found for s in re.split(", | and ", sites)} == {
                 (CLAUSES[row.status], row.target) for row in verdicts.itertuples()
             }
-    for site, named in re.findall(r"At (\S+), [^.]*? mostly misses (.*?\))\.", text):
+    for site, named in re.findall(r"^At (\S+), .*? mostly misses (.*?\))\.", text, re.MULTILINE):
         known = view.rows("classes", target=site, model=model, space=None)
         for found, items in re.findall(r"finds (?:about )?([\d,]+) of ([\d,]+)", named):
             same = known[known["items"] == int(items.replace(",", ""))]
@@ -172,7 +176,7 @@ def check_operating_points(view, blocks):
     """Where a threshold and the top class both make calls, each table of calls says which."""
     if view.results.thresholds.empty:
         return
-    tables = list(ranks.ranking(view))[-2:] if not is_of_scores(view.metric) else []
+    tables = list(ranks.ranking(replace(view, figures=False))) * (not is_of_scores(view.metric))
     tables += [b for b in blocks if isinstance(b, ReportTable)][:1] * (
         not is_of_scores(view.deciding.metric)
     )

@@ -58,7 +58,9 @@ def _bounds(
 ) -> dict[str, dict[str, object]]:
     low, high = _trusted(ranking, tail)
     notes = [note or Reason.TOO_FEW_GROUPS for note in ranking.notes]
-    if any(mask.any() for mask in leaked_items(ranking.view).values()):
+    if any(
+        "leaked" in part and part["leaked"].any() for part in ranking.view.target.parts.values()
+    ):
         unleaked = _low_without_leaks(ranking, tail)
         for index in np.flatnonzero((low >= required) & ~(unleaked >= required)).tolist():
             notes[index] = Reason.RESTS_ON_LEAKS
@@ -72,7 +74,7 @@ def _bounds(
 
 def _trusted(ranking: Ranking, tail: float) -> tuple[Floats, Floats]:
     """NaN for an unreliable interval, apart from two high ends that stand all the same."""
-    (low, high), unreliable = ranking.estimates.interval(tail), ranking.estimates.unreliable
+    (low, high), unreliable = ranking.estimates.strict_interval(tail), ranking.estimates.unreliable
     only_guesses = np.array(ranking.notes) == Reason.CONSTANT
     high = np.where(unreliable & ~only_guesses, np.nan, high)
     if others := ranking.others:  # as if the thin classes had a perfect score

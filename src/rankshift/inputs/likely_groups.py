@@ -14,7 +14,6 @@ MIN_GROUPS = 5
 class LikelyGroups(NamedTuple):
     option: str  # "group" or "group_pattern"
     value: str
-    example: str = ""  # of what the pattern captures
 
 
 def likely_groups(table: Table, items: pd.Series) -> LikelyGroups | None:
@@ -22,8 +21,8 @@ def likely_groups(table: Table, items: pd.Series) -> LikelyGroups | None:
         if group_noun(column) != GROUP and _are_groups(table.text(column)):
             return LikelyGroups("group", column)
     names = items.str.replace(r".*[/\\]", "", regex=True)
-    if _are_groups(stems := names.str.extract(NUMBERED, expand=False).fillna("")):
-        return LikelyGroups("group_pattern", NUMBERED, stems[stems != ""].mode()[0])
+    if _are_groups(names.str.extract(NUMBERED, expand=False).fillna("")):
+        return LikelyGroups("group_pattern", NUMBERED)
     return None
 
 

@@ -1,5 +1,6 @@
 """The answer, for the report's first screen and for the terminal: what to take, and how sure."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rankshift.analysis.acceptance import by_model
@@ -85,7 +86,9 @@ def weaknesses(view: ReportView, context: Context) -> Iterator[str]:
     if context.partial:
         yield PARTIAL
     caveats, scores = view.results.caveats, view.rows("scores")
-    sites = {kind: list(caveats["target"][caveats["kind"] == kind]) for kind in WEAKNESSES}
+    sites = defaultdict(list)
+    for kind, target in zip(caveats["kind"].tolist(), caveats["target"].tolist(), strict=True):
+        sites[kind].append(target)
     sites["synthetic"] += [""] * view.results.synthetic
     if not view.leading:  # The caveats of these kinds are about the leading metric.
         marked = scores["unreliable"].astype(bool) & scores["low"].notna()

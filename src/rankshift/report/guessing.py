@@ -13,12 +13,13 @@ _SHARE_OF = {"average_precision": POSITIVE, "ppv": POSITIVE, "npv": NEGATIVE}
 
 def chance_score(view: ReportView, target: str) -> float | None:
     """That of guessing. None where no one figure stands for it."""
-    formula = ALL_FORMULAS[view.metric]
+    if (formula := ALL_FORMULAS[view.metric]).chance is not None:
+        return formula.chance
     items = view.rows("class_counts", target=target).set_index("label")["items"]
     shares, has_other_mix = items / items.sum(), view.space != view.base
     if view.metric in _SHARE_OF:
         return None if has_other_mix else float(shares.get(_SHARE_OF[view.metric], 0))
-    if formula.true_class or (has_other_mix and not formula.macro and formula.chance is None):
+    if formula.true_class or (has_other_mix and not formula.macro):
         return None
     return guessing_score(formula, shares.to_numpy(float))
 
@@ -32,11 +33,11 @@ def is_at_chance(view: ReportView, target: str, model: str) -> bool:
     """Whether its score's interval reaches down to a guess's, or its MCC's does."""
     if not _is_comparable(view, target, model):
         return False
-    rows = view.rows("scores", metric=None, target=target, model=model).set_index("metric")
+    rows = view.rows("scores", metric=None, target=target, model=model).itertuples()
+    lows = {row.metric: row.low if pd.notna(row.low) else row.value for row in rows}
     levels = {view.metric: chance_score(view, target)}
     if ALL_FORMULAS[view.metric].chance is None:
         levels["mcc"] = FORMULAS["mcc"].chance
-    lows = rows["low"].fillna(rows["value"])
     return any(
         level is not None and pd.notna(lows.get(metric)) and lows[metric] <= level
         for metric, level in levels.items()

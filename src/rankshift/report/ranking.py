@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
@@ -81,14 +82,13 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     galleries = targets.frames(frames if lead.figures else {})
     images = {names.get(name, name): files for name, files in context.images.items()}
     builders: dict[str, list[BlockBuilder]] = {
+        ANSWER: [partial(answer_blocks, context=context)],
         **OPEN_SECTIONS,
         **FOLDED_SECTIONS,
         DATA: [targets.contents],
     }
     switched = _switched(builders, views)
-    switched[ANSWER] = [
-        When(_state(view), list(answer_blocks(view, context)), _suggested(view)) for view in views
-    ]
+    switched[ANSWER] = list(map(_with_its_model, switched[ANSWER], views))
     if context.show_images:
         switched[WHY].append(When(_state(lead), list(swaps.disagreements(lead, images))))
     switched[WHY] += appearance(images, lead.figures)
@@ -174,8 +174,10 @@ def _state(view: ReportView) -> dict[str, str]:
     return {"space": view.space, "metric": view.metric}
 
 
-def _suggested(view: ReportView) -> dict[str, str]:
-    return {"model": view.recommended} if view.recommended else {}
+def _with_its_model(answer: Block, view: ReportView) -> Block:
+    """So that the sections on one model follow the view's answer."""
+    assert isinstance(answer, When)
+    return replace(answer, suggests={"model": view.recommended}) if view.recommended else answer
 
 
 def _when(builder: BlockBuilder, view: ReportView) -> When | None:

@@ -17,11 +17,12 @@ MAX_CLASSES = 6  # that a sentence names
 
 def shortcomings(view: ReportView, model: str) -> Iterator[str]:
     """A paragraph for each of the first sites that have any."""
-    paragraphs = (
-        [*_weak_score(view, target, model), *_missed(view, target, model), *_thin(view, target)]
-        for target in view.scores
-    )
-    yield from [" ".join(sentences) for sentences in paragraphs if sentences][:MAX_SITES]
+    paragraphs = []
+    for target in view.scores:
+        sentences = list(_weak_score(view, target, model))
+        sentences += _missed(view, target, model, "There" if sentences else f"At {target}")
+        paragraphs.append(" ".join([*sentences, *_thin(view, target)]))
+    yield from list(filter(None, paragraphs))[:MAX_SITES]
 
 
 def missed_classes(view: ReportView, target: str, model: str) -> pd.DataFrame:
@@ -63,7 +64,7 @@ def _weak_score(view: ReportView, target: str, model: str) -> Iterator[str]:
             )
 
 
-def _missed(view: ReportView, target: str, model: str) -> Iterator[str]:
+def _missed(view: ReportView, target: str, model: str, where: str) -> Iterator[str]:
     if view.is_yes_no or (rows := missed_classes(view, target, model)).empty:
         return
     about = "about " * view.has_cells  # a mean over folds and seeds
@@ -72,11 +73,11 @@ def _missed(view: ReportView, target: str, model: str) -> Iterator[str]:
         for row in rows.itertuples()
     )
     point = ", by its top class," * bool(len(view.results.question))
-    yield f"At {target}, {model}{point} mostly misses {listing(findings, MAX_CLASSES)}."
+    yield f"{where}, {model}{point} mostly misses {listing(findings, MAX_CLASSES)}."
     best = _classes(view, target).groupby("label")["sensitivity"].max()
     by_all = [class_name(label) for label in rows["label"] if best[label] < MOSTLY_MISSED]
     if by_all and len(view.models) > 1:
-        yield f"Every model mostly misses {listing(by_all, MAX_CLASSES)} there."
+        yield f"Every model mostly misses {listing(by_all, MAX_CLASSES)}."
 
 
 def _thin(view: ReportView, target: str) -> Iterator[str]:

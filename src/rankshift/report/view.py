@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from rankshift.analysis.class_mix import BALANCED
@@ -95,7 +96,7 @@ class ReportView:
     metric: str
     figures: bool = True
     names: Mapping[str, str] = field(default_factory=dict)  # targets' names by title, for files
-    # Row indices by table and filter columns, shared by all views of one report.
+    # Rows and their indices, by table and filter columns, shared by all views of one report.
     index_cache: dict[tuple, dict] = field(default_factory=dict, repr=False, compare=False)
 
     def rows(self, name: str, **where: str | None) -> pd.DataFrame:
@@ -113,12 +114,17 @@ class ReportView:
         if key not in self.index_cache:
             indices = table.groupby(list(filters), sort=False).indices
             self.index_cache[key] = {k if len(filters) > 1 else (k,): v for k, v in indices.items()}
-        return table.take(self.index_cache[key].get(tuple(filters.values()), []))
+        taken, values = self.index_cache.setdefault(("taken", key), {}), tuple(filters.values())
+        if values not in taken:
+            taken[values] = table.take(self.index_cache[key].get(values, []))
+        return taken[values].copy(deep=False)
 
     def at(self, space: str, metric: str | None = None) -> ReportView:
         """The view of another label space or metric, with whatever it has worked out before."""
         views, metric = self.index_cache.setdefault(("views",), {}), metric or self.metric
-        return views.setdefault((space, metric), replace(self, space=space, metric=metric))
+        if (space, metric) not in views:
+            views[space, metric] = replace(self, space=space, metric=metric)
+        return views[space, metric]
 
     @cached_property
     def target_order(self) -> list[str]:
@@ -156,7 +162,8 @@ class ReportView:
         """The rows of "home" or "recommended", in the order of the report's targets."""
         rows = self.rows("verdict_by_metric", choice=choice)
         order = {target: index for index, target in enumerate(self.scores)}
-        return rows.sort_values("target", key=lambda targets: targets.map(order), kind="stable")
+        places = [order.get(target, len(order)) for target in rows["target"].tolist()]
+        return rows if places == sorted(places) else rows.take(np.argsort(places, kind="stable"))
 
     @cached_property
     def recommended(self) -> str | None:

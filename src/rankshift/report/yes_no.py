@@ -43,12 +43,12 @@ def clinical_findings(view: ReportView) -> Iterator[str]:
 
 
 def _reached(view: ReportView, model: str) -> Iterator[str]:
-    scores = view.rows("scores", metric=None, model=model)
-    scores = scores[scores["metric"].isin(["sensitivity", "specificity"])]
     for target in view.target_order:
-        if len(rows := scores[scores["target"] == target]):
-            figures = " and ".join(f"{row.metric} {row.value:.3f}" for row in rows.itertuples())
-            yield f"{figures} at {target}{' (optimistic)' if rows['optimistic'].any() else ''}"
+        scores = view.rows("scores", metric=None, model=model, target=target).itertuples()
+        if rows := [row for row in scores if row.metric in ("sensitivity", "specificity")]:
+            figures = " and ".join(f"{row.metric} {row.value:.3f}" for row in rows)
+            mark = " (optimistic)" * any(row.optimistic is True for row in rows)
+            yield f"{figures} at {target}{mark}"
 
 
 def shortfalls(view: ReportView, chosen: str | None) -> Iterator[str]:

@@ -196,6 +196,16 @@ class Estimates:
             low = (self.value - np.hypot(self.value - low, allowance)).clip(0)
         return low, high
 
+    def strict_interval(self, tail: float) -> tuple[Floats, Floats]:
+        """As `interval`, for a claim that rests on the low end alone.
+
+        A kind of group that a sample lacks with the chance `tail` is due -ln(tail) times in it.
+        The low end allows for that many more, each of which fails in a third of one class.
+        """
+        low, high = self.interval(tail)
+        unseen = 0 if self.trials else -np.log(tail) * self.group_effect / 3
+        return (self.value - np.hypot(self.value - low, unseen)).clip(self.minimum), high
+
     @cached_property
     def differences(self) -> Differences:
         """The row's score minus the column's: (models, models)."""

@@ -15,5 +15,5 @@ def how_to_name_patients(
         return f"Add a column of them to {table}, and append --group COLUMN to:", {}
     if likely.option == "group":
         return f"If the column {likely.value} does that:", {likely.option: likely.value}
-    how = f"If the start of a file's name, such as {likely.example}, does that:"
+    how = "If the part of a file's name before its number does that:"
     return how, {likely.option: likely.value}
