@@ -26,6 +26,7 @@ lint: .venv/installed-dev
 	.venv/bin/lint-imports
 
 bench: .venv/installed-dev
+	.venv/bin/mypy src benchmarks
 	for name in training probe idle_run audit galar tables report resampling; do \
 		.venv/bin/python benchmarks/$$name.py || exit 1; \
 	done
