@@ -5,7 +5,7 @@
 A study draws patients with replacement from real predictions, which RANKSHIFT_REFERENCE_DATA
 holds. The requirement lies just above the truly best model's score, so that every `met` is false.
 "Plain" is the rival rule: the winner's own 95% interval. Figures are percent of the studies.
-The bound's allowance for unseen patients was chosen on the rows with a star.
+The bounds were widened after seeing the rows with a star.
 """
 
 import os
@@ -61,14 +61,15 @@ def by_compare(ranking: Ranking, true: Floats) -> dict[str, bool]:
 def compare(studies: int) -> Iterator[Outcome]:
     random, teams = np.random.default_rng(0), list(challenge().models)
     close = ["resnet18", "resnet34", "resnet50"]
-    first = list(gastrohun().models)[:3]
+    first, last = list(gastrohun().models)[:3], list(gastrohun().models)[-3:]
     by_class: dict[str, tuple[Population, int]] = {
         "GH, 16 models, 58 patients": (gastrohun(), 58),
         "GH, 16 models, 20": (gastrohun(), 20),
         "GH, three tied*, 20": (tied(gastrohun().among(close), close), 20),
         "GH, one model*, 20": (gastrohun().among(close[:1]), 20),
         "GH, three others tied, 10": (tied(gastrohun().among(first), first), 10),
-        "GH, three others tied, 30": (tied(gastrohun().among(first), first), 30),
+        "GH, three others tied*, 30": (tied(gastrohun().among(first), first), 30),
+        "GH, three more tied, 45": (tied(gastrohun().among(last), last), 45),
         "GH, another model, 40": (gastrohun().among(list(gastrohun().models)[-1:]), 40),
         "CV, 10 teams, 41 videos": (challenge().among(teams[2:12]), 41),
         "CV, one team, 41": (challenge().among(teams[2:3]), 41),
@@ -117,7 +118,7 @@ def choose(studies: int) -> Iterator[Outcome]:
 def thin(studies: int) -> Iterator[Outcome]:
     """Macro F1 on the teams' videos, in the studies where a class lies in one or two."""
     random, teams = np.random.default_rng(1), list(challenge().models)
-    for title, models in (("CV, teams 2 to 7", teams[1:7]), ("CV, teams 3 to 8", teams[2:8])):
+    for title, models in (("CV, teams 3 to 8", teams[2:8]), ("CV, teams 9 to 14", teams[8:14])):
         population = challenge().among(models)
         for _ in range(studies):
             view = population.draw(41, random)

@@ -27,7 +27,7 @@ def test_a_requirement_is_met_missed_or_unknown_by_wilsons_interval_for_all_rows
     for cell in given.predictions:
         is_normal = tables[cell.target]["label"] == "a"
         cleared = recall_score(is_normal, cell.scores[:, 0] > 0.5)
-        wilson = stats.binomtest(round(100 * cleared), 100).proportion_ci(1 - 0.1 / 4, "wilson")
+        wilson = stats.binomtest(round(100 * cleared), 100).proportion_ci(1 - 0.05 / 4, "wilson")
         row = one(rows, target=cell.target, model=cell.model)
         assert (row["value"], row["low"], row["high"]) == pytest.approx(
             (cleared, *wilson), abs=4e-3

@@ -46,7 +46,7 @@ def test_every_step_after_a_comparison_runs_and_does_what_it_says():
         f"compare {targets} --target away $away/items.csv $away/predictions {QUICK} --out o"
     )
     steps = steps_in("o")
-    assert list(steps["kind"][:3]) == ["check", "check", "patients"]
+    assert list(steps["kind"][:4]) == ["check", "check", "adapt", "patients"]
     assert "site" in set(steps["kind"])
     for text, command in steps[["text", "command"]].head(3).to_numpy():
         assert f"{text}\n   {command}\n" in printed
@@ -56,6 +56,7 @@ def test_every_step_after_a_comparison_runs_and_does_what_it_says():
     assert "suspect" in printed
     assert "suspect" not in by_kind["check"]
     assert "30 patients" in by_kind["patients"]
+    assert list(Path().glob("o-*/adapter.json"))
 
 
 def test_the_steps_of_choose_lead_from_no_labels_to_a_verdict():
@@ -73,6 +74,8 @@ def test_the_steps_of_choose_lead_from_no_labels_to_a_verdict():
     site.answers("o/to_label.csv").to_csv("o/to_label.csv", index=False)
     run(steps_in("o")["command"][0])
     assert "too few answers" not in Path("o/verdict.csv").read_text()
+    run(steps_in("o").query("kind == 'adapt'")["command"].item())
+    assert list(Path().glob("o-*/adapter.json"))
 
 
 def test_a_page_shows_no_command_with_an_absolute_path_and_frames_have_no_command(tmp_path):

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from rankshift.stats.intervals import LEVEL, TAIL
+from rankshift.stats.intervals import TAIL
 
 ACCEPTANCE_COLUMNS = "target model metric required value low high status note"
 Status = Literal["met", "missed", "unknown"]
@@ -25,13 +25,13 @@ def judge_requirements(
 ) -> pd.DataFrame:
     """The table `acceptance`, with a row for every target, model and requirement.
 
-    The low ends hold for all rows at once, so a `met` stands whichever model the data picked.
+    The intervals hold for all rows at once, so a `met` stands whichever model the data picked.
     `chosen_from` is the number of models that these were picked from, if that is larger.
     """
     columns = ACCEPTANCE_COLUMNS.split()
     if not (claims := len(required) * len(targets) * max(len(models), chosen_from)):
         return pd.DataFrame(columns=columns)
-    tail = min(TAIL, (1 - LEVEL) / claims)
+    tail = TAIL / claims
     table = pd.concat(
         bounds(target, metric, tail)
         .reindex(pd.Index(models, name="model"))

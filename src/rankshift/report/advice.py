@@ -36,6 +36,7 @@ class Need:
     target: str = ""
     model: str = ""
     number: int = 0
+    metric: str = ""
 
 
 # To a sentence on how to do it and a command, or None where that can't be done.
@@ -96,7 +97,13 @@ def _adapting(view: ReportView) -> Iterator[Need]:
     outside = sites[1:] if len(sites) > 1 else sites
     for site in sorted(outside, key=lambda site: site in view.final):
         if model in view.scores[site].index and (trouble := _trouble(view, site, model)):
-            yield Need("adapt", f"Adapt to {site}, where {model} {trouble}.", site, model)
+            yield Need(
+                "adapt",
+                f"Adapt to {site}, where {model} {trouble}.",
+                site,
+                model,
+                metric=view.metric,
+            )
 
 
 def _trouble(view: ReportView, site: str, model: str) -> str:

@@ -167,7 +167,7 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
     if len(results.acceptance):
         yield (
             f"We required {requirements(results.acceptance)} on each test set, and took a "
-            "requirement to be met if a one-sided 95% bound reached it, with Bonferroni's "
+            "requirement to be met if its 95% confidence interval lay above it, with Bonferroni's "
             "correction for all models, test sets and requirements."
         )
     yield f"The analysis used rankshift {__version__}."

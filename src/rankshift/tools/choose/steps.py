@@ -13,11 +13,12 @@ from rankshift.inputs.gathering import Gathered
 from rankshift.report.advice import Need
 from rankshift.report.wording import note_text
 from rankshift.report.words import class_name, count, listing, plural, rounded
+from rankshift.tools.adapt.command import adapt_command, can_adapt
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.labelling_page import PAGE
 from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.command_line import command_line
+from rankshift.tools.command_line import beside, command_line
 from rankshift.tools.naming_patients import how_to_name_patients
 
 FIRST_ROUND = 100
@@ -34,7 +35,7 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
         labels = count(number, "more label" if len(choice.asked) else "label")
         if number:
             yield Need("ask", f"Ask for {labels} at {site}, {purpose}.", target, number=number)
-    if choice.labels:
+    if can_adapt(choice.labels, choice.groups or choice.items, choice.classes["label"].nunique()):
         yield Need("adapt", f"Adapt to {site}: the same labels may raise the score.", target, model)
     if not choice.groups:
         text = f"Name each frame's patient or video at {site}, or the CIs may be too narrow."
@@ -76,6 +77,16 @@ class HowToWithFiles:
                 return how, self._again(answers=[out / TO_LABEL])
             case "ask":
                 return "", self._again(ask=need.number)
+            case "adapt":
+                command = adapt_command(
+                    self.options,
+                    self.options.metric,
+                    request=out,
+                    answers=(),
+                    home=None,
+                    out=beside(out, "adapted"),
+                )
+                return "", command
             case "patients":
                 how, changed = how_to_name_patients(self.gathered, self.options, "the items")
                 return how, self._again(**changed)

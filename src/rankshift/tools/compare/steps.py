@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pandas as pd
+
 from rankshift.inputs.gathering import Gathered
 from rankshift.report.advice import Need
-from rankshift.tools.command_line import command_line
+from rankshift.report.page import file_stem
+from rankshift.tools.adapt.command import adapt_command, can_adapt
+from rankshift.tools.command_line import beside, command_line
 from rankshift.tools.compare.options import CompareOptions
 from rankshift.tools.naming_patients import how_to_name_patients
+
+OUT = Path("comparison")  # for a call from Python that names none
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,10 @@ class HowToWithFiles:
                 return "If it was not, let that score count:", self._again(trust=trust)
             case "check":
                 return f"Correct {self._file(need)}, and run again:", self._again()
+            case "adapt" if self._can_adapt(need.target):
+                how = "This adapts the models by its labels, and scores that on other patients"
+                spent = ". It is then no untouched test" * (need.target in self.options.final)
+                return f"{how}{spent}:", self._adapt(need)
             case "patients":
                 how, changed = how_to_name_patients(self.gathered, self.options, "the truth")
                 return how, self._again(**changed)
@@ -35,8 +45,33 @@ class HowToWithFiles:
         return None
 
     def _again(self, **changed: object) -> str:
-        out = self.options.out or Path("comparison")
+        out = self.options.out or OUT
         return command_line("compare", self.options, out=out, exit_code=False, **changed)
+
+    def _truth(self, name: str) -> pd.DataFrame:
+        (target,) = (target for target in self.gathered.evidence.targets if target.name == name)
+        return pd.concat(target.parts.values())
+
+    def _can_adapt(self, name: str) -> bool:
+        """With folds, no one model has scored all items."""
+        truth = self._truth(name)
+        groups = truth["group"].mask(truth["group"] == "", truth["item"]).nunique()
+        return not self.options.fold and can_adapt(len(truth), groups, truth["label"].nunique())
+
+    def _adapt(self, need: Need) -> str:
+        options, name = self.options, need.target
+        truth, predictions = options.targets[name]
+        has_groups = (self._truth(name)["group"] != "").any()
+        ungrouped = {} if has_groups else dict.fromkeys(("group", "group_within"))
+        return adapt_command(
+            options,
+            need.metric,
+            predictions=predictions,
+            answers=[truth],
+            images=options.images.get(name),
+            out=beside(options.out or OUT, f"adapted-{file_stem(name)}"),
+            **ungrouped,
+        )
 
     def _file(self, need: Need) -> str:
         files = (f for f in self.gathered.files if (f.target, f.model) == (need.target, need.model))
