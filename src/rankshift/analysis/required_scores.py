@@ -57,7 +57,7 @@ def _bounds(
     ranking: Ranking, tail: float, suspect: Collection[str], required: float
 ) -> dict[str, dict[str, object]]:
     low, high = _trusted(ranking, tail)
-    notes = [note or Reason.TOO_FEW_GROUPS for note in ranking.notes]
+    notes = [note or Reason.TOO_WIDE for note in ranking.notes]
     if any(
         "leaked" in part and part["leaked"].any() for part in ranking.view.target.parts.values()
     ):

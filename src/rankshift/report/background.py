@@ -88,12 +88,12 @@ def _unseen_site(view: ReportView, model: str) -> Iterator[str]:
             yield f"The rule takes it without {tested[0] if len(tested) == 1 else 'any one'} too."
         return
     site = max(others, key=lambda target: _behind(view, target, others[target]))
-    loss = f"loses {gap(_behind(view, site, others[site]))} against the best there"
+    loss = f"and loses {gap(_behind(view, site, others[site]))} against the best there"
     if set(others[site]) & set(view.barred(site)):
-        loss = "falls clearly short of its threshold's promise there"
+        loss = "which falls clearly short of its threshold's promise there"
     else:
         loss += f", where {model} loses {gap(_behind(view, site, [model]))}"
-    yield f"Without seeing {site}, the same rule takes {listing(others[site])}, and {loss}."
+    yield f"Without seeing {site}, the same rule takes {listing(others[site])}, {loss}."
     if (naive := _at_face_value(view, site)) not in ([], others[site]) and not view.barred(site):
         loss = f"take {listing(naive)}, and lose {gap(_behind(view, site, naive))}"
         yield f"Going by the suspect score, it would {loss}."

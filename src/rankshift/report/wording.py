@@ -47,6 +47,7 @@ NOTES = {
     Reason.TOO_FEW_PATIENTS: "more labels from these patients would not settle it",
     Reason.RESTS_ON_LEAKS: "it is not shown without the leaked {items}",
     Reason.SUSPECT: "{model} makes no error where others do, which suggests a leak",
+    Reason.TOO_WIDE: "the interval is too wide",
     Reason.FIXED_BY_THRESHOLD: "the thresholds were set to make it equal",
     Reason.ONE_SIDED: "a model that nearly always gives one answer would win",
     Reason.CONSTANT_WINS: "at some site, always answering the largest class beats every model",
