@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from rankshift.options import OptionModel
+from rankshift.config.requirements import Requirements
 from rankshift.tools.adapt.checks import MIN_ANSWERS, MIN_GROUPS
 from rankshift.tools.adapt.options import ONE_SIDED
+from rankshift.tools.choose.scoring import CHOICE_FORMULAS
 from rankshift.tools.command_line import command_line
 
 
@@ -13,8 +14,11 @@ def can_adapt(answers: int, groups: int, classes: int) -> bool:
     return answers >= MIN_ANSWERS and groups >= MIN_GROUPS and classes > 1
 
 
-def adapt_command(options: OptionModel, metric: str, **inputs: Any) -> str:
-    """With what it shares of that tool's `options`, apart from those that mean something else."""
+def adapt_command(options: Requirements, metric: str, **inputs: Any) -> str:
+    """With what it shares of that tool's `options`, apart from those that it can't take."""
     unshared = {"threshold": None, "prevalence": None, "exit_code": False}
-    usable = None if metric in ONE_SIDED else metric
-    return command_line("adapt", options, metric=usable, **unshared, **inputs)
+    usable = metric if metric in CHOICE_FORMULAS and metric not in ONE_SIDED else None
+    required = {
+        name: level for name, level in options.good_enough.items() if name in CHOICE_FORMULAS
+    }
+    return command_line("adapt", options, metric=usable, good_enough=required, **unshared, **inputs)
