@@ -5,9 +5,20 @@ PYTEST := .venv/bin/pytest -n auto --maxprocesses 4 --dist worksteal
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test test-all test-quick lint bench
+.PHONY: run adapt test test-all test-quick lint bench
 
 run: .venv/installed | data/site-d
+	.venv/bin/rankshift run
+	@echo "Next: make adapt answers site-d's frames for you, adapts a model to it, and ships that."
+
+# Answers that you saved from the labelling page are used as they are.
+adapt: .venv/installed-onnx | data/site-d labelling/site-d/to_label.csv
+	test -e answers.csv || test -e labelling/site-d/answers.csv || \
+		.venv/bin/python -m rankshift.datasets.demo answers.csv --answer labelling/site-d/to_label.csv
+	.venv/bin/rankshift run
+	.venv/bin/rankshift finalize efficientnet-local --out final
+
+labelling/site-d/to_label.csv: | .venv/installed data/site-d
 	.venv/bin/rankshift run
 
 test: .venv/installed-dev
@@ -39,7 +50,11 @@ data/site-d: | .venv/installed
 	$(INSTALL) $(PIP_FLAGS) --editable .
 	touch $@
 
+.venv/installed-onnx: .venv/installed
+	.venv/bin/python -m pip install $(PIP_FLAGS) --editable ".[onnx]"
+	touch $@
+
 .venv/installed-dev: pyproject.toml
 	test -x .venv/bin/pip || $(PYTHON) -m venv .venv
 	$(INSTALL) $(PIP_FLAGS) --editable ".[dev]"
-	touch .venv/installed $@
+	touch .venv/installed .venv/installed-onnx $@

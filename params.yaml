@@ -43,8 +43,8 @@ models:
   efficientnet-augmented: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: augmented}
   byobnet: {backbone: test_byobnet, pretrained: false, size: 64, recipe: plain}
   vit: {backbone: test_vit, pretrained: false, size: 64, recipe: plain}
-  # Its head is fitted again for site-d: first to that site's frames alone, then to the answers.
-  efficientnet-local: {adapt: efficientnet, to: site-d}
+  # The labelled sites' choice, with a new head: by site-d's frames at first, then by the answers.
+  efficientnet-local: {adapt: efficientnet-augmented, to: site-d}
 
 seeds: [0]
 

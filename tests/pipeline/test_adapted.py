@@ -148,7 +148,66 @@ def test_the_served_model_gives_what_was_scored_where_nobody_was_left_out(adapte
     assert np.abs(given.loc[scored.index] - scored).to_numpy().max() > 1e-3
 
 
+def test_the_gain_is_the_difference_of_the_reports_own_scores(adapted):
+    gains = adapted.table("gain").query("metric == 'macro_f1'").set_index(["model", "target"])
+    scores = adapted.table("scores").query("space == 'colours' and metric == 'macro_f1'")
+    scores = pd.concat([scores, adapted.table("choice")]).set_index(["model", "target"])
+    assert {("tuned-south", "north"), ("frozen-east", "east")} <= set(gains.index)
+    for (model, target), row in gains.iterrows():
+        after, before = scores.loc[model, target], scores.loc[row["plain"], target]
+        shown = row[["before", "after", "low", "high"]].tolist()
+        assert shown == pytest.approx([before["value"], *after[["value", "low", "high"]]])
+        assert row["gain"] == pytest.approx(row["after"] - row["before"])
+        assert row["gain_low"] <= row["gain"] <= row["gain_high"]
+    site, home = (gains.loc["tuned-south", target] for target in ("south", "north"))
+    answer = (adapted / "reports/answer.txt").read_text()
+    assert f"macro F1 from {site['before']:.3f} to {site['after']:.3f}" in answer
+    assert f"At home, macro F1 goes from {home['before']:.3f} to {home['after']:.3f}" in answer
+    assert "Whether adapting helps at east is unknown" in (adapted / "first").read_text()
+
+
+def test_without_patients_copies_stay_together_and_the_score_is_called_optimistic(changing):
+    from PIL import Image
+
+    from rankshift.pipeline.kinds.adapted.fitting import _inseparable
+
+    table, frames = truth(changing), changing / "data/frames"
+    table.loc[table["hospital"] == "south", "patient"] = ""
+    table.to_csv(changing / "data/labels.csv")
+    Image.open(frames / "south-first-00.bmp").rotate(90).save(frames / "south-first-30.bmp")
+    units = _inseparable(cell_of(changing, "tuned-south").adapted_to, changing.workspace.cache)
+    assert units[0] == units[30]
+    assert len(set(units)) == len(units) - 1
+    assert any("adapted to it are optimistic" in text for text in changing.plan().warnings)
+
+
+@pytest.mark.extended
+def test_a_threshold_is_set_on_the_sites_labels_and_ships_with_the_model(changing):
+    with changing.editing() as params:
+        params["analysis"] |= {"negative": "blue", "sensitivity": 0.9, "metric": "auroc"}
+        del params["models"]["vendor"], params["models"]["vendor-south"]
+    assert (
+        "The threshold of tuned-south is set on the labels of south"
+        in changing.rankshift("run").text
+    )
+    thresholds = changing.table("thresholds").set_index("model")["threshold"]
+    site = cell_of(changing, "frozen-east").adapted_to.labelled.frame.query("label != 'blue'")
+    risks = stored(changing, "frozen-east", "east").loc[site["item"], ["red", "green"]].sum(axis=1)
+    chances = changing.table("unlabelled/east/asked").set_index("item")["probability"]
+    wanted = np.quantile(-risks, 0.9, method="inverted_cdf", weights=1 / chances[risks.index])
+    assert thresholds["frozen-east"] == pytest.approx(-wanted)
+
+    changing.rankshift("finalize", "both-south", "--out", "final")
+    images = sorted((changing / "data/frames").iterdir())
+    predict_folder(changing.folder, str(changing / "final"), images[0].parent, changing / "p.csv")
+    given = pd.read_csv(changing / "p.csv")
+    (_, scores, decisions), _ = onnx_outputs(changing / "final/model.onnx", images)
+    np.testing.assert_allclose(scores, given["positive_score"], atol=1e-4)
+    assert (decisions == (given["decision"] == "positive")).all()
+
+
 def test_a_model_that_adapting_does_not_help_is_kept_plain(adapted):
+    assert "Adapting to south doesn't help, so keep vendor" in (adapted / "second").read_text()
     method, adapter = cell_of(adapted, "vendor-south").adaptation(CellStore(adapted.workspace))
     assert (method, adapter.models) == ("plain", ("vendor",))
 
@@ -165,6 +224,7 @@ def test_predict_mlflow_and_onnx_agree_on_the_final_model(changing, model, monke
     assert dict(scores[["target", "leaked"]].to_numpy()) == {"again": 9, "last": 0}
     card = (changing / "final/model_card.md").read_text()
     assert "adapted to south, with 45 labels from 5 patients" in card
+    assert "The study found this of the same method: Adapting to south" in card
 
     images = sorted((changing / "data/frames").iterdir())
     predict_folder(changing.folder, str(changing / "final"), images[0].parent, changing / "p.csv")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rankshift.datasets.spaces import LabelSpace
 
 LEAKED = "leaked"  # a reason in `Target.excluded`
+WEIGHT = "(weight)"  # a column of validation items that were drawn with unequal chances
 
 CellKey = tuple[str, str, str]  # model, fold and seed
 

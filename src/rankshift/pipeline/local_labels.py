@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.adapting.cross_fitting import Answers
+from rankshift.analysis.evidence import WEIGHT
 from rankshift.pipeline.items import Items, TargetPart, short_hash
 from rankshift.stats.tallies import Ints
-
-WEIGHT = "(weight)"  # a column, in brackets to differ from users' columns
 
 
 @dataclass(frozen=True, eq=False)

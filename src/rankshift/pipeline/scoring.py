@@ -13,7 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import LEAKED, Evidence, Model, Predictions, Target, Validation
+from rankshift.analysis.evidence import (
+    LEAKED,
+    WEIGHT,
+    Evidence,
+    Model,
+    Predictions,
+    Target,
+    Validation,
+)
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
@@ -31,8 +39,8 @@ TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 def truth_columns(study: PlannedStudy, part: TargetPart) -> list[str]:
     if part.unlabelled:
         return list(TRUTH_COLUMNS)
-    subgroups = [name for name in study.settings.analysis.subgroups if name in part.items.frame]
-    return list(dict.fromkeys([*TRUTH_COLUMNS, *subgroups]))
+    further = [n for n in (*study.settings.analysis.subgroups, WEIGHT) if n in part.items.frame]
+    return list(dict.fromkeys([*TRUTH_COLUMNS, *further]))
 
 
 def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
@@ -83,6 +91,9 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
         ],
         "targets": targets,
     }
+    if (site := cell.adapted_to) and site.count:
+        kind = "optimistic, as it names no patients" if site.names_no_patients else "out of patient"
+        document["note"] = f"{cell.model} is adapted to {site.target}. Its scores there are {kind}."
     if unlabelled:
         document["unlabelled"] = unlabelled
     if held := cell.validation:
@@ -144,6 +155,7 @@ def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
             for entry in cell.document["targets"]
         ],
         spaces=_common_spaces(cells),
+        warnings=list(dict.fromkeys(c.document["note"] for c in cells if "note" in c.document)),
         synthetic=any(cell.document["synthetic"] for cell in cells),
         validation=[_validation(cell) for cell in cells if "validation" in cell.document],
     )

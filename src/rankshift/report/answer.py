@@ -70,6 +70,7 @@ def answer_blocks(asked: ReportView, context: Context, for_page: bool = True) ->
     yield from background(view)
     yield from clinical_findings(view)
     yield from context.unlabelled_answers
+    yield from context.adapted_answers
     if weak := [*weaknesses(view, context), *context.caveats]:
         yield Bullets(weak, warning=True, title="What weakens this")
     lead = view.at(view.results.space, view.results.metric).deciding

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.report.blocks import Section
+from rankshift.report.blocks import Finding, Section
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class Context:
     sections: Sequence[Section] = ()  # shown before the methods
     unlabelled: Sequence[Section] = ()  # one per unlabelled target
     unlabelled_answers: Sequence[str] = ()  # and a sentence on each
+    adapted: Sequence[Section] = ()  # one per adapted model
+    adapted_answers: Sequence[Finding] = ()
     caveats: Sequence[str] = ()  # sentences that weaken the answer
     partial: bool = False  # some cells failed
     figures: bool = True  # False skips all drawing

@@ -105,6 +105,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
         Section("Yes or no", list(yes_no(lead))),
         Section("Results per class", list(_model_details(views, models))),
         *context.unlabelled,
+        *context.adapted,
         *(Section(title, switched[title]) for title in OPEN_SECTIONS),
         *(replace(section, folded=True) for section in further),
     ]

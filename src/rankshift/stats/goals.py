@@ -27,6 +27,10 @@ class Goal:
     def formula(self) -> Formula:
         return (GRADED_FORMULAS | YES_NO_FORMULAS)[self.metric]
 
+    def of(self, rivals: np.ndarray, labels: Floats) -> Floats:
+        """Each model's score, from its quantiles or its calls, whichever the metric takes."""
+        return (self.of_quantiles if self.formula.of_scores else self.of_calls)(rivals, labels)
+
     def of_calls(self, calls: Ints, labels: Floats) -> Floats:
         """The score of each row of `calls` (models, items), which index the classes."""
         models, classes = len(calls), labels.shape[1]

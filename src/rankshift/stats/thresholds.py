@@ -3,7 +3,6 @@
 Everywhere, `positive` and the scores have shape (items,).
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -19,22 +18,30 @@ def lowest_positive(threshold: Any, rounding: float = ROUNDING) -> Any:
     return threshold * (1 - rounding)
 
 
-def _needed(share: float, items: int) -> int:
-    """The fewest items that make up the share. In floating point, 0.07 × 100 exceeds 7."""
-    return max(math.ceil(round(share * items, 9)), 1)
+def _reaching(share: float, scores: Floats, weights: Floats | None) -> float:
+    """The lowest of the scores up to which they make up the share."""
+    order = np.argsort(scores)
+    sizes = np.arange(1, len(scores) + 1) if weights is None else weights[order].cumsum()
+    needed = round(share * sizes[-1], 9)  # in floating point, 0.07 × 100 exceeds 7
+    return float(scores[order[np.searchsorted(sizes[:-1].round(9), needed)]])
 
 
-def for_sensitivity(positive: Mask, scores: Floats, wanted: float) -> float:
-    """The highest threshold that reaches the sensitivity. There must be a positive item."""
-    ordered = np.sort(scores[positive])
-    return float(ordered[-_needed(wanted, len(ordered))])
+def for_sensitivity(
+    positive: Mask, scores: Floats, wanted: float, weights: Floats | None = None
+) -> float:
+    """The highest threshold that reaches the sensitivity. There must be a positive item.
+
+    Each item stands for `weights` items.
+    """
+    return -_reaching(wanted, -scores[positive], None if weights is None else weights[positive])
 
 
-def for_specificity(positive: Mask, scores: Floats, wanted: float) -> float:
+def for_specificity(
+    positive: Mask, scores: Floats, wanted: float, weights: Floats | None = None
+) -> float:
     """The lowest threshold that reaches the specificity. There must be a negative item."""
-    ordered = np.sort(scores[~positive])
-    negative = ordered[_needed(wanted, len(ordered)) - 1]
-    return float(np.nextafter(negative * (1 + 2 * ROUNDING), np.inf))  # above all that tie with it
+    last = _reaching(wanted, scores[~positive], None if weights is None else weights[~positive])
+    return float(np.nextafter(last * (1 + 2 * ROUNDING), np.inf))  # above all that tie with it
 
 
 def roc_and_precision(positive: Mask, scores: Floats, sensitivities: Floats) -> Floats:

@@ -8,27 +8,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, cross_fit
+from rankshift.analysis.adapting.guard import Guard
 from rankshift.analysis.decision_rule import Adapter, Method
 from rankshift.stats.goals import Goal, quantiles
-from rankshift.stats.intervals import TIED
 from rankshift.stats.pooling import (
-    FLOOR,
     Mixture,
     fit_by_merit,
     fit_slope,
     log_scores,
     single_losses,
 )
-from rankshift.stats.sampling import group_totals
 from rankshift.stats.tallies import Floats, Ints
 
 SAMPLE_ENTRIES, MIN_SAMPLE = 50_000, 2000  # items times classes, that stand for a larger site
 INNER_FOLDS = 5
-NOISE = 0.5  # of summed log loss: a smaller lead, however steady, changes nothing
-DRAWS = 16  # of the patients, for the noise of a gain
-# In standard errors: the lead in log loss that the other pool needs over the default one, and a
-# pool over the plain model; and how far such a pool may then seem to be behind in the metric.
-OTHER_POOL_LEAD, POOL_LEAD, METRIC_SLACK = 2.0, 1.0, 1.5
+OTHER_POOL_LEAD = 2.0  # in standard errors of log loss, over the default pool
 # How steeply a model's weight falls with its log loss, and whether it may move from there.
 POOLS: dict[Method, tuple[float, bool]] = {"all": (0.05, True), "few": (0.4, False)}
 
@@ -147,15 +141,11 @@ class Pooler:
             return of_answers.predict(lambda fit, rows: fit[method].probabilities(logs[rows]))
 
         other = next((method for method in inner.fits[0] if method != default), default)
-        leads = self._leads(expected(other), expected(default), answers, OTHER_POOL_LEAD)
+        leads = self._guard(answers).leads(expected(other), expected(default), OTHER_POOL_LEAD)
         return other if leads else default
 
-    def _leads(self, first: Floats, second: Floats, answers: Answers, errors: float) -> bool:
-        """Whether the `first` probabilities (answers, classes) are better by so many `errors`."""
-        answered = np.arange(len(first)), answers.labels
-        lead = np.log((first[answered] + FLOOR) / (second[answered] + FLOOR))
-        patients = np.unique(self.groups[answers.rows], return_inverse=True)[1]
-        return bool(lead.sum() > errors * np.linalg.norm(group_totals(lead, patients)) + NOISE)
+    def _guard(self, answers: Answers) -> Guard:
+        return Guard(answers, self.groups, self.goal, self.sizes, self.seed)
 
     def _helps(self, inner: CrossFit[Mixture], answers: Answers) -> tuple[bool, bool]:
         """Whether the pool should replace the best plain model, and whether it predicts the labels
@@ -177,26 +167,13 @@ class Pooler:
             else:
                 factors = self.goal.class_factors(own, self.sizes)
                 rivals[:, held] = self.calls[best, held], (own[held] * factors).argmax(axis=1)
-
-        def gain(weights: Floats) -> float:
-            labels = replace(answers, weights=weights).soft_labels(expected, self.sizes)
-            return float(np.diff(self._scores(rivals, labels))[0])
-
-        rows, slack = answers.rows, 0.0
-        if predicts_better := self._leads(expected[rows], plain[rows], answers, POOL_LEAD):
-            draws = np.random.default_rng(self.seed).exponential(size=(DRAWS, len(self.groups)))
-            gains = [gain(answers.weights * draw[self.groups[rows]]) for draw in draws]
-            slack = METRIC_SLACK * float(np.std(gains))
-        return gain(answers.weights) + slack > TIED, predicts_better
+        guard = self._guard(answers)
+        predicts_better = guard.leads(expected[answers.rows], plain[answers.rows])
+        return guard.passes(rivals, expected, predicts_better), predicts_better
 
     def _best_model(self, expected: Floats, answers: Answers) -> int:
         rivals = self._quantiles if self.goal.formula.of_scores else self.calls
-        return int(self._scores(rivals, answers.soft_labels(expected, self.sizes)).argmax())
-
-    def _scores(self, rivals: np.ndarray, labels: Floats) -> Floats:
-        if self.goal.formula.of_scores:
-            return self.goal.of_quantiles(rivals, labels)
-        return self.goal.of_calls(rivals, labels)
+        return int(self.goal.of(rivals, answers.soft_labels(expected, self.sizes)).argmax())
 
     @cached_property
     def _quantiles(self) -> Floats:

@@ -16,8 +16,6 @@ from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import read_table
 from rankshift.stats.tallies import Floats
 
-MIN_LABELS = 20
-
 
 @dataclass(frozen=True)
 class _AnswerClasses:
@@ -76,14 +74,17 @@ def local_labels(
 
 def _if_enough(site: LocalLabels, planner: Planner) -> LocalLabels:
     """Answers may still be coming in, so too few of them only go unused."""
+    from rankshift.tools.adapt.checks import MIN_ANSWERS, MIN_GROUPS
+
     groups = patients(site.labelled, site.cohorts).fillna(site.labelled.frame["hash"])
     noun = planner.settings.group_noun
-    if site.count < MIN_LABELS:
-        lack, fix = f"has {site.count} usable labels", f"Adapting takes {MIN_LABELS} or more."
+    if site.count < MIN_ANSWERS:
+        lack, fix = f"has {site.count} usable labels", f"Adapting takes {MIN_ANSWERS} or more."
     elif len(site.labelled.labels) < 2:
         lack, fix = "has labels of one class only", "Label items of other classes too."
-    elif groups.nunique() < 2:
-        lack, fix = f"has labels of one {noun} only", f"Label items of other {noun}s too."
+    elif groups.nunique() < MIN_GROUPS:
+        lack = f"has labels of {groups.nunique()} of its {noun}s only"
+        fix = f"Label items of at least {MIN_GROUPS}, and better of 20 or more."
     else:
         if site.names_no_patients:
             planner.check.warnings.append(

@@ -14,6 +14,8 @@ from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
 from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
+from rankshift.pipeline.stages.gain_sections import with_gains, write_summaries
+from rankshift.pipeline.stages.gains import find_gains, gain_metrics, write_gains
 from rankshift.pipeline.stages.next_steps import study_steps
 from rankshift.pipeline.stages.registered import registered_cells
 from rankshift.pipeline.stages.report_context import rater_results, study_context
@@ -70,13 +72,18 @@ def analyze_stage(
     with atomic_folder(workspace.reports) as folder:
         choices = choose_for_unlabelled(study, workspace, evidence, unlabelled, results, folder)
         results, context = with_choices(results, choices), with_sections(context, study, choices)
-        results = replace(results, next_steps=study_steps(study, results, choices))
+        gains = find_gains(study, CellStore(workspace), results, choices)
+        context = with_gains(context, study, results, gains)
+        results = replace(results, next_steps=study_steps(study, results, choices, gains))
         results.save_tables(folder)
         write_summary(results, folder)
         for dataset, rater_tables in raters.items():
             rater_tables.save_tables(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
         write_decisions(study, CellStore(workspace), results, folder)
-        write_dvc_outputs(study, workspace, results, folder, choice_metrics(choices))
+        write_gains(gains, folder)
+        write_summaries(study, results, gains, folder)
+        by_site, by_model = choice_metrics(choices), gain_metrics(gains)
+        write_dvc_outputs(study, workspace, results, folder, by_site, by_model)
         write_answer(answer(results, context), folder)
         record_contents(folder)

@@ -27,8 +27,9 @@ def write_dvc_outputs(
     results: Results,
     reports: Path,
     unlabelled: Mapping[str, Any],
+    gains: Mapping[str, float],
 ) -> None:
-    """`unlabelled` has the outcome at each unlabelled target."""
+    """`unlabelled` has the outcome at each unlabelled target, and `gains` each adapted model's."""
 
     def headline(table: pd.DataFrame) -> pd.DataFrame:
         return table[(table["space"] == results.space) & (table["metric"] == results.metric)]
@@ -54,6 +55,8 @@ def write_dvc_outputs(
         metrics.setdefault("verdict", {})[choice] = statuses
     if unlabelled:
         metrics["unlabelled"] = unlabelled
+    if gains:
+        metrics["gain"] = gains
     if results.synthetic:
         metrics["frames"] = "synthetic"  # not "data", a column that DVC has already
     if results.left_out:

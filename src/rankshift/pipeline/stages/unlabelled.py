@@ -77,7 +77,9 @@ class _Setting:
         kinds = self.study.settings.kind_of
         ensembles = frozenset(model for model in models if kinds(model) == "ensemble")
         adapted = frozenset(self.study.settings.adapted)
-        return replace(pool.among(models), ensembles=ensembles, adapted=adapted)
+        sites = {cell.model: cell.adapted_to for cell in self.study.cells}
+        local = frozenset(m for m, s in sites.items() if s and s.count and s.target == target)
+        return replace(pool.among(models), ensembles=ensembles, adapted=adapted, local=local)
 
     def background(self, labelled: Evidence) -> Background:
         results, home = self.results, self.results.selected_on

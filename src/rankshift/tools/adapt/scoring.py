@@ -45,14 +45,9 @@ class Scorer:
 
     @cached_property
     def imputation(self) -> Imputation:
-        """Halfway between the calibrated vote, which alone would understate the adapted model on
-        rare classes, and that model's own probabilities, which would flatter it."""
         read = self.site.labelled
         labelled = Labelled(read.rows, self.site.classes.columns[read.classes], read.chances)
-        found, classes = impute_from(self.vote, labelled), self.adapted.shape[1]
-        inside = found.expected[:, :classes]  # a further column is for other findings
-        inside[:] = (inside + self.adapted * inside.sum(axis=1, keepdims=True)) / 2
-        return found
+        return impute_from(self.vote, labelled).halfway_to(self.adapted)
 
     def estimates(self, metric: str, rivals: Sequence[Calls]) -> SampleEstimates:
         """The answers' patients bound what the variance rests on, however many the site has."""

@@ -82,7 +82,7 @@ def _acceptance(found: Adaptation) -> Finding:
     return Finding(f"{name} {clause}", f", for {good_enough.requirements(found.acceptance)}.")
 
 
-def _interval(row: Any, prefix: str = "", form: str = ".3f") -> str:
+def interval_of(row: Any, prefix: str = "", form: str = ".3f") -> str:
     return f"95% CI {row[prefix + 'low']:z{form}} to {row[prefix + 'high']:z{form}}"
 
 
@@ -115,24 +115,25 @@ def _gain(found: Adaptation) -> Iterator[Block]:
     if found.model == found.plain:
         yield Finding(
             f"Adapting doesn't help here, so keep {found.plain} as it is",
-            f". Its {metric} is {row['after']:.3f} ({_interval(row)}), and the adapted model did "
+            f". Its {metric} is {row['after']:.3f} ({interval_of(row)}), and the adapted model did "
             "not score reliably higher.",
         )
         yield _basis(found)
         return
     change = f"{metric} from {row['before']:.3f} to {row['after']:.3f}"
-    gain = f"{row['gain']:.3f} ({_interval(row, 'gain_')})"
+    gain = f"{row['gain']:.3f} ({interval_of(row, 'gain_')})"
     if row["gain_low"] > 0 and not row["unreliable"]:
-        yield Finding(f"Adapting raises {change}", f" ({_interval(row)}). The gain is {gain}.")
+        yield Finding(f"Adapting raises {change}", f" ({interval_of(row)}). The gain is {gain}.")
     elif row["gain"] <= 0:
         yield Finding(
             f"Adapting is not shown to raise {metric}",
-            f". The estimate goes from {row['before']:.3f} to {row['after']:.3f} ({_interval(row)})"
-            f", a change of {gain}. The adapter is kept only because its probabilities predict the "
-            "labels clearly better, which is measured with less noise.",
+            f". The estimate goes from {row['before']:.3f} to {row['after']:.3f} "
+            f"({interval_of(row)}), a change of {gain}. The adapter is kept only because its "
+            "probabilities predict the labels "
+            "clearly better, which is measured with less noise.",
         )
     else:
-        rest = f" ({_interval(row)}), but the gain of {gain} is unproven."
+        rest = f" ({interval_of(row)}), but the gain of {gain} is unproven."
         yield Finding(f"Adapting seems to raise {change}", rest)
     which = "the best plain model by these labels, " * (len(found.adapter.models) > 1)
     yield f"{_method(found)} The gain is over {which}{found.plain}. {_basis(found)}"
@@ -149,7 +150,7 @@ def _promise(found: Adaptation) -> Iterator[Block]:
     )
     yield (
         f"It flags {point['flagged']:.0%} of the frames, with a specificity of "
-        f"{specificity['after']:.3f} ({_interval(specificity)}). At a threshold of "
+        f"{specificity['after']:.3f} ({interval_of(specificity)}). At a threshold of "
         f"{point['before']:g}, {found.plain} has a sensitivity of {sensitivity['before']:.3f} "
         f"and a specificity of {specificity['before']:.3f}."
     )
@@ -206,7 +207,7 @@ def _loss_at_home(found: Adaptation) -> str:
     return f"At home, against {found.plain}, its {listing(changes)}."
 
 
-def _gain_table(rows: pd.DataFrame, caption: str, name: str) -> ReportTable:
+def gain_table(rows: pd.DataFrame, caption: str, name: str) -> ReportTable:
     cells = {
         "Before (95% CI)": estimates(rows, "before", "before_", "z.2f"),
         "After (95% CI)": estimates(rows.drop(columns="unreliable"), "after", form="z.2f"),
@@ -246,7 +247,7 @@ def _before_and_after(found: Adaptation, figures: bool) -> Iterator[Block]:
         caption += f" It decides at {point['before']:g}, and after at the new threshold."
     others = f"other {found.group_name}s" if found.groups else "other frames"
     caption += f" The CIs allow for which frames were labelled, and for {others} like these."
-    yield _gain_table(rows, caption, "gain")
+    yield gain_table(rows, caption, "gain")
 
 
 def _prevalence(found: Adaptation) -> Iterator[Block]:
@@ -305,7 +306,7 @@ def _models(found: Adaptation) -> Iterator[Block]:
 def _home(found: Adaptation) -> Iterator[Block]:
     if len(found.home) and found.model != found.plain:
         caption = f"On home's labels, with the same decisions as here. Before is {found.plain}."
-        yield _gain_table(found.home, caption, "home")
+        yield gain_table(found.home, caption, "home")
 
 
 def _more_labels(found: Adaptation) -> Iterator[Block]:

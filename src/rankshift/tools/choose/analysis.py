@@ -109,7 +109,7 @@ def make_choice(
                 labels=len(scores.imputation.labelled.rows),
                 varies=f"labelled items and {'groups' if pool.has_groups else 'items'}",
             )
-            tables["classes"] = scores.by_class()
+            tables["classes"], tables["gains"] = scores.by_class(), scores.gains()
             picks = {"recommended": best, "no_labels": picks.pop("recommended"), **picks}
             verdicts = {m: scores.verdict(m, m == best) for m in models if m in picks.values()}
     if stands_in:

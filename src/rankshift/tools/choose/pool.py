@@ -38,6 +38,7 @@ class Pool:
     thresholds: Mapping[CellKey, float]
     ensembles: frozenset[str] = frozenset()  # models that are declared to be made of others
     adapted: frozenset[str] = frozenset()  # models that may change with the answers
+    local: frozenset[str] = frozenset()  # those of them that are fitted to this target's
 
     @property
     def name(self) -> str:

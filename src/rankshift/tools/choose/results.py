@@ -54,6 +54,9 @@ class Choice(ResultTables):
     # The estimated share of each answered class that a model's top class finds.
     classes: pd.DataFrame = result_table("model label answers sensitivity")
 
+    # In a study: each adapted model's score minus that of each plain one, with a 95% interval.
+    gains: pd.DataFrame = result_table("model plain metric gain gain_low gain_high unreliable")
+
     # The ranking by agreement. Over other patients ("groups"): the share of draws in which a model
     # is first, and the middle 95% of its ranks. The same with each distinct model taken out of the
     # vote in turn ("pools"), and the whole range of its ranks.

@@ -58,6 +58,14 @@ class Imputation:
         unlabelled = self.expected.sum(axis=0) - self.expected[self.labelled.rows].sum(axis=0)
         return self.seen | (unlabelled >= 1)
 
+    def halfway_to(self, adapted: Floats) -> "Imputation":
+        """`adapted` (items, classes) are probabilities from fits that never saw the item's patient.
+        Alone they would flatter their model, as the vote would understate it on rare classes."""
+        expected = self.expected.copy()
+        inside = expected[:, : adapted.shape[1]]  # a further column is for other findings
+        inside[:] = (inside + adapted * inside.sum(axis=1, keepdims=True)) / 2
+        return Imputation(self.labelled, expected)
+
     def filled(self, projection: Floats) -> SoftLabels:
         """The answers, and for the other items what is expected."""
         return self._labels(self.residuals, projection)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +16,14 @@ from rankshift.analysis.tasks.yes_no.promises import barred_models, falling_shor
 from rankshift.analysis.tasks.yes_no.thresholds import promise_of
 from rankshift.analysis.verdict import Contest, Verdict
 from rankshift.config.analysis import Options
+from rankshift.stats.intervals import TAIL
 from rankshift.stats.metrics import constant_wins, guessing_score, safe_divide
 from rankshift.stats.soft_labels import soft_confusion
 from rankshift.stats.tallies import Floats
 from rankshift.tools.choose import caveats
 from rankshift.tools.choose.answers import CANT_TELL, OTHER, Labelled
 from rankshift.tools.choose.pool import Pool
+from rankshift.tools.choose.results import COLUMNS
 from rankshift.tools.choose.sample_estimates import SampleEstimates, estimate, impute
 from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
 from rankshift.tools.choose.vote import Vote
@@ -52,6 +54,8 @@ class SampleScores:
     def __init__(self, pool: Pool, vote: Vote, labelled: Labelled, options: Options) -> None:
         self.pool, self.margin = pool, options.margin
         self.imputation = impute(vote, labelled)
+        if local := [pool.probabilities(model) for model in pool.models if model in pool.local]:
+            self.imputation = self.imputation.halfway_to(np.mean(local, axis=0))
         has_sides = pool.question is not None and pool.question.has_sides
         usual = [*USUAL_METRICS, *(USUAL_YES_NO_METRICS if has_sides else ())]
         self.by_metric = {
@@ -111,6 +115,21 @@ class SampleScores:
             columns = {"label": pool.classes, "answers": answers, "sensitivity": found}
             tables.append(pd.DataFrame({"model": model, **columns})[answers > 0])
         return pd.concat(tables)
+
+    def gains(self) -> pd.DataFrame:
+        """The table `gains`."""
+        models, rows = self.pool.models, []
+        adapted = [index for index, model in enumerate(models) if model in self.pool.adapted]
+        for (metric, (_, found)), index in product(self.by_metric.items(), adapted):
+            half = found.errors.of_leads_over(index).half_width(TAIL)
+            gains = np.array([scores[index] - scores for scores in (found.value, found.if_absent)])
+            ends = gains[0], np.fmin(*gains) - half, np.fmax(*gains) + half, found.unreliable
+            rows += [
+                (models[index], plain, metric, *figures)
+                for plain, *figures in zip(models, *ends, strict=True)
+                if plain not in self.pool.adapted
+            ]
+        return pd.DataFrame(rows, columns=COLUMNS["gains"])
 
     def bounds(self, metric: str, tail: float) -> pd.DataFrame:
         """For a requirement, as `analysis.acceptance.Bounds` gives them."""

@@ -1,11 +1,12 @@
 """A network's head, fitted again for one site. Importing this does not import torch.
 
-Each site's features are standardised by its own mean and deviation, which needs no label. One
-logistic regression is then fitted to home's rows and the site's, with equal total weight.
+Each site's features are standardised by its own mean and deviation. Home's are taken at the site's
+mix of classes, or a site of mostly normal frames would be moved toward home's lesions. One logistic
+regression is then fitted to home's rows and the site's, with equal total weight.
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from rankshift.analysis.adapting.cross_fitting import Answers, cross_fit
+from rankshift.analysis.adapting.guard import Guard
 from rankshift.stats.goals import Goal, quantiles
-from rankshift.stats.intervals import TIED
+from rankshift.stats.pooling import fit_slope, log_scores
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.training.fit.regression import MAX_ITERATIONS, SEARCH_TOLERANCE, coefficients
 
@@ -46,7 +48,7 @@ class Head:
 class HeadFitter:
     """Home's training items and all of the site's. Make it with `of`."""
 
-    home: Features  # standardised
+    home: Features
     home_labels: Ints
     site: Features
     scaler: StandardScaler  # the site's
@@ -65,7 +67,6 @@ class HeadFitter:
         goal: Goal,
     ) -> Self:
         """`home_labels` index the classes, and have at least two of them."""
-        home = StandardScaler().fit_transform(home)
         return cls(home, home_labels, site, StandardScaler().fit(site), plain, groups, goal)
 
     def fit(self, answers: Answers) -> Head | None:
@@ -74,34 +75,62 @@ class HeadFitter:
 
     def head(self, answers: Answers) -> Head:
         """Without any answer, only the standardisation is the site's."""
+        as_at_site = (self._shares(answers) / self._home_counts.clip(1))[self.home_labels]
+        home = StandardScaler().fit_transform(self.home, sample_weight=as_at_site)
         mean, std = (v.astype(np.float32) for v in (self.scaler.mean_, self.scaler.scale_))
-        features = np.concatenate([self.home, (self.site[answers.rows] - mean) / std])
-        labels = np.concatenate([self.home_labels, answers.labels])
-        sizes = np.array([len(self.home), len(answers.rows)])
-        weights = np.repeat(sizes.max() / sizes.clip(1), sizes)
+        features = np.concatenate([home, (self.site[answers.rows] - mean) / std])
+        sides = [labels for labels in (self.home_labels, answers.labels) if len(labels)]
+        weights = np.concatenate([self._weights(labels) for labels in sides]) * max(map(len, sides))
         model = LogisticRegression(C=STRENGTH, tol=SEARCH_TOLERANCE, max_iter=MAX_ITERATIONS)
         # One thread, so that the result is the same whatever the number of cores.
         with threadpool_limits(1, "blas"), warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
-            model.fit(features, labels, weights)
+            model.fit(features, np.concatenate(sides), weights)
         weight, bias = (v.astype(np.float32) for v in coefficients(model, self.plain.shape[1]))
-        head = Head(mean, std, weight, bias)
-        # Class factors were measured to add nothing to a head's macro F1.
-        if self.goal.metric == "macro_f1" or self.goal.formula.of_scores or not len(answers.rows):
-            return head
-        factors = self.goal.class_factors(head.probabilities(self.site))
-        return replace(head, bias=bias + np.log(factors, dtype=np.float32))
+        return Head(mean, std, weight, bias)
+
+    @property
+    def _is_balanced(self) -> bool:
+        """Whether the metric counts each class's decisions alike."""
+        return self.goal.formula.macro and not self.goal.formula.of_scores
+
+    @property
+    def _home_counts(self) -> Ints:
+        return np.bincount(self.home_labels, minlength=self.plain.shape[1])
+
+    def _shares(self, answers: Answers) -> Floats:
+        """The site's mix of classes, with home's counting for one answer per class."""
+        classes = self.plain.shape[1]
+        weights = answers.weights * len(answers.rows) / max(answers.weights.sum(), 1e-300)
+        counts = np.bincount(answers.labels, weights, classes)
+        counts = counts + classes * self._home_counts / len(self.home)
+        return counts / counts.sum()
+
+    def _weights(self, labels: Ints) -> Floats:
+        """Of one site's rows, summing to 1."""
+        weights = (
+            1 / (np.bincount(labels) + 1)[labels] if self._is_balanced else np.ones(len(labels))
+        )
+        return weights / weights.sum()
 
     def _helps(self, answers: Answers) -> bool:
-        """Whether new heads score above the plain model on the patients that they left out."""
+        """Judged on the patients that each head left out."""
         if len(np.unique(self.groups[answers.rows])) < 2:
             return False
-        heads = cross_fit(self.head, answers, self.groups, INNER_FOLDS)
-        expected = heads.predict(lambda head, rows: head.probabilities(self.site[rows]))
-        rivals, labels = np.stack([self.plain, expected]), answers.soft_labels(expected)
+        fits = cross_fit(
+            lambda a: (self.head(a), self._shares(a)), answers, self.groups, INNER_FOLDS
+        )
+        expected = own = fits.predict(lambda fit, rows: fit[0].probabilities(self.site[rows]))
+        if self._is_balanced:  # its probabilities are for equally common classes
+            expected = own * np.array([shares for _, shares in fits.fits])[fits.folds] + 1e-12
+            expected /= expected.sum(axis=1, keepdims=True)
         if self.goal.formula.of_scores:
-            ranks = np.stack([quantiles(scores, scores) for scores in rivals], axis=2)
-            plain, new = self.goal.of_quantiles(ranks, labels)
+            rivals = np.stack([quantiles(scores, scores) for scores in (self.plain, own)], axis=2)
         else:
-            plain, new = self.goal.of_calls(rivals.argmax(axis=2), labels)
-        return bool(new > plain + TIED)
+            rivals = np.stack([self.plain, own]).argmax(axis=2)
+        # Confidence alone changes no decision, so each one's is put right first.
+        answered = np.stack([self.plain[answers.rows], expected[answers.rows]])
+        logs = np.split(log_scores(answered), 2, axis=2)
+        plain, new = (fit_slope(its, answers.labels).probabilities(its) for its in logs)
+        guard = Guard(answers, self.groups, self.goal)
+        return guard.passes(rivals, expected, guard.leads(new, plain, errors=0))

@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 
 from rankshift.analysis import facts
 from rankshift.analysis.description import FEW_GROUPS
-from rankshift.analysis.evidence import CarriedThresholds, CellKey, Evidence, Predictions, cell_name
+from rankshift.analysis.evidence import (
+    WEIGHT,
+    CarriedThresholds,
+    CellKey,
+    Evidence,
+    Predictions,
+    cell_name,
+)
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
 from rankshift.analysis.views import home_view
@@ -178,7 +185,8 @@ def _reaching(promise: Promise, view: YesNoView, cells: Sequence[Predictions]) -
         )
     find = for_sensitivity if side == POSITIVE else for_specificity
     items = [view.target.parts[cell.part] for cell in cells]
-    value = find(positive, risks, promise.level)
+    weights = view.column(WEIGHT, cells[0].part).to_numpy() if WEIGHT in items[0] else None
+    value = find(positive, risks, promise.level, weights)
     return _Threshold(value, set_on, len(np.unique(units[counted])), items)
 
 

@@ -80,7 +80,13 @@ def scored_parts(planner: Planner, members: Members) -> tuple[TargetPart, ...]:
 
 def validation_part(planner: Planner, site: LocalLabels) -> TargetPart | None:
     """A threshold is set on the site's labels, since home's scores are no longer like its own."""
-    if planner.settings.analysis.needs_validation and site.count:
+    analysis = planner.settings.analysis
+    # A few answers per patient don't show what is decided of the whole patient.
+    if (
+        analysis.needs_validation
+        and site.count
+        and not (analysis.per_group and site.parts[0].unlabelled)
+    ):
         return TargetPart(VALIDATION, "", site.labelled)
     return None
 
