@@ -89,6 +89,8 @@ class HowToWithFiles:
                 return "", command
             case "patients":
                 how, changed = how_to_name_patients(self.gathered, self.options, "the items")
+                if not changed and self.options.items is None:
+                    how = "List them in a table, and append --items TABLE --group COLUMN to:"
                 return how, self._again(**changed)
             case "collect":
                 return "Start a new request for them, with another --out in:", self._again()
