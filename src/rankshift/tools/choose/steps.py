@@ -27,16 +27,13 @@ FIRST_ROUND = 100
 def needs(choice: Choice, site: str) -> Iterator[Need]:
     """`site` is what sentences call the target."""
     target, model = choice.target, choice.model or ""
-    if waiting := int((choice.asked["label"] == "").sum()):
-        text = f"Label the {count(waiting, 'frame')} asked for at {site}."
-        yield Need("answer", text, target, number=waiting)
-    elif more := _more_labels(choice):
-        number, purpose = min(more[0], choice.items - len(choice.asked)), more[1]
-        labels = count(number, "more label" if len(choice.asked) else "label")
-        if number:
-            yield Need("ask", f"Ask for {labels} at {site}, {purpose}.", target, number=number)
+    labels, adapting = list(_labels(choice, site)), []
     if can_adapt(choice.labels, choice.groups or choice.items, choice.classes["label"].nunique()):
-        yield Need("adapt", f"Adapt to {site}: the same labels may raise the score.", target, model)
+        text = f"Adapt to {site}: the same labels may raise the score."
+        adapting = [Need("adapt", text, target, model)]
+    # Adapting costs no further label, so it comes first unless some are due anyway.
+    is_due = (choice.asked["label"] == "").any() or _lacks_answers(choice)
+    yield from [*labels, *adapting] if is_due else [*adapting, *labels]
     if not choice.groups:
         text = f"Name each frame's patient or video at {site}, or the CIs may be too narrow."
         yield Need("patients", text, target)
@@ -49,13 +46,28 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
             yield Need("collect", f"Collect more {groups} at {site}, to get a verdict.", target)
 
 
+def _labels(choice: Choice, site: str) -> Iterator[Need]:
+    if waiting := int((choice.asked["label"] == "").sum()):
+        text = f"Label the {count(waiting, 'frame')} asked for at {site}."
+        yield Need("answer", text, choice.target, number=waiting)
+    elif (more := _more_labels(choice)) and len(choice.asked) < choice.items:
+        number = min(more[0], choice.items - len(choice.asked))
+        labels = count(number, "more label" if len(choice.asked) else "label")
+        yield Need("ask", f"Ask for {labels} at {site}, {more[1]}.", choice.target, number=number)
+
+
+def _lacks_answers(choice: Choice) -> bool:
+    """Whether there are too few for any verdict."""
+    return note_text(Reason.TOO_FEW_ANSWERS) in set(choice.verdict["note"].head(1))
+
+
 def _more_labels(choice: Choice) -> tuple[int, str] | None:
     """How many, and what for."""
     if not choice.labels:
         return FIRST_ROUND, "to get scores"
     verdict = choice.verdict.iloc[0]
     if pd.notna(verdict["more_labels"]):
-        is_exact = verdict["note"] == note_text(Reason.TOO_FEW_ANSWERS)
+        is_exact = _lacks_answers(choice)
         purpose = "the fewest that can give a verdict" if is_exact else "to settle the verdict"
         return rounded(verdict["more_labels"]), purpose
     if by_model(choice.acceptance).get(choice.model or "") == "unknown":
