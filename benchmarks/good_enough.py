@@ -135,7 +135,6 @@ def thin(studies: int) -> Iterator[Outcome]:
             behind = true.max() - true
             best = rankings["macro_f1"].estimates.value.argmax()
             outcome = {
-                "reliable": not others.rankings["macro_f1"].estimates.unreliable.any(),
                 "the winner holds": status[best] == "holds",
                 "any model fails": (status == "fails").any(),
                 "any false holds": ((status == "holds") & (behind > MARGIN)).any(),
