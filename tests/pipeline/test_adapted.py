@@ -182,6 +182,27 @@ def test_without_patients_copies_stay_together_and_the_score_is_called_optimisti
 
 
 @pytest.mark.extended
+def test_an_optimistic_score_meets_no_requirement(changing):
+    table = truth(changing)
+    table.loc[table["hospital"] != "north", "patient"] = ""
+    table.to_csv(changing / "data/labels.csv")
+    with changing.editing() as params:
+        params["analysis"]["good_enough"] = {"mcc": 0.1}
+        for model in ("vendor", "vendor-south", "both-south"):
+            del params["models"][model]
+    changing.stages(page=False)
+    for name, site, model in (
+        ("acceptance", "south", "tuned-south"),
+        ("unlabelled/east/acceptance", "east", "frozen-east"),
+    ):
+        row = changing.table(name).set_index(["target", "model"]).loc[site, model]
+        assert (row["status"], row["value"] > 0.5) == ("unknown", True)
+        assert "optimistic" in row["note"]
+    answer = (changing / "reports/answer.txt").read_text()
+    assert "the scores of tuned-south there are optimistic" in answer
+
+
+@pytest.mark.extended
 def test_a_threshold_is_set_on_the_sites_labels_and_ships_with_the_model(changing):
     with changing.editing() as params:
         params["analysis"] |= {"negative": "blue", "sensitivity": 0.9, "metric": "auroc"}

@@ -64,6 +64,7 @@ class Predictions:
     dataset: str | None = None  # whose names `classes` are, for a space's per-dataset mapping
     # Finite, and shaped like `scores`, which is their softmax. Large ones round `scores` to 0 or 1.
     logits: NDArray[np.float64] | None = None
+    flattered: bool = False  # the model was adapted by labels that may be of the same patients
 
     @property
     def key(self) -> CellKey:

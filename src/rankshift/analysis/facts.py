@@ -41,6 +41,7 @@ class Reason(Enum):
     TOO_FEW_PATIENTS = auto()
     RESTS_ON_LEAKS = auto()
     SUSPECT = auto()
+    FLATTERED = auto()
     TOO_WIDE = auto()
     FIXED_BY_THRESHOLD = auto()
     ONE_SIDED = auto()

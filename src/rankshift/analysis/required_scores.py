@@ -65,6 +65,8 @@ def _bounds(
         for index in np.flatnonzero((low >= required) & ~(unleaked >= required)).tolist():
             notes[index] = Reason.RESTS_ON_LEAKS
         low = np.minimum(low, unleaked)
+    for index in (n for n, model in enumerate(ranking.models) if model in ranking.view.flattered):
+        low[index], notes[index] = np.nan, Reason.FLATTERED
     for index in (n for n, model in enumerate(ranking.models) if model in suspect):
         low[index], high[index], notes[index] = np.nan, np.nan, Reason.SUSPECT
     columns = zip(ranking.estimates.value, low, high, notes, strict=True)

@@ -139,6 +139,11 @@ class TargetView(ABC):
     def cells(self) -> list[Predictions]:
         return [cell for cells in self.predictions.values() for cell in cells]
 
+    @property
+    def flattered(self) -> list[str]:
+        """The models whose score here can't show that they are good enough."""
+        return [model for model, cells in self.predictions.items() if cells[0].flattered]
+
     def class_of(self, label: str, dataset: str) -> str | None:
         """The class that a label of the target counts as here, or None if it is left out."""
         return (self.space or identity_space(NATIVE, self.classes)).translate(label, dataset)

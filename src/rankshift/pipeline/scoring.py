@@ -67,6 +67,8 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
                 **({"capped_groups": part.capped_groups} if part.capped_groups else {}),
             }
         )
+        if cell.adapted_to and cell.adapted_to.names_no_patients and cell.left_out_rows(part).any():
+            entries[-1]["flattered"] = True
         if cell.vocabulary_on(part) != cell.vocabulary:
             entries[-1]["vocabulary"] = cell.vocabulary_on(part)
     document = {
@@ -259,6 +261,7 @@ def _predictions(cell: ScoredCell, entry: Mapping[str, Any], truth: pd.DataFrame
         labels_only=stored.labels_only,
         dataset=entry.get("vocabulary", document["vocabulary"]),
         logits=None if stored.logits is None else stored.logits[scored],
+        flattered=entry.get("flattered", False),
     )
 
 

@@ -46,6 +46,7 @@ NOTES = {
     Reason.THIN_ANSWERS: "a class rests on too few patients or videos",
     Reason.TOO_FEW_PATIENTS: "more labels from these patients would not settle it",
     Reason.RESTS_ON_LEAKS: "it is not shown without the leaked {items}",
+    Reason.FLATTERED: "it was adapted here, and no patients are named, so its score is optimistic",
     Reason.SUSPECT: "{model} makes no error where others do, which suggests a leak",
     Reason.TOO_WIDE: "the interval is too wide",
     Reason.FIXED_BY_THRESHOLD: "the thresholds were set to make it equal",

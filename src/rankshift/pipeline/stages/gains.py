@@ -156,8 +156,8 @@ def _findings(
         rows[rows["model"] == name]
         .set_index(["label", "items"])
         .reindex(columns=figures)
+        .assign(sensitivity_unreliable=lambda table: table["sensitivity_unreliable"].eq(True))
         .rename(columns=lambda column, when=when: column.replace("sensitivity", when))
-        .fillna({f"{when}_unreliable": False})
         for name, when in ((plain, "before"), (model, "after"))
     )
     return before.join(after, how="inner").reset_index()

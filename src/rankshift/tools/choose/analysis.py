@@ -178,6 +178,8 @@ def _acceptance(
             is_met = found["low"] >= options.good_enough[metric]
             found.loc[is_met, "note"] = Reason.RESTS_ON_LEAKS
             found["low"] = np.minimum(found["low"], low)
+        found.loc[pool.view.flattered, "low"] = np.nan
+        found.loc[pool.view.flattered, "note"] = Reason.FLATTERED
         return found
 
     table = judge_requirements(options.good_enough, [pool.name], pool.models, bounds)
