@@ -44,6 +44,7 @@ from rankshift.tools.choose.vote import Vote, rank_by_agreement, take_vote
 
 MELANOMA_SITES = ("d7d", "ros", "vm")
 MANY_CLASSES = ("macro_f1", "mcc", "balanced_accuracy")
+TEXT_POOLS = ("rte", "mrpc", "cola", "sst2", "domain_drift", "emotion_detection")
 YES_OR_NO = ("auroc", "sensitivity", "specificity")
 
 
@@ -143,6 +144,42 @@ def melanoma() -> list[Site]:
     return sites
 
 
+def site_of_arrays(
+    name: str, truth: Ints, scores: Floats, groups: Ints | None = None, labels_only: bool = False
+) -> Site:
+    """`scores` have shape (models, items, classes), whose columns `truth` (items,) indexes."""
+    classes = tuple(map(str, range(scores.shape[2])))
+    items = pd.DataFrame({"item": [f"{n:07}" for n in range(len(truth))], "label": truth})
+    items = items.assign(dataset=name, group="" if groups is None else groups).astype(str)
+    cells = [
+        Predictions(f"m{n}", name, "", classes, np.asarray(own, float), labels_only=labels_only)
+        for n, own in enumerate(scores)
+    ]
+    models = [Model(cell.model) for cell in cells]
+    return site_of(Evidence([Target(name, {"": items})], models, cells), name)
+
+
+def text_pool(name: str) -> list[Site]:
+    """Models of text that give only labels."""
+    stored = np.load(reference_data() / "model-pools" / f"{name}.npz")
+    classes = np.union1d(stored["truth"], stored["predicted"])
+    truth, predicted = (np.searchsorted(classes, stored[key]) for key in ("truth", "predicted"))
+    return [site_of_arrays(name, truth, np.eye(len(classes))[predicted], labels_only=True)]
+
+
+def chexpert() -> list[Site]:
+    """Each of five findings, with ten models. Scores above 1 are cut off."""
+    folder = reference_data() / "chexpert"
+    truth = pd.read_csv(folder / "groundtruth.csv", index_col=0)
+    tables = [pd.read_csv(file, index_col=0) for file in sorted(folder.glob("predictions/*.csv"))]
+    sites = []
+    for finding in tables[0]:
+        risks = np.stack([table.loc[truth.index, finding].clip(0, 1) for table in tables])
+        scores = np.stack([1 - risks, risks], axis=2)
+        sites.append(site_of_arrays(finding, truth[finding].to_numpy(int), scores))
+    return sites
+
+
 def of_study(folder: str, target: str) -> list[Site]:
     rows = rankshift.load_results(folder).predictions(target).query("not repeat")
     columns = [column for column in rows if column.startswith("p_")]
@@ -163,6 +200,10 @@ POOLS: dict[str, tuple[Callable[[], list[Site]], tuple[str, ...]]] = {
     "Melanoma": (melanoma, YES_OR_NO),
     "GastroHUN": (gastrohun, MANY_CLASSES),
     "18 teams, validation": (teams_at_home, MANY_CLASSES),
+}
+WITHOUT_LABELS_ONLY: dict[str, tuple[Callable[[], list[Site]], tuple[str, ...]]] = {
+    "CheXpert": (chexpert, YES_OR_NO),
+    **{name: (partial(text_pool, name), ("macro_f1",)) for name in TEXT_POOLS},
 }
 VERDICT_METRICS: dict[str, Any] = {
     "18 teams, test": "mcc",
@@ -187,7 +228,7 @@ def show(rows: Mapping[Any, list[dict[str, Any]]], *keys: str) -> None:
 
 def no_labels(_: int) -> None:
     rows = defaultdict(list)
-    for title, (sites, metrics) in POOLS.items():
+    for title, (sites, metrics) in (POOLS | WITHOUT_LABELS_ONLY).items():
         for site in sites():
             for metric in (*metrics[:1], "macro_f1") if metrics == YES_OR_NO else metrics:
                 true, home = site.scores(metric), site.home.get(metric)
@@ -202,7 +243,7 @@ def no_labels(_: int) -> None:
                     "rho: home": np.nan if home is None else spearmanr(true, home)[0],
                 }
                 rows[title, metric].append(row)
-                if metric == "auroc":
+                if metric == "auroc" and home is not None:
                     rows[f"{title}, {site.pool.name}", metric].append(row)
     show(rows, "pool", "metric")
 
@@ -328,6 +369,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.study:
         POOLS = {arguments.study[1]: (cache(partial(of_study, *arguments.study)), MANY_CLASSES)}
+        WITHOUT_LABELS_ONLY = {}
         VERDICT_METRICS = {arguments.study[1]: "macro_f1"}
     for table in arguments.tables:
         tables[table](arguments.samples)

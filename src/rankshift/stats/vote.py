@@ -14,7 +14,8 @@ from rankshift.stats.tallies import Floats, Ints
 
 # Near copies differ by at most this share of the pool's largest distance, within these limits.
 COPY_SHARE, COPY_LIMITS = 0.25, (0.02, 0.1)
-# Models that are closer than this share of the median distance give up part of their votes.
+BARE_COPY_LIMIT = 0.01  # between models that give only labels: good ones differ by little more
+# In the mean, models closer than this share of the median distance give up part of their weight.
 RELATED_SHARE = 2 / 3
 # A mix of independent models leaves at least half of the squared distance to the nearest one.
 AVERAGE_RESIDUAL = 0.2
@@ -30,22 +31,26 @@ class Voters:
 
     family: Ints  # near copies have the same number
     is_average: NDArray[np.bool_]  # of other models, so that it has no vote
-    weights: Floats  # they sum to 1
+    votes: Floats  # each model's share of the majority, in which a family counts once
+    weights: Floats  # its share of the mean probabilities, in which related families count less
 
     @property
     def families(self) -> Ints:
         """Those that vote."""
         return np.unique(self.family[~self.is_average])
 
-    def without(self, family: int) -> Floats:
-        weights = np.where(self.family == family, 0, self.weights)
-        return weights / weights.sum()
+    def without(self, family: int, shares: Floats) -> Floats:
+        """`shares` are the `votes` or the `weights`."""
+        shares = np.where(self.family == family, 0, shares)
+        return shares / shares.sum()
 
 
 def find_voters(probabilities: Floats, is_ensemble: NDArray[np.bool_]) -> Voters:
     """From `probabilities` (models, items, classes). Declared ensembles (models,) get no vote."""
     distances = kappa_distances(probabilities.argmax(axis=2), probabilities.shape[2])
+    is_bare = probabilities.max(axis=2).min(axis=1) > 1 - 1e-6
     limit = np.clip(COPY_SHARE * distances.max(), *COPY_LIMITS)
+    limit = np.where(is_bare[:, None] & is_bare, BARE_COPY_LIMIT, limit)
     # An ensemble may be close to each of its members, and must not join them.
     linked = (distances <= limit) & ~is_ensemble[:, None] & ~is_ensemble
     family = connected_components(linked, directed=False)[1]
@@ -53,7 +58,7 @@ def find_voters(probabilities: Floats, is_ensemble: NDArray[np.bool_]) -> Voters
     members = (family == np.unique(family[~is_average])[:, None]) & ~is_average
     shares = members / members.sum(axis=1, keepdims=True)
     weights = _family_weights(shares @ distances @ shares.T) @ shares
-    return Voters(family, is_average, weights / weights.sum())
+    return Voters(family, is_average, shares.mean(axis=0), weights / weights.sum())
 
 
 def kappa_distances(predicted: Ints, classes: int) -> Floats:
@@ -61,6 +66,12 @@ def kappa_distances(predicted: Ints, classes: int) -> Floats:
     shares = np.stack([np.bincount(row, None, classes) for row in predicted]) / predicted.shape[1]
     differing = np.stack([(predicted != row).mean(axis=1) for row in predicted])
     return safe_divide(differing, 1 - shares @ shares.T)
+
+
+def majority(votes: Floats) -> Floats:
+    """The class with the most `votes` (items, classes), as a label. Tied classes share it."""
+    most = votes >= votes.max(axis=1, keepdims=True) - 1e-9
+    return most / most.sum(axis=1, keepdims=True)
 
 
 def sharpen(mean: Floats) -> Floats:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 from scipy.stats import spearmanr
+from sklearn.metrics import f1_score
 from support.unlabelled_sites import CLASSES, draw_site, scores_table
 
 import rankshift
@@ -29,6 +30,15 @@ def test_models_are_ranked_and_nothing_is_called_a_score(metric):
     assert found.choice[["value", "low", "high"]].isna().all(axis=None)
     assert found.verdict[["model", "status"]].to_numpy().tolist() == [["m0", "unknown"]]
     assert (found.model, found.groups, found.labels) == ("m0", 30, 0)
+
+
+def test_agreement_is_with_the_plain_majority_in_which_a_copy_counts_once():
+    site = draw_site(classes=("a", "b"))
+    calls = {name: table["b"] > table["a"] for name, table in site.predictions.items()}
+    majority = sum(calls.values()) >= 3
+    found = agreement(rankshift.choose(site.predictions | {"copy": site.predictions["m4"]}))
+    expected = {name: f1_score(majority, own, average="macro") for name, own in calls.items()}
+    assert found[list(calls)].to_dict() == pytest.approx(expected)
 
 
 def test_close_models_are_unstable_over_patients_and_distant_ones_are_not():
@@ -60,7 +70,7 @@ def test_a_crowd_round_the_worst_model_changes_no_other_agreement(crowd):
         name = ("m4", "", number) if crowd == "seeds" else f"more{number}"
         predictions[name] = scores_table(worst["item"], scores)
     found = rankshift.choose(predictions)
-    assert agreement(found)[alone.index].to_numpy() == pytest.approx(alone.to_numpy(), abs=0.003)
+    assert agreement(found)[alone.index].to_numpy() == pytest.approx(alone.to_numpy(), abs=0.005)
     voters = found.voters.set_index("model")
     assert voters.loc["m0", "weight"] == pytest.approx(before.voters["weight"][0], abs=0.01)
     if crowd != "seeds":

@@ -147,9 +147,10 @@ def _gather(
     if folder is not None:
         choosing = folder.with_remembered_items(choosing)
     group = choosing.group
-    if group and choosing.items is None and tables and all(table.find(group) for table in tables):
+    naming = [table for table in tables if group and table.find(group)]
+    if group and naming and choosing.items is None:
         gathered = read_site(replace(choosing, group=None, group_within=None))
-        evidence = _with_groups_of(tables, gathered.evidence, choosing)
+        evidence = _with_groups_of(naming, gathered.evidence, choosing)
         return replace(gathered, evidence=evidence), group
     gathered = read_site(choosing)
     if folder is None or group or choosing.group_pattern:

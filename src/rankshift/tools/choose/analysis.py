@@ -26,7 +26,14 @@ from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import COLUMNS, Choice
 from rankshift.tools.choose.sample_scores import SampleScores, choosing_metric
 from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric
-from rankshift.tools.choose.vote import Vote, rank_by_agreement, ranks_of, signs_of_shift, take_vote
+from rankshift.tools.choose.vote import (
+    Vote,
+    rank_by_agreement,
+    ranks_of,
+    signs_of_shift,
+    take_vote,
+    vote_shares,
+)
 
 MIN_LABELS = 5  # below which no score is given
 
@@ -76,7 +83,10 @@ def make_choice(
     facts = [*background.caveats, *_vote_caveats(plain, vote)]
     if pool.view.grades:
         facts.append(Graded(pool.view.name, pool.view.grades, bool(options.order)))
-    tables = {"voters": _voters(plain, vote), "shift": signs_of_shift(plain, vote, background.home)}
+    tables = {
+        "voters": _voters(plain, vote, metric),
+        "shift": signs_of_shift(plain, vote, background.home),
+    }
     choice = pd.DataFrame({"model": plain.models, "metric": metric, "labels": 0})
     picks: dict[str, str | None] = {"recommended": None, "home": background.home_choice}
     picks["labelled"] = background.study_choice
@@ -223,11 +233,15 @@ def _vote_caveats(pool: Pool, vote: Vote) -> Iterator[Caveat]:
         yield caveats.Ensembles(list(compress(pool.models, voters.is_average)))
 
 
-def _voters(pool: Pool, vote: Vote) -> pd.DataFrame:
+def _voters(pool: Pool, vote: Vote, metric: str) -> pd.DataFrame:
     voters, models = vote.voters, np.array(pool.models, object)
     first = np.argmax(voters.family[:, None] == voters.family, axis=1)
     copy_of = np.where(first == np.arange(len(models)), "", models[first])
-    columns = {"weight": voters.weights, "copy_of": copy_of, "is_ensemble": voters.is_average}
+    columns = {
+        "weight": vote_shares(voters, metric),
+        "copy_of": copy_of,
+        "is_ensemble": voters.is_average,
+    }
     return pd.DataFrame({"model": pool.models, **columns})
 
 

@@ -28,7 +28,7 @@ from rankshift.report.terminal import to_lines
 from rankshift.report.words import capital, count, estimates, metric_name
 from rankshift.tools.choose.findings import findings, other_units, weaknesses
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.vote import CONFIDENCE, DISAGREEMENT, SHARE
+from rankshift.tools.choose.vote import CONFIDENCE, DISAGREEMENT, SHARE, is_by_majority
 
 WAYS = {
     "no_labels": "Agreement, without labels",
@@ -147,9 +147,12 @@ def _agreement(choice: Choice, group: str, name: str) -> Iterator[Block]:
         "Rank with one model less in the vote": ranks("pools"),
         "Share of the vote": list(map(_share, rows["weight"])),
     }
+    vote = "their majority, in which copies count once"
+    if not is_by_majority(choice.metric):
+        vote = "their mean probability, in which similar models share their weight"
     caption = (
         f"Models in the order of their agreement with the vote, by {metric}. "
-        "The vote is their mean probability, in which similar models share their weight. It "
+        f"The vote is {vote}. It "
         "favours the mainstream, and misses a model that alone is right."
     )
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-agreement")

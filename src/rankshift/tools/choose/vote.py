@@ -12,9 +12,16 @@ from rankshift.readers.spelling import name_key
 from rankshift.stats.ranks import winners
 from rankshift.stats.sampling import group_totals
 from rankshift.stats.tallies import Floats, Ints
-from rankshift.stats.vote import Voters, find_voters, sharpen
+from rankshift.stats.vote import Voters, find_voters, majority, sharpen
 from rankshift.tools.choose.pool import Pool
-from rankshift.tools.choose.scoring import SoftLabels, projection, score, score_and_gradient
+from rankshift.tools.choose.scoring import (
+    CHOICE_FORMULAS,
+    SoftLabels,
+    is_yes_no,
+    projection,
+    score,
+    score_and_gradient,
+)
 
 SAMPLE_ENTRIES = 100_000  # items times classes, on which the models are compared with each other
 MIN_FAMILIES = 3
@@ -60,14 +67,41 @@ def ranks_of(values: Floats) -> Floats:
     return rankdata(-np.round(values, TIE_DIGITS), axis=-1, nan_policy="omit")
 
 
-def vote_labels(pool: Pool, mean: Floats, metric: str) -> SoftLabels:
+def is_by_majority(metric: str) -> bool:
+    """A metric of scores takes the mean probabilities: a rare class may win no majority at all."""
+    return not CHOICE_FORMULAS[metric].of_scores
+
+
+def vote_shares(voters: Voters, metric: str) -> Floats:
+    return voters.votes if is_by_majority(metric) else voters.weights
+
+
+def vote_labels(pool: Pool, vote: Vote, metric: str) -> SoftLabels:
     """The vote as labels. It is taken on the metric's own classes, such as yes and no."""
-    return SoftLabels(sharpen(mean @ projection(pool, metric)))
+    if not is_by_majority(metric):
+        return _as_labels(vote.mean @ projection(pool, metric), metric)
+    voting = zip(pool.models, vote.voters.votes, strict=True)
+    ballots = (share * _ballot(pool, model, metric) for model, share in voting if share)
+    return _as_labels(np.asarray(sum(ballots)), metric)
+
+
+def _ballot(pool: Pool, model: str, metric: str) -> Floats:
+    """A model's say on each item: shape (items, the metric's classes)."""
+    sides = projection(pool, metric)
+    if not is_by_majority(metric):
+        return pool.probabilities(model) @ sides
+    # The last row is for a label outside the classes.
+    marks = np.eye(sides.shape[1] + 1, sides.shape[1])
+    return np.mean([marks[cell.decisions(is_yes_no(metric))] for cell in pool.cells(model)], axis=0)
+
+
+def _as_labels(votes: Floats, metric: str) -> SoftLabels:
+    return SoftLabels(majority(votes) if is_by_majority(metric) else sharpen(votes))
 
 
 def rank_by_agreement(pool: Pool, vote: Vote, metric: str, seed: int) -> pd.DataFrame:
     """The columns of `Choice.stability`, with a row per model in the pool's order."""
-    labels = vote_labels(pool, vote.mean, metric)
+    labels = vote_labels(pool, vote, metric)
     agreement = np.empty(len(pool.models))
     totals = np.empty((len(pool.models), pool.groups.max() + 1), np.float32)
     for index, model in enumerate(pool.models):
@@ -88,8 +122,10 @@ def rank_by_agreement(pool: Pool, vote: Vote, metric: str, seed: int) -> pd.Data
 def _without_each_family(pool: Pool, vote: Vote, metric: str) -> Floats:
     """How each agreement changes as each family loses its vote: shape (families, models)."""
     few, voters = pool.at(vote.sample), vote.voters
-    weights = [voters.weights, *map(voters.without, voters.families)]
-    labels = [vote_labels(pool, np.tensordot(w, vote.sampled, 1), metric) for w in weights]
+    ballots = np.stack([_ballot(few, model, metric) for model in pool.models])
+    every = vote_shares(voters, metric)
+    shares = [every, *(voters.without(family, every) for family in voters.families)]
+    labels = [_as_labels(np.tensordot(some, ballots, 1), metric) for some in shares]
     values = np.column_stack([score(few, model, metric, labels) for model in pool.models])
     return values[1:] - values[0]
 
@@ -113,7 +149,7 @@ def track_record(
             continue
         criteria = {}
         if (vote := take_vote(pool)).can_rank:
-            labels = [vote_labels(pool, vote.mean, metric)]
+            labels = [vote_labels(pool, vote, metric)]
             agreement = [score(pool, model, metric, labels)[0] for model in pool.models]
             criteria["no_labels"] = pd.Series(agreement, pool.models)
         else:
