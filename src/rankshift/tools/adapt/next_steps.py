@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from rankshift.analysis.acceptance import overall
 from rankshift.report.next_steps import NextStep
-from rankshift.report.words import count, metric_name
+from rankshift.report.words import count, metric_name, rounded
 from rankshift.tools.adapt.options import AdaptOptions
 from rankshift.tools.adapt.results import Adaptation
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.reading import SITE
 from rankshift.tools.command_line import beside, command_line
 
-FIRST_LABELS = 100
+FIRST_LABELS, FIRST_POSITIVES = 100, 10
 
 
 def next_steps(found: Adaptation, options: AdaptOptions) -> list[NextStep]:
@@ -41,18 +41,21 @@ def _label(found: Adaptation, options: AdaptOptions) -> Iterator[NextStep]:
     # `choose` has no promise to keep, and no truth at home.
     plain = {"home": None, "label_column": None, "exit_code": None}
     if not found.labels:
-        ask, out = min(FIRST_LABELS, found.items), beside(options.out, "labels")
+        assert options.prevalence
+        ask = min(max(FIRST_LABELS, rounded(FIRST_POSITIVES / options.prevalence)), found.items)
+        out = beside(options.out, "labels")
         threshold = float(found.threshold["threshold"].iloc[0])
         asked = {"ask": ask, "out": out, "metric": "sensitivity", "threshold": threshold}
-        text = f"Check this threshold on {ask} labelled frames."
+        text = f"Check this threshold on {ask:,} labelled frames."
         yield NextStep("label", SITE, "", text, command_line("choose", options, **plain, **asked))
         return
     now, then = found.more_labels.iloc[0], found.more_labels.iloc[1]
     more = int(then["labels"] - now["labels"])
-    effect = (
-        f"That should add about {then['gain']:.2f} {metric_name(now['metric'])}, and narrow its "
-        f"margin from {now['margin']:.2f} to {then['margin']:.2f}."
-    )
+    metric, margins = metric_name(now["metric"]), f"{now['margin']:.2f} to {then['margin']:.2f}"
+    gain = f"about {then['gain']:.2f}" if then["gain"] >= 0.005 else "little"
+    effect = f"That should add {gain} {metric}, and narrow its margin from {margins}."
+    if len(found.threshold):
+        effect = "With more positives, the threshold needs less of a safety margin."
     if options.request is not None:
         command = command_line("choose", options, **plain, ask=more, out=options.request)
         text = f"Label {count(more, 'more frame')}, and adapt again. {effect}"

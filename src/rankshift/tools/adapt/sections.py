@@ -39,6 +39,7 @@ def write_report(
     sections = [
         Section("The answer", list(answer_blocks(found, for_page=True)), lead=True),
         Section("Before and after", list(_before_and_after(found, figures))),
+        Section("How much rests on the prevalence", list(_prevalence(found))),
         Section("By finding", list(_classes(found))),
         Section("What each model adds", list(_models(found))),
         Section("At home", list(_home(found))),
@@ -143,7 +144,7 @@ def _promise(found: Adaptation) -> Iterator[Block]:
     point, rows = found.threshold.iloc[0], found.gain.set_index("metric")
     sensitivity, specificity = rows.loc["sensitivity"], rows.loc["specificity"]
     yield Finding(
-        f"A threshold of {point['threshold']:.4g} finds at least {100 * point['sensitivity']:g}% "
+        f"A threshold of {point['threshold']:.6g} finds at least {100 * point['sensitivity']:g}% "
         "of the positives here",
         f", with {100 * point['confidence']:g}% confidence. It rests on "
         f"{count(point['positives'], 'labelled positive')}.",
@@ -161,8 +162,8 @@ def _without_labels(found: Adaptation) -> Iterator[Block]:
     point, rows = found.threshold.iloc[0], found.prevalence
     given, least, most = rows[rows["given"]].iloc[0], rows.iloc[0], rows.iloc[-1]
     yield Finding(
-        f"Move the threshold of {found.plain} from {point['before']:.4g} to "
-        f"{point['threshold']:.4g}",
+        f"Move the threshold of {found.plain} from {point['before']:.6g} to "
+        f"{point['threshold']:.6g}",
         f". It then flags {point['flagged']:.1%} of the frames here, where home's threshold flags "
         f"{point['flagged_before']:.1%}. No label has checked it.",
     )
@@ -220,7 +221,6 @@ def gain_table(rows: pd.DataFrame, caption: str, name: str) -> ReportTable:
 
 def _before_and_after(found: Adaptation, figures: bool) -> Iterator[Block]:
     if not found.labels:
-        yield from _prevalence(found)
         return
     rows = found.gain
     if figures and found.model != found.plain:
@@ -251,7 +251,8 @@ def _before_and_after(found: Adaptation, figures: bool) -> Iterator[Block]:
 
 
 def _prevalence(found: Adaptation) -> Iterator[Block]:
-    rows = found.prevalence
+    if (rows := found.prevalence).empty:
+        return
     columns = {
         "True share of positives": [
             SortableCell(
@@ -261,28 +262,28 @@ def _prevalence(found: Adaptation) -> Iterator[Block]:
         ],
         "Sensitivity": rows["sensitivity"],
         "Specificity": rows["specificity"],
-        "The right threshold": [SortableCell(f"{t:.4g}", t) for t in rows["threshold"]],
+        "The right threshold": [SortableCell(f"{t:.6g}", t) for t in rows["threshold"]],
     }
     caption = (
-        "How much rests on the prevalence: what the new threshold would reach, by home's ROC "
+        "What the new threshold would reach if the share of positives were another, by home's ROC "
         "curve. None of this is measured here. A site where the model is worse gets less of both."
     )
     yield ReportTable(pd.DataFrame(columns), caption, "prevalence", digits=2)
 
 
 def _classes(found: Adaptation) -> Iterator[Block]:
-    if found.classes.empty:
+    if found.classes.empty or found.adapter.classes.positive:  # whose two sides are shown above
         return
     first = _by_class(found, "called", "after")
     columns: dict[str, Any] = {"Finding": list(first.index), "Labels": list(first["answers"])}
     times = ("after",) if found.model == found.plain else ("before", "after")
-    for metric, title in (("sensitivity", "Found"), ("precision", "Right"), ("called", "Called")):
+    for metric in ("sensitivity", "precision", "called"):
         for when in times:
-            heading = f"{title} {when}" if len(times) > 1 else title
+            heading = capital(f"{metric} {when}" if len(times) > 1 else metric)
             columns[heading] = estimates(_by_class(found, metric, when), "value", form=".0%")
     caption = (
-        "Found is the sensitivity and right the precision, among the labelled frames, with 95% "
-        "CIs. Called is the share of all frames. A finding with few labels says little."
+        "Sensitivity and precision are among the labelled frames, with 95% CIs. A figure without "
+        "one rests on a single frame or patient, and says little. Called is a share of all frames."
     )
     yield ReportTable(pd.DataFrame(columns), caption, "findings")
 
