@@ -84,7 +84,7 @@ class Adapter:
 
     def _is_whole(self) -> bool:
         if self.method == "plain":
-            return len(self.models) == 1
+            return len(self.models) == 1 and not self.weights
         return (
             len(self.weights) == len(self.models) > 0
             and len(self.biases) == len(self.factors) == len(self.classes)

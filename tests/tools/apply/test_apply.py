@@ -46,6 +46,7 @@ def test_items_get_the_same_decisions_in_any_batch_and_order(adapter, rows, tmp_
         (each(lambda table: table.rename(columns={"ulcer": "polyp"})), "polyp|ulcer"),
         (each(lambda table: table.rename(columns={"ulcer": "sore"})), "has the class sore"),
         (each(lambda table: table[["item"]].assign(label="ulcer")), "now only labels"),
+        (each(lambda table: table.replace(table["ulcer"][3], 40.0)), "and now logits"),
     ],
 )
 def test_other_models_or_classes_are_refused(adapter, later, message, tmp_path):

@@ -68,13 +68,19 @@ class ModelForm:
 
     classes: tuple[str, ...]
     labels_only: bool
+    logits: bool
     runs: int  # folds and seeds, whose probabilities are averaged
 
     @classmethod
     def of(cls, pool: Pool, model: str) -> Self:
         cells = pool.view.predictions[model]
         classes = tuple(sorted({name for cell in cells for name in cell.classes}))
-        return cls(classes, any(cell.labels_only for cell in cells), len(cells))
+        logits = any(cell.logits is not None for cell in cells)
+        return cls(classes, any(cell.labels_only for cell in cells), logits, len(cells))
+
+    @property
+    def kind(self) -> str:
+        return "only labels" if self.labels_only else "logits" if self.logits else "probabilities"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import field
 from pathlib import Path
 from typing import Annotated
 
+from rankshift.config.base import ScoreKind
 from rankshift.options import Flag, GivenPredictions, OptionModel, TableSource, Text, option_model
 
 
@@ -34,5 +35,6 @@ class ApplyOptions(OptionModel):
     model: Annotated[
         Text | None, Flag("The model that a single file is of, if it is named otherwise.", "NAME")
     ] = None
+    scores: Annotated[ScoreKind | None, Flag("What the scores are, if not as they were.")] = None
     probabilities: Annotated[Path | None, Flag("Also write these to a CSV file.", "FILE")] = None
     out: Annotated[Path | None, Flag("The CSV file of decisions.", "FILE", required=True)] = None

@@ -80,7 +80,8 @@ def _output(path: Path, options: ApplyOptions) -> OutputFolder:
 
 def _read(saved: SavedAdapter, options: ApplyOptions) -> Pool:
     """The adapter's models, in its classes."""
-    settings = LaterSettings(saved=saved, models=options.models, **saved.columns)
+    columns = {**saved.columns, **({"scores": options.scores} if options.scores else {})}
+    settings = LaterSettings(saved=saved, models=options.models, **columns)
     evidence = gather_evidence({SITE: (options.items, options.predictions)}, settings).evidence
     evidence = _with_the_adapters_names(evidence, saved, options.model)
     pool = make_pool(evidence, SITE, Options(), settings.space)
@@ -92,9 +93,10 @@ def _read(saved: SavedAdapter, options: ApplyOptions) -> Pool:
             f"the adapter needs {comma_list(lacking)}, and the predictions are of "
             f"{comma_list(pool.models)}\n  {fix}"
         )
-    if faults := [fault for m in saved.adapter.models for fault in _changes(pool, m, saved)]:
+    changes = (_changes(pool, model, saved, bool(options.scores)) for model in saved.adapter.models)
+    if faults := [fault for some in changes for fault in some]:
         raise InputError(*faults[:3])
-    for warning in evidence.warnings:
+    for warning in dict.fromkeys(evidence.warnings):
         warn(warning)
     if others := [model for model in pool.models if model not in saved.models]:
         warn(f"The adapter doesn't know {comma_list(others)}, and doesn't use them.")
@@ -114,12 +116,14 @@ def _with_the_adapters_names(
     return named_as(evidence, [model], lone_ones_too=True)
 
 
-def _changes(pool: Pool, model: str, saved: SavedAdapter) -> Iterator[str]:
+def _changes(pool: Pool, model: str, saved: SavedAdapter, is_kind_given: bool) -> Iterator[str]:
     then, now = saved.models[model], ModelForm.of(pool, model)
     fix = "Give its predictions as they were adapted, or adapt again."
-    if now.labels_only != then.labels_only:
-        kinds = ("scores", "only labels")
-        yield f"{model} gave {kinds[then.labels_only]}, and now {kinds[now.labels_only]}\n  {fix}"
+    # One stray number, such as a total, makes a file read as logits, and would move every decision.
+    if now.kind != then.kind and (now.labels_only or then.labels_only or not is_kind_given):
+        if not (now.labels_only or then.labels_only):
+            fix = f"Look for a stray number. If the scores are right, give {option('--scores')}."
+        yield f"{model} gave {then.kind}, and now {now.kind}\n  {fix}"
         return
     if now.runs != then.runs:
         yield f"{model} had {then.runs} run(s), as folds or seeds, and now {now.runs}\n  {fix}"
