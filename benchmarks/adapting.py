@@ -97,6 +97,7 @@ GAINS = (
     Case("18 teams*", teams, draw="asked", metric="mcc", target=0.51),
     Case("18 teams*, at most three", teams, max_models=3, target=0.29),
     Case("GastroHUN*", gastrohun),
+    Case("GastroHUN*", gastrohun, draw="patients"),
     *(Case(n + "*" * (n in ("rte", "mrpc")), partial(text_pool, n)) for n in choosing.TEXT_POOLS),
     Case("Melanoma, ros and vm", partial(melanoma_at, "ros", "vm")),
     Case("CheXpert", chexpert),
@@ -116,8 +117,8 @@ def print_row(cells: Sequence[object]) -> None:
 
 def gains(samples: int) -> None:
     """Intervals take ten times as long, so only every other sample gets them."""
-    print("| pool | labels | metric | choosing | adapting | its error | target | met | kept plain")
-    print("  | `after` is off by | it is covered | the gain is covered |")
+    scored = "choosing", "adapting", "its error", "target", "met", "kept plain"
+    print_row(["pool", "labels", "metric", *scored, "`after` is off by", "covered", "its gain too"])
     for case in GAINS:
         drawn = enumerate(case.samples(samples))
         rows = pd.DataFrame([_gain(case, *sample, n % 2 == 0) for n, sample in drawn])

@@ -20,8 +20,8 @@ def miss_bounds(
     """The share of positives that may be missed, if the first 0, 1, 2... of these are.
 
     `weights` and `groups` (positives,) are in the order of the scores, lowest first. The bound is a
-    quantile of the Bayesian bootstrap over groups, with one more group that is missed whole
-    (Gaffke 2005), as a beta distribution. That group weighs as much as a typical positive's, or
+    quantile of the Bayesian bootstrap over groups, with one more group that is missed whole,
+    taken as a beta distribution. That group weighs as much as a typical positive's, or
     `unseen` if that is more. For independent positives of equal weight, it is the exact binomial
     bound. `widening` multiplies the variance.
     """

@@ -50,11 +50,20 @@ class Scorer:
         return impute_from(self.vote, labelled).halfway_to(self.adapted)
 
     def estimates(self, metric: str, rivals: Sequence[Calls]) -> SampleEstimates:
-        """The answers' patients bound what the variance rests on, however many the site has."""
+        """The intervals rest on the answers' patients, however many the site has."""
         found = estimate(self._pool(metric, rivals), self.imputation, metric)
         answers = self.site.answers
         groups = effective_groups(np.bincount(self.site.pool.groups[answers.rows]).astype(float))
-        errors = replace(found.errors, groups=min(found.errors.groups, groups))
+        # They are also for the unlabelled items alone, which a lucky sample leaves the harder.
+        errors = found.errors
+        widening = 1 / max(1 - len(answers.rows) / self.site.pool.size, 0.5) ** 2
+        errors = replace(
+            errors,
+            labels_seen=errors.labels_seen * widening,
+            labels_expected=errors.labels_expected * widening,
+            groups_seen=errors.groups_seen + errors.labels_seen * (widening - 1),
+            groups=min(errors.groups, groups),
+        )
         return replace(found, errors=errors, class_groups=min(found.class_groups, groups))
 
     def gain(self, metric: str, before: Calls, after: Calls) -> dict[str, Any]:
