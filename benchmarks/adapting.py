@@ -161,7 +161,8 @@ def _gain(case: Case, site: Site, others: Ints, truth: Ints, intervals: bool) ->
 
 def promises(samples: int) -> None:
     """A sensitivity of 90% at 90% confidence. The rival sets 90% on the same labels and scores."""
-    print("| pool | labels | refused | kept | its specificity | the rival: kept | specificity |")
+    ours = "refused", "kept", "kept on all items", "specificity"
+    print_row(["pool", "labels", *ours, "the rival: kept", "its specificity"])
     options = AdaptOptions(predictions="", sensitivity=0.9, confidence=0.9)
     for case in PROMISES:
         rows = []
@@ -175,9 +176,10 @@ def promises(samples: int) -> None:
             simple = for_sensitivity(answers.labels == 1, scores[answers.rows], 0.9)
             rates = [_rates(truth[others], scores[others] >= t) for t in (rule.threshold, simple)]
             rows.append([figure for found, clear in rates for figure in (found >= 0.9, clear)])
-        kept, specificity, rival, its = np.mean(rows, axis=0)
+            rows[-1].append(_rates(truth, scores >= rule.threshold)[0] >= 0.9)
+        kept, specificity, rival, its, on_all = np.mean(rows, axis=0)
         names = case.title, f"{case.labels} {case.draw}", f"{1 - len(rows) / count:.0%}"
-        print_row([*names, f"{kept:.0%}", specificity, f"{rival:.0%}", its])
+        print_row([*names, f"{kept:.0%}", f"{on_all:.0%}", specificity, f"{rival:.0%}", its])
 
 
 def _rates(truth: Ints, called: Any) -> tuple[float, float]:

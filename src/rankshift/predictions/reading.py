@@ -22,7 +22,7 @@ from rankshift.columns.scores import check_named_classes
 from rankshift.columns.truth_copies import KnownTruth
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
-from rankshift.predictions.adapted import ADAPTED_ON, adapted_notes
+from rankshift.predictions.adapted import ADAPTED_ON, check_untouched
 from rankshift.predictions.lists import unfold_lists
 from rankshift.predictions.matching import REPEATED_NAMES, match_items
 from rankshift.readers.spelling import without_zero_fraction
@@ -115,9 +115,10 @@ def read_run(
         if REPEATED_NAMES in notes:
             rows, notes = match(scores)  # Their scores must be equal.
     faults.raise_any()
+    if wanted.truths:
+        check_untouched(table, rows)
     ordered = decision.scores.take(rows)
     said = [text.removeprefix(str(table.path)).lstrip(":, ") for text in table.warnings]
-    said += adapted_notes(table, rows) if wanted.truths else []
     return replace(decision, scores=replace(ordered, notes=(*said, *ordered.notes, *notes)))
 
 

@@ -33,7 +33,7 @@ def run(line, status=0):
 
 @pytest.fixture(scope="module")
 def adapted(tmp_path_factory):
-    site, home = shifted_site(), shifted_site(bias=(0, 0, 0), items=200, seed=1)
+    site, home = shifted_site(patients=100), shifted_site(bias=(0, 0, 0), items=200, seed=1)
     out = tmp_path_factory.mktemp("adapted")
     at_home = {"home": home.predictions, "home_truth": home.truth}
     required = {"macro_f1": 0.5, "mcc": 0.99}
@@ -78,11 +78,18 @@ def test_requirements_are_judged_and_open_the_answer(adapted):
     assert found.answer()[0].startswith("The adapted model is not yet shown to be good enough")
 
 
-def test_compare_warns_of_the_labels_that_adapted_a_model(adapted):
-    site, _, out, _ = adapted
-    for name, is_optimistic in (("decisions", True), ("probabilities", True), ("held_out", False)):
-        results = rankshift.compare({"a": (site.truth, out / f"{name}.csv")}, resamples=2)
-        assert any("adapted on" in warning for warning in results.warnings) == is_optimistic
+def test_compare_refuses_the_labels_that_adapted_a_model(adapted):
+    site, _, out, found = adapted
+    for name in ("decisions", "probabilities"):
+        with pytest.raises(rankshift.InputError, match="no test of it"):
+            rankshift.compare({"a": (site.truth, out / f"{name}.csv")})
+    untouched = ~found.decisions["adapted_on"]
+    for name, rows in (("decisions", untouched), ("held_out", slice(None))):
+        scores = rankshift.compare(
+            {"a": (site.truth[rows], out / f"{name}.csv")}, resamples=2
+        ).scores
+        expected = macro_f1(site.truth["label"][rows], getattr(found, name)["label"][rows])
+        assert scores.query("metric == 'macro_f1'")["value"].tolist() == pytest.approx([expected])
 
 
 def test_with_every_label_the_scores_are_scikit_learns_of_the_held_out_decisions():
