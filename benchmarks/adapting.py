@@ -106,7 +106,7 @@ PROMISES = (
     Case("Melanoma, d7d*", partial(melanoma_at, "d7d"), 400),
     Case("Melanoma, ros and vm", partial(melanoma_at, "ros", "vm"), 400),
     Case("Melanoma, ros and vm", partial(melanoma_at, "ros", "vm"), 400, "asked"),
-    Case("Scanner B", lambda: [scanner("B")], 400, "patients"),
+    Case("Scanner B", lambda: [scanner("B")], 6000, "patients"),
 )
 
 
@@ -118,7 +118,8 @@ def print_row(cells: Sequence[object]) -> None:
 def gains(samples: int) -> None:
     """Intervals take ten times as long, so only every other sample gets them."""
     scored = "choosing", "adapting", "its error", "target", "met", "kept plain"
-    print_row(["pool", "labels", "metric", *scored, "`after` is off by", "covered", "its gain too"])
+    told = "`after`: bias", "typical miss", "margin", "covered", "its gain too"
+    print_row(["pool", "labels", "metric", *scored, *told])
     for case in GAINS:
         drawn = enumerate(case.samples(samples))
         rows = pd.DataFrame([_gain(case, *sample, n % 2 == 0) for n, sample in drawn])
@@ -128,7 +129,9 @@ def gains(samples: int) -> None:
         checks = [f"{mean[name]:.0%}" for name in ("covered", "gain covered")]
         outcome = "yes" if mean["adapting"] >= target else "NO", f"{mean['plain']:.0%}"
         names = case.title, f"{case.labels} {case.draw}", case.metric
-        print_row([*names, *scores, *outcome, mean["bias"], *checks])
+        print_row(
+            [*names, *scores, *outcome, mean["bias"], mean["miss"] ** 0.5, mean["margin"], *checks]
+        )
 
 
 def _gain(case: Case, site: Site, others: Ints, truth: Ints, intervals: bool) -> dict[str, float]:
@@ -155,6 +158,7 @@ def _gain(case: Case, site: Site, others: Ints, truth: Ints, intervals: bool) ->
             told["after"] - after,
             float(told["low"] <= after <= told["high"]),
         )
+        row["miss"], row["margin"] = row["bias"] ** 2, (told["high"] - told["low"]) / 2
         row["gain covered"] = float(told["gain_low"] <= gain <= told["gain_high"])
     return row
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.adapting.cross_fitting import CrossFit, cross_fit
+from rankshift.analysis.adapting.cross_fitting import FOLDS, CrossFit, cross_fit
 from rankshift.analysis.adapting.pooler import Choice, Pooler
 from rankshift.analysis.decision_rule import Adapter, DecisionRule
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
@@ -74,7 +74,9 @@ class Fitting:
     @cached_property
     def crossed(self) -> CrossFit[Choice]:
         site = self.site
-        return cross_fit(self.pooler.choose, site.answers, site.pool.groups, seed=self.options.seed)
+        return cross_fit(
+            self.pooler.choose, site.answers, site.pool.groups, FOLDS, self.options.seed
+        )
 
     @cached_property
     def _pooled_probabilities(self) -> Floats:
