@@ -147,6 +147,21 @@ def test_a_class_in_one_group_is_left_out_of_the_verdict_and_named():
 
 
 @pytest.mark.slow
+def test_a_lead_that_rests_on_a_class_in_one_group_is_said_to():
+    table = items("x", groups=30)
+    table["group"] = table["group"].mask(table["label"] == "a", "p0")
+    given = evidence({"x": {"m": 2.3, "n": 3}}, tables={"x": table})
+    blind = replace(given.predictions[1], scores=given.predictions[1].scores * [0, 1, 1, 1])
+    results = analyze(
+        replace(given, predictions=[given.predictions[0], blind]), Options(resamples=1)
+    )
+    text = " ".join(answer(results))
+    assert "Why m: it has the best score at x, over all classes." in text
+    assert "Fails without a: n is clearly better" in text
+    assert "The lead of m there rests on what is left out" in text
+
+
+@pytest.mark.slow
 def test_no_model_is_chosen_by_a_metric_that_a_constant_answer_wins():
     table = items("x", classes=("a",) * 13 + ("b", "c", "d"))
     results = analyze(

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 
 pytestmark = pytest.mark.slow
 
@@ -21,3 +22,7 @@ def test_a_missed_requirement_gates_a_job_and_trains_nothing(tiny):
     assert [(t["good_enough"], t["good_enough.south"]) for t in tags] == [("missed", "missed")]
     steps = tiny.table("next_steps")
     assert "finalize" not in set(steps["kind"])
+    (text,) = steps.query("kind == 'adapt' and command == 'rankshift run'")["text"]
+    with tiny.editing() as params:
+        params["models"] |= yaml.safe_load(text.split("`")[1])
+    assert [cell.model for cell in tiny.plan().cells if cell.model.endswith("-south")]

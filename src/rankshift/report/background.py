@@ -55,10 +55,11 @@ def _why(view: ReportView, model: str, winner: str) -> str:
     if len(shortlist(view.models, acceptance)) < len(view.models):
         is_met = (acceptance["status"][acceptance["model"] == model] == "met").all()
         among = f"of the models that {'are' if is_met else 'may be'} good enough, "
+    over = ", over all classes" * any(view.verdicts("recommended")["without"])
     if len(view.choosing) == 1:
         counted = " that counts" * bool(_perfect(view))
-        return f"Why {model}: {among}it has the best score{counted} at {view.choosing[0]}."
-    also = f" It also wins at {view.choosing[0]}." if model == winner else ""
+        return f"Why {model}: {among}it has the best score{counted} at {view.choosing[0]}{over}."
+    also = f" It also wins at {view.choosing[0]}{over}." if model == winner else ""
     return f"Why {model}: {among}{REASONS[view.results.options.rule]}.{also}"
 
 

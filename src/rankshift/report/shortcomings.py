@@ -8,7 +8,7 @@ from rankshift.analysis.results import TIE
 from rankshift.analysis.views import COMMON
 from rankshift.report.guessing import near_guessing
 from rankshift.report.view import ReportView
-from rankshift.report.words import MAX_SITES, class_name, count, listing, metric_name, plural
+from rankshift.report.words import MAX_SITES, class_name, count, gap, listing, metric_name, plural
 
 MOSTLY_MISSED = 0.5  # a class with a lower sensitivity
 LARGE_DROP = 0.1  # from a model's score at home
@@ -21,7 +21,7 @@ def shortcomings(view: ReportView, model: str) -> Iterator[str]:
     for target in view.scores:
         sentences = list(_weak_score(view, target, model))
         sentences += _missed(view, target, model, "There" if sentences else f"At {target}")
-        paragraphs.append(" ".join([*sentences, *_thin(view, target)]))
+        paragraphs.append(" ".join([*sentences, *_thin(view, target, model)]))
     yield from list(filter(None, paragraphs))[:MAX_SITES]
 
 
@@ -80,7 +80,7 @@ def _missed(view: ReportView, target: str, model: str, where: str) -> Iterator[s
         yield f"Every model mostly misses {listing(by_all, MAX_CLASSES)}."
 
 
-def _thin(view: ReportView, target: str) -> Iterator[str]:
+def _thin(view: ReportView, target: str, model: str) -> Iterator[str]:
     if not (classes := thin_classes(view, target)) or len(view.models) == 1:
         return
     groups = view.rows("class_counts", target=target).set_index("label")["groups"]
@@ -90,3 +90,9 @@ def _thin(view: ReportView, target: str) -> Iterator[str]:
         f"The verdict at {target} leaves out {listing(sized, MAX_CLASSES)}: a class needs at least "
         f"three {plural(view.unit(target))}{per_fold} to be judged."
     )
+    behind = view.rows("standings", target=target, model=model)["behind"]
+    if model in view.winners(target) and (behind > 0).any():
+        yield (
+            f"The lead of {model} there rests on what is left out: on the other classes, it is "
+            f"{gap(behind.iloc[0])} behind the best."
+        )
