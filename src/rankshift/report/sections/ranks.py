@@ -82,7 +82,10 @@ def every_metric(view: ReportView) -> Iterator[Block]:
 
 
 def _colours(view: ReportView) -> dict[str, str]:
-    shown = {view.recommended, *(model for target in view.scores for model in view.winners(target))}
+    winners = {target: view.winners(target) for target in view.scores}
+    if len(at_home := view.verdicts("home")):  # the one that the answer names, even if suspect
+        winners[view.choosing[0]] = list(at_home["model"])
+    shown = {view.recommended, *(model for models in winners.values() for model in models)}
     return {m: hue for m, hue in model_colours(view.notable_models).items() if m in shown}
 
 
