@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 import pytest
@@ -46,7 +47,7 @@ def test_compare_writes_the_same_bytes_with_one_process_and_with_two(
     folder, written = draw_site(items=150).write(tmp_path), []
     for processes in "12":
         monkeypatch.setenv("OMP_NUM_THREADS", processes)
-        out = tmp_path / processes
+        shutil.rmtree(out := tmp_path / "out", ignore_errors=True)  # the next steps name it
         command = ["compare", "--target", "a", tmp_path / "items.csv", folder, "--group", "patient"]
         assert (
             CliRunner()

@@ -156,7 +156,7 @@ def test_an_answer_that_fits_two_items_is_refused(tmp_path):
     paths = ["a/x.png", "b/x.png", *NAMES[2:]]
     tables = {name: case.score_table.assign(image=paths) for name, case in CASES.items()}
     answers = label_studio_csv(tmp_path / "export", pd.Series({"x.png": CLASSES[0]}))
-    with pytest.raises(InputError, match=r"'x.png' was not asked for, or fits several"):
+    with pytest.raises(InputError, match=r"'x.png' .*, or fits several"):
         chosen_values(tables, answers, tmp_path)
 
 

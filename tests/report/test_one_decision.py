@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import real_results
 from support.generated_evidence import CLASSES, analyze, evidence, items, one, pick
@@ -101,6 +101,7 @@ def studies(draw):
     options = draw(
         st.sampled_from([{}, {"negative": CLASSES[0]}, {"negative": "b", "sensitivity": 0.8}])
     )
+    assume("sensitivity" not in options or not given.targets[0].final)  # which sets no threshold
     required = draw(st.sampled_from([{}, {"macro_f1": 0.6}, {"mcc": 0.3, "mauroc": 0.9}]))
     margin = draw(st.sampled_from([0.02, 0.1]))
     return replace(given, predictions=cells), Options(

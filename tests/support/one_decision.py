@@ -70,7 +70,8 @@ def check_tables(view):
     columns = ["target", "model", "status", "behind", "behind_high", "rival"]
     verdicts = view.rows("verdict_by_metric")
     verdicts = verdicts[verdicts["reason"] != Reason.NOT_SCORED]
-    assert len(verdicts[columns].merge(view.rows("standings")[columns])) == len(verdicts)
+    if len(verdicts):
+        assert len(verdicts[columns].merge(view.rows("standings")[columns])) == len(verdicts)
 
 
 def check_reversals(view):
