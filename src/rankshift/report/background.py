@@ -86,7 +86,8 @@ def _unseen_site(view: ReportView, model: str) -> Iterator[str]:
     tested = [target for target in outside if target in picks.index and len(view.eligible(target))]
     if not (others := {t: picks[t].split(TIE) for t in tested if picks[t] != model}):
         if tested:
-            yield f"The rule takes it without {tested[0] if len(tested) == 1 else 'any one'} too."
+            unseen = tested[0] if len(tested) == 1 else "any one of them"
+            yield f"Without seeing {unseen}, the same rule takes it too."
         return
     site = max(others, key=lambda target: _behind(view, target, others[target]))
     loss = f"and loses {gap(_behind(view, site, others[site]))} against the best there"
