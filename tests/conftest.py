@@ -33,10 +33,6 @@ WITH_SHORT_PAGES = (
 )
 
 
-def pytest_collection_finish():
-    gc.freeze()
-
-
 def pytest_itemcollected(item):
     """The real datasets are downloads."""
     if "reference_data" in item.fixturenames:

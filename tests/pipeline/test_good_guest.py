@@ -34,7 +34,7 @@ def process_settings():
     return {
         **os.environ,
         **levels,
-        "gc": (gc.isenabled(), gc.get_threshold()),
+        "gc": (gc.isenabled(), gc.get_threshold(), gc.get_freeze_count()),
     }
 
 
@@ -50,11 +50,10 @@ def unchanged(**variables):
             logging.getLogger(name).setLevel(logging.WARNING + 1)
         gc.set_threshold(5_001)
         with mock.patch.dict(os.environ, BEFORE_ANY_TEST | variables, clear=True):
-            before, frozen = process_settings(), gc.get_freeze_count()
+            before = process_settings()
             yield
             changed = {name for name, _ in process_settings().items() ^ before.items()}
             assert not changed
-            assert gc.get_freeze_count() <= frozen  # it falls when a frozen object is freed
     finally:
         gc.set_threshold(*threshold)
         for name, level in levels.items():
