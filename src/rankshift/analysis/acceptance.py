@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.stats.intervals import TAIL
+from rankshift.stats.tallies import Floats
 
 ACCEPTANCE_COLUMNS = "target model metric required value low high status note"
 Status = Literal["met", "missed", "unknown"]
@@ -14,6 +15,16 @@ Status = Literal["met", "missed", "unknown"]
 # From a target, a metric and the chance that each end may miss, to a table by model with the
 # columns value, low, high and note. An end that can't be trusted is NaN, and `note` says why.
 Bounds = Callable[[str, str, float], pd.DataFrame]
+
+
+def no_bounds(models: Sequence[str], note: object) -> pd.DataFrame:
+    """What `Bounds` gives where nothing is known."""
+    return pd.DataFrame(np.nan, list(models), ["value", "low", "high"]).assign(note=note)
+
+
+def high_with_thin_classes(value: Floats, others_high: Floats, thin_share: float) -> Floats:
+    """A macro score's high end from that of the other classes, as if the thin ones scored 1."""
+    return np.maximum((1 - thin_share) * others_high + thin_share, value)
 
 
 def judge_requirements(

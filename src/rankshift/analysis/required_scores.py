@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.acceptance import judge_requirements
+from rankshift.analysis.acceptance import high_with_thin_classes, judge_requirements
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.slices import leaked_items, score_subset
@@ -79,13 +79,14 @@ def _trusted(ranking: Ranking, tail: float) -> tuple[Floats, Floats]:
     (low, high), unreliable = ranking.estimates.strict_interval(tail), ranking.estimates.unreliable
     only_guesses = np.array(ranking.notes) == Reason.CONSTANT
     high = np.where(unreliable & ~only_guesses, np.nan, high)
-    if others := ranking.others:  # as if the thin classes had a perfect score
+    if others := ranking.others:
         thin = max(
             len(sizes.keys() & others.without) / len(sizes)
             for sizes in ranking.view.class_sizes_by_part.values()
         )
-        at_most = (1 - thin) * _trusted(others.rankings[ranking.metric], tail)[1] + thin
-        high = np.where(np.isnan(high), np.maximum(at_most, ranking.estimates.value), high)
+        of_others = _trusted(others.rankings[ranking.metric], tail)[1]
+        at_most = high_with_thin_classes(ranking.estimates.value, of_others, thin)
+        high = np.where(np.isnan(high), at_most, high)
     return np.where(unreliable, np.nan, low), high
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.acceptance import judge_requirements
+from rankshift.analysis.acceptance import judge_requirements, no_bounds
 from rankshift.analysis.decision_rule import Adapter, DecisionRule
 from rankshift.analysis.facts import Caveat, Reason
 from rankshift.columns.options import ColumnOptions
@@ -67,7 +67,7 @@ def adapt_by_answers(site: Site, options: AdaptOptions, home: Site | None = None
         found = scorer.estimates(metric, [fitting.after])
         if found.unreliable[0]:
             reason = Reason.TOO_FEW_ANSWERS if found.missing_answers else Reason.THIN_ANSWERS
-            return _no_bounds(name, reason).assign(value=found.value)
+            return no_bounds([name], note_text(reason)).assign(value=found.value)
         low, high = found.interval(tail)
         return pd.DataFrame({"value": found.value, "low": low, "high": high, "note": ""}, [name])
 
@@ -99,15 +99,13 @@ def adapt_by_prevalence(site: Site, options: AdaptOptions, home: Site) -> Adapta
         "prevalence": matching.by_prevalence(),
         "decisions": decisions.assign(**{ADAPTED_ON: False}),
         "acceptance": judge_requirements(
-            required, [target], [ADAPTED], lambda *_: _no_bounds(ADAPTED, Reason.NO_LABELS)
+            required,
+            [target],
+            [ADAPTED],
+            lambda *_: no_bounds([ADAPTED], note_text(Reason.NO_LABELS)),
         ),
     }
     return _adaptation(site, saved, model, probabilities, tables, [*site.caveats, *home.caveats])
-
-
-def _no_bounds(model: str, reason: Reason) -> pd.DataFrame:
-    figures = dict.fromkeys(("value", "low", "high"), np.nan)
-    return pd.DataFrame(figures | {"note": note_text(reason)}, [model])
 
 
 def _saved(

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.acceptance import judge_requirements, shortlist
+from rankshift.analysis.acceptance import judge_requirements, no_bounds, shortlist
 from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.facts import Caveat, Graded, Reason
 from rankshift.analysis.results import TIE
@@ -180,8 +180,7 @@ def _acceptance(
 
     def bounds(target: str, metric: str, tail: float) -> pd.DataFrame:
         if scores is None:
-            unknown = pd.DataFrame(np.nan, list(pool.models), ["value", "low", "high"])
-            return unknown.assign(note=Reason.NO_LABELS)
+            return no_bounds(pool.models, Reason.NO_LABELS)
         found = scores.bounds(metric, tail)
         if pool.leaked.any():
             low = unleaked.bounds(metric, tail)["low"] if unleaked else np.nan

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.acceptance import high_with_thin_classes, no_bounds
 from rankshift.analysis.facts import Caveat, FallsShort, Note, Reason
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.tasks.protocol import Task
@@ -133,18 +134,16 @@ class SampleScores:
 
     def bounds(self, metric: str, tail: float) -> pd.DataFrame:
         """For a requirement, as `analysis.acceptance.Bounds` gives them."""
-        table = pd.DataFrame(np.nan, list(self.pool.models), ["value", "low", "high"])
+        table = no_bounds(self.pool.models, Reason.NOT_SCORED)
         if metric not in self.by_metric:
-            return table.assign(note=Reason.NOT_SCORED)
+            return table
         found = self.by_metric[metric].estimates
         table["value"] = found.value
         if not found.unreliable.any():
             table["low"], table["high"] = found.interval(tail)
         elif not (others := self._judged(metric)).unreliable.any():
-            thin = found.thin.sum() / np.count_nonzero(
-                self._class_shares
-            )  # as if they were perfect
-            table["high"] = np.maximum((1 - thin) * others.interval(tail)[1] + thin, found.value)
+            thin = found.thin.sum() / np.count_nonzero(self._class_shares)
+            table["high"] = high_with_thin_classes(found.value, others.interval(tail)[1], thin)
         is_thin = found.unreliable.any() and not found.missing_answers
         return table.assign(note=Reason.THIN_ANSWERS if is_thin else Reason.TOO_FEW_ANSWERS)
 
