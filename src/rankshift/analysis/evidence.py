@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.columns.marks import findings_of
 from rankshift.datasets.spaces import LabelSpace
 
 LEAKED = "leaked"  # a reason in `Target.excluded`
@@ -21,7 +22,8 @@ class Target:
 
     A part has the text columns `item`, `label` (as its dataset spells it), `dataset` and `group`
     ("" where none is known), then any others. Each (dataset, group) is resampled as one unit.
-    A boolean column `leaked` marks items that leak from a source.
+    A boolean column `leaked` marks items that leak from a source. Where an item may have several
+    findings, a part also has the columns of `columns/marks.py`.
     """
 
     name: str
@@ -37,6 +39,11 @@ class Target:
     dropped: frozenset[tuple[str, str, str]] = frozenset()
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """As its dataset spells them. None where each item has one class."""
+        return tuple(dict.fromkeys(name for p in self.parts.values() for name in findings_of(p)))
 
     @property
     def is_remnant(self) -> bool:
@@ -65,6 +72,9 @@ class Predictions:
     # Finite, and shaped like `scores`, which is their softmax. Large ones round `scores` to 0 or 1.
     logits: NDArray[np.float64] | None = None
     flattered: bool = False  # the model was adapted by labels that may be of the same patients
+    # `classes` are findings, each with a score of its own. `scores` is then the sigmoid of any
+    # `logits`, and with `labels_only` it holds calls: 1, 0, or NaN for none.
+    of_findings: bool = False
 
     @property
     def key(self) -> CellKey:
