@@ -5,9 +5,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import f1_score
 
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.adapting.cross_fitting import Answers, cross_fit
 from rankshift.analysis.adapting.pooler import Pooler
-from rankshift.analysis.decision_rule import Adapter
 from rankshift.errors import InputError
 from rankshift.stats.goals import Goal
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rankshift.analysis.adapting.adapter import Adapter, Method
 from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, cross_fit
 from rankshift.analysis.adapting.guard import Guard
-from rankshift.analysis.decision_rule import Adapter, Method
 from rankshift.stats.goals import Goal, quantiles
 from rankshift.stats.pooling import (
     Mixture,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rankshift.analysis.decision_rule import Adapter
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.pipeline.kinds.adapted.cell import AdaptedCell

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.acceptance import judge_requirements, no_bounds
-from rankshift.analysis.decision_rule import Adapter, DecisionRule
+from rankshift.analysis.adapting.adapter import Adapter
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.facts import Caveat, Reason
 from rankshift.columns.options import ColumnOptions
 from rankshift.predictions.adapted import ADAPTED_ON

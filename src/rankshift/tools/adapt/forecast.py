@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rankshift.analysis.adapting.adapter import Adapter, Method
 from rankshift.analysis.adapting.cross_fitting import Answers
 from rankshift.analysis.adapting.pooler import Pooler
-from rankshift.analysis.decision_rule import Adapter, Method
 from rankshift.stats.goals import quantiles
 from rankshift.stats.tallies import Floats
 

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from rankshift.analysis.decision_rule import Adapter, DecisionRule, ScoreRule
+from rankshift.analysis.adapting.adapter import Adapter
+from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json

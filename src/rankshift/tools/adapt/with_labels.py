@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.adapting.cross_fitting import FOLDS, CrossFit, cross_fit
 from rankshift.analysis.adapting.pooler import Choice, Pooler
-from rankshift.analysis.decision_rule import Adapter, DecisionRule
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
 from rankshift.stats.goals import Goal, quantiles
 from rankshift.stats.intervals import TAIL, TIED

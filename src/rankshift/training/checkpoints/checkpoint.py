@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from safetensors import SafetensorError, safe_open
 
 from rankshift import files
-from rankshift.analysis.decision_rule import Adapter
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
 from rankshift.training.backbones.hub import TRANSFORMERS

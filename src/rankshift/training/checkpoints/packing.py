@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from rankshift.analysis.decision_rule import Adapter
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 from rankshift.training.checkpoints.checkpoint import (

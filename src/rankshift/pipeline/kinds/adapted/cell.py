@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankshift.analysis.decision_rule import Adapter
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.errors import InputError, StageError
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import Items, TargetPart, short_hash

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, cross_fit
 from rankshift.analysis.adapting.pooler import Pooler
-from rankshift.analysis.decision_rule import Adapter
 from rankshift.errors import StageError
 from rankshift.pipeline.items import Items, TargetPart
 from rankshift.pipeline.kinds.adapted.members import Members

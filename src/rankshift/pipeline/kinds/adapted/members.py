@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rankshift.analysis.decision_rule import Adapter
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import StageError
 from rankshift.pipeline.cell import Cell

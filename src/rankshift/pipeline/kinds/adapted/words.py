@@ -1,6 +1,6 @@
 """What a model was adapted to, and how, for the report and the model card."""
 
-from rankshift.analysis.decision_rule import Adapter
+from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.pipeline.kinds.adapted.cell import NEW_HEAD
 from rankshift.pipeline.local_labels import LocalLabels, patients
 from rankshift.report.words import count, listing
