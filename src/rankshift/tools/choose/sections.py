@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.analysis.signs import CONFIDENCE, DISAGREEMENT, SHARE
 from rankshift.report.blocks import (
     Block,
     Bullets,
@@ -28,7 +29,7 @@ from rankshift.report.terminal import to_lines
 from rankshift.report.words import capital, count, estimates, metric_name
 from rankshift.tools.choose.findings import findings, other_units, weaknesses
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.vote import CONFIDENCE, DISAGREEMENT, SHARE, is_by_majority
+from rankshift.tools.choose.vote import is_by_majority
 
 WAYS = {
     "no_labels": "Agreement, without labels",

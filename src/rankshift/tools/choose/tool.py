@@ -21,7 +21,7 @@ from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.choose.reading import SITE, read_home, read_site
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import Choice
-from rankshift.tools.choose.sections import write_report
+from rankshift.tools.choose.sections import shift_findings, write_report
 from rankshift.tools.choose.steps import HowToWithFiles, needs
 from rankshift.tools.choose.vote import take_vote
 from rankshift.tools.skeleton import Outcome, Tool
@@ -33,7 +33,7 @@ class SiteChoice(Choice, Outcome):
     methods: Mapping[str, Mapping[str, str]] = field(repr=False)
 
     def answer(self) -> Sequence[str]:
-        blocks = findings(self, self.target, self.group_name)
+        blocks = [*findings(self, self.target, self.group_name), *shift_findings(self.shift)]
         return to_lines([*blocks, *first_steps(self.next_steps, for_page=False)])
 
     def further_warnings(self) -> Sequence[str]:
