@@ -14,6 +14,7 @@ from rankshift.files import file_hash
 from rankshift.output import LooksOurs, output_file
 from rankshift.pipeline.stages.decisions import read_decisions
 from rankshift.pipeline.store import RECORD
+from rankshift.predictions.origin import Origin, write_origin
 from rankshift.process_settings import temporary_environment
 from rankshift.progress import say
 from rankshift.readers.clips import CLIP_SUFFIXES
@@ -21,6 +22,7 @@ from rankshift.readers.images import list_images, walk
 from rankshift.readers.tables import read_table, write_table
 from rankshift.tracking.address import existing_store
 from rankshift.tracking.placeholder import refuse_placeholder
+from rankshift.training.checkpoints.identity import model_identity
 
 RuleFinder = Callable[[Sequence[str]], DecisionRule | None]  # from the model's classes
 
@@ -41,6 +43,8 @@ def predict_folder(
         checkpoint, backbones, find_rule = _checkpoint(home, model, Path(scratch))
         classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
         rule = find_rule(classifier.classes)
+        classes = list(classifier.classes)
+        origin = Origin(model_identity(checkpoint), classes, rule.to_json() if rule else None)
         output = output_file(out, "predict", [checkpoint], _has_scores_of(classifier.classes))
         if classifier.card.media == "clip":
             files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
@@ -60,6 +64,7 @@ def predict_folder(
             write_table(scores, staging / out.name)
         else:
             scores.to_parquet(staging / out.name, index=False)
+        write_origin(staging / out.name, origin)
     return len(files)
 
 
