@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import findings_of
 from rankshift.datasets.spaces import LabelSpace
 
@@ -39,6 +40,8 @@ class Target:
     dropped: frozenset[tuple[str, str, str]] = frozenset()
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
+    # The truth of whole videos, if the parts hold only some of their frames, or a row for each.
+    timeline: Timeline | None = None
 
     @property
     def findings(self) -> tuple[str, ...]:
@@ -75,6 +78,7 @@ class Predictions:
     # `classes` are findings, each with a score of its own. `scores` is then the sigmoid of any
     # `logits`, and with `labels_only` it holds calls: 1, 0, or NaN for none.
     of_findings: bool = False
+    timeline: Timeline | None = None  # of whole videos, if that has more than `scores`
 
     @property
     def key(self) -> CellKey:

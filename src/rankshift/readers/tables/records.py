@@ -76,7 +76,7 @@ def _columns(path: Path, document: Any) -> Columns:
         return _from_records(path, task_records(path, document))
     if isinstance(document, list):
         if _all(document, dict):
-            return _from_records(path, document)
+            return _from_records(path, _segments(document))
         if _all(document, list) and _all(document[0], dict):  # A pipeline's records per image.
             return [("predictions", document)]
         if _all(document, list):
@@ -93,8 +93,10 @@ def _from_mapping(path: Path, document: dict[str, Any]) -> Columns:
         return index + _from_rows(path, document["columns"], document["data"])
     wrapped = [value for value in values if isinstance(value, list) and _all(value, dict)]
     if len(wrapped) == 1 and not any(map(is_item_name, document)):
+        if _holds_segments(wrapped[0]):  # of one video
+            return _from_records(path, _segments([document]))
         numbered = "schema" in document  # pandas calls its row numbers 'index' in this form.
-        columns = _from_records(path, wrapped[0])
+        columns = _from_records(path, _segments(wrapped[0]))
         return [("" if numbered and name == "index" else name, cells) for name, cells in columns]
     if _all(values, list):
         if len(wrapped) == len(values) or all(map(_FILE_NAME.fullmatch, document)):
@@ -129,6 +131,25 @@ def _from_keys(path: Path, mappings: list[dict[str, Any]]) -> list[str]:
     short, long = sorted((len(keys), len(mappings)))
     limits.check_shape(path, long, short, limits.MAX_OBJECT_CELLS)
     return keys
+
+
+def _holds_segments(value: Any) -> bool:
+    is_records = isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+    return is_records and {"start", "end"} <= value[0].keys()
+
+
+def _segments(videos: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A record per segment, from {"video_id": ..., "events": [{"start": ..., "end": ...}]}."""
+    keys = (key for video in videos for key, value in video.items() if _holds_segments(value))
+    if (name := next(keys, None)) is None:
+        return videos
+    records = []
+    for video in videos:
+        shared, listed = {k: v for k, v in video.items() if k != name}, video.get(name) or [{}]
+        if not isinstance(listed, list) or not _all(listed, dict):
+            raise ValueError(f"'{name}' must list segments, each with a start and an end")
+        records += [shared | segment for segment in listed]
+    return records
 
 
 def _from_records(path: Path, records: list[dict[str, Any]]) -> Columns:
