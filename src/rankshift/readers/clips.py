@@ -11,13 +11,13 @@ CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
 
-def open_clip(stream: BinaryIO) -> Any:
+def open_clip(stream: BinaryIO, containers: dict[str, str] = CONTAINERS) -> Any:
     """The PyAV container of an open file, read from the start."""
     import av
 
     stream.seek(0)
     # Recorders write tags that aren't UTF-8.
-    return av.open(stream, "r", container_options=CONTAINERS, metadata_errors="ignore")
+    return av.open(stream, "r", container_options=containers, metadata_errors="ignore")
 
 
 def strict_video_stream(container: Any) -> Any:
