@@ -1,0 +1,1 @@
+"""Tables in which an item may have several findings: their marks, and models' scores for them."""

@@ -1,0 +1,307 @@
+"""Reads people's marks of several findings, in any of three layouts: a column per finding, a
+cell that lists them, or a row per item and finding."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from rankshift.columns import names
+from rankshift.columns.class_columns import splits
+from rankshift.columns.findings.lists import read_lists
+from rankshift.columns.findings.long_tables import naming_column, widened
+from rankshift.columns.missing import looks_missing
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.vocabulary import Vocabulary
+from rankshift.config.findings import MarkOptions
+from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.readers.spelling import name_key
+from rankshift.readers.tables import Table
+from rankshift.readers.tables.labelling_exports import BOOKKEEPING, is_label_studio
+from rankshift.readers.tables.names import CHOICE
+from rankshift.readers.tables.table import NO, YES
+
+PRESENT, ABSENT, UNSCORED, BLANK, UNCERTAIN, FAULTY = range(6)
+_MEANINGS = {"present": 1.0, "absent": 0.0, "unscored": np.nan}
+_UNCERTAIN = r"(?i)[-−]1([.,]0*)?|uncertain|unsure|u|\?"
+_RATER_COLUMNS = ("annotator", "rater", "reader", "rad_id", "rater_id", "reader_id")
+_MARK_COLUMNS = ("present", "is_present", "presence", "mark", "value", "positive", "status")
+_TRUTH_AFFIX = frozenset(("y", "true", "truth", "gt", "label", "target", "class", "is", "has"))
+
+
+@dataclass(frozen=True)
+class MarkedTable:
+    """A table with one row per item, and its marks as they were written."""
+
+    table: Table
+    columns: Mapping[str, str]  # by finding, the column that it is read from
+    cells: Callable[[str], pd.Series]  # a finding's marks as text, by row number
+    role: str  # for the user to check
+    is_listed: bool = False  # then a finding that no item has is not among `columns`
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        return tuple(self.columns)
+
+    def marks(
+        self, findings: Sequence[str], options: MarkOptions, missing: Sequence[str] = ()
+    ) -> pd.DataFrame:
+        """A column of 1, 0 and NaN for each of `findings`. Raises InputError for a blank or
+        uncertain mark that `options` give no meaning. Texts in `missing` are unscored."""
+        own = Vocabulary(self.findings)
+        spelt = {name: own.find(name, synonyms=False) for name in findings}
+        lacking = [name for name in findings if not spelt[name]]
+        if lacking and not self.is_listed:
+            raise InputError(
+                f"{self.table.path} has no finding {names.quoted(lacking)}\n"
+                f"  {suggest(lacking[0], self.findings)}"
+            )
+        texts = [self.cells(spelt[name] or name) for name in findings]
+        codes = np.column_stack([_codes(cells, missing) for cells in texts])
+        faults = Faults()
+        for code, flag, meaning in (
+            (FAULTY, "", None),
+            (BLANK, "--blank", options.blank),
+            (UNCERTAIN, "--uncertain", options.uncertain),
+        ):
+            if meaning is None and (codes == code).any():
+                faults.add(*self._fault(codes == code, texts, flag).faults)
+        faults.raise_any()
+        said = [_MEANINGS[meaning or "unscored"] for meaning in (options.blank, options.uncertain)]
+        values = np.array([1, 0, np.nan, *said], np.float32)[codes]
+        return pd.DataFrame(values, texts[0].index, list(findings))
+
+    def _fault(self, faulty: np.ndarray, texts: Sequence[pd.Series], flag: str) -> InputError:
+        row, index = divmod(int(faulty.argmax()), len(texts))
+        text, place = texts[index].iloc[row], texts[index].name
+        cause = f"{place} holds '{text[:60]}'" if text else f"{place} is empty"
+        fix = f"Use 1, 0, or -1 for uncertain. If it means no mark, give {option('--missing', text)}."
+        if flag:
+            ways = "absent", "present"
+            fix = (
+                f"Say what such marks mean: {' or '.join(option(flag, way) for way in ways)}, or "
+                f"{option(flag, 'unscored')} to leave that finding unscored for that item."
+            )
+        return self.table.fault(np.asarray(faulty.any(axis=1)), cause, fix)
+
+
+def read_marks(
+    table: Table,
+    items: pd.Series,
+    findings: Sequence[str],
+    options: MarkOptions,
+    columns: ColumnOptions | None = None,
+    taken: Collection[str] = (),
+) -> tuple[Table, pd.DataFrame]:
+    """The table with a row per item, and its marks of `findings` by row number."""
+    columns = columns or ColumnOptions()
+    marked = find_marks(table, items, columns, Vocabulary(findings), taken)
+    return marked.table, marked.marks(findings, options, columns.missing)
+
+
+def find_marks(
+    table: Table,
+    items: pd.Series,
+    options: ColumnOptions,
+    expected: Vocabulary,
+    taken: Collection[str] = (),
+) -> MarkedTable:
+    """Tells the layout, with the help of the findings that are `expected`.
+
+    Columns in `taken`, such as the group, hold no marks, and must agree in an item's rows. The
+    word for no finding, `options.negative`, is no finding.
+    """
+    free = [c for c in table.columns if c not in (*taken, items.name)]
+    none = set(map(name_key, options.negative))
+
+    def is_known(name: str) -> bool:
+        return name_key(name) in none or bool(name and expected.find(name, synonyms=False))
+
+    given = options.label_column
+    by_column = _columns_by_finding(table, free, expected, given)
+    if given and not by_column:
+        column: str | None = table.column(given)
+    elif any(map(is_known, by_column)):
+        column = None
+    else:
+        column = (is_label_studio(table) and table.find(CHOICE)) or _lists(table, free, is_known)
+    if column is None:
+        found = _wide(table, by_column)
+    elif values := _mark_column(table, items, column, free):
+        wide = widened(table, items, table.text(column), [values])
+        added = {c[len(values) + 1 : -1]: c for c in wide.columns if c not in table.columns}
+        found = MarkedTable(
+            wide,
+            dict.fromkeys(added, values),
+            lambda name: wide.text(added[name]).rename(f"this item's mark for '{name}'"),
+            f"marks, a row per finding in '{column}'",
+        )
+    else:
+        found = _listed(table, items, column, is_known, expected, options.missing)
+    for name in taken if len(found.table) < len(table) else ():
+        table.text_per_item(name, items, "Give an item the same value in every row.")
+    kept = {name: c for name, c in found.columns.items() if name_key(name) not in none}
+    if not kept and not found.is_listed:
+        raise InputError(
+            f"{table.path} has no column of 1 and 0 per finding, and none that lists findings; it "
+            f"has {names.quoted(table.columns, 12)}\n"
+            f"  Name the column that lists them: {option('--label-column', 'NAME')}."
+        )
+    return MarkedTable(found.table, kept, found.cells, found.role, found.is_listed)
+
+
+def _code(text: str, missing: Sequence[str] = ()) -> int:
+    if text and name_key(text) in map(name_key, missing):
+        return UNSCORED
+    if re.fullmatch(_UNCERTAIN, text):
+        return UNCERTAIN
+    if not text or looks_missing(text):
+        return BLANK
+    if re.match(YES, text) or text.casefold() in ("present", "positive", "x"):
+        return PRESENT
+    return ABSENT if re.match(NO, text) or text.casefold() in ("absent", "negative") else FAULTY
+
+
+def _codes(cells: pd.Series, missing: Sequence[str]) -> np.ndarray:
+    index, texts = pd.factorize(cells)
+    return np.array([_code(text, missing) for text in texts], np.int8)[index]
+
+
+def _holds_marks(table: Table, column: str) -> bool:
+    """A stray cell doesn't hide such a column, and is named when it is read."""
+    codes = _codes(table.head(column), ())
+    return bool((codes == FAULTY).mean() < 0.1 and table.filled([column]).any())
+
+
+def _columns_by_finding(
+    table: Table, free: Sequence[str], expected: Vocabulary, pattern: str | None
+) -> dict[str, str]:
+    """Columns such as `Edema`, or `true_Edema`: those of the `pattern`, or of the likeliest."""
+    free = [c for c in free if not (names.is_metadata_name(c) or c in BOOKKEEPING)]
+    by_pattern: dict[str, dict[str, str]] = defaultdict(dict)
+    for column in (c for c in free if pattern or not names.is_prediction_name(c)):
+        has_marks = _holds_marks(table, column)
+        for affix, name in splits(column):
+            if affix == pattern or (not pattern and names.words(affix) <= _TRUTH_AFFIX):
+                known = expected.find(name, synonyms=False)
+                if has_marks or (known and not table.has_fractions(column)):
+                    _add(table, by_pattern[affix], known if name.isdecimal() and known else name, column)
+
+    def fit(affix: str) -> tuple[int, bool, int]:
+        found = by_pattern[affix]
+        known = sum(bool(expected.find(name, synonyms=False)) for name in found)
+        return known, affix != "*" and len(found) > 1, len(found)
+
+    return by_pattern[max(by_pattern, key=fit)] if by_pattern else {}
+
+
+def _add(table: Table, found: dict[str, str], name: str, column: str) -> None:
+    if earlier := next((c for other, c in found.items() if name_key(other) == name_key(name)), ""):
+        raise InputError(
+            f"{table.path}: both '{earlier}' and '{column}' are the finding '{name}'\n"
+            "  Remove one of the two columns."
+        )
+    found[name] = column
+
+
+def _wide(table: Table, columns: Mapping[str, str]) -> MarkedTable:
+    def cells(name: str) -> pd.Series:
+        return table.text(columns[name]).rename(f"column '{columns[name]}'")
+
+    return MarkedTable(table, columns, cells, "marks")
+
+
+def _lists(table: Table, free: Sequence[str], is_known: Callable[[str], bool]) -> str | None:
+    def lists_known(text: str) -> bool:
+        return any(map(is_known, [text, *re.split(r"""\s*[|;,'"\[\]]\s*""", text)]))
+
+    free = [column for column in free if not names.is_prediction_name(column)]
+    return naming_column(table, free, lists_known)
+
+
+def _mark_column(table: Table, items: pd.Series, column: str, free: Sequence[str]) -> str | None:
+    """Where `column` names one finding a row, the column that says whether it is present."""
+    others = [c for c in free if c != column and c not in BOOKKEEPING and _holds_marks(table, c)]
+    others = [c for c in others if not names.is_prediction_name(c)]
+    named = [c for c in others if c == table.find(*_MARK_COLUMNS) or names.is_label_name(c)]
+    if items.is_unique and table.text(column).nunique() > 1:
+        return None
+    varying = [c for c in others if table.text(c).groupby(items).nunique().max() > 1]
+    if len(named) == 1 or not (named or varying):
+        return next(iter(named), None)
+    raise InputError(
+        f"{table.path} has a row per item and finding, and {names.quoted(named or varying)} may "
+        "say whether that finding is present\n  Name such a column 'present', and remove any other."
+    )
+
+
+def _listed(
+    table: Table,
+    items: pd.Series,
+    column: str,
+    is_known: Callable[[str], bool],
+    expected: Vocabulary,
+    missing: Sequence[str],
+) -> MarkedTable:
+    """An item has what any of its rows lists."""
+
+    def is_no_list(text: str) -> bool:
+        return _code(text, missing) in (BLANK, UNCERTAIN, UNSCORED) and not is_known(text)
+
+    index, texts = pd.factorize(table.text(column))
+    lists = read_lists(table, column, lambda text: is_known(text) or is_no_list(text))
+    spellings: dict[str, str] = {}
+    rows: list[dict[str, str] | None] = []
+    for text in texts:
+        spelt = {
+            spellings.setdefault(name_key(known := expected.find(n, False) or n), known): mark
+            for n, mark in ({} if is_no_list(text) else lists[text]).items()
+        }
+        rows.append(None if is_no_list(text) else spelt)
+    is_first = ~items.duplicated().to_numpy()
+    cells = partial(_listed_cells, table, items, column, index, texts, rows)
+    if not is_first.all():
+        _check_raters_agree(table, items, [None if row is None else set(row) for row in rows], index)
+    columns = dict.fromkeys(spellings.values(), column)
+    return MarkedTable(table.take(is_first), columns, cells, "lists of findings", is_listed=True)
+
+
+def _listed_cells(
+    table: Table,
+    items: pd.Series,
+    column: str,
+    index: np.ndarray,
+    texts: Sequence[str],
+    rows: Sequence[Mapping[str, str] | None],
+    finding: str,
+) -> pd.Series:
+    by_text = [t if row is None else row.get(finding, "0") for t, row in zip(texts, rows, strict=True)]
+    cells = table.series(pd.Series(np.array(by_text, object)[index], dtype=str), f"column '{column}'")
+    if items.is_unique:
+        return cells
+    # Of an item's rows, one that has the finding counts, and else one that isn't empty.
+    order = np.where(cells == "0", 1, np.where(cells == "", 2, 0))
+    best = pd.Series(order).groupby(items.to_numpy(), sort=False).idxmin().to_numpy()
+    return cells.iloc[best].set_axis(items.index[~items.duplicated()])
+
+
+def _check_raters_agree(
+    table: Table, items: pd.Series, lists: Sequence[set[str] | None], index: np.ndarray
+) -> None:
+    """Taking what any of them lists would be a guess."""
+    if (rater := table.find(*_RATER_COLUMNS)) is None:
+        return
+    by_item: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for item, name, row in zip(items, table.text(rater), index, strict=True):
+        if (listed := lists[row]) is not None:
+            by_item[item][name] |= listed
+    if split := [item for item, by in by_item.items() if len(set(map(frozenset, by.values()))) > 1]:
+        raise table.fault(
+            items.isin(split).to_numpy(),
+            f"the annotators of '{split[0]}' disagree",
+            "Settle its findings, and keep one annotator's rows.",
+        )
