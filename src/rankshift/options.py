@@ -59,6 +59,11 @@ class OptionModel:
         """What is wrong with the options together. Each subclass adds to those of its bases."""
         yield from ()
 
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that depend on the other options that are `given`."""
+        return {}
+
     def check(self) -> None:
         if faults := list(self.faults()):
             raise InputError(*faults)
@@ -99,7 +104,8 @@ def declared(model: type[Any]) -> dict[str, Declared]:
 def parse_options(model: type[M], given: dict[str, Any]) -> M:
     """From flags or keywords. Raises InputError with every fault."""
     try:
-        options = model(**given)
+        defaults = {n: v for n, v in model.defaults(given).items() if n in declared(model)}
+        options = model(**defaults | given)
     except ValidationError as error:
         known = declared(model)
         faults = {d["loc"][0]: _explain(known[str(d["loc"][0])], d) for d in error.errors()}

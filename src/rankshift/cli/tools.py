@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any, Literal, get_args, get_origin
 
 import click
+from click.core import ParameterSource
 
 from rankshift.errors import InputError
 from rankshift.options import Declared, M, declared, parse_options
@@ -35,6 +36,8 @@ def command_for(name: str, model: type[M], run: Callable[[M], None]) -> click.Co
     known = declared(model)
 
     def callback(**given: Any) -> None:
+        source = click.get_current_context().get_parameter_source
+        given = {name: v for name, v in given.items() if source(name) != ParameterSource.DEFAULT}
         values = {name: _value(known[name], value) for name, value in given.items()}
         run(parse_options(model, {n: v for n, v in values.items() if v is not None}))
 

@@ -23,7 +23,7 @@ from rankshift.columns.names import (
     words,
 )
 from rankshift.columns.options import ColumnOptions
-from rankshift.errors import InputError, option, rerun_with
+from rankshift.errors import InputError, has_flags, option, rerun_with, switch
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.labelling_exports import BOOKKEEPING, is_label_studio
@@ -31,6 +31,7 @@ from rankshift.readers.tables.names import CHOICE
 
 FINDINGS_SEPARATOR = r"\s*[|;,+]\s*"
 MOST_CLASSES = 1000
+SEVERAL_LABELS = 0.05  # the share of the items above which that is no flaw
 # Each name of a class that the predictions may mean, with the column that scores it.
 Predicted = Mapping[str, str]
 NOTHING: Predicted = MappingProxyType({})
@@ -215,6 +216,19 @@ def check_one_finding_each(table: Table, labels: Labels, predicted: Predicted) -
             )
 
 
+def check_one_row_each(table: Table, items: pd.Series, labels: Labels) -> None:
+    """Refuses a row per item and finding. A few items under two labels are a dataset's flaw."""
+    if items.is_unique or is_label_studio(table):
+        return
+    several = labels.values.mask(labels.values == "").groupby(items).transform("nunique") > 1
+    if (count := items[several].nunique()) > max(SEVERAL_LABELS * items.nunique(), 2):
+        raise InputError(
+            f"{table.path}, row {several.idxmax()}: '{items[several].iloc[0]}' and {count - 1:,} "
+            f"other items have rows with different labels, so images have several findings\n"
+            f"  {_give_findings()}\n  If each has one class, keep one row per item."
+        )
+
+
 def _read_columns(
     table: Table,
     columns: tuple[str, ...],
@@ -262,7 +276,13 @@ def _score_one_finding(findings: Sequence[str], predicted: Predicted) -> str:
     options = [option("--label-column", finding)]
     if column := columns.get(name_key(finding)):
         options.append(option("--prediction-column", column))
-    return f"Score one finding at a time: {rerun_with(options)}"
+    return f"{_give_findings()}\n  Or score one finding at a time: {rerun_with(options)}"
+
+
+def _give_findings() -> str:
+    if has_flags():
+        return f"To score them all, give {switch('--findings')}."
+    return "To score them all, list them under `findings`."
 
 
 def _check_no_class_is_lost(table: Table, unmarked: np.ndarray, classes: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rankshift.columns.missing import looks_missing
+from rankshift.config.findings import MarkOptions
 from rankshift.errors import InputError, option, suggest
 from rankshift.readers.spelling import dotted_key, name_key
 from rankshift.readers.tables.names import column_key
@@ -31,6 +32,7 @@ class Vocabulary:
     class_order: Sequence[str] = ()  # what the numbers 0, 1, 2 ... stand for, if not themselves
     otherwise: str | None = None  # what to do about an unknown class, where there is no --labels
     has_truth: bool = True  # False: `true_classes` are those of the first prediction files
+    marks: MarkOptions | None = None  # if the classes are findings, of which an item has any number
 
     @cached_property
     def _names(self) -> tuple[dict[str, str], dict[str, str]]:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rankshift.config.base import Key, OneOrMore
+from rankshift.config.findings import Findings
 from rankshift.config.requirements import AnyMetric, Requirements
 from rankshift.errors import option
 from rankshift.options import Flag, Names, OptionModel, OrderedNames, Text, option_model
@@ -21,7 +22,9 @@ class Sides(OptionModel):
         Names,
         Flag("A positive class. A single score column is its score.", "CLASS", many=True),
     ] = ()
-    negative: Annotated[Names, Flag("Or a negative one.", "CLASS", many=True)] = ()
+    negative: Annotated[
+        Names, Flag("Or a negative one, or the word for no finding.", "CLASS", many=True)
+    ] = ()
 
     def faults(self) -> Iterator[str]:
         yield from super().faults()
@@ -33,7 +36,7 @@ class Sides(OptionModel):
 
 
 @option_model
-class ScoringOptions(Sides, Requirements):
+class ScoringOptions(Sides, Findings, Requirements):
     """By what a model is judged."""
 
     metric: Annotated[AnyMetric, Flag("The one that the answer leads with.", "NAME")] = "macro_f1"

@@ -10,7 +10,7 @@ from rankshift.errors import suggest
 from rankshift.options import Flag, OptionModel, as_list, option_model
 
 YesNoMetric = Literal["auroc", "average_precision", "sensitivity", "specificity", "ppv", "npv"]
-AnyMetric = Literal[Metric, "quadratic_kappa", YesNoMetric]
+AnyMetric = Literal[Metric, "quadratic_kappa", "mean_average_precision", YesNoMetric]
 
 
 def _by_metric(given: Any) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -12,8 +12,10 @@ from rankshift.analysis.evidence import Evidence, Model, Predictions
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import merge_layouts
 from rankshift.columns.vocabulary import Vocabulary
+from rankshift.config.findings import MarkOptions
 from rankshift.errors import Faults, InputError, option
 from rankshift.inputs.files import LoadedFile, find_files
+from rankshift.inputs.findings import with_settled_marks
 from rankshift.inputs.likely_groups import LikelyGroups, likely_groups
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_notes, score_files
 from rankshift.inputs.settings import InputSettings
@@ -78,9 +80,11 @@ def gather_evidence(
             datasets[name],
             settings.columns.class_order,
             has_truth=not settings.unlabelled,
+            marks=settings.part(MarkOptions) if settings.has_findings else None,
         )
         with faults.collect():
-            vocabulary.check_mapped(truth.items["label"], truth.path)
+            labels = truth.marked.first_rows if truth.marked else truth.items["label"]
+            vocabulary.check_mapped(labels, truth.path)
         with faults.collect():
             targets[name] = target = make_target(name, truth, datasets[name], settings)
             folds = {fold: part.index for fold, part in target.parts.items() if fold}
@@ -97,6 +101,12 @@ def gather_evidence(
         predicted = [label for decision in decisions for label in decision.scores.known_classes()]
         with faults.collect():
             warnings += check_against_predictions(truth, predicted, settings.space is not None)
+        if truth.marked and decisions:
+            with faults.collect():
+                scored_by = [decision.scores.classes for decision in decisions]
+                known = truth.marked, scored_by, readers[name].vocabulary, settings
+                settled = replace(truth, items=with_settled_marks(truth.items, *known))
+                targets[name] = make_target(name, settled, datasets[name], settings)
     faults.raise_any()
     pairs = {(read.file.model, read.file.target) for read in scored}
     if len(targets) > 1 and not left_out and len(pairs) == len({model for model, _ in pairs}):
@@ -207,6 +217,7 @@ def _cells(read: ScoredFile, reader: TargetReader) -> Iterator[Predictions]:
             labels_only=scores.labels_only,
             dataset=reader.vocabulary.dataset,
             logits=scores.logits,
+            of_findings=reader.vocabulary.marks is not None,
         )
 
 

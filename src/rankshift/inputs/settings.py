@@ -9,6 +9,7 @@ from pydantic import Field, SkipValidation
 
 from rankshift.columns.options import ColumnOptions, GroupOptions
 from rankshift.config.analysis import Subgroups
+from rankshift.config.findings import MarkOptions
 from rankshift.options import ByName, Flag, Names, TableSource, Text, option_model
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ GivenDraws = Sequence[Sequence[int]]
 
 
 @option_model
-class PredictionOptions(GroupOptions, ColumnOptions):
+class PredictionOptions(GroupOptions, ColumnOptions, MarkOptions):
     """For any tool that reads several models' predictions."""
 
     labels: Annotated[

@@ -8,9 +8,11 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.columns.class_columns import splits
+from rankshift.columns.findings.marked_table import MarkedTable
 from rankshift.columns.groups import Grouping
 from rankshift.columns.items import no_item_column, read_items, truth_item_column
 from rankshift.columns.layout import describe_layout
+from rankshift.columns.marks import with_marks
 from rankshift.columns.missing import blank_missing, missing_warnings
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.predicted_classes import predicted_classes
@@ -18,6 +20,7 @@ from rankshift.columns.truth import (
     Fit,
     Labels,
     check_one_finding_each,
+    check_one_row_each,
     choose_labels,
     class_fit,
     has_label_column,
@@ -25,6 +28,7 @@ from rankshift.columns.truth import (
 )
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError, option, suggest, switch
+from rankshift.inputs.findings import find_true_marks, predicted_findings
 from rankshift.inputs.settings import InputSettings
 from rankshift.predictions.lists import unfold_lists
 from rankshift.predictions.reading import (
@@ -50,6 +54,7 @@ class Truth:
     warnings: tuple[str, ...]
     predicted_classes: tuple[str, ...] = ()  # stand in for the true ones, where none is read
     unpredicted: int = 0  # items that were left out, as some model lacks them
+    marked: MarkedTable | None = None  # where an item may have several findings
 
     @property
     def path(self) -> Path:
@@ -57,6 +62,8 @@ class Truth:
 
     @property
     def classes(self) -> list[str]:
+        if self.marked:
+            return sorted(self.marked.findings)
         return sorted(self.predicted_classes or self.items["label"].unique())
 
     @property
@@ -125,16 +132,22 @@ def read_truth(
         vocabulary = Vocabulary(labels.classes, (), settings.space, dataset, options.class_order)
         return _fit(labels, wanted, samples, vocabulary, options, holds_predictions)
 
+    marked = None
+    if settings.has_findings and not settings.unlabelled:
+        marked = find_true_marks(wanted, samples, settings, options, dataset, named)
+        table, names = marked.table, names.loc[marked.table.rows]
+        wanted = replace(wanted, table=table, items=names)
     labels, doubts = Labels((), (), pd.Series("", names.index)), list[str]()
-    if not settings.unlabelled:
+    if not (settings.unlabelled or marked):
         taken = [*filter(None, [item_column]), *named]
         labels, doubts = choose_labels(table, options, fit, taken, predicted)
+        check_one_row_each(table, names, labels)
     if settings.space is None:
         check_one_finding_each(table, labels, predicted)
     for column in (*labels.columns, *named) if len(whole) > len(table) else ():
         whole.text_per_item(column, whole_names, "Give an item the same value in every row.")
 
-    if not (kept := one_row_per_task(table, names, labels)).all():
+    if not marked and not (kept := one_row_per_task(table, names, labels)).all():
         table, names = table.take(kept), names[kept]
         labels, wanted = replace(labels, values=labels.values[kept]), wanted.subset(names.index)
 
@@ -153,7 +166,17 @@ def read_truth(
         "truth" if len(labels.columns) == 1 else "one-hot truth": labels.columns,
         "groups" if settings.unlabelled else "groups, folds or subgroups": named,
     }
-    layout = describe_layout(table, roles, "other" if holds_predictions else "unused")
+    if marked:
+        roles[marked.role] = list(dict.fromkeys(marked.columns.values()))
+    shown = whole if marked else table
+    layout = describe_layout(shown, roles, "other" if holds_predictions else "unused")
+    if marked:
+        marks = marked.sure_marks(options.missing)
+        if marks.columns.empty:
+            raise InputError(f"{path}: no item has any finding\n  Fill in the true findings.")
+        items = _labelled(with_marks(items, marks), labels, path, warnings)
+        labels, wanted = replace(labels, values=items["label"]), replace(wanted, marks=marks)
+        return Truth(items, labels, wanted, layout, (), tuple(warnings), marked=marked)
     if not settings.unlabelled:
         items = _labelled(items, labels, path, warnings)
         wanted = _with_truth(wanted, labels, items["label"])
@@ -164,6 +187,8 @@ def read_truth(
             f"{whole.rows[repeated][0]}); each item counts once"
         )
     known = list(settings.known_classes)
+    if settings.has_findings:
+        known = known or predicted_findings(samples, wanted, options) or list(settings.finding)
     known = known or predicted_classes(list(_score_columns(samples, wanted, options)), options)
     if settings.space is not None:  # The reader names the file of any class that it lacks.
         known = [name for name in known if not settings.space.undeclared([name], dataset)]
@@ -183,7 +208,7 @@ def _score_columns(
 
 def check_against_predictions(truth: Truth, predicted: Sequence[str], has_space: bool) -> list[str]:
     """Warnings about the truth, given the classes that its models know."""
-    if truth.predicted_classes:
+    if truth.predicted_classes or truth.marked:
         return []
     if not has_space:
         check_one_finding_each(truth.wanted.table, truth.labels, {c: c for c in predicted})
@@ -203,7 +228,7 @@ def _options_that_apply(table: Table, options: ColumnOptions, warnings: list[str
     """Without the columns that only other targets have."""
     if options.item_column and not table.find(options.item_column):
         options = replace(options, item_column=None)
-    if (label := options.label_column) and not has_label_column(table, label):
+    if (label := options.label_column) and "*" not in label and not has_label_column(table, label):
         warnings.append(
             f"{table.path} has no column '{label}', so its labels are read from another"
         )

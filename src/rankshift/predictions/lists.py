@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 import pyarrow as pa
@@ -28,6 +28,33 @@ def unfold_lists(table: Table, keep: str | None = None) -> Table:
         ways = () if name == keep else (_records, _entries, _named_entries)
         columns |= next(filter(None, (way(table, name) for way in ways)), {name: cells})
     return table.with_columns(columns)
+
+
+def unfold_scores(table: Table, keep: str | None = None) -> Table:
+    """For several findings: lists of names stay, and records become a column per finding."""
+    columns: dict[str, Column] = {}
+    for name, cells in table.cells.items():
+        has_scores = name != keep and table.head(name).str.contains(r"^[\w(]*[\[{(].*\d\.\d").any()
+        ways = (_records_by_class, _entries, _named_entries) if has_scores else ()
+        columns |= next(filter(None, (way(table, name) for way in ways)), {name: cells})
+    return table.with_columns(columns)
+
+
+def _records_by_class(table: Table, name: str) -> dict[str, Column]:
+    cells = table.text(name)
+    pairs = zip(cells.str.findall(_CLASS_FIELD), cells.str.findall(_SCORE_FIELD), strict=True)
+    rows = [
+        dict(zip(map(_unquoted, classes), map(_unquoted, scores), strict=True))
+        for classes, scores in (pairs if _records(table, name) else ())
+    ]
+    return _by_name(name, rows)
+
+
+def _by_name(name: str, rows: Sequence[Mapping[str, str]]) -> dict[str, Column]:
+    classes = dict.fromkeys(key for row in rows for key in row)
+    return {
+        f"{name}[{key}]": pa.array([row.get(key, "").strip() for row in rows]) for key in classes
+    }
 
 
 def _records(table: Table, name: str) -> dict[str, Column]:
@@ -98,8 +125,4 @@ def _named_entries(table: Table, name: str) -> dict[str, Column]:
     """`scores[polyp]` and so on, from cells such as `{'polyp': 0.9, 'ulcer': 0.1}`."""
     if not (is_prediction_name(name) and table.head(name).str.startswith("{").all()):
         return {}
-    rows = [dict(re.findall(_NAMED_SCORE, cell)) for cell in table.text(name)]
-    classes = dict.fromkeys(key for row in rows for key in row)
-    return {
-        f"{name}[{key}]": pa.array([row.get(key, "").strip() for row in rows]) for key in classes
-    }
+    return _by_name(name, [dict(re.findall(_NAMED_SCORE, cell)) for cell in table.text(name)])

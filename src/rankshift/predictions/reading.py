@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.columns.decision import Decision, decide_columns
+from rankshift.columns.findings.scores import one_row_per_item, read_finding_scores
 from rankshift.columns.items import (
     is_named_in,
     names_any,
@@ -23,7 +24,7 @@ from rankshift.columns.truth_copies import KnownTruth
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import Faults, InputError, option
 from rankshift.predictions.adapted import ADAPTED_ON, check_untouched
-from rankshift.predictions.lists import unfold_lists
+from rankshift.predictions.lists import unfold_lists, unfold_scores
 from rankshift.predictions.matching import REPEATED_NAMES, match_items
 from rankshift.readers.spelling import without_zero_fraction
 from rankshift.readers.tables import Table
@@ -43,6 +44,7 @@ class WantedItems:
     label_columns: Collection[str] = ()  # predictions may go by the same name
     one_hot_columns: Collection[str] = ()
     or_else: str = ""  # further advice, where a file lacks some items
+    marks: pd.DataFrame | None = None  # in place of `truths`: a column per finding
 
     def subset(self, rows: pd.Index | NDArray[np.int64]) -> "WantedItems":
         return replace(self, items=self.items.loc[rows])
@@ -76,7 +78,9 @@ def read_run(
     run: Run, wanted: WantedItems, vocabulary: Vocabulary, options: ColumnOptions
 ) -> Decision:
     """The decision on its columns, with scores of shape (wanted items, classes)."""
-    table = unfold_lists(run.table, keep=run.item_column)
+    table = (unfold_scores if vocabulary.marks else unfold_lists)(run.table, keep=run.item_column)
+    if vocabulary.marks and run.item_column:
+        table = one_row_per_item(table, read_items(table, run.item_column), vocabulary)
     # Lets items be matched before or without scores.
     unscored: NDArray[np.float64] = np.zeros((len(table), 1))
 
@@ -95,6 +99,12 @@ def read_run(
         rows = table.rows[match_by_name()[0]]
         return [truth.loc[wanted.items.index].set_axis(rows) for truth in wanted.truths]
 
+    def true_marks() -> pd.DataFrame | None:
+        if wanted.marks is None:
+            return None
+        marks = wanted.marks.loc[wanted.items.index].set_axis(table.rows[match_by_name()[0]])
+        return marks[~marks.index.duplicated()]
+
     roles = {"item": [run.item_column] if run.item_column else []}
     roles |= {role: [column] for role, column in run.name_columns.items()}
     if marks := table.find(ADAPTED_ON):
@@ -108,14 +118,17 @@ def read_run(
     )
     faults, scores = Faults(), unscored
     with faults.collect():
-        decision = decide_columns(table, roles, vocabulary, options, truth)
+        if vocabulary.marks:
+            decision = read_finding_scores(table, roles, vocabulary, options, true_marks)
+        else:
+            decision = decide_columns(table, roles, vocabulary, options, truth)
         scores = decision.scores.scores
     with faults.collect():
         rows, notes = match_by_name()
         if REPEATED_NAMES in notes:
             rows, notes = match(scores)  # Their scores must be equal.
     faults.raise_any()
-    if wanted.truths:
+    if wanted.truths or wanted.marks is not None:
         check_untouched(table, rows)
     ordered = decision.scores.take(rows)
     said = [text.removeprefix(str(table.path)).lstrip(":, ") for text in table.warnings]

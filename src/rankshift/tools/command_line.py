@@ -24,10 +24,10 @@ def command_line(tool: str, options: OptionModel, **changed: Any) -> str:
     given = {name: getattr(options, name) for name in declared(type(options))} | changed
     known = declared(model)
     assert changed.keys() <= known.keys(), changed.keys() - known.keys()
-    words = ["rankshift", tool]
+    words, defaults = ["rankshift", tool], model.defaults(given)
     try:
         for name, option in known.items():
-            if _is_set(value := given.get(name), option):
+            if _is_set(value := given.get(name), defaults.get(name, option.info.default)):
                 words += _words(option, value)
     except _NoFile:
         return ""
@@ -41,10 +41,10 @@ def beside(out: Path | None, suffix: str) -> Path:
     return out.with_name(f"{out.name}-{suffix}")
 
 
-def _is_set(value: object, option: Declared) -> bool:
+def _is_set(value: object, default: object) -> bool:
     if isinstance(value, Mapping | tuple | list):
         return len(value) > 0
-    is_default = isinstance(value, str | int | float) and value == option.info.default
+    is_default = isinstance(value, str | int | float) and value == default
     return value is not None and not is_default
 
 

@@ -14,7 +14,8 @@ from rankshift.columns import names
 from rankshift.columns.class_columns import RANGE_SLACK, splits, sums_to
 from rankshift.columns.decision import SAME_PROBABILITY, Decision
 from rankshift.columns.findings.long_tables import naming_column, widened
-from rankshift.columns.findings.truth import MarkedTable, find_marks
+from rankshift.columns.findings.marked_table import MarkedTable
+from rankshift.columns.findings.truth import find_marks
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.scores import ClassScores
@@ -43,7 +44,6 @@ def one_row_per_item(table: Table, items: pd.Series, vocabulary: Vocabulary) -> 
 
 def read_finding_scores(
     table: Table,
-    items: pd.Series,
     roles: Mapping[str, Sequence[str]],
     vocabulary: Vocabulary,
     options: ColumnOptions,
@@ -61,6 +61,7 @@ def read_finding_scores(
     if scored:
         columns, scores = _agreeing_scores(table, scored, options)
     else:
+        items = table.text(roles["item"][0]) if roles["item"] else pd.Series(table.rows, table.rows)
         columns, scores = _calls(table, items, free, sets, vocabulary, options)
     # Beside scores, marks under the truth's own names are its copy, or else the model's calls.
     notes = [*scores.notes, *_check_own_truth(table, own_truth, truth, options)]
@@ -272,7 +273,7 @@ def _check_own_truth(
         differs = (own + marks[name] == 1) & own.isin((0, 1)) if name in marks else own < -np.inf
         if not differs.any() or own.nunique() < 2:  # One value throughout is a placeholder.
             continue
-        text = f"its own '{column}' differs from the truth in {differs.sum():,} of {len(own):,} rows"
+        text = f"its own '{column}' differs from the truth in {differs.sum():,} row(s)"
         if options.corrected_labels:
             return [f"{text}; the truth counts"]
         raise InputError(

@@ -4,7 +4,6 @@ cell that lists them, or a row per item and finding."""
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,79 +13,26 @@ from rankshift.columns import names
 from rankshift.columns.class_columns import splits
 from rankshift.columns.findings.lists import read_lists
 from rankshift.columns.findings.long_tables import naming_column, widened
-from rankshift.columns.missing import looks_missing
+from rankshift.columns.findings.marked_table import (
+    BLANK,
+    UNCERTAIN,
+    UNSCORED,
+    MarkedTable,
+    holds_marks,
+    mark_code,
+)
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
-from rankshift.errors import Faults, InputError, option, suggest
+from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.labelling_exports import BOOKKEEPING, is_label_studio
 from rankshift.readers.tables.names import CHOICE
-from rankshift.readers.tables.table import NO, YES
 
-PRESENT, ABSENT, UNSCORED, BLANK, UNCERTAIN, FAULTY = range(6)
-_MEANINGS = {"present": 1.0, "absent": 0.0, "unscored": np.nan}
-_UNCERTAIN = r"(?i)[-−]1([.,]0*)?|uncertain|unsure|u|\?"
 _RATER_COLUMNS = ("annotator", "rater", "reader", "rad_id", "rater_id", "reader_id")
 _MARK_COLUMNS = ("present", "is_present", "presence", "mark", "value", "positive", "status")
 _TRUTH_AFFIX = frozenset(("y", "true", "truth", "gt", "label", "target", "class", "is", "has"))
-
-
-@dataclass(frozen=True)
-class MarkedTable:
-    """A table with one row per item, and its marks as they were written."""
-
-    table: Table
-    columns: Mapping[str, str]  # by finding, the column that it is read from
-    cells: Callable[[str], pd.Series]  # a finding's marks as text, by row number
-    role: str  # for the user to check
-    is_listed: bool = False  # then a finding that no item has is not among `columns`
-
-    @property
-    def findings(self) -> tuple[str, ...]:
-        return tuple(self.columns)
-
-    def marks(
-        self, findings: Sequence[str], options: MarkOptions, missing: Sequence[str] = ()
-    ) -> pd.DataFrame:
-        """A column of 1, 0 and NaN for each of `findings`. Raises InputError for a blank or
-        uncertain mark that `options` give no meaning. Texts in `missing` are unscored."""
-        own = Vocabulary(self.findings)
-        spelt = {name: own.find(name, synonyms=False) for name in findings}
-        lacking = [name for name in findings if not spelt[name]]
-        if lacking and not self.is_listed:
-            raise InputError(
-                f"{self.table.path} has no finding {names.quoted(lacking)}\n"
-                f"  {suggest(lacking[0], self.findings)}"
-            )
-        texts = [self.cells(spelt[name] or name) for name in findings]
-        codes = np.column_stack([_codes(cells, missing) for cells in texts])
-        faults = Faults()
-        for code, flag, meaning in (
-            (FAULTY, "", None),
-            (BLANK, "--blank", options.blank),
-            (UNCERTAIN, "--uncertain", options.uncertain),
-        ):
-            if meaning is None and (codes == code).any():
-                faults.add(*self._fault(codes == code, texts, flag).faults)
-        faults.raise_any()
-        said = [_MEANINGS[meaning or "unscored"] for meaning in (options.blank, options.uncertain)]
-        values = np.array([1, 0, np.nan, *said], np.float32)[codes]
-        return pd.DataFrame(values, texts[0].index, list(findings))
-
-    def _fault(self, faulty: np.ndarray, texts: Sequence[pd.Series], flag: str) -> InputError:
-        row, index = divmod(int(faulty.argmax()), len(texts))
-        text, place = texts[index].iloc[row], texts[index].name
-        cause = f"{place} holds '{text[:60]}'" if text else f"{place} is empty"
-        fix = f"Use 1, 0, or -1 for uncertain. If it means no mark, give {option('--missing', text)}."
-        if flag:
-            ways = "absent", "present"
-            fix = (
-                f"Say what such marks mean: {' or '.join(option(flag, way) for way in ways)}, or "
-                f"{option(flag, 'unscored')} to leave that finding unscored for that item."
-            )
-        return self.table.fault(np.asarray(faulty.any(axis=1)), cause, fix)
 
 
 def read_marks(
@@ -154,29 +100,6 @@ def find_marks(
     return MarkedTable(found.table, kept, found.cells, found.role, found.is_listed)
 
 
-def _code(text: str, missing: Sequence[str] = ()) -> int:
-    if text and name_key(text) in map(name_key, missing):
-        return UNSCORED
-    if re.fullmatch(_UNCERTAIN, text):
-        return UNCERTAIN
-    if not text or looks_missing(text):
-        return BLANK
-    if re.match(YES, text) or text.casefold() in ("present", "positive", "x"):
-        return PRESENT
-    return ABSENT if re.match(NO, text) or text.casefold() in ("absent", "negative") else FAULTY
-
-
-def _codes(cells: pd.Series, missing: Sequence[str]) -> np.ndarray:
-    index, texts = pd.factorize(cells)
-    return np.array([_code(text, missing) for text in texts], np.int8)[index]
-
-
-def _holds_marks(table: Table, column: str) -> bool:
-    """A stray cell doesn't hide such a column, and is named when it is read."""
-    codes = _codes(table.head(column), ())
-    return bool((codes == FAULTY).mean() < 0.1 and table.filled([column]).any())
-
-
 def _columns_by_finding(
     table: Table, free: Sequence[str], expected: Vocabulary, pattern: str | None
 ) -> dict[str, str]:
@@ -184,12 +107,17 @@ def _columns_by_finding(
     free = [c for c in free if not (names.is_metadata_name(c) or c in BOOKKEEPING)]
     by_pattern: dict[str, dict[str, str]] = defaultdict(dict)
     for column in (c for c in free if pattern or not names.is_prediction_name(c)):
-        has_marks = _holds_marks(table, column)
+        has_marks = holds_marks(table, column)
         for affix, name in splits(column):
             if affix == pattern or (not pattern and names.words(affix) <= _TRUTH_AFFIX):
                 known = expected.find(name, synonyms=False)
                 if has_marks or (known and not table.has_fractions(column)):
-                    _add(table, by_pattern[affix], known if name.isdecimal() and known else name, column)
+                    _add(
+                        table,
+                        by_pattern[affix],
+                        known or name,
+                        column,
+                    )
 
     def fit(affix: str) -> tuple[int, bool, int]:
         found = by_pattern[affix]
@@ -225,7 +153,7 @@ def _lists(table: Table, free: Sequence[str], is_known: Callable[[str], bool]) -
 
 def _mark_column(table: Table, items: pd.Series, column: str, free: Sequence[str]) -> str | None:
     """Where `column` names one finding a row, the column that says whether it is present."""
-    others = [c for c in free if c != column and c not in BOOKKEEPING and _holds_marks(table, c)]
+    others = [c for c in free if c != column and c not in BOOKKEEPING and holds_marks(table, c)]
     others = [c for c in others if not names.is_prediction_name(c)]
     named = [c for c in others if c == table.find(*_MARK_COLUMNS) or names.is_label_name(c)]
     if items.is_unique and table.text(column).nunique() > 1:
@@ -250,7 +178,7 @@ def _listed(
     """An item has what any of its rows lists."""
 
     def is_no_list(text: str) -> bool:
-        return _code(text, missing) in (BLANK, UNCERTAIN, UNSCORED) and not is_known(text)
+        return mark_code(text, missing) in (BLANK, UNCERTAIN, UNSCORED) and not is_known(text)
 
     index, texts = pd.factorize(table.text(column))
     lists = read_lists(table, column, lambda text: is_known(text) or is_no_list(text))
@@ -265,7 +193,7 @@ def _listed(
     is_first = ~items.duplicated().to_numpy()
     cells = partial(_listed_cells, table, items, column, index, texts, rows)
     if not is_first.all():
-        _check_raters_agree(table, items, [None if row is None else set(row) for row in rows], index)
+        _check_raters_agree(table, items, rows, index)
     columns = dict.fromkeys(spellings.values(), column)
     return MarkedTable(table.take(is_first), columns, cells, "lists of findings", is_listed=True)
 
@@ -279,8 +207,9 @@ def _listed_cells(
     rows: Sequence[Mapping[str, str] | None],
     finding: str,
 ) -> pd.Series:
-    by_text = [t if row is None else row.get(finding, "0") for t, row in zip(texts, rows, strict=True)]
-    cells = table.series(pd.Series(np.array(by_text, object)[index], dtype=str), f"column '{column}'")
+    pairs = zip(texts, rows, strict=True)
+    marks = pd.Series([text if row is None else row.get(finding, "0") for text, row in pairs])
+    cells = table.series(marks.take(index), f"column '{column}'")
     if items.is_unique:
         return cells
     # Of an item's rows, one that has the finding counts, and else one that isn't empty.
@@ -290,7 +219,7 @@ def _listed_cells(
 
 
 def _check_raters_agree(
-    table: Table, items: pd.Series, lists: Sequence[set[str] | None], index: np.ndarray
+    table: Table, items: pd.Series, lists: Sequence[Collection[str] | None], index: np.ndarray
 ) -> None:
     """Taking what any of them lists would be a guess."""
     if (rater := table.find(*_RATER_COLUMNS)) is None:
@@ -298,7 +227,7 @@ def _check_raters_agree(
     by_item: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for item, name, row in zip(items, table.text(rater), index, strict=True):
         if (listed := lists[row]) is not None:
-            by_item[item][name] |= listed
+            by_item[item][name] |= set(listed)
     if split := [item for item, by in by_item.items() if len(set(map(frozenset, by.values()))) > 1]:
         raise table.fault(
             items.isin(split).to_numpy(),

@@ -1,0 +1,70 @@
+"""A truth of several findings. Its marks are only settled once the models' findings are known, as
+a blank in a finding that nobody scores needs no meaning."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import pandas as pd
+
+from rankshift.columns.findings.marked_table import MarkedTable
+from rankshift.columns.findings.scores import one_row_per_item, scored_findings
+from rankshift.columns.findings.truth import find_marks
+from rankshift.columns.marks import PREFIX, with_marks
+from rankshift.columns.options import ColumnOptions
+from rankshift.columns.vocabulary import Vocabulary
+from rankshift.errors import InputError
+from rankshift.inputs.settings import InputSettings
+from rankshift.predictions.lists import unfold_scores
+from rankshift.predictions.reading import WantedItems, find_runs
+from rankshift.readers.spelling import name_key
+from rankshift.readers.tables import Table
+
+
+def predicted_findings(
+    samples: Sequence[Table], wanted: WantedItems, options: ColumnOptions
+) -> list[str]:
+    """Those that any of a few prediction files seems to score."""
+    found = list(options.class_order)
+    for sample in samples:
+        with suppress(InputError):  # It is named when the file is read.
+            for run in find_runs(sample, wanted, replace(options, by_position=True))[:1]:
+                table = unfold_scores(run.table, keep=run.item_column)
+                if run.item_column:
+                    table = one_row_per_item(table, table.text(run.item_column), Vocabulary(()))
+                table = table.without([run.item_column, *run.name_columns.values()])
+                found += scored_findings(table, options)
+    return list({name_key(name): name for name in reversed(found)}.values())[::-1]
+
+
+def find_true_marks(
+    wanted: WantedItems,
+    samples: Sequence[Table],
+    settings: InputSettings,
+    options: ColumnOptions,
+    dataset: str,
+    taken: Sequence[str],
+) -> MarkedTable:
+    """`options` are those of the `settings` that apply to this table."""
+    known = [*predicted_findings(samples, wanted, options), *settings.finding]
+    expected = Vocabulary((), known, settings.space, dataset, options.class_order)
+    return find_marks(wanted.table, wanted.items, options, expected, taken)
+
+
+def with_settled_marks(
+    items: pd.DataFrame,
+    marked: MarkedTable,
+    predicted: Iterable[Sequence[str]],
+    vocabulary: Vocabulary,
+    settings: InputSettings,
+) -> pd.DataFrame:
+    """`predicted` has each model's findings. Raises InputError for a mark without a meaning in a
+    finding that is scored."""
+    scored = set(map(vocabulary.identity, settings.finding or marked.findings))
+    for findings in predicted:
+        scored &= set(map(vocabulary.identity, findings))
+    marks = marked.sure_marks(settings.missing)
+    if names := [name for name in marked.findings if vocabulary.identity(name) in scored]:
+        marks[names] = marked.marks(names, settings, settings.missing)
+    plain = items.drop(columns=[PREFIX + name for name in marked.findings])
+    return with_marks(plain, marks.loc[items.index])

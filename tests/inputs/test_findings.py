@@ -1,0 +1,175 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import logit
+
+from rankshift.columns.marks import marks_of
+from rankshift.errors import InputError
+from rankshift.inputs.gathering import gather_evidence
+from rankshift.inputs.settings import InputSettings, UnlabelledSettings
+
+FINDINGS = ["Blood", "Pleural Effusion", "Ulcer, deep"]
+GENERATOR = np.random.default_rng(0)
+ITEMS = [f"{n}.jpg" for n in range(30)]
+MARKS = pd.DataFrame(GENERATOR.integers(0, 2, (30, 3)), ITEMS, FINDINGS).rename_axis("image")
+SCORES = pd.DataFrame(GENERATOR.random((30, 3)), MARKS.index, FINDINGS)
+
+
+def lists(marks=MARKS):
+    return marks.apply(lambda row: list(row.index[row == 1]), axis=1)
+
+
+def joined(separator, none="Normal"):
+    return lists().map(lambda names: separator.join(names) or none).rename("labels").to_frame()
+
+
+def long(table, name):
+    return table.melt(ignore_index=False, var_name="finding", value_name=name)
+
+
+@pytest.fixture
+def gather(tmp_path):
+    def run(truth=MARKS, scores=SCORES, settings=InputSettings, scores_are=None, **options):
+        options["scores"] = scores_are
+        scores.to_csv(tmp_path / "model.csv")
+        if truth is not None:
+            truth.to_csv(tmp_path / "truth.csv")
+        sources = {
+            "site": (None if truth is None else tmp_path / "truth.csv", tmp_path / "model.csv")
+        }
+        return gather_evidence(sources, settings(**{"findings": True} | options)).evidence
+
+    return run
+
+
+def true_marks(evidence):
+    part = evidence.targets[0].parts[""]
+    return pd.DataFrame(marks_of(part, FINDINGS), part["item"], FINDINGS).loc[ITEMS].to_numpy()
+
+
+TRUTHS = {
+    "columns in another order": MARKS[FINDINGS[::-1]],
+    "true and false": MARKS.astype(bool),
+    "prefixed": MARKS.add_prefix("true_").assign(age=range(30)),
+    "bars": joined("|"),
+    "semicolons": joined("; "),
+    "commas": joined(", "),
+    "json": lists().map(json.dumps).rename("findings").to_frame(),
+    "python": lists().map(repr).rename("tags").to_frame(),
+    "numpy": lists().map(lambda names: str(np.array(names))).rename("tags").to_frame(),
+    "objects": MARKS.apply(lambda row: row.to_json(), axis=1).rename("labels").to_frame(),
+    "a row per finding": lists().explode().fillna("Normal").rename("finding").to_frame(),
+    "a row per mark": long(MARKS, "present"),
+    "a row per label": long(MARKS, "label").sample(frac=1, random_state=0),
+}
+
+
+@pytest.mark.parametrize("truth", TRUTHS.values(), ids=TRUTHS)
+def test_every_layout_gives_the_same_marks(gather, truth):
+    evidence = gather(truth, negative="Normal")
+    assert sorted(evidence.targets[0].findings) == FINDINGS
+    np.testing.assert_array_equal(true_marks(evidence), MARKS)
+
+
+def test_vectors_are_named_by_the_class_order(gather):
+    truth = MARKS.apply(lambda row: str(row.tolist()), axis=1).rename("labels").to_frame()
+    np.testing.assert_array_equal(true_marks(gather(truth, class_order=FINDINGS)), MARKS)
+
+
+def records(row):
+    return json.dumps([{"label": n, "score": s} for n, s in row.sort_values().items()])
+
+
+PREDICTIONS = {
+    "shuffled": SCORES.sample(frac=1, random_state=0)[FINDINGS[::-1]],
+    "beside a copy of the truth": SCORES.add_suffix("_pred").join(MARKS),
+    "beside its own truth": SCORES.join(MARKS.add_prefix("true_")),
+    "beside calls": SCORES.add_prefix("prob_").join((SCORES > 0.5).add_prefix("pred_")),
+    "logits": logit(SCORES),
+    "logits and probabilities": logit(SCORES).add_prefix("logit_").join(SCORES.add_prefix("p_")),
+    "a row per finding": long(SCORES, "score"),
+    "objects": SCORES.apply(lambda row: json.dumps(dict(row)), axis=1).rename("probs").to_frame(),
+    "records": SCORES.apply(records, axis=1).rename("predictions").to_frame(),
+}
+
+
+@pytest.mark.parametrize("scores", PREDICTIONS.values(), ids=PREDICTIONS)
+def test_every_shape_of_predictions_gives_the_same_scores(gather, scores):
+    (cell,) = gather(scores=scores).predictions
+    assert cell.of_findings and cell.classes == tuple(FINDINGS)
+    np.testing.assert_allclose(cell.scores, SCORES, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["shuffled", "logits", "a row per finding", "beside calls"])
+def test_without_a_truth_the_files_name_the_findings(gather, name):
+    evidence = gather(None, PREDICTIONS[name], UnlabelledSettings)
+    (cell,), items = evidence.predictions, evidence.targets[0].parts[""]["item"]
+    assert cell.classes == tuple(FINDINGS)
+    np.testing.assert_allclose(cell.scores, SCORES.loc[items], atol=1e-12)
+
+
+@pytest.mark.parametrize("calls", [MARKS, joined("|", "").rename(columns={"labels": "prediction"})])
+def test_calls_are_no_scores(gather, calls):
+    evidence = gather(1 - MARKS, calls)
+    assert evidence.predictions[0].labels_only
+    np.testing.assert_array_equal(evidence.predictions[0].scores, MARKS)
+
+
+@pytest.mark.parametrize(("mark", "flag"), [("", "blank"), (-1, "uncertain")])
+@pytest.mark.parametrize(
+    ("meaning", "value"), [("present", 1), ("absent", 0), ("unscored", np.nan)]
+)
+def test_blank_and_uncertain_marks_are_never_guessed(gather, mark, flag, meaning, value):
+    truth = MARKS.astype(object)
+    truth.iloc[4, 1] = mark
+    with pytest.raises(InputError, match=f"(?s)row 6: column 'Pleural Effusion'.*--{flag} absent"):
+        gather(truth)
+    expected = MARKS.to_numpy(float)
+    expected[4, 1] = value
+    np.testing.assert_array_equal(true_marks(gather(truth, **{flag: meaning})), expected)
+
+
+def test_a_blank_in_a_finding_that_is_not_scored_needs_no_meaning(gather):
+    evidence = gather(MARKS.assign(Fracture=[None, -1, 1] * 10))
+    assert "Fracture" in evidence.targets[0].findings
+
+
+def test_an_empty_list_is_a_blank(gather):
+    with pytest.raises(InputError, match=r"(?s)column 'labels' is empty.*--blank"):
+        gather(joined("|", ""))
+    np.testing.assert_array_equal(true_marks(gather(joined("|", ""), blank="absent")), MARKS)
+
+
+def test_a_stray_mark_is_named(gather):
+    truth = MARKS.copy()
+    truth.iloc[2, 0] = 2
+    with pytest.raises(InputError, match="row 4: column 'Blood' holds '2'"):
+        gather(truth)
+
+
+@pytest.mark.parametrize("name", ["true and false", "bars", "a row per finding"])
+def test_without_the_flag_such_a_truth_is_refused_with_it_as_the_fix(gather, name):
+    with pytest.raises(InputError, match=r"(?s)several findings.*--findings"):
+        gather(TRUTHS[name], findings=False)
+
+
+def test_a_files_own_truth_must_be_the_truth(gather):
+    with pytest.raises(InputError, match="its own 'true_Blood' differs from the truth in 30"):
+        gather(scores=SCORES.join((1 - MARKS).add_prefix("true_")))
+
+
+def test_annotators_who_disagree_are_not_merged(gather):
+    truth = pd.concat([joined("|").assign(rad_id="a"), joined("|").assign(rad_id="b")])
+    np.testing.assert_array_equal(true_marks(gather(truth)), MARKS)
+    truth.iloc[-1, 0] = "Blood|Fracture"
+    with pytest.raises(InputError, match=r"annotators of '29\.jpg' disagree"):
+        gather(truth)
+
+
+def test_scores_that_may_be_percentages_need_the_flag(gather):
+    with pytest.raises(InputError, match="--scores percentages"):
+        gather(scores=SCORES * 100)
+    (cell,) = gather(scores=SCORES * 100, scores_are="percentages").predictions
+    np.testing.assert_allclose(cell.scores, SCORES)
