@@ -1,0 +1,1 @@
+"""Telling when a stream of patients has changed, with a stated rate of false alarms."""
