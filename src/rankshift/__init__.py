@@ -15,14 +15,15 @@ if TYPE_CHECKING:
     from rankshift.tools.choose.tool import choose
     from rankshift.tools.compare.tool import compare
     from rankshift.tools.coverage.tool import coverage
+    from rankshift.tools.monitor.tool import monitor
     from rankshift.tools.raters.tool import raters
 
 __version__ = "0.2.0"
 __all__ = ["InputError", "StageError", "Study", "__version__", "load_results"]
-__all__ += ["adapt", "apply", "audit", "choose", "compare", "coverage", "raters"]
+__all__ += ["adapt", "apply", "audit", "choose", "compare", "coverage", "monitor", "raters"]
 
 # Each is a command, a function, and a folder in `tools`.
-TOOLS = ("compare", "choose", "adapt", "audit", "raters", "coverage")
+TOOLS = ("compare", "choose", "adapt", "monitor", "audit", "raters", "coverage")
 
 # Loaded on demand: pandas and SciPy would slow every command's start.
 _MODULES = {"Study": "api.study", "load_results": "api.results"}

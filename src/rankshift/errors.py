@@ -45,6 +45,12 @@ class NotGoodEnough(StageError):
     exit_status = 3
 
 
+class StandingAlarm(StageError):
+    """`monitor --exit-code` is set, and the predictions have changed."""
+
+    exit_status = 3
+
+
 class Faults:
     """Gathers faults, so that a user sees all of them in one go."""
 

@@ -29,6 +29,10 @@ ON_FILES = {
     "compare": ("--target a TABLE predictions --resamples 20 --no-figures", "scores.csv"),
     "choose": ("predictions --items TABLE --no-figures", "choice.csv"),
     "adapt": ("predictions/m0.csv --answers TABLE --no-figures", "gain.csv"),
+    "monitor": (
+        "later.csv --reference predictions/m0.csv --items TABLE --date day --no-figures",
+        "periods.csv",
+    ),
     "audit": ("--split a TABLE --split b items.csv --group patient", "leaks.csv"),
     "raters": ("TABLE --rater label --rater second", "kappa.csv"),
     "coverage": (f"predictions --items TABLE --group patient --stations {STATIONS}", "misses.csv"),
@@ -62,6 +66,7 @@ def files(tmp_path):
     site = draw_site(skills=(2, 1.5, 1), items=40, patients=8)
     site.truth["second"] = site.truth["label"].shift(fill_value="ulcer")
     site.write(tmp_path)
+    site.write_later_month(tmp_path)
     with chdir(tmp_path):
         yield tmp_path
 
@@ -94,10 +99,11 @@ def test_a_command_replaces_its_own_files_and_no_other(command, request):
         assert f"{result} was not written by this command" in call(command, status=2)
         result.unlink()
         if command in ON_FILES:
-            shutil.copy("items.csv", result)
+            table = "dated.csv" if command == "monitor" else "items.csv"
+            shutil.copy(table, result)
             assert f"{result} is an input" in call(command, str(result), status=2)
             result.rename(out / "mine.csv")
-            strangers["mine.csv"] = Path("items.csv").read_bytes()
+            strangers["mine.csv"] = Path(table).read_bytes()
 
         call(command, "out/mine.csv")
         first = contents(out)

@@ -21,6 +21,15 @@ class Site:
         self.truth.to_csv(folder / "items.csv", index=False)
         return folder / "predictions"
 
+    def write_later_month(self, folder):
+        """For `monitor`: m0's scores again under other names, and both sets of items with dates."""
+        later, items = (
+            t.assign(item="new-" + t["item"]) for t in (self.predictions["m0"], self.truth)
+        )
+        later.to_csv(folder / "later.csv", index=False)
+        dated = pd.concat([self.truth, items.assign(day="2025-03-14")])
+        dated.to_csv(folder / "dated.csv", index=False)
+
     def answers(self, asked):
         """The form, or its file, filled in."""
         asked = asked if isinstance(asked, pd.DataFrame) else pd.read_csv(asked, dtype=str)

@@ -34,6 +34,11 @@ CALLS = {
         "predictions/m0.csv --answers few.csv --answers items.csv",
         {"predictions": "predictions/m0.csv", "answers": ["few.csv", "items.csv"]},
     ),
+    "monitor": (
+        "later.csv --reference predictions/m0.csv --items dated.csv --date day",
+        {"predictions": "later.csv", "reference": "predictions/m0.csv"}
+        | {"items": "dated.csv", "date": "day"},
+    ),
     "audit": (
         "--split a items.csv --split b few.csv --group-within label",
         {"splits": {"a": "items.csv", "b": "few.csv"}, "group_within": "label"},
@@ -55,6 +60,7 @@ def site(tmp_path):
     site.truth["second"] = site.truth["label"].where(site.truth.index % 4 > 0, "ulcer")
     site.write(tmp_path)
     site.truth.head(5).to_csv(tmp_path / "few.csv", index=False)
+    site.write_later_month(tmp_path)
     with chdir(tmp_path):
         yield site
 

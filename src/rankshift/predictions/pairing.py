@@ -54,6 +54,8 @@ class PredictionFile:
     @property
     def place(self) -> str:
         """What messages call it."""
+        if isinstance(self.source, Table):
+            return str(self.source.path)
         is_path = isinstance(self.source, Path | str)
         return str(self.source) if is_path else f"the predictions of {self.model} for {self.target}"
 

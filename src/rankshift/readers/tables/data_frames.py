@@ -19,8 +19,10 @@ def is_same_source(first: TableSource, second: TableSource | None) -> bool:
     return first is second
 
 
-def load_table(source: TableSource, name: str) -> Table:
+def load_table(source: TableSource | Table, name: str) -> Table:
     """A file or data frame as a table. Messages call a frame `name`, and count its rows from 1."""
+    if isinstance(source, Table):
+        return source
     if isinstance(source, Path | str):
         return read_table(Path(source))
     if not isinstance(source, pd.DataFrame) or source.empty:

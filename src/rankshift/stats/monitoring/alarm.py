@@ -158,7 +158,10 @@ class Watch:
             if isinstance(source, Subgroup) and not source.own.size(latest):
                 is_back = source.only_in(Split(earlier, latest)) >= RETURN_Z  # out of use
             else:
-                splits = Split(earlier, latest), *(Split(p, alarm.before) for p in (earlier, latest))
+                splits = (
+                    Split(earlier, latest),
+                    *(Split(p, alarm.before) for p in (earlier, latest)),
+                )
                 z, shift = (lead.direction * part[:, lead.sign] for part in source.compare(splits))
                 is_back = z[0] >= RETURN_Z and shift[2] < shift[1] / 2
             if is_back:

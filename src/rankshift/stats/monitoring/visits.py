@@ -30,9 +30,10 @@ class Visits:
     periods: Ints
     patients: Ints
     levels: Ints  # (visits, signs), from `to_levels`
+    numbers: Ints  # which tell the visits apart in any subset
 
     def where(self, kept: Mask) -> "Visits":
-        return Visits(self.periods[kept], self.patients[kept], self.levels[kept])
+        return Visits(*(array[kept] for array in vars(self).values()))
 
 
 class Stream:

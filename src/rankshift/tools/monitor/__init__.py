@@ -1,0 +1,1 @@
+"""`monitor`: whether the predictions of a model in use have changed."""
