@@ -23,12 +23,15 @@ NAMES = re.compile(
     r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
     r"|held_out_of|selected_on|evaluated_on|chosen_with(out)?|classes_lost|note|metric|reason"
     r"|rival|tied_with|leader|other(_predicts)?|item|set_on|named_in|base|mix|without|suspect|command"
+    r"|finding|reader"
 )
 # By table, what the columns that a release lacked stood for there.
 _VERDICT: dict[str, Any] = {"without": "", "rival_lead": lambda table: table["behind"]}
 NEWER = {
     "verdict": _VERDICT,
     "verdict_by_metric": _VERDICT,
+    "label_spaces": {"task": lambda table: table["yes_no"].map({True: "yes_no", False: "classes"})},
+    **{name: {"finding": ""} for name in ("thresholds", "curves", "acceptance")},
     "reversals": {"suspect": "", "unreliable": False},
 }
 

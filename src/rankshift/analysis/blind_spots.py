@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rankshift.analysis.facts import Reason
-from rankshift.analysis.views import TargetView
+from rankshift.analysis.views import FEW, TargetView
 from rankshift.stats.metrics import ClassMetrics, Formula
 from rankshift.stats.tallies import Floats, Tally
 
 # Classes that show no variation may carry less than this share of a metric.
 UNSEEN_SHARE = 0.05
-FEW = 2  # so many groups may all give a class one recall by chance
 
 
 def shows_no_variation(groups: int, left_out: Floats) -> bool:
@@ -35,10 +34,14 @@ class BlindSpots:
         self, view: TargetView, part: str, classes: Sequence[str], tally: Tally, left_out: Tally
     ) -> None:
         """`left_out` has the counts without each group in turn."""
-        self.perfect &= not tally.fn.any()
-        self.constant &= bool(np.count_nonzero(tally.tp + tally.fp) == 1)
-        sizes = view.class_sizes_by_part[part]
-        support = ClassMetrics(tally).support[:, 0]
+        rates, sizes = ClassMetrics(tally), view.class_sizes_by_part[part]
+        support, called = rates.support[:, 0], rates.predicted
+        if view.exclusive:
+            self.perfect &= not tally.fn.any()
+            self.constant &= bool(np.count_nonzero(called) == 1)
+        else:
+            self.perfect &= not (tally.fn + tally.fp)[rates.present].any()
+            self.constant &= bool(((called == 0) | (called == rates.total))[rates.present].all())
         jackknife, columns = ClassMetrics(left_out), []
         for label, (_, groups) in sizes.items():
             column = classes.index(label)

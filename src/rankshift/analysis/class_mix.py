@@ -31,7 +31,7 @@ def _class_items(view: TargetView) -> dict[str, int]:
 def shared_mixes(first: TargetView, second: TargetView) -> tuple[ClassMix, ClassMix] | None:
     """Each view's mix of the classes that both have. None if those are fewer than two."""
     shared = set(map(name_key, first.labels)) & set(map(name_key, second.labels))
-    if len(shared) < 2:
+    if len(shared) < 2 or not first.exclusive:
         return None
     return mix_of(_class_items(first), shared), mix_of(_class_items(second), shared)
 
@@ -82,6 +82,8 @@ def note_differing_mixes(tables: TableBuilder, views: Sequence[TargetView]) -> N
 
 def note_cap(tables: TableBuilder, view: TargetView) -> None:
     """Says how a cap changed the view's class mix."""
+    if not view.exclusive:
+        return
     uncapped = Counter(_class_items(view))
     for (label, dataset), items in view.target.capped.items():
         if (counted_as := view.class_of(label, dataset)) is not None:

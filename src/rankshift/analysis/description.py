@@ -8,7 +8,7 @@ import numpy as np
 from rankshift.analysis import facts
 from rankshift.analysis.evidence import LEAKED, Evidence, Model, Target
 from rankshift.analysis.table_builder import TableBuilder
-from rankshift.analysis.views import TargetView
+from rankshift.analysis.views import TargetView, home_view
 
 FEW_GROUPS = 20  # below this, intervals are wide and even clear differences go unseen
 
@@ -22,8 +22,14 @@ def size(target: Target) -> int:
     return sum(len(part) for part in target.parts.values())
 
 
-def add_inputs(tables: TableBuilder, evidence: Evidence) -> list[str]:
-    """Adds the table of models, and what is known of the evidence. Returns the ranked models."""
+def ranked_models(evidence: Evidence) -> list[str]:
+    scored = dict.fromkeys(cell.model for cell in evidence.predictions if not cell.repeat)
+    names = dict.fromkeys([*(model.name for model in evidence.models), *scored])
+    return [name for name in names if name in scored and name not in evidence.left_out]
+
+
+def add_inputs(tables: TableBuilder, evidence: Evidence) -> None:
+    """Adds the table of models, and what is known of the evidence."""
     tables.caveats += [facts.Synthetic()] * evidence.synthetic
     tables.caveats += [facts.LeftOut(*entry) for entry in evidence.left_out.items()]
     tables.caveats += map(facts.InputWarning, evidence.warnings)
@@ -33,27 +39,34 @@ def add_inputs(tables: TableBuilder, evidence: Evidence) -> list[str]:
             cells[cell.model].append(cell)
     declared = {model.name: model for model in evidence.models}
     seeds = {}
-    for name in dict.fromkeys([*declared, *cells]):
-        if name in cells:
-            model = declared.get(name, Model(name))
-            seeds[name] = len({cell.seed for cell in cells[name]})
-            tables.add(
-                "models",
-                model=name,
-                title=model.title or name,
-                source=model.source or "",
-                parameters=np.nan if model.parameters is None else model.parameters,
-                folds=len({cell.fold for cell in cells[name]}),
-                seeds=seeds[name],
-            )
+    for name in ranked_models(evidence):
+        model = declared.get(name, Model(name))
+        seeds[name] = len({cell.seed for cell in cells[name]})
+        tables.add(
+            "models",
+            model=name,
+            title=model.title or name,
+            source=model.source or "",
+            parameters=np.nan if model.parameters is None else model.parameters,
+            folds=len({cell.fold for cell in cells[name]}),
+            seeds=seeds[name],
+        )
     if len(set(seeds.values())) > 1:
         tables.caveat(facts.UnequalSeeds(seeds))
     if single := [name for name, count in seeds.items() if count == 1]:
         tables.caveat(facts.OneSeed(None if len(single) == len(seeds) else single))
-    return list(seeds)
 
 
-def add_target(tables: TableBuilder, target: Target, groups: int, home: Target | None) -> None:
+def add_targets(tables: TableBuilder, evidence: Evidence, views: Sequence[TargetView]) -> None:
+    home = at_home.target if (at_home := home_view(views)) else None
+    for target in evidence.targets:
+        if view := next((view for view in views if view.target is target), None):
+            _add_target(tables, target, view.units.size, home)
+        else:
+            tables.caveat(facts.NotScored(target=target.name))
+
+
+def _add_target(tables: TableBuilder, target: Target, groups: int, home: Target | None) -> None:
     name, items, no_group = target.name, size(target), ungrouped(target)
     tables.add(
         "targets",

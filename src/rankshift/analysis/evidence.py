@@ -106,7 +106,8 @@ class Validation:
 
 @dataclass(frozen=True)
 class CarriedThresholds:
-    """Thresholds from an earlier analysis, by space, and the space that it named classes in."""
+    """Thresholds from an earlier analysis, by space or by finding, and the space that it named
+    classes in."""
 
     named_in: str
     by_space: Mapping[str, float]

@@ -18,6 +18,7 @@ class Reason(Enum):
     PERFECT = auto()
     CONSTANT = auto()
     THIN_CLASS = auto()
+    RARE_FINDING = auto()
     FEW_CALLS = auto()
     FEW_NEGATIVES = auto()
     NO_VARIATION = auto()
@@ -260,3 +261,39 @@ class FallsShort(Caveat, kind="falls_short"):
     level: float
     models: Sequence[str]
     per_group: bool
+
+
+class FindingsNotShared(Caveat, kind="input"):
+    only_true: Sequence[str]
+    only_predicted: Sequence[str]
+    lacking: Mapping[str, Sequence[str]]  # by finding, the models without it, where others have it
+
+
+class OneSidedFindings(Caveat, kind="not_scored"):
+    findings: Sequence[str]  # that all items have, or none
+
+
+class FindingsDiffer(Caveat, kind="findings_differ"):
+    space: str
+    findings: Mapping[str, int]  # by target
+    common: int  # 0 if there is no space of the shared ones
+
+
+class RareFindings(Caveat, kind="rare_findings"):
+    groups: Mapping[str, int]  # by finding, on the side and in the part with the fewest
+
+
+class PrevalenceDiffers(Caveat, kind="prevalence"):
+    finding: str
+    shares: Mapping[str, float]  # by target
+
+
+class FindingsWithoutThreshold(Caveat, kind="few_positives"):
+    findings: Sequence[str]
+    metric: str
+
+
+class FindingsFallShort(Caveat, kind="falls_short"):
+    metric: str
+    level: float
+    models: Mapping[str, Sequence[str]]  # by finding

@@ -97,7 +97,8 @@ class Ranking:
 
     def name_of(self, metric: str) -> str:
         """With two classes, the mean AUROC is the AUROC."""
-        return "auroc" if (metric, len(self.view.labels)) == ("mauroc", 2) else metric
+        has_two = self.view.exclusive and len(self.view.labels) == 2
+        return "auroc" if metric == "mauroc" and has_two else metric
 
     @property
     def score_columns(self) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """The scores that `--good-enough` asks about, and the bounds on them that can be trusted."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,11 +11,14 @@ from rankshift.analysis.acceptance import high_with_thin_classes, judge_requirem
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.slices import leaked_items, score_subset
+from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP
+from rankshift.analysis.views import COMMON
 from rankshift.config.analysis import Options
 from rankshift.stats.tallies import Floats
 
-UNSCORED = {"value": np.nan, "low": np.nan, "high": np.nan, "note": Reason.NOT_SCORED}
+Bound = dict[str, Any]  # value, low, high and note
+UNSCORED: Bound = {"value": np.nan, "low": np.nan, "high": np.nan, "note": Reason.NOT_SCORED}
 
 
 def acceptance_table(
@@ -29,15 +34,49 @@ def acceptance_table(
     space_of = {metric: _space(metric, ranked, spaces, options) for metric in options.good_enough}
     by_key = {(r.target, r.view.name, r.metric): r for r in ranked}
 
+    whole = spaces[0].removesuffix(COMMON)
+    leading = [ranking for ranking in ranked if ranking.view.name == whole]
+    weakest: dict[tuple[str, str, str], str] = {}
+    each_in: dict[str, str] = {}
+
     def bounds(target: str, metric: str, tail: float) -> pd.DataFrame:
         rows = dict.fromkeys(models, UNSCORED)
         if ranking := by_key.get((target, space_of[metric], metric)):
             rows |= _bounds(ranking, tail, suspect.get(target, ()), options.good_enough[metric])
+        elif view := next((r.view for r in leading if r.target == target), None):
+            of_classes = TASKS[view.task].for_each_class(view, metric)
+            known = tail, suspect.get(target, ()), options.good_enough[metric]
+            for model, (label, row) in _weakest_classes(of_classes, *known).items():
+                rows[model], weakest[target, model, metric] = row, label
+                each_in[metric] = view.name
         return pd.DataFrame.from_dict(rows, orient="index")
 
     table = judge_requirements(options.good_enough, targets, models, bounds, chosen_from)
     table["note"] = table["note"].where(table["status"] == "unknown", None)
-    return table.assign(space=table["metric"].map(space_of))
+    keys = zip(table["target"], table["model"], table["metric"], strict=True)
+    findings = [weakest.get(key, "") for key in keys]
+    return table.assign(space=table["metric"].map(space_of | each_in), finding=findings)
+
+
+def _weakest_classes(
+    rankings: Mapping[str, Ranking], tail: float, suspect: Collection[str], required: float
+) -> dict[str, tuple[str, Bound]]:
+    """By model, the class that decides a requirement on each, and its bounds. One class that
+    misses it is enough, so the classes share the `tail`."""
+    by_model: dict[str, dict[str, Bound]] = defaultdict(dict)
+    for label, ranking in rankings.items():
+        for model, row in _bounds(ranking, tail / len(rankings), suspect, required).items():
+            by_model[model][label] = row
+
+    def standing(entry: tuple[str, Bound]) -> tuple[bool, bool, float]:
+        _, row = entry
+        return not row["high"] < required, row["low"] >= required, row["value"]
+
+    # A class for which a model has no score, such as a PPV without any call, isn't met.
+    return {
+        model: min(((c, rows.get(c, UNSCORED)) for c in rankings), key=standing)
+        for model, rows in by_model.items()
+    }
 
 
 def _space(metric: str, ranked: Sequence[Ranking], spaces: Sequence[str], options: Options) -> str:
@@ -55,7 +94,7 @@ def _space(metric: str, ranked: Sequence[Ranking], spaces: Sequence[str], option
 
 def _bounds(
     ranking: Ranking, tail: float, suspect: Collection[str], required: float
-) -> dict[str, dict[str, object]]:
+) -> dict[str, Bound]:
     low, high = _trusted(ranking, tail)
     notes = [note or Reason.TOO_WIDE for note in ranking.notes]
     if any(

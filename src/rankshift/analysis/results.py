@@ -62,7 +62,7 @@ class Results(ResultTables):
     models: pd.DataFrame = result_table("model title source parameters folds seeds")
 
     # One row per label space. One at another class mix has its `base` space and the mix's name.
-    label_spaces: pd.DataFrame = result_table("space base mix yes_no")
+    label_spaces: pd.DataFrame = result_table("space base mix yes_no task")
 
     # What is scored in each space. `excluded` totals the rows of `exclusions`.
     counts: pd.DataFrame = result_table("target space items groups classes excluded")
@@ -97,8 +97,9 @@ class Results(ResultTables):
     suspects: pd.DataFrame = result_table("target model kind label called items")
 
     # Each requirement of `options.good_enough`. `low` and `high` hold for all rows at once, and are
-    # NaN where they can't be trusted. `status` is "met", "missed" or "unknown".
-    acceptance: pd.DataFrame = result_table(f"{ACCEPTANCE_COLUMNS} space")
+    # NaN where they can't be trusted. `status` is "met", "missed" or "unknown". A metric of one
+    # finding is required of each, and the row is that of the `finding` that decides it.
+    acceptance: pd.DataFrame = result_table(f"{ACCEPTANCE_COLUMNS} space finding")
 
     # What to do now, the most urgent first.
     next_steps: pd.DataFrame = result_table(NEXT_STEP_COLUMNS)
@@ -153,8 +154,8 @@ class Results(ResultTables):
     # patients) and one over models (Bonett-Wright). `note` says why a cell is empty.
     agreement: pd.DataFrame = result_table(f"space metric target_a target_b {CORRELATION_COLUMNS}")
 
-    # `kind` is "metric", "space", "fold" or "seed", and `a` and `b` name two of that kind. The
-    # column `metric` or `space` is "" where it is the kind. `ceiling` is NaN throughout.
+    # `kind` is "metric", "space", "fold", "seed" or "finding", and `a` and `b` name two of those.
+    # `metric` or `space` is "" where it is the kind. `ceiling` is NaN throughout.
     agreement_within: pd.DataFrame = result_table(
         f"kind target space metric a b {CORRELATION_COLUMNS}"
     )
@@ -203,6 +204,13 @@ class Results(ResultTables):
         "specificity_unreliable precision_unreliable f1_unreliable auroc_unreliable"
     )
 
+    # Each finding as a yes-or-no question. Of the `items` for which it is scored, `positives` have
+    # it, and these lie in so many `groups`.
+    findings: pd.DataFrame = result_table(
+        "target space model finding metric value low high positives groups items rank unreliable "
+        "note optimistic"
+    )
+
     # Cells that are zero are absent. `items` is the mean over the cells that scored a part,
     # summed over parts, and `share` its part of the true class. `predicted` may be a class
     # without truth, or "(outside)" for a bare label outside the space.
@@ -219,7 +227,7 @@ class Results(ResultTables):
 
     # Each cell's threshold. `set_on` is a target, "(validation)", "(given)" or "(study)", and
     # `groups` counts those there with an item of the class that it was set for.
-    thresholds: pd.DataFrame = result_table("space model fold seed set_on threshold groups")
+    thresholds: pd.DataFrame = result_table("space model fold seed set_on threshold groups finding")
 
     # Each cell's counts at its threshold, summed over the parts that it scored.
     two_by_two: pd.DataFrame = result_table("target space model fold seed tp fp fn tn repeat")
@@ -231,7 +239,7 @@ class Results(ResultTables):
     )
 
     # The ROC and precision-recall curves, at sensitivities in steps of 0.01.
-    curves: pd.DataFrame = result_table("target space model sensitivity specificity ppv")
+    curves: pd.DataFrame = result_table("target space model sensitivity specificity ppv finding")
 
     # The calibration slope, the intercept at a slope of 1, and the Brier score from 0 to 1.
     risk_calibration: pd.DataFrame = result_table(

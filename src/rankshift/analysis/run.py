@@ -29,6 +29,7 @@ from rankshift.analysis.suspects import add_suspects
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks import ALL_FORMULAS, TASKS
 from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.tasks.findings.building import build_views as findings_views
 from rankshift.analysis.thin_classes import with_other_classes
 from rankshift.analysis.units import text_key
 from rankshift.analysis.views import TargetView, order_spaces
@@ -107,18 +108,24 @@ def score_cells(evidence: Evidence) -> pd.DataFrame:
     Columns: target, space, model, fold, seed, part, metric, value. Undefined scores are absent.
     """
     tables = TableBuilder()
-    for view in build_views(evidence):
+    views: list[TargetView] = [*build_views(evidence), *findings_views(tables, evidence)]
+    for view in views:
         for cell in view.cells:
             tally = view.scored_cell(cell).tallier(view.units.size).unweighted()
-            add_cell(tables, view, cell, all_metrics(tally)[:, 0])
+            add_cell(tables, view, cell, all_metrics(tally, view.formulas)[:, 0])
     return tables.frame("cells").drop(columns="repeat")
 
 
 def _views(tables: TableBuilder, evidence: Evidence, options: Options) -> list[TargetView]:
     """Those of every task, and then those at another class mix."""
     views: list[TargetView] = []
+    description.add_inputs(tables, evidence)
+    of_tasks = TableBuilder()  # so that the targets' own caveats come first
     for task in TASKS.values():
-        views += task.views(tables, evidence, views, options)
+        views += task.views(of_tasks, evidence, views, options)
+    description.add_targets(tables, evidence, views)
+    tables.extend(of_tasks)
+    tables.caveats += of_tasks.caveats
     plain, mixed = [view for view in views if not view.mix], [view for view in views if view.mix]
     if options.class_mix is not None:
         mixed = class_mix.views_at_mix(plain, options.class_mix) + mixed
@@ -138,8 +145,8 @@ def _leading_metric(in_space: Sequence[Ranking], requested: str) -> str:
 def _add_spaces(tables: TableBuilder, spaces: Sequence[str], views: Sequence[TargetView]) -> None:
     for space in spaces:
         view = next(view for view in views if view.name == space)
-        row = {"base": view.space_name, "mix": view.mix_name, "yes_no": view.task == "yes_no"}
-        tables.add("label_spaces", space=space, **row)
+        row = {"base": view.space_name, "mix": view.mix_name, "task": view.task}
+        tables.add("label_spaces", space=space, yes_no=view.task == "yes_no", **row)
 
 
 def _analyze_target(
@@ -217,4 +224,5 @@ def _explain_leading(tables: TableBuilder, leading: Sequence[Ranking]) -> None:
     class_mix.note_differing_mixes(tables, views)
     for view in views:
         class_mix.note_cap(tables, view)
-    reversals.add_disagreements(tables, leading)
+    if views[0].exclusive:
+        reversals.add_disagreements(tables, leading)

@@ -38,7 +38,7 @@ class ViewScores:
 
     rankings: Mapping[str, Ranking]  # by metric
     subsets: Mapping[str, Floats]  # by metric: `GroupSubsets.shape`, then models
-    # By ("fold" or "seed", metric), then by the fold's or seed's name.
+    # By ("fold", "seed" or "finding", metric), then by that one's name.
     slices: Mapping[tuple[str, str], Mapping[str, ResampledScores]]
 
 
@@ -153,7 +153,7 @@ def _ranking(
         seeds=np.array([m.effects.shape[1] for m in models.values()]),
         trials=trials,
         group_effect=blind_spots.group_effect(counted, formula),
-        skewed=len(view.classes) == 2 and len(view.all_items.rows) > len(view.present),
+        skewed=view.is_two_sided and len(view.all_items.rows) > len(view.present),
         unreliable=np.array([reason is not None for reason in reasons]),
     )
     if groups < 2:
@@ -242,8 +242,14 @@ def _score_cell(
     if predictions.repeat:
         return
     means.cells.append((predictions, point[:, 0]))
-    drawn = weighted_metrics(tallier, resampling.draws or (), formulas)
-    values = np.concatenate([point, drawn], axis=1)
+    if view.compared_classes and resampling.draws:
+        values = _with_each_class(
+            view, concat_tallies([tally, *map(tallier.weighted, resampling.draws)]), means
+        )
+        values[:, :1] = point
+    else:
+        drawn = weighted_metrics(tallier, resampling.draws or (), formulas)
+        values = np.concatenate([point, drawn], axis=1)
     for key in (("fold", predictions.fold), ("seed", predictions.seed)):
         means.slices[key].add(values)
     means.scores.add(values)
@@ -259,6 +265,16 @@ def _score_cell(
         means.predicted[predictions.part].add(_predicted_sizes(tally, left_out))
     if recorder is not None:
         recorder.add(predictions, cell, tally, left_out)
+
+
+def _with_each_class(view: TargetView, tally: Tally, means: _ModelScores) -> Floats:
+    """Returns the metrics, and keeps the scores of the classes that are compared."""
+    rates = ClassMetrics(tally)
+    terms = np.stack([formula.terms(rates).terms for formula in view.formulas.values()])
+    for label in view.compared_classes:
+        if rates.present[row := view.classes.index(label), 0]:
+            means.slices["finding", label].add(terms[:, row])
+    return all_metrics(tally, view.formulas)
 
 
 def _predicted_sizes(tally: Tally, left_out: Tally) -> Floats:

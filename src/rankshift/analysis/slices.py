@@ -63,9 +63,9 @@ def add_subgroups(
 
 
 def _why_undefined(subgroup: TargetView, model: str) -> Reason:
-    if model not in subgroup.predictions:
+    if subgroup.labels and model not in subgroup.predictions:
         return Reason.NO_PREDICTIONS
-    return Reason.ONE_CLASS if len(subgroup.labels) == 1 else Reason.ONE_CLASS_PER_FOLD
+    return Reason.ONE_CLASS if len(subgroup.labels) <= 1 else Reason.ONE_CLASS_PER_FOLD
 
 
 def leaked_items(view: TargetView) -> dict[str, Mask]:
@@ -83,13 +83,14 @@ def add_leaks(tables: TableBuilder, view: TargetView) -> None:
     leaked = leaked_items(view)
     if not (count := sum(int(mask.sum()) for mask in leaked.values())):
         return
-    surviving, lost = {}, {}
-    for name, part in view.parts.items():
-        surviving[name] = np.isin(part.truth, part.truth[~leaked[name]])
-        if labels := [view.classes[label] for label in np.unique(part.truth[~surviving[name]])]:
-            lost[name if len(view.parts) > 1 else ""] = labels
-    with_leaks = score_subset(view.where(surviving)).rankings
-    without = score_subset(view.where({name: ~mask for name, mask in leaked.items()})).rankings
+    unleaked = view.where({name: ~mask for name, mask in leaked.items()})
+    by_part = {
+        name: [label for label in sizes if label not in unleaked.class_sizes_by_part.get(name, ())]
+        for name, sizes in view.class_sizes_by_part.items()
+    }
+    lost = {name * (len(by_part) > 1): labels for name, labels in by_part.items() if labels}
+    with_leaks = score_subset(view.without_classes(by_part)).rankings
+    without = score_subset(unleaked).rankings
     for metric, clean in without.items():
         models = clean.models
         before, after = with_leaks[metric].resampled.among(models), clean.resampled

@@ -29,7 +29,7 @@ def add_suspects(
         tables.caveat(NearlyConstant(model, label, called, items, target=target))
     found: dict[str, set[str]] = {}
     for target, by_metric in finest.items():
-        ranking = by_metric["mcc"]  # whose interval no rare class can blow up
+        ranking = _by_decisions(by_metric)
         too_good = _too_good(ranking, finest, options.margin)
         if models := [model for model in too_good if model not in options.trust]:
             found[target] = set(models)
@@ -51,6 +51,11 @@ def _finest(rankings: Sequence[Ranking]) -> ByTarget:
     return {name: {r.metric: r for r in rankings if r.view is view} for name, view in views.items()}
 
 
+def _by_decisions(by_metric: Mapping[str, Ranking]) -> Ranking:
+    """By MCC where there is one, as no rare class can blow up its interval."""
+    return by_metric.get("mcc") or by_metric["balanced_accuracy"]
+
+
 def _perfect(ranking: Ranking) -> list[str]:
     scores = zip(ranking.models, ranking.estimates.value, strict=True)
     return [model for model, value in scores if value >= 1 - TIED]
@@ -63,7 +68,7 @@ def _too_good(ranking: Ranking, finest: ByTarget, margin: float) -> Iterator[str
     if not 0 < len(perfect) < len(values) or len(ranking.view.all_items.rows) < MIN_ITEMS:
         return
     runner_up = int(np.where(values >= 1 - TIED, -np.inf, values).argmax())
-    others = [r["mcc"] for r in finest.values()]
+    others = list(map(_by_decisions, finest.values()))
     others = [other for other in others if other is not ranking and not other.view.target.final]
     for model in perfect:
         lead = ranking.estimates.differences[ranking.models.index(model), runner_up]

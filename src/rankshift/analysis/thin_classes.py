@@ -3,25 +3,24 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from rankshift.analysis.blind_spots import FEW
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import OtherClasses, Ranking
 from rankshift.analysis.slices import score_subset
 from rankshift.analysis.views import TargetView
 
+THIN = frozenset((Reason.THIN_CLASS, Reason.RARE_FINDING))
+
 
 def with_other_classes(view: TargetView, rankings: Mapping[str, Ranking]) -> dict[str, Ranking]:
     """The view's rankings by metric. Those that such a class makes unreliable get `others`."""
-    blocked = [m for m, r in rankings.items() if r.formula.macro and Reason.THIN_CLASS in r.notes]
-    by_part = view.class_sizes_by_part.values()
-    thin = {label for sizes in by_part for label, (_, groups) in sizes.items() if groups <= FEW}
-    if not blocked or view.mix or any(len(sizes.keys() - thin) < 2 for sizes in by_part):
+    blocked = [m for m, r in rankings.items() if r.formula.macro and THIN.intersection(r.notes)]
+    if not blocked or view.mix:
         return dict(rankings)
-    left_out = [view.classes.index(label) for label in thin]
-    kept = {name: ~np.isin(part.truth, left_out) for name, part in view.parts.items()}
-    others = OtherClasses(tuple(sorted(thin)), score_subset(view.where(kept)).rankings)
+    thin, needed = view.thin_classes.keys(), 2 if view.exclusive else 1
+    if any(len(sizes.keys() - thin) < needed for sizes in view.class_sizes_by_part.values()):
+        return dict(rankings)
+    rest = view.without_classes(dict.fromkeys(view.parts, thin))
+    others = OtherClasses(tuple(sorted(thin)), score_subset(rest).rankings)
     return dict(rankings) | {
         metric: replace(rankings[metric], others=others)
         for metric in blocked

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Protocol, Self, TypeVar
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.analysis.evidence import Predictions, Target
+from rankshift.analysis.evidence import Evidence, Predictions, Target
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.datasets.spaces import LabelSpace
@@ -21,6 +21,7 @@ from rankshift.stats.tallies import AnyTallier, Floats, Ints, Tally
 
 NATIVE = "native"
 COMMON = "-common"
+FEW = 2  # so many groups may all give a class one recall by chance
 
 # The share of each class, by its `name_key`, in sorted order.
 ClassMix = tuple[tuple[str, float], ...]
@@ -78,6 +79,7 @@ class TargetView(ABC):
     is_pooled: bool = False  # each row stands for a group
     sites: int = 1  # the targets that are scored in this space
     task: ClassVar[str]  # its key in `TASKS`
+    exclusive: ClassVar[bool] = True  # each item has one class, so the classes have a mix
 
     @property
     def space_name(self) -> str:
@@ -128,6 +130,22 @@ class TargetView(ABC):
     def class_sizes_by_part(self) -> dict[str, dict[str, tuple[int, int]]]:
         return {name: part.class_sizes(self.classes) for name, part in self.parts.items()}
 
+    @cached_property
+    def thin_classes(self) -> dict[str, int]:
+        """Those that lie in too few groups of some part to show how they vary, and that number."""
+        sizes = [pair for of_part in self.class_sizes_by_part.values() for pair in of_part.items()]
+        return {label: n for label, (_, n) in sorted(sizes, key=lambda p: -p[1][1]) if n <= FEW}
+
+    @property
+    def compared_classes(self) -> Sequence[str]:
+        """Those between which the agreement of the models' ranks is measured."""
+        return ()
+
+    @property
+    def is_two_sided(self) -> bool:
+        """Whether its scores are of positives against negatives."""
+        return len(self.classes) == 2
+
     @property
     def class_shares(self) -> Floats:
         """How common each of the `labels` is, at the view's class mix."""
@@ -156,6 +174,11 @@ class TargetView(ABC):
         """The view of the items in a mask per part. It may have no model left."""
         parts = {name: self.parts[name].where(mask) for name, mask in keep.items() if mask.any()}
         return replace(self, parts=parts, predictions=by_model(self.cells, parts))
+
+    def without_classes(self, labels: Mapping[str, Collection[str]]) -> Self:
+        """The view in which these classes, by part, are not scored."""
+        is_kept = {name: ~np.isin(self.classes, list(labels.get(name, ()))) for name in self.parts}
+        return self.where({name: is_kept[name][part.truth] for name, part in self.parts.items()})
 
     def of_class(self, label: str) -> Self:
         """The view of one class's items."""
@@ -220,6 +243,16 @@ def order_spaces(views: Sequence[TargetView], metric: str = "") -> tuple[str, ..
 
 def identity_space(name: str, classes: tuple[str, ...]) -> LabelSpace:
     return LabelSpace(name, classes, {(None, name_key(label)): label for label in classes})
+
+
+def cells_by_target(evidence: Evidence) -> dict[str, list[Predictions]]:
+    """Those of the ranked models, in the models' order."""
+    order = {model.name: index for index, model in enumerate(evidence.models)}
+    cells: dict[str, list[Predictions]] = defaultdict(list)
+    for cell in sorted(evidence.predictions, key=lambda cell: order.get(cell.model, len(order))):
+        if cell.model not in evidence.left_out:
+            cells[cell.target].append(cell)
+    return cells
 
 
 def by_model(cells: Iterable[Predictions], parts: Container[str]) -> dict[str, list[Predictions]]:

@@ -7,6 +7,9 @@ from rankshift.analysis.acceptance import by_model
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.results import Results
 from rankshift.analysis.suspects import PERFECT
+from rankshift.analysis.tasks.findings.views import RARE
+from rankshift.analysis.thin_classes import THIN
+from rankshift.analysis.views import FEW
 from rankshift.report.guessing import hopeless_sites, near_guessing
 from rankshift.report.next_steps import NextStep
 from rankshift.report.shortcomings import drop_from_home, missed_classes, thin_classes
@@ -154,12 +157,12 @@ def _more_data(view: ReportView) -> Iterator[Need]:
 
 
 def _too_thin_to_judge(view: ReportView, site: str) -> list[str]:
-    """The classes in one or two groups, where no verdict can be given without them either."""
+    """The classes in too few groups, where no verdict can be given without them either."""
     notes = view.rows("scores", target=site)["note"]
-    if not any(view.reason(note) == Reason.THIN_CLASS for note in notes):
+    if not any(view.reason(note) in THIN for note in notes):
         return []
-    counts = view.rows("class_counts", target=site)
-    return list(counts["label"][counts["groups"] <= max(counts["groups"].min(), 2)])
+    counts, most = view.rows("class_counts", target=site), RARE - 1 if view.has_findings else FEW
+    return list(counts["label"][counts["groups"] <= max(counts["groups"].min(), most)])
 
 
 def _another_site(view: ReportView) -> Iterator[Need]:

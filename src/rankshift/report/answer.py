@@ -10,6 +10,7 @@ from rankshift.report import good_enough
 from rankshift.report.background import background, why_none
 from rankshift.report.blocks import Block, Bullets, Finding, Folded
 from rankshift.report.context import Context
+from rankshift.report.findings import weakest_findings
 from rankshift.report.guessing import hopeless_sites, near_guessing
 from rankshift.report.label_spaces import explain_space
 from rankshift.report.next_steps import first_steps
@@ -18,7 +19,7 @@ from rankshift.report.terminal import to_lines
 from rankshift.report.verdicts import site_table, statuses, tie
 from rankshift.report.view import ReportView, leading_view
 from rankshift.report.wording import stand_in_text
-from rankshift.report.words import MAX_SITES, listing
+from rankshift.report.words import MAX_SITES, listing, plural
 from rankshift.report.yes_no import clinical_findings
 
 # The kinds of caveat that weaken the answer, the most serious first. The others only inform.
@@ -39,6 +40,9 @@ WEAKNESSES = {
     "no_groups": "At {sites}, patients or videos are not named, so the CIs may be too narrow.",
     "few_groups": "There are few {groups} at {sites}.",
     "thin_classes": "At {sites}, some classes rest on very few {groups}.",
+    "rare_findings": "At {sites}, some findings rest on very few {groups}.",
+    "findings_differ": "The sites differ in which findings are scored.",
+    "prevalence": "The sites differ in how common a finding is.",
     "classes_differ": "The sites, or the models, differ in their classes.",
     "class_mix": "The sites differ in how common each class is.",
     "cap": "At {sites}, a cap changed how common each class is.",
@@ -66,6 +70,7 @@ def answer_blocks(asked: ReportView, context: Context, for_page: bool = True) ->
     yield from filter(None, [site_table(view)])
     yield from explain_space(view)
     yield from _requirements(view)
+    yield from weakest_findings(view, model) if model and view.has_findings else ()
     yield from shortcomings(view, model) if model else ()
     yield from background(view)
     yield from clinical_findings(view)
@@ -157,7 +162,7 @@ def _advice(view: ReportView) -> Finding:
         standing = f"By {view.measure}, it {statuses(rows, BESIDE_THE_BEST)}"
         return Finding(f"Take {model}", f"{tie(rows)}. It is good enough at {sites}. {standing}.")
     if (rows["status"] == "holds").all() and requirement is None:
-        scope = ", on the classes that can be judged" * bool((rows["without"] != "").any())
+        scope = f", on the {plural(view.class_noun)} that can be judged" * any(rows["without"])
         return Finding(
             f"Take {model}",
             f"{tie(rows)}. At {sites} it is at most {view.results.options.margin:g} behind the "

@@ -10,7 +10,7 @@ from rankshift.analysis.results import TIE
 from rankshift.analysis.suspects import PERFECT
 from rankshift.report.verdicts import statuses, tie, without
 from rankshift.report.view import ReportView
-from rankshift.report.words import MAX_SITES, gap, listing, metric_name, ordinal
+from rankshift.report.words import MAX_SITES, gap, listing, metric_name, ordinal, plural
 from rankshift.stats.ranks import RULES, winners
 
 REASONS = {
@@ -55,7 +55,7 @@ def _why(view: ReportView, model: str, winner: str) -> str:
     if len(shortlist(view.models, acceptance)) < len(view.models):
         is_met = (acceptance["status"][acceptance["model"] == model] == "met").all()
         among = f"of the models that {'are' if is_met else 'may be'} good enough, "
-    over = ", over all classes" * any(view.verdicts("recommended")["without"])
+    over = f", over all {plural(view.class_noun)}" * any(view.verdicts("recommended")["without"])
     if len(view.choosing) == 1:
         counted = " that counts" * bool(_perfect(view))
         return f"Why {model}: {among}it has the best score{counted} at {view.choosing[0]}{over}."

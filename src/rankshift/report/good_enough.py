@@ -1,6 +1,7 @@
 """The table `acceptance` in words, for every tool that takes `--good-enough`."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -25,7 +26,14 @@ INTERVALS = (
 def requirements(acceptance: pd.DataFrame) -> str:
     """Such as "sensitivity 0.9 and specificity 0.8"."""
     rows = acceptance.drop_duplicates("metric").itertuples()
-    return listing((f"{metric_name(row.metric)} {row.required:g}" for row in rows), 99)
+    texts = (
+        f"{metric_name(r.metric)} {r.required:g}{' per finding' * _is_of_each(r)}" for r in rows
+    )
+    return listing(texts, 99)
+
+
+def _is_of_each(row: Any) -> bool:
+    return bool(getattr(row, "finding", ""))
 
 
 def none_is_good_enough(acceptance: pd.DataFrame) -> Finding | None:
@@ -75,7 +83,9 @@ def _frame(rows: pd.DataFrame) -> pd.DataFrame:
         "Site": list(rows["target"]),
         "Model": list(rows["model"]),
         "Requirement": [
-            f"{capital(metric_name(row.metric))} ≥ {row.required:g}" for row in rows.itertuples()
+            f"{capital(metric_name(row.metric))} ≥ {row.required:g}"
+            + (f" per finding (here {row.finding})" if _is_of_each(row) else "")
+            for row in rows.itertuples()
         ],
         "Score (interval)": list(_scores(rows)),
         "Status": [

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from rankshift.analysis.tasks import ALL_FORMULAS
+from rankshift.analysis.views import COMMON
 from rankshift.report.view import ReportView
 from rankshift.stats.metrics import FORMULAS, guessing_score
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
@@ -15,6 +16,8 @@ def chance_score(view: ReportView, target: str) -> float | None:
     """That of guessing. None where no one figure stands for it."""
     if (formula := ALL_FORMULAS[view.metric]).chance is not None:
         return formula.chance
+    if view.has_findings:
+        return _chance_of_findings(view, target)
     items = view.rows("class_counts", target=target).set_index("label")["items"]
     shares, has_other_mix = items / items.sum(), view.space != view.base
     if view.metric in _SHARE_OF:
@@ -22,6 +25,15 @@ def chance_score(view: ReportView, target: str) -> float | None:
     if formula.true_class or (has_other_mix and not formula.macro):
         return None
     return guessing_score(formula, shares.to_numpy(float))
+
+
+def _chance_of_findings(view: ReportView, target: str) -> float:
+    """For F1, that of calling every finding in every item."""
+    rows = view.rows("findings", space=view.base.removesuffix(COMMON), target=target, metric=None)
+    rows = rows[rows["finding"].isin(view.rows("class_counts", target=target)["label"])]
+    shares = (rows["positives"] / rows["items"]).groupby(rows["finding"]).first()
+    by_metric = {"mean_average_precision": shares, "macro_f1": 2 * shares / (1 + shares)}
+    return float(by_metric[view.metric].mean()) if view.metric in by_metric else 0.5
 
 
 def is_near(value: float, chance: float) -> bool:
@@ -71,4 +83,4 @@ def hopeless_sites(view: ReportView) -> list[str]:
 
 def _is_comparable(view: ReportView, target: str, model: str) -> bool:
     is_scored = target in view.scores and model in view.scores[target].index
-    return is_scored and len(view.rows("class_counts", target=target)) > 1
+    return is_scored and (view.has_findings or len(view.rows("class_counts", target=target)) > 1)

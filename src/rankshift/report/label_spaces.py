@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rankshift.analysis.views import COMMON, NATIVE
+from rankshift.report.findings import explain_findings
 from rankshift.report.view import ReportView
 from rankshift.report.words import listing
 
@@ -11,13 +12,16 @@ def space_title(view: ReportView) -> str:
     """For the page's menu."""
     if view.is_yes_no:
         return f"Yes or no{view.within}"
-    if view.space != view.base:
+    if view.space != view.base or (view.has_findings and view.within):
         return view.within.strip(" ()")
     return f"Sites' own ({NATIVE})" if view.space == NATIVE else view.space
 
 
 def explain_space(view: ReportView) -> Iterator[str]:
     """A sentence, unless the view's space is one that the answer never names."""
+    if view.has_findings:
+        yield from explain_findings(view)
+        return
     if view.is_yes_no or (view.base == NATIVE and f"{NATIVE} classes" not in view.within):
         return
     if view.base == NATIVE:

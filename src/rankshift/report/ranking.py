@@ -32,15 +32,17 @@ from rankshift.report.sections import (
     targets,
 )
 from rankshift.report.sections.appearance import appearance
+from rankshift.report.sections.findings import each_finding
 from rankshift.report.sections.paper import for_the_paper, methods
 from rankshift.report.sections.yes_no import yes_no
 from rankshift.report.view import ReportView, leading_view, titles
-from rankshift.report.words import PLAIN, capital, count, metric_name
+from rankshift.report.words import PLAIN, capital, count, metric_name, plural
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
 ANSWER, WHY, DATA = "The answer", "Why the ranks change", "The data"
 OPEN_SECTIONS: dict[str, list[BlockBuilder]] = {
+    "Each finding": [each_finding],
     "All models": [ranks.ranking, ranks.every_metric],
     WHY: [summary.what_matters, swaps.reversals, swaps.gaps],
 }
@@ -51,7 +53,7 @@ FOLDED_SECTIONS: dict[str, list[BlockBuilder]] = {
     "Folds, seeds and sources": [influences.folds_and_seeds, influences.sources],
     "Model size": [influences.size],
     "Subgroups": [influences.subgroups],
-    "Every model in every class": [classes.per_class, classes.calibration],
+    "Every model in every {}": [classes.per_class, classes.calibration],
 }
 # These give the same blocks for every metric.
 PER_SPACE: set[BlockBuilder] = {
@@ -93,7 +95,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
         switched[WHY].append(When(_state(lead), list(swaps.disagreements(lead, images))))
     switched[WHY] += appearance(images, lead.figures)
     further = [
-        *(Section(title, switched[title]) for title in FOLDED_SECTIONS),
+        *(Section(title.format(lead.class_noun), switched[title]) for title in FOLDED_SECTIONS),
         Section(DATA, [*switched[DATA], *galleries]),
         Section("Beside the published figures", list(_published(context))),
         *context.sections,
@@ -103,7 +105,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     sections = [
         Section(ANSWER, [*switched[ANSWER], *_caveats(lead)], lead=True),
         Section("Yes or no", list(yes_no(lead))),
-        Section("Results per class", list(_model_details(views, models))),
+        Section(f"Results per {lead.class_noun}", list(_model_details(views, models))),
         *context.unlabelled,
         *context.adapted,
         *(Section(title, switched[title]) for title in OPEN_SECTIONS),
@@ -143,7 +145,7 @@ def _view_switches(lead: ReportView, by_space: Mapping[str, Sequence[str]]) -> l
     spaces = {space: space_title(lead.at(space)) for space in by_space}
     return [
         Switch("metric", "Metric", metrics, lead.metric, with_metric),
-        Switch("space", "Classes", spaces, lead.space, with_space),
+        Switch("space", capital(plural(lead.class_noun)), spaces, lead.space, with_space),
     ]
 
 

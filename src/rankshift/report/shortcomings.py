@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from rankshift.analysis.results import TIE
+from rankshift.analysis.tasks.findings.views import RARE
 from rankshift.analysis.views import COMMON
 from rankshift.report.guessing import near_guessing
 from rankshift.report.view import ReportView
@@ -73,6 +74,7 @@ def _missed(view: ReportView, target: str, model: str, where: str) -> Iterator[s
         for row in rows.itertuples()
     )
     point = ", by its top class," * bool(len(view.results.question))
+    point = f", {view.operating_point}," if view.has_findings else point
     yield f"{where}, {model}{point} mostly misses {listing(findings, MAX_CLASSES)}."
     best = _classes(view, target).groupby("label")["sensitivity"].max()
     by_all = [class_name(label) for label in rows["label"] if best[label] < MOSTLY_MISSED]
@@ -86,13 +88,17 @@ def _thin(view: ReportView, target: str, model: str) -> Iterator[str]:
     groups = view.rows("class_counts", target=target).set_index("label")["groups"]
     sized = (f"{class_name(n)} ({count(groups[n], view.unit(target))})" for n in classes)
     per_fold = " in each fold" * bool(view.rows("targets", target=target)["parts"].iloc[0] > 1)
+    units = plural(view.unit(target))
+    needs = f"a class needs at least three {units}"
+    if view.has_findings:
+        needs = f"a finding needs at least {RARE} {units} with it and {RARE} without"
     yield (
-        f"The verdict at {target} leaves out {listing(sized, MAX_CLASSES)}: a class needs at least "
-        f"three {plural(view.unit(target))}{per_fold} to be judged."
+        f"The verdict at {target} leaves out {listing(sized, MAX_CLASSES)}: {needs}{per_fold} to "
+        "be judged."
     )
     behind = view.rows("standings", target=target, model=model)["behind"]
     if model in view.winners(target) and (behind > 0).any():
         yield (
-            f"The lead of {model} there rests on what is left out: on the other classes, it is "
-            f"{gap(behind.iloc[0])} behind the best."
+            f"The lead of {model} there rests on what is left out: on the other "
+            f"{plural(view.class_noun)}, it is {gap(behind.iloc[0])} behind the best."
         )

@@ -10,7 +10,16 @@ from rankshift.analysis.results import TIE
 from rankshift.report.blocks import ReportTable, SortableCell
 from rankshift.report.guessing import is_at_chance
 from rankshift.report.view import ReportView
-from rankshift.report.words import MAX_SITES, clauses, count, estimates, gap, listing, rounded
+from rankshift.report.words import (
+    MAX_SITES,
+    clauses,
+    count,
+    estimates,
+    gap,
+    listing,
+    plural,
+    rounded,
+)
 
 STATUS_WORDS = {"holds": "holds", "unknown": "is unproven", "fails": "fails"}
 AT_CHANCE = "not shown to beat guessing"
@@ -60,7 +69,8 @@ def site_table(view: ReportView) -> ReportTable | None:
             "surely behind, by more. Neither says whether it is fit for use."
         )
         if (rows["without"] != "").any():
-            caption += " Where a verdict leaves classes out, so do the two figures before it."
+            left_out = plural(view.class_noun)
+            caption += f" Where a verdict leaves {left_out} out, so do the two figures before it."
     return view.table("verdict", columns, caption)
 
 

@@ -16,9 +16,16 @@ from rankshift.analysis.facts import Reason
 from rankshift.analysis.results import TIE, Results
 from rankshift.analysis.suspects import PERFECT
 from rankshift.analysis.tasks import ALL_FORMULAS
+from rankshift.analysis.tasks.findings.views import FINDINGS
 from rankshift.analysis.tasks.yes_no.promises import barred_by_table
-from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, VALIDATION, promise_of
+from rankshift.analysis.tasks.yes_no.thresholds import (
+    DEFAULT_THRESHOLD,
+    GIVEN,
+    VALIDATION,
+    promise_of,
+)
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.analysis.views import COMMON
 from rankshift.report.blocks import Block, Figure, ReportTable
 from rankshift.report.wording import note_text, reason_of
 from rankshift.report.words import Nouns, capital, count, metric_name
@@ -31,6 +38,7 @@ MODEL_COLUMNS = (
     *("model", "model_a", "model_b", "chosen_with", "chosen_without"),
     *("rival", "tied_with", "leader", "other", "suspect"),
 )
+_SCOPES = {FINDINGS: "all findings", FINDINGS + COMMON: "shared findings"}
 TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on", "set_on")
 
 
@@ -70,7 +78,7 @@ def with_titles(results: Results) -> Results:
 
 def with_plain_auroc(results: Results) -> Results:
     """The results with mAUROC called AUROC, if no target has more than two classes."""
-    if (results.counts["classes"] > 2).any():
+    if (results.counts["classes"] > 2).any() or len(results.findings):
         return results
     name = {"mauroc": "auroc"}
     tables: dict = {
@@ -85,6 +93,22 @@ def with_plain_auroc(results: Results) -> Results:
     within.loc[between_metrics, ["a", "b"]] = within.loc[between_metrics, ["a", "b"]].replace(name)
     metric, *metrics = (name.get(metric, metric) for metric in (results.metric, *results.metrics))
     return replace(results, metric=metric, metrics=tuple(dict.fromkeys(metrics)), **tables)
+
+
+def with_findings_as_classes(results: Results) -> Results:
+    """With each finding's scores in the table of classes, for the sections that show those."""
+    if results.findings.empty:
+        return results
+    keys = ["target", "space", "model", "finding", "positives", "groups"]
+    rows = results.findings.replace({"metric": {"ppv": "precision"}})
+    rows = rows.assign(unreliable=rows["unreliable"].astype(float))
+    wide = rows.pivot(index=keys, columns="metric", values=["value", "low", "high", "unreliable"])
+    wide.columns = [f"{metric}_{part}".removesuffix("_value") for part, metric in wide.columns]
+    wide = wide.reindex(pd.MultiIndex.from_frame(rows[keys].drop_duplicates())).reset_index()
+    wide = wide.rename(columns={"finding": "label", "positives": "items"})
+    wide = wide.reindex(columns=results.classes.columns)
+    marks = {column: wide[column] == 1 for column in wide if column.endswith("unreliable")}
+    return replace(results, classes=wide.assign(**marks))
 
 
 @dataclass(frozen=True)
@@ -278,6 +302,19 @@ class ReportView:
         return self.base in (PER_ITEM, PER_GROUP)
 
     @cached_property
+    def task(self) -> str:
+        """Its key in `TASKS`. A user's label space may have any name."""
+        return next(iter(self.rows("label_spaces")["task"]), "classes")
+
+    @property
+    def has_findings(self) -> bool:
+        return self.task == "findings"
+
+    @property
+    def class_noun(self) -> str:
+        return "finding" if self.has_findings else "class"
+
+    @cached_property
     def metrics(self) -> list[str]:
         """Those that the label space has."""
         scored = set(self.rows("scores", metric=None)["metric"])
@@ -295,6 +332,9 @@ class ReportView:
         spaces, details = self.results.label_spaces, []
         if self.base == PER_GROUP:
             details.append(f"per {self.nouns.group}")
+        elif self.has_findings:
+            if spaces["base"].nunique() > 1:
+                details.append(_SCOPES.get(self.base, self.base))
         elif not self.is_yes_no and spaces["base"][~spaces["yes_no"].astype(bool)].nunique() > 1:
             details.append(f"{self.base} classes")
         if mix := next(iter(self.rows("label_spaces")["mix"]), ""):
@@ -311,14 +351,13 @@ class ReportView:
     def operating_point(self) -> str:
         """How probabilities become calls here, such as "at a threshold of 0.5"."""
         options = self.results.options
-        if not self.is_yes_no:
+        if not (self.is_yes_no or self.has_findings):
             return f"by each {self.nouns.item}'s top class"
         if (promise := promise_of(options)) is None:
             given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
             return f"at a threshold of {given:g}"
-        places = self.results.thresholds["set_on"].replace(
-            VALIDATION, f"validation {self.nouns.items}"
-        )
+        places = self.results.thresholds["set_on"]
+        places = places[places != GIVEN].replace(VALIDATION, f"validation {self.nouns.items}")
         level = f"a {promise.metric} of {promise.level:g}"
         return f"at thresholds set for {level} on {' or '.join(places.unique())}"
 
@@ -335,7 +374,7 @@ class ReportView:
             of_calls = not ALL_FORMULAS[self.metric].of_scores
         if not of_calls or self.results.thresholds.empty:
             return caption
-        others = "" if self.is_yes_no else ", not at the threshold of the yes-or-no question"
+        others = ", not at the threshold of the yes-or-no question" * (self.task == "classes")
         return f"{caption} Scored {self.operating_point}{others}."
 
     def figure(
@@ -353,7 +392,7 @@ class ReportView:
         """
         if not self.figures:
             return []
-        space = self.within or ("" if self.is_yes_no else f" ({self.base} classes)")
+        space = self.within or f" ({self.base} classes)" * (self.task == "classes")
         title = (self.axis_title if subject is None else subject) + space
         caption = self._at_its_point(caption, of_calls)
         if self.leading:
@@ -380,7 +419,7 @@ class ReportView:
 def leading_view(results: Results, figures: bool = True) -> ReportView:
     """The view that the page opens with."""
     names = {title: name for name, title in titles(results.targets, "target").items()}
-    shown = with_plain_auroc(with_titles(results))
+    shown = with_findings_as_classes(with_plain_auroc(with_titles(results)))
     reasons = [reason_of(results, note) for note in results.verdict_by_metric["note"]]
     shown = replace(shown, verdict_by_metric=shown.verdict_by_metric.assign(reason=reasons))
     return ReportView(shown, shown.space, shown.metric, figures, names).at(shown.space)

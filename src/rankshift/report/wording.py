@@ -14,7 +14,9 @@ from rankshift.analysis.tasks import ALL_FORMULAS
 from rankshift.analysis.tasks.yes_no.thresholds import PROMISED_CLASS, VALIDATION
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP
 from rankshift.errors import comma_list, option
+from rankshift.report.finding_caveats import say_of_findings
 from rankshift.report.words import PLAIN, Nouns, metric_name
+from rankshift.stats.findings import FINDING_FORMULAS
 from rankshift.stats.reordering import MIN_AUROC
 
 MAX_MOVES = 30  # named in a warning
@@ -23,6 +25,7 @@ NOTES = {
     Reason.PERFECT: "{model} makes no error",
     Reason.CONSTANT: "{model} always predicts one class",
     Reason.THIN_CLASS: "a class lies in one {group}, or in a few that don't differ",
+    Reason.RARE_FINDING: "a finding rests on too few {groups}",
     Reason.FEW_CALLS: "{model} makes that call in only one {group}",
     Reason.FEW_NEGATIVES: "at this prevalence each negative {item} stands for several",
     Reason.NO_VARIATION: "no variation shows between {groups}",
@@ -127,6 +130,8 @@ class Sentences:
         for topic in (self._of_models, self._of_items, self._of_classes, self._of_yes_no):
             if (text := topic(fact, site)) is not None:
                 return text
+        if text := say_of_findings(fact, self.nouns, self.sites):
+            return text
         raise NotImplementedError(fact)
 
     def _of_models(self, fact: Caveat, site: str) -> str | None:
@@ -183,7 +188,9 @@ class Sentences:
             case facts.Guessing(space, by):
                 shown = "a sum of sensitivity and specificity surely above 1"
                 if by:
-                    shown = f"an {metric_name(by)} surely above {ALL_FORMULAS[by].chance:g}"
+                    chance = (FINDING_FORMULAS.get(by) or ALL_FORMULAS[by]).chance
+                    article = "a" if by == "balanced_accuracy" else "an"
+                    shown = f"{article} {metric_name(by)} surely above {chance:g}"
                 return (
                     f"At {site} no model is shown to beat guessing: allowing for their number, "
                     f"none has {shown} in the {space} space."

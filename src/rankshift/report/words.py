@@ -54,7 +54,7 @@ PLAIN = Nouns("group", "item")  # as in the result tables
 
 
 def plural(noun: str) -> str:
-    return re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"
+    return re.sub(r"(?<=ss)$", "e", re.sub(r"(?<=[^aeiou])y$", "ie", noun)) + "s"
 
 
 def metric_name(metric: str) -> str:

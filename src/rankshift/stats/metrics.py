@@ -51,10 +51,16 @@ class ClassMetrics:
 
     @cached_property
     def total(self) -> Floats:
+        """Shape (weightings,), or for findings, which may be scored on different items, per row."""
+        if self.tally.tn is not None:
+            return self.support + self.tally.fp + self.tally.tn
         return self.support.sum(axis=0)
 
     @cached_property
     def present(self) -> NDArray[np.bool_]:
+        """A finding must also have negatives."""
+        if self.tally.tn is not None:
+            return (self.support > 0) & (self.tally.fp + self.tally.tn > 0)
         return self.support > 0
 
     @cached_property

@@ -26,10 +26,11 @@ class Tally(NamedTuple):
     fn: Floats
     fp: Floats
     discordant: Floats  # pairs in which a negative outscores a positive, ties counting a half
-    average_precision: Floats | None = None  # (weightings,), of a yes-or-no question only
+    average_precision: Floats | None = None  # of findings; (weightings,) of a yes-or-no question
     # Of ordered classes only: the summed squared distance from the true grade to the predicted
     # one, and what that would be by chance. Shape (2, classes, weightings).
     grade_errors: Floats | None = None
+    tn: Floats | None = None  # of findings only: one's positives are not another's negatives
 
 
 def squared_distances(grades: Floats) -> Floats:

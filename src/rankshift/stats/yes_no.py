@@ -56,6 +56,9 @@ YES_NO_FORMULAS = {
     "npv": _predictive_value(NEGATIVE),
 }
 YES_NO_METRICS = tuple(YES_NO_FORMULAS)
+F1 = Formula(
+    lambda m: _of_class(m, POSITIVE, 2 * m.tally.tp[1], m.support[1] + m.predicted[1]), macro=True
+)
 
 
 class YesNoTallier:

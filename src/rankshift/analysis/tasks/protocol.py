@@ -65,6 +65,10 @@ class Task(Protocol):
         """By target, the models that can't be chosen for their score by `metric`."""
         return {}
 
+    def for_each_class(self, view: Any, metric: str) -> Mapping[str, Ranking]:
+        """For a requirement on a metric that only its classes have: each one's ranking."""
+        return {}
+
     def recorder(self, view: Any, model: str) -> CellRecorder | None:
         """What sees each of the model's cells while it is scored."""
         return None

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from rankshift.analysis.views import COMMON
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, with_files
 from rankshift.report.figures.grids import Colours, heat_map, percent
 from rankshift.report.figures.xy import reliability
@@ -22,7 +23,10 @@ def per_class(view: ReportView) -> Iterator[Block]:
     if not by_target:
         return
     note = f" Only the first {MAX_CLASSES} classes are drawn." if labels != every_label else ""
-    for column, name in (("f1", "F1"), ("sensitivity", "Sensitivity")):
+    names, noun = {"f1": "F1", "sensitivity": "Sensitivity"}, view.class_noun
+    if view.has_findings and "mauroc" in view.metrics:
+        names = {"auroc": "AUROC", **names}
+    for index, (column, name) in enumerate(names.items()):
         panels = {
             target: rows.pivot(index="model", columns="label", values=column)
             .reindex(view.models)
@@ -32,11 +36,11 @@ def per_class(view: ReportView) -> Iterator[Block]:
         figure = view.figure(
             f"class-{column}",
             partial(heat_map, panels, Colours(name), cell=(22, 13)),
-            f"{name} of each model in each class{view.within}.{note}",
-            f"{name} per class",
-            of_calls=True,
+            f"{name} of each model in each {noun}{view.within}.{note}",
+            f"{name} per {noun}",
+            of_calls=column != "auroc",
         )
-        yield from figure if column == "f1" else [Folded(f"{name} per class", figure)]
+        yield from [Folded(f"{name} per {noun}", figure)] if index else figure
 
 
 def calibration(view: ReportView) -> Iterator[Block]:
@@ -71,13 +75,14 @@ def class_names(view: ReportView) -> list[str]:
 
 
 def _details(view: ReportView, model: str) -> Iterator[Block]:
+    view = view.at(view.base.removesuffix(COMMON)) if view.has_findings else view
     rows = view.rows("classes", model=model)
     yield Heading(model)
     if rows.empty:
         yield f"{model} has no figures per class{view.within}."
         return
     labels = class_names(view)
-    if view.figures and len(labels) <= MAX_CLASSES:
+    if view.figures and not view.has_findings and len(labels) <= MAX_CLASSES:
         panels = {
             target: _confusion(cells, labels)
             for target, cells in view.per_target("confusion", model=model)
@@ -95,10 +100,11 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
             f"Confusion of {model}",
             of_calls=True,
         )
+    label, items = ("Finding", "Positive items") if view.has_findings else ("Class", "Items")
     columns = {
         "Target": rows["target"],
-        "Class": rows["label"],
-        "Items": rows["items"],
+        label: rows["label"],
+        items: rows["items"],
         "Groups": rows["groups"],
         "Sensitivity": estimates(rows, "sensitivity", "sensitivity_"),
         "Specificity": estimates(rows, "specificity", "specificity_"),
@@ -107,11 +113,12 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
         "AUROC": estimates(rows, "auroc", "auroc_"),
         "Average precision": rows["average_precision"],
     }
+    each = "Each finding" if view.has_findings else "Each class against the rest"
     caption = (
-        f"Each class against the rest, for {model}{view.within}, with 95% CIs over "
-        f"{view.sampled} and any seeds. Precision (PPV) depends on how common a class is."
+        f"{each}, for {model}{view.within}, with 95% CIs over "
+        f"{view.sampled} and any seeds. Precision (PPV) depends on how common it is."
     )
-    shown = ["Target", "Class", "Items", *["Groups"] * view.has_groups]
+    shown = ["Target", label, items, *["Groups"] * view.has_groups]
     shown += ["Sensitivity", "Specificity", "Precision"]
     yield view.table("", {title: columns[title] for title in shown}, caption, of_calls=True)
     whole = view.table("classes", columns, caption, of_calls=True)

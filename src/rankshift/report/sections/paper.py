@@ -51,6 +51,15 @@ DEFINITIONS = {
     "Regret": "The best score at a site minus the chosen model's, averaged over tied winners.",
 }
 
+OF_FINDINGS = {
+    "Scores": "Each finding is a yes-or-no question, on the {items} that have a mark for it. Macro "
+    "averages run over the findings with positives and negatives at a site. A model's score is the "
+    "mean over its folds and seeds.",
+    "Label spaces": "Where several names are one finding, it is present if any of them is, and its "
+    "score is the highest of theirs. A space ending in -common keeps the findings that all sites "
+    "have, final ones aside.",
+}
+
 
 def for_the_paper(lead: ReportView) -> Iterator[Block]:
     yield (
@@ -146,6 +155,12 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
     if lead.has_cells:
         yield "A model's score is the mean over its folds and seeds; predictions were not pooled."
     yield f"The primary metric was {lead.measure}."
+    if lead.has_findings:
+        findings = listing(lead.rows("class_counts")["label"].unique(), 999)
+        yield (
+            f"Each finding ({findings}) was scored as a yes-or-no question, and macro scores are "
+            f"their unweighted means. Findings were called {lead.operating_point}."
+        )
     if asked := yes_no_views(lead):
         yield from _question(asked[0])
     yield _intervals(lead)
@@ -228,7 +243,7 @@ def _intervals(view: ReportView) -> str:
         seeds = "included the variation between seeds where a model had several"
     unit = view.nouns.fill(unit)
     text = f"The 95% confidence intervals came from a jackknife over {unit}, and {seeds}."
-    if yes_no_views(view):
+    if yes_no_views(view) or view.has_findings:
         text += (
             " For proportions they were Wilson intervals at the effective sample size, with "
             "thresholds held fixed."
@@ -237,7 +252,8 @@ def _intervals(view: ReportView) -> str:
 
 
 def methods(results: Results, context: Context) -> Iterator[Block]:
-    yield Facts({name: Nouns.of(results.options).fill(text) for name, text in DEFINITIONS.items()})
+    definitions = DEFINITIONS | (OF_FINDINGS if len(results.findings) else {})
+    yield Facts({name: Nouns.of(results.options).fill(text) for name, text in definitions.items()})
     settings = {
         "Leading metric": metric_name(results.metric),
         "Leading label space": results.space,

@@ -12,7 +12,7 @@ from rankshift.analysis.suspects import CONSTANT
 from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import strips
 from rankshift.report.view import ReportView
-from rankshift.report.words import class_name, count, listing
+from rankshift.report.words import class_name, count, listing, plural
 
 MAX_REVERSALS, MAX_TARGET_PAIRS = 30, 6
 
@@ -119,15 +119,20 @@ def reversals(view: ReportView) -> Iterator[Block]:
         }
         caption = (
             f"The largest reversals in {view.measure}: swaps in which both differences are beyond "
-            "noise, allowing for all pairs and sites. “Equal mix” repeats the test as if each "
-            "class were as common at both sites."
+            "noise, allowing for all pairs and sites."
         )
+        if view.task in ("classes", "yes_no"):
+            caption += (
+                " “Equal mix” repeats the test as if each class were as common at both sites."
+            )
+        else:
+            del columns["Lead, equal mix"], columns["Lag, equal mix"], columns["Survives"]
         if view.is_yes_no:
             del columns["Carried by"]
         else:
             caption += (
-                " The classes named make up two thirds of the swing or more; reversal_classes.csv "
-                "has each one's part."
+                f" The {plural(view.class_noun)} named make up two thirds of the swing or more; "
+                "reversal_classes.csv has each one's part."
             )
         if (more := len(largest_first(swaps)) - len(shown)) > 0:
             caption += f" reversals.csv has {more:,} more."

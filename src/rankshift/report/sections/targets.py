@@ -9,7 +9,7 @@ from rankshift.report.blocks import Block, Folded, Gallery, Heading, Picture
 from rankshift.report.figures.rows import bars
 from rankshift.report.sections.classes import class_names
 from rankshift.report.view import ReportView
-from rankshift.report.words import capital
+from rankshift.report.words import capital, plural
 
 
 def contents(view: ReportView) -> Iterator[Block]:
@@ -23,7 +23,7 @@ def contents(view: ReportView) -> Iterator[Block]:
         ],
         "Items": rows["items"],
         "Groups": rows["groups"],
-        "Classes": rows["classes"],
+        capital(plural(view.class_noun)): rows["classes"],
         "Items left out": rows["excluded"],
     }
     note = view.nouns.fill(" Each {item} with no known {group} counts as one.")
@@ -34,9 +34,9 @@ def contents(view: ReportView) -> Iterator[Block]:
         yield from view.figure(
             "class-counts",
             lambda: bars(class_names(view), panels),
-            f"{capital(view.nouns.items)} per class{view.within}, and in brackets the number of "
-            f"{view.nouns.groups}.",
-            f"{capital(view.nouns.items)} per class",
+            f"{capital(view.nouns.items)} per {view.class_noun}{view.within}, and in brackets "
+            f"the number of {view.nouns.groups}.",
+            f"{capital(view.nouns.items)} per {view.class_noun}",
             of_calls=False,
         )
     if len(reasons := view.rows("exclusions")):

@@ -22,7 +22,7 @@ from rankshift.analysis.tasks.classes.views import (
 )
 from rankshift.analysis.tasks.classes.wrong_order import note_wrong_order
 from rankshift.analysis.tasks.protocol import Task
-from rankshift.analysis.views import COMMON, NATIVE, TargetView, home_view
+from rankshift.analysis.views import COMMON, NATIVE, TargetView
 from rankshift.config.analysis import Options
 from rankshift.stats.intervals import margin_of_the_mean
 from rankshift.stats.metrics import GRADED_FORMULAS
@@ -46,21 +46,15 @@ class ClassTask(Task):
     ) -> list[ClassView]:
         views = build_views(evidence)
         check_usable(evidence, views)
-        views = with_grades(views, options)
-        ranked = description.add_inputs(tables, evidence)
-        home = at_home.target if (at_home := home_view(views)) else None
-        for target in evidence.targets:
-            if of_target := [view for view in views if view.target is target]:
-                description.add_target(tables, target, of_target[0].units.size, home)
-            else:
-                tables.caveat(facts.NotScored(target=target.name))
-            for view in of_target:
-                description.add_counts(tables, view)
-                _note_lost_mass(tables, view)
-                if not view.name.endswith(COMMON):
-                    _note_thin_classes(tables, view)
-                    description.note_models(tables, view, ranked)
-                    _note_unlearnt_classes(tables, view)
+        views = with_grades(views, options) if views else []
+        ranked = description.ranked_models(evidence)
+        for view in (v for target in evidence.targets for v in views if v.target is target):
+            description.add_counts(tables, view)
+            _note_lost_mass(tables, view)
+            if not view.name.endswith(COMMON):
+                _note_thin_classes(tables, view)
+                description.note_models(tables, view, ranked)
+                _note_unlearnt_classes(tables, view)
         for space in dict.fromkeys(view.name for view in views):
             _note_differing_classes(tables, space, views)
         for space, grades in {view.name: view.grades for view in views if view.grades}.items():

@@ -1,6 +1,5 @@
 """A target in each label space, with each cell's probabilities mapped into it."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +17,7 @@ from rankshift.analysis.views import (
     PartItems,
     TargetView,
     by_model,
+    cells_by_target,
     identity_space,
     may_select,
 )
@@ -148,12 +148,8 @@ def mapped_columns(predictions: Predictions, space: LabelSpace) -> list[tuple[in
 def build_views(evidence: Evidence) -> list[ClassView]:
     """Every target that has predictions, in every space that it can be scored in."""
     _check_scores(evidence)
-    order = {model.name: index for index, model in enumerate(evidence.models)}
-    cells: dict[str, list[Predictions]] = defaultdict(list)
-    for cell in sorted(evidence.predictions, key=lambda cell: order.get(cell.model, len(order))):
-        if cell.model not in evidence.left_out:
-            cells[cell.target].append(cell)
-    targets = [target for target in evidence.targets if cells[target.name]]
+    cells = cells_by_target(evidence)
+    targets = [target for target in evidence.targets if cells[target.name] and not target.findings]
     if not targets:
         return []
     units = find_units(targets)
@@ -171,7 +167,8 @@ def check_usable(evidence: Evidence, views: Sequence[ClassView]) -> None:
     if faults := [
         _unusable_message(target, cells[target.name])
         for target in evidence.targets
-        if target.name in cells and not any(view.target is target for view in views)
+        if target.name in cells and not (target.findings or target.timeline)
+        if not any(view.target is target for view in views)
     ]:
         raise InputError(*faults)
 

@@ -27,10 +27,17 @@ def add_details(tables: TableBuilder, view: YesNoView) -> None:
         decisions = [one for _, one in ranked]
         _add_calibration(tables, key, ranked)
         _add_net_benefit(tables, key, decisions)
-        if both := [one for one in decisions if one.positive.any() and not one.positive.all()]:
+    add_curves(tables, view)
+
+
+def add_curves(tables: TableBuilder, view: YesNoView) -> None:
+    for model, cells in view.predictions.items():
+        ranked = [view.scored_cell(c) for c in cells if not (c.repeat or c.labels_only)]
+        if both := [one for one in ranked if one.positive.any() and not one.positive.all()]:
             curves = [roc_and_precision(one.positive, one.order, SENSITIVITIES) for one in both]
             specificity, ppv = np.mean(curves, axis=0)
-            tables.add("curves", **key, sensitivity=SENSITIVITIES, specificity=specificity, ppv=ppv)
+            points = {"sensitivity": SENSITIVITIES, "specificity": specificity, "ppv": ppv}
+            tables.add("curves", **view.key, model=model, finding=view.finding, **points)
 
 
 def _add_two_by_two(

@@ -35,7 +35,7 @@ from rankshift.analysis.tasks.yes_no.views import (
     per_item,
 )
 from rankshift.analysis.units import find_units
-from rankshift.analysis.views import TargetView, may_select
+from rankshift.analysis.views import AnyView, TargetView, may_select
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, comma_list, option
 from rankshift.readers.spelling import name_key
@@ -116,7 +116,7 @@ def yes_no_views(
     if question is None:
         return []
     if is_requested(options):
-        _check_scores(question)
+        check_has_scores(question.views)
     items = [view for base in question.views if (view := per_item(base, question)).predictions]
     if not items:
         return []
@@ -130,9 +130,9 @@ def yes_no_views(
     steering: list[YesNoView] = []
     validation: list[YesNoView] = []
     if promise_of(options):
-        steering = _without_final_items(tables, may_select(items), overlap)
+        steering = without_final_items(tables, may_select(items), overlap)
         validation = _validation_views(evidence.validation, question)
-        validation = _without_final_items(tables, validation, overlap)
+        validation = without_final_items(tables, validation, overlap)
     asked = set_thresholds(tables, items, steering, validation, options, overlap, carried)
     # The study had groups, though the targets that are left of it may have none.
     if (pooling := options.per_group) and (not carried or any(map(_has_groups, items))):
@@ -145,12 +145,12 @@ def yes_no_views(
     return asked
 
 
-def _check_scores(question: Question) -> None:
-    cells = (cell for view in question.views for cell in view.cells)
+def check_has_scores(views: Sequence[TargetView]) -> None:
+    cells = (cell for view in views for cell in view.cells)
     if bare := {cell.model: cell.target for cell in cells if cell.labels_only}:
         raise InputError(
             f"the predictions of {comma_list(bare)} for {comma_list(dict.fromkeys(bare.values()))} "
-            "are labels without scores, and a yes-or-no question needs scores\n"
+            "are labels without scores, and thresholds and a yes-or-no question need scores\n"
             "  Give each item's probabilities or logits, or leave such models out."
         )
 
@@ -178,9 +178,9 @@ def _validation_views(validation: Sequence[Validation], question: Question) -> l
     return views
 
 
-def _without_final_items(
-    tables: TableBuilder, views: Sequence[YesNoView], overlap: Overlap
-) -> list[YesNoView]:
+def without_final_items(
+    tables: TableBuilder, views: Sequence[AnyView], overlap: Overlap
+) -> list[AnyView]:
     """A final target's labels must set no threshold, whichever other set they are also in."""
     kept = []
     for view in views:

@@ -20,7 +20,7 @@ from rankshift.analysis.evidence import (
 )
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
-from rankshift.analysis.views import home_view
+from rankshift.analysis.views import AnyView, home_view
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option
 from rankshift.stats.intervals import LEVEL
@@ -99,20 +99,21 @@ def set_thresholds(
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         found = dict.fromkeys(keys, _Threshold(given, GIVEN))
     elif carried and options.threshold_from not in [view.target.name for view in views]:
-        value = carried.by_space[views[0].name]
+        value = carried.by_space[views[0].finding or views[0].name]
         found = dict.fromkeys(keys, _Threshold(value, CARRIED, items=carried.set_on))
     else:
         found = {}
         for view in () if options.threshold_from else validation:
             found |= _set_on(view, keys, promise)
         if lacking := [key for key in keys if key not in found]:
-            source = _threshold_target(steering, options.threshold_from, views[0].name)
+            source = threshold_target(steering, options.threshold_from, views[0].name)
             found |= _set_on(source, lacking, promise)
             _note_target(tables, source.target.name, keys, found)
         _note_few_groups(tables, found, promise)
     for key in (key for key in keys if key in found):
         cell = dict(zip(("model", "fold", "seed"), key, strict=True))
         row = {"set_on": found[key].set_on, "threshold": found[key].value}
+        row["finding"] = views[0].finding
         tables.add("thresholds", space=views[0].name, **cell, **row, groups=found[key].groups)
     thresholds = {key: one.value for key, one in found.items()}
     return [
@@ -143,7 +144,7 @@ def _tuned_on(
     return frozenset(model for model, _ in tuned)
 
 
-def _threshold_target(views: Sequence[YesNoView], name: str | None, space: str) -> YesNoView:
+def threshold_target(views: Sequence[AnyView], name: str | None, space: str) -> AnyView:
     views = [view for view in views if view.predictions]
     view = next((v for v in views if v.target.name == name), None) if name else home_view(views)
     if view is None:

@@ -68,6 +68,7 @@ class YesNoView(TargetView):
 
     task: ClassVar[str] = "yes_no"
     has_sides: bool = True
+    finding: str = ""  # that the question is about, if items may have several
     excluded: Mapping[str, int] = field(default_factory=dict)
     thresholds: Mapping[CellKey, float] = field(default_factory=dict)
     promise: Promise | None = None

@@ -1,0 +1,1 @@
+"""The task of several findings per item."""
