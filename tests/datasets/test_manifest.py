@@ -10,7 +10,7 @@ import pytest
 from support.layouts import draw, write_rows
 
 from rankshift.config.data import Dataset, Fold
-from rankshift.datasets import manifest
+from rankshift.datasets import frame_items, manifest
 from rankshift.datasets.manifest import build_manifest, read_manifest
 from rankshift.errors import InputError
 from rankshift.readers import hashes
@@ -82,7 +82,7 @@ def test_a_manifest_has_the_same_bytes_in_any_place_and_row_order(tmp_path):
 
 def test_a_newer_manifest_is_refused(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(manifest, "FORMAT_VERSION", 99)
+        patch.setattr(manifest, "FIRST_FORMAT", 99)
         from_folders(tmp_path, "a/1.png").write(tmp_path / "m.parquet")
     with pytest.raises(InputError, match="format version 99"):
         read_manifest(tmp_path / "m.parquet", tmp_path)
@@ -137,7 +137,7 @@ def test_no_image_is_opened_with_a_warm_cache_or_when_told_not_to(tmp_path, monk
     images(tmp_path, "a.png")
     expected = from_table(tmp_path, "path,label", "a.png,x").frame["hash"][0] if warm else ""
     monkeypatch.delattr(hashes, "file_hash")
-    monkeypatch.delattr(manifest, "open_image")
+    monkeypatch.delattr(frame_items, "open_image")
     again = from_table(tmp_path, "path,label", "a.png,x", read_media=warm)
     assert again.frame["hash"].tolist() == [expected]
 

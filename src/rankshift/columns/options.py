@@ -19,9 +19,9 @@ class MissingTexts(OptionModel):
 
 @option_model
 class GroupOptions(MissingTexts):
-    group: Annotated[Text | None, Flag("The column that names the patient or video.", "COLUMN")] = (
-        None
-    )
+    group: Annotated[
+        Text | None, Flag("The column, or DICOM tag, of the patient or video.", "COLUMN")
+    ] = None
     group_pattern: Annotated[
         str | None, Flag("Or a pattern whose first capture in a base name is the group.", "REGEX")
     ] = None

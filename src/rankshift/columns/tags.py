@@ -125,7 +125,7 @@ class TagReader:
             return self._read(batch)[0]
         stamps = [(file, name, _stamp(file)) for file, name in names.items()]
         self._history = content_hash([self._history, stamps, keywords, missing])
-        place = content_hash([os.path.commonprefix(list(names)), keywords])
+        place = content_hash([next(iter(names), ""), keywords])
         stored = self._cache / CACHE_FOLDER / f"{place[:32]}.json"
         with suppress(InputError, OSError, ValueError, KeyError, TypeError):
             if (content := read_json(stored))["key"] == self._history:
@@ -135,7 +135,7 @@ class TagReader:
         while self._unread:
             self._read(self._unread.pop(0))
         found, is_whole = self._read(batch)
-        with suppress(OSError):  # A cache only saves time.
+        with suppress(OSError, ValueError):  # A cache only saves time.
             if is_whole:
                 files = {file: [tags.values, tags.alias] for file, tags in found.items()}
                 write_json(stored, {"key": self._history, "files": files})

@@ -19,9 +19,11 @@ class Dataset(SettingsBlock):
     path: Text
     title: Text | None = None
     media: Literal["image", "clip"] = "image"
+    dicom: bool = False  # `format: folders`: take DICOM files even beside other images
 
     # `format: table`: the names of its columns, and the folder that its paths start from.
     file: Text | None = None
+    frame: Text | None = None  # each row's frame of its file, from 0
     label: Text | None = None
     group: Text | None = None
     split: Text | None = None

@@ -27,7 +27,7 @@ def with_frames(frame: pd.DataFrame, request: Request, warnings: list[str]) -> p
     if request.dataset.media == "clip":
         return frame
     paths = [f"{request.root}{os.sep}{path}" for path in frame["path"].tolist()]
-    counts = dicom_frames([path for path in paths if FRAME_MARK not in path], request.cache)
+    counts = dicom_frames(paths, request.cache)
     if (sizes := np.array([max(counts.get(path, 1), 1) for path in paths])).max() > 1:
         if column := next((c for c in frame.columns if column_key(c) in FRAME_COLUMNS), None):
             raise InputError(
@@ -94,8 +94,7 @@ def check_image(path: Path) -> None:
 def check_frames(path: Path) -> None:
     """Decodes all of a DICOM file. Of a video, only the frames in use need to be whole."""
     if is_dicom(path):
-        for _ in DicomFile(path).images():
-            pass
+        DicomFile(path).check()
     elif is_picture_name(path.name):
         raise InputError(f"{path} is a single picture\n  Name no frame of it.")
     else:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,17 +12,20 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from rankshift.columns.tags import TagReader
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
 from rankshift.datasets.adapters.listing import Request, subset_of, usual_folds
+from rankshift.datasets.frame_items import hash_items, names_frames, with_frames
 from rankshift.datasets.manifest_columns import assemble
+from rankshift.datasets.tag_columns import with_tags
 from rankshift.errors import InputError, naming_options
 from rankshift.files import atomic, check_format
-from rankshift.readers.clips import check_clip
-from rankshift.readers.hashes import check_and_hash
-from rankshift.readers.images import folder_holding, open_image
+from rankshift.readers.images import folder_holding
+from rankshift.readers.references import file_of
 
-FORMAT_VERSION = 1
+FIRST_FORMAT = 1
+FORMAT_VERSION = 2  # written only where a reader of the first would go wrong
 SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern", "group_within", "missing")
 ROOT_MARK = "<root>/"
 
@@ -50,7 +53,7 @@ class Manifest:
     def write(self, path: Path) -> None:
         """The same dataset gives the same bytes, wherever it lies."""
         metadata = {
-            "format": FORMAT_VERSION,
+            "format": FORMAT_VERSION if names_frames(self.frame["path"]).any() else FIRST_FORMAT,
             "name": self.name,
             "raters": self.raters,
             "folds": {name: fold.model_dump() for name, fold in self.folds.items()},
@@ -109,10 +112,13 @@ def build_manifest(
     cache: Path | None,
     read_media: bool = True,
     unlabelled: bool = False,
+    tags: Sequence[str] = (),
+    tag_reader: TagReader | None = None,
 ) -> Manifest:
     """Lists a dataset. Without `read_media` no image or clip is opened, hashed or faulted.
 
-    With `unlabelled`, every label is "", whatever the dataset says.
+    With `unlabelled`, every label is "", whatever the dataset says. Those of `tags` that name a
+    DICOM tag and no column become columns. Datasets with one `tag_reader` share their pseudonyms.
     """
     path, root = dataset_path(dataset, base), media_root(dataset, base)
     request = Request(dataset, path, root, cache, unlabelled)
@@ -122,7 +128,9 @@ def build_manifest(
         if unlabelled:
             extra = listing.extra.drop(columns=list(listing.raters))
             listing = replace(listing, frame=listing.frame.assign(label=""), extra=extra, raters=())
+        listing = with_tags(listing, request, tags, tag_reader or TagReader(cache))
         frame, raters, warnings = assemble(listing, dataset, request.path, unlabelled)
+        frame = with_frames(frame, request, warnings)
     folds = listing.folds
     if folds is None:
         splits = frame["split"].unique()
@@ -133,20 +141,17 @@ def build_manifest(
     faults: dict[str, str] = {}
     if read_media:
         path_indices, paths = pd.factorize(frame["path"])
-        check = check_clip if dataset.media == "clip" else check_image
-        hashes, failed = check_and_hash(
-            [f"{request.root}{os.sep}{path}" for path in paths.tolist()], cache, check
-        )
+        hashes, failed = hash_items(paths.tolist(), request)
         frame["hash"] = pd.Series([hashes[index] for index in path_indices], dtype=str)
-        has_none = len(failed) == len(paths) > 1 and not any((root / p).exists() for p in paths)
+        on_disk = (root / file_of(path) for path in paths)
+        has_none = len(failed) == len(paths) > 1 and not any(map(Path.exists, on_disk))
         if dataset.format == "table" and has_none:
             failed = dict.fromkeys(failed, _no_file_fault(name, request, paths, base))
         elif dataset.format == "table":
             rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
-            failed = {
-                index: f"{request.path.name}, row {rows[paths[index]]}: {fault}"
-                for index, fault in failed.items()
-            }
+            for index, fault in failed.items():
+                row = rows.get(paths[index]) or rows[file_of(paths[index])]
+                failed[index] = f"{request.path.name}, row {row}: {fault}"
         items = zip(frame["item"].tolist(), path_indices.tolist(), strict=True)
         faults = {item: failed[index] for item, index in items if index in failed}
     warnings += _label_conflicts(frame)
@@ -158,7 +163,7 @@ def build_manifest(
 
 def _no_file_fault(name: str, request: Request, paths: pd.Index, base: Path) -> str:
     """One fault for the whole table, which says where its first file really lies."""
-    first, beside = Path(paths[0]), request.path.parent
+    first, beside = Path(file_of(paths[0])), request.path.parent
     fix = "Set `root` to the folder that its paths start from."
     tops = [beside, beside.parent] if base in beside.parents else [beside]
     if folder := folder_holding([first.name], tops):
@@ -172,11 +177,6 @@ def _no_file_fault(name: str, request: Request, paths: pd.Index, base: Path) -> 
         f"dataset '{name}': none of the {len(paths):,} files in {request.path.name} exists, such "
         f"as {request.root / first}\n  {fix}"
     )
-
-
-def check_image(path: Path) -> None:
-    # A JPEG decoded at an eighth of its size is still read to its end.
-    open_image(path, min_size=1)
 
 
 def _resolve(path: str, base: Path) -> Path:

@@ -13,6 +13,7 @@ from rankshift.datasets.adapters.listing import Listing
 from rankshift.datasets.label_sources import agreed_labels
 from rankshift.datasets.splits import find_column
 from rankshift.errors import InputError
+from rankshift.readers.references import file_of
 from rankshift.readers.spelling import unify_spellings
 
 COLUMNS = ("item", "path", "media", "label", "group", "split", "hash")
@@ -33,14 +34,15 @@ def assemble(
     if dataset.group is not None and dataset.format != "table":
         frame["group"] = extra[find_column(extra, dataset.group, f"{where}: `group`")]
     grouping = Grouping("group", dataset.group_pattern, dataset.group_within, dataset.missing)
-    grouping.check_pattern_matches(frame["path"], where)
+    files = frame["path"].map(file_of) if grouping.pattern else frame["path"]
+    grouping.check_pattern_matches(files, where)
 
     def cells(name: str) -> pd.Series:
         if name == grouping.column:
             return frame[name]
         return extra[find_column(extra, name, f"{where}: `group_within`")]
 
-    frame["group"] = grouping.read(frame["path"], cells, where, warnings)
+    frame["group"] = grouping.read(files, cells, where, warnings)
 
     renamed = _free_names(list(extra.columns), warnings)
     raters = [renamed.get(name, name) for name in listing.raters]

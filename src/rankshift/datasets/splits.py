@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.columns.tags import PSEUDONYM
 from rankshift.errors import InputError, suggest
 from rankshift.readers.spelling import name_key
 
@@ -69,7 +70,10 @@ def split_groups(items: pd.DataFrame) -> pd.Series:
     if (ungrouped := items["group"] == "").any():
         first = items.sort_values("item").groupby(["dataset", "path"])["item"].transform("first")
         keys = keys.mask(ungrouped, "file/" + first)
-    return items["dataset"] + "/" + keys if items["dataset"].nunique() > 1 else keys
+    if items["dataset"].nunique() <= 1:
+        return keys
+    # A pseudonym is the same patient in every dataset.
+    return keys.where(items["group"].str.fullmatch(PSEUDONYM), items["dataset"] + "/" + keys)
 
 
 def stratified_group_split(

@@ -36,7 +36,7 @@ def with_tags(
     if not (dicom := dicom_frames(files, request.cache)):
         return listing
     warnings = list(listing.warnings)
-    if is_ungrouped:
+    if is_ungrouped and not any(warning.startswith("no `group`") for warning in warnings):
         warnings.append(
             "no `group` is set, so each file counts as independent. To keep a patient's DICOM "
             "files together, set `group: PatientID`"

@@ -11,6 +11,7 @@ import pandas as pd
 from rankshift.analysis.evidence import Evidence, Model, Predictions
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import merge_layouts
+from rankshift.columns.tags import TagReader
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
 from rankshift.errors import Faults, InputError, option
@@ -19,6 +20,7 @@ from rankshift.inputs.findings import with_settled_marks
 from rankshift.inputs.likely_groups import LikelyGroups, likely_groups
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_notes, score_files
 from rankshift.inputs.settings import InputSettings
+from rankshift.inputs.tags import with_tag_columns
 from rankshift.inputs.targets import assign_datasets, find_images, make_target
 from rankshift.inputs.truth import (
     Truth,
@@ -150,6 +152,10 @@ def _read_truths(
     truths = {}
     for name in (name for name, source in sources.items() if source is None and samples[name]):
         tables[name] = max(samples[name], key=_count_items)  # so that a short file is at fault
+    reader = TagReader()
+    for name, folder in ((name, settings.images.get(name)) for name in list(tables)):
+        asked = settings.named_columns, folder, reader, settings.item_column, settings.missing
+        tables[name] = with_tag_columns(tables[name], *asked)
     if len(tables) == len(sources) and (absent := absent_columns(list(tables.values()), settings)):
         faults.add(*absent)
         return {}

@@ -1,7 +1,6 @@
 """A truth as the analysis's target: its dataset, folds, given draws and image files."""
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping
 from itertools import combinations
 from pathlib import Path
@@ -10,10 +9,9 @@ import numpy as np
 
 from rankshift.analysis.evidence import Target
 from rankshift.errors import InputError, option
+from rankshift.inputs.images import match_images
 from rankshift.inputs.settings import GivenDraws, InputSettings
 from rankshift.inputs.truth import Truth, extra_name
-from rankshift.predictions.matching import loose_path
-from rankshift.readers.images import list_images
 from rankshift.readers.spelling import name_key
 
 
@@ -114,24 +112,11 @@ def _same_items(first: Truth, second: Truth) -> bool:
 
 
 def find_images(target: Target, folder: Path) -> tuple[dict[str, Path], list[str]]:
-    """The files below `folder` by item, and a warning if some have none.
-
-    An item's file is the one whose path ends most like its name, if only one does.
-    """
+    """The files below `folder` by item, and a warning if some have none."""
     if not folder.is_dir():
         raise InputError(f"{option('--images')}: {folder} is not a folder\n  Check the path.")
-    by_ending = defaultdict(list)
-    for path in list_images(folder):
-        steps = loose_path(path.as_posix())
-        for start in range(len(steps)):
-            by_ending[steps[start:]].append(path)
     items = sorted({item for part in target.parts.values() for item in part["item"]})
-    files = {}
-    for item in items:
-        steps = loose_path(item)
-        endings = (steps[start:] for start in range(len(steps)))
-        if len(paths := next((by_ending[end] for end in endings if end in by_ending), [])) == 1:
-            files[item] = paths[0]
+    files = match_images(items, folder)
     missing = [item for item in items if item not in files]
     if not files:
         raise InputError(

@@ -9,7 +9,9 @@ from dataclasses import replace
 from typing import Any
 
 from rankshift import __version__
+from rankshift.columns.tags import TagReader, tag_named
 from rankshift.config.params import Params, load_params
+from rankshift.config.study import Settings
 from rankshift.datasets.manifest import Manifest, build_manifest, media_root, read_manifest
 from rankshift.errors import Faults, StageError
 from rankshift.files import read_json, write_json
@@ -59,15 +61,30 @@ def build_manifests(
     faults: Faults,
     read_media: bool = True,
 ) -> dict[str, Manifest]:
-    manifests = {}
-    for name in sorted(names):
-        dataset = params.settings.datasets[name]
-        with faults.collect():
-            base, cache = workspace.base_of(dataset.path), workspace.cache
-            manifests[name] = build_manifest(
-                name, dataset, base, cache, read_media, name in params.settings.unlabelled_datasets
-            )
-    return manifests
+    settings, names, reader = params.settings, set(names), TagReader(workspace.cache)
+    # A patient's pseudonym comes from the first dataset that has them. So sources go first, all
+    # that may have such groups, and no target can move a split.
+    trained_on = {name for source in settings.sources.values() for name in source.dataset}
+    order = sorted(settings.datasets, key=lambda name: name not in trained_on)
+    tags, manifests = _columns_named(settings), {}
+    for name in order:
+        dataset = settings.datasets[name]
+        if name in names or (name in trained_on and dataset.group and tag_named(dataset.group)):
+            with faults.collect():
+                base, cache = workspace.base_of(dataset.path), workspace.cache
+                unlabelled = name in settings.unlabelled_datasets
+                manifests[name] = build_manifest(
+                    name, dataset, base, cache, read_media, unlabelled, tags, reader
+                )
+    return {name: manifests[name] for name in sorted(names) if name in manifests}
+
+
+def _columns_named(settings: Settings) -> list[str]:
+    """By subgroups, filters and folds. Any of them may be a DICOM tag."""
+    selections = [*settings.sources.values(), *settings.targets.values()]
+    sites = (source.leave_one_out for source in settings.sources.values())
+    named = [*settings.analysis.subgroups, *(name for s in selections for name in s.where)]
+    return [*named, *(site for site in sites if isinstance(site, str))]
 
 
 def write_plan(study: PlannedStudy, workspace: Workspace) -> None:

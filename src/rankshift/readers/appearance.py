@@ -1,21 +1,19 @@
 """What an image looks like, in a few numbers: colour, brightness, sharpness and size."""
 
-from pathlib import Path
-
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageStat
 
-from rankshift.readers.images import open_image
+from rankshift.readers.images import ImageSource, open_image
 
 SIDE = 224  # sharpness depends on scale, so every image is measured at one size
 BLACK = 16  # up to this grey level, a pixel is taken for the border around the view
 
 
-def measure_appearance(path: Path) -> dict[str, float]:
+def measure_appearance(source: ImageSource) -> dict[str, float]:
     """The width and height in pixels, and on a scale of 0 to 255, without any black border:
     the mean red, green, blue and brightness, and as sharpness the deviation of the Laplacian."""
-    image = open_image(path)
+    image = open_image(source)
     small = image.resize((SIDE, SIDE), reducing_gap=3)
     grey = small.convert("L")
     levels = np.asarray(grey, np.int16)

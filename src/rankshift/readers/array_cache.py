@@ -57,11 +57,18 @@ class ArrayCache:
         self.dtype = np.dtype(dtype)
         self.row_bytes = math.prod(shape) * self.dtype.itemsize
 
-    def load(self, hashes: Sequence[str], compute: Compute, title: str) -> CachedArrays:
+    def load(
+        self,
+        hashes: Sequence[str],
+        compute: Compute,
+        title: str,
+        order: Callable[[str], Any] | None = None,
+    ) -> CachedArrays:
         """The array of each hash. Those that no intact shard holds are computed and stored.
 
         `compute` takes a list of hashes and yields an array for each, or None to leave that hash
-        out of both the cache and the result. `title` is that of the progress bar.
+        out of both the cache and the result. `title` is that of the progress bar. `order` is a key
+        that sorts the hashes for `compute`.
         """
         missing = dict.fromkeys(hashes)
         shards: list[NDArray[Any]] = []
@@ -85,7 +92,7 @@ class ArrayCache:
                 for leftover in self.folder.glob(".*.partial.rows"):
                     leftover.unlink()  # its writer is dead, or it would hold the lock
                 map_new_shards()  # another process may have done the work meanwhile
-                keys, written = list(missing), []
+                keys, written = sorted(missing, key=order) if order else list(missing), []
                 count = max(1, min(SHARD_ROWS, SHARD_BYTES // self.row_bytes))
                 for start in range(0, len(keys), count):
                     written += self._write_shard(keys[start : start + count], compute, advance)

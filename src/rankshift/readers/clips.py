@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from rankshift.errors import InputError
-from rankshift.readers.images import MAX_PIXELS
+from rankshift.readers.dicom import DicomFile, is_dicom
+from rankshift.readers.pixel_limit import MAX_PIXELS
 
 CLIP_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm")
 # Named, since a playlist under a clip's name would make FFmpeg open other files and addresses.
@@ -33,6 +34,9 @@ def check_clip(path: Path) -> None:
     """Decodes every frame, and raises InputError if the clip is damaged or ends early."""
     import av
 
+    if is_dicom(path):
+        DicomFile(path).check()
+        return
     try:
         with path.open("rb") as file, open_clip(file) as container:
             stream = strict_video_stream(container)

@@ -10,10 +10,11 @@ from PIL import Image
 
 from rankshift.errors import InputError
 from rankshift.progress import warn
+from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.dicom import DicomFile, NoImage, is_dicom
 from rankshift.readers.hashes import cached_per_file
-from rankshift.readers.images import is_picture_name, list_images
-from rankshift.readers.references import frame_reference, split_reference
+from rankshift.readers.images import is_picture_name, list_images, walk
+from rankshift.readers.references import FRAME_MARK, frame_reference, split_reference
 from rankshift.readers.video import open_video_file
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ def dicom_frames(files: Sequence[str], cache: Path | None) -> dict[str, int]:
         except NoImage:
             return "0"
 
-    others = [file for file in dict.fromkeys(files) if not is_picture_name(file)]
+    others = [f for f in dict.fromkeys(files) if not is_picture_name(f) and FRAME_MARK not in f]
     counts = cached_per_file(others, cache, "dicom frames", count)[0] if others else []
     return {
         file: int(frames or 1)
@@ -52,6 +53,17 @@ def list_frames(folder: Path, cache: Path | None = None) -> list[Path]:
     if empty := sum(frames == 0 for frames in counts.values()):
         warn(f"{folder}: left out {empty:,} DICOM file(s) without an image, such as reports")
     return [Path(frame) for file in files for frame in frames_in(file, counts.get(file, 1))]
+
+
+def list_clips(folder: Path) -> list[Path]:
+    """The video clips at any depth, and the DICOM files of several frames."""
+    files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
+    counts = dicom_frames(list(map(str, files)), None)
+    return sorted(
+        file
+        for file in files
+        if file.suffix.lower() in CLIP_SUFFIXES or counts.get(str(file), 0) > 1
+    )
 
 
 def read_frames(file: Path, numbers: Sequence[int]) -> Iterator[Image.Image]:

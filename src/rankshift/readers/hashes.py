@@ -12,6 +12,7 @@ from typing import NamedTuple
 from rankshift.errors import InputError
 from rankshift.files import file_hash
 from rankshift.progress import progress
+from rankshift.readers.references import frame_hash, split_reference
 
 CACHE_FILE = "hashes-1.sqlite"  # The number is the format's version.
 BATCH = 500
@@ -77,6 +78,14 @@ def hash_files(paths: Sequence[Path], cache_dir: Path | None) -> list[str]:
     return hashes
 
 
+def hash_references(references: Sequence[str], cache_dir: Path | None) -> list[str]:
+    """The same for files and frames of files. Each file is read once."""
+    pairs = list(map(split_reference, references))
+    files = list(dict.fromkeys(file for file, _ in pairs))
+    hashes = dict(zip(files, hash_files(list(map(Path, files)), cache_dir), strict=True))
+    return [frame_hash(hashes[file], number) for file, number in pairs]
+
+
 def check_and_hash(
     paths: Sequence[Path | str], cache_dir: Path | None, check: Callable[[Path], object] | None
 ) -> tuple[list[str], dict[int, str]]:
@@ -85,6 +94,19 @@ def check_and_hash(
     A file that can't be read, or for which `check` raises InputError, gets the hash "". Only
     successes are cached, under the name of `check`, so an error lasts no longer than its cause.
     """
+
+    def checked_hash(path: Path) -> str:
+        if check:
+            check(path)
+        return file_hash(path)
+
+    return cached_per_file(paths, cache_dir, getattr(check, "__name__", ""), checked_hash)
+
+
+def cached_per_file(
+    paths: Sequence[Path | str], cache_dir: Path | None, kind: str, describe: Callable[[Path], str]
+) -> tuple[list[str], dict[int, str]]:
+    """As `check_and_hash`, for any text that `describe` makes of a file, cached under `kind`."""
     hashes = [""] * len(paths)
     faults: dict[int, str] = {}
     stamps: dict[int, FileStamp] = {}
@@ -96,7 +118,7 @@ def check_and_hash(
         else:
             name = os.fsencode(os.path.abspath(path))  # noqa: PTH100
             stamps[index] = FileStamp(name, status.st_size, status.st_mtime_ns)
-    cache, kind = HashCache(cache_dir), getattr(check, "__name__", "")
+    cache = HashCache(cache_dir)
     for batch in _batches(list(stamps)):
         for index, digest in zip(
             batch, cache.lookup(kind, [stamps[i] for i in batch]), strict=True
@@ -107,9 +129,7 @@ def check_and_hash(
         for index in indices:
             path = Path(paths[index])
             try:
-                if check:
-                    check(path)
-                hashes[index] = file_hash(path)
+                hashes[index] = describe(path)
             except InputError as error:
                 faults[index] = str(error)
             except OSError as error:

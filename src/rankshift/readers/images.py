@@ -1,5 +1,6 @@
 """Listing image files, and decoding them to upright 8-bit RGB."""
 
+import io
 import os
 import re
 from collections import defaultdict
@@ -11,22 +12,49 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from rankshift.errors import InputError
+from rankshift.readers.dicom import DicomFile, is_dicom
+from rankshift.readers.pixel_limit import MAX_PIXELS, too_large
+from rankshift.readers.references import split_reference
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 # Named, since some of Pillow's other readers start programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 MOST_FOLDERS_SEARCHED = 10_000  # for one to suggest
-MAX_PIXELS = 80_000_000
 IGNORED_FILES = re.compile(r"\..*|~\$.*|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini", re.DOTALL)
+BYTES = "an image given as bytes"  # its name in messages
+
+ImageSource = Path | bytes | Image.Image  # a file or a frame of one, its content, or its pixels
 
 
-def open_image(path: Path, min_size: int | None = None) -> Image.Image:
-    """The decoded RGB image, or InputError if any part of the file is unreadable.
+def is_picture_name(name: str) -> bool:
+    """Whether it ends as a JPEG, a PNG or the like does. DICOM files need no ending."""
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def open_image(source: ImageSource, min_size: int | None = None) -> Image.Image:
+    """The decoded RGB image, or InputError if any part of it is unreadable.
 
     With `min_size`, a JPEG may be decoded at a reduced size of at least that many pixels a side.
     """
+    if isinstance(source, Image.Image):
+        return source
+    if isinstance(source, bytes):
+        if is_dicom(source):
+            return DicomFile(source, BYTES).image()
+        return _open_picture(io.BytesIO(source), BYTES, min_size)
+    file, number = split_reference(source)
+    if number is not None:
+        from rankshift.readers.frames import read_frames  # which lists images
+
+        return next(read_frames(Path(file), [number]))
+    if not is_picture_name(file) and is_dicom(file):
+        return DicomFile(Path(file)).image()
+    return _open_picture(source, source, min_size)
+
+
+def _open_picture(file: Path | io.BytesIO, path: object, min_size: int | None) -> Image.Image:
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        with Image.open(file, formats=FORMATS) as image:
             _check(path, image)
             if min_size:
                 image.draft("RGB", (min_size, min_size))
@@ -38,10 +66,12 @@ def open_image(path: Path, min_size: int | None = None) -> Image.Image:
     except FileNotFoundError:
         raise InputError(f"{path} does not exist\n  Restore it, or correct the path.") from None
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-        raise _too_large(path) from None
+        raise too_large(path) from None
     except Image.UnidentifiedImageError:
+        if isinstance(file, Path) and is_dicom(file):  # under a picture's ending
+            return DicomFile(file).image()
         raise InputError(
-            f"{path} is not a readable JPEG, PNG, TIFF, BMP or WebP image\n"
+            f"{path} is not a readable JPEG, PNG, TIFF, BMP, WebP or DICOM image\n"
             "  Replace it, or convert it to PNG."
         ) from None
     except Exception as error:  # Pillow's readers raise many kinds on damaged files.
@@ -50,19 +80,15 @@ def open_image(path: Path, min_size: int | None = None) -> Image.Image:
         ) from None
 
 
-def _check(path: Path, image: Image.Image) -> None:
+def _check(path: object, image: Image.Image) -> None:
     if image.width * image.height > MAX_PIXELS:
-        raise _too_large(path)
+        raise too_large(path)
     # A camera's JPEG may carry a preview as a second frame; its first is the picture.
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise InputError(f"{path} holds several pages or frames\n  Save each as its own image.")
 
 
-def _too_large(path: Path) -> InputError:
-    return InputError(f"{path} has more than the limit of {MAX_PIXELS:,} pixels\n  Scale it down.")
-
-
-def _as_rgb(path: Path, image: Image.Image) -> Image.Image:
+def _as_rgb(path: object, image: Image.Image) -> Image.Image:
     if image.mode.startswith("I;16"):
         # Pillow's conversion would clip everything above 255 to white.
         tags = getattr(image, "tag_v2", {})
@@ -100,12 +126,12 @@ def _unreadable(error: OSError) -> None:
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The images at any depth, sorted, without hidden files and what archivers leave behind."""
+    """The pictures and DICOM files at any depth, sorted, without IGNORED_FILES."""
     return sorted(
         Path(parent, name)
         for parent, _, files in walk(folder)
         for name in files
-        if name.lower().endswith(IMAGE_SUFFIXES)
+        if is_picture_name(name) or is_dicom(Path(parent, name))
     )
 
 

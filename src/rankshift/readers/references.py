@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import threading
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from rankshift.files import file_hash
 
 FRAME_MARK = "#frame="
 _REFERENCE = re.compile(rf"(.+){FRAME_MARK}([0-9]{{1,15}})", re.DOTALL)
+_HASHING = threading.Lock()
 
 
 def frame_reference(file: str | Path, frame: int | None) -> str:
@@ -39,7 +41,8 @@ def reference_hash(reference: str | Path) -> str:
     if frame is None:
         return file_hash(Path(file))
     status = Path(file).stat()
-    return frame_hash(_remembered_hash(file, status.st_size, status.st_ctime_ns), frame)
+    with _HASHING:  # or each thread would read it
+        return frame_hash(_remembered_hash(file, status.st_size, status.st_ctime_ns), frame)
 
 
 @lru_cache(1024)

@@ -3,6 +3,7 @@
 import base64
 import os
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,12 +21,15 @@ from rankshift.errors import InputError
 from rankshift.files import link, write_text
 from rankshift.installation import InstallSource, installed_source
 from rankshift.process_settings import temporary_environment
+from rankshift.readers.dicom import DicomFile, is_dicom
+from rankshift.readers.images import ImageSource
 from rankshift.tracking.address import is_own_store, redact
 from rankshift.tracking.connection import connect
 from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
 from rankshift.training.checkpoints.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
+DICOM_FRAME = "dicom_frame"  # the input that says which frame of a file to score, from 0
 DECISION_TAG = "rankshift.decision"  # a version's, with the hash of its decision rule
 # Not a key of the model's config, which whoever stored the model could set.
 TRUST_CODE = "RANKSHIFT_TRUST_CODE"
@@ -47,7 +51,7 @@ def write_mlmodel(checkpoint: Path, source: InstallSource | None, folder: Path) 
     if not is_placeholder(checkpoint):
         card = read_card(checkpoint)
         model.signature = ModelSignature(
-            Schema([ColSpec("binary", "image")]),
+            Schema([ColSpec("binary", "image"), ColSpec("long", DICOM_FRAME, required=False)]),
             Schema([ColSpec("double", name) for name in card.classes]),
             ParamSchema([ParamSpec("decide", "boolean", False)]),
         )
@@ -91,9 +95,26 @@ class _Pyfunc:
             base64.b64decode(value) if isinstance(value, str) else bytes(value)
             for value in model_input["image"]
         ]
-        scores = self.classifier.probabilities(files)
+        sources: Sequence[ImageSource] = files
+        if self.classifier.card.media == "image":
+            numbers = model_input.get(DICOM_FRAME, [None] * len(files))
+            sources = list(map(_chosen_frame, files, numbers, range(1, len(files) + 1)))
+        scores = self.classifier.probabilities(sources)
         table = pd.DataFrame(scores, index=model_input.index, columns=list(self.classifier.classes))
         return self.rule.with_decisions(table) if self.rule and decide else table
+
+
+def _chosen_frame(content: bytes, number: Any, row: int) -> ImageSource:
+    """A row has one score, so it must say which frame of a DICOM file with several it means."""
+    if not is_dicom(content):
+        return content
+    file = DicomFile(content, f"the DICOM file in row {row}")
+    if pd.isna(number) and file.frames > 1:
+        raise InputError(
+            f"{file.name} holds {file.frames:,} frames\n"
+            f"  Send a row for each, with its number from 0 in the column `{DICOM_FRAME}`."
+        )
+    return file.image(0 if pd.isna(number) else int(number))
 
 
 @temporary_environment({})  # torch sets variables on import

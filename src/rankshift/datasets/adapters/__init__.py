@@ -5,9 +5,9 @@ from rankshift.datasets.adapters.listing import Adapter
 
 ADAPTERS = {
     "table": Adapter(
-        table.read, ("media", "file", "label", "split", "raters", "root", "rest_class")
+        table.read, ("media", "file", "frame", "label", "split", "raters", "root", "rest_class")
     ),
-    "folders": Adapter(folders.read, ("media",)),
+    "folders": Adapter(folders.read, ("media", "dicom")),
     "kvasir-capsule": Adapter(kvasir_capsule.read, ("root",)),
     "cv2024": Adapter(cv2024.read, ("root",)),
     "galar": Adapter(galar.read, ("root", "cap", "seed")),

@@ -1,6 +1,7 @@
 """A folder per class, alone or under a folder per split."""
 
 import unicodedata
+from dataclasses import replace
 
 import pandas as pd
 
@@ -8,6 +9,7 @@ from rankshift.datasets.adapters.contents import index_files
 from rankshift.datasets.adapters.listing import Listing, Request, subset_of
 from rankshift.errors import InputError
 from rankshift.readers.clips import CLIP_SUFFIXES
+from rankshift.readers.frames import dicom_frames
 from rankshift.readers.images import IMAGE_SUFFIXES
 
 
@@ -15,16 +17,26 @@ def read(request: Request) -> Listing:
     contents, _ = index_files(request)
     media = request.dataset.media
     suffixes = CLIP_SUFFIXES if media == "clip" else IMAGE_SUFFIXES
-    paths = contents.media(suffixes)
+    paths, warnings = contents.media(suffixes), list[str]()
+    others = sorted(set(contents.media(("",))) - set(paths))
+    counts = dicom_frames([str(contents.folder / path) for path in others], request.cache)
+    dicom = [path for path in others if counts.get(str(contents.folder / path))]
+    # Beside other images, DICOM files are usually their originals.
+    if dicom and paths and not request.dataset.dicom:
+        warnings.append(
+            f"left out {len(dicom):,} DICOM file(s), as there are other {media}s. To use both, set "
+            "`dicom: true`"
+        )
+    else:
+        paths = sorted([*paths, *dicom])
     if request.unlabelled and paths:
-        return _plain_folder(paths)
+        return replace(_plain_folder(paths), warnings=warnings)
     if not any("/" in path for path in paths):
         raise InputError(
-            f"{request.path} has no folders with {media}s ({', '.join(suffixes)})\n"
+            f"{request.path} has no folders with {media}s ({', '.join(suffixes)}, DICOM)\n"
             f"  Put each class's {media}s in a folder named after it. If they have no labels, set "
             "`unlabelled: true` on the target."
         )
-    warnings = []
     parts = [unicodedata.normalize("NFC", path).split("/") for path in paths]
     while _is_wrapped(parts):
         warnings.append(f"took the folders inside '{parts[0][0]}' as the classes or splits")
@@ -37,7 +49,7 @@ def read(request: Request) -> Listing:
         label = folders[0].strip() if folders else ""
         rows.append((item, path, split, label, "/".join(folders[1:])))
     frame = pd.DataFrame(rows, columns=["item", "path", "split", "label", "folder"])
-    if others := sorted(set(contents.media(("",))) - set(paths)):
+    if others := sorted(set(others) - set(dicom)):
         warnings.append(
             f"left out {len(others):,} file(s) that are no {media}s: '{others[0]}', ..."
         )

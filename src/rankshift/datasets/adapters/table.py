@@ -12,6 +12,7 @@ from rankshift.columns.items import read_items
 from rankshift.columns.missing import blank_missing, missing_warnings
 from rankshift.columns.names import is_label_name
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.tags import tag_named
 from rankshift.columns.truth import (
     Labels,
     one_row_per_task,
@@ -21,9 +22,12 @@ from rankshift.columns.truth import (
     rows_that_differ,
 )
 from rankshift.datasets.adapters.listing import Listing, Request
-from rankshift.errors import Faults, InputError
+from rankshift.errors import Faults, InputError, suggest
 from rankshift.readers.clips import CLIP_SUFFIXES
+from rankshift.readers.dicom import DICOM_SUFFIXES, is_dicom
 from rankshift.readers.images import IMAGE_SUFFIXES
+from rankshift.readers.references import frame_reference, split_reference
+from rankshift.readers.spelling import without_zero_fraction
 from rankshift.readers.tables import Table, read_table
 
 PATH_COLUMNS = ("path", "image_path", "file_path", "filename")
@@ -42,7 +46,10 @@ def read(request: Request) -> Listing:
         )
     table = read_table(request.path)
     faults = Faults()
-    settings = [(key, getattr(dataset, key)) for key in ("file", "label", "group", "split")]
+    settings = [(key, getattr(dataset, key)) for key in ("file", "frame", "label", "split")]
+    # A group that is no column may be a tag, which the files are needed to tell.
+    is_tag = bool(dataset.group and not table.find(dataset.group) and tag_named(dataset.group))
+    settings.insert(3, ("group", None if is_tag else dataset.group))
     if request.unlabelled:
         settings.remove(("label", dataset.label))
     for key, name in (*settings, *(("raters", rater) for rater in dataset.raters)):
@@ -55,10 +62,17 @@ def read(request: Request) -> Listing:
 
     written = read_items(table, dataset.file or table.find(*PATH_COLUMNS))
     warnings = list(table.warnings)
-    paths = _relative_paths(written, request.root)
+    files, numbers = _files_and_frames(table, written, dataset.frame)
+    paths = _relative_paths(files, request.root)
     # Caps and splits follow from items' names, which must not change when the study moves.
-    names = written.where(written.map(os.path.isabs), paths)
-    frame = pd.DataFrame({"item": names, "path": _as_on_disk(paths, request.root, warnings)})
+    names = files.where(files.map(os.path.isabs), paths)
+    paths = _as_on_disk(paths, request.root, warnings)
+    if is_tag and not any(is_dicom(request.root / path) for path in paths):
+        raise InputError(
+            f"the dataset's `group` can't be used: {table.path} has no column '{dataset.group}', "
+            f"and lists no DICOM file\n  {suggest(dataset.group or '', table.columns)}"
+        )
+    frame = pd.DataFrame({"item": names + numbers, "path": paths + numbers})
     used, kept = {written.name}, frame.index
     if request.unlabelled:
         used |= {*filter(is_label_name, table.columns), table.find(dataset.label or "label")}
@@ -78,7 +92,8 @@ def read(request: Request) -> Listing:
             frame[role] = table.text(column)
             # A column such as 'patient' stays too, so that `where` can name it.
             used |= {column} if column == table.find(role) else set()
-    if "group" not in frame and not dataset.group_pattern and (hint := table.find(*GROUP_HINTS)):
+    has_groups = "group" in frame or dataset.group_pattern or is_tag
+    if not has_groups and (hint := table.find(*GROUP_HINTS)):
         warnings.append(
             f"no `group` is set, so each item counts as independent. If items with the same "
             f"'{hint}' belong together, set `group: {hint}`"
@@ -91,6 +106,21 @@ def read(request: Request) -> Listing:
     if raters:
         warnings += missing_warnings(extra[list(raters)].stack(), table.path, "rating")
     return Listing(frame.loc[kept], extra.rename(columns=raters), dataset.raters, warnings=warnings)
+
+
+def _files_and_frames(
+    table: Table, written: pd.Series, column: str | None
+) -> tuple[pd.Series, pd.Series]:
+    """Each row's file, and what follows it in a reference to a frame, or ""."""
+    pairs = list(map(split_reference, written.tolist()))
+    if column is not None:
+        cells = table.text(column).map(without_zero_fraction)
+        if (faulty := ~cells.str.fullmatch("[0-9]{0,15}")).any():
+            cause = f"column '{column}' holds '{cells[faulty].iloc[0][:60]}'"
+            raise table.fault(faulty.to_numpy(), cause, "Give a frame's number, counting from 0.")
+        pairs = [(f, int(cell) if cell else n) for (f, n), cell in zip(pairs, cells, strict=True)]
+    files = pd.Series([file for file, _ in pairs], written.index, str)
+    return files, pd.Series([frame_reference("", n) for _, n in pairs], written.index, str)
 
 
 def _label_doubts(
@@ -138,6 +168,8 @@ def _as_on_disk(paths: pd.Series, root: Path, warnings: list[str]) -> pd.Series:
             alike.setdefault(key(name), []).append(name)
             if name.lower().endswith(IMAGE_SUFFIXES + CLIP_SUFFIXES):
                 alike.setdefault(key(name.rpartition(".")[0]), []).append(name)
+        for name in (name for name in names if name.lower().endswith(DICOM_SUFFIXES)):
+            alike.setdefault(key(name.rpartition(".")[0]), [name])  # if no picture is so named
         return frozenset(names), alike
 
     def resolve(path: str) -> str:

@@ -12,8 +12,7 @@ from rankshift.pipeline.commands.loaded_model import load_model
 from rankshift.predictions.origin import write_origin
 from rankshift.process_settings import temporary_environment
 from rankshift.progress import say
-from rankshift.readers.clips import CLIP_SUFFIXES
-from rankshift.readers.images import list_images, walk
+from rankshift.readers.frames import list_clips, list_frames
 from rankshift.readers.tables import read_table, write_table
 
 
@@ -30,11 +29,7 @@ def predict_folder(
     loaded = load_model(home, model, trust_code)
     classifier, rule = loaded.classifier, loaded.rule
     output = output_file(out, "predict", [loaded.checkpoint], _has_scores_of(classifier.classes))
-    if classifier.card.media == "clip":
-        files = [Path(parent, name) for parent, _, names in walk(folder) for name in names]
-        files = sorted(file for file in files if file.suffix.lower() in CLIP_SUFFIXES)
-    else:
-        files = list_images(folder)
+    files = list_clips(folder) if classifier.card.media == "clip" else list_frames(folder)
     if not files:
         raise InputError(f"{folder} holds no {classifier.card.media}\n  Check the path.")
     scores = pd.DataFrame(classifier.probabilities(files), columns=list(classifier.classes))

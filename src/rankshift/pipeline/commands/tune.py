@@ -27,7 +27,7 @@ from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study_plan import build_manifests
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
-from rankshift.readers.hashes import hash_files
+from rankshift.readers.hashes import hash_references
 from rankshift.tracking.address import sqlite_file, tracking_uri
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.runs import LiveRun, live_run
@@ -123,8 +123,8 @@ def _jobs(
         raise InputError(f"{name} has no fold '{fold}'\n  {suggest(fold, available)}")
 
     def hashed(rows: pd.DataFrame) -> Items:
-        paths = [Path(file) for file in Items(rows, selector.roots).files]
-        return selector.labelled_by_content(rows.assign(hash=hash_files(paths, workspace.cache)))
+        hashes = hash_references(Items(rows, selector.roots).files, workspace.cache)
+        return selector.labelled_by_content(rows.assign(hash=hashes))
 
     seed, where = (model.seeds or settings.seeds)[0], params.document.where("tuning", "validation")
     jobs = {}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rankshift.columns.decision import Decision
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.tags import PSEUDONYM
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.models import READING_KEYS
 from rankshift.errors import InputError, StageError, naming_options
@@ -48,7 +49,11 @@ class TargetFile:
     def reading(self) -> tuple[pd.Series, Decision]:
         """The items that the file scores, and their scores. It must have every labelled one."""
         frame = pd.concat([part.items.frame for part in self.parts]).drop_duplicates("item")
-        truth = load_table(frame[["item", "label"]], f"the target {self.parts[0].target}")
+        # Outside files know an item by its path, and not by its alias.
+        names = frame["item"].mask(frame["item"].str.match(PSEUDONYM), frame["path"])
+        truth = load_table(
+            frame[["item", "label"]].assign(item=names), f"the target {self.parts[0].target}"
+        )
         labels = truth.text("label")
         wanted = reading.WantedItems(truth, truth.text("item"), [labels], (), ["label"])
         table = read_table(self.path)

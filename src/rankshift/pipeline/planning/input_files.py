@@ -12,6 +12,7 @@ from rankshift.errors import Faults, InputError
 from rankshift.pipeline.planning.labelling_files import labelling_folder, named_answer_files
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
+from rankshift.readers.references import file_of
 from rankshift.training.backbones.hub import is_hub_name
 
 
@@ -32,7 +33,8 @@ def input_files(study: PlannedStudy, workspace: Workspace) -> set[str]:
             paths.update(_tree(folder, set()))
     for name, manifest in study.manifests.items():
         dataset = study.settings.datasets[name]
-        media = {os.path.normpath(f"{manifest.root}/{p}") for p in manifest.frame["path"].tolist()}
+        files = set(map(file_of, manifest.frame["path"].tolist()))
+        media = {os.path.normpath(f"{manifest.root}/{file}") for file in files}
         path = os.path.normpath(dataset_path(dataset, workspace.base_of(dataset.path)))
         paths |= media | {path}
         if dataset.format != "table":

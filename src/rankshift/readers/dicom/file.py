@@ -6,11 +6,11 @@ No message quotes the file or pydicom, as either could name the patient.
 import hashlib
 import io
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, BinaryIO, Generator
+from typing import Any, BinaryIO
 
 from numpy.typing import NDArray
 from PIL import Image
@@ -18,6 +18,7 @@ from PIL import Image
 from rankshift.errors import InputError
 from rankshift.readers.dicom.silence import silence
 from rankshift.readers.pixel_limit import MAX_PIXELS, too_large
+from rankshift.readers.references import FRAME_MARK
 
 DEFLATED = b"1.2.840.10008.1.2.1.99"
 MOST_INFLATED_BYTES = 8 * MAX_PIXELS
@@ -66,11 +67,16 @@ class DicomFile:
             step = float(self.tag("FrameTime") or 0) / 1000 or (rate and 1 / rate)
         return [number * step for number in range(self.frames)] if step > 0 else None
 
+    def check(self) -> None:
+        """Decodes every frame."""
+        for _ in self.images():
+            pass
+
     def image(self, number: int | None = None) -> Image.Image:
         """One frame. Only a file of one frame needs no `number`."""
         if number is None and self.frames > 1:
             raise InputError(
-                f"{self.name} holds {self.frames:,} frames\n  Name one, counting from 0."
+                f"{self.name} holds {self.frames:,} frames\n  Name one, as in FILE{FRAME_MARK}0."
             )
         [image] = self.images([number or 0])
         return image
@@ -80,9 +86,9 @@ class DicomFile:
         from rankshift.readers.dicom.rendering import render
 
         wanted = range(self.frames) if numbers is None else [int(number) for number in numbers]
-        if wanted and wanted[-1] >= self.frames:
+        if unknown := [number for number in wanted if not 0 <= number < self.frames]:
             raise InputError(
-                f"{self.name} has no frame {wanted[-1]}\n"
+                f"{self.name} has no frame {unknown[0]}\n"
                 f"  Its frames are numbered from 0 to {self.frames - 1}."
             )
         with closing(self._stored(wanted)) as stored:
@@ -108,7 +114,9 @@ class DicomFile:
             else:
                 plugin, wanted = choose_plugin(header, self.name), set(numbers)
                 offsets = as_pixel_options(header).get("extended_offsets")
-                stream.seek(self._pixels_at + 12)  # past the pixels' tag, type and length
+                # Past the pixels' tag, type and length. Some writers leave out the type.
+                stream.seek(self._pixels_at + 4)
+                stream.seek(4 * stream.read(4)[:2].isalpha(), io.SEEK_CUR)
                 frames = generate_frames(
                     stream, number_of_frames=self.frames, extended_offsets=offsets
                 )
@@ -156,8 +164,8 @@ class DicomFile:
     def _count_frames(self) -> int:
         header = self._header
         if "Rows" not in header:
-            kind = header.file_meta.get("MediaStorageSOPClassUID") or header.SOPClassUID
-            if "Image Storage" in kind.name or not kind.is_valid:
+            is_other = "SOPInstanceUID" in header and "Image Storage" not in header.SOPClassUID.name
+            if not is_other and "DirectoryRecordSequence" not in header:
                 raise ValueError("an image's header ends early")
             raise NoImage(f"{self.name} is a DICOM file without an image\n  Leave it out.")
         frames = int(header.get("NumberOfFrames") or 1)
@@ -173,7 +181,7 @@ class DicomFile:
         try:
             with silence():
                 yield
-        except (InputError, MemoryError):
+        except (InputError, MemoryError, ImportError):
             raise
         except FileNotFoundError:
             fault = "does not exist\n  Restore it, or correct the path."

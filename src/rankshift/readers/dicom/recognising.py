@@ -5,7 +5,9 @@ from pathlib import Path
 
 DICOM_SUFFIXES = (".dcm", ".dicom")
 # The mark after the preamble. Old archives leave both out, and start with one of a few tags.
-_START = re.compile(rb".{128}DICM|(\x02\0[\0-\x02]|\x08\0[\0\x05\x08\x16])\0([A-Z]{2}.|.\0\0)\0", re.S)
+_START = re.compile(
+    rb".{128}DICM|(\x02\0[\0-\x02]|\x08\0[\0\x05\x08\x16])\0([A-Z]{2}.|.\0\0)\0", re.S
+)
 _START_BYTES = 132
 
 

@@ -68,12 +68,15 @@ def appearance(images: Mapping[str, Mapping[str, Path]], figures: bool) -> Itera
 
 def _measure(files: Mapping[str, Path]) -> pd.DataFrame:
     from rankshift.readers.appearance import measure_appearance
+    from rankshift.readers.frames import FrameStream, reading_order
 
     def measure(path: Path) -> dict[str, float] | None:
         with suppress(InputError):  # counted in the caption
-            return measure_appearance(path)
+            return measure_appearance(stream.opened(path))
         return None
 
     items = list(files)
     sample = [files[items[index]] for index in stable_random(items, 0).argsort()[:SAMPLE]]
-    return pd.DataFrame(filter(None, parallel_map(measure, sample)))
+    stream = FrameStream(sample := sorted(sample, key=reading_order))
+    has_frames = any(reading_order(path)[0] for path in sample)  # which one process reads in turn
+    return pd.DataFrame(filter(None, (map if has_frames else parallel_map)(measure, sample)))

@@ -18,9 +18,9 @@ from rankshift.columns.truth import Fit, Labels, choose_labels, class_fit
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
 from rankshift.errors import InputError, comma_list, option, suggest
-from rankshift.files import file_hash
 from rankshift.inputs.gathering import Gathered, gather_evidence
 from rankshift.inputs.settings import InputSettings
+from rankshift.readers.references import reference_hash
 from rankshift.readers.spelling import without_zero_fraction
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import is_same_source, load_table
@@ -115,7 +115,7 @@ def _with_copies_together(pool: Pool, rows: Ints, images: Mapping[str, Path]) ->
     from rankshift.tools.audit.clusters import copy_clusters, joined  # which loads Pillow
 
     files = [images[item] for item in pool.items.iloc[rows]]
-    hashes = list(map(file_hash, files))
+    hashes = list(map(reference_hash, files))
     with TemporaryDirectory() as cache:
         clusters = copy_clusters(
             hashes, dict(zip(hashes, map(str, files), strict=True)), Path(cache)

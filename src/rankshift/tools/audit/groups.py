@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rankshift.columns.missing import names_no_group
+from rankshift.columns.tags import is_pseudonym
 from rankshift.tools.audit.items import Item, Match, index_by
 
 # A long hexadecimal name or a UUID was drawn at random, so no two datasets share it by chance.
@@ -24,7 +25,8 @@ def shared_groups(
 ) -> tuple[list[SharedGroup], list[str]]:
     """The groups in both splits, and the names that two unrelated datasets merely both use.
 
-    Datasets do share a group if its name is random, or if it holds the same image in both splits.
+    Datasets do share a group if its name is random or a pseudonym, or if it holds the same image
+    in both splits.
     """
     certain = (copy for copy in copies if not copy.suspected)
     proven = {(a.dataset, b.dataset, b.group) for _, a, b, *_ in certain if a.group == b.group}
@@ -33,11 +35,12 @@ def shared_groups(
     for name, later_items in sorted(index_by(later, lambda b: b.group).items()):
         if name not in earlier_by_group or names_no_group(name):
             continue
+        is_unique = RANDOM_NAME.fullmatch(name) or is_pseudonym(name)
         links = [
             (first, second)
             for first in {a.dataset for a in earlier_by_group[name]}
             for second in {b.dataset for b in later_items}
-            if first == second or RANDOM_NAME.fullmatch(name) or (first, second, name) in proven
+            if first == second or is_unique or (first, second, name) in proven
         ]
         if not links:
             coincidences.append(name)

@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from rankshift.files import file_hash
 from rankshift.readers.images import walk
+from rankshift.readers.references import frame_reference, split_reference
 from rankshift.tools.audit.items import base_name
 
 IMAGE_FOLDER = re.compile(r"(.*[ _-])?(images|imgs|frames|sequences)", re.IGNORECASE)
@@ -20,6 +21,12 @@ def locate(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
     A name is tried as a path first, and then looked up in the `given` folder, or else in folders
     of images near the table. No other folder is searched: a namesake there is not the same file.
     """
+    references = list(map(split_reference, names))
+    files = _locate_files(table, [file for file, _ in references], given)
+    return [f and frame_reference(f, n) for f, (_, n) in zip(files, references, strict=True)]
+
+
+def _locate_files(table: Path, names: Sequence[str], given: Path | None) -> list[str]:
     table_folder = table.absolute().parent
     names = [name.replace("\\", "/") for name in names]
     # A bare name one folder up belongs to something else more often than to this table.

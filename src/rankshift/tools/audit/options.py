@@ -52,6 +52,8 @@ class AuditOptions(GroupOptions, OutputOptions):
     ] = None
 
     def faults(self) -> Iterator[str]:
+        from rankshift.columns.tags import tag_named  # which loads pandas
+
         if len(self.splits) < 2:
             yield "an audit compares splits, but only one is given\n  Add another."
         for flag, paths in {"--split": self.splits, "--images": self.images}.items():
@@ -64,12 +66,13 @@ class AuditOptions(GroupOptions, OutputOptions):
         for name in (name for name in self.images if name not in tables):
             yield f"{option('--images')}: no table is named '{name}'\n  {suggest(name, tables)}"
         yield from super().faults()
-        if self.group is not None and not tables:
+        if self.group is not None and not tables and not tag_named(self.group):
             yield (
                 f"{option('--group')}: folders have no columns\n"
                 f"  Use {option('--group-pattern')}, or tables."
             )
-        if self.group_within and (folders := [p for p in self.splits.values() if p.is_dir()]):
+        folders = [path for path in self.splits.values() if path.is_dir()]
+        if self.group_within and folders and not tag_named(self.group_within):
             yield (
                 f"{option('--group-within', self.group_within)}: the folder {folders[0]} has no "
                 "columns\n  Give a table for every split."

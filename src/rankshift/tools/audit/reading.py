@@ -11,14 +11,18 @@ import pandas as pd
 from rankshift.columns.groups import Grouping
 from rankshift.columns.items import no_item_column, read_items, truth_item_column
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.tags import TagReader
 from rankshift.columns.truth import read_labels, usual_label_columns
 from rankshift.config.params import BUILT_IN_SPACES
 from rankshift.datasets.spaces import load_space
-from rankshift.errors import Faults, InputError
+from rankshift.errors import Faults, InputError, option
+from rankshift.inputs.tags import read_tags
 from rankshift.progress import say, warn
 from rankshift.readers.clips import CLIP_SUFFIXES
-from rankshift.readers.hashes import hash_files
-from rankshift.readers.images import IMAGE_SUFFIXES, folder_holding, list_images
+from rankshift.readers.frames import dicom_frames, list_frames
+from rankshift.readers.hashes import hash_references
+from rankshift.readers.images import IMAGE_SUFFIXES, folder_holding
+from rankshift.readers.references import file_of
 from rankshift.readers.spelling import unified
 from rankshift.readers.tables import base_names, read_table
 from rankshift.tools.audit.items import Split
@@ -34,16 +38,26 @@ SPLIT_NAME = re.compile(
 def read_splits(options: AuditOptions, cache: Path) -> list[Split]:
     """Lists the items of each split, in the order given, with hashes that `cache` keeps."""
     grouping, frames, faults = Grouping.of(options), {}, Faults()
+    tags = TagReader()
     for name, path in options.splits.items():
         with faults.collect():
             if path.is_dir():
-                frames[name] = _folder(path, grouping)
+                frames[name] = _folder(path, grouping, tags, cache)
             else:
-                frames[name] = _table(name, path, options.images.get(name), grouping)
+                frames[name] = _table(name, path, options.images.get(name), grouping, tags)
     faults.raise_any()
 
     every = pd.concat(frames)
-    grouping.check_pattern_matches(every["item"], "the splits")
+    grouping.check_pattern_matches(every["item"].map(file_of), "the splits")
+    if (
+        options.group
+        and not every["group"].any()
+        and all(map(Path.is_dir, options.splits.values()))
+    ):
+        raise InputError(
+            f"{option('--group')}: folders have no columns, and these no DICOM files\n"
+            f"  Use {option('--group-pattern')}, or tables."
+        )
     respelled: list[str] = []
     groups = unified(every["group"], "the splits", "group", respelled)
     for warning in respelled:
@@ -53,19 +67,21 @@ def read_splits(options: AuditOptions, cache: Path) -> list[Split]:
         frame["group"] = groups[name]
         paths = frame["path"].tolist()
         present = [path for path in dict.fromkeys(paths) if path]
-        hashes = dict(zip(present, hash_files([*map(Path, present)], cache), strict=True))
+        hashes = dict(zip(present, hash_references(present, cache), strict=True))
         frame["hash"] = [hashes.get(path, "") for path in paths]
-        frame["media"] = ["clip" if p.lower().endswith(CLIP_SUFFIXES) else "image" for p in paths]
+        cines = {file for file, frames in dicom_frames(present, cache).items() if frames > 1}
+        are_clips = (p.lower().endswith(CLIP_SUFFIXES) or p in cines for p in paths)
+        frame["media"] = ["clip" if is_clip else "image" for is_clip in are_clips]
         frame["label"] = _common_spelling(frame["label"])
     return [Split(name, frame) for name, frame in frames.items()]
 
 
-def _folder(folder: Path, grouping: Grouping) -> pd.DataFrame:
+def _folder(folder: Path, grouping: Grouping, tags: TagReader, cache: Path) -> pd.DataFrame:
     folder = folder.absolute()
-    paths = list_images(folder)
+    paths = list_frames(folder, cache)
     if not paths:
         raise InputError(
-            f"{folder} holds no image ({', '.join(IMAGE_SUFFIXES)})\n"
+            f"{folder} holds no image ({', '.join(IMAGE_SUFFIXES)}, DICOM)\n"
             "  Give a folder of images, or a table."
         )
     depth = len(folder.parts)
@@ -73,8 +89,26 @@ def _folder(folder: Path, grouping: Grouping) -> pd.DataFrame:
     items = ["/".join(p.parts[depth:]).encode(errors="backslashreplace").decode() for p in paths]
     columns = {"item": items, "path": [*map(str, paths)], "label": [*map(_folder_label, items)]}
     frame = pd.DataFrame(columns | {"group": "", "dataset": ""}, dtype=object)
-    frame["group"] = replace(grouping, column=None).read(frame["item"], frame.get, folder, [])
+    cells = _tag_cells(frame, [grouping.column, grouping.within], grouping, tags, folder)
+    if grouping.within and grouping.within not in cells:
+        raise InputError(
+            f"{option('--group-within', grouping.within)}: the folder {folder} has no columns, and "
+            "no DICOM files with that tag\n  Give a table for every split."
+        )
+    own = grouping if grouping.column in cells else replace(grouping, column=None)
+    frame["group"] = own.read(frame["item"].map(file_of), cells.__getitem__, folder, [])
     return frame
+
+
+def _tag_cells(
+    frame: pd.DataFrame, names: list[str | None], grouping: Grouping, tags: TagReader, where: Path
+) -> dict[str, pd.Series]:
+    files, notes = dict(zip(frame["item"], frame["path"], strict=True)), list[str]()
+    asked = [name for name in names if name]
+    cells = read_tags(frame["item"], files, asked, tags, where, notes, grouping.missing)
+    for note in notes:
+        warn(note)
+    return cells
 
 
 def _folder_label(item: str) -> str:
@@ -83,7 +117,9 @@ def _folder_label(item: str) -> str:
     return next((name for name in folders if not IMAGE_FOLDER.fullmatch(name)), "")
 
 
-def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd.DataFrame:
+def _table(
+    name: str, path: Path, images: Path | None, grouping: Grouping, tags: TagReader
+) -> pd.DataFrame:
     table = read_table(path)
     for warning in table.warnings:
         warn(warning)
@@ -91,8 +127,14 @@ def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd
         raise no_item_column(table, "Call that column 'item', 'path' or 'filename'.")
     items = read_items(table, item_column)
     frame = pd.DataFrame({"item": items, "label": "", "group": "", "dataset": ""})
+    files = table.text(column) if (column := table.find("path")) else frame["item"]
+    frame["path"] = locate(path, files.tolist(), images)
+    absent = [None if table.find(c or "") else c for c in (grouping.column, grouping.within)]
+    cells = _tag_cells(frame, absent, grouping, tags, path)
     # The audit has its own words for a group that names nobody.
-    frame["group"] = grouping.read(items, table.text, path, [])
+    frame["group"] = grouping.read(
+        items, lambda c: cells[c] if c in cells else table.text(c), path, []
+    )
     if dataset := table.find("dataset"):
         frame["dataset"] = table.text(dataset)
     try:
@@ -101,8 +143,6 @@ def _table(name: str, path: Path, images: Path | None, grouping: Grouping) -> pd
     except InputError as error:
         warn(f"{str(error).splitlines()[0]}. The audit goes on without this table's labels.")
 
-    files = table.text(column) if (column := table.find("path")) else frame["item"]
-    frame["path"] = locate(path, files.tolist(), images)
     paths = frame["path"][frame["path"] != ""]
     if len(paths):
         say(f"{path}: found the files of {len(paths):,} of {len(frame):,} rows ({paths.iloc[0]})")

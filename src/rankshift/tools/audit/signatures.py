@@ -14,7 +14,10 @@ from PIL import Image
 
 from rankshift.errors import InputError
 from rankshift.readers.array_cache import ArrayCache, cache_folder
-from rankshift.readers.images import MAX_PIXELS, open_image
+from rankshift.readers.frames import FrameStream, reading_order
+from rankshift.readers.images import open_image
+from rankshift.readers.pixel_limit import MAX_PIXELS
+from rankshift.readers.references import split_reference
 from rankshift.tools.audit.detail import SIZE, DetailMaps, describe
 from rankshift.tools.audit.objects import (
     WORKING_SIZE,
@@ -28,7 +31,7 @@ OBJECT_VERSION = 1  # the same for the thumbnails of objects
 FILES_PER_TASK = 32
 LARGE_FILE = 50_000  # bytes; threads only slow down the decoding of smaller files
 
-Reader = Callable[[Path], NDArray[np.uint8]]
+Reader = Callable[[Path | Image.Image], NDArray[np.uint8]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +55,10 @@ class Signatures:
         return self.objects if are_objects else self.images
 
 
-def thumbnail(path: Path) -> NDArray[np.uint8]:
+def thumbnail(path: Path | Image.Image) -> NDArray[np.uint8]:
     """The image in grey, of shape (SIZE, SIZE)."""
+    if isinstance(path, Image.Image):
+        return _shrink(path)
     # A JPEG can give its brightness alone, at a reduced size, in two thirds of the time. Its EXIF
     # orientation doesn't matter here. Any other file, or any fault, is left to `open_image`.
     with suppress(Exception), Image.open(path, formats=["JPEG"]) as image:
@@ -80,7 +85,7 @@ def load_signatures(files: Mapping[str, str], cache: Path) -> Signatures:
     return Signatures(images, DetailsByHash(details, rows), outlined)
 
 
-def _read_object(path: Path) -> NDArray[np.uint8]:
+def _read_object(path: Path | Image.Image) -> NDArray[np.uint8]:
     return object_thumbnail(open_image(path, min_size=WORKING_SIZE))
 
 
@@ -89,23 +94,28 @@ def _cached(
 ) -> tuple[list[str], NDArray[np.uint8]]:
     """The hashes of the files that can be decoded, and their thumbnails (files, SIZE, SIZE)."""
     store = ArrayCache(cache_folder(cache, "signatures", variant), (SIZE, SIZE), np.uint8)
+    stream = FrameStream(files.values())
     cached = store.load(
         list(files),
-        lambda keys: _decode([Path(files[key]) for key in keys], read),
+        lambda keys: _decode([Path(files[key]) for key in keys], read, stream),
         "Reading images",
+        lambda key: reading_order(files[key]),
     )
     empty = np.empty((0, SIZE, SIZE), np.uint8)
     return cached.hashes, cached.take(range(len(cached))) if cached else empty
 
 
-def _decode(paths: list[Path], read: Reader) -> Iterator[NDArray[np.uint8] | None]:
+def _decode(
+    paths: list[Path], read: Reader, stream: FrameStream
+) -> Iterator[NDArray[np.uint8] | None]:
     def read_if_readable(path: Path) -> NDArray[np.uint8] | None:
         try:
-            return read(path)
+            return read(stream.opened(path))
         except InputError:
             return None
 
-    large = paths[0].is_file() and paths[0].stat().st_size > LARGE_FILE
+    has_frames = split_reference(paths[-1])[1] is not None  # They come last, and need one thread.
+    large = not has_frames and paths[0].is_file() and paths[0].stat().st_size > LARGE_FILE
     tasks = [paths[n : n + FILES_PER_TASK] for n in range(0, len(paths), FILES_PER_TASK)]
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1) if large else 1) as pool:
         for thumbnails in pool.map(lambda task: [*map(read_if_readable, task)], tasks):

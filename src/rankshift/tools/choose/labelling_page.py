@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from rankshift.files import content_hash, file_hash, write_text
+from rankshift.files import content_hash, write_text
+from rankshift.readers.references import reference_hash
 from rankshift.readers.tables.writing import csv_cell
 from rankshift.report.blocks import Picture
 from rankshift.report.page import page_assets, thumbnail
@@ -41,7 +42,7 @@ def write_labelling_page(
     frames = [
         {
             # An answer stays with its name and image, in whichever page they come again.
-            "id": content_hash([items[row], file_hash(images[items[row]])])[:16],
+            "id": content_hash([items[row], reference_hash(images[items[row]])])[:16],
             "row": row,
             "name": items[row],
             "image": picture,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from rankshift.training.checkpoints.tensor_files import checksum
 from rankshift.training.checkpoints.weights import export_weights
 from rankshift.training.fit.job import TRAINING_VERSION, Media
 from rankshift.training.images.decoding import ClipWindow, read_window
-from rankshift.training.images.frames import decode_by_hash, standardize, to_images
+from rankshift.training.images.frames import load_decoded, standardize, to_images
 from rankshift.training.images.preprocessing import Preprocessing
 from rankshift.training.inference.embedding import features_of
 from rankshift.training.runtime.devices import Device
@@ -135,10 +136,10 @@ class Encoder:
     def cached(self, media: Media, window: int, backbone: str, cache: Path) -> Embeddings:
         """The embedded window of each clip, computed only if the cache lacks it."""
         resizing = self.preprocessing.resizing
-        decode = decode_by_hash(media, lambda path: read_window(path, window, resizing), ahead=2)
+        decode = partial(read_window, window=window, size=resizing)
 
-        def compute(keys: list[str]) -> Iterator[NDArray[np.float32]]:
-            for clip in decode(keys):
+        def embed(clips: Iterator[ClipWindow]) -> Iterator[NDArray[np.float32]]:
+            for clip in clips:
                 yield np.append(self.embed(clip), np.float32(clip.clip_length))
 
         # Whatever can move the last bit is in the key, so a warm cache changes no result.
@@ -147,7 +148,7 @@ class Encoder:
         key = checksum({"job": settings, "on": runtime}, export_weights(self.network))
         folder = cache_folder(cache, "embeddings", key[:32])
         store = ArrayCache(folder, (window * self.features + 1,), np.float32)
-        return Embeddings(store.load(media.hashes, compute, "embedding clips"), window)
+        return Embeddings(load_decoded(store, media, decode, "embedding clips", embed, 2), window)
 
 
 def short_clip_warnings(names: Sequence[object], short: Sequence[bool], window: int) -> list[str]:

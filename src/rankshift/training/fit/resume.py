@@ -8,6 +8,7 @@ from typing import Any
 
 from rankshift import files
 from rankshift.errors import InputError
+from rankshift.readers.references import reference_hash
 from rankshift.training.checkpoints.tensor_files import (
     Arrays,
     DamagedFile,
@@ -74,7 +75,7 @@ def network_settings(network: ImageNetwork | SequenceHead) -> dict[str, Any]:
 
 def checked_file_hash(path: Path) -> str:
     try:
-        return files.file_hash(path)
+        return reference_hash(path)
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}\n  Restore the file.") from None
 

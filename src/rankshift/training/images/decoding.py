@@ -14,7 +14,8 @@ from PIL import Image
 
 from rankshift.errors import InputError
 from rankshift.readers.clips import CLIP_SUFFIXES, open_clip, strict_video_stream
-from rankshift.readers.images import open_image
+from rankshift.readers.dicom import DicomFile, is_dicom
+from rankshift.readers.images import BYTES, ImageSource, is_picture_name, open_image
 from rankshift.training.images.preprocessing import Resizing
 
 # How MP4 and MOV, Matroska and WebM, and AVI files begin.
@@ -33,21 +34,20 @@ def resize(image: Image.Image, size: int | Resizing) -> Pixels:
     return np.asarray((Resizing(size) if isinstance(size, int) else size).apply(image))
 
 
-class _NamedBytes(io.BytesIO):
-    def __str__(self) -> str:
-        return "an image given as bytes"  # its name in messages
-
-
-def read_frame(source: Path | bytes, size: int | Resizing) -> Pixels:
-    """An image, or a clip's central frame."""
-    if isinstance(source, bytes):
-        is_clip = CLIP_START.match(source) is not None
-    else:
-        is_clip = source.suffix.lower() in CLIP_SUFFIXES
-    if is_clip:
+def read_frame(source: ImageSource, size: int | Resizing) -> Pixels:
+    """An image, a frame of a file, or a clip's central frame."""
+    if not isinstance(source, Image.Image) and _is_clip(source):
         return read_window(source, 1, size).frames[0]
-    file: Any = _NamedBytes(source) if isinstance(source, bytes) else source
-    return resize(open_image(file), size)
+    return resize(open_image(source), size)
+
+
+def _is_clip(source: Path | bytes) -> bool:
+    """A DICOM file is read as one, which is right for any number of frames."""
+    if isinstance(source, bytes):
+        return CLIP_START.match(source) is not None or is_dicom(source)
+    if is_picture_name(source.name):
+        return False
+    return source.suffix.lower() in CLIP_SUFFIXES or is_dicom(source)
 
 
 def window_indices(length: int, window: int) -> list[int]:
@@ -58,6 +58,8 @@ def window_indices(length: int, window: int) -> list[int]:
 
 def read_window(source: Path | bytes, window: int, size: int | Resizing) -> ClipWindow:
     """Decodes from the key frame before the window to its end, and no further."""
+    if is_dicom(source):
+        return _dicom_window(source, window, size)
     try:
         with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as stream:
             with open_clip(stream) as container:
@@ -75,6 +77,13 @@ def read_window(source: Path | bytes, window: int, size: int | Resizing) -> Clip
             "  Replace it with a whole MP4, MOV, MKV, WebM or AVI file, or leave it out."
         ) from None
     return ClipWindow(np.stack([frames[index] for index in indices]), len(times))
+
+
+def _dicom_window(source: Path | bytes, window: int, size: int | Resizing) -> ClipWindow:
+    file = DicomFile(source, BYTES if isinstance(source, bytes) else source)
+    indices = window_indices(file.frames, window)
+    frames = [resize(image, size) for image in file.images(range(indices[0], indices[-1] + 1))]
+    return ClipWindow(np.stack([frames[index - indices[0]] for index in indices]), file.frames)
 
 
 def _decode_frames(

@@ -1,17 +1,21 @@
 """From image files to a network's input. Each file is decoded and resized once per size."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
 from rankshift.errors import InputError
 from rankshift.readers.array_cache import ArrayCache, CachedArrays, cache_folder
+from rankshift.readers.frames import FrameStream, reading_order
+from rankshift.readers.images import ImageSource
 from rankshift.training.fit.job import Media
 from rankshift.training.fit.resume import checked_file_hash
 from rankshift.training.images.decoding import Pixels, read_frame
@@ -23,37 +27,62 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def in_threads(work: Callable[[T], R], items: Sequence[T], ahead: int = 16) -> Iterator[R]:
+def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 16) -> Iterator[R]:
     """In order, with at most `ahead` results waiting per thread. Decoders release the GIL."""
-    threads = torch.get_num_threads()
+    threads, items = torch.get_num_threads(), iter(items)
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(items), ahead * threads):
-            yield from pool.map(work, items[start : start + ahead * threads])
+        while started := [pool.submit(work, item) for item in islice(items, ahead * threads)]:
+            yield from (task.result() for task in started)
 
 
-def decode_by_hash(
-    media: Media, decode: Callable[[Path], R], ahead: int = 16
-) -> Callable[[list[str]], Iterator[R]]:
-    """A function that decodes the files with the given hashes, in order and in threads."""
+def frame_reader(
+    sources: Sequence[ImageSource], resizing: Resizing
+) -> Callable[[Iterable[int]], Iterator[Pixels]]:
+    """A function that resizes the sources at some indices. It goes on in a file of several frames
+    where its last call stopped."""
+    stream = FrameStream(sources)
+    return lambda indices: in_threads(
+        lambda source: read_frame(source, resizing), (stream.opened(sources[n]) for n in indices)
+    )
+
+
+def load_decoded(
+    store: ArrayCache,
+    media: Media,
+    decode: Callable[[Any], R],
+    title: str,
+    convert: Callable[[Iterator[R]], Iterable[NDArray[Any]]],
+    ahead: int = 16,
+) -> CachedArrays:
+    """The array of each item. One that `store` lacks is decoded, in threads, and converted.
+
+    `decode` is given a file's path, or the image of a frame. Each video is read once, in order.
+    """
     paths = dict(zip(media.hashes, media.paths, strict=True))
+    stream = FrameStream(media.paths)
 
-    def verify_and_decode(content_hash: str) -> R:
+    def verify_and_decode(item: tuple[str, ImageSource]) -> R:
         # Otherwise one file's content would be cached under another's hash, for good.
-        if checked_file_hash(path := paths[content_hash]) != content_hash:
+        if checked_file_hash(path := paths[item[0]]) != item[0]:
             raise InputError(f"{path} has changed since it was listed\n  Run the study again.")
-        return decode(path)
+        return decode(item[1])
 
-    return lambda hashes: in_threads(verify_and_decode, hashes, ahead)
+    def compute(hashes: list[str]) -> Iterable[NDArray[Any]]:
+        opened = ((key, stream.opened(paths[key])) for key in hashes)
+        return convert(in_threads(verify_and_decode, opened, ahead))
+
+    return store.load(media.hashes, compute, title, lambda key: reading_order(paths[key]))
 
 
 def cached_frames(media: Media, resizing: Resizing, cache: Path) -> CachedArrays:
-    """The resized frame of each file, as uint8 of shape (size, size, 3)."""
+    """The resized frame of each item, as uint8 of shape (size, size, 3)."""
     size = resizing.size
-    decode = decode_by_hash(media, lambda path: read_frame(path, resizing))
     store = ArrayCache(
         cache_folder(cache, "frames", resizing.cache_name), (size, size, 3), np.uint8
     )
-    return store.load(media.hashes, decode, f"resizing to {size} px")
+    return load_decoded(
+        store, media, lambda source: read_frame(source, resizing), f"resizing to {size} px", iter
+    )
 
 
 def measure_preprocessing(frames: CachedArrays, default: Preprocessing) -> Preprocessing:

@@ -1,7 +1,7 @@
 """A frozen network's features of images. Each image is embedded once per backbone and size."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,11 +14,12 @@ from rankshift import files
 from rankshift.errors import InputError
 from rankshift.progress import progress
 from rankshift.readers.array_cache import ArrayCache, cache_folder
+from rankshift.readers.images import ImageSource
 from rankshift.training.backbones.layers import head_names
 from rankshift.training.checkpoints.checkpoint import Architecture
 from rankshift.training.fit.job import PROBE_VERSION, Media
 from rankshift.training.images.decoding import Pixels, read_frame
-from rankshift.training.images.frames import decode_by_hash, in_threads, standardize, to_images
+from rankshift.training.images.frames import frame_reader, load_decoded, standardize, to_images
 from rankshift.training.images.preprocessing import Preprocessing
 from rankshift.training.runtime.devices import find_device
 
@@ -72,10 +73,10 @@ class FrozenBackbone:
     def network(self) -> nn.Module:
         return self.device.move(self._load())
 
-    def embed(self, sources: Sequence[Path | bytes]) -> Features:
+    def embed(self, sources: Sequence[ImageSource]) -> Features:
         resizing = self._preprocessing.resizing
         features = np.empty((len(sources), self._features), np.float32)
-        frames = in_threads(lambda source: read_frame(source, resizing), sources)
+        frames = frame_reader(sources, resizing)(range(len(sources)))
         with progress("embedding images", len(sources)) as advance:
             for index, row in enumerate(self._rows(frames)):
                 features[index] = row
@@ -86,10 +87,10 @@ class FrozenBackbone:
         """The features of each file, computed only if the cache lacks them."""
         if not len(media):
             return self.embed([])
-        decode = decode_by_hash(media, lambda path: read_frame(path, self._preprocessing.resizing))
+        decode = partial(read_frame, size=self._preprocessing.resizing)
         folder = cache_folder(cache, "embeddings", self.key[:32])
         store = ArrayCache(folder, (self._features,), np.float32)
-        rows = store.load(media.hashes, lambda keys: self._rows(decode(keys)), "embedding images")
+        rows = load_decoded(store, media, decode, "embedding images", self._rows)
         return rows.take(range(len(media)))
 
     def _rows(self, frames: Iterable[Pixels]) -> Iterator[NDArray[np.float32]]:

@@ -12,6 +12,7 @@ from torch import nn
 
 from rankshift.errors import StageError
 from rankshift.progress import say
+from rankshift.readers.images import ImageSource
 from rankshift.training.checkpoints.checkpoint import AdaptedCard, AnyCard, Card
 from rankshift.training.checkpoints.packing import members_of, read_backbone
 from rankshift.training.checkpoints.restore import read_trusted, restore_backbone
@@ -90,7 +91,7 @@ class Classifier:
         """For each of this model's classes, the member's output, or one past its last if none."""
         return [(*member.classes, name).index(name) for name in self.classes]
 
-    def probabilities(self, sources: Sequence[Path | bytes]) -> Probabilities:
+    def probabilities(self, sources: Sequence[ImageSource]) -> Probabilities:
         """Probabilities (sources, classes). Each source is a file's path or its content."""
         return self._mean(
             lambda scorer: scorer.probabilities(sources), lambda backbone: backbone.embed(sources)

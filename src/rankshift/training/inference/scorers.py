@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -9,13 +10,20 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from rankshift.progress import progress, warn
+from rankshift.readers.images import ImageSource
 from rankshift.training.backbones.sequences import Encoder, SequenceModel, short_clip_warnings
 from rankshift.training.checkpoints.checkpoint import Card
 from rankshift.training.checkpoints.restore import restore, restore_backbone
 from rankshift.training.checkpoints.tensor_files import Arrays, strip_prefix
 from rankshift.training.fit.job import Media
-from rankshift.training.images.decoding import Pixels, read_frame, read_window
-from rankshift.training.images.frames import cached_frames, in_threads, standardize, to_images
+from rankshift.training.images.decoding import Pixels, read_window
+from rankshift.training.images.frames import (
+    cached_frames,
+    frame_reader,
+    in_threads,
+    standardize,
+    to_images,
+)
 from rankshift.training.inference.embedding import Features, FrozenBackbone
 from rankshift.training.runtime.devices import find_device, is_out_of_memory
 
@@ -38,20 +46,20 @@ class NetworkScorer:
             network = restore(lambda: SequenceModel(shape, len(card.classes)), weights, path)
         self.network = self._device.move(network)
 
-    def probabilities(self, sources: Sequence[Path | bytes]) -> Probabilities:
+    def probabilities(self, sources: Sequence[ImageSource]) -> Probabilities:
         """Probabilities (sources, classes). Each source is a file's path or its content."""
         resizing, shape = self.card.preprocessing.resizing, self.card.network.sequence
         encoder = self._encoder
-        short = [False] * len(sources)
+        short, read = [False] * len(sources), frame_reader(sources, resizing)
 
         def images(indices: range) -> Tensor:
-            frames = in_threads(lambda n: read_frame(sources[n], resizing), indices)
-            return self._images(np.stack(list(frames)))
+            return self._images(np.stack(list(read(indices))))
 
         def clips(indices: range) -> Tensor:
             assert shape and encoder
+            files = cast(Sequence[Path | bytes], sources)  # a decoded image is no clip
             windows = in_threads(
-                lambda n: read_window(sources[n], shape.window, resizing), indices, 2
+                lambda n: read_window(files[n], shape.window, resizing), indices, 2
             )
             embeddings = []
             for index, window in zip(indices, windows, strict=True):
@@ -60,7 +68,7 @@ class NetworkScorer:
             return self._device.tensor(np.stack(embeddings))
 
         scores = self._score(len(sources), clips if shape else images)
-        names = [f"clip {n}" if isinstance(s, bytes) else s for n, s in enumerate(sources, 1)]
+        names = [s if isinstance(s, Path) else f"clip {n}" for n, s in enumerate(sources, 1)]
         for message in short_clip_warnings(names, short, shape.window) if shape else ():
             warn(message)
         return scores
