@@ -59,7 +59,11 @@ def has_header(columns: Sequence[str]) -> LooksOurs:
 
 
 def has_text(mark: str) -> LooksOurs:
-    return lambda path: mark.encode() in path.read_bytes()
+    def test(path: Path) -> bool:
+        with path.open("rb") as stream:  # A page may hold thousands of images, a line each.
+            return any(mark.encode() in line for line in stream)
+
+    return test
 
 
 def with_report(tables: Mapping[str, Sequence[str]]) -> dict[str, LooksOurs]:
@@ -233,9 +237,8 @@ def _keep_images_out_of_git(staging: Path, folder: Path) -> None:
     """A .gitignore that is there already is its owner's, and stays as it is."""
     shows_images = has_text("data:image/jpeg")
     if any(map(shows_images, staging.glob("*.html"))) and not (folder / ".gitignore").exists():
-        write_text(
-            folder / ".gitignore", "# These show patients' images.\n/report.html\n/label.html\n"
-        )
+        pages = "/report.html\n/label.html\n/review.html\n"
+        write_text(folder / ".gitignore", f"# These show patients' images.\n{pages}")
 
 
 def _hashes(folder: Path) -> dict[str, list[str]]:

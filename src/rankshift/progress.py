@@ -20,8 +20,11 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with the number of steps just done."""
+def progress(title: str | None, total: int) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the number of steps just done. No title shows nothing."""
+    if title is None:
+        yield lambda steps: None
+        return
     show = _bar if sys.stderr.isatty() else _lines
     with show(title, total) as advance:
         yield advance

@@ -41,6 +41,7 @@ IN_A_STUDY = {
     "analyze": ("--resamples 20 --no-figures", "scores.csv"),
     "finalize": ("one", "checkpoint.safetensors"),
     "predict": ("models:/tiny/1 data/south", "scores.csv"),
+    "scan": ("models:/tiny/1 data/south", "frames.csv"),
     "augment": ("one", "sheet.png"),
 }
 

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -34,3 +35,7 @@ def command(model: str, out: Path, executor: str | None, scheduler: str | None) 
     )
     click.echo("\n".join(shipped.scores))
     click.echo(f"The model is {shipped.uri}, and its card is {out / CARD}")
+    command = "scan {} VIDEO --out scan"
+    if shipped.takes_clips:
+        command = "predict {} CLIPS --out scores.csv"
+    click.echo(f"Next, run it on new videos: rankshift {command.format(shlex.quote(str(out)))}")

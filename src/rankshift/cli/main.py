@@ -24,6 +24,7 @@ COMMANDS = (
     "tune",
     "finalize",
     "predict",
+    "scan",
     "analyze",
     "augment",
     "clean",

@@ -49,7 +49,9 @@ def _parameter(name: str, option: Declared) -> click.Parameter:
     """Values stay text, for the model to parse."""
     flag, info = option.flag, option.info
     if option.is_positional and not flag.many:
-        return click.Argument([name])
+        is_list = flag.metavar.endswith("...")
+        several: dict[str, Any] = {"nargs": -1, "required": True, "metavar": flag.metavar}
+        return click.Argument([name], **(several if is_list else {}))
     if info.annotation is bool:
         return click.Option([option.spelled, name], is_flag=True, help=flag.help)
     is_plain = isinstance(info.default, int | float | str)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from rankshift.errors import InputError
 from rankshift.readers.tables import Table
 
+FRAMES = "frames.csv"
 NOT_EXAMINED, MODEL_ID = "not_examined", "model_id"
 REVIEW_COLUMNS = ("item", "video", "frame", "start", "end", "finding", "review", "label", "note")
 ACCEPTED, REJECTED, UNSURE = "accepted", "rejected", "unsure"

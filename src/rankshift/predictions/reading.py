@@ -19,6 +19,7 @@ from rankshift.columns.items import (
 )
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.scans import examined
 from rankshift.columns.scores import check_named_classes
 from rankshift.columns.truth_copies import KnownTruth
 from rankshift.columns.vocabulary import Vocabulary
@@ -62,6 +63,7 @@ class Run:
 
 def find_runs(table: Table, wanted: WantedItems, options: ColumnOptions) -> list[Run]:
     """Finds the item column, and splits a long table."""
+    table = examined(table)
     if wanted.items.name is None:
         item_column = None
     else:

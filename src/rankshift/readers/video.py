@@ -52,6 +52,7 @@ class Video(ABC):
     path: Path
     numbers: Numbers  # ascending
     seconds: NDArray[np.float64]  # of each frame, since the first; NaN if unknown
+    fault: InputError | None = None  # why the first undecodable frame was so, if that is known
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -72,7 +73,7 @@ class Video(ABC):
         """One frame. Raises InputError if it can't be decoded."""
         (frame,) = self.frames([number])
         if frame.image is None:
-            raise InputError(
+            raise self.fault or InputError(
                 f"{self.path}, frame {number}: it is damaged or cut off\n"
                 "  Replace the video with a whole copy."
             )

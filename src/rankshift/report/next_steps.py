@@ -26,15 +26,17 @@ def steps_table(steps: Iterable[NextStep]) -> pd.DataFrame:
     return pd.DataFrame(list(dict.fromkeys(steps)), columns=NEXT_STEP_COLUMNS.split())
 
 
-def first_steps(table: pd.DataFrame, for_page: bool, title: str = "Next steps") -> list[Steps]:
+def first_steps(
+    table: pd.DataFrame, for_page: bool, title: str = "Next steps", most: int = SHOWN
+) -> list[Steps]:
     """A block of the first rows, or none. A page is passed on, so it shows no absolute path."""
     if table.empty:
         return []
-    rows = table.head(SHOWN)
+    rows = table.head(most)
     commands = [text if not for_page or _is_portable(text) else "" for text in rows["command"]]
     notes = []
-    if len(table) > SHOWN:
-        notes.append(f"next_steps.csv has {count(len(table) - SHOWN, 'more step')}.")
+    if len(table) > most:
+        notes.append(f"next_steps.csv has {count(len(table) - most, 'more step')}.")
     if commands != list(rows["command"]):
         notes.append("Commands with absolute paths are only in next_steps.csv and the terminal.")
     texts = map(shorten_paths, rows["text"])

@@ -159,12 +159,23 @@ def thumbnail(picture: Picture, size: int, quality: int = 85) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def page_assets(package: str, style: str, *scripts: str) -> dict[str, str]:
-    """A template's `style` and `script`, with the hash by which the page allows that to run."""
-    folder = resources.files(package) / "assets"
-    css, *code = ((folder / name).read_text(encoding="utf-8") for name in (style, *scripts))
-    digest = hashlib.sha256((script := "".join(code)).encode()).digest()
-    return {"style": css, "script": script, "script_hash": base64.b64encode(digest).decode()}
+def page_assets(package: str, *names: str) -> dict[str, str]:
+    """A template's `style` and `script`, with the hash by which the page allows that to run.
+
+    The files lie in the `assets` of the `package`, or else in the report's.
+    """
+
+    def joined(suffix: str) -> str:
+        folders = [resources.files(owner) / "assets" for owner in (package, "rankshift.report")]
+        files = (
+            next(folder / name for folder in folders if (folder / name).is_file())
+            for name in names
+            if name.endswith(suffix)
+        )
+        return "".join(file.read_text(encoding="utf-8") for file in files)
+
+    digest = base64.b64encode(hashlib.sha256((script := joined(".js")).encode()).digest())
+    return {"style": joined(".css"), "script": script, "script_hash": digest.decode()}
 
 
 @cache

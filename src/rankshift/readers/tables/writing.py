@@ -2,8 +2,9 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 
@@ -17,6 +18,17 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Writes UTF-8 CSV without the index, whole or not at all. Floats keep every digit."""
+    write_blocks([frame], path)
+
+
+def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
+    """As `write_table`, for a long table that comes some rows at a time."""
+    with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        for number, block in enumerate(blocks):
+            _write_rows(block, file, with_header=number == 0)
+
+
+def _write_rows(frame: pd.DataFrame, file: TextIO, with_header: bool) -> None:
     safe = frame.set_axis([_escape_formula(str(name)) for name in frame.columns], axis=1)
     for index, dtype in enumerate(safe.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
@@ -28,8 +40,7 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     ]
     risky = any(cells.astype(str).str.contains(r"[;\t|\r]").any() for cells in text)
     quoting = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
-    with atomic(path) as partial:
-        safe.to_csv(partial, index=False, encoding="utf-8", lineterminator="\n", quoting=quoting)
+    safe.to_csv(file, header=with_header, index=False, lineterminator="\n", quoting=quoting)
 
 
 def csv_cell(text: str) -> str:

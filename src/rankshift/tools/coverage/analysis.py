@@ -71,7 +71,8 @@ def analyze_coverage(data: Examinations, thresholds: Thresholds) -> Coverage:
             "truth": truth.ravel(),
         }
         details.append(pd.DataFrame(columns))
-        summary = {"model": model, "group": groups, "images": np.bincount(exam_ids)}
+        images = np.bincount(exam_ids, data.is_examined).astype(int)
+        summary = {"model": model, "group": groups, "images": images}
         summaries.append(pd.DataFrame(summary | _summary(status, stations)))
         if labelled.any():
             # An image without a label might show any station, so it is left out here.

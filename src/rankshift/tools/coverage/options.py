@@ -22,7 +22,7 @@ class CoverageOptions(GroupOptions, ColumnOptions, OutputOptions):
     """Find the stations that each examination documents or misses.
 
     PREDICTIONS is a model's file, or a folder with one file per model. --group names the
-    examination's column.
+    examination's column. The folder or the frames.csv of `scan` needs neither --items nor --group.
 
     \b
     Example:
@@ -33,11 +33,11 @@ class CoverageOptions(GroupOptions, ColumnOptions, OutputOptions):
         kw_only=False
     )
     items: Annotated[
-        TableSource,
+        TableSource | None,
         Flag(
             "A row per image, with its examination and, if known, its label.", "TABLE", reads=True
         ),
-    ]
+    ] = None
     label: Annotated[Text | None, Flag("The same as --label-column.", "COLUMN")] = None
     stations: Annotated[
         str,
@@ -62,7 +62,7 @@ class CoverageOptions(GroupOptions, ColumnOptions, OutputOptions):
 
     def faults(self) -> Iterator[str]:
         yield from super().faults()
-        if self.group is None and self.group_pattern is None:
+        if self.items is not None and self.group is None and self.group_pattern is None:
             yield f"nothing names the examinations\n  Give their column as {option('--group')}."
         if self.label and self.label_column:
             yield (

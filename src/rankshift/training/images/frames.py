@@ -1,7 +1,8 @@
 """From image files to a network's input. Each file is decoded and resized once per size."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +34,21 @@ def in_threads(work: Callable[[T], R], items: Iterable[T], ahead: int = 16) -> I
     with ThreadPoolExecutor(threads) as pool:
         while started := [pool.submit(work, item) for item in islice(items, ahead * threads)]:
             yield from (task.result() for task in started)
+
+
+def read_ahead(work: Callable[[T], R], stream: Iterable[T], ahead: int) -> Generator[R, None, None]:
+    """As `in_threads`, for items that take time to come, such as a video's frames. One thread
+    draws them, and others work on them, while the caller uses the earlier results."""
+    items, waiting = iter(stream), deque[Future[Future[R] | None]]()
+
+    def draw() -> Future[R] | None:
+        return next((workers.submit(work, item) for item in items), None)
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as workers, ThreadPoolExecutor(1) as drawer:
+        waiting.extend(drawer.submit(draw) for _ in range(ahead))
+        while result := waiting.popleft().result():
+            waiting.append(drawer.submit(draw))
+            yield result.result()
 
 
 def frame_reader(

@@ -1,6 +1,6 @@
 """A frozen network's features of images. Each image is embedded once per backbone and size."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -20,7 +20,7 @@ from rankshift.training.checkpoints.checkpoint import Architecture
 from rankshift.training.fit.job import PROBE_VERSION, Media
 from rankshift.training.images.decoding import Pixels, read_frame
 from rankshift.training.images.frames import frame_reader, load_decoded, standardize, to_images
-from rankshift.training.images.preprocessing import Preprocessing
+from rankshift.training.images.preprocessing import Preprocessing, Resizing
 from rankshift.training.runtime.devices import find_device
 
 CPU_BATCH = 8
@@ -82,6 +82,10 @@ class FrozenBackbone:
                 features[index] = row
                 advance(1)
         return features
+
+    def embed_frames(self, pixels: Mapping[Resizing, Pixels]) -> Features:
+        """Of a few frames, which are given in this backbone's size among others."""
+        return np.stack(list(self._rows(pixels[self._preprocessing.resizing])))
 
     def cached(self, media: Media, cache: Path) -> Features:
         """The features of each file, computed only if the cache lacks them."""

@@ -1,8 +1,8 @@
 """Class probabilities from a checkpoint, in float32 and with no network access."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +18,9 @@ from rankshift.training.checkpoints.packing import members_of, read_backbone
 from rankshift.training.checkpoints.restore import read_trusted, restore_backbone
 from rankshift.training.checkpoints.tensor_files import Arrays
 from rankshift.training.fit.job import Media
-from rankshift.training.inference.embedding import Features, FrozenBackbone
+from rankshift.training.images.decoding import Pixels
+from rankshift.training.images.preprocessing import Resizing
+from rankshift.training.inference.embedding import CPU_BATCH, DEVICE_BATCH, Features, FrozenBackbone
 from rankshift.training.inference.pooling import adapted_probabilities
 from rankshift.training.inference.scorers import NetworkScorer, Probabilities, ProbeScorer
 from rankshift.training.runtime.allocator import reusing_memory
@@ -95,6 +97,23 @@ class Classifier:
         """Probabilities (sources, classes). Each source is a file's path or its content."""
         return self._mean(
             lambda scorer: scorer.probabilities(sources), lambda backbone: backbone.embed(sources)
+        )
+
+    @property
+    def resizings(self) -> list[Resizing]:
+        """Each way in which a member wants its images."""
+        return list(dict.fromkeys(card.preprocessing.resizing for card in self.card.cards))
+
+    @cached_property
+    def batch_size(self) -> int:
+        """How many frames `frame_probabilities` is best given at a time."""
+        return CPU_BATCH if find_device().kind == "cpu" else DEVICE_BATCH
+
+    def frame_probabilities(self, pixels: Mapping[Resizing, Pixels]) -> Probabilities:
+        """Of frames in memory, which are given in each of the `resizings`."""
+        return self._mean(
+            lambda scorer: scorer.frame_probabilities(pixels[scorer.card.preprocessing.resizing]),
+            lambda backbone: backbone.embed_frames(pixels),
         )
 
     def cached_probabilities(self, media: Media, cache: Path) -> Probabilities:

@@ -83,13 +83,19 @@ class NetworkScorer:
             warn(message)
         return self._score(len(media), lambda indices: self._device.tensor(clips.take(indices)))
 
+    def frame_probabilities(self, pixels: Pixels) -> Probabilities:
+        """Of a few resized frames, for an image network."""
+        return self._score(len(pixels), lambda rows: self._images(pixels[rows]), title=None)
+
     def _images(self, pixels: Pixels) -> Tensor:
         return standardize(to_images(pixels, self._device), self.card.preprocessing)
 
-    def _score(self, count: int, inputs: Callable[[range], Tensor]) -> Probabilities:
+    def _score(
+        self, count: int, inputs: Callable[[range], Tensor], title: str | None = "predicting"
+    ) -> Probabilities:
         logits = self._device.empty_logits(count, len(self.card.classes))
         done, batch_size = 0, BATCH_SIZE
-        with progress("predicting", count) as advance:
+        with progress(title, count) as advance:
             while done < count:
                 batch = range(done, min(done + batch_size, count))
                 try:

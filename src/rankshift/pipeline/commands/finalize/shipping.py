@@ -56,6 +56,7 @@ OUTPUTS = Outputs(
 class Shipped:
     uri: str
     scores: list[str]  # a sentence per target
+    takes_clips: bool
 
 
 def finalize(
@@ -95,7 +96,7 @@ def finalize(
         raise StageError(
             *fault.faults, f"{out} has no {ONNX}. Its other files and the alias are in place"
         )
-    return Shipped(f"models:/{version.study}@{FINAL}", score_lines(facts))
+    return Shipped(f"models:/{version.study}@{FINAL}", score_lines(facts), cell.takes_clips)
 
 
 def _register(

@@ -1,0 +1,1 @@
+"""`rankshift scan`: from whole videos to scored frames, events and a page to review them."""
