@@ -9,7 +9,9 @@ from difflib import get_close_matches
 from typing import Literal
 
 OptionStyle = Literal["flags", "keywords", "dataset keys"]
-_KEYWORDS = {f"--{n}": f"{n}s" for n in ("target", "subgroup", "dataset", "rater", "repeat")}
+_KEYWORDS = {
+    f"--{n}": f"{n}s" for n in ("target", "subgroup", "dataset", "rater", "repeat", "stage")
+}
 _KEYWORDS["--alias"] = "aliases"
 _DATASET_KEYS = {"--item-column": "file", "--label-column": "label"}
 _option_style: ContextVar[OptionStyle] = ContextVar("option_style", default="flags")

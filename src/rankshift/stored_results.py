@@ -23,7 +23,7 @@ NAMES = re.compile(
     r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
     r"|held_out_of|selected_on|evaluated_on|chosen_with(out)?|classes_lost|note|metric|reason"
     r"|rival|tied_with|leader|other(_predicts)?|item|set_on|named_in|base|mix|without|suspect|command"
-    r"|finding|reader"
+    r"|video|stage|background|finding|reader"
 )
 # By table, what the columns that a release lacked stood for there.
 _VERDICT: dict[str, Any] = {"without": "", "rival_lead": lambda table: table["behind"]}

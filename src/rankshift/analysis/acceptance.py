@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from rankshift.config.events import UPPER_LIMITS
 from rankshift.stats.intervals import TAIL
 from rankshift.stats.tallies import Floats
 
@@ -51,7 +52,9 @@ def judge_requirements(
         for metric, level in required.items()
     ).reset_index()
     table = table.astype(dict.fromkeys(("value", "low", "high"), float))
-    outcomes = [table["low"] >= table["required"], table["high"] < table["required"]]
+    low, high, level = table["low"], table["high"], table["required"]
+    is_limit = table["metric"].isin(UPPER_LIMITS).to_numpy()[None]
+    outcomes = list(np.where(is_limit, [high <= level, low > level], [low >= level, high < level]))
     return table.assign(status=np.select(outcomes, ["met", "missed"], "unknown"))[columns]
 
 

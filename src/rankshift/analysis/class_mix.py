@@ -50,7 +50,7 @@ def views_at_mix(views: Sequence[TargetView], name: str) -> list[TargetView]:
     mixed = []
     for view in views:
         mix = given.get(view.name, ()) if given else mix_of(dict.fromkeys(view.labels, 1))
-        if len(dict(mix).keys() & set(map(name_key, view.labels))) > 1:
+        if view.exclusive and len(dict(mix).keys() & set(map(name_key, view.labels))) > 1:
             mixed.append(replace(view, mix=mix, mix_name=name))
     return mixed
 

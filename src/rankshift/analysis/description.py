@@ -61,13 +61,15 @@ def add_targets(tables: TableBuilder, evidence: Evidence, views: Sequence[Target
     home = at_home.target if (at_home := home_view(views)) else None
     for target in evidence.targets:
         if view := next((view for view in views if view.target is target), None):
-            _add_target(tables, target, view.units.size, home)
+            _add_target(tables, view, home)
         else:
             tables.caveat(facts.NotScored(target=target.name))
 
 
-def _add_target(tables: TableBuilder, target: Target, groups: int, home: Target | None) -> None:
-    name, items, no_group = target.name, size(target), ungrouped(target)
+def _add_target(tables: TableBuilder, view: TargetView, home: Target | None) -> None:
+    target, groups = view.target, view.units.size
+    name, no_group = target.name, ungrouped(target)
+    items = view.size if view.is_pooled else size(target)  # its parts may have a row per video
     tables.add(
         "targets",
         target=name,
@@ -100,7 +102,7 @@ def _datasets(target: Target) -> set[str]:
 
 def add_counts(tables: TableBuilder, view: TargetView) -> None:
     """Adds what is scored in a view, and what is left out."""
-    items = len(view.all_items.rows)
+    items = view.size
     excluded = {**view.target.excluded, "cap": sum(view.target.capped.values())}
     for reason, count in view.exclusions.items():
         excluded[reason] = excluded.get(reason, 0) + count

@@ -22,6 +22,7 @@ class Eligibility:
     suspect: ByTarget = field(default_factory=dict)  # the models whose score is too good
     short: ByTarget = field(default_factory=dict)  # or is bought by missing a threshold's promise
     acceptance: pd.DataFrame = field(default_factory=pd.DataFrame)
+    short_for: Reason = Reason.FALLS_SHORT  # or in another way
 
     def candidates(self, selecting: Sequence[Ranking], models: Sequence[str]) -> list[str]:
         """Those of `models` that a choice on the `selecting` targets may take."""
@@ -49,4 +50,4 @@ class Eligibility:
         """The models that neither hold on the target nor count as rivals there, and why."""
         short = (model for name in (*selecting, target) for model in self.short.get(name, ()))
         suspect = dict.fromkeys(self.suspect.get(target, ()), Reason.SUSPECT)
-        return dict.fromkeys(short, Reason.FALLS_SHORT) | suspect
+        return dict.fromkeys(short, self.short_for) | suspect

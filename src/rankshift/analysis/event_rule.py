@@ -57,7 +57,8 @@ class EventRule:
         return end - start + step >= self.min_duration
 
     def describe(self) -> str:
-        steps = [f"scores are averaged over {self.smoothing:,} frames"] * (self.smoothing > 1)
+        window = self.smoothing // 2 * 2 + 1
+        steps = [f"scores are averaged over {window:,} frames"] * (window > 1)
         steps.append(
             f"calls with at most {self.gap:,} frames between them are one event"
             if self.gap

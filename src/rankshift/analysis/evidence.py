@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.analysis.event_rule import EventRule
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import findings_of
+from rankshift.columns.videos import FRAME
 from rankshift.datasets.spaces import LabelSpace
 
 LEAKED = "leaked"  # a reason in `Target.excluded`
@@ -47,6 +49,10 @@ class Target:
     def findings(self) -> tuple[str, ...]:
         """As its dataset spells them. None where each item has one class."""
         return tuple(dict.fromkeys(name for p in self.parts.values() for name in findings_of(p)))
+
+    @property
+    def has_videos(self) -> bool:
+        return self.timeline is not None or all(FRAME in part for part in self.parts.values())
 
     @property
     def is_remnant(self) -> bool:
@@ -144,6 +150,7 @@ class Evidence:
     synthetic: bool = False
     validation: Sequence[Validation] = ()
     carried: CarriedThresholds | None = None  # in place of `validation`
+    carried_rules: Mapping[str, EventRule] = field(default_factory=dict)  # likewise, by task
     chosen_from: int = 0  # the models that these were picked from, on the same targets
     identify: Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]] = identify_by_name
 

@@ -20,6 +20,8 @@ class Reason(Enum):
     THIN_CLASS = auto()
     RARE_FINDING = auto()
     FEW_CALLS = auto()
+    FEW_EVENTS = auto()
+    FLAGS_MOST = auto()
     FEW_NEGATIVES = auto()
     NO_VARIATION = auto()
     REMNANT = auto()

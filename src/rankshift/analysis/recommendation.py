@@ -38,7 +38,8 @@ def home_ranking(rankings: Sequence[Ranking]) -> Ranking | None:
 
 def eligibility_by(metric: str, in_space: Sequence[Ranking], shared: Eligibility) -> Eligibility:
     """`shared` has what is the same for every space and metric."""
-    return replace(shared, short=TASKS[in_space[0].view.task].barred(in_space, metric))
+    task = TASKS[in_space[0].view.task]
+    return replace(shared, short=task.barred(in_space, metric), short_for=task.barred_for)
 
 
 def add_verdicts(

@@ -13,8 +13,9 @@ from rankshift.analysis.ranked_scores import Ranking
 from rankshift.analysis.slices import leaked_items, score_subset
 from rankshift.analysis.tasks import TASKS
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP
-from rankshift.analysis.views import COMMON
+from rankshift.analysis.views import COMMON, TargetView
 from rankshift.config.analysis import Options
+from rankshift.config.events import UPPER_LIMITS
 from rankshift.stats.tallies import Floats
 
 Bound = dict[str, Any]  # value, low, high and note
@@ -43,6 +44,10 @@ def acceptance_table(
         rows = dict.fromkeys(models, UNSCORED)
         if ranking := by_key.get((target, space_of[metric], metric)):
             rows |= _bounds(ranking, tail, suspect.get(target, ()), options.good_enough[metric])
+        elif metric in UPPER_LIMITS:
+            for own in {r.view.name: r.view for r in ranked if r.target == target}.values():
+                if limited := _upper_limits(own, metric, tail, suspect.get(target, ())):
+                    rows, each_in[metric] = rows | limited, own.name
         elif view := next((r.view for r in leading if r.target == target), None):
             of_classes = TASKS[view.task].for_each_class(view, metric)
             known = tail, suspect.get(target, ()), options.good_enough[metric]
@@ -56,6 +61,24 @@ def acceptance_table(
     keys = zip(table["target"], table["model"], table["metric"], strict=True)
     findings = [weakest.get(key, "") for key in keys]
     return table.assign(space=table["metric"].map(space_of | each_in), finding=findings)
+
+
+def _upper_limits(
+    view: TargetView, metric: str, tail: float, suspect: Collection[str]
+) -> dict[str, Bound]:
+    """Here it is the high end that a flattering score can't give."""
+    doubts = dict.fromkeys(view.flattered, Reason.FLATTERED) | dict.fromkeys(
+        suspect, Reason.SUSPECT
+    )
+    if any(leaked.any() for leaked in leaked_items(view).values()):
+        doubts = dict.fromkeys(view.predictions, Reason.RESTS_ON_LEAKS) | doubts
+    rows = {}
+    for model, (value, low, high) in TASKS[view.task].upper_limit(view, metric, tail).items():
+        note = Reason.FLAGS_MOST if np.isnan(high) else Reason.TOO_WIDE
+        note = doubts.get(model, Reason.ONE_GROUP if np.isnan(low) else note)
+        rows[model] = {"value": value, "low": low, "high": high, "note": note}
+        rows[model] |= {"high": np.nan} if model in doubts else {}
+    return rows
 
 
 def _weakest_classes(

@@ -254,6 +254,51 @@ class Results(ResultTables):
         "target space model risk_threshold net_benefit treat_all"
     )
 
+    # Whole videos. Counts are means over a model's cells, and frames are those that it scored. A
+    # finding with no event and no call is absent. `groups` counts those with one of its events.
+    events: pd.DataFrame = result_table(
+        "target model finding events found false_alarms flagged_frames groups sensitivity low high "
+        "space"
+    )
+
+    # The same for all findings together. `true_frames` show some finding. The `plain` counts are
+    # without smoothing and a least duration. `needless_share` is that of the frames which lie in
+    # an alarm for a finding that they lack; with more than half, a model `flags_most`.
+    event_totals: pd.DataFrame = result_table(
+        "target space model videos frames events found false_alarms flagged_frames true_frames "
+        "false_alarms_per_video false_alarms_per_video_low false_alarms_per_video_high "
+        "flagged_share flagged_share_low flagged_share_high plain_found plain_false_alarms "
+        "needless_share flags_most"
+    )
+
+    # Each cell's rule, with lengths in frames. `set_on` is as for thresholds. Frames are
+    # `called_by` "top_class" or "threshold", or come as "calls".
+    # The `background`, in the classes of the space `named_in`, is joined by TIE.
+    event_rules: pd.DataFrame = result_table(
+        "space model fold seed set_on gap smoothing min_duration called_by named_in background"
+    )
+
+    # What other thresholds would give: the FROC curve, and that against the share to read.
+    event_curves: pd.DataFrame = result_table(
+        "target space model threshold sensitivity false_alarms_per_video flagged_share"
+    )
+
+    # Each video. Among stages, the events are their segments.
+    videos: pd.DataFrame = result_table(
+        "target space model video start end frames events found false_alarms flagged_frames "
+        "accuracy"
+    )
+
+    # Every stretch, `end` included. The `outcome` is "true" where `model` is "". Of a model's first
+    # cell it is "hit", "false_alarm" or "missed", or for a stage "called".
+    timelines: pd.DataFrame = result_table("target space video model label start end outcome")
+
+    # The frames between a stage's true beginning and its first call, in the `videos` where it
+    # follows another. Those in which it is `never_called` are in no error.
+    transitions: pd.DataFrame = result_table(
+        "target space model stage videos never_called mean_error low high median_error median_delay"
+    )
+
     # For each of `options.subgroups`. A subgroup is scored on the classes that it has. Where a
     # metric is undefined for it, `value` is NaN and `note` says why.
     subgroups: pd.DataFrame = result_table(

@@ -29,6 +29,8 @@ from rankshift.analysis.suspects import add_suspects
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks import ALL_FORMULAS, TASKS
 from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.tasks.events.task import for_stages
+from rankshift.analysis.tasks.events.timelines import with_frame_numbers
 from rankshift.analysis.tasks.findings.building import build_views as findings_views
 from rankshift.analysis.thin_classes import with_other_classes
 from rankshift.analysis.units import text_key
@@ -49,7 +51,9 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     options.check()
     check_against_evidence(options, evidence)
     tables = TableBuilder()
+    evidence = with_frame_numbers(evidence, options.frame_column)
     views = _views(tables, evidence, options)
+    options = for_stages(options, views)
     with_ceilings: list[tuple[Ranking, float]] = []
     with progress("Scoring", sum(len(view.cells) for view in views)) as advance:
         for target in evidence.targets:

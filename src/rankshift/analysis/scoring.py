@@ -14,7 +14,7 @@ from rankshift.analysis.facts import Reason
 from rankshift.analysis.ranked_scores import Ranking, ResampledScores
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import ClassMix, TargetView
+from rankshift.analysis.views import ClassMix, TargetView, Variation
 from rankshift.parallel import parallel_map
 from rankshift.stats.estimates import Estimates, Trials
 from rankshift.stats.intervals import jackknife_terms, terms_among
@@ -134,17 +134,13 @@ def _ranking(
     view: TargetView, metric: str, models: Mapping[str, _ScoredModel], mixes: Sequence[ClassMix]
 ) -> Ranking:
     row, formula = list(view.formulas).index(metric), view.formulas[metric]
-    counted, terms = view, np.stack([m.terms[row] for m in models.values()])
-    if formula.true_class:  # groups without that class say nothing of how it varies
-        counted = view.of_class(formula.true_class)
-        terms = terms_among(terms, np.searchsorted(view.present, counted.present))
-    # Weights cancel within a part that is one group, so nothing there shows any variation.
-    varied = any(part.units.min() < part.units.max() for part in counted.parts.values())
-    groups = len(counted.present) if varied else 1
-    trials = _trials(counted, formula, groups, [m.means for m in models.values()])
-    reasons = [
-        m.means.blind_spots.reason(view, formula, trials is not None) for m in models.values()
-    ]
+    means = [m.means for m in models.values()]
+    variation = view.variation(metric, list(models)) or _variation_of_items(view, formula, means)
+    terms = np.stack([m.terms[row] for m in models.values()])
+    if formula.true_class or len(variation.units) < len(view.present):
+        terms = terms_among(terms, np.searchsorted(view.present, variation.units))
+    groups = len(variation.units) if variation.varies else 1
+    trials, reasons = variation.trials, variation.reasons
     estimates = Estimates(
         np.array([m.scores[row, 0] for m in models.values()]),
         terms[:, :groups],
@@ -152,8 +148,8 @@ def _ranking(
         seed_variance=np.array([seed_variance(m.effects)[row] for m in models.values()]),
         seeds=np.array([m.effects.shape[1] for m in models.values()]),
         trials=trials,
-        group_effect=blind_spots.group_effect(counted, formula),
-        skewed=view.is_two_sided and len(view.all_items.rows) > len(view.present),
+        group_effect=variation.group_effect,
+        skewed=variation.skewed,
         unreliable=np.array([reason is not None for reason in reasons]),
     )
     if groups < 2:
@@ -172,6 +168,23 @@ def _ranking(
         tuple(notes),
         by_class=np.stack([m.means.by_class.value[row] for m in models.values()]),
         at_mix=dict(zip(mixes, np.transpose(at_mixes), strict=True)),
+    )
+
+
+def _variation_of_items(
+    view: TargetView, formula: Formula, models: Sequence[_ModelScores]
+) -> Variation:
+    # Groups without a class say nothing of how its share varies.
+    counted = view.of_class(formula.true_class) if formula.true_class else view
+    varies = any(part.units.min() < part.units.max() for part in counted.parts.values())
+    trials = _trials(counted, formula, len(counted.present) if varies else 1, models)
+    return Variation(
+        counted.present,
+        varies,
+        trials,
+        blind_spots.group_effect(counted, formula),
+        view.is_two_sided and len(view.all_items.rows) > len(view.present),
+        [means.blind_spots.reason(view, formula, trials is not None) for means in models],
     )
 
 

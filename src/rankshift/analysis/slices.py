@@ -43,7 +43,7 @@ def add_subgroups(
         subgroup = view.where({part: in_part == value for part, in_part in values.items()})
         rankings = score_subset(replace(subgroup, is_subgroup=True)).rankings
         sizes = {
-            "items": len(subgroup.all_items.rows),
+            "items": subgroup.size,
             "groups": len(subgroup.present),
             "classes": len(subgroup.labels),
         }

@@ -74,6 +74,23 @@ class Timeline:
         """Each video from its first frame to its last."""
         return self.pieces.joined(SPAN // 2)
 
+    @property
+    def is_whole(self) -> bool:
+        """Segments with gaps may well end long before their video does."""
+        has_no_gap = len(self.frames) == len(self.videos) < len(self.pieces)
+        return not self.of_segments or (has_no_gap and not self.reviewed)
+
+    @property
+    def reach(self) -> Runs:
+        """The frames, with each standing for those up to the next step."""
+        frames = self.frames
+        return Runs.covering(frames.start, frames.end + self.steps[frames.video] - 1)
+
+    def piece_at(self, frames: Ints) -> Ints:
+        """The index of each frame's piece, or -1. `frames` are places on the axis."""
+        piece = np.searchsorted(self.pieces.start, frames, "right") - 1
+        return np.where(frames <= np.append(self.pieces.end, -1)[piece], piece, -1)
+
     def where(self, kept: Mask | slice) -> Self:
         return replace(self, pieces=self.pieces[kept], values=self.values[kept])
 

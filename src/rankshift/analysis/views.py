@@ -16,6 +16,7 @@ from rankshift.analysis.facts import Reason
 from rankshift.analysis.units import ResamplingUnits
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.readers.spelling import name_key
+from rankshift.stats.estimates import Trials
 from rankshift.stats.metrics import Formula
 from rankshift.stats.tallies import AnyTallier, Floats, Ints, Tally
 
@@ -42,6 +43,18 @@ class PartItems:
         """Each true class's number of items and of groups."""
         by_class = {classes[c]: self.units[self.truth == c] for c in np.unique(self.truth)}
         return {label: (len(units), len(np.unique(units))) for label, units in by_class.items()}
+
+
+@dataclass(frozen=True)
+class Variation:
+    """What the intervals of one metric rest on, besides the jackknife. See `Estimates`."""
+
+    units: Ints  # those that say how it varies
+    varies: bool  # False if each part is one group, within which weights cancel
+    trials: Trials | None
+    group_effect: float
+    skewed: bool
+    reasons: Sequence[Reason | None]  # by model, why its interval is unreliable
 
 
 class ScoredCell(Protocol):
@@ -110,6 +123,11 @@ class TargetView(ABC):
         """The items of all parts together."""
         columns = zip(*((p.rows, p.truth, p.units) for p in self.parts.values()), strict=True)
         return PartItems(*map(np.concatenate, columns))
+
+    @property
+    def size(self) -> int:
+        """The number of items that count."""
+        return len(self.all_items.rows)
 
     @cached_property
     def present(self) -> Ints:
@@ -201,6 +219,10 @@ class TargetView(ABC):
     def failure_weight(self, formula: Formula) -> float:
         """For how many right calls one wrong call may count in the metric."""
         return 1
+
+    def variation(self, metric: str, models: Sequence[str]) -> Variation | None:
+        """None where it follows from the items and their classes."""
+        return None
 
     @abstractmethod
     def scored_cell(self, predictions: Predictions) -> ScoredCell:

@@ -1,11 +1,12 @@
 """How to analyse: the options of `compare`, `analyze` and a study's `analysis` block."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from rankshift.config.base import Key, OneOrMore
+from rankshift.config.events import OF_VIDEOS, EventOptions
 from rankshift.config.findings import Findings
 from rankshift.config.requirements import AnyMetric, Requirements
 from rankshift.errors import option
@@ -39,6 +40,8 @@ class Sides(OptionModel):
 class ScoringOptions(Sides, Findings, Requirements):
     """By what a model is judged."""
 
+    takes_videos: ClassVar[bool] = False
+
     metric: Annotated[AnyMetric, Flag("The one that the answer leads with.", "NAME")] = "macro_f1"
     order: Annotated[
         OrderedNames,
@@ -57,6 +60,8 @@ class ScoringOptions(Sides, Findings, Requirements):
         yield from super().faults()
         if len(set(map(name_key, self.order)) - {""}) < len(self.order):
             yield f"{option('--order')} repeats or omits a name\n  List each grade once."
+        for metric in () if self.takes_videos else OF_VIDEOS.intersection(self.asked_metrics):
+            yield f"{metric} needs the truth of whole videos\n  Use `rankshift compare` for it."
 
 
 @option_model
@@ -86,7 +91,9 @@ class Subgroups(OptionModel):
 
 
 @option_model
-class Options(ChoiceOptions, Subgroups):
+class Options(ChoiceOptions, Subgroups, EventOptions):
+    takes_videos: ClassVar[bool] = True
+
     resamples: Annotated[int, Field(ge=1, le=100_000), Flag("The number of draws.", "N")] = 2000
     interval: Annotated[
         Literal["gastrohun"] | None, Flag("Add that paper's interval beside the default one.")
@@ -140,7 +147,7 @@ class Options(ChoiceOptions, Subgroups):
         given = [option(f"--{name}") for name in points if getattr(self, name) is not None]
         if len(given) > 1:
             yield f"{' and '.join(given)} each set the operating point\n  Keep one."
-        if self.threshold_from and self.sensitivity is None and self.specificity is None:
+        if self.threshold_from and not (self.sensitivity or self.specificity or self.sets_a_rule):
             yield (
                 f"{option('--threshold-from')} says where a threshold is set, and nothing says for "
                 f"what\n  Add {option('--sensitivity')} or {option('--specificity')}."

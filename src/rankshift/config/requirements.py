@@ -6,11 +6,13 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import BeforeValidator, Field
 
 from rankshift.config.base import Metric
+from rankshift.config.events import FALSE_ALARMS, UPPER_LIMITS, VideoMetric
 from rankshift.errors import suggest
 from rankshift.options import Flag, OptionModel, as_list, option_model
 
 YesNoMetric = Literal["auroc", "average_precision", "sensitivity", "specificity", "ppv", "npv"]
-AnyMetric = Literal[Metric, "quadratic_kappa", "mean_average_precision", YesNoMetric]
+AnyMetric = Literal[Metric, "quadratic_kappa", "mean_average_precision", YesNoMetric, VideoMetric]
+MOST_FALSE_ALARMS = 1e9
 
 
 def _by_metric(given: Any) -> dict[str, float]:
@@ -20,7 +22,8 @@ def _by_metric(given: Any) -> dict[str, float]:
         pairs += entry.items() if isinstance(entry, Mapping) else [str(entry).partition("=")[::2]]
     required: dict[str, float] = {}
     for name, value in pairs:
-        if (metric := str(name).strip()) not in (known := get_args(AnyMetric)):
+        metric, known = str(name).strip(), (*get_args(AnyMetric), *UPPER_LIMITS)
+        if metric not in known:
             raise ValueError(f"has the unknown metric '{metric}'\n  {suggest(metric, known)}")
         if metric in required:
             raise ValueError(f"names {metric} twice\n  Keep one")
@@ -29,11 +32,14 @@ def _by_metric(given: Any) -> dict[str, float]:
 
 
 def _score(metric: str, value: Any) -> float:
+    most = MOST_FALSE_ALARMS if metric == FALSE_ALARMS else 1
     try:
-        if not isinstance(value, bool) and 0 <= (score := float(value)) <= 1:
+        if not isinstance(value, bool) and 0 <= (score := float(value)) <= most:
             return score
     except (TypeError, ValueError):
         pass
+    if metric == FALSE_ALARMS:
+        raise ValueError(f"has '{value!s:.40}' for {metric}\n  For at most two, write {metric}=2")
     raise ValueError(
         f"needs a score from 0 to 1 for {metric}, and has '{value!s:.40}'\n"
         f"  For 90%, write {metric}=0.9"

@@ -42,7 +42,7 @@ def find_files(
     for name, (_, given) in targets.items():
         with faults.collect():
             if name not in paths:
-                loaded += [(f, _load(f.source, f.place)) for f in _named_files(name, given)]
+                loaded += [(f, _load(f.source, f.place)) for f in named_files(name, given)]
                 continue
             sharing = [n for n in paths if n != name and is_same_source(paths[n], paths[name])]
             found, passed[name] = list_files(paths[name], truth_paths, name, sharing)
@@ -78,7 +78,7 @@ def find_files(
     loaded = [
         (replace(f, is_truth=is_same_source(f.source, targets[f.target][0])), t) for f, t in loaded
     ]
-    return _with_model_columns(loaded, options.model_column, faults), warnings
+    return with_model_columns(loaded, options.model_column, faults), warnings
 
 
 def _load(source: TableSource, name: str = "") -> Table | InputError:
@@ -134,7 +134,7 @@ def _is_repeat(cell: Path) -> bool:
     return (cell.parent.name, cell.name) in repeats
 
 
-def _with_model_columns(
+def with_model_columns(
     loaded: list[LoadedFile], given: Sequence[str], faults: Faults
 ) -> list[LoadedFile]:
     """Each table that has some of the `given` columns or patterns, once for each of them."""
@@ -174,7 +174,7 @@ def _model_name(column: str, columns: Sequence[str]) -> str:
     return column
 
 
-def _named_files(target: str, given: GivenPredictions) -> list[PredictionFile]:
+def named_files(target: str, given: GivenPredictions) -> list[PredictionFile]:
     if isinstance(given, pd.DataFrame) and load_table(given, target).find(*names.MODEL_COLUMNS):
         return [PredictionFile(target, given, "model")]
     if not isinstance(given, Mapping) or not given:

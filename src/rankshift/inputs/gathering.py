@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -46,6 +46,7 @@ class Gathered:
     layouts: dict[str, str]  # what each column was taken for, under the files that are alike
     images: dict[str, dict[str, Path]]  # by target and item
     likely_groups: dict[str, LikelyGroups | None]  # by target, for those that name no group
+    truths: Mapping[str, Truth] = field(default_factory=dict)  # also of items that a model lacks
 
 
 def gather_evidence(
@@ -69,6 +70,7 @@ def gather_evidence(
     warnings += [*(warning for truth in truths.values() for warning in truth.warnings), *decided]
     every_class = [name for t in truths.values() for name in t.classes]
     every_class += [name for t in truths.values() for name in t.labels.one_hot_classes]
+    whole = dict(truths)
     for name in truths if settings.only_predicted else ():
         own = [loaded for loaded in files if loaded[0].target == name]
         with faults.collect():
@@ -120,7 +122,7 @@ def gather_evidence(
         warnings.append(f"{option('--rest-class')} has no effect, as no truth is one-hot")
     evidence = Evidence(
         targets=list(targets.values()),
-        models=_models([read.file for read in scored]),
+        models=models_of([read.file for read in scored]),
         predictions=[cell for read in scored for cell in _cells(read, readers[read.file.target])],
         spaces=[settings.space] if settings.space else [],
         left_out=left_out,
@@ -135,7 +137,7 @@ def gather_evidence(
         if not truth.items["group"].any()
     }
     used = [read.file for read in scored]
-    return Gathered(evidence, used, merge_layouts(layouts), images, likely)
+    return Gathered(evidence, used, merge_layouts(layouts), images, likely, whole)
 
 
 def _read_truths(
@@ -227,7 +229,7 @@ def _cells(read: ScoredFile, reader: TargetReader) -> Iterator[Predictions]:
         )
 
 
-def _models(files: Sequence[PredictionFile]) -> list[Model]:
+def models_of(files: Sequence[PredictionFile]) -> list[Model]:
     by_model: dict[str, list[PredictionFile]] = defaultdict(list)
     for file in files:
         by_model[file.model].append(file)

@@ -73,7 +73,7 @@ def find_runs(table: Table, wanted: WantedItems, options: ColumnOptions) -> list
         is_counter = item_column == UNNAMED.format(1) and table.is_numeric(item_column)
         item_column = None if is_counter and options.by_position else item_column
     columns = run_columns(table, item_column)
-    return [Run(rows, item_column, names, columns) for names, rows in _split_runs(table, columns)]
+    return [Run(rows, item_column, names, columns) for names, rows in split_runs(table, columns)]
 
 
 def read_run(
@@ -222,7 +222,7 @@ def run_columns(table: Table, item_column: str | None) -> dict[str, str]:
     return columns
 
 
-def _split_runs(table: Table, columns: Mapping[str, str]) -> list[tuple[dict[str, str], Table]]:
+def split_runs(table: Table, columns: Mapping[str, str]) -> list[tuple[dict[str, str], Table]]:
     """Each run's model, seed and fold, as far as `columns` has them, and its rows."""
     if not columns:
         return [({}, table)]

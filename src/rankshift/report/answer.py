@@ -10,6 +10,8 @@ from rankshift.report import good_enough
 from rankshift.report.background import background, why_none
 from rankshift.report.blocks import Block, Bullets, Finding, Folded
 from rankshift.report.context import Context
+from rankshift.report.events import wording as of_videos
+from rankshift.report.events.answer import video_findings
 from rankshift.report.findings import weakest_findings
 from rankshift.report.guessing import hopeless_sites, near_guessing
 from rankshift.report.label_spaces import explain_space
@@ -31,6 +33,7 @@ WEAKNESSES = {
     "perfect": "At {sites}, a model makes no error, so it may have trained on these {items}.",
     "constant": "At {sites}, a model gives nearly one answer, so its predictions may be faulty.",
     "guessing": "At {sites}, no model is shown to beat guessing.",
+    **of_videos.WEAKNESSES,
     "falls_short": "At {sites}, some thresholds miss what they were set for.",
     "few_positives": "A threshold rests on few {groups}.",
     "threshold": "The thresholds were set at {sites}, so the results there are optimistic.",
@@ -71,6 +74,7 @@ def answer_blocks(asked: ReportView, context: Context, for_page: bool = True) ->
     yield from explain_space(view)
     yield from _requirements(view)
     yield from weakest_findings(view, model) if model and view.has_findings else ()
+    yield from video_findings(view)
     yield from shortcomings(view, model) if model else ()
     yield from background(view)
     yield from clinical_findings(view)

@@ -57,7 +57,7 @@ def _why(view: ReportView, model: str, winner: str) -> str:
         among = f"of the models that {'are' if is_met else 'may be'} good enough, "
     over = f", over all {plural(view.class_noun)}" * any(view.verdicts("recommended")["without"])
     if len(view.choosing) == 1:
-        counted = " that counts" * bool(_perfect(view))
+        counted = " that counts" * bool(_perfect(view) or (view.is_of_videos and view.barred()))
         return f"Why {model}: {among}it has the best score{counted} at {view.choosing[0]}{over}."
     also = f" It also wins at {view.choosing[0]}{over}." if model == winner else ""
     return f"Why {model}: {among}{REASONS[view.results.options.rule]}.{also}"
@@ -93,6 +93,7 @@ def _unseen_site(view: ReportView, model: str) -> Iterator[str]:
     loss = f"and loses {gap(_behind(view, site, others[site]))} against the best there"
     if set(others[site]) & set(view.barred(site)):
         loss = "which falls clearly short of its threshold's promise there"
+        loss = "whose alarms cover most of a video there" if view.is_of_videos else loss
     else:
         loss += f", where {model} loses {gap(_behind(view, site, [model]))}"
     yield f"Without seeing {site}, the same rule takes {listing(others[site])}, {loss}."
@@ -118,9 +119,13 @@ def _barred(view: ReportView) -> str:
     """Which models can't be chosen because they miss the threshold's promise, or ""."""
     if not (models := view.barred()):
         return ""
-    promised = view.results.promises["metric"].iloc[0]
+    fault = "whose alarms cover most of a video"
+    if not view.is_of_videos:
+        fault = (
+            f"that falls clearly short of the promised {view.results.promises['metric'].iloc[0]}"
+        )
     return (
-        f"A model that falls clearly short of the promised {promised} can't be chosen for its "
+        f"A model {fault} can't be chosen for its "
         f"{metric_name(view.metric)}, and counts as no rival. That rules out "
         f"{'every model' if len(models) == len(view.models) else listing(models)}."
     )

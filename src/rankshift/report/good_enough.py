@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.acceptance import by_model, overall
+from rankshift.config.events import UPPER_LIMITS
 from rankshift.errors import NotGoodEnough
 from rankshift.report.blocks import Finding, ReportTable, SortableCell
 from rankshift.report.words import MAX_SITES, capital, clauses, estimates, listing, metric_name
@@ -17,7 +18,7 @@ CLAUSES = {
     "missed": "is not good enough at {}",
 }
 INTERVALS = (
-    "A requirement is met if the whole interval reaches it, and missed if all of it lies below. "
+    "A requirement is met if the whole interval meets it, and missed if none of it does. "
     "These intervals allow for the number of models, sites and requirements, so they may be "
     "wider than the 95% CIs elsewhere."
 )
@@ -27,9 +28,14 @@ def requirements(acceptance: pd.DataFrame) -> str:
     """Such as "sensitivity 0.9 and specificity 0.8"."""
     rows = acceptance.drop_duplicates("metric").itertuples()
     texts = (
-        f"{metric_name(r.metric)} {r.required:g}{' per finding' * _is_of_each(r)}" for r in rows
+        f"{metric_name(r.metric)} {_at_most(r)}{r.required:g}{' per finding' * _is_of_each(r)}"
+        for r in rows
     )
     return listing(texts, 99)
+
+
+def _at_most(row: Any) -> str:
+    return "of at most " * (row.metric in UPPER_LIMITS)
 
 
 def _is_of_each(row: Any) -> bool:
@@ -83,7 +89,7 @@ def _frame(rows: pd.DataFrame) -> pd.DataFrame:
         "Site": list(rows["target"]),
         "Model": list(rows["model"]),
         "Requirement": [
-            f"{capital(metric_name(row.metric))} ≥ {row.required:g}"
+            f"{capital(metric_name(row.metric))} {'≤' if _at_most(row) else '≥'} {row.required:g}"
             + (f" per finding (here {row.finding})" if _is_of_each(row) else "")
             for row in rows.itertuples()
         ],
@@ -109,7 +115,8 @@ def check_good_enough(acceptance: pd.DataFrame, model: str | None) -> None:
     rows = acceptance[acceptance["model"] == model]
     if overall(rows["status"]) != "met":
         unmet = (
-            f"{metric_name(row.metric)} {row.required:g} is {row.status} at {row.target}"
+            f"{metric_name(row.metric)} {_at_most(row)}{row.required:g} is {row.status} "
+            f"at {row.target}"
             for row in rows[rows["status"] != "met"].itertuples()
         )
         raise NotGoodEnough(f"{model} is not shown to be good enough\n  {capital(listing(unmet))}.")

@@ -16,6 +16,8 @@ def chance_score(view: ReportView, target: str) -> float | None:
     """That of guessing. None where no one figure stands for it."""
     if (formula := ALL_FORMULAS[view.metric]).chance is not None:
         return formula.chance
+    if view.is_of_videos:
+        return None
     if view.has_findings:
         return _chance_of_findings(view, target)
     items = view.rows("class_counts", target=target).set_index("label")["items"]
@@ -49,7 +51,7 @@ def is_at_chance(view: ReportView, target: str, model: str) -> bool:
     lows = {row.metric: row.low if pd.notna(row.low) else row.value for row in rows}
     levels = {view.metric: chance_score(view, target)}
     if ALL_FORMULAS[view.metric].chance is None:
-        levels["mcc"] = FORMULAS["mcc"].chance
+        levels["frame_mcc" if view.is_of_videos else "mcc"] = FORMULAS["mcc"].chance
     return any(
         level is not None and pd.notna(lows.get(metric)) and lows[metric] <= level
         for metric, level in levels.items()

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from rankshift.analysis.views import COMMON, NATIVE
 from rankshift.report.findings import explain_findings
 from rankshift.report.view import ReportView
-from rankshift.report.words import listing
+from rankshift.report.words import capital, listing
 
 
 def space_title(view: ReportView) -> str:
     """For the page's menu."""
+    if view.is_of_videos:
+        return f"{capital(view.task)} in videos"
     if view.is_yes_no:
         return f"Yes or no{view.within}"
     if view.space != view.base or (view.has_findings and view.within):
@@ -22,7 +24,9 @@ def explain_space(view: ReportView) -> Iterator[str]:
     if view.has_findings:
         yield from explain_findings(view)
         return
-    if view.is_yes_no or (view.base == NATIVE and f"{NATIVE} classes" not in view.within):
+    if view.is_yes_no or view.is_of_videos:
+        return
+    if view.base == NATIVE and f"{NATIVE} classes" not in view.within:
         return
     if view.base == NATIVE:
         yield f"“{NATIVE}” means each site's own classes, as its truth names them."

@@ -19,6 +19,7 @@ from rankshift.report.blocks import (
     When,
 )
 from rankshift.report.context import Context
+from rankshift.report.events.sections import events, stages
 from rankshift.report.label_spaces import space_title
 from rankshift.report.page import write_page
 from rankshift.report.sections import (
@@ -104,6 +105,8 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
     ]
     sections = [
         Section(ANSWER, [*switched[ANSWER], *_caveats(lead)], lead=True),
+        Section("Events", list(events(lead))),
+        Section("Stages", list(stages(lead))),
         Section("Yes or no", list(yes_no(lead))),
         Section(f"Results per {lead.class_noun}", list(_model_details(views, models))),
         *context.unlabelled,
@@ -191,7 +194,7 @@ def _when(builder: BlockBuilder, view: ReportView) -> When | None:
 
 def _model_details(views: list[ReportView], models: list[str]) -> Iterator[Block]:
     for view in views:
-        if view.has_main_metric and not view.is_yes_no:
+        if view.has_main_metric and not (view.is_yes_no or view.is_of_videos):
             for model in models:
                 blocks = classes.model_in_detail(view, model, saved=model == models[0])
                 yield When({"space": view.space, "model": model}, list(blocks))

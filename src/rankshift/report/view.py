@@ -38,6 +38,7 @@ MODEL_COLUMNS = (
     *("model", "model_a", "model_b", "chosen_with", "chosen_without"),
     *("rival", "tied_with", "leader", "other", "suspect"),
 )
+VIDEO_NOUNS = {"events": "finding", "stages": "stage"}  # by task
 _SCOPES = {FINDINGS: "all findings", FINDINGS + COMMON: "shared findings"}
 TARGET_COLUMNS = ("target", "target_a", "target_b", "selected_on", "evaluated_on", "set_on")
 
@@ -197,7 +198,11 @@ class ReportView:
 
     def barred(self, target: str | None = None) -> list[str]:
         """The models whose score is bought by missing the threshold's promise: on a target that
-        may choose, or on this one."""
+        may choose, or on this one. Or, of events, by alarms that cover most of the video."""
+        if self.metric.startswith("event_"):
+            rows = self.results.event_totals
+            counts = ~rows["target"].isin(self.final) | (rows["target"] == target)
+            return list(rows["model"][counts & rows["flags_most"].astype(bool)].unique())
         return barred_by_table(self.results, self.base, self.metric, target)
 
     def eligible(self, target: str) -> pd.DataFrame:
@@ -311,8 +316,12 @@ class ReportView:
         return self.task == "findings"
 
     @property
+    def is_of_videos(self) -> bool:
+        return self.task in VIDEO_NOUNS
+
+    @property
     def class_noun(self) -> str:
-        return "finding" if self.has_findings else "class"
+        return "finding" if self.has_findings else VIDEO_NOUNS.get(self.task, "class")
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -330,6 +339,9 @@ class ReportView:
     def within(self) -> str:
         """What sets the label space apart from the others, in brackets, to append to a phrase."""
         spaces, details = self.results.label_spaces, []
+        spaces = spaces[~spaces["task"].isin(list(VIDEO_NOUNS))]
+        if self.is_of_videos:  # their metrics' names say it
+            return ""
         if self.base == PER_GROUP:
             details.append(f"per {self.nouns.group}")
         elif self.has_findings:
@@ -351,7 +363,10 @@ class ReportView:
     def operating_point(self) -> str:
         """How probabilities become calls here, such as "at a threshold of 0.5"."""
         options = self.results.options
-        if not (self.is_yes_no or self.has_findings):
+        called_by = set(self.rows("event_rules")["called_by"]) if self.is_of_videos else set()
+        if called_by == {"calls"}:
+            return "as the files have them"
+        if not (self.is_yes_no or self.has_findings or "threshold" in called_by):
             return f"by each {self.nouns.item}'s top class"
         if (promise := promise_of(options)) is None:
             given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
@@ -364,7 +379,8 @@ class ReportView:
     @property
     def how_scored(self) -> str:
         """A sentence that says which score this is, for a table of several. May be ""."""
-        has_point = len(self.results.thresholds) and not ALL_FORMULAS[self.metric].of_scores
+        has_point = self.metric in ALL_FORMULAS and len(self.results.thresholds)
+        has_point = has_point and not ALL_FORMULAS[self.metric].of_scores
         point = f" {self.operating_point}" if has_point else ""
         return f"{self.axis_title} is scored{point}{self.within}." if point or self.within else ""
 

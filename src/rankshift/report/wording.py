@@ -14,6 +14,7 @@ from rankshift.analysis.tasks import ALL_FORMULAS
 from rankshift.analysis.tasks.yes_no.thresholds import PROMISED_CLASS, VALIDATION
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP
 from rankshift.errors import comma_list, option
+from rankshift.report.events import wording as of_videos
 from rankshift.report.finding_caveats import say_of_findings
 from rankshift.report.words import PLAIN, Nouns, metric_name
 from rankshift.stats.findings import FINDING_FORMULAS
@@ -27,6 +28,8 @@ NOTES = {
     Reason.THIN_CLASS: "a class lies in one {group}, or in a few that don't differ",
     Reason.RARE_FINDING: "a finding rests on too few {groups}",
     Reason.FEW_CALLS: "{model} makes that call in only one {group}",
+    Reason.FEW_EVENTS: "the events lie in too few {groups}",
+    Reason.FLAGS_MOST: "its alarms cover most of a video",
     Reason.FEW_NEGATIVES: "at this prevalence each negative {item} stands for several",
     Reason.NO_VARIATION: "no variation shows between {groups}",
     Reason.REMNANT: "most {items} leak and are left out",
@@ -130,6 +133,8 @@ class Sentences:
         for topic in (self._of_models, self._of_items, self._of_classes, self._of_yes_no):
             if (text := topic(fact, site)) is not None:
                 return text
+        if text := of_videos.say(fact, site, self.titled):
+            return text
         if text := say_of_findings(fact, self.nouns, self.sites):
             return text
         raise NotImplementedError(fact)
@@ -189,7 +194,7 @@ class Sentences:
                 shown = "a sum of sensitivity and specificity surely above 1"
                 if by:
                     chance = (FINDING_FORMULAS.get(by) or ALL_FORMULAS[by]).chance
-                    article = "a" if by == "balanced_accuracy" else "an"
+                    article = "a" if by in ("balanced_accuracy", "frame_mcc") else "an"
                     shown = f"{article} {metric_name(by)} surely above {chance:g}"
                 return (
                     f"At {site} no model is shown to beat guessing: allowing for their number, "

@@ -14,6 +14,7 @@ from rankshift.report.blocks import UNRELIABLE, SortableCell
 from rankshift.report.tables import EMPTY
 
 ACRONYMS = {"mcc": "MCC", "mauroc": "mAUROC", "auroc": "AUROC", "ppv": "PPV", "npv": "NPV"}
+ACRONYMS["frame_mcc"] = "frame MCC"
 MAX_SITES = 4  # that a sentence names
 INTERVAL_NAMES = {"gastrohun": "GastroHUN"}
 RULE_NAMES = {

@@ -119,6 +119,7 @@ class Formula:
     of_recall: bool = False  # on items of one class, it is that class's recall
     true_class: str | None = None  # it is a share of this class's items,
     predicted_class: str | None = None  # or of the items that are predicted as this class
+    of_videos: bool = False  # so no class mix says what a guess scores
 
 
 FORMULAS = {
@@ -165,6 +166,7 @@ def guessing_score(formula: Formula, shares: Floats) -> float:
 def constant_wins(formula: Formula, shares: Floats, scores: Floats) -> bool:
     """Whether one answer for every item scores as much as the best of the models' `scores`."""
     is_weighted = not formula.macro and formula.chance is None and formula.true_class is None
+    is_weighted &= not formula.of_videos
     return is_weighted and bool(constant_score(formula, shares) >= scores.max() - 1e-12)
 
 

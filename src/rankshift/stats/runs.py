@@ -82,6 +82,9 @@ class Runs:
         """The runs' `values` summed by video, or else their number: shape (videos,)."""
         return np.bincount(self.video, values, videos).astype(np.float64)
 
+    def frames_per_video(self, videos: int) -> Floats:
+        return self.per_video(videos, self.lengths)
+
     @cached_property
     def _summed(self) -> Ints:
         return np.append(0, self.lengths.cumsum())

@@ -31,6 +31,7 @@ class Tally(NamedTuple):
     # one, and what that would be by chance. Shape (2, classes, weightings).
     grade_errors: Floats | None = None
     tn: Floats | None = None  # of findings only: one's positives are not another's negatives
+    of_videos: Floats | None = None  # `Counts` of stats/events.py: (kinds, classes, weightings)
 
 
 def squared_distances(grades: Floats) -> Floats:

@@ -23,6 +23,7 @@ class Task(Protocol):
 
     formulas: Mapping[str, Formula]  # all of its metrics, the default first
     sums_over_classes: bool = False  # so that a swap of two models can be traced to classes
+    barred_for: Reason = Reason.FALLS_SHORT  # why `barred` names a model
 
     @property
     def default_metric(self) -> str:
@@ -67,6 +68,12 @@ class Task(Protocol):
 
     def for_each_class(self, view: Any, metric: str) -> Mapping[str, Ranking]:
         """For a requirement on a metric that only its classes have: each one's ranking."""
+        return {}
+
+    def upper_limit(
+        self, view: Any, metric: str, tail: float
+    ) -> Mapping[str, tuple[float, float, float]]:
+        """For one of UPPER_LIMITS, by model: the value, and ends that each miss by `tail`."""
         return {}
 
     def recorder(self, view: Any, model: str) -> CellRecorder | None:

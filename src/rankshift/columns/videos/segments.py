@@ -36,6 +36,7 @@ class Segments:
     in_seconds: bool
     labels: tuple[str, ...]
     marks: Mask  # (rows, labels). A row may mark none.
+    label_column: str
     has_several: bool = False  # some frame has more than one label
 
     def marks_at(self, video: str, positions: Floats) -> Mask:
@@ -83,7 +84,7 @@ def read_segments(
     has_finding = marks[:, ~is_background].sum(axis=1) > 0
     if (unplaced := np.isnan(start) & has_finding).any():
         raise table.fault(unplaced, "the segment has no start and end", "Fill them in.")
-    segments = Segments(table, videos, start, end, in_seconds, labels, marks)
+    segments = Segments(table, videos, start, end, in_seconds, labels, marks, column)
     overlap = _overlap(segments, ~np.isnan(start))
     if overlap is not None:
         _check_overlaps(segments, overlap, has_finding, several or name_key(column) == "finding")

@@ -28,6 +28,7 @@ JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *JSON_SUFFIXES)
 _NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _XML_START = re.compile(r"\s*<(\?xml|!DOCTYPE|annotations)\b")
+_NUMBERED_PAIR = re.compile(r"[0-9]+(?:\.[0-9]+)?([\t,; ])(?:(?!\1).)+$", re.MULTILINE)
 _JSON_START = re.compile(r'\s*(\[\s*[\[{]|\{\s*")')
 
 
@@ -41,11 +42,14 @@ def is_array_file(path: Path) -> bool:
     return path.suffix.lower() in (".npy", ".npz") and path.is_file()
 
 
-def read_table(path: Path) -> Table:
-    """Reads CSV, TSV, xlsx, JSON, Parquet, NumPy arrays or CVAT's XML. The content tells which."""
+def read_table(path: Path, unnamed: tuple[str, str] | None = None) -> Table:
+    """Reads CSV, TSV, xlsx, JSON, Parquet, NumPy arrays or CVAT's XML. The content tells which.
+
+    `unnamed` names the columns of a text that has two and no header, the first of numbers.
+    """
     path = Path(path)
     try:
-        table = _tidy(path, _read_cells(path))
+        table = _tidy(path, _read_cells(path, unnamed))
         is_export = labelling_exports.is_label_studio(table)
         return labelling_exports.with_plain_cells(table) if is_export else table
     except FileNotFoundError:
@@ -62,7 +66,7 @@ def read_table(path: Path) -> Table:
         ) from None
 
 
-def _read_cells(path: Path) -> RawTable:
+def _read_cells(path: Path, unnamed: tuple[str, str] | None) -> RawTable:
     limits.check_bytes(path, path.stat().st_size, limits.MAX_BYTES)
     if path.is_file():
         with path.open("rb") as stream:
@@ -92,7 +96,11 @@ def _read_cells(path: Path) -> RawTable:
     if _XML_START.match(text) or path.suffix.lower() == ".xml":
         return labelling_exports.read_cvat(path, text.lstrip())
     is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(text)
-    cells = (read_json_table if is_json else read_delimited)(path, text)
+    if unnamed and (first_row := _NUMBERED_PAIR.match(text)):
+        cells = read_delimited(path, f"sep={first_row[1]}\n{first_row[1].join(unnamed)}\n{text}")
+        cells.rows -= 2
+    else:
+        cells = (read_json_table if is_json else read_delimited)(path, text)
     cells.warnings[:0] = warnings
     return cells
 

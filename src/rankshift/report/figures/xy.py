@@ -177,6 +177,7 @@ class CurvePanel:
     marks: pd.DataFrame | None = None
     x_range: tuple[float, float] = (0, 1)
     y_range: tuple[float, float] = (0, 1)
+    log_x: bool = False  # then `x_range` is of the values above 0, and 0 lies at the left end
 
 
 def model_curves(
@@ -189,7 +190,7 @@ def model_curves(
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel.references))
     references = {name: Line([], INK, 0.8, dashed=index == 0) for index, name in enumerate(names)}
     for panel, left, top in _titled_panels(drawing, panels, CURVE_PANEL):
-        x = linear_scale(panel.x_range, left, left + width)
+        x = (_decades if panel.log_x else linear_scale)(panel.x_range, left, left + width)
         y = linear_scale(panel.y_range, top + height, top)
         x_axis(drawing, x, top, top + height, titles[0])
         y_axis(drawing, y, left, left + width, titles[1])
@@ -212,6 +213,21 @@ def model_curves(
     entries += references.items()
     legend(drawing, [*entries, (mark, Dot(0, 0, 2.8))] if mark else entries)
     return drawing
+
+
+class _Decades(Scale):
+    def __call__(self, value: float) -> float:
+        zero, lowest, highest = (self.ticks[index][0] for index in (0, 1, -1))
+        steps = 1 + math.log10(value / lowest) if value > zero else 0
+        return self.start + steps / (1 + math.log10(highest / lowest)) * (self.end - self.start)
+
+
+def _decades(values: tuple[float, float], start: float, end: float) -> Scale:
+    low, high = np.log10(values) if values[0] > 0 else (0, 0)
+    powers = range(math.floor(low), max(math.ceil(high), math.floor(low) + 1) + 1)
+    return _Decades(
+        ((0, "0"), *((10.0**p, f"{10.0**p:,.{max(-p, 0)}f}") for p in powers)), start, end
+    )
 
 
 def _points(table: pd.DataFrame | None, model: str) -> list[Point]:

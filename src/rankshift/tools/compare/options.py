@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import field
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import SkipValidation
 
 from rankshift.config.analysis import Options
+from rankshift.config.events import DEFAULT_METRIC
 from rankshift.errors import option, suggest
-from rankshift.inputs.settings import InputSettings
+from rankshift.inputs.videos.settings import VideoSettings, is_of_videos
 from rankshift.options import Flag, GivenPredictions, TableSource, option_model
 from rankshift.tools.options import GateOptions, OutputOptions
 
 
 @option_model
-class CompareOptions(InputSettings, Options, GateOptions, OutputOptions):
+class CompareOptions(VideoSettings, Options, GateOptions, OutputOptions):
     """Rank models from their predictions, and say how sure the ranking is.
 
     \b
@@ -34,6 +35,16 @@ class CompareOptions(InputSettings, Options, GateOptions, OutputOptions):
             reads=True,
         ),
     ] = field(kw_only=False)
+
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        return super().defaults(given) | (
+            {"metric": DEFAULT_METRIC} if _asks_for_videos(given) else {}
+        )
+
+    @property
+    def has_videos(self) -> bool:
+        return _asks_for_videos(vars(self))
 
     def faults(self) -> Iterator[str]:
         given = self.targets.items() if isinstance(self.targets, Mapping) else ()
@@ -55,3 +66,10 @@ class CompareOptions(InputSettings, Options, GateOptions, OutputOptions):
         }.items():
             for name in (name for name in named if name not in names):
                 yield f"{option(flag)}: unknown target '{name}'\n  {suggest(name, names)}"
+
+
+def _asks_for_videos(given: Mapping[str, Any]) -> bool:
+    targets = given["targets"].values() if isinstance(given.get("targets"), Mapping) else ()
+    truths = [pair[0] for pair in targets if isinstance(pair, tuple | list) and pair]
+    flags = ("frame_column", "event_gap", "stages", "frame_rate")
+    return any(map(given.get, flags)) or any(map(is_of_videos, truths))

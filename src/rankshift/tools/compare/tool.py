@@ -16,6 +16,7 @@ from rankshift.config.group_nouns import group_noun
 from rankshift.files import file_hash
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.truth import extra_name
+from rankshift.inputs.videos.gathering import gather_videos
 from rankshift.options import declared
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.report.advice import needs_of, steps_for
@@ -70,11 +71,12 @@ def _compare(options: CompareOptions) -> Comparison:
     path. The results have a data frame for each file that the command writes. Raises InputError
     with every fault found in any table.
     """
-    gathered = gather_evidence(options.targets, options)
+    gathered = (gather_videos if options.has_videos else gather_evidence)(options.targets, options)
     analysis = options.part(
         Options,
         subgroups=tuple(map(extra_name, options.subgroups)),
-        group_name=options.group_name or group_noun(options.group),
+        group_name=options.group_name
+        or ("video" if options.has_videos else group_noun(options.group)),
     )
     results = in_words(analyze(gathered.evidence, analysis))
     steps = steps_for(needs_of(results), HowToWithFiles(options, gathered))

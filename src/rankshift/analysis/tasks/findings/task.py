@@ -17,6 +17,7 @@ from rankshift.analysis.tasks.yes_no.details import add_curves
 from rankshift.analysis.tasks.yes_no.promises import falling_short
 from rankshift.analysis.views import COMMON, TargetView
 from rankshift.config.analysis import Options
+from rankshift.config.events import OF_VIDEOS
 from rankshift.errors import Faults, InputError, option, suggest
 from rankshift.stats.findings import FINDING_FORMULAS
 
@@ -110,7 +111,7 @@ def check_options(options: Options) -> None:
     for metric in options.good_enough:
         known.setdefault(metric, [*FINDING_FORMULAS, *ONE_FINDING_FORMULAS])
     for metric, valid in known.items():
-        if metric not in valid:
+        if metric not in valid and metric not in OF_VIDEOS:
             faults.add(f"several findings have no metric {metric}\n  {suggest(metric, valid)}")
     faults.raise_any()
 

@@ -110,6 +110,9 @@ def yes_no_views(
 ) -> list[YesNoView]:
     """Every target per item, then per group if that is asked for. Empty without a question."""
     carried = evidence.carried
+    has_videos = any(target.has_videos for target in evidence.targets)
+    if has_videos and not is_requested(replace(options, positive=(), negative=())):
+        return []  # the sides only say what is background
     if carried:
         views = [view for view in views if view.name == carried.named_in]
     question = find_question(views, options) if views else None

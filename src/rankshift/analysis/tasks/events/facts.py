@@ -1,0 +1,56 @@
+"""The caveats about videos. `report/events/wording.py` puts them into words."""
+
+from collections.abc import Mapping, Sequence
+
+from rankshift.analysis.facts import Caveat
+
+
+class AssumedBackground(Caveat, kind="input"):
+    labels: Sequence[str]
+
+
+class AssumedStages(Caveat, kind="input"): ...
+
+
+class NoBackground(Caveat, kind="input"): ...
+
+
+class UnsharedFindings(Caveat, kind="input"):
+    findings: Sequence[str]
+
+
+class OnlyCalled(Caveat, kind="input"):
+    findings: Sequence[str]  # that models call, and the truth never has
+
+
+class EveryNth(Caveat, kind="input"):
+    step: int
+    models: Sequence[str] | None  # None for the truth
+
+
+class UnknownLength(Caveat, kind="input"): ...
+
+
+class SampledTruth(Caveat, kind="sampled_frames"):
+    listed: int
+    spanned: int  # from each video's first listed frame to its last
+
+
+class UnscoredFrames(Caveat, kind="unscored_frames"):
+    shares: Mapping[str, float]  # of the truth's frames, by model
+
+
+class OnlyReviewed(Caveat, kind="reviewed"): ...
+
+
+class FlagsMost(Caveat, kind="flags_most"):
+    models: Sequence[str]
+
+
+class RuleSetHere(Caveat, kind="rule"):
+    set_on: str  # this target, or one that it shares videos with
+
+
+class NoRule(Caveat, kind="not_scored"):
+    models: Sequence[str]
+    set_on: str

@@ -1,0 +1,1 @@
+"""Whole videos in the report: events found, false alarms, stages and timelines."""
