@@ -16,6 +16,9 @@ from pydantic import (
 from rankshift.config.base import Metric, SettingsBlock
 
 CODE_KEYS = ("loss_code", "augment_code")
+FINDING_BALANCE = 0.5
+
+ValidationMetric = Literal[Metric, "mean_average_precision"]
 
 
 def _names_a_function(reference: str) -> str:
@@ -52,6 +55,8 @@ class Recipe(SettingsBlock):
     loss_code: CodeReference | None = None  # in place of `loss`
     label_smoothing: float = Field(0.0, ge=0, lt=1)
     class_weights: bool = False
+    # With findings, a positive weighs (negatives / positives) to this power; 0 is plain.
+    finding_balance: float = Field(FINDING_BALANCE, ge=0, le=1)
     sampling: Literal["shuffle", "inverse_frequency"] = "shuffle"
 
     geometric: bool = False
@@ -61,7 +66,7 @@ class Recipe(SettingsBlock):
     normalize: Literal["backbone", "training_set"] = "backbone"
 
     keep: Literal["last", "best"] = "last"
-    monitor: Metric = "macro_f1"  # on validation items, for `keep: best` and `patience`
+    monitor: ValidationMetric = "macro_f1"  # on validation items, for `keep: best` and `patience`
     patience: PositiveInt | None = None
 
     @property
@@ -79,6 +84,8 @@ class Recipe(SettingsBlock):
             raise ValueError("`accumulate` exceeds `batch_size`. Lower it")
         if self.loss_code and self.loss != "cross_entropy":
             raise ValueError("`loss_code` takes the place of `loss`. Remove one")
+        if self.class_weights and self.finding_balance not in (FINDING_BALANCE, 1):
+            raise ValueError("`class_weights` means `finding_balance: 1`. Remove one")
         if self.mixup and self.batch_size < 2 * self.accumulate:
             raise ValueError(
                 "`mixup` needs two items in each pass. Raise `batch_size`, or lower `accumulate`"
@@ -105,7 +112,7 @@ class Choices(SettingsBlock):
 class Tuning(SettingsBlock):
     space: dict[str, Range | Choices] = Field(default_factory=dict)  # by key of the recipe
     trials: PositiveInt = 20
-    metric: Metric = "macro_f1"
+    metric: ValidationMetric = "macro_f1"
     validation: float = Field(0.25, gt=0, lt=1)
     prune: bool = True
     seed: NonNegativeInt = 0

@@ -13,6 +13,7 @@ from rankshift.errors import InputError
 from rankshift.files import atomic, check_format
 
 PREDICTIONS_FORMAT = 2
+FINDINGS_FORMAT = 3  # only for scores of findings, which an earlier release would misread
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,13 @@ class StoredPredictions:
     scores: NDArray[np.float64]
     labels_only: bool = False  # `scores` is one-hot
     logits: NDArray[np.float64] | None = None
+    of_findings: bool = False  # each class is a finding, with a score of its own
 
     def write(self, path: Path) -> None:
         metadata = {"format": PREDICTIONS_FORMAT, "classes": self.classes, "support": self.support}
         metadata["labels_only"] = self.labels_only
+        if self.of_findings:
+            metadata |= {"format": FINDINGS_FORMAT, "of_findings": True}
         key = "item"
         while key in self.classes:
             key += "_"
@@ -56,7 +60,7 @@ def read_predictions(path: Path) -> StoredPredictions:
         raise InputError(
             f"{path} is not a whole file of predictions\n  Run its study again to restore it."
         ) from None
-    check_format(metadata["format"], PREDICTIONS_FORMAT, path)
+    check_format(metadata["format"], FINDINGS_FORMAT, path)
     numbers, count = [column.to_numpy() for column in table.columns[1:]], len(metadata["classes"])
     return StoredPredictions(
         items=tuple(table.column(0).to_pylist()),
@@ -65,4 +69,5 @@ def read_predictions(path: Path) -> StoredPredictions:
         scores=np.column_stack(numbers[:count]),
         labels_only=metadata.get("labels_only", False),
         logits=np.column_stack(numbers[count:]) if numbers[count:] else None,
+        of_findings=metadata.get("of_findings", False),
     )

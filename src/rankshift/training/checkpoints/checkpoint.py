@@ -1,6 +1,7 @@
 """A trained model as one file: weights and a model card. Importing this does not import torch."""
 
 import json
+import operator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from safetensors import SafetensorError, safe_open
 
 from rankshift import files
-from rankshift.analysis.adapting.adapter import Adapter
+from rankshift.analysis.adapting.adapter import Adapter, Array
 from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
 from rankshift.training.backbones.hub import TRANSFORMERS
@@ -24,6 +25,7 @@ from rankshift.training.fit.job import SequenceHead
 from rankshift.training.images.preprocessing import Preprocessing
 
 CHECKPOINT_FORMAT = 3
+FINDINGS_FORMAT = 4  # only for models of findings, whose outputs an earlier release would misread
 # How the names of tensors start: an ensemble member's, and those of a probe's embedded backbone.
 MEMBER_PREFIX = "members.{}."
 BACKBONE_PREFIX = "backbones.{}."
@@ -82,6 +84,12 @@ class Architecture(SettingsBlock):
 
 class _BaseCard(SettingsBlock):
     classes: tuple[str, ...] = Field(min_length=1)
+    # Each class is a finding, with a sigmoid of its own. Other cards are stored without this key.
+    of_findings: bool = Field(False, exclude_if=operator.not_)
+
+    def probabilities_of(self, logits: Array) -> Array:
+        """Both are tensors of shape (items, classes)."""
+        return logits.sigmoid() if self.of_findings else logits.softmax(1)
 
     @property
     def cards(self) -> tuple["Card", ...]:
@@ -158,6 +166,8 @@ class EnsembleCard(_BaseCard):
     def _members_share_the_classes(self) -> Self:
         if any(set(card.classes) - set(self.classes) for card in self.cards):
             raise ValueError("members have other classes")
+        if any(card.of_findings != self.of_findings for card in self.cards):
+            raise ValueError("some members are of findings, and some are not")
         return self
 
 
@@ -199,7 +209,8 @@ AnyCard = Card | EnsembleCard | AdaptedCard
 
 
 def write_checkpoint(path: Path, card: AnyCard, weights: Arrays) -> None:
-    write_tensors(path, weights, {"format": CHECKPOINT_FORMAT, **card.model_dump(mode="json")})
+    version = FINDINGS_FORMAT if card.of_findings else CHECKPOINT_FORMAT
+    write_tensors(path, weights, {"format": version, **card.model_dump(mode="json")})
 
 
 def read_checkpoint(path: Path) -> tuple[AnyCard, Arrays]:
@@ -214,7 +225,7 @@ def read_checkpoint(path: Path) -> tuple[AnyCard, Arrays]:
 def read_model_file(path: Path) -> tuple[dict[str, Any], Arrays]:
     """The metadata, less its format, and the tensors of a checkpoint or a frozen backbone."""
     try:
-        metadata, weights = read_tensors(path, CHECKPOINT_FORMAT)
+        metadata, weights = read_tensors(path, FINDINGS_FORMAT)
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}\n  Check the path.") from None
     except DamagedFile as error:
@@ -233,8 +244,8 @@ def peek_card(path: Path) -> Card | None:
     try:
         with safe_open(path, framework="np") as stored:
             metadata = json.loads((stored.metadata() or {})[METADATA_KEY])
-        return Card.model_validate({key: metadata[key] for key in Card.model_fields})
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+        return Card.model_validate({key: metadata[key] for key in metadata.keys() & Card.model_fields})
+    except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError):
         return None
 
 

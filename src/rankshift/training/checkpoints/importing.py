@@ -66,6 +66,7 @@ def _load(model: TrainedModel) -> tuple[Card, nn.Module]:
     card = Card(
         network=architecture,
         classes=model.classes,
+        of_findings=model.of_findings,
         support=None,
         preprocessing=preprocessing,
         kept_epoch=None,
@@ -116,7 +117,7 @@ def _check_fit(
     if shapes and all(n.startswith(heads) and a[1:] == b[1:] for n, (a, b) in shapes.items()):
         outputs = next(iter(shapes.values()))[0][0]
         fix = "List its classes in `classes`, in the order of its outputs."
-        if outputs == 1:
+        if outputs == 1 and not model.of_findings:
             fix = "For one logit z, return the logits (0, z) from a network built with `code`."
         raise InputError(
             f"{model.weights} has a head with {outputs} outputs, but {len(model.classes)} classes "

@@ -59,7 +59,8 @@ def pack_ensemble(members: Mapping[Path, float], classes: Sequence[str], out: Pa
         names = [name if name in classes else spelling[name_key(name)] for name in card.classes]
         renamed = Card.model_validate(card.model_dump() | {"classes": names})
         packed.append(Member(card=renamed, weight=weight / sum(members.values())))
-    write_checkpoint(out, EnsembleCard(classes=tuple(classes), members=tuple(packed)), arrays)
+    ensemble = EnsembleCard(classes=(*classes,), of_findings=card.of_findings, members=(*packed,))
+    write_checkpoint(out, ensemble, arrays)
 
 
 def pack_adapted(
@@ -70,7 +71,13 @@ def pack_adapted(
     for index, (_, tensors) in enumerate(members):
         arrays |= with_prefix(MEMBER_PREFIX.format(index), tensors)
     packed = tuple(member for member, _ in members)
-    card = AdaptedCard(classes=adapter.classes, members=packed, adapter=adapter, site=site)
+    card = AdaptedCard(
+        classes=adapter.classes,
+        of_findings=packed[0].card.of_findings,
+        members=packed,
+        adapter=adapter,
+        site=site,
+    )
     write_checkpoint(out, card, arrays)
 
 

@@ -1,9 +1,13 @@
 """The inputs and results of training. Importing this does not import torch."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
 from rankshift.config.recipes import Recipe
 from rankshift.training.study_code.sources import Code
@@ -31,10 +35,34 @@ class Media:
 
 @dataclass(frozen=True)
 class Examples:
-    """Files, each with the name of its class."""
+    """Files, each with the name of its class, or else with a mark for each finding."""
 
     media: Media
     labels: tuple[str, ...]
+    marks: pd.DataFrame | None = field(default=None, compare=False)  # a column per finding
+
+    @property
+    def of_findings(self) -> bool:
+        return self.marks is not None
+
+    @property
+    def content(self) -> list[Any]:
+        """All that training depends on, for a hash."""
+        marks = [] if self.marks is None else [self.marks.to_dict("list")]
+        return [self.media.hashes, self.labels, *marks]
+
+    def targets(self, classes: Sequence[str]) -> NDArray[Any]:
+        """Each item's index among the classes, or else its marks, of shape (items, classes)."""
+        if self.marks is not None:
+            return self.marks[list(classes)].to_numpy(np.float32)
+        index_of = {name: index for index, name in enumerate(classes)}
+        return np.array([index_of[label] for label in self.labels], np.int64)
+
+    def support(self, classes: Sequence[str]) -> tuple[int, ...]:
+        """The number of items of each class, or with each finding."""
+        if self.marks is None:
+            return tuple(map(self.labels.count, classes))
+        return tuple((self.targets(classes) == 1).sum(axis=0).tolist())
 
 
 @dataclass(frozen=True)
@@ -112,7 +140,7 @@ class Job:
     @property
     def support(self) -> tuple[int, ...]:
         """The number of training items of each class."""
-        return tuple(map(self.train.labels.count, self.classes))
+        return self.train.support(self.classes)
 
     @property
     def has_validation(self) -> bool:
@@ -143,6 +171,7 @@ class TrainedModel:
     resize: ResizeMethod | None = None
     crop_from: int | tuple[int, int] | None = None  # the shorter side, or height and width
     state_key: str | None = None  # which weights, if the file holds several sets
+    of_findings: bool = False  # each output has a sigmoid of its own
 
 
 @dataclass(frozen=True)

@@ -188,6 +188,7 @@ def _save_checkpoint(checkpoint: Path, job: Job, setup: TrainingSetup, kept_epoc
     card = Card(
         network=setup.architecture,
         classes=job.classes,
+        of_findings=job.train.of_findings,
         support=job.support,
         preprocessing=setup.preprocessing,
         kept_epoch=kept_epoch,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -19,6 +20,7 @@ from rankshift.stats.metrics import point_scores
 from rankshift.training.backbones.layers import enter_training_mode, freeze
 from rankshift.training.checkpoints.tensor_files import Arrays
 from rankshift.training.checkpoints.weights import to_array
+from rankshift.training.fit.findings_objective import FindingsObjective
 from rankshift.training.fit.frozen import cache_features, find_frozen_prefix
 from rankshift.training.fit.job import Job
 from rankshift.training.fit.preparation import BatchLoader, TrainingSetup
@@ -32,6 +34,7 @@ from rankshift.training.fit.recipe import (
     learning_rate,
     mixup,
 )
+from rankshift.training.fit.validation import findings_scores
 from rankshift.training.images.augment import varies_inputs
 from rankshift.training.runtime.devices import Device
 
@@ -57,10 +60,8 @@ class Phase:
             )
         self.optimizer = build_optimizer(job.recipe, self.trainable.values())
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.precision == "float16")
-        self.class_weights = class_weights(job.recipe, np.array(job.support))
-        losses = setup.custom_loss or partial(item_losses, job.recipe)
-        weights = device.tensor(self.class_weights)
-        self.objective = Objective(losses, weights, job.recipe.label_smoothing)
+        self.outputs, self.of_findings = len(job.classes), job.train.of_findings
+        self.objective, self.item_weights = _objective(job, setup, device)
 
     def precompute_frozen_layers(self, folder: Path) -> None:
         """Runs them now, once for each item, if every epoch would give them the same input."""
@@ -105,8 +106,7 @@ class Phase:
         self._check_finite(total, "the loss", epoch)
         largest = torch.stack([weight.detach().abs().max() for weight in self.trainable.values()])
         self._check_finite(largest, "the weights", epoch)
-        labels = self.train.labels[np.concatenate(batches)]
-        return total.item() / math.fsum(self.class_weights[labels])
+        return total.item() / math.fsum(self.item_weights[np.concatenate(batches)])
 
     def _split_into_passes(self, batches: list[Indices]) -> list[list[Indices]]:
         modules = self.network.modules()
@@ -120,7 +120,7 @@ class Phase:
     def _step(self, passes: list[Indices], upcoming: Iterator[Tensor], rng: Generator) -> Tensor:
         """One step of the optimiser. Takes each pass's inputs from `upcoming`."""
         # Every pass is divided by the whole batch's weight, so accumulation changes no gradient.
-        batch_weight = float(self.class_weights[self.train.labels[np.concatenate(passes)]].sum())
+        batch_weight = float(self.item_weights[np.concatenate(passes)].sum()) or 1.0
         total = torch.zeros((), device=self.device.kind)
         for indices in passes:
             labels = self.device.tensor(self.train.labels[indices])
@@ -142,7 +142,7 @@ class Phase:
             return {}
         self.network.eval()
         labels = self.validation.labels
-        logits = self.device.empty_logits(len(labels), len(self.class_weights))
+        logits = self.device.empty_logits(len(labels), self.outputs)
         batches = self._eval_batches(self.validation)
         with self.validation.inputs(batches, self.device) as upcoming:
             for indices, inputs in zip(batches, upcoming, strict=True):
@@ -150,9 +150,12 @@ class Phase:
                     logits[int(indices[0]) : int(indices[-1]) + 1] = self.forward(inputs)
         logits = logits.cpu().double()
         self._check_finite(logits, "the validation scores", epoch)
-        loss = nn.functional.cross_entropy(logits, torch.from_numpy(labels)).item()
-        scores = point_scores(labels, logits.softmax(1).numpy())
-        return {f"val_{name}": value for name, value in {"loss": loss, **scores}.items()}
+        if self.of_findings:
+            scores = findings_scores(labels, logits.numpy())
+        else:
+            loss = nn.functional.cross_entropy(logits, torch.from_numpy(labels)).item()
+            scores = {"loss": loss, **point_scores(labels, logits.softmax(1).numpy())}
+        return {f"val_{name}": value for name, value in scores.items()}
 
     def _eval_batches(self, loader: BatchLoader) -> list[Indices]:
         size = math.ceil(self.recipe.batch_size / self.recipe.accumulate)
@@ -186,3 +189,16 @@ class Phase:
             self.optimizer.state[parameter][key] = moment.copy_(value)
         if scaler:
             self.scaler.load_state_dict(scaler)
+
+
+def _objective(
+    job: Job, setup: TrainingSetup, device: Device
+) -> tuple[Objective | FindingsObjective, NDArray[np.floating]]:
+    """The loss, and what each training item weighs in it."""
+    recipe, labels = job.recipe, setup.train.labels
+    if job.train.of_findings:
+        objective = FindingsObjective.of(recipe, labels, setup.custom_loss, device)
+        return objective, objective.weights_of(labels)
+    weights = class_weights(recipe, np.array(job.support))
+    losses = setup.custom_loss or partial(item_losses, recipe)
+    return Objective(losses, device.tensor(weights), recipe.label_smoothing), weights[labels]

@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -27,8 +26,9 @@ from rankshift.training.checkpoints.checkpoint import (
 )
 from rankshift.training.checkpoints.restore import restore_backbone
 from rankshift.training.checkpoints.tensor_files import Arrays
+from rankshift.training.fit.findings_objective import start_at_prevalence
 from rankshift.training.fit.job import Examples, ImageNetwork, Job, SequenceHead
-from rankshift.training.fit.recipe import Indices
+from rankshift.training.fit.recipe import Indices, Labels
 from rankshift.training.images.augment import augment, augments
 from rankshift.training.images.frames import (
     as_images,
@@ -46,7 +46,7 @@ from rankshift.training.study_code.calling import ItemLosses, load_augmentation,
 class BatchLoader:
     """`read` gives items' rows on the host, and `finish` makes inputs of them on the device."""
 
-    labels: Indices
+    labels: Labels
     read: Callable[[Indices], NDArray[Any]]
     finish: Callable[[Tensor, Generator | None], Tensor] = lambda rows, _: rows
 
@@ -84,12 +84,9 @@ def prepare(job: Job, cache: Path, device: Device) -> TrainingSetup:
         setup = _for_clips(job, job.network, cache, device)
     else:
         setup = _for_images(job, job.network, cache, device)
+    if job.train.of_findings:
+        start_at_prevalence(setup.network, job.recipe, setup.train.labels)
     return replace(setup, custom_loss=load_loss(job.recipe, job.code))
-
-
-def _class_indices(job: Job, examples: Examples) -> Indices:
-    index_of = {name: index for index, name in enumerate(job.classes)}
-    return np.array([index_of[label] for label in examples.labels], np.int64)
 
 
 def _subsets(job: Job) -> list[Examples]:
@@ -112,7 +109,7 @@ def _for_images(job: Job, backbone: ImageNetwork, cache: Path, device: Device) -
         return standardize(images, preprocessing)
 
     def loader(examples: Examples, rows: CachedArrays) -> BatchLoader:
-        return BatchLoader(_class_indices(job, examples), rows.take, finish)
+        return BatchLoader(examples.targets(job.classes), rows.take, finish)
 
     return TrainingSetup(network, architecture, preprocessing, *map(loader, _subsets(job), frames))
 
@@ -130,7 +127,7 @@ def _for_clips(job: Job, head: SequenceHead, cache: Path, device: Device) -> Tra
     network.standardize_by(clips[0])
 
     def loader(examples: Examples, embeddings: Embeddings) -> BatchLoader:
-        return BatchLoader(_class_indices(job, examples), embeddings.take)
+        return BatchLoader(examples.targets(job.classes), embeddings.take)
 
     paths = [path for examples in _subsets(job) for path in examples.media.paths]
     short = [flag for embeddings in clips for flag in embeddings.are_short()]

@@ -26,6 +26,7 @@ from rankshift.training.checkpoints.weights import export_weights
 from rankshift.training.fit.job import PROBE_VERSION, Epoch, ImageNetwork, Outcome, ProbeJob
 from rankshift.training.fit.regression import Regression, fit_regression
 from rankshift.training.fit.resume import network_settings
+from rankshift.training.fit.sigmoid_regression import fit_findings
 from rankshift.training.inference.embedding import FrozenBackbone, features_of
 from rankshift.training.runtime.allocator import reusing_memory
 from rankshift.training.runtime.devices import deterministic, oom_as_error, reseed
@@ -52,7 +53,8 @@ def fit_probe(job: ProbeJob, checkpoint: Path, cache: Path, backbones: Path) -> 
         card = Card(
             network=architecture.model_copy(update={"probe": probe}),
             classes=job.classes,
-            support=tuple(map(job.train.labels.count, job.classes)),
+            of_findings=job.train.of_findings,
+            support=job.train.support(job.classes),
             preprocessing=preprocessing,
             kept_epoch=1,
         )
@@ -114,5 +116,7 @@ def _regression(job: ProbeJob, backbone: FrozenBackbone, cache: Path) -> Regress
         raise StageError(
             f"{job.name}: its backbone gives features that are not numbers\n  Check its weights."
         )
-    labels = np.array([job.classes.index(label) for label in job.train.labels], np.int64)
+    labels = job.train.targets(job.classes)
+    if job.train.of_findings:
+        return fit_findings(features, labels, job.groups)
     return fit_regression(features, labels, job.groups, len(job.classes))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rankshift.config.recipes import Recipe
+from rankshift.training.fit.balance import drawing_chances
 from rankshift.training.fit.job import Job, SequenceHead
 from rankshift.training.study_code.calling import ItemLosses
 
 SGD_MOMENTUM = 0.9
 
 Indices = NDArray[np.int64]
+Labels = NDArray[Any]  # indices of classes (items,), or marks (items, findings)
 
 
 def trainable_fraction(job: Job, epoch: int) -> float:
@@ -31,10 +34,10 @@ def steps_per_epoch(recipe: Recipe, items: int) -> int:
     return steps - 1 if steps > 1 and items % recipe.batch_size == 1 else steps
 
 
-def draw_batches(recipe: Recipe, labels: Indices, rng: np.random.Generator) -> list[Indices]:
+def draw_batches(recipe: Recipe, labels: Labels, rng: np.random.Generator) -> list[Indices]:
     count = len(labels)
     if recipe.sampling == "inverse_frequency":
-        weights = 1 / np.bincount(labels)[labels]
+        weights = drawing_chances(labels) if labels.ndim == 2 else 1 / np.bincount(labels)[labels]
         order = rng.choice(count, count, p=weights / weights.sum())
     else:
         order = rng.permutation(count)
@@ -67,6 +70,11 @@ def class_weights(recipe: Recipe, support: Indices) -> NDArray[np.float32]:
 
 def item_losses(recipe: Recipe, logits: Tensor, labels: Tensor) -> Tensor:
     losses = torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
+    return focused(recipe, losses)
+
+
+def focused(recipe: Recipe, losses: Tensor) -> Tensor:
+    """From cross-entropies to the recipe's losses."""
     if recipe.loss == "focal":
         # The floor keeps the gradient finite where gamma is below 1 and the model is sure.
         error_probability = (-torch.expm1(-losses)).clamp_min(1e-12)

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,18 @@ class Regression:
     metrics: dict[str, float]
     warnings: tuple[str, ...]
 
+    @classmethod
+    def of(
+        cls,
+        scaler: StandardScaler,
+        weight: Floats,
+        bias: Floats,
+        metrics: dict[str, float],
+        notes: Sequence[str],
+    ) -> Self:
+        arrays = {"mean": scaler.mean_, "std": scaler.scale_, "weight": weight, "bias": bias}
+        return cls({name: a.astype(np.float32) for name, a in arrays.items()}, metrics, (*notes,))
+
 
 def fit_regression(
     features: NDArray[np.float32], labels: Labels, groups: Sequence[str], classes: int
@@ -57,12 +70,8 @@ def fit_regression(
         notes.append(f"too few groups share a class to cross-validate, so C is {DEFAULT_C:g}")
     if model.n_iter_.max() >= MAX_ITERATIONS:
         notes.append(f"the logistic regression has not converged in {MAX_ITERATIONS:,} iterations")
-    arrays = {"mean": scaler.mean_, "std": scaler.scale_, "weight": weight, "bias": bias}
-    return Regression(
-        {name: array.astype(np.float32) for name, array in arrays.items()},
-        {"train_loss": train_loss, "probe_c": strength, **scores.get(strength, {})},
-        tuple(notes),
-    )
+    metrics = {"train_loss": train_loss, "probe_c": strength, **scores.get(strength, {})}
+    return Regression.of(scaler, weight, bias, metrics, notes)
 
 
 def _cross_validate(

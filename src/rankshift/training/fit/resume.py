@@ -50,7 +50,7 @@ class ResumeState:
 def job_fingerprint(job: Job) -> str:
     """Differs between any two jobs that could end with other weights."""
     network = network_settings(job.network)
-    data = [part and [part.media.hashes, part.labels] for part in (job.train, job.validation)]
+    data = [part and part.content for part in (job.train, job.validation)]
     recipe = job.recipe.model_dump(exclude_defaults=True)
     inputs = [TRAINING_VERSION, network, recipe, job.seed, job.classes, data]
     return files.content_hash([*inputs, *(code.fingerprint for code in job.code)])

@@ -1,4 +1,4 @@
-"""Writing an image model as an ONNX file, with its normalisation and softmax inside."""
+"""Writing an image model as an ONNX file, with its normalisation and softmax or sigmoid inside."""
 
 import json
 import logging
@@ -60,11 +60,11 @@ class ServedModel(nn.Module):
     def _probabilities(self, batches: Sequence[Tensor]) -> Tensor:
         classifier, by_member = self.classifier, self._logits(batches)
         if isinstance(card := classifier.card, AdaptedCard):
-            scores = [logits.double().softmax(1) for logits in by_member]
+            scores = [card.probabilities_of(logits.double()) for logits in by_member]
             return adapted_probabilities(card, scores, torch).float()
         shares = []
         for (weight, scorer), logits in zip(classifier.members, by_member, strict=True):
-            padded = nn.functional.pad(logits.softmax(1), (0, 1))
+            padded = nn.functional.pad(card.probabilities_of(logits), (0, 1))
             shares.append(weight * padded[:, classifier.columns_of(scorer.card)])
         return sum(shares[1:], shares[0])
 

@@ -107,7 +107,7 @@ class NetworkScorer:
                     continue
                 done = batch.stop
                 advance(len(batch))
-        return logits.cpu().double().softmax(1).numpy()
+        return self.card.probabilities_of(logits.cpu().double()).numpy()
 
 
 class ProbeHead(nn.Module):
@@ -138,4 +138,4 @@ class ProbeScorer:
         self.head = restore(lambda: ProbeHead(features, len(card.classes)), weights, path)
 
     def probabilities_from(self, features: Features) -> Probabilities:
-        return self.head(torch.from_numpy(features)).double().softmax(1).numpy()
+        return self.card.probabilities_of(self.head(torch.from_numpy(features)).double()).numpy()

@@ -101,7 +101,10 @@ def check_logits(code: Code, network: nn.Module, size: int, classes: int) -> Non
 
 
 def load_loss(recipe: Recipe, functions: Sequence[Code]) -> ItemLosses | None:
-    """The recipe's `loss_code`, from logits (items, classes) and labels to losses (items,)."""
+    """The recipe's `loss_code`, from logits (items, classes) and labels to losses (items,).
+
+    With marks (items, findings) in place of labels, the losses have that shape.
+    """
     if recipe.loss_code is None:
         return None
     code = _named(recipe.loss_code, functions)
@@ -109,13 +112,16 @@ def load_loss(recipe: Recipe, functions: Sequence[Code]) -> ItemLosses | None:
 
     def item_losses(logits: Tensor, labels: Tensor) -> Tensor:
         losses = function(logits.float(), labels)
+        if labels.ndim == 2 and getattr(losses, "shape", None) != labels.shape:
+            wanted = "a loss per item and finding, so that unscored marks can be left out"
+            raise _wrong_result(code, losses, wanted)
         if not isinstance(losses, Tensor) or losses.shape not in ((), labels.shape):
             raise _wrong_result(code, losses, f"the losses of {len(labels)} items, or their mean")
         if losses.ndim == 0 and recipe.class_weights:
             raise _wrong_result(code, losses, "one loss per item, which `class_weights` needs")
         if not losses.requires_grad:
             raise _wrong_result(code, losses, "a loss with a gradient, computed from the logits")
-        return losses.expand(len(labels))
+        return losses.expand(labels.shape)
 
     return item_losses
 
@@ -139,14 +145,18 @@ def load_augmentation(recipe: Recipe, functions: Sequence[Code]) -> Augmentation
     return augmented
 
 
-def check_recipe_code(recipe: Recipe, code: Sequence[Code], classes: int, size: int) -> None:
+def check_recipe_code(
+    recipe: Recipe, code: Sequence[Code], classes: int, size: int, of_findings: bool = False
+) -> None:
     """Calls the recipe's functions on a small batch. Raises InputError if one fails."""
     faults = Faults()
     items = 4 if classes != 4 else 5  # so that a mean over the wrong axis shows
     with deterministic():
         with faults.collect(), showing_user_errors(InputError):
             if loss := load_loss(recipe, code):
-                loss(torch.randn(items, classes, requires_grad=True), torch.arange(items) % classes)
+                labels = torch.arange(items) % classes
+                truth = torch.eye(classes)[labels] if of_findings else labels
+                loss(torch.randn(items, classes, requires_grad=True), truth)
         with faults.collect(), showing_user_errors(InputError):
             if augmentation := load_augmentation(recipe, code):
                 augmentation(torch.rand(items, 3, size, size))
