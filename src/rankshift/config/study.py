@@ -65,6 +65,18 @@ class Settings(SettingsBlock):
         return {**self.models, **self.heads}
 
     @property
+    def has_findings(self) -> bool:
+        """Whether an item may have several findings. That holds for all of a study, or none."""
+        used = self.labelled_datasets
+        return any(dataset.findings for name, dataset in self.datasets.items() if name in used)
+
+    @property
+    def labelled_datasets(self) -> set[str]:
+        """Those whose labels train or score a model."""
+        names = {name for source in self.sources.values() for name in source.dataset}
+        return names | {t.dataset for t in self.targets.values() if t.dataset and not t.unlabelled}
+
+    @property
     def adapted(self) -> dict[str, str | None]:
         """The target that each adapted model is adapted to."""
         return {name: model.to for name, model in self.models.items() if model.adapt}
@@ -98,9 +110,7 @@ class Settings(SettingsBlock):
     @property
     def unlabelled_datasets(self) -> set[str]:
         """Those of which nothing needs the labels."""
-        needed = {name for source in self.sources.values() for name in source.dataset}
-        needed |= {name for model in self.models.values() for name in model.trained_on}
-        needed |= {t.dataset for t in self.targets.values() if t.dataset and not t.unlabelled}
+        needed = self.labelled_datasets | {n for m in self.models.values() for n in m.trained_on}
         return {t.dataset for t in self.targets.values() if t.dataset} - needed
 
     @property

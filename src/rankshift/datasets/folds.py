@@ -13,6 +13,7 @@ from rankshift.datasets.splits import (
     rows_matching,
     split_groups,
     split_off_validation,
+    strata,
     stratified_group_split,
 )
 from rankshift.errors import InputError
@@ -61,7 +62,7 @@ def make_folds(
     else:
         count = source.folds or DEFAULT_FOLDS
         groups, shares, rows = split_groups(items), [1 / count] * count, items.index
-        part = stratified_group_split(groups, items["label"], shares, source.seed, where)
+        part = stratified_group_split(groups, strata(items), shares, source.seed, where)
         folds = {str(k): FoldRows(rows[part != k], rows[:0], rows[part == k]) for k in range(count)}
     if source.validation is not None:
         for name, fold_rows in folds.items():
@@ -154,6 +155,6 @@ def _holdout(
         shares = {"train": 1 - validation - test, "validation": validation, "test": test}
         used = [name for name in SUBSETS if shares[name]]
         fractions = [shares[name] for name in used]
-        part = stratified_group_split(groups, items["label"], fractions, source.seed, where)
+        part = stratified_group_split(groups, strata(items), fractions, source.seed, where)
         subset = pd.Series([used[k] for k in part], index=items.index)
     return {"0": FoldRows(*(items.index[subset == name] for name in SUBSETS))}, warnings

@@ -12,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.columns.tags import PSEUDONYM
+from rankshift.columns.marks import NO_FINDING, PREFIX, findings_of, marks_of
 from rankshift.errors import InputError, suggest
 from rankshift.readers.spelling import name_key
 
@@ -25,22 +26,31 @@ def stable_random(names: Iterable[str], seed: int) -> NDArray[np.float64]:
 
 
 def find_column(items: pd.DataFrame, name: str, where: str) -> str:
-    matches = [column for column in items if name_key(column) == name_key(name)]
+    columns = [column for column in items.columns if not column.startswith(PREFIX)]
+    matches = [column for column in columns if name_key(column) == name_key(name)]
     if not matches:
-        raise InputError(f"{where}: there is no column '{name}'\n  {suggest(name, items.columns)}")
+        raise InputError(f"{where}: there is no column '{name}'\n  {suggest(name, columns)}")
     return name if name in matches else matches[0]
 
 
 def rows_matching(items: pd.DataFrame, name: str, values: Sequence[str], where: str) -> pd.Series:
-    """Which rows have one of these values. A value that no row has is a fault."""
+    """Which rows have one of these values, or findings. A value that no row has is a fault."""
     column = items[find_column(items, name, where)]
-    present = [value for value in column.unique() if value]
+    flags = finding_flags(items) if column.name == "label" and findings_of(items) else None
+    present = [v for v in (column.unique() if flags is None else flags.columns[flags.any()]) if v]
     known = {name_key(value) for value in present}
     for value in values:
         if name_key(value) not in known:
             raise InputError(f"{where}: no item has {name} '{value}'\n  {suggest(value, present)}")
     wanted = {name_key(value) for value in values}
-    return column.isin([value for value in present if name_key(value) in wanted])
+    spelled = [value for value in present if name_key(value) in wanted]
+    return column.isin(spelled) if flags is None else flags[spelled].any(axis=1)
+
+
+def finding_flags(items: pd.DataFrame) -> pd.DataFrame:
+    """Whether each row has each finding, and in a last column whether it is labelled with none."""
+    flags = pd.DataFrame(marks_of(items) == 1, items.index, findings_of(items))
+    return flags.assign(**{NO_FINDING: items["label"] == NO_FINDING})
 
 
 def filter_items(
@@ -54,10 +64,16 @@ def filter_items(
 
 
 def cap_per_class(items: pd.DataFrame, cap: int | None, seed: int) -> pd.DataFrame:
-    """At most `cap` rows of each `label`, chosen by `item`. A larger cap keeps a superset."""
+    """At most `cap` rows of each `label`, chosen by `item`. A larger cap keeps a superset.
+
+    With findings, a row is kept if it is among the first `cap` of any finding that it has.
+    """
     if cap is None or items.empty:
         return items
     draws = pd.Series(stable_random(items["item"], seed), index=items.index)
+    if findings_of(items):
+        flags = finding_flags(items.iloc[np.argsort(draws.to_numpy(), kind="stable")])
+        return items[(flags & (flags.cumsum() <= cap)).any(axis=1).reindex(items.index)]
     return items[draws.groupby(items["label"]).rank(method="first") <= cap]
 
 
@@ -76,20 +92,29 @@ def split_groups(items: pd.DataFrame) -> pd.Series:
     return keys.where(items["group"].str.fullmatch(PSEUDONYM), items["dataset"] + "/" + keys)
 
 
+def strata(items: pd.DataFrame) -> pd.Series | pd.DataFrame:
+    """What a split of these rows should spread: their labels, or else their marks."""
+    return pd.DataFrame(marks_of(items), items.index) if findings_of(items) else items["label"]
+
+
 def stratified_group_split(
-    groups: pd.Series, labels: pd.Series, shares: Sequence[float], seed: int, where: str
+    groups: pd.Series,
+    labels: pd.Series | pd.DataFrame,
+    shares: Sequence[float],
+    seed: int,
+    where: str,
 ) -> NDArray[np.intp]:
-    """The part of each item, such that groups stay whole and each label follows the shares."""
+    """The part of each item, such that groups stay whole and each label follows the shares.
+
+    `labels` may be a table of marks, with a column per finding.
+    """
     group_of, names = pd.factorize(groups, sort=True)
-    label_of, classes = pd.factorize(labels, sort=True)
     if len(names) < len(shares):
         raise InputError(
             f"{where}: {len(names)} groups can't fill {len(shares)} parts\n"
             "  Ask for fewer parts, or add groups."
         )
-    counts = np.zeros((len(names), len(classes)))
-    np.add.at(counts, (group_of, label_of), 1)
-    counts = np.column_stack([counts, counts.sum(axis=1)])
+    counts = np.column_stack([_counts(group_of, len(names), labels), np.bincount(group_of)])
     weights = counts / counts.sum(axis=0)
 
     # Heavy groups go first, each to the part where it adds least to the squared imbalance.
@@ -106,6 +131,21 @@ def stratified_group_split(
     return part_of[group_of]
 
 
+def _counts(
+    group_of: NDArray[np.intp], groups: int, labels: pd.Series | pd.DataFrame
+) -> NDArray[np.float64]:
+    """Each group's items in each stratum that has any."""
+    if isinstance(labels, pd.Series):
+        label_of, classes = pd.factorize(labels, sort=True)
+        counts = np.zeros((groups, len(classes)))
+        np.add.at(counts, (group_of, label_of), 1)
+        return counts
+    present, absent = ((labels == mark).groupby(group_of).sum().to_numpy(float) for mark in (1, 0))
+    # A finding's negatives follow the number of items, unless they are the rarer side.
+    counts = np.column_stack([present, absent[:, absent.sum(axis=0) < present.sum(axis=0)]])
+    return counts[:, counts.any(axis=0)]
+
+
 def split_off_validation(
     items: pd.DataFrame, share: float, seed: int, where: str
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -114,5 +154,5 @@ def split_off_validation(
     `items` has the columns item, path, label, group and dataset. Errors start with `where`.
     """
     groups = split_groups(items)
-    part = stratified_group_split(groups, items["label"], [1 - share, share], seed, where)
+    part = stratified_group_split(groups, strata(items), [1 - share, share], seed, where)
     return items[part == 0], items[part == 1]

@@ -84,7 +84,9 @@ class Cell(ABC):
             checkpoint, media, cache, backbones=store.backbones_dir, trust_code=self.has_code
         )
         names = tuple(part.items.frame["item"])
-        return StoredPredictions(names, card.classes, card.support, scores)
+        return StoredPredictions(
+            names, card.classes, card.support, scores, of_findings=card.of_findings
+        )
 
     @classmethod
     def estimate(cls, work: Sequence[Remaining], store: CellStore) -> Cost:

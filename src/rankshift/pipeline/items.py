@@ -4,11 +4,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from rankshift.columns.marks import PREFIX, findings_of, marks_of
 from rankshift.files import content_hash
 from rankshift.training.fit.job import Examples, Media
 
@@ -43,9 +45,19 @@ class Items:
     def file_set(self) -> frozenset[str]:
         return frozenset(self.files)
 
+    @cached_property
+    def findings(self) -> tuple[str, ...]:
+        """Those with a column of marks. None where each item has one class."""
+        return findings_of(self.frame)
+
+    @property
+    def mark_columns(self) -> list[str]:
+        return [PREFIX + name for name in self.findings]
+
     def columns_key(self, *columns: str) -> str:
         if columns not in self._keys:
-            self._keys[columns] = short_hash(self.columns(*columns))
+            names = [name for name in columns if name.startswith(PREFIX)]
+            self._keys[columns] = short_hash([*self.columns(*columns), *names])
         return self._keys[columns]
 
     @property
@@ -56,15 +68,18 @@ class Items:
     @property
     def labelled_key(self) -> str:
         """A hash of what training depends on: content and labels, but no name or path."""
-        return self.columns_key("hash", "label")
+        return self.columns_key("hash", "label", *self.mark_columns)
 
     @property
     def truth_key(self) -> str:
         """A hash of what must be equal for two models' scores to be comparable."""
-        return self.columns_key("item", "hash", "label", "group")
+        return self.columns_key("item", "hash", "label", "group", *self.mark_columns)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
+        """The classes, or the findings, that some item has."""
+        if self.findings:
+            return tuple(sorted(compress(self.findings, (marks_of(self.frame) == 1).any(axis=0))))
         return tuple(sorted(set(self.frame["label"].unique()) - {""}))
 
     @cached_property
@@ -73,7 +88,8 @@ class Items:
 
     @property
     def examples(self) -> Examples:
-        return Examples(self.media, tuple(self.frame["label"]))
+        marks = pd.DataFrame(marks_of(self.frame), columns=self.findings) if self.findings else None
+        return Examples(self.media, tuple(self.frame["label"]), marks)
 
 
 @dataclass(frozen=True, eq=False)

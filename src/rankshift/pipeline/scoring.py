@@ -32,6 +32,7 @@ from rankshift.predictions.stored import read_predictions
 from rankshift.readers.spelling import name_key
 
 SCORING_FORMAT = 1
+FINDINGS_FORMAT = 2  # only for a study of findings
 EXCLUDED = "(excluded)"  # in brackets, to differ from users' columns
 TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 
@@ -40,7 +41,7 @@ def truth_columns(study: PlannedStudy, part: TargetPart) -> list[str]:
     if part.unlabelled:
         return list(TRUTH_COLUMNS)
     further = [n for n in (*study.settings.analysis.subgroups, WEIGHT) if n in part.items.frame]
-    return list(dict.fromkeys([*TRUTH_COLUMNS, *further]))
+    return list(dict.fromkeys([*TRUTH_COLUMNS, *further, *part.items.mark_columns]))
 
 
 def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
@@ -72,7 +73,7 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
         if cell.vocabulary_on(part) != cell.vocabulary:
             entries[-1]["vocabulary"] = cell.vocabulary_on(part)
     document = {
-        "format": SCORING_FORMAT,
+        "format": FINDINGS_FORMAT if settings.has_findings else SCORING_FORMAT,
         "model": cell.model,
         "definition": study.definitions[cell.model],
         "title": model.title,
@@ -142,7 +143,12 @@ def to_evidence(cells: Sequence[ScoredCell]) -> Evidence:
     models: dict[str, Model] = {}
     for cell in cells:
         document = cell.document
-        check_format(document["format"], SCORING_FORMAT, cell.origin)
+        check_format(document["format"], FINDINGS_FORMAT, cell.origin)
+        if document["format"] != cells[0].document["format"]:
+            raise InputError(
+                f"of {cell.origin} and {cells[0].origin}, one scores findings and the other "
+                "classes\n  Narrow the filter to one of the two studies."
+            )
         name = document["model"]
         model = Model(name, document["title"], document["source"], document["parameters"])
         models.setdefault(name, model)
@@ -262,6 +268,7 @@ def _predictions(cell: ScoredCell, entry: Mapping[str, Any], truth: pd.DataFrame
         dataset=entry.get("vocabulary", document["vocabulary"]),
         logits=None if stored.logits is None else stored.logits[scored],
         flattered=entry.get("flattered", False),
+        of_findings=stored.of_findings,
     )
 
 

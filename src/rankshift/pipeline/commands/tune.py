@@ -174,7 +174,7 @@ def _describe(
             weights and store.hash_of(weights),
             job.recipe.model_dump(exclude_defaults=True),
             job.seed,
-            [(examples.media.hashes, examples.labels) for examples in (job.train, job.validation)],
+            [examples.content for examples in (job.train, job.validation)],
             settings.tuning.model_dump(exclude={"trials"}),
             *content,
         ]

@@ -94,7 +94,10 @@ class EnsembleCell(Kind):
             scores[:, columns] += weight * stored.scores
             support[columns] = np.maximum(support[columns], stored.support or np.nan)
         counts = None if np.isnan(support).any() else tuple(map(int, support))
-        return StoredPredictions(tuple(part.items.frame["item"]), self.classes, counts, scores)
+        names = tuple(part.items.frame["item"])
+        if stored.of_findings:
+            scores = scores.clip(max=1)  # the weights' sum may be just above 1
+        return StoredPredictions(names, self.classes, counts, scores, False, None, stored.of_findings)
 
     def final(self, planner: Planner) -> tuple[Cell, list[str]]:
         members = self.weights()

@@ -98,7 +98,8 @@ class RecipeCell(Kind):
         from rankshift.training.study_code.calling import check_recipe_code
 
         with planner.at("recipes", planner.settings.recipe_of(self.model) or ""):
-            planner.once(check_recipe_code, self.recipe, self.code, len(self.data.classes), size)
+            shape = len(self.data.classes), size, planner.settings.has_findings
+            planner.once(check_recipe_code, self.recipe, self.code, *shape)
 
     def job(self, store: CellStore) -> Job:
         data, network = self.data, self.job_network(store)
