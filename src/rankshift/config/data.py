@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from rankshift.config.base import Key, OneOrMore, SettingsBlock, Text
+from rankshift.config.findings import MarkMeaning
 
 
 class Dataset(SettingsBlock):
@@ -32,6 +33,12 @@ class Dataset(SettingsBlock):
     rest_class: Text | None = None  # of one-hot rows that have no mark
     missing: OneOrMore[Text] = ()  # texts that mean no label or no group
 
+    # An item may have several of these findings. `true` takes all that the dataset has.
+    findings: StrictBool | Annotated[OneOrMore[Text], Field(min_length=1)] = False
+    negative: OneOrMore[Text] = ()  # words or classes that mean no finding
+    blank: MarkMeaning | None = None
+    uncertain: MarkMeaning | None = None  # a mark of -1
+
     group_pattern: Text | None = None
     group_within: Text | None = (
         None  # the column, such as the hospital, within which groups are named
@@ -40,6 +47,27 @@ class Dataset(SettingsBlock):
     # `format: galar`: the subset is chosen from the labels, before any frame is touched.
     cap: PositiveInt | None = None
     seed: NonNegativeInt = 42
+
+    @property
+    def named_findings(self) -> tuple[str, ...]:
+        return () if isinstance(self.findings, bool) else self.findings
+
+    @model_validator(mode="after")
+    def _findings_or_classes(self) -> Self:
+        from rankshift.readers.spelling import name_key  # which loads pandas
+
+        for key in ("raters", "rest_class") if self.findings else ():
+            if getattr(self, key):
+                raise ValueError(f"`{key}` is for one class per item, not `findings`. Keep one")
+        for key in () if self.findings else ("negative", "blank", "uncertain"):
+            if getattr(self, key):
+                raise ValueError(f"`{key}` is about several findings. Add `findings`, or remove it")
+        if self.format == "galar" and self.negative:
+            raise ValueError("Galar has no word for no finding. Remove `negative`")
+        names = [*self.named_findings, *self.negative]
+        if len(set(map(name_key, names)) - {""}) < len(names):
+            raise ValueError("`findings` and `negative` repeat or omit a name. List each once")
+        return self
 
 
 class LabelSource(SettingsBlock):

@@ -1,13 +1,13 @@
 """The options for items that may have several findings."""
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from rankshift.errors import option
 from rankshift.options import Flag, Names, OptionModel, option_model
 
 MarkMeaning = Literal["present", "absent", "unscored"]
-DEFAULT_METRIC = "mauroc"  # as it needs no threshold
+DEFAULT_METRIC: Final = "mauroc"  # as it needs no threshold
 
 
 @option_model

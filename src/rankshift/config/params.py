@@ -1,12 +1,14 @@
 """Loading `params.yaml`: shorthands are expanded, then every name is checked."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from rankshift.config.base import SettingsBlock, Text
 from rankshift.config.documents import Document, parse, read_yaml
+from rankshift.config.findings import DEFAULT_METRIC
+from rankshift.config.findings_checks import check_findings
 from rankshift.config.models import ModelSettings, keys_of
 from rankshift.config.recipes import Recipe
 from rankshift.config.study import SETTINGS_FORMAT, Settings
@@ -78,6 +80,11 @@ def load_params(root: Path, faults: Faults) -> Params:
         _check_names(settings, document)
     except InputError as error:
         raise InputError(*faults.found, *error.faults) from None
+    if settings.has_findings:
+        given = document.content.get("analysis") or {}
+        metric = settings.analysis.metric if "metric" in given else DEFAULT_METRIC
+        analysis = replace(settings.analysis, findings=True, metric=metric)
+        settings = settings.model_copy(update={"analysis": analysis})
     return Params(settings, document, tuned)
 
 
@@ -172,6 +179,7 @@ def _check_names(settings: Settings, document: Document) -> None:
     faults = Faults()
     _check_keys(settings, document, faults)
     _check_adapting(settings, document, faults)
+    check_findings(settings, document, faults)
     spaces = [*settings.label_spaces, *BUILT_IN_SPACES]
 
     def known(value: str | None, valid: Iterable[str], kind: str, *keys: str) -> None:

@@ -16,9 +16,10 @@ from pydantic import (
 from rankshift.config.base import Metric, SettingsBlock
 
 CODE_KEYS = ("loss_code", "augment_code")
-FINDING_BALANCE = 0.5
+FINDING_BALANCE = 1.0
 
-ValidationMetric = Literal[Metric, "mean_average_precision"]
+FindingsMetric = Literal["mauroc", "mean_average_precision", "macro_f1", "balanced_accuracy"]
+ValidationMetric = Literal[Metric, FindingsMetric]
 
 
 def _names_a_function(reference: str) -> str:
@@ -84,7 +85,7 @@ class Recipe(SettingsBlock):
             raise ValueError("`accumulate` exceeds `batch_size`. Lower it")
         if self.loss_code and self.loss != "cross_entropy":
             raise ValueError("`loss_code` takes the place of `loss`. Remove one")
-        if self.class_weights and self.finding_balance not in (FINDING_BALANCE, 1):
+        if self.class_weights and self.finding_balance != 1:
             raise ValueError("`class_weights` means `finding_balance: 1`. Remove one")
         if self.mixup and self.batch_size < 2 * self.accumulate:
             raise ValueError(

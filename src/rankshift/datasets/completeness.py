@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from rankshift.columns.marks import findings_of, marks_of
 from rankshift.config.base import Text
 from rankshift.config.data import Dataset
 from rankshift.config.documents import parse, read_yaml
 from rankshift.datasets.adapters import galar
 from rankshift.datasets.catalog import CATALOG, look_up
 from rankshift.datasets.manifest import Manifest, build_manifest, dataset_path
+from rankshift.datasets.splits import finding_flags
 
 FAULTS_SHOWN = 10
 NONE = "(none)"
@@ -77,6 +80,9 @@ def _counts(manifest: Manifest) -> str:
     frame = manifest.frame[["label", "split", "group"]].replace("", NONE)
     blocks = [f"{manifest.name}: {len(frame):,} items in {manifest.root}"]
     for column, title in (("label", "class"), ("group", "group")):
+        if column == "label" and findings_of(manifest.frame):
+            blocks.append(_finding_counts(manifest.frame))
+            continue
         counts = pd.crosstab(frame[column], frame["split"])
         if column == "group":
             named = counts.drop(index=NONE, errors="ignore")
@@ -92,3 +98,14 @@ def _counts(manifest: Manifest) -> str:
         counts.insert(len(counts.columns), "all splits", sums, allow_duplicates=True)
         blocks.append(counts.rename_axis(index=None, columns=title).to_string())
     return "\n\n".join(blocks)
+
+
+def _finding_counts(items: pd.DataFrame) -> str:
+    flags, splits = finding_flags(items), items["split"].replace("", NONE)
+    counts = flags.groupby(splits).sum().T if (splits != NONE).any() else flags.T[[]]
+    in_groups = flags[items["group"] != ""].groupby(items["group"]).any().sum()
+    unscored = [*np.isnan(marks_of(items)).sum(axis=0), (items["label"] == "").sum()]
+    totals = {"all splits": flags.sum(), "groups": in_groups, "unscored": unscored}
+    for name, column in totals.items():
+        counts.insert(len(counts.columns), name, column, allow_duplicates=True)
+    return counts.rename_axis(index=None, columns="finding").to_string()

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rankshift.columns.tags import TagReader
+from rankshift.columns.marks import findings_of
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
 from rankshift.datasets.adapters.listing import Request, subset_of, usual_folds
@@ -26,14 +27,18 @@ from rankshift.readers.references import file_of
 
 FIRST_FORMAT = 1
 FORMAT_VERSION = 2  # written only where a reader of the first would go wrong
-SHARED_SETTINGS = ("format", "path", "title", "group", "group_pattern", "group_within", "missing")
+SHARED_SETTINGS = (
+    *("format", "path", "title", "group", "group_pattern", "group_within", "missing"),
+    *("findings", "negative"),
+)
 ROOT_MARK = "<root>/"
 
 
 @dataclass(frozen=True, eq=False)
 class Manifest:
     """`frame` is all text, sorted by item: item, path, media, label, group, split and hash,
-    then the raters, then the dataset's other columns. What is unknown is ""."""
+    then the raters, then the dataset's other columns. What is unknown is "".
+    Only the marks of any findings, which come last, are numbers (`columns/marks.py`)."""
 
     name: str
     root: Path  # what `path` is relative to
@@ -52,8 +57,9 @@ class Manifest:
 
     def write(self, path: Path) -> None:
         """The same dataset gives the same bytes, wherever it lies."""
+        is_newer = findings_of(self.frame) or names_frames(self.frame["path"]).any()
         metadata = {
-            "format": FORMAT_VERSION if names_frames(self.frame["path"]).any() else FIRST_FORMAT,
+            "format": FORMAT_VERSION if is_newer else FIRST_FORMAT,
             "name": self.name,
             "raters": self.raters,
             "folds": {name: fold.model_dump() for name, fold in self.folds.items()},
@@ -64,7 +70,10 @@ class Manifest:
             },
         }
         table = pa.table(
-            {name: pa.array(column.tolist(), pa.string()) for name, column in self.frame.items()},
+            {
+                name: pa.array(c.tolist(), pa.float32() if c.dtype == "float32" else pa.string())
+                for name, c in self.frame.items()
+            },
             metadata={"rankshift": json.dumps(metadata, sort_keys=True)},
         )
         with atomic(path) as partial:

@@ -7,11 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.columns.groups import Grouping
+from rankshift.columns.marks import PREFIX, findings_of
 from rankshift.columns.missing import blank_missing
 from rankshift.config.data import Dataset, LabelSource
 from rankshift.datasets.adapters.listing import Listing
+from rankshift.datasets.dataset_marks import marked_items, marks_of_classes
 from rankshift.datasets.label_sources import agreed_labels
-from rankshift.datasets.splits import find_column
+from rankshift.datasets.splits import find_column, finding_flags
 from rankshift.errors import InputError
 from rankshift.readers.references import file_of
 from rankshift.readers.spelling import unify_spellings
@@ -56,14 +58,29 @@ def assemble(
         warnings += [f"and so for {len(merged) - 10:,} more"] if len(merged) > 10 else []
     if "label" not in listing.frame:
         frame["label"] = agreed_labels(frame[raters], LabelSource())
+    if dataset.findings and not unlabelled:
+        frame = _with_findings(frame, listing, dataset, where, warnings)
     frame = _with_unique_items(frame, warnings)
     return frame, tuple(raters), warnings + _likely_typos(frame) + _gaps(frame, raters, unlabelled)
+
+
+def _with_findings(
+    frame: pd.DataFrame, listing: Listing, dataset: Dataset, where: Path, warnings: list[str]
+) -> pd.DataFrame:
+    if listing.raters:
+        raise InputError(f"{where}: its raters give one class per item\n  Remove `findings`.")
+    if listing.marks is not None:
+        return marked_items(frame, listing.marks)
+    try:
+        return marked_items(frame, marks_of_classes(frame["label"], dataset, warnings))
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _free_names(names: list[str], warnings: list[str]) -> dict[str, str]:
     renamed = {}
     for name in names:
-        if name in RESERVED:
+        if name in RESERVED or name.startswith(PREFIX):
             free = f"own_{name}"
             while free in names:
                 free = f"own_{free}"
@@ -94,7 +111,9 @@ def _with_unique_items(frame: pd.DataFrame, warnings: list[str]) -> pd.DataFrame
 
 def _likely_typos(frame: pd.DataFrame) -> list[str]:
     """Classes spelled nearly as one that is ten times as frequent. Grades 1 and 2 are not."""
-    counts = frame["label"].value_counts().drop("", errors="ignore").sort_index().to_dict()
+    flags = finding_flags(frame) if findings_of(frame) else None
+    sizes = frame["label"].value_counts() if flags is None else flags.sum().iloc[:-1]
+    counts = sizes[sizes > 0].drop("", errors="ignore").sort_index().to_dict()
     if len(counts) > MOST_CLASSES_COMPARED:
         return []
     digits = {label: re.findall(r"[0-9]+", label) for label in counts}
@@ -106,9 +125,10 @@ def _likely_typos(frame: pd.DataFrame) -> list[str]:
             if counts[other] >= 10 * count and digits[other] == digits[label]
         ]
         for meant in get_close_matches(label, usual, n=1, cutoff=0.8):
+            items = frame["item"][frame["label"] == label if flags is None else flags[label]]
             warnings.append(
-                f"'{label}' is a class of its own, with {count:,} item(s) such as "
-                f"'{frame['item'][frame['label'] == label].iloc[0]}'. Did you mean '{meant}'?"
+                f"'{label}' is a {'class' if flags is None else 'finding'} of its own, with "
+                f"{count:,} item(s) such as '{items.iloc[0]}'. Did you mean '{meant}'?"
             )
     return warnings
 

@@ -73,8 +73,13 @@ def cap_per_class(items: pd.DataFrame, cap: int | None, seed: int) -> pd.DataFra
     draws = pd.Series(stable_random(items["item"], seed), index=items.index)
     if findings_of(items):
         flags = finding_flags(items.iloc[np.argsort(draws.to_numpy(), kind="stable")])
-        return items[(flags & (flags.cumsum() <= cap)).any(axis=1).reindex(items.index)]
+        return items[items.index.isin(flags.index[within_cap(flags.to_numpy(), cap)])]
     return items[draws.groupby(items["label"]).rank(method="first") <= cap]
+
+
+def within_cap(flags: NDArray[np.bool_], cap: int) -> NDArray[np.bool_]:
+    """Which rows are among the first `cap` of any column that they are flagged in."""
+    return np.asarray((flags & (flags.cumsum(axis=0) <= cap)).any(axis=1))
 
 
 def split_groups(items: pd.DataFrame) -> pd.Series:

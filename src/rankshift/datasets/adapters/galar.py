@@ -1,4 +1,7 @@
-"""Galar (Le Floch et al.): a subset with one finding per frame, chosen from the labels alone."""
+"""Galar (Le Floch et al.): a subset of its frames, chosen from the labels alone.
+
+Each has one finding, as in the published protocol, unless the dataset has `findings`.
+"""
 
 import os
 import re
@@ -13,6 +16,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.datasets.adapters.contents import one_of_identical
+from rankshift.datasets.adapters.galar_findings import choose_frames
+from rankshift.datasets.adapters.galar_frames import NEAR_NAMES, frame_numbers, random_keys
 from rankshift.datasets.adapters.listing import Listing, Request
 from rankshift.errors import Faults, InputError
 from rankshift.files import content_hash, read_json, write_json
@@ -35,11 +40,6 @@ FINDINGS = {
 }
 OTHER_ABNORMALITIES = ("polyp", "IBD", "esophagitis", "varices", "hematin", "celiac", "cancer")
 SECTIONS = ("stomach", "small intestine", "colon")
-NEAR_NAMES = {
-    "angiectasia": ("angioectasia",),
-    "lymphangioectasis": ("lymphangiectasia", "lymphangiectasis", "lymphangioectasia"),
-    "esophagitis": ("oesophagitis",),
-}
 CLASSES = (*FINDINGS, "Normal")
 # What becomes of a frame: an index into CLASSES, or one of these.
 SEVERAL, ABNORMAL, ELSEWHERE, CONTRADICTED = -1, -2, -3, -4
@@ -66,11 +66,13 @@ def read(request: Request) -> Listing:
     files = {video: one_of_identical(copies) for video, copies in sorted(label_files.items())}
     subset = _cached_subset(files, request)
     rows = []
-    for video, number, label in subset["frames"]:
+    for video, number, *classes in subset["frames"]:
         path = _locate(request.root, folders.get(video, []), video, number)
-        rows.append((f"{video}/frame_{number:06d}.PNG", path, CLASSES[label], str(video)))
+        label = CLASSES[classes[0]] if classes else ""
+        rows.append((f"{video}/frame_{number:06d}.PNG", path, label, str(video)))
     frame = pd.DataFrame(rows, columns=["item", "path", "label", "group"])
-    return Listing(frame, folds={}, warnings=subset["warnings"])
+    marks = pd.DataFrame(subset["marks"]) if "marks" in subset else None
+    return Listing(frame, folds={}, warnings=subset["warnings"], marks=marks)
 
 
 def absent_videos(folder: Path) -> list[int]:
@@ -98,15 +100,24 @@ def _locate(root: Path, folders: list[str], video: int, frame: int) -> str:
 
 
 def _cached_subset(files: Mapping[int, Path], request: Request) -> dict[str, Any]:
-    cap, seed = request.dataset.cap or DEFAULT_CAP, request.dataset.seed
-    if request.cache is None:
+    dataset = request.dataset
+    cap, seed = dataset.cap or DEFAULT_CAP, dataset.seed
+
+    def choose() -> dict[str, Any]:
+        if dataset.findings:
+            return choose_frames(files, dataset, cap)
         return _choose_subset(files, cap, seed)
+
+    if request.cache is None:
+        return choose()
     hashes = hash_files(list(files.values()), request.cache)
-    key = content_hash([RULE_VERSION, cap, seed, list(files), hashes])
+    marks = [dataset.findings, dataset.blank, dataset.uncertain, dataset.missing]
+    inputs = [RULE_VERSION, cap, seed, list(files), hashes]
+    key = content_hash([*inputs, *marks] if dataset.findings else inputs)
     stored = request.cache / f"galar-{key[:32]}.json"
     with suppress(OSError, ValueError):
         return read_json(stored)
-    subset = _choose_subset(files, cap, seed)
+    subset = choose()
     with suppress(OSError):
         write_json(stored, subset)
     return subset
@@ -129,7 +140,7 @@ def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, 
                 repeats += len(table) - len(frames)
                 counts.update(frames["label"].value_counts().to_dict())
                 frames = frames[frames["label"] >= 0].assign(video=video)
-                frames["key"] = _random_keys(seed, video, frames["frame"].to_numpy())
+                frames["key"] = random_keys(seed, video, frames["frame"].to_numpy())
                 kept = pd.concat([kept, frames]) if len(kept) else frames
                 kept = kept.sort_values("key").groupby("label").head(cap)
             advance(1)
@@ -171,26 +182,9 @@ def _classify(table: Table) -> pd.DataFrame:
         [SEVERAL, findings.argmax(axis=1), ABNORMAL, ELSEWHERE],
         CLASSES.index("Normal"),
     )
-    numbers = table.numbers([columns["frame"]])[:, 0]
-    if (invalid := (numbers % 1 != 0) | (numbers < 0) | (numbers >= 2**32)).any():
-        raise InputError(
-            f"{table.path}, row {table.rows[invalid.argmax()]}: {numbers[invalid][0]:g} is no "
-            "frame number\n  Use Galar's label files as they were published."
-        )
-    frames = pd.DataFrame({"frame": numbers.astype(np.int64), "label": label})
+    frames = pd.DataFrame({"frame": frame_numbers(table), "label": label})
     if not frames["frame"].is_unique:
         frames = frames.drop_duplicates()
         frames.loc[frames["frame"].duplicated(keep=False), "label"] = CONTRADICTED
         frames = frames.drop_duplicates()
     return frames
-
-
-def _random_keys(seed: int, video: int, frames: NDArray[np.int64]) -> NDArray[np.uint64]:
-    """A pseudo-random number per frame, independent of file order and of NumPy's generators."""
-    salt = np.uint64(int(content_hash(seed)[:16], 16))
-    # SplitMix64's mixing function. It is one to one, so no two frames tie.
-    keys = frames.astype(np.uint64) + np.uint64(video << 32)
-    keys = keys * np.uint64(0x9E3779B97F4A7C15) + salt
-    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return keys ^ (keys >> np.uint64(31))

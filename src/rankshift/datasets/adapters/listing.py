@@ -35,6 +35,7 @@ class Listing:
     raters: tuple[str, ...] = ()
     folds: dict[str, Fold] | None = None  # None: as the split values suggest
     warnings: list[str] = field(default_factory=list)
+    marks: pd.DataFrame | None = None  # a column per finding; None: as the labels say
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import unicodedata
 from functools import cache
 from pathlib import Path
@@ -14,6 +15,7 @@ from rankshift.columns.names import is_label_name
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.tags import tag_named
 from rankshift.columns.truth import (
+    FINDINGS_SEPARATOR,
     Labels,
     one_row_per_task,
     other_labels,
@@ -22,12 +24,13 @@ from rankshift.columns.truth import (
     rows_that_differ,
 )
 from rankshift.datasets.adapters.listing import Listing, Request
+from rankshift.datasets.dataset_marks import table_marks
 from rankshift.errors import Faults, InputError, suggest
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.dicom import DICOM_SUFFIXES, is_dicom
 from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.references import frame_reference, split_reference
-from rankshift.readers.spelling import without_zero_fraction
+from rankshift.readers.spelling import name_key, without_zero_fraction
 from rankshift.readers.tables import Table, read_table
 
 PATH_COLUMNS = ("path", "image_path", "file_path", "filename")
@@ -73,9 +76,15 @@ def read(request: Request) -> Listing:
             f"and lists no DICOM file\n  {suggest(dataset.group or '', table.columns)}"
         )
     frame = pd.DataFrame({"item": names + numbers, "path": paths + numbers})
-    used, kept = {written.name}, frame.index
+    used, kept, marks = {written.name}, frame.index, None
     if request.unlabelled:
         used |= {*filter(is_label_name, table.columns), table.find(dataset.label or "label")}
+    elif dataset.findings:
+        roles = [dataset.group or "group", dataset.split or "split", dataset.group_within]
+        taken = [c for role in (*roles, dataset.frame) if role and (c := table.find(role))]
+        items = frame["item"].rename(written.name)
+        marks, columns = table_marks(table, items, dataset, taken, warnings)
+        frame["label"], used, kept = "", used | columns, marks.index
     elif dataset.label is not None or not dataset.raters or table.find("label"):
         options = ColumnOptions(
             label_column=dataset.label, rest_class=dataset.rest_class, missing=dataset.missing
@@ -105,7 +114,8 @@ def read(request: Request) -> Listing:
         extra[rater] = blank_missing(extra[rater], dataset.missing)
     if raters:
         warnings += missing_warnings(extra[list(raters)].stack(), table.path, "rating")
-    return Listing(frame.loc[kept], extra.rename(columns=raters), dataset.raters, warnings=warnings)
+    extra = extra.rename(columns=raters)
+    return Listing(frame.loc[kept], extra, dataset.raters, warnings=warnings, marks=marks)
 
 
 def _files_and_frames(
@@ -132,6 +142,13 @@ def _label_doubts(
         warnings.append(
             f"{labels.unmarked:,} one-hot row(s) have no mark. If they are a class, name it with "
             "`rest_class`"
+        )
+    single = set(map(name_key, labels.classes))
+    parts = {label: re.split(FINDINGS_SEPARATOR, label) for label in labels.classes}
+    if lists := [label for label, p in parts.items() if p[1:] and {*map(name_key, p)} <= single]:
+        warnings.append(
+            f"'{lists[0]}' is taken as a class of its own. If an item may have several findings, "
+            "set `findings: true`"
         )
     if options.rest_class and len(labels.columns) == 1:
         warnings.append("`rest_class` has no effect, as the labels aren't one-hot")

@@ -1,7 +1,7 @@
 """`predictions`: a file per target, from a vendor or another framework, read as `compare` does."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.columns.decision import Decision
+from rankshift.columns.marks import NO_FINDING, findings_of, marks_of
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.tags import PSEUDONYM
 from rankshift.columns.vocabulary import Vocabulary
+from rankshift.config.findings import MarkOptions
 from rankshift.config.models import READING_KEYS
 from rankshift.errors import InputError, StageError, naming_options
 from rankshift.files import file_hash
@@ -43,7 +45,8 @@ class TargetFile:
     def key(self) -> str:
         words = self.vocabulary
         space = words.space and [words.space.classes, sorted(map(str, words.space.mapping.items()))]
-        return short_hash([self.hash, words.true_classes, words.others, space, words.dataset])
+        inputs = [self.hash, words.true_classes, words.others, space, words.dataset]
+        return short_hash([*inputs, self.options.negative] if words.marks else inputs)
 
     @cached_property
     def reading(self) -> tuple[pd.Series, Decision]:
@@ -56,6 +59,9 @@ class TargetFile:
         )
         labels = truth.text("label")
         wanted = reading.WantedItems(truth, truth.text("item"), [labels], (), ["label"])
+        if findings := findings_of(frame):
+            marks = pd.DataFrame(marks_of(frame), labels.index, findings)
+            wanted = replace(wanted, truths=(), marks=marks)
         table = read_table(self.path)
         run, *others = reading.find_runs(table, wanted, self.options)
         if others:
@@ -96,10 +102,11 @@ class PredictionsCell(Kind):
         if len(files) < len(model.predictions):
             return []
         hashes = {target: file.hash for target, file in files.items()}
+        findings = {"findings": True} if planner.settings.has_findings else {}
         cell = cls(
             model=name,
             name="predictions",
-            fingerprint_inputs={"network": {"predictions": hashes, **options}},
+            fingerprint_inputs={"network": {"predictions": hashes, **options, **findings}},
             params={f"predictions.{t}": file.path.name for t, file in files.items()} | options,
             classes=(),
             seen=seen,
@@ -127,7 +134,8 @@ class PredictionsCell(Kind):
                 with planner.at("models", name), naming_options("dataset keys"):
                     known = file.vocabulary.others
                     reading.check_prediction_column(file.options, decisions)
-                    unused = reading.unused_class_warnings(file.options, decisions, known)
+                    sides = replace(file.options, negative=())  # the words for no finding
+                    unused = reading.unused_class_warnings(sides, decisions, known)
                     planner.check.warnings += [f"{name}: {warning}" for warning in unused]
 
     def fit(self, store: CellStore, checkpoint: Path, on_epoch: OnEpoch) -> Outcome:
@@ -148,7 +156,8 @@ class PredictionsCell(Kind):
 
         logits = None if scores.logits is None else of_part(scores.logits)
         values = of_part(scores.scores)
-        return StoredPredictions(names, scores.classes, None, values, scores.labels_only, logits)
+        details = scores.labels_only, logits, file.vocabulary.marks is not None
+        return StoredPredictions(names, scores.classes, None, values, *details)
 
     def final(self, planner: Planner) -> tuple[Cell, list[str]]:
         raise InputError(
@@ -166,8 +175,8 @@ class PredictionsCell(Kind):
 def _target_file(path: str, target: str, options: ColumnOptions, planner: Planner) -> TargetFile:
     file, parts = study_file(path, planner.workspace), tuple(planner.targets[target])
     datasets = {name for part in parts for name in part.items.frame["dataset"].unique()}
-    labels = sorted({label for part in parts for label in part.items.labels})
-    others = sorted({n for ps in planner.targets.values() for p in ps for n in p.items.labels})
+    labels = _true_names(parts)
+    others = _true_names(part for of_target in planner.targets.values() for part in of_target)
     vocabulary = Vocabulary(
         labels if labels or planner.spaces else others,
         others,
@@ -176,5 +185,13 @@ def _target_file(path: str, target: str, options: ColumnOptions, planner: Planne
         options.class_order,
         "Otherwise, map or ignore it in `label_spaces`.",
         has_truth=not parts[0].unlabelled,
+        marks=MarkOptions(findings=True) if planner.settings.has_findings else None,
     )
+    if vocabulary.marks:
+        words = {word for entry in planner.settings.datasets.values() for word in entry.negative}
+        options = replace(options, negative=(*sorted(words | {NO_FINDING}),))
     return TargetFile(file, planner.store.hash_of(file), parts, vocabulary, options)
+
+
+def _true_names(parts: Iterable[TargetPart]) -> list[str]:
+    return sorted({name for part in parts for name in part.items.findings or part.items.labels})

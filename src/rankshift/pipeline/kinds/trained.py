@@ -40,6 +40,7 @@ class TrainedCell(Kind):
             return []
         given = {key: getattr(trained, key) for key in ("classes", *OPTIONS)}
         options = json.loads(json.dumps({key: value for key, value in given.items() if value}))
+        options |= {"findings": True} if trained.of_findings else {}
         network = _network_inputs(trained, planner.store)
         cell = cls(
             model=name,
@@ -94,9 +95,14 @@ def _trained_model(name: str, planner: Planner) -> TrainedModel:
     with planner.at("models", name, "trained"):
         weights = image_networks.study_file(model.trained, planner.workspace)
     network, card = planner.network_of(name), peek_card(weights)
+    of_findings = planner.settings.has_findings
     with planner.at("models", name, "classes"):
         classes = _classes(model.classes, weights, card, network, planner.store)
+        if len(set(map(name_key, classes))) < max(len(classes), 1 if of_findings else 2):
+            needed = "different findings" if of_findings else "two or more different classes"
+            raise InputError(f"it needs {needed}\n  List them in the order of the head's outputs.")
     with planner.at("models", name, "trained"):
+        _check_outputs(weights, card, of_findings)
         network = _as_saved_with(weights, network, planner.store)
     options = model.model_dump(include=set(OPTIONS), exclude_none=True)
     if card:
@@ -104,7 +110,23 @@ def _trained_model(name: str, planner: Planner) -> TrainedModel:
         network = replace(network, size=network.size or card.size)
         own = card.preprocessing.at_size(network.size or card.size)
         options = own.model_dump(include={"mean", "std", *resizing}) | options
-    return TrainedModel(network, weights, classes, **options)
+    return TrainedModel(network, weights, classes, **options, of_findings=of_findings)
+
+
+def _check_outputs(weights: Path, card: Card | None, of_findings: bool) -> None:
+    """Weights alone don't say whether a softmax or sigmoids follow them, but their files may."""
+    folder = _model_folder(weights)
+    problem = hub.read_config(folder / hub.CONFIG).get("problem_type") if folder else None
+    if of_findings and (not card.of_findings if card else problem == "single_label_classification"):
+        raise InputError(
+            f"{weights.name} gives one class per image, and the study has `findings`\n"
+            "  Score the targets with it, and give those files as `predictions`."
+        )
+    if card and card.of_findings and not of_findings:
+        raise InputError(
+            f"{weights.name} scores several findings, and the study has one class per item\n"
+            "  Give the datasets `findings`."
+        )
 
 
 def _model_folder(weights: Path) -> Path | None:
@@ -148,13 +170,7 @@ def _classes(
             f"the model's {file} names other outputs, or in another order: {shown}\n"
             "  Remove `classes`. To give them other names, map them in `label_spaces`."
         )
-    classes = given or own
-    if len(set(map(name_key, classes))) < max(len(classes), 2):
-        raise InputError(
-            "it needs two or more different classes\n"
-            "  List them in the order of the head's outputs."
-        )
-    return classes
+    return given or own
 
 
 def _classes_of_backbone(

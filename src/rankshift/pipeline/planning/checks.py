@@ -51,8 +51,8 @@ class PlanChecks:
         self, owner: str, classes: Sequence[str], parts: Iterable[TargetPart]
     ) -> None:
         """`owner` names the source or the model that has these `classes`."""
-        if self.settings.space_names:
-            return
+        if self.settings.space_names or self.settings.has_findings:
+            return  # Findings are scored as far as they are shared: see `check_question`.
         known = set(map(name_key, classes))
         for part in (part for part in parts if not part.unlabelled):
             unknown = [label for label in part.items.labels if name_key(label) not in known]

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from rankshift.analysis.tasks.yes_no.thresholds import VALIDATION
+from rankshift.columns.marks import findings_of
 from rankshift.config.params import Params
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace
@@ -299,4 +300,5 @@ class Planner:
         for part in self.targets[name]:
             self._used.add(part.items)
             for dataset, labels in part.items.frame.groupby("dataset")["label"]:
-                self.check.labels_are_mapped(self.spaces, labels.unique(), dataset)
+                names = findings_of(self.selector.manifests[dataset].frame) or labels.unique()
+                self.check.labels_are_mapped(self.spaces, () if part.unlabelled else names, dataset)

@@ -3,17 +3,21 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
+from rankshift.columns.marks import findings_of, marks_of
 from rankshift.config.params import Params
+from rankshift.datasets.dataset_marks import marked_items, without_marks
+from rankshift.datasets.finding_spaces import marks_in_space
 from rankshift.datasets.folds import FoldRows, make_folds, mirror_folds
 from rankshift.datasets.label_sources import agreed_labels
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.spaces import LabelSpace, build_space, load_space
 from rankshift.datasets.splits import cap_per_class, filter_items, split_groups
-from rankshift.errors import InputError, suggest
+from rankshift.errors import InputError, comma_list, suggest
 from rankshift.pipeline.items import FoldData, Items, TargetPart, short_hash
 
 
@@ -76,7 +80,7 @@ class Selector:
             split = self._split(target.source)
             pool, rows = split.items, {k: fold.test for k, fold in split.folds.items()}
         if target.unlabelled:
-            pool = pool.assign(label="")
+            pool = without_marks(pool).assign(label="")
         chosen = filter_items(pool, target.where, self.where("targets", name, "where"))
         if target.unlabelled:
             if chosen.empty:
@@ -122,7 +126,9 @@ class Selector:
         frames = [self.manifests[name].frame.assign(dataset=name) for name in datasets]
         if len(frames) == 1:
             return frames[0].reset_index(drop=True)
-        pool = pd.concat(frames, ignore_index=True).fillna("")
+        pool = pd.concat(frames, ignore_index=True)
+        # A finding stays unscored in a dataset that lacks it.
+        pool = pool.fillna(dict.fromkeys(without_marks(pool).columns, ""))
         return pool.assign(item=pool["dataset"] + "/" + pool["item"])
 
     def _split_source(self, name: str) -> _SourceFolds:
@@ -153,7 +159,9 @@ class Selector:
         items = self._for_training(split.items, name, labels)
         pool = items.loc[rows.train]
         train = self.labelled_by_content(cap_per_class(pool, source.cap, source.seed))
-        if len(train.labels) < 2:
+        if train.findings:
+            self._check_trainable(train, name, fold)
+        elif len(train.labels) < 2:
             raise InputError(
                 f"{self.where('sources', name)}: fold {fold} has {len(train)} training items of "
                 f"{len(train.labels)} classes, and needs two classes or more\n"
@@ -174,11 +182,32 @@ class Selector:
             is_whole_source=is_whole_source,
         )
 
+    def _check_trainable(self, train: Items, source: str, fold: str) -> None:
+        marks = marks_of(train.frame)
+        present, absent = ((marks == mark).any(axis=0) for mark in (1, 0))
+        if not (present & absent).any():
+            raise InputError(
+                f"{self.where('sources', source)}: among the {len(train)} training items of fold "
+                f"{fold}, no finding is both present and absent\n"
+                "  Check its `where` and `folds`, and the dataset's `blank`."
+            )
+        for has_none, how in ((~present, "has"), (present & ~absent, "is marked as free of")):
+            if names := list(compress(train.findings, has_none)):
+                self.warnings.append(
+                    f"{source}, fold {fold}: no training item {how} {comma_list(names)}, so that "
+                    "can't be learned"
+                )
+
     def _for_training(self, items: pd.DataFrame, source: str, labels: str | None) -> pd.DataFrame:
         items = self._relabelled(items, labels)
         if (name := self.settings.sources[source].space) is None:
             return items
         space, mapped = self.space(name), items["label"].copy()
+        if findings_of(items):
+            for dataset in items["dataset"].unique():
+                self.check_mapped(space, findings_of(self.manifests[dataset].frame), dataset)
+            marks = marks_in_space(items, space.classes, space)
+            return marked_items(items, pd.DataFrame(marks, items.index, space.classes))
         for dataset, column in items.groupby("dataset")["label"]:
             self.check_mapped(space, column.unique(), dataset)
             names = {label: space.translate(label, dataset) or "" for label in column.unique()}

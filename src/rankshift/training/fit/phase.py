@@ -194,11 +194,11 @@ class Phase:
 def _objective(
     job: Job, setup: TrainingSetup, device: Device
 ) -> tuple[Objective | FindingsObjective, NDArray[np.floating]]:
-    """The loss, and what each training item weighs in it."""
+    """The loss, and what each training item adds to the divisor of its mean."""
     recipe, labels = job.recipe, setup.train.labels
     if job.train.of_findings:
-        objective = FindingsObjective.of(recipe, labels, setup.custom_loss, device)
-        return objective, objective.weights_of(labels)
+        scored = np.isfinite(labels).sum(axis=1, dtype=np.float64)
+        return FindingsObjective.of(recipe, labels, setup.custom_loss, device), scored
     weights = class_weights(recipe, np.array(job.support))
     losses = setup.custom_loss or partial(item_losses, recipe)
     return Objective(losses, device.tensor(weights), recipe.label_smoothing), weights[labels]

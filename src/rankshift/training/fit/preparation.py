@@ -26,7 +26,6 @@ from rankshift.training.checkpoints.checkpoint import (
 )
 from rankshift.training.checkpoints.restore import restore_backbone
 from rankshift.training.checkpoints.tensor_files import Arrays
-from rankshift.training.fit.findings_objective import start_at_prevalence
 from rankshift.training.fit.job import Examples, ImageNetwork, Job, SequenceHead
 from rankshift.training.fit.recipe import Indices, Labels
 from rankshift.training.images.augment import augment, augments
@@ -84,8 +83,6 @@ def prepare(job: Job, cache: Path, device: Device) -> TrainingSetup:
         setup = _for_clips(job, job.network, cache, device)
     else:
         setup = _for_images(job, job.network, cache, device)
-    if job.train.of_findings:
-        start_at_prevalence(setup.network, job.recipe, setup.train.labels)
     return replace(setup, custom_loss=load_loss(job.recipe, job.code))
 
 
