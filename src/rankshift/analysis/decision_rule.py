@@ -4,7 +4,7 @@ A study, `predict`, the MLflow model and the ONNX file all take this one. Its ar
 NumPy's arrays and on PyTorch's tensors alike.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,14 +13,16 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
+from rankshift.columns.marks import listed
 from rankshift.datasets.spaces import LabelSpace
-from rankshift.errors import InputError
+from rankshift.errors import InputError, comma_list
 from rankshift.files import check_format, read_json
 from rankshift.readers.spelling import name_key
-from rankshift.stats.thresholds import lowest_positive
+from rankshift.stats.thresholds import ROUNDING, lowest_positive
 from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 RULE_FORMAT = 1
+FINDINGS_FORMAT = 2
 RULE_FILE = "decision.json"  # beside the checkpoint that it is for
 
 Array = Any  # of NumPy, or a tensor of PyTorch
@@ -88,9 +90,7 @@ class DecisionRule:
         scores, called = self.decide(probabilities.to_numpy(np.float64), list(probabilities))
         decisions = np.where(called, POSITIVE, NEGATIVE)
         added = {"positive_score": scores, "threshold": self.threshold, "decision": decisions}
-        return probabilities.assign(
-            **{f"({name})" if name in probabilities else name: v for name, v in added.items()}
-        )
+        return _with_columns(probabilities, added)
 
     def describe(self) -> str:
         text = f"The score is the summed probability of {', '.join(self.score.positive)}"
@@ -110,19 +110,84 @@ class DecisionRule:
     @staticmethod
     def from_json(content: Any, origin: Path | str, classes: Collection[str]) -> "DecisionRule":
         """Raises InputError unless it is a rule for a model with these classes."""
-        try:
-            check_format(content["format"], RULE_FORMAT, origin)
-            rule = TypeAdapter(DecisionRule).validate_python(content)
-        except (ValidationError, KeyError, TypeError):
-            rule = None
-        if rule is None or not {*rule.score.positive, *(rule.score.counted or ())} <= {*classes}:
-            raise InputError(
-                f"{origin} holds no threshold for this model\n  Run its study or `finalize` again."
-            )
+        rule = rule_from_json(content, origin, classes)
+        if not isinstance(rule, DecisionRule):
+            raise InputError(f"{origin} is for several findings\n  Use a model of classes here.")
         return rule
 
+    def fits(self, classes: Collection[str]) -> bool:
+        return {*self.score.positive, *(self.score.counted or ())} <= {*classes}
 
-def read_rule(path: Path | None, classes: Collection[str]) -> DecisionRule | None:
+
+@dataclass(frozen=True)
+class FindingsRule:
+    """An item has each finding whose score is at least that finding's threshold.
+
+    In a label space, each of the model's outputs takes the threshold of what it maps to.
+    """
+
+    findings: tuple[str, ...]
+    thresholds: tuple[float, ...]
+    set_on: str
+    unset: tuple[str, ...] = ()  # findings whose threshold is the default, as none could be set
+    rounding: float = ROUNDING
+    format: int = FINDINGS_FORMAT
+
+    def decide(
+        self, probabilities: Array, classes: Sequence[str], constant: Callable[..., Any] = np.array
+    ) -> tuple[Array, Array]:
+        """The scores, and whether each is positive. Both have shape (items, its findings)."""
+        scores = probabilities[:, [list(classes).index(name) for name in self.findings]]
+        lowest = [lowest_positive(threshold, self.rounding) for threshold in self.thresholds]
+        return scores, scores >= constant(lowest)
+
+    def with_decisions(self, probabilities: pd.DataFrame) -> pd.DataFrame:
+        """The table, which has a column per finding, with one that lists those that are called."""
+        _, called = self.decide(probabilities.to_numpy(np.float64), list(probabilities))
+        marks = pd.DataFrame(called, probabilities.index, self.findings)
+        return _with_columns(probabilities, {"decision": listed(marks)})
+
+    def describe(self) -> str:
+        if len(set(self.thresholds)) == 1:
+            text = f"An item has each finding that it scores at least {self.thresholds[0]!r} for."
+        else:
+            pairs = zip(self.findings, self.thresholds, strict=True)
+            least = ", ".join(f"{name} {threshold:.4g}" for name, threshold in pairs)
+            text = f"An item has each finding whose score reaches its threshold: {least}."
+        return text + f" None could be set for {comma_list(self.unset)}." * bool(self.unset)
+
+    def to_json(self) -> dict[str, Any]:
+        return TypeAdapter(FindingsRule).dump_python(self, mode="json")
+
+    def fits(self, classes: Collection[str]) -> bool:
+        is_whole = len(self.findings) == len(self.thresholds) and np.isfinite(self.thresholds).all()
+        return bool(is_whole) and {*self.findings} <= {*classes}
+
+
+Rule = DecisionRule | FindingsRule
+
+
+def _with_columns(table: pd.DataFrame, added: Mapping[str, Any]) -> pd.DataFrame:
+    return table.assign(**{f"({name})" if name in table else name: v for name, v in added.items()})
+
+
+def rule_from_json(content: Any, origin: Path | str, classes: Collection[str]) -> Rule:
+    """Raises InputError unless it is a rule for a model with these classes."""
+    rule: Rule | None
+    try:
+        check_format(content["format"], FINDINGS_FORMAT, origin)
+        kind = FindingsRule if "findings" in content else DecisionRule
+        rule = TypeAdapter(kind).validate_python(content)
+    except (ValidationError, KeyError, TypeError):
+        rule = None
+    if rule is None or not rule.fits(classes):
+        raise InputError(
+            f"{origin} holds no threshold for this model\n  Run its study or `finalize` again."
+        )
+    return rule
+
+
+def read_rule(path: Path | None, classes: Collection[str]) -> Rule | None:
     """None if there is no such file, or if its rule was withdrawn."""
     if path is None or not path.is_file():
         return None
@@ -130,4 +195,4 @@ def read_rule(path: Path | None, classes: Collection[str]) -> DecisionRule | Non
         content = read_json(path)
     except ValueError:
         raise InputError(f"{path} is damaged\n  Run its study, or `finalize`, again.") from None
-    return None if content is None else DecisionRule.from_json(content, path, classes)
+    return None if content is None else rule_from_json(content, path, classes)

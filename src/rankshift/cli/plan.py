@@ -3,6 +3,7 @@ from datetime import timedelta
 import click
 
 from rankshift.cli.options import in_bytes
+from rankshift.errors import comma_list
 from rankshift.progress import warn
 
 
@@ -18,6 +19,7 @@ def command(no_estimate: bool) -> None:
     from rich.console import Console
     from rich.table import Table
 
+    from rankshift.columns.marks import marks_of
     from rankshift.pipeline.commands.preview import preview
     from rankshift.pipeline.workspace import Workspace
 
@@ -42,6 +44,10 @@ def command(no_estimate: bool) -> None:
         groups = labelled.loc[labelled["group"] != "", ["dataset", "group"]].drop_duplicates()
         kind = "unlabelled items" if part.unlabelled else "items"
         click.echo(f"target {part.title}: {len(labelled):,} {kind} in {len(groups):,} known groups")
+        if part.items.findings:
+            present = (marks_of(labelled) == 1).sum(axis=0)
+            counts = (f"{name} {n:,}" for name, n in zip(part.items.findings, present, strict=True))
+            click.echo(f"  with {comma_list(counts, 30)}")
     if plan.seconds:
         total = timedelta(seconds=round(sum(plan.seconds.values())))
         click.echo(

@@ -21,7 +21,7 @@ def with_marks(items: pd.DataFrame, marks: pd.DataFrame) -> pd.DataFrame:
     """`marks` has a column per finding, and the items' index. Each item's `label` becomes the
     list of its findings, which is only for showing."""
     columns = marks.astype(np.float32).add_prefix(PREFIX)
-    return pd.concat([items.assign(label=_listed(marks)), columns], axis=1)
+    return pd.concat([items.assign(label=listed(marks)), columns], axis=1)
 
 
 def findings_of(items: pd.DataFrame) -> tuple[str, ...]:
@@ -35,7 +35,8 @@ def marks_of(items: pd.DataFrame, findings: Sequence[str] | None = None) -> Mark
     return items.reindex(columns=[PREFIX + name for name in names]).to_numpy(np.float32)
 
 
-def _listed(marks: pd.DataFrame) -> pd.Series:
+def listed(marks: pd.DataFrame) -> pd.Series:
+    """Each row's findings as one text."""
     present, names = (marks == 1).to_numpy(), np.array(marks.columns, dtype=object)
     packed = np.ascontiguousarray(np.packbits(present, axis=1))
     keys = packed.view(f"V{packed.shape[1]}")[:, 0]

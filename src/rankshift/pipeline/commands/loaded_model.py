@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rankshift.analysis.decision_rule import RULE_FILE, DecisionRule, read_rule
+from rankshift.analysis.decision_rule import RULE_FILE, Rule, read_rule, rule_from_json
 from rankshift.analysis.event_rule import EVENT_RULE_FILE, EventRule, read_event_rule
 from rankshift.errors import InputError
 from rankshift.files import file_hash
@@ -22,13 +22,13 @@ from rankshift.training.checkpoints.identity import model_identity
 if TYPE_CHECKING:
     from rankshift.training.inference.prediction import Classifier
 
-RuleFinder = Callable[[Sequence[str]], DecisionRule | None]  # from the model's classes
+RuleFinder = Callable[[Sequence[str]], Rule | None]  # from the model's classes
 
 
 @dataclass(frozen=True)
 class LoadedModel:
     classifier: "Classifier"
-    rule: DecisionRule | None
+    rule: Rule | None
     event_rule: EventRule | None
     origin: Origin
     checkpoint: Path  # gone by now, if it was fetched
@@ -79,11 +79,11 @@ def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Rule
     return checkpoint, checkpoint.parent, partial(read_rule, fetched.decision)
 
 
-def _rule_of_cell(checkpoint: Path, classes: Sequence[str]) -> DecisionRule | None:
+def _rule_of_cell(checkpoint: Path, classes: Sequence[str]) -> Rule | None:
     """From the reports of the study that holds `checkpoints/MODEL/CELL`."""
     model = checkpoint.parents[1]
     cells = read_decisions(model.parent.parent / "reports")["cells"]
     entry = cells.get(f"{model.name}/{checkpoint.parent.name}")
     if entry is None or entry["checkpoint"] != file_hash(checkpoint):
         return None
-    return DecisionRule.from_json(entry["rule"], checkpoint.parent, classes)
+    return rule_from_json(entry["rule"], checkpoint.parent, classes)

@@ -56,6 +56,11 @@ class RecipeCell(Kind):
                     f"and fold {data.fold} of {data.source} has none\n"
                     "  Give the source a share, as in `validation: 0.2`."
                 )
+            if recipe.class_weights and data.train.findings:
+                planner.check.warnings.append(
+                    f"{name}: `class_weights` changes nothing, as findings are balanced already. "
+                    "For plain cross-entropy, set `finding_balance: 0`"
+                )
             labels = planner.settings.ranked[name].labels
             planner.check.tuned_on_same_groups(name, data, labels, root)
             cells += [planner.with_parts(cls.of(name, planner, data, s, recipe)) for s in seeds]

@@ -11,6 +11,7 @@ from rankshift.analysis.option_checks import check_against_evidence
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.grades import asks_for_grades, with_grades
 from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.tasks.findings.task import FindingsTask, check_options
 from rankshift.analysis.tasks.yes_no.question import is_requested
 from rankshift.analysis.tasks.yes_no.task import yes_no_views
 from rankshift.config.analysis import Options
@@ -29,11 +30,16 @@ def analysis_options(study: PlannedStudy) -> Options:
 
 
 def check_question(study: PlannedStudy) -> None:
-    """Tries the question and any grades on made-up predictions, so that the analysis objects."""
+    """Tries the question, grades or findings on made-up predictions, for the analysis to object."""
     options = replace(analysis_options(study), subgroups=(), class_mix=None)
     with naming_options("dataset keys"):
         options.check()
-        if is_requested(options) or asks_for_grades(options) or options.pair or options.trust:
+        if study.settings.has_findings:
+            check_options(analysis_options(study))
+            evidence = _placeholder_evidence(study)
+            check_against_evidence(options, evidence)
+            FindingsTask().views(TableBuilder(), evidence, (), options)
+        elif is_requested(options) or asks_for_grades(options) or options.pair or options.trust:
             evidence = _placeholder_evidence(study)
             check_against_evidence(options, evidence)
             views = with_grades(build_views(evidence), options)
@@ -68,13 +74,14 @@ def _placeholder_evidence(study: PlannedStudy) -> Evidence:
 
 
 def _labelled(part: TargetPart) -> pd.DataFrame:
-    table = part.items.frame[list(TRUTH_COLUMNS)]
+    table = part.items.frame[[*TRUTH_COLUMNS, *part.items.mark_columns]]
     return table[table["label"] != ""].reset_index(drop=True)
 
 
 def _uniform(cell: Cell, part: TargetPart, table: pd.DataFrame) -> Predictions:
     """A model that is only files of predictions is taken to have the target's classes."""
-    classes = cell.classes or part.items.labels
+    classes = cell.classes or part.items.findings or part.items.labels
     scores = np.full((len(table), len(classes)), 1 / len(classes))
     key = cell.model, part.target, part.name, classes, scores, cell.fold
-    return Predictions(*key, dataset=cell.vocabulary_on(part))
+    of_findings = bool(part.items.findings)
+    return Predictions(*key, dataset=cell.vocabulary_on(part), of_findings=of_findings)

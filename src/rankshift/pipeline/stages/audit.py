@@ -6,6 +6,8 @@ from dataclasses import replace
 
 import pandas as pd
 
+from rankshift.columns.marks import findings_of, listed
+from rankshift.datasets.finding_spaces import columns_by_finding, marks_in_space
 from rankshift.errors import StageError
 from rankshift.files import write_json
 from rankshift.pipeline.items import Items, TargetPart
@@ -85,9 +87,25 @@ def _split(study: PlannedStudy, name: str, sets: list[Items]) -> Split:
     frame = pd.concat([items.frame.assign(path=items.files) for items in sets])
     frame = frame.drop_duplicates("item").sort_values("item")
     labels = frame["label"].tolist()
-    if study.spaces:
+    if study.settings.has_findings:
+        labels = _comparable_findings(study, frame)
+    elif study.spaces:
         space, pairs = study.spaces[0], zip(labels, frame["dataset"], strict=True)
         labels = [space.translate(label, dataset) or "" for label, dataset in pairs]
     frame = frame.assign(label=labels, dataset=frame["dataset"].map(study.settings.cohorts))
     columns = ["item", "path", "hash", "label", "group", "dataset", "media"]
     return Split(name, frame[columns].reset_index(drop=True))
+
+
+def _comparable_findings(study: PlannedStudy, items: pd.DataFrame) -> list[str]:
+    """Each item's findings among those that all datasets have, or "" if one of them is unscored.
+
+    Otherwise an image would seem to have two labels wherever two sites score other findings.
+    """
+    space = next(iter(study.spaces), None)
+    frames = {name: study.manifests[name].frame for name in study.settings.labelled_datasets}
+    known = [columns_by_finding(findings_of(f), space, name).keys() for name, f in frames.items()]
+    if not (shared := sorted(set.intersection(*map(set, known)))):
+        return [""] * len(items)
+    marks = pd.DataFrame(marks_in_space(items, shared, space), columns=shared)
+    return listed(marks).where(marks.notna().all(axis=1), "").tolist()

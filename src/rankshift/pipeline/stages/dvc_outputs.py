@@ -120,4 +120,5 @@ def _winners(aliases: pd.DataFrame, results: Results) -> dict[str, Any]:
     winners = {f"{row.target}-{row.metric}": row.model for row in aliases.itertuples()}
     rows = aliases.astype(object).where(aliases.notna(), None).to_dict("records")
     content = {"format": 1, "winners": winners, "aliases": rows, "metric": results.metric}
+    content |= {"of_findings": True} if results.options.has_findings else {}
     return content | {"partial": bool(results.left_out)}

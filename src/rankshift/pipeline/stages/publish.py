@@ -14,7 +14,7 @@ from rankshift.pipeline.provenance import common_tags, version_tags
 from rankshift.pipeline.stages.aliases import ALIAS_PREFIX, describe_aliases
 from rankshift.pipeline.stages.decisions import read_decisions
 from rankshift.pipeline.stages.gate import good_enough_tags
-from rankshift.pipeline.stages.run_metrics import asked_scores
+from rankshift.pipeline.stages.run_metrics import asked_scores, findings_scores
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say
 from rankshift.tracking import registry, renaming
@@ -121,7 +121,7 @@ def _mark_current(
         raise StageError(f"{missing[0]['model']} has left the MLflow registry\n  Run again.")
     runs = registry.version_runs(store, [versions[key] for key in current]) if cells else {}
     aliases: dict[str, registry.Version] = {}
-    entries = []
+    entries, owned = [], findings_scores if winners.get("of_findings") else asked_scores
     for identity, cell in current.items():
         version, title = versions.pop(identity), f"{cell['model']}/{cell['name']}"
         rows = [row for row in winners["aliases"] if f"{row['model']}/{row['cell']}" == title]
@@ -130,7 +130,7 @@ def _mark_current(
         registry.show_alias_scores(store, version, scores, describe_aliases(rows) if rows else "")
         run = runs.get(version.run_id) or store.client.get_run(version.run_id)
         asked = winners.get("cells", {}).get(title, {})
-        show_metrics(store, run, asked, asked_scores(run.data.metrics))
+        show_metrics(store, run, asked, owned(run.data.metrics))
         registry.set_decision(store, version, decisions.get(title, {}).get("rule"))
         registry.tag_version(store, version, "current", "true")
         entries.append(Entry(title, version, _leading(run.data.metrics | asked, winners)))

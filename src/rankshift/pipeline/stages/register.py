@@ -1,6 +1,5 @@
 """The register stage: makes MLflow agree with the files, and lists this study's cells."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
@@ -9,7 +8,6 @@ from typing import Any
 
 from filelock import FileLock
 
-from rankshift.analysis.run import score_cells
 from rankshift.errors import StageError
 from rankshift.files import atomic, content_hash, read_json, write_json
 from rankshift.pipeline.cell import Cell
@@ -18,10 +16,14 @@ from rankshift.pipeline.scoring import (
     ScoredCell,
     describe_scoring,
     predicted_entries,
-    to_evidence,
     truth_table,
 )
-from rankshift.pipeline.stages.run_metrics import class_scores, class_scores_hash
+from rankshift.pipeline.stages.run_metrics import (
+    class_scores,
+    class_scores_hash,
+    own_scores,
+    threshold_free_scores,
+)
 from rankshift.pipeline.stages.skipping import PUBLISHED, database_state, save_registration
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
@@ -115,13 +117,18 @@ class Registrar:
         shown = version.tags.get("rankshift.scoring")
         show_scores = self.workspace.experiment is None or shown in (None, scoring)
         known = f"rankshift.scoring.{scoring}" in version.tags
-        has_scores = version.tags.get(SCORES_TAG) == class_scores_hash(run.data.metrics)
+        of_findings, logged = self.study.settings.has_findings, class_scores_hash(run.data.metrics)
+        has_scores = of_findings or version.tags.get(SCORES_TAG) == logged
         tags: dict[str, str | None] = {f"rankshift.scoring.{scoring}": "true"}
         if not intact or not known or (show_scores and not (shown == scoring and has_scores)):
-            scores = self._add_scoring(cell, record, version, scoring)
-            if show_scores:
+            scored = self._add_scoring(cell, record, version, scoring)
+            if show_scores and not of_findings:
+                scores = own_scores(scored)
                 show_metrics(self.mlflow, run, scores, class_scores(run.data.metrics))
-                tags |= {SCORES_TAG: class_scores_hash(scores), "rankshift.scoring": scoring}
+                tags[SCORES_TAG] = class_scores_hash(scores)
+            elif shown is None and self.workspace.experiment:  # `publish` leaves out a variant
+                show_metrics(self.mlflow, run, threshold_free_scores(scored))
+            tags |= {"rankshift.scoring": scoring} if show_scores else {}
         if self.workspace.experiment is None or shown is None:
             identifying = {"rankshift.cell": described.key, "rankshift.checkpoint": checkpoint}
             described = replace(described, tags={**described.tags, **identifying})
@@ -194,8 +201,8 @@ class Registrar:
 
     def _add_scoring(
         self, cell: Cell, record: Mapping[str, Any], version: Version, name: str
-    ) -> dict[str, float]:
-        """Puts all that the analysis reads on the version's run. Returns its scores by name."""
+    ) -> ScoredCell:
+        """Puts all that the analysis reads on the version's run."""
         document = describe_scoring(self.study, cell)
         document["parameters"] = record["outcome"]["parameters"] or None
         files: dict[str, Path] = {}
@@ -219,9 +226,5 @@ class Registrar:
             files[entry["predictions"]] = stored
         files[f"scoring/{name}.json"] = folder / "document.json"
         write_json(folder / "document.json", document)
-
-        single = ScoredCell(document | {"repeat": False}, files.__getitem__, cell.title)
-        table = score_cells(to_evidence([single]))
-        means = table.groupby(["target", "space", "metric"])["value"].mean()
         self.mlflow.upload(version.artifacts, files)
-        return {"/".join(key): value for key, value in means.items() if math.isfinite(value)}
+        return ScoredCell(document | {"repeat": False}, files.__getitem__, cell.title)

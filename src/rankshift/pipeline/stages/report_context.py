@@ -11,6 +11,8 @@ import pandas as pd
 import yaml
 
 from rankshift.analysis.results import Results
+from rankshift.columns.marks import findings_of
+from rankshift.datasets.finding_spaces import marks_in_space
 from rankshift.datasets.splits import stable_random
 from rankshift.pipeline.provenance import version_tags
 from rankshift.pipeline.scoring import ScoredCell
@@ -105,12 +107,22 @@ def _labelled_images(study: PlannedStudy) -> dict[str, pd.DataFrame]:
 
 def _in_classes(images: Mapping[str, pd.DataFrame], study: PlannedStudy) -> dict[str, pd.DataFrame]:
     """With the first label space's names, as in the report's tables, and without other labels."""
+    if study.settings.has_findings:
+        return {target: _by_finding(items, study) for target, items in images.items()}
     mapped = dict(images)
     for target, items in images.items() if study.spaces else ():
         pairs = zip(items["label"], items["dataset"], strict=True)
         labels = [study.spaces[0].translate(*pair) for pair in pairs]
         mapped[target] = items.assign(label=labels).dropna(subset="label")
     return mapped
+
+
+def _by_finding(items: pd.DataFrame, study: PlannedStudy) -> pd.DataFrame:
+    """A row for each finding of each item, with that finding as its label."""
+    space = next(iter(study.spaces), None)
+    findings = space.classes if space else findings_of(items)
+    rows, columns = (marks_in_space(items, findings, space) == 1).nonzero()
+    return items.iloc[rows].assign(label=[findings[column] for column in columns])
 
 
 def _frames(images: Mapping[str, pd.DataFrame], seed: int) -> dict[str, dict[str, list[Path]]]:

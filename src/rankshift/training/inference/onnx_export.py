@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from rankshift import files
-from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.decision_rule import FindingsRule, Rule
 from rankshift.errors import InputError, StageError, first_line
 from rankshift.installation import require_extra
 from rankshift.training.checkpoints.checkpoint import AdaptedCard
@@ -28,6 +28,7 @@ from rankshift.training.runtime.devices import Device, deterministic
 
 ONNX_FORMAT = 1  # of the inputs, the output and the metadata
 OUTPUTS = ("probabilities", "positive_score", "decision")  # the last two need a decision rule
+FINDINGS_FORMAT, FINDINGS_OUTPUTS = 2, ("probabilities", "decision")
 TOLERANCE = 1e-4
 MAX_BYTES = 2**31 - 2**24  # a protobuf message holds 2 GiB
 
@@ -35,7 +36,7 @@ MAX_BYTES = 2**31 - 2**24  # a protobuf message holds 2 GiB
 class ServedModel(nn.Module):
     """From RGB images in 0..1, one batch per way of resizing, to probabilities."""
 
-    def __init__(self, classifier: Classifier, rule: DecisionRule | None = None) -> None:
+    def __init__(self, classifier: Classifier, rule: Rule | None = None) -> None:
         super().__init__()
         self.classifier, self.rule = classifier, rule
         resizings = (card.preprocessing.resizing for card in classifier.card.cards)
@@ -55,7 +56,12 @@ class ServedModel(nn.Module):
         # The exporter would store a plain number in single precision.
         double = partial(torch.tensor, dtype=torch.float64)
         decided = self.rule.decide(probabilities.double(), self.classifier.classes, double)
-        return probabilities, *decided
+        return probabilities, *(decided[1:] if isinstance(self.rule, FindingsRule) else decided)
+
+    @property
+    def output_names(self) -> list[str]:
+        names = FINDINGS_OUTPUTS if isinstance(self.rule, FindingsRule) else OUTPUTS
+        return list(names if self.rule else names[:1])
 
     def _probabilities(self, batches: Sequence[Tensor]) -> Tensor:
         classifier, by_member = self.classifier, self._logits(batches)
@@ -91,13 +97,13 @@ def export_onnx(
     *,
     backbones: Path | None = None,
     trust_code: bool = False,
-    rule: DecisionRule | None = None,
+    rule: Rule | None = None,
 ) -> None:
     """Writes `out`, if ONNX Runtime then gives PyTorch's probabilities.
 
     Each input is float32 (batch, 3, size, size), and the output (batch, classes). `metadata` is
-    added to the file's. A `rule` adds the outputs of a score and a decision, each (batch,). The
-    other keywords are those of `Classifier.load`.
+    added to the file's. A `rule` adds the outputs of a score and a decision, each (batch,), or
+    for findings that of decisions (batch, findings). Other keywords are as in `Classifier.load`.
     """
     require_extra("onnx")
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import, which the exporter may cause
@@ -132,8 +138,10 @@ def _metadata(model: ServedModel, names: Sequence[str]) -> dict[str, str]:
     inputs = {name: asdict(resizing) for name, resizing in zip(names, model.resizings, strict=True)}
     descriptions = (card.preprocessing.describe() for card in model.classifier.card.cards)
     decision = {"decision": json.dumps(model.rule.to_json())} if model.rule else {}
+    of_findings = model.classifier.card.of_findings
     return decision | {
-        "rankshift.format": str(ONNX_FORMAT),
+        **({"of_findings": "true"} if of_findings else {}),
+        "rankshift.format": str(FINDINGS_FORMAT if of_findings else ONNX_FORMAT),
         "classes": json.dumps(model.classifier.classes, ensure_ascii=False),
         "inputs": json.dumps(inputs),
         "preprocessing": " ".join(dict.fromkeys(descriptions))
@@ -155,7 +163,7 @@ def _write(model: ServedModel, names: list[str], metadata: dict[str, str], path:
             model,
             _examples(model, 2),
             input_names=names,
-            output_names=list(OUTPUTS if model.rule else OUTPUTS[:1]),
+            output_names=model.output_names,
             dynamic_shapes=(tuple({0: batch} for _ in names),),
             dynamo=True,
             verbose=False,
@@ -194,7 +202,8 @@ def _verify(model: ServedModel, names: list[str], path: Path, checkpoint: Path) 
             raise StageError(
                 f"ONNX Runtime can't run the export of {checkpoint}: {first_line(error)}\n  {fix}"
             ) from None
-        pairs = zip(found[:2], model(*batches), strict=False)  # a decision may flip at its edge
+        # Without any decision, which may flip at its edge.
+        pairs = zip(found[: -1 if model.rule else None], model(*batches), strict=False)
         difference = np.max([np.abs(given - wanted.numpy()).max() for given, wanted in pairs])
         if not difference <= TOLERANCE:
             raise StageError(

@@ -5,6 +5,10 @@ from dataclasses import dataclass, replace
 
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.cell import Cell
+from rankshift.pipeline.commands.finalize.finding_thresholds import (
+    FindingThresholds,
+    finding_thresholds,
+)
 from rankshift.pipeline.commands.finalize.threshold import FinalThreshold, final_threshold
 from rankshift.pipeline.items import TargetPart
 from rankshift.pipeline.planning.planner import Planner
@@ -22,7 +26,7 @@ class FinalModel:
     audit: Audit
     leaked: Mapping[str, list[str]]  # items, by their part's title
     unscored: Mapping[str, str]  # targets, each with the reason
-    threshold: FinalThreshold | None
+    threshold: FinalThreshold | FindingThresholds | None
 
 
 def plan_final(planner: Planner, name: str) -> FinalModel:
@@ -55,7 +59,8 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     unscored |= _remnants(audited.parts, leaked)
     final = scored_on_the_rest()
     leaks = study.settings.leaks.model_copy(update={"action": "exclude"})
-    threshold = final_threshold(study, planner.store, name, {p.target for p in final.parts})
+    find = finding_thresholds if study.settings.has_findings else final_threshold
+    threshold = find(study, planner.store, name, {p.target for p in final.parts})
     # These settings may name other models, or a target that this one has trained on.
     threshold_from = threshold.set_on if threshold and threshold.is_set_again else None
     analysis = replace(

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.decision_rule import Rule
 from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.results import Results
+from rankshift.analysis.tasks.findings.views import FINDINGS
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
@@ -16,6 +17,7 @@ from rankshift.report import good_enough
 from rankshift.report.blocks import UNRELIABLE, Bullets, ReportTable
 from rankshift.report.tables import to_markdown
 from rankshift.report.words import metric_name
+from rankshift.stats.findings import FINDING_FORMULAS
 from rankshift.stats.yes_no import YES_NO_METRICS
 from rankshift.training.checkpoints.checkpoint import AnyCard
 
@@ -31,7 +33,7 @@ class CardFacts:
     card: AnyCard
     results: Results | None  # of this very model; None if no target is outside its training data
     identity: Mapping[str, str]
-    rule: DecisionRule | None = None
+    rule: Rule | None = None
     adaptation: Sequence[str] = ()  # sentences, for an adapted model
 
 
@@ -44,6 +46,7 @@ def model_card(facts: CardFacts, has_onnx: bool) -> str:
         parts.append("**The data is synthetic: the scores say nothing of real images.**")
     for title, section in SECTIONS.items():
         if blocks := list(section(facts)):
+            title = FINDINGS_TITLES.get(title, title) if facts.card.of_findings else title
             parts += [f"## {title}", *map(_markdown, blocks)]
     return "\n\n".join([*parts, "## Use", _usage(facts, has_onnx)]) + "\n"
 
@@ -72,7 +75,9 @@ def score_lines(facts: CardFacts) -> list[str]:
             if row.unreliable and pd.notna(row.low):
                 line += f" The interval is unreliable: {row.note}."
             lines.append(line)
-        if facts.rule:
+        if facts.card.of_findings:
+            lines += results.caveats["text"][results.caveats["kind"] == "falls_short"].tolist()
+        elif facts.rule:
             lines += _at_the_threshold(results)
         if len(results.acceptance):
             lines.append(good_enough.sentence(results.acceptance, facts.final.cell.model))
@@ -141,7 +146,11 @@ def _classes(facts: CardFacts) -> Iterator[CardBlock]:
     for space in facts.final.study.spaces:
         mapped = [space.translate(name, facts.final.cell.vocabulary) for name in card.classes]
         table[f"In {space.name}"] = mapped
-    yield ReportTable(table, "It gives a probability for each class, and predicts the highest.")
+    caption = "It gives a probability for each class, and predicts the highest."
+    if card.of_findings:
+        table = table.rename(columns={"Class": "Finding"})
+        caption = "It scores each finding from 0 to 1, and an item may have any number of them."
+    yield ReportTable(table, caption)
 
 
 def _preprocessing(facts: CardFacts) -> Iterator[CardBlock]:
@@ -154,16 +163,19 @@ def _scores(facts: CardFacts) -> Iterator[CardBlock]:
         yield "No target lies outside its training data, so this model has no score."
     else:
         leading = [results.metric] if results.metric not in YES_NO_METRICS else []
-        table = _score_table(results, [*leading, *METRICS], yes_no=False)
+        metrics = FINDING_FORMULAS if facts.card.of_findings else METRICS
+        table = _score_table(results, [*leading, *metrics], yes_no=False)
         yield ReportTable(
             table,
             "The scores of this very model, with 95% intervals over groups, or over items where no "
             "group is known. In a label space, only the probabilities of its classes count. "
             f"{UNRELIABLE} marks an unreliable interval. scores.csv has every metric.",
         )
-        yield ReportTable(
-            _by_class(results), "Each class against the rest, by each item's top class."
-        )
+        if facts.card.of_findings:
+            yield ReportTable(_by_finding(results), "Each finding, at its threshold.")
+        else:
+            caption = "Each class against the rest, by each item's top class."
+            yield ReportTable(_by_class(results), caption)
     if unscored := _unscored(facts):
         yield Bullets(unscored)
 
@@ -201,6 +213,17 @@ def _by_class(results: Results) -> pd.DataFrame:
     return table
 
 
+def _by_finding(results: Results) -> pd.DataFrame:
+    rows = results.findings[results.findings["space"] == FINDINGS]
+    keys = ["target", "finding", "positives", "groups"]
+    table = rows[keys].drop_duplicates()
+    for metric in ("auroc", "average_precision", "sensitivity", "specificity"):
+        of_metric = table[keys].merge(rows[rows["metric"] == metric], "left", keys)
+        figures = of_metric[["value", "low", "high", "unreliable"]].to_numpy()
+        table[metric_name(metric)] = [_with_interval(*row) for row in figures]
+    return table.rename(columns={key: key.title() for key in keys})
+
+
 def _limits(facts: CardFacts) -> Iterator[CardBlock]:
     final, limits = facts.final, []
     targets = final.study.settings.targets
@@ -221,7 +244,10 @@ def _limits(facts: CardFacts) -> Iterator[CardBlock]:
         limits += list(results.caveats.loc[~skipped, "text"])
     limits += [
         "The scores hold for these targets. Another hospital, device or mix of classes may differ.",
-        "The probabilities are not calibrated, and an image of no known class is given one anyway.",
+        "A score is no risk: training weighs a rare finding's positives up, unless told not to."
+        if facts.card.of_findings
+        else "The probabilities are not calibrated, and an image of no known class is given one "
+        "anyway.",
         "It is a research model, and no medical device.",
     ]
     yield Bullets(limits)
@@ -238,6 +264,7 @@ SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
     "Yes or no": _decision,
     "Limits": _limits,
 }
+FINDINGS_TITLES = {"Classes": "Findings", "Yes or no": "Thresholds"}
 
 
 def _usage(facts: CardFacts, has_onnx: bool) -> str:
@@ -247,8 +274,9 @@ def _usage(facts: CardFacts, has_onnx: bool) -> str:
     if card.has_code:
         parts.append("The checkpoint carries its network's Python code, which that command runs.")
     if has_onnx:
+        last = "sigmoid" if card.of_findings else "softmax"
         parts.append(
-            "`model.onnx` has the normalisation and the softmax inside. Resize and crop as above, "
+            f"`model.onnx` has the normalisation and the {last} inside. Resize and crop as above, "
             "and give each input RGB values from 0 to 1, as float32 of shape (batch, 3, size, "
             "size). Its metadata `inputs` has each input's resizing, and `classes` the order of "
             "the output `probabilities`."
@@ -257,9 +285,8 @@ def _usage(facts: CardFacts, has_onnx: bool) -> str:
         parts.append("This network can't be written as ONNX.")
     if facts.rule:
         where = "Both give" if has_onnx else "The command gives"
-        parts.append(
-            f"{where} each item's `positive_score` and `decision` too, by `decision.json`."
-        )
+        given = "`decision`" if card.of_findings else "`positive_score` and `decision`"
+        parts.append(f"{where} each item's {given} too, by `decision.json`.")
     return "\n\n".join(parts)
 
 

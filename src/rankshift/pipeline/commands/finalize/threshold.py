@@ -1,8 +1,9 @@
 """The final model's threshold. It trains on all of its source, so it has no validation items."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 import pandas as pd
 
@@ -54,11 +55,15 @@ class FinalThreshold:
             return f"The threshold is set on {self.set_on}, so its figures there are optimistic."
         place = "validation items" if self.set_on == VALIDATION else self.set_on
         values = ", ".join(f"{value:.3g}" for value in self.of_cells[PER_ITEM])
-        return (
-            f"The threshold is the median of those that the study set on {place} for this model's "
-            f"cells ({values}). This model's scores may lie higher or lower than theirs, so check "
-            "what it reaches on the targets."
-        )
+        return origin_of("The threshold", place, f" ({values})")
+
+
+def origin_of(subject: str, place: str, values: str = "") -> str:
+    return (
+        f"{subject} is the median of those that the study set on {place} for this model's "
+        f"cells{values}. This model's scores may lie higher or lower than theirs, so check what it "
+        "reaches on the targets."
+    )
 
 
 def final_threshold(
@@ -67,9 +72,24 @@ def final_threshold(
     """None unless the study asks a yes-or-no question. `scored_on` are the model's targets."""
     if not needs_sides(analysis_options(study)):
         return None
-    decisions, rules = read_decisions(store.workspace.reports), []
-    cells = [cell for cell in study.cells if cell.model == model and not cell.repeat]
-    for cell in cells:
+    entries = study_decisions(study, store, model)
+    rules = [entry["rule"] for entry in entries.values()]
+    of_cells = {
+        space: values
+        for space, key in ((PER_ITEM, "threshold"), (PER_GROUP, "group_threshold"))
+        if (values := [rule[key] for rule in rules if rule[key] is not None])
+    }
+    set_on = rules[0]["set_on"]
+    decisions = read_decisions(store.workspace.reports)
+    question = decisions["named_in"], tuple(decisions["positive"])
+    items = items_of(entries, [set_on])
+    return FinalThreshold(*question, of_cells, set_on, set_on in scored_on, items)
+
+
+def study_decisions(study: PlannedStudy, store: CellStore, model: str) -> dict[Cell, Any]:
+    """What `reports/` says of each ranked cell of the model. It must be up to date."""
+    decisions, entries = read_decisions(store.workspace.reports), {}
+    for cell in (cell for cell in study.cells if cell.model == model and not cell.repeat):
         entry, record = decisions["cells"].get(cell.title), store.record(cell.fingerprint)
         current = {"basis": basis(study, cell), "checkpoint": record and record["checkpoint"]}
         if entry is None or not current.items() <= entry.items():
@@ -77,14 +97,11 @@ def final_threshold(
                 f"reports/ has no threshold for {cell.title} under these settings, and the final "
                 "model takes its own from that\n  Run the study first: rankshift run"
             )
-        rules.append(entry["rule"])
-    of_cells = {
-        space: values
-        for space, key in ((PER_ITEM, "threshold"), (PER_GROUP, "group_threshold"))
-        if (values := [rule[key] for rule in rules if rule[key] is not None])
-    }
-    set_on = rules[0]["set_on"]
-    question = decisions["named_in"], tuple(decisions["positive"])
+        entries[cell] = entry
+    return entries
+
+
+def items_of(cells: Iterable[Cell], targets: Collection[str]) -> list[pd.DataFrame]:
+    """Those of the targets, or of validation, that the cells predicted."""
     parts = dict.fromkeys(part for cell in cells for part in cell.predicted_parts)
-    items = [part.items.frame.reset_index() for part in parts if part.target == set_on]
-    return FinalThreshold(*question, of_cells, set_on, set_on in scored_on, items)
+    return [part.items.frame.reset_index() for part in parts if part.target in targets]
