@@ -17,6 +17,7 @@ import rankshift
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.commands.tune import tune_model
+from rankshift.tracking.connection import create_database
 
 CELL = "tuned/fold-0_seed-0"
 
@@ -33,6 +34,7 @@ def ranked(made_once):
     def build(folder):
         study = init(folder, "--preset", "own-data")
         write_findings_study(folder)
+        create_database(folder / "mlruns/mlflow.db")
         save_file(outside_network().state_dict(), folder / "theirs.safetensors")
         truth = true_marks(folder, "south").rename(columns=AT_SOUTH)
         noise = np.random.default_rng(0).random(truth.shape)
@@ -238,7 +240,10 @@ def one_class_each(params):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (one_class_each, r"datasets.south: it has one class per item.*\n  Give it `findings: true`"),
+        (
+            one_class_each,
+            r"datasets.south: it has one class per item.*\n  Give it `findings: true`",
+        ),
         (lambda p: p["datasets"]["north"].pop("blank"), r"row \d+: column 'bubbles' is empty"),
         (lambda p: p["datasets"]["north"].pop("uncertain"), r"`uncertain: \"unscored\"`"),
         (lambda p: p["recipes"]["fast"].update(monitor="mcc"), "findings has no metric mcc"),

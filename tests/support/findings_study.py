@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from rankshift.tracking.connection import create_database
-
 FINDINGS = ["blood", "bubbles", "ulcer"]
 AT_SOUTH = {"blood": "Fresh blood", "bubbles": "bubbles", "ulcer": "ulceration"}
 PARAMS = """
@@ -59,7 +57,6 @@ def write_findings_study(folder):
         folder / "data/south.csv"
     )
     (folder / "params.yaml").write_text(PARAMS)
-    create_database(folder / "mlruns/mlflow.db")
 
 
 def true_marks(folder, site):

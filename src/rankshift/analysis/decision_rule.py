@@ -176,7 +176,7 @@ def rule_from_json(content: Any, origin: Path | str, classes: Collection[str]) -
     rule: Rule | None
     try:
         check_format(content["format"], FINDINGS_FORMAT, origin)
-        kind = FindingsRule if "findings" in content else DecisionRule
+        kind: Any = FindingsRule if "findings" in content else DecisionRule
         rule = TypeAdapter(kind).validate_python(content)
     except (ValidationError, KeyError, TypeError):
         rule = None

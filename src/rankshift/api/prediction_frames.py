@@ -56,7 +56,7 @@ def _classes(view: ClassView, cell: Predictions) -> dict[str, Any]:
 
 def _findings(view: FindingsView, cell: Predictions) -> dict[str, Any]:
     rows = view.parts[cell.part].rows
-    columns = {"truth": view.marks[cell.part][rows], "p": cell.scores[rows]}
+    columns: dict[str, Any] = {"truth": view.marks[cell.part][rows], "p": cell.scores[rows]}
     return {
         f"{prefix}_{name}": values[:, column]
         for prefix, values in columns.items()

@@ -40,7 +40,8 @@ class LoadedResults(Comparison):
         Returns:
             A row per cell and item: `model`, `fold`, `seed`, `repeat`, `part`, `item`, `dataset`,
             `group`, `label` (as its dataset spells it), `leaked`, any subgroup columns, `truth` and
-            `predicted` (classes of the space), and `p_CLASS` for each class.
+            `predicted` (classes of the space), and `p_CLASS` for each class. With findings, it has
+            `truth_FINDING` (1, 0, or NaN if unscored) and `p_FINDING` in place of the last three.
         """
         scored = self.scores.loc[self.scores["target"] == target, "space"].unique()
         default = next((name for name in self.spaces if name in scored), self.space)

@@ -30,8 +30,8 @@ def _check_with(settings: Settings, document: Document, faults: Faults) -> None:
                 "dataset has `findings`\n  Give it `findings: true` too, and name any class that "
                 "means no finding in `negative`."
             )
-    foreign = [("models", name, "positive") for name, m in settings.models.items() if m.positive]
-    foreign += [("analysis", "published")] if settings.analysis.published else []
+    foreign: list[tuple[str, ...]] = [("analysis", "published")] * bool(settings.analysis.published)
+    foreign += [("models", name, "positive") for name, m in settings.models.items() if m.positive]
     for keys in foreign:
         faults.add(f"{document.where(*keys)}: it doesn't apply to several findings\n  Remove it.")
 

@@ -45,7 +45,9 @@ def marks_of_classes(labels: pd.Series, dataset: Dataset, warnings: list[str]) -
     classes = sorted(set(labels.unique()) - {""})
     for name in dataset.negative:
         if name_key(name) not in map(name_key, classes):
-            raise InputError(f"`negative`: no item has the class '{name}'\n  {suggest(name, classes)}")
+            raise InputError(
+                f"`negative`: no item has the class '{name}'\n  {suggest(name, classes)}"
+            )
     found = [name for name in classes if name_key(name) not in map(name_key, dataset.negative)]
     warnings += _unmatched(dataset.named_findings, found)
     keys = labels.map({label: name_key(label) for label in labels.unique()})

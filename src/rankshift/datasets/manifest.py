@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from rankshift.columns.tags import TagReader
 from rankshift.columns.marks import findings_of
+from rankshift.columns.tags import TagReader
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
 from rankshift.datasets.adapters.listing import Request, subset_of, usual_folds

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rankshift.columns.tags import PSEUDONYM
 from rankshift.columns.marks import NO_FINDING, PREFIX, findings_of, marks_of
+from rankshift.columns.tags import PSEUDONYM
 from rankshift.errors import InputError, suggest
 from rankshift.readers.spelling import name_key
 

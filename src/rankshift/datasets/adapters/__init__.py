@@ -6,7 +6,8 @@ from rankshift.datasets.adapters.listing import Adapter
 MARKS = ("blank", "uncertain")
 ADAPTERS = {
     "table": Adapter(
-        table.read, ("media", "file", "frame", "label", "split", "raters", "root", "rest_class", *MARKS)
+        table.read,
+        ("media", "file", "frame", "label", "split", "raters", "root", "rest_class", *MARKS),
     ),
     "folders": Adapter(folders.read, ("media", "dicom")),
     "kvasir-capsule": Adapter(kvasir_capsule.read, ("root",)),

@@ -97,7 +97,9 @@ class EnsembleCell(Kind):
         names = tuple(part.items.frame["item"])
         if stored.of_findings:
             scores = scores.clip(max=1)  # the weights' sum may be just above 1
-        return StoredPredictions(names, self.classes, counts, scores, False, None, stored.of_findings)
+        return StoredPredictions(
+            names, self.classes, counts, scores, False, None, stored.of_findings
+        )
 
     def final(self, planner: Planner) -> tuple[Cell, list[str]]:
         members = self.weights()

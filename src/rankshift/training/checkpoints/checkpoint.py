@@ -244,7 +244,9 @@ def peek_card(path: Path) -> Card | None:
     try:
         with safe_open(path, framework="np") as stored:
             metadata = json.loads((stored.metadata() or {})[METADATA_KEY])
-        return Card.model_validate({key: metadata[key] for key in metadata.keys() & Card.model_fields})
+        return Card.model_validate(
+            {key: metadata[key] for key in metadata.keys() & Card.model_fields}
+        )
     except (OSError, SafetensorError, AttributeError, KeyError, TypeError, ValueError):
         return None
 

@@ -117,7 +117,7 @@ def mixup(
     share = float(rng.beta(alpha, alpha))
     # A batch is in random order already, so each item's partner is the one before it.
     mixed = torch.lerp(inputs.roll(1, 0), inputs, share)
-    return mixed, [(share, labels), (1 - share, labels.roll(1))]
+    return mixed, [(share, labels), (1 - share, labels.roll(1, 0))]
 
 
 def build_optimizer(recipe: Recipe, parameters: Iterable[Tensor]) -> torch.optim.Optimizer:
