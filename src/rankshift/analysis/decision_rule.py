@@ -133,6 +133,10 @@ class FindingsRule:
     rounding: float = ROUNDING
     format: int = FINDINGS_FORMAT
 
+    @classmethod
+    def by_default(cls, findings: Sequence[str]) -> Self:
+        return cls(tuple(findings), (0.5,) * len(findings), "(given)")
+
     def decide(
         self, probabilities: Array, classes: Sequence[str], constant: Callable[..., Any] = np.array
     ) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from mlflow.models import Model, ModelSignature
 from mlflow.store.artifact.utils.models import get_model_name_and_version
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
-from rankshift.analysis.decision_rule import RULE_FILE, read_rule
+from rankshift.analysis.decision_rule import RULE_FILE, FindingsRule, read_rule
 from rankshift.errors import InputError
 from rankshift.files import link, write_text
 from rankshift.installation import InstallSource, installed_source
@@ -82,6 +82,8 @@ class _Pyfunc:
 
         self.classifier = Classifier.load(checkpoint, trust_code=trusted)
         self.rule = read_rule(checkpoint.with_name(RULE_FILE), self.classifier.classes)
+        if self.rule is None and self.classifier.card.of_findings:
+            self.rule = FindingsRule.by_default(self.classifier.classes)
 
     def predict(self, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         """Takes files' bytes, not paths: a served model must not read its server's disk."""

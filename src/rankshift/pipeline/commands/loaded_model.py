@@ -7,7 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rankshift.analysis.decision_rule import RULE_FILE, Rule, read_rule, rule_from_json
+from rankshift.analysis.decision_rule import (
+    RULE_FILE,
+    FindingsRule,
+    Rule,
+    read_rule,
+    rule_from_json,
+)
 from rankshift.analysis.event_rule import EVENT_RULE_FILE, EventRule, read_event_rule
 from rankshift.errors import InputError
 from rankshift.files import file_hash
@@ -45,6 +51,8 @@ def load_model(home: Path, model: str, trust_code: bool = False) -> LoadedModel:
         checkpoint, backbones, find_rule = _checkpoint(home, model, Path(scratch))
         classifier = Classifier.load(checkpoint, backbones=backbones, trust_code=trust_code)
         rule = find_rule(classifier.classes)
+        if rule is None and classifier.card.of_findings:
+            rule = FindingsRule.by_default(classifier.classes)
         classes = list(classifier.classes)
         origin = Origin(model_identity(checkpoint), classes, rule.to_json() if rule else None)
         event_rule = read_event_rule(checkpoint.with_name(EVENT_RULE_FILE))

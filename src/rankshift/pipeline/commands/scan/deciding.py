@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.event_rule import Event, EventFinder, EventRule
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.commands.loaded_model import LoadedModel
@@ -33,13 +34,15 @@ class Decider:
 
     @property
     def of_findings(self) -> bool:
-        return False
+        return self.model.classifier.card.of_findings
 
     def calls(self, probabilities: Floats) -> Mask:
         """Both have shape (frames, classes)."""
         if self.model.rule is None:
             return self.rule.top_finding(probabilities, self.classes)
         called = self.model.rule.decide(probabilities, self.classes)[1]
+        if self.of_findings:
+            return called
         return self.rule.top_finding(probabilities, self.classes, called)
 
     def events(self, scanned: ScannedVideo) -> list[Event]:
@@ -59,7 +62,7 @@ def decider_for(model: LoadedModel, options: ScanOptions) -> Decider:
     if not negative:
         is_background = ~rule.is_finding(classes)
         negative = [str(name) for name in np.array(classes)[is_background]]
-    if model.rule:
+    if isinstance(model.rule, DecisionRule):
         negative += [name for name in classes if name not in model.rule.score.positive]
     negative = negative or [name for name in classes if BACKGROUND.fullmatch(name_key(name))]
     if set(classes) <= set(negative):
