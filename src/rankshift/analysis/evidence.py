@@ -42,6 +42,8 @@ class Target:
     dropped: frozenset[tuple[str, str, str]] = frozenset()
     # For `Options.interval`: given draws, as rows of the only part, in place of random ones.
     draws: Sequence[Sequence[int]] | None = None
+    # By human reader, a row for each `item` that was read, with its `label` or its marks.
+    readers: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # The truth of whole videos, if the parts hold only some of their frames, or a row for each.
     timeline: Timeline | None = None
 

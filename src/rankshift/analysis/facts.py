@@ -22,6 +22,7 @@ class Reason(Enum):
     FEW_CALLS = auto()
     FEW_EVENTS = auto()
     FLAGS_MOST = auto()
+    FEW_FALSE_CALLS = auto()
     FEW_NEGATIVES = auto()
     NO_VARIATION = auto()
     REMNANT = auto()
@@ -263,6 +264,14 @@ class FallsShort(Caveat, kind="falls_short"):
     level: float
     models: Sequence[str]
     per_group: bool
+
+
+class ReadersMadeTruth(Caveat, kind="readers"):
+    readers: Sequence[str]
+
+
+class ReadersNotScored(Caveat, kind="not_scored"):
+    readers: Sequence[str]
 
 
 class FindingsNotShared(Caveat, kind="input"):

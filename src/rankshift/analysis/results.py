@@ -26,6 +26,7 @@ CORRELATION_COLUMNS = (
     "models spearman p_t p_permutation kendall low_groups high_groups low_models high_models "
     "ceiling note unreliable"
 )
+_AT_SPECIFICITY = "sensitivity specificity model_sensitivity difference low high"
 _REGRET_COLUMNS = "model tied rank models value regret low high optimistic unreliable"
 _VERDICT_COLUMNS = (
     "choice space metric model target status behind behind_high margin optimistic rival "
@@ -209,6 +210,27 @@ class Results(ResultTables):
     findings: pd.DataFrame = result_table(
         "target space model finding metric value low high positives groups items rank unreliable "
         "note optimistic"
+    )
+
+    # A reader's `sensitivity`, `specificity` and `ppv` on the `items` that they read, and the
+    # model's highest sensitivity at that specificity or more. `low` and `high` bound the
+    # `difference`, the model's minus the reader's. For yes or no, the `finding` is "positive".
+    readers: pd.DataFrame = result_table(
+        f"target space finding reader model {_AT_SPECIFICITY} ppv items positives unreliable note"
+    )
+
+    # The same as means over the `readers`. The `status` is "ahead", "behind" or "unknown", by
+    # `low_all` and `high_all`: these hold for all findings at once, and on a target that isn't
+    # final, for all models.
+    reader_means: pd.DataFrame = result_table(
+        f"target space finding model readers {_AT_SPECIFICITY} low_all high_all status unreliable "
+        "note"
+    )
+
+    # With one class per item: a reader's score, and each model's `value` on the same `items`.
+    reader_scores: pd.DataFrame = result_table(
+        "target space metric reader items reader_value reader_low reader_high model value "
+        "difference low high unreliable"
     )
 
     # Cells that are zero are absent. `items` is the mean over the cells that scored a part,

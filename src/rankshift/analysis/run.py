@@ -17,6 +17,7 @@ from rankshift.analysis import (
     selection,
     slices,
 )
+from rankshift.analysis.clinicians.run import add_readers, note_unscored_readers
 from rankshift.analysis.eligibility import Eligibility
 from rankshift.analysis.evidence import Evidence, Target
 from rankshift.analysis.facts import MetricReplaced
@@ -34,7 +35,7 @@ from rankshift.analysis.tasks.events.timelines import with_frame_numbers
 from rankshift.analysis.tasks.findings.building import build_views as findings_views
 from rankshift.analysis.thin_classes import with_other_classes
 from rankshift.analysis.units import text_key
-from rankshift.analysis.views import TargetView, order_spaces
+from rankshift.analysis.views import COMMON, TargetView, order_spaces
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.progress import progress
@@ -185,6 +186,10 @@ def _analyze_target(
             for column in options.subgroups:
                 slices.add_subgroups(tables, view, column, scored.rankings)
             slices.add_leaks(tables, view)
+            if target.readers and not view.name.endswith(COMMON):
+                add_readers(tables, view, draws, options)
+    if target.readers:
+        note_unscored_readers(tables, views)
     for metric in ALL_FORMULAS:
         by_space = {r.view.name: r.resampled for r, _ in ranked if r.metric == metric}
         agreement.add_within(tables, "space", {"target": target.name, "metric": metric}, by_space)

@@ -17,6 +17,10 @@ PREDICTED_COLUMNS = (
 )
 # These tell the rows of a long table apart.
 MODEL_COLUMNS = ("model", "model_name", "model_id", "method", "algorithm", "architecture", "team")
+RATER_COLUMNS = (
+    *("rater", "annotator", "reader", "observer", "rater_id", "annotator_id", "worker"),
+    *("reader_id", "rad_id"),
+)
 SUMMARY_COLUMNS = ("confidence", "conf", "score", "probability", "prob", "max_prob", "max_score")
 METADATA_COLUMNS = (
     *("entropy", "uncertainty", "loss", "correct", "sum", "total", "index", "fold", "seed"),

@@ -51,6 +51,19 @@ def find_true_marks(
     return find_marks(wanted.table, wanted.items, options, expected, taken)
 
 
+def shared_findings(
+    true: Sequence[str],
+    predicted: Iterable[Sequence[str]],
+    vocabulary: Vocabulary,
+    wanted: Sequence[str] = (),
+) -> list[str]:
+    """Those of the `true` ones that every model scores, and that are `wanted`, if any is named."""
+    scored = set(map(vocabulary.identity, wanted or true))
+    for findings in predicted:
+        scored &= set(map(vocabulary.identity, findings))
+    return [name for name in true if vocabulary.identity(name) in scored]
+
+
 def with_settled_marks(
     items: pd.DataFrame,
     marked: MarkedTable,
@@ -60,11 +73,8 @@ def with_settled_marks(
 ) -> pd.DataFrame:
     """`predicted` has each model's findings. Raises InputError for a mark without a meaning in a
     finding that is scored."""
-    scored = set(map(vocabulary.identity, settings.finding or marked.findings))
-    for findings in predicted:
-        scored &= set(map(vocabulary.identity, findings))
     marks = marked.sure_marks(settings.missing)
-    if names := [name for name in marked.findings if vocabulary.identity(name) in scored]:
+    if names := shared_findings(marked.findings, predicted, vocabulary, settings.finding):
         marks[names] = marked.marks(names, settings, settings.missing)
     plain = items.drop(columns=[PREFIX + name for name in marked.findings])
     return with_marks(plain, marks.loc[items.index])

@@ -9,14 +9,16 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence, Model, Predictions
+from rankshift.columns.decision import Decision
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import merge_layouts
 from rankshift.columns.tags import TagReader
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
 from rankshift.errors import Faults, InputError, option
+from rankshift.inputs.clinicians import ReadersReader
 from rankshift.inputs.files import LoadedFile, find_files
-from rankshift.inputs.findings import with_settled_marks
+from rankshift.inputs.findings import shared_findings, with_settled_marks
 from rankshift.inputs.likely_groups import LikelyGroups, likely_groups
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_notes, score_files
 from rankshift.inputs.settings import InputSettings
@@ -111,6 +113,10 @@ def gather_evidence(
                 known = truth.marked, scored_by, readers[name].vocabulary, settings
                 settled = replace(truth, items=with_settled_marks(truth.items, *known))
                 targets[name] = make_target(name, settled, datasets[name], settings)
+        if name in settings.readers and decisions:
+            with faults.collect():
+                calls, said = _read_readers(name, truth, readers[name], decisions, settings)
+                targets[name], warnings = replace(targets[name], readers=calls), warnings + said
     faults.raise_any()
     pairs = {(read.file.model, read.file.target) for read in scored}
     if len(targets) > 1 and not left_out and len(pairs) == len({model for model, _ in pairs}):
@@ -167,6 +173,20 @@ def _read_truths(
             dataset = settings.datasets.get(name, name)
             truths[name] = read_truth(table, samples[name], settings, dataset, shared)
     return truths
+
+
+def _read_readers(
+    name: str,
+    truth: Truth,
+    reader: TargetReader,
+    decisions: Sequence[Decision],
+    settings: InputSettings,
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    predicted = [decision.scores.classes for decision in decisions]
+    scored = shared_findings(truth.classes, predicted, reader.vocabulary, settings.finding)
+    known = reader.vocabulary, settings.columns, scored, truth.wanted.table.columns
+    of_readers = ReadersReader(truth.wanted.items, truth.path, *known)
+    return of_readers.read(settings.readers[name])
 
 
 def _only_predicted(

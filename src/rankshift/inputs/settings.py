@@ -79,6 +79,15 @@ class InputSettings(PredictionOptions, Subgroups):
             many=True,
         ),
     ] = Field(default=None, validate_default=True)
+    readers: Annotated[
+        ByName[SkipValidation[TableSource]],
+        Flag(
+            "Clinicians' calls on that target: a file per reader, or a column per reader.",
+            "TARGET PATH",
+            many=True,
+            reads=True,
+        ),
+    ] = Field(default=None, validate_default=True)
     draws: Annotated[
         ByName[SkipValidation[GivenDraws | Path | str]],
         Flag(

@@ -9,6 +9,7 @@ from rankshift.analysis.results import Results
 from rankshift.report import good_enough
 from rankshift.report.background import background, why_none
 from rankshift.report.blocks import Block, Bullets, Finding, Folded
+from rankshift.report.clinicians import against_readers
 from rankshift.report.context import Context
 from rankshift.report.events import wording as of_videos
 from rankshift.report.events.answer import video_findings
@@ -32,6 +33,7 @@ WEAKNESSES = {
     "leak": "At {sites}, {items} leak from the training data.",
     "perfect": "At {sites}, a model makes no error, so it may have trained on these {items}.",
     "constant": "At {sites}, a model gives nearly one answer, so its predictions may be faulty.",
+    "readers": "At {sites}, readers seem to have helped make the truth, which flatters them.",
     "guessing": "At {sites}, no model is shown to beat guessing.",
     **of_videos.WEAKNESSES,
     "falls_short": "At {sites}, some thresholds miss what they were set for.",
@@ -78,6 +80,7 @@ def answer_blocks(asked: ReportView, context: Context, for_page: bool = True) ->
     yield from shortcomings(view, model) if model else ()
     yield from background(view)
     yield from clinical_findings(view)
+    yield from against_readers(view, model) if model else ()
     yield from context.unlabelled_answers
     yield from context.adapted_answers
     if weak := [*weaknesses(view, context), *context.caveats]:

@@ -33,6 +33,7 @@ from rankshift.report.sections import (
     targets,
 )
 from rankshift.report.sections.appearance import appearance
+from rankshift.report.sections.clinicians import clinicians
 from rankshift.report.sections.findings import each_finding
 from rankshift.report.sections.paper import for_the_paper, methods
 from rankshift.report.sections.yes_no import yes_no
@@ -108,6 +109,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
         Section("Events", list(events(lead))),
         Section("Stages", list(stages(lead))),
         Section("Yes or no", list(yes_no(lead))),
+        Section("Against clinicians", list(clinicians(lead, models))),
         Section(f"Results per {lead.class_noun}", list(_model_details(views, models))),
         *context.unlabelled,
         *context.adapted,

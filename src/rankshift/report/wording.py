@@ -26,7 +26,8 @@ NOTES = {
     Reason.PERFECT: "{model} makes no error",
     Reason.CONSTANT: "{model} always predicts one class",
     Reason.THIN_CLASS: "a class lies in one {group}, or in a few that don't differ",
-    Reason.RARE_FINDING: "a finding rests on too few {groups}",
+    Reason.RARE_FINDING: "too few {groups} have a finding, or lack it",
+    Reason.FEW_FALSE_CALLS: "a reader has too few false positives to place the model's threshold",
     Reason.FEW_CALLS: "{model} makes that call in only one {group}",
     Reason.FEW_EVENTS: "the events lie in too few {groups}",
     Reason.FLAGS_MOST: "its alarms cover most of a video",
@@ -177,6 +178,19 @@ class Sentences:
                     f"At {site}, {self.titled([model])} answers {label} for {called:,} of "
                     f"{items:,} {self.nouns.items}, yet it beats guessing at another site. Check "
                     "these predictions, and the images that they were made from."
+                )
+            case facts.ReadersMadeTruth(readers):
+                how = "hardly ever differs" if len(readers) == 1 else "hardly ever outvote it"
+                return (
+                    f"At {site}, {comma_list(readers)} may have helped make the truth, and {how}"
+                    f"{' from it' * (len(readers) == 1)}. That flatters such a reader: compare the "
+                    "models with readers who had no part in it."
+                )
+            case facts.ReadersNotScored(readers):
+                return (
+                    f"At {site}, no model is compared with {comma_list(readers)}. That takes calls "
+                    "for both positives and negatives, models with scores, and for calls of yes or "
+                    f"no, {option('--positive')}."
                 )
             case facts.Perfect(models):
                 return (

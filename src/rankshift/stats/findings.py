@@ -6,9 +6,19 @@ import numpy as np
 from scipy import sparse
 
 from rankshift.stats.metrics import FORMULAS, ClassMetrics, Formula, all_metrics
-from rankshift.stats.tallies import LEFT_OUT_WEIGHT, Floats, Ints, Mask, SortedScores, Tally
+from rankshift.stats.tallies import (
+    LEFT_OUT_WEIGHT,
+    Floats,
+    Ints,
+    Mask,
+    SortedScores,
+    Tally,
+    running_sum,
+)
 from rankshift.stats.thresholds import lowest_positive
 from rankshift.stats.yes_no import COLUMNS_AT_ONCE, AveragePrecision
+
+LEVELS_AT_ONCE = 1024  # whose sums stay in the processor's cache
 
 
 def _average_precision(rates: ClassMetrics) -> Floats:
@@ -91,16 +101,22 @@ class _OneFinding:
 
     def weighted(self, weights: Floats) -> Floats:
         count, sums = self._levels, self._sums @ weights
-        positives, (below, fn, fp) = sums[:count], sums[2 * count : 2 * count + 3]
-        found, false = sums[: 2 * count].reshape(2, count, weights.shape[1]).cumsum(axis=1)
-        with_it, without = (found[-1], false[-1] + below) if count else (0 * below, below)
-        discordant = np.einsum("lw,lw->w", positives, false)
+        positives, negatives, (below, fn, fp) = np.split(sums, [count, 2 * count, 2 * count + 3])[
+            :3
+        ]
+        with_it, above, precision, discordant = np.zeros((4, weights.shape[1]), sums.dtype)
+        tiny = np.finfo(sums.dtype).tiny
+        for start in range(0, count, LEVELS_AT_ONCE):
+            at = slice(start, start + LEVELS_AT_ONCE)
+            found, false = running_sum(positives[at], with_it), running_sum(negatives[at], above)
+            with_it, above = found[-1].copy(), false[-1].copy()
+            discordant += np.einsum("lw,lw->w", positives[at], false)
+            false += found
+            found /= np.maximum(false, tiny, out=false)
+            precision += np.einsum("lw,lw->w", positives[at], found)
         discordant -= np.einsum("lw,lw->w", positives[self._tied_levels], sums[2 * count + 3 :]) / 2
-        tiny = np.finfo(found.dtype).tiny
-        false += found + tiny
-        precision = np.einsum("lw,lw->w", positives, found / false) / (with_it + tiny)
-        tp, tn = (with_it - fn).clip(0), (without - fp).clip(0)
-        return np.array([tp, fn, fp, tn, discordant, precision], np.float64)
+        tp, tn = (with_it - fn).clip(0), (above + below - fp).clip(0)
+        return np.array([tp, fn, fp, tn, discordant, precision / (with_it + tiny)], np.float64)
 
     def leave_one_out(self) -> Floats:
         (positive, scores, groups), size = self._items, self._size

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from rankshift.stats.metrics import FORMULAS, Formula, all_metrics
-from rankshift.stats.tallies import FEW_GROUPS, AnyTallier, Floats, Ints
+from rankshift.stats.tallies import FEW_GROUPS, VERY_MANY_GROUPS, AnyTallier, Floats, Ints
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
 SUBSETS, SUBSETS_OF_MANY_GROUPS = 6 * BLOCK, 2 * BLOCK  # of each size
@@ -64,14 +64,19 @@ class BootstrapWeights:
 class GroupSubsets:
     """Random subsets of the groups `present`, each with its complement, as weights of 0 and 1.
 
-    Their sizes are 1, 2, 4, ... and half the groups. Columns run over `shape`: subset or
-    complement, size, repeat.
+    Their sizes are 1, 2, 4, ... (of very many groups 1, 8, 64, ...) and half the groups. Columns
+    run over `shape`: subset or complement, size, repeat.
     """
 
     def __init__(self, present: Ints, size: int, seed: Sequence[int]) -> None:
         half = len(present) // 2
-        self.sizes = sorted({2**power for power in range(half.bit_length())} | {half} - {0})
-        self.shape = (2, len(self.sizes), SUBSETS if size <= 2000 else SUBSETS_OF_MANY_GROUPS)
+        step, repeats = 1, SUBSETS if size <= 2000 else SUBSETS_OF_MANY_GROUPS
+        if size > VERY_MANY_GROUPS:
+            step, repeats = 3, min(repeats, BLOCK)
+        self.sizes = sorted(
+            {2**power for power in range(0, half.bit_length(), step)} | {half} - {0}
+        )
+        self.shape = (2, len(self.sizes), repeats)
         generator = np.random.default_rng(seed)
         self._position = np.full((size, self.shape[2]), -1, dtype=np.int32)
         for repeat in range(self.shape[2]):

@@ -15,8 +15,10 @@ Mask = NDArray[np.bool_]
 
 # Up to this many groups, a table of pairs between groups is cheaper than a pass over the items.
 FEW_GROUPS = 200
+VERY_MANY_GROUPS = 20_000  # from which on no single one, and no single subset, matters much
 # A group that is left out keeps this weight, so that a class which it alone has stays defined.
 LEFT_OUT_WEIGHT = 2.0**-20
+RUN = 16  # bins that one small product sums
 
 
 class Tally(NamedTuple):
@@ -32,6 +34,20 @@ class Tally(NamedTuple):
     grade_errors: Floats | None = None
     tn: Floats | None = None  # of findings only: one's positives are not another's negatives
     of_videos: Floats | None = None  # `Counts` of stats/events.py: (kinds, classes, weightings)
+
+
+def running_sum(values: Floats, start: Floats | float = 0.0) -> Floats:
+    """`start` plus `cumsum(axis=0)` of (bins, weightings), which NumPy does column by column."""
+    if len(values) < 8 * RUN or values.shape[1] < 8:
+        return values.cumsum(axis=0) + start
+    whole = len(values) // RUN * RUN
+    sums, triangle = np.empty_like(values, order="C"), np.tri(RUN, dtype=values.dtype)
+    runs = sums[:whole].reshape(-1, RUN, values.shape[1])
+    np.matmul(triangle, values[:whole].reshape(runs.shape), out=runs)
+    runs[0] += start
+    runs[1:] += running_sum(runs[:-1, -1])[:, None]
+    sums[whole:] = values[whole:].cumsum(axis=0) + sums[whole - 1]
+    return sums
 
 
 def squared_distances(grades: Floats) -> Floats:

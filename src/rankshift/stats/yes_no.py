@@ -8,7 +8,16 @@ from scipy import sparse
 
 from rankshift.stats.class_mix import MixTallier, tally_at_mixes
 from rankshift.stats.metrics import ClassMetrics, ClassTerms, Formula, safe_divide
-from rankshift.stats.tallies import LEFT_OUT_WEIGHT, Floats, Ints, Tallier, Tally, concat_tallies
+from rankshift.stats.tallies import (
+    LEFT_OUT_WEIGHT,
+    VERY_MANY_GROUPS,
+    Floats,
+    Ints,
+    Tallier,
+    Tally,
+    concat_tallies,
+    running_sum,
+)
 
 NEGATIVE, POSITIVE = CLASSES = ("negative", "positive")
 COLUMNS_AT_ONCE = 32
@@ -130,9 +139,11 @@ class AveragePrecision:
         """Under each column of `weights` (groups, weightings). NaN unless both classes occur."""
         starts = range(0, weights.shape[1], COLUMNS_AT_ONCE)
         blocks = (weights[:, start : start + COLUMNS_AT_ONCE] for start in starts)
-        return np.concatenate(
-            [_of_bins(self._positives @ b, self._negatives @ b, prevalence) for b in blocks]
-        )
+        return np.concatenate([_of_bins(*self.bins(block), prevalence) for block in blocks])
+
+    def bins(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The weight of the positives and of the negatives in each bin, highest scores first."""
+        return self._positives @ weights, self._negatives @ weights
 
     def observed(self, prevalence: Floats | float | None = None) -> Floats:
         """With every weight 1: shape (1,), or that of `prevalence`."""
@@ -147,7 +158,8 @@ class AveragePrecision:
         derivative = self._derivative(prevalence)
         left_out = observed - removed * derivative
         positives, negatives = self._totals()
-        exact = np.argsort(-np.abs(derivative), kind="stable")[:EXACT_GROUPS]
+        exact = np.argsort(-np.abs(derivative), kind="stable")
+        exact = exact[: EXACT_GROUPS if self.size <= VERY_MANY_GROUPS else COLUMNS_AT_ONCE]
         for start in range(0, len(exact), COLUMNS_AT_ONCE):
             groups = exact[start : start + COLUMNS_AT_ONCE]
             left_out[groups] = _of_bins(
@@ -185,7 +197,7 @@ def _negative_weight(
 
 def _of_bins(positives: Floats, negatives: Floats, prevalence: Floats | float | None) -> Floats:
     """From the weight in each bin (bins, weightings), highest scores first."""
-    tp, fp = positives.cumsum(axis=0), negatives.cumsum(axis=0)
+    tp, fp = running_sum(positives), running_sum(negatives)
     called = tp + fp * _negative_weight(tp[-1], fp[-1], prevalence)
     summed = (positives * tp / np.maximum(called, 1e-300)).sum(axis=0)
     return safe_divide(summed, tp[-1] * (fp[-1] > 0), np.nan)

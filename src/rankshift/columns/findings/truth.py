@@ -30,7 +30,6 @@ from rankshift.readers.tables import Table
 from rankshift.readers.tables.labelling_exports import BOOKKEEPING, is_label_studio
 from rankshift.readers.tables.names import CHOICE
 
-_RATER_COLUMNS = ("annotator", "rater", "reader", "rad_id", "rater_id", "reader_id")
 _MARK_COLUMNS = ("present", "is_present", "presence", "mark", "value", "positive", "status")
 _TRUTH_AFFIX = frozenset(("y", "true", "truth", "gt", "label", "target", "class", "is", "has"))
 
@@ -222,7 +221,7 @@ def _check_raters_agree(
     table: Table, items: pd.Series, lists: Sequence[Collection[str] | None], index: np.ndarray
 ) -> None:
     """Taking what any of them lists would be a guess."""
-    if (rater := table.find(*_RATER_COLUMNS)) is None:
+    if (rater := table.find(*names.RATER_COLUMNS)) is None:
         return
     by_item: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for item, name, row in zip(items, table.text(rater), index, strict=True):

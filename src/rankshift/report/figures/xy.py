@@ -178,6 +178,7 @@ class CurvePanel:
     x_range: tuple[float, float] = (0, 1)
     y_range: tuple[float, float] = (0, 1)
     log_x: bool = False  # then `x_range` is of the values above 0, and 0 lies at the left end
+    readers: pd.DataFrame | None = None  # people's points, with the columns reader, x and y
 
 
 def model_curves(
@@ -188,6 +189,8 @@ def model_curves(
     drawn = {model for panel in panels.values() for model in panel.curves["model"].unique()}
     colours = {model: hue for model, hue in zip(models, PALETTE, strict=False) if model in drawn}
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel.references))
+    people = (panel.readers["reader"] for panel in panels.values() if panel.readers is not None)
+    readers = list(dict.fromkeys(name for column in people for name in column))
     references = {name: Line([], INK, 0.8, dashed=index == 0) for index, name in enumerate(names)}
     for panel, left, top in _titled_panels(drawing, panels, CURVE_PANEL):
         x = (_decades if panel.log_x else linear_scale)(panel.x_range, left, left + width)
@@ -207,10 +210,13 @@ def model_curves(
                     Dot(*point, 2.8 if model in colours else 1.8, colour, False, key, model)
                 )
         drawing.add(*dots)
+        for row in () if panel.readers is None else panel.readers.itertuples():
+            drawing.add(*_reader(x(row.x), y(row.y), row.reader, readers.index(row.reader) + 1))
     entries: list[tuple[str, Shape]] = [(name, Line([], c, 1.4)) for name, c in colours.items()]
     if len(drawn) > len(colours):
         entries.append(("Other models", Line([], FAINT, 0.7)))
     entries += references.items()
+    entries += [(f"{n}: {name}", Dot(0, 0, 3.6, INK, True)) for n, name in enumerate(readers, 1)]
     legend(drawing, [*entries, (mark, Dot(0, 0, 2.8))] if mark else entries)
     return drawing
 
@@ -228,6 +234,12 @@ def _decades(values: tuple[float, float], start: float, end: float) -> Scale:
     return _Decades(
         ((0, "0"), *((10.0**p, f"{10.0**p:,.{max(-p, 0)}f}") for p in powers)), start, end
     )
+
+
+def _reader(x: float, y: float, name: str, number: int) -> tuple[Dot, Label]:
+    """A ring with the number that the legend explains."""
+    label = Label(x, y, str(number), "middle", SMALL - 0.5, bold=True, tip=name)
+    return Dot(x, y, 4.6, INK, hollow=True, tip=name), label
 
 
 def _points(table: pd.DataFrame | None, model: str) -> list[Point]:

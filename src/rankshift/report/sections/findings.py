@@ -10,6 +10,7 @@ from rankshift.report.figures.rows import intervals
 from rankshift.report.findings import per_finding
 from rankshift.report.sections.agreement import RHO
 from rankshift.report.sections.classes import MAX_CLASSES
+from rankshift.report.sections.curves import curve_figures
 from rankshift.report.view import ReportView
 from rankshift.report.words import capital, count, estimates, listing, metric_name
 
@@ -44,6 +45,9 @@ def each_finding(view: ReportView) -> Iterator[Block]:
     yield view.table("findings", columns, caption)
     yield from _agreement(view)
     if view.has_main_metric:
+        whole = view.at(view.base.removesuffix(COMMON))
+        if view.leading and (curves := list(curve_figures(whole, view.notable_models))):
+            yield Folded("ROC and precision-recall curves", curves)
         yield from _thresholds(view)
 
 

@@ -1,15 +1,15 @@
 """The yes-or-no question: scores at the threshold, 2×2 tables, and the curves."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import pandas as pd
 
-from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
-from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, SortableCell, When
-from rankshift.report.figures.drawing import Drawing
+from rankshift.analysis.tasks.yes_no.views import PER_GROUP
+from rankshift.report.blocks import Block, Folded, Heading, ReportTable, SortableCell, When
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.xy import CurvePanel, model_curves
+from rankshift.report.sections.curves import curve_figures, file_name, question_figure
 from rankshift.report.view import ReportView
 from rankshift.report.words import capital, estimates, listing, metric_name
 from rankshift.report.yes_no import question, yes_no_views
@@ -35,27 +35,16 @@ def yes_no(lead: ReportView) -> Iterator[Block]:
         yield from _promises(view)
         models = lead.notable_models + list(lead.results.models["model"])
         models = list(dict.fromkeys(models))
-        curves = list(_curves(view, models))
+        curves = list(curve_figures(view, models))
         yield from curves[:1]
         yield from _two_by_two(view)
         further = [*curves[1:], *_calibration(view, models), *_net_benefit(view, models)]
         yield Folded("Precision and recall, calibration and net benefit", further)
 
 
-def _name(view: ReportView, stem: str) -> str:
-    return stem + view.space.removeprefix(PER_ITEM).replace(".", "-")
-
-
 def _table(view: ReportView, stem: str, columns: dict, caption: str) -> ReportTable:
     frame = pd.DataFrame({title: list(cells) for title, cells in columns.items()})
-    return ReportTable(frame, caption, _name(view, stem))
-
-
-def _figure(view: ReportView, stem: str, draw: Callable[[], Drawing], caption: str) -> list[Block]:
-    title = f"{question(view.results)}{view.within}"
-    if not view.figures:
-        return []
-    return [Figure.drawn(_name(view, stem), lambda: draw().titled(title), caption)]
+    return ReportTable(frame, caption, file_name(view, stem))
 
 
 def _by_target(view: ReportView, rows: pd.DataFrame) -> pd.DataFrame:
@@ -127,7 +116,7 @@ def _promises(view: ReportView) -> Iterator[Block]:
         reference="Promised",
         shared_axis=True,
     )
-    yield from _figure(view, "promises", draw, caption)
+    yield from question_figure(view, "promises", draw, caption)
     columns = {
         "Target": rows["target"],
         "Model": rows["model"],
@@ -143,34 +132,6 @@ def _per_target(view: ReportView, table: str) -> Iterator[tuple[str, pd.DataFram
     for target in view.target_order:
         if len(rows := view.rows(table, target=target)):
             yield target, rows
-
-
-def _curves(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
-    roc, precision = {}, {}
-    for target, rows in _per_target(view, "curves"):
-        scores = view.rows("scores", metric=None, target=target)
-        points = scores.pivot(index="model", columns="metric", values="value")
-        points = points.reindex(columns=YES_NO_METRICS).reset_index()
-        ends = [points[["model"]].assign(x=end, y=end) for end in (0.0, 1.0)]
-        curves, marks = (
-            t.assign(x=1 - t["specificity"], y=t["sensitivity"]) for t in (rows, points)
-        )
-        roc[target] = CurvePanel(
-            pd.concat([ends[0], curves, ends[1]]), {"Guessing": [(0, 0), (1, 1)]}, marks
-        )
-        share = view.rows("risk_calibration", target=target)["prevalence"].mean()
-        curves, marks = (t.assign(x=t["sensitivity"], y=t["ppv"]) for t in (rows, points))
-        curves = curves[curves["x"] > 0]  # where nothing is called positive, there is no PPV
-        precision[target] = CurvePanel(curves, {"Guessing": [(0, share), (1, share)]}, marks)
-    note = " Both are means over a model's folds and seeds." if view.has_cells else ""
-    for stem, name, panels, titles in (
-        ("roc", "ROC", roc, ("1 − specificity", "Sensitivity")),
-        ("precision-recall", "Precision-recall", precision, ("Sensitivity", "PPV")),
-    ):
-        if panels:
-            draw = partial(model_curves, panels, models, titles, "Operating point")
-            caption = f"{name} curves{view.within}, with each model's operating point.{note}"
-            yield from _figure(view, stem, draw, caption)
 
 
 def _two_by_two(view: ReportView) -> Iterator[Block]:
@@ -205,7 +166,7 @@ def _calibration(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
         f"{view.nouns.items}. Below the diagonal, a model overstates the risk."
     )
     draw = partial(model_curves, panels, models, ("Predicted risk", "Share that is positive"))
-    yield from _figure(view, "risk-calibration", draw, caption)
+    yield from question_figure(view, "risk-calibration", draw, caption)
     rows = _by_target(view, view.rows("risk_calibration"))
     titles = {"binary_brier": "Two-class Brier score", "mean_risk": "Mean risk"}
     columns = {titles.get(name, capital(name)): rows[name] for name in rows if name != "space"}
@@ -234,4 +195,4 @@ def _net_benefit(view: ReportView, models: Sequence[str]) -> Iterator[Block]:
         "it leaves the panel."
     )
     draw = partial(model_curves, panels, models, ("Risk threshold", "Net benefit"))
-    yield from _figure(view, "decision-curve", draw, caption)
+    yield from question_figure(view, "decision-curve", draw, caption)

@@ -63,6 +63,7 @@ class CompareOptions(VideoSettings, Options, GateOptions, OutputOptions):
             "--dataset": self.datasets,
             "--draws": self.draws,
             "--images": self.images,
+            "--readers": self.readers,
         }.items():
             for name in (name for name in named if name not in names):
                 yield f"{option(flag)}: unknown target '{name}'\n  {suggest(name, names)}"

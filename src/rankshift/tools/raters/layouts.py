@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from rankshift.columns.items import read_items
-from rankshift.columns.names import is_label_name, is_metadata_name, quoted
+from rankshift.columns.names import RATER_COLUMNS, is_label_name, is_metadata_name, quoted
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.truth import read_labels, usual_label_columns
 from rankshift.errors import InputError, option, suggest
@@ -18,7 +18,6 @@ from rankshift.readers.images import walk
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table, read_table
 
-RATER_COLUMNS = ("rater", "annotator", "reader", "observer", "rater_id", "annotator_id", "worker")
 RATING_COLUMNS = ("rating", "choice", "answer", "annotation", "grade", "response", "score", "value")
 SECOND_READING = "Keep one rating, or give the second a rater's name of its own, and use --repeat."
 

@@ -1,0 +1,1 @@
+"""Human readers as the reference for the models."""
