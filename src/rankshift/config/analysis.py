@@ -1,13 +1,13 @@
 """How to analyse: the options of `compare`, `analyze` and a study's `analysis` block."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from rankshift.config.base import Key, OneOrMore
 from rankshift.config.events import OF_VIDEOS, EventOptions
-from rankshift.config.findings import Findings
+from rankshift.config.findings import Findings, MarkOptions
 from rankshift.config.requirements import AnyMetric, Requirements
 from rankshift.errors import option
 from rankshift.options import Flag, Names, OptionModel, OrderedNames, Text, option_model
@@ -155,7 +155,7 @@ class Options(ChoiceOptions, Subgroups, EventOptions):
 
 
 @option_model
-class AnalysisBlock(Options):
+class AnalysisBlock(Options, MarkOptions):
     """With the keys that only a study has."""
 
     spaces: OneOrMore[Key] | None = None  # by default those declared or used by a source
@@ -167,6 +167,7 @@ class AnalysisBlock(Options):
         "gastrohun-sequences",
         None,
     ] = None
+    readers: Mapping[Text, Text] = Field(default_factory=dict)  # by target, a file or folder
     figures: bool = True
     frames: bool = True
 

@@ -29,6 +29,8 @@ from rankshift.readers.tables import Table, is_table
 from rankshift.readers.tables.data_frames import load_table
 
 _YES, _NO = SAID
+_ANY_READER = r"(?i)call|rating|answer|reading|response|choice|pred(iction)?"
+Readers = dict[str, pd.DataFrame]  # as `Target.readers`
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class ReadersReader:
     scored: Sequence[str] = ()  # of several findings, those that are compared
     other_columns: Sequence[str] = ()  # the truth's, which a readers' table may repeat
 
-    def read(self, source: TableSource) -> tuple[dict[str, pd.DataFrame], list[str]]:
-        """By reader, a row for each item that was read, as `Target.readers`. And warnings."""
-        faults, readers = Faults(), dict[str, pd.DataFrame]()
+    def read(self, source: TableSource) -> tuple[Readers, list[str]]:
+        """By reader, a row for each item that was read, and warnings."""
+        faults, readers = Faults(), Readers()
         tables, warnings = _tables(source)
         for table in tables:
             with faults.collect():
@@ -191,9 +193,6 @@ class ReadersReader:
             )
         kept = {str(items.name): table.cells[str(items.name)]}
         return table.with_columns(kept | {self.scored[0]: table.cells[column]})
-
-
-_ANY_READER = r"(?i)call|rating|answer|reading|response|choice|pred(iction)?"
 
 
 def _reader_in(affix: str) -> str:

@@ -18,6 +18,7 @@ from rankshift.files import read_json, write_json
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import short_hash
 from rankshift.pipeline.kinds import KINDS
+from rankshift.pipeline.planning.clinicians import read_readers, reader_hashes
 from rankshift.pipeline.planning.labelling_files import answer_hashes
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.planning.question import check_question
@@ -49,6 +50,8 @@ def checked_planner(workspace: Workspace) -> Planner:
     if not faults.found:
         with faults.collect(), planner.at("analysis"):
             check_question(planner.study())
+        with faults.collect(), planner.at("analysis"):
+            read_readers(planner.study(), workspace)
     planner.check_models()
     faults.raise_any()
     return planner
@@ -182,5 +185,6 @@ def _plan_files(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str
             "settings": settings.model_dump(exclude={"tuning", "cluster"}),
             "warnings": study.warnings,
             "answers": answer_hashes(settings, workspace),
+            "readers": reader_hashes(settings, workspace),
         },
     }

@@ -21,7 +21,7 @@ FEW_FALSE_CALLS = 5  # groups. A threshold that so few set varies more than thei
 
 
 @dataclass(frozen=True)
-class _Paired:
+class Paired:
     """A model beside one reader, or beside their mean."""
 
     rates: Floats  # (3, 1 + draws), as `AtReadersSpecificity` gives them
@@ -53,7 +53,7 @@ def add_at_specificity(
         key = view.key | {"finding": view.finding or POSITIVE}
         for reader, calls in question.calls.items():
             for model in view.predictions:
-                if paired := _pair(view, model, calls, draws):
+                if paired := beside_reader(view, model, calls, draws):
                     by_model[model].append(paired)
                     row = paired.columns() | _sizes(view, calls)
                     tables.add("readers", **key, reader=reader, model=model, **row)
@@ -68,7 +68,9 @@ def add_at_specificity(
         tables.add("reader_means", **key, readers=readers, **mean.columns(), **row)
 
 
-def _pair(view: YesNoView, model: str, calls: ByPart, draws: Iterable[Floats]) -> _Paired | None:
+def beside_reader(
+    view: YesNoView, model: str, calls: ByPart, draws: Iterable[Floats]
+) -> Paired | None:
     """On the items that the reader read, as a mean over the model's cells."""
     by_cell, sides = [], []
     for cell in (c for c in view.predictions[model] if not (c.repeat or c.labels_only)):
@@ -89,10 +91,10 @@ def _pair(view: YesNoView, model: str, calls: ByPart, draws: Iterable[Floats]) -
         note = Reason.FEW_FALSE_CALLS
     effects = seed_effects([(cell, rates[2, :1] - rates[0, :1]) for cell, rates in by_cell])
     rates = np.mean([rates for _, rates in by_cell], axis=0)
-    return _Paired(rates, float(seed_variance(effects)[0]), positives, note)
+    return Paired(rates, float(seed_variance(effects)[0]), positives, note)
 
 
-def _mean(pairs: Sequence[_Paired]) -> _Paired:
+def _mean(pairs: Sequence[Paired]) -> Paired:
     """The readers share the model's seeds, so those don't average out."""
     return replace(
         min(pairs, key=lambda pair: (pair.note is None, pair.groups)),

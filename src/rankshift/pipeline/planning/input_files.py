@@ -9,6 +9,7 @@ from typing import Any
 from rankshift.config.params import load_params
 from rankshift.datasets.manifest import dataset_path
 from rankshift.errors import Faults, InputError
+from rankshift.pipeline.planning.clinicians import reader_files
 from rankshift.pipeline.planning.labelling_files import labelling_folder, named_answer_files
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -24,6 +25,7 @@ def input_files(study: PlannedStudy, workspace: Workspace) -> set[str]:
         paths |= {os.path.normpath(workspace.root / file) for file in tuned.values()}
     for target in study.settings.targets.values():  # which may yet appear
         paths |= {os.path.normpath(file) for file in named_answer_files(target, workspace).values()}
+    paths |= set(map(os.path.normpath, reader_files(study.settings, workspace)))
     # Every text that names a file, so that a new setting needs no entry here.
     for text in set(_texts(study.settings.model_dump(mode="json", exclude_defaults=True))):
         for name in {text, text.rpartition(":")[0]}:  # code is FILE:FUNCTION

@@ -9,6 +9,7 @@ from rankshift.analysis.run import analyze
 from rankshift.errors import naming_options
 from rankshift.files import atomic_folder, read_json
 from rankshift.output import record_contents
+from rankshift.pipeline.planning.clinicians import read_readers
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
@@ -67,7 +68,10 @@ def analyze_stage(
         evidence = to_evidence(cells)
         unlabelled = unlabelled_evidence(cells)
         raters = rater_results(study, cells)
-    results = analyze_evidence(study, evidence, failed)
+    readers, said = read_readers(study, workspace)
+    study = replace(study, warnings=(*study.warnings, *said)) if said else study
+    targets = [replace(t, readers=readers.get(t.name, {})) for t in evidence.targets]
+    results = analyze_evidence(study, replace(evidence, targets=targets), failed)
     context = study_context(study, workspace, results, raters)
     with atomic_folder(workspace.reports) as folder:
         choices = choose_for_unlabelled(study, workspace, evidence, unlabelled, results, folder)
