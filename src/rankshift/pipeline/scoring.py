@@ -40,7 +40,9 @@ TRUTH_COLUMNS = ("item", "label", "dataset", "group")
 def truth_columns(study: PlannedStudy, part: TargetPart) -> list[str]:
     if part.unlabelled:
         return list(TRUTH_COLUMNS)
-    further = [n for n in (*study.settings.analysis.subgroups, WEIGHT) if n in part.items.frame]
+    analysis = study.settings.analysis
+    named = (*analysis.subgroups, WEIGHT, *filter(None, [analysis.frame_column]))
+    further = [name for name in named if name in part.items.frame]
     return list(dict.fromkeys([*TRUTH_COLUMNS, *further, *part.items.mark_columns]))
 
 

@@ -199,10 +199,6 @@ class ReportView:
     def barred(self, target: str | None = None) -> list[str]:
         """The models whose score is bought by missing the threshold's promise: on a target that
         may choose, or on this one. Or, of events, by alarms that cover most of the video."""
-        if self.metric.startswith("event_"):
-            rows = self.results.event_totals
-            counts = ~rows["target"].isin(self.final) | (rows["target"] == target)
-            return list(rows["model"][counts & rows["flags_most"].astype(bool)].unique())
         return barred_by_table(self.results, self.base, self.metric, target)
 
     def eligible(self, target: str) -> pd.DataFrame:

@@ -31,6 +31,7 @@ from rankshift.training.checkpoints.checkpoint import read_card
 DATA = "checkpoint.safetensors"
 DICOM_FRAME = "dicom_frame"  # the input that says which frame of a file to score, from 0
 DECISION_TAG = "rankshift.decision"  # a version's, with the hash of its decision rule
+EVENT_RULE_TAG = "rankshift.event_rule"  # a final version's, with that rule as JSON
 # Not a key of the model's config, which whoever stored the model could set.
 TRUST_CODE = "RANKSHIFT_TRUST_CODE"
 NO_SOURCE = """\
@@ -130,6 +131,7 @@ class FetchedModel:
     checkpoint: Path
     description: str
     decision: Path | None
+    event_rule: str | None = None  # as JSON
 
 
 def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> FetchedModel:
@@ -140,13 +142,14 @@ def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> FetchedModel:
     """
     with connect(uri) as store:
         try:
-            source, description, decision = model_uri, "", None
+            source, description, decision, event_rule = model_uri, "", None, None
             if model_uri.startswith("models:/"):
                 # MLflow's resolver would need its global tracking URI, which outlives this call.
                 name, *_, version = get_model_name_and_version(store.client, model_uri)
                 source = store.client.get_model_version_download_uri(name, str(version))
                 found = store.client.get_model_version(name, str(version))
                 description = found.description or ""
+                event_rule = found.tags.get(EVENT_RULE_TAG)
                 if tag := found.tags.get(DECISION_TAG):
                     # In stores of release 0.2, the tag is the name of the file.
                     file = Path(tag).name if tag.endswith(".json") else RULE_FILE
@@ -155,7 +158,7 @@ def fetch_checkpoint(uri: str, model_uri: str, scratch: Path) -> FetchedModel:
             refuse_placeholder(checkpoint, model_uri)
             for file in read_card(checkpoint).backbone_files:
                 link(store.download(source, file, scratch), checkpoint.with_name(file))
-            return FetchedModel(checkpoint, description, decision)
+            return FetchedModel(checkpoint, description, decision, event_rule)
         except MlflowException as error:
             if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
                 raise

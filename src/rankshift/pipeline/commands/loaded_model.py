@@ -55,7 +55,9 @@ def load_model(home: Path, model: str, trust_code: bool = False) -> LoadedModel:
             rule = FindingsRule.by_default(classifier.classes)
         classes = list(classifier.classes)
         origin = Origin(model_identity(checkpoint), classes, rule.to_json() if rule else None)
-        event_rule = read_event_rule(checkpoint.with_name(EVENT_RULE_FILE))
+        event_rule = read_event_rule(checkpoint.with_name(EVENT_RULE_FILE)) or read_event_rule(
+            Path(scratch, EVENT_RULE_FILE)
+        )
     return LoadedModel(classifier, rule, event_rule, origin, checkpoint)
 
 
@@ -78,6 +80,8 @@ def _checkpoint(home: Path, model: str, scratch: Path) -> tuple[Path, Path, Rule
 
     fetched = fetch_checkpoint(existing_store(home), model, scratch)
     checkpoint, description = fetched.checkpoint, fetched.description
+    if fetched.event_rule:
+        (scratch / EVENT_RULE_FILE).write_text(fetched.event_rule, encoding="utf-8")
     if (alias := model.partition("@")[2]) and description:
         # Of a list of aliases, only the one in use.
         lines = [

@@ -1,6 +1,7 @@
 """The study's analysis settings as options, and their check before any training."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,10 +12,14 @@ from rankshift.analysis.option_checks import check_against_evidence
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.grades import asks_for_grades, with_grades
 from rankshift.analysis.tasks.classes.views import build_views
+from rankshift.analysis.tasks.events.task import EventTask
+from rankshift.analysis.tasks.events.timelines import with_frame_numbers
 from rankshift.analysis.tasks.findings.task import FindingsTask, check_options
-from rankshift.analysis.tasks.yes_no.question import is_requested
+from rankshift.analysis.tasks.yes_no.question import is_requested, needs_sides
 from rankshift.analysis.tasks.yes_no.task import yes_no_views
+from rankshift.columns.videos import FRAME, VIDEO
 from rankshift.config.analysis import Options
+from rankshift.config.events import OF_VIDEOS
 from rankshift.errors import naming_options
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart
@@ -34,6 +39,7 @@ def check_question(study: PlannedStudy) -> None:
     options = replace(analysis_options(study), subgroups=(), class_mix=None)
     with naming_options("dataset keys"):
         options.check()
+        _check_events(study, options)
         if study.settings.has_findings:
             check_options(analysis_options(study))
             evidence = _placeholder_evidence(study)
@@ -46,10 +52,37 @@ def check_question(study: PlannedStudy) -> None:
             yes_no_views(TableBuilder(), evidence, views, options)
 
 
-def _placeholder_evidence(study: PlannedStudy) -> Evidence:
+def has_videos(study: PlannedStudy, part: TargetPart) -> bool:
+    return any(name in part.items.frame for name in (FRAME, study.settings.analysis.frame_column))
+
+
+def asks_yes_or_no(study: PlannedStudy) -> bool:
+    """Where every target is of videos, naming a side only says what is background."""
+    options = analysis_options(study)
+    if all(has_videos(study, part) for part in study.parts if not part.unlabelled):
+        options = replace(options, positive=(), negative=())
+    return needs_sides(options)
+
+
+def _check_events(study: PlannedStudy, options: Options) -> None:
+    """Tries the settings for videos on one made-up model, for the analysis to object."""
+    is_asked = options.frame_column or options.shapes_events
+    if not (is_asked or OF_VIDEOS.intersection(options.asked_metrics)):
+        return
+    evidence = _placeholder_evidence(study, [FRAME, VIDEO, options.frame_column])
+    cells = {(cell.target, cell.part): cell for cell in evidence.predictions}
+    evidence = replace(evidence, predictions=list(cells.values()))
+    evidence = with_frame_numbers(evidence, options.frame_column)
+    options = replace(options, sensitivity=None, specificity=None)
+    EventTask().views(TableBuilder(), evidence, build_views(evidence), options)
+
+
+def _placeholder_evidence(study: PlannedStudy, further: Sequence[str | None] = ()) -> Evidence:
     tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     for part in (part for part in study.parts if not part.unlabelled):
-        tables[part.target][part.name] = _labelled(part)
+        labelled = part.items.frame[part.items.frame["label"] != ""]
+        own = {name: labelled[name].to_numpy() for name in further if name and name in labelled}
+        tables[part.target][part.name] = _labelled(part).assign(**own)
     settings = study.settings.targets
     targets = [
         Target(

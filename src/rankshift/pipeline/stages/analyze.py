@@ -15,6 +15,7 @@ from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
 from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
+from rankshift.pipeline.stages.event_rules import write_event_rules
 from rankshift.pipeline.stages.gain_sections import with_gains, write_summaries
 from rankshift.pipeline.stages.gains import find_gains, gain_metrics, write_gains
 from rankshift.pipeline.stages.next_steps import study_steps
@@ -85,6 +86,7 @@ def analyze_stage(
             rater_tables.save_tables(folder if len(raters) == 1 else folder / dataset)
         write_report(results, folder, context)
         write_decisions(study, CellStore(workspace), results, folder)
+        write_event_rules(study, CellStore(workspace), results, folder)
         write_gains(gains, folder)
         write_summaries(study, results, gains, folder)
         by_site, by_model = choice_metrics(choices), gain_metrics(gains)

@@ -13,6 +13,7 @@ from rankshift.analysis.tasks.findings.views import FINDINGS
 from rankshift.analysis.tasks.yes_no.question import needs_sides
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, GIVEN, promise_of
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.config.events import OF_VIDEOS
 from rankshift.datasets.finding_spaces import columns_by_finding
 from rankshift.files import check_format, read_json, write_json
 from rankshift.pipeline.cell import Cell
@@ -86,7 +87,7 @@ def asked_metrics(results: Results, cell: Cell) -> dict[str, float]:
     spaces = results.label_spaces["space"][results.label_spaces["yes_no"]]
     rows = _cell_rows(results.cells, cell)
     if not results.options.has_findings:
-        rows = rows[rows["space"].isin(spaces) | (rows["metric"] == KAPPA)]
+        rows = rows[rows["space"].isin(spaces) | rows["metric"].isin([KAPPA, *OF_VIDEOS])]
     means = rows.groupby(["target", "space", "metric"], as_index=False)["value"].mean()
     thresholds = _cell_rows(results.thresholds, cell)
     metrics = {f"{r.target}/{r.space}/{r.metric}": r.value for r in means.itertuples()}

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from rankshift.analysis.run import score_cells
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.config.events import OF_VIDEOS
 from rankshift.errors import InputError
 from rankshift.files import content_hash
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
@@ -36,13 +37,17 @@ def class_scores(names: Iterable[str]) -> list[str]:
 
 def asked_scores(names: Iterable[str]) -> list[str]:
     """The scores and thresholds that depend on what the study asks, which `publish` logs."""
-    return [name for name in names if _is_yes_no(name) or _is_score(name, [KAPPA])]
+    return [name for name in names if _is_yes_no(name) or _is_score(name, [KAPPA, *OF_VIDEOS])]
 
 
 def findings_scores(names: Iterable[str]) -> list[str]:
     """Those of a study of findings. All are `publish`'s, as they depend on its thresholds, and on
     which findings all its models share."""
-    return [n for n in names if _is_score(n, FINDING_FORMULAS) or n.startswith("threshold/")]
+    return [
+        n
+        for n in names
+        if _is_score(n, [*FINDING_FORMULAS, *OF_VIDEOS]) or n.startswith("threshold/")
+    ]
 
 
 def threshold_name(space: str, finding: str) -> str:

@@ -14,6 +14,7 @@ from rankshift.analysis.results import COLUMNS, Results
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.analysis.views import COMMON
 from rankshift.config.analysis import Options
+from rankshift.config.events import OF_VIDEOS
 from rankshift.errors import InputError, naming_options
 from rankshift.pipeline.planning.labelling_files import (
     answer_files,
@@ -53,7 +54,10 @@ class _Setting:
     def options(self) -> Options:
         metric = self.results.metric
         usable = metric if metric in CHOICE_FORMULAS else "auroc"
-        return self.results.options.part(Options, metric=usable)
+        usable = "macro_f1" if metric in OF_VIDEOS else usable  # a few frames can't show events
+        asked = self.results.options.good_enough.items()
+        required = {name: level for name, level in asked if name not in OF_VIDEOS}
+        return self.results.options.part(Options, metric=usable, good_enough=required)
 
     @property
     def space(self) -> str:
@@ -61,6 +65,7 @@ class _Setting:
         if is_yes_no(self.results.metric) and len(self.results.question):
             return str(self.results.question["named_in"].iloc[0])
         spaces = self.results.label_spaces
+        spaces = spaces[~spaces["task"].isin(["events", "stages"])]
         return str(spaces.loc[~spaces["yes_no"], "base"].iloc[0]).removesuffix(COMMON)
 
     def pool(self, evidence: Evidence, target: str) -> Pool:

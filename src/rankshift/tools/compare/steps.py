@@ -54,6 +54,8 @@ class HowToWithFiles:
 
     def _can_adapt(self, name: str) -> bool:
         """With folds, no one model has scored all items."""
+        if self.options.has_videos:  # `adapt` takes items, and knows no events
+            return False
         truth = self._truth(name)
         groups = truth["group"].mask(truth["group"] == "", truth["item"]).nunique()
         return not self.options.fold and can_adapt(len(truth), groups, truth["label"].nunique())

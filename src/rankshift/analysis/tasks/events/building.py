@@ -21,7 +21,8 @@ from rankshift.analysis.tasks.events.rules import best_rule, given_rule
 from rankshift.analysis.tasks.events.timelines import Videos, videos_of
 from rankshift.analysis.tasks.events.views import EventView, StageView, VideoCell, VideoView
 from rankshift.analysis.tasks.findings.views import FindingsView
-from rankshift.analysis.tasks.yes_no.thresholds import CARRIED, GIVEN, promise_of
+from rankshift.analysis.tasks.yes_no.question import needs_sides
+from rankshift.analysis.tasks.yes_no.thresholds import CARRIED, DEFAULT_THRESHOLD, GIVEN, promise_of
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM, YesNoView
 from rankshift.analysis.units import find_units
 from rankshift.analysis.views import (
@@ -129,7 +130,10 @@ def _thresholds(
 ) -> _Thresholds:
     """Those that were set on the frames, for a sensitivity or a specificity."""
     if (promise := promise_of(options)) is None:
-        return _Thresholds({}, options.threshold, {})
+        # Beside targets of images, naming a side asks the question, which the model then carries.
+        is_asked = needs_sides(options) and any(view.name == PER_ITEM for view in earlier)
+        given = DEFAULT_THRESHOLD if is_asked and options.threshold is None else options.threshold
+        return _Thresholds({}, given, {})
     by_cell: dict[CellKey, Threshold] = {}
     tuned_on: dict[str, frozenset[str]] = {}
     for view in (view for view in earlier if view.target.name not in tuned_on and not view.mix):

@@ -53,7 +53,8 @@ class EventTask(_VideoTask):
         options: Options,
     ) -> list[VideoView]:
         views = build_views(tables, evidence, earlier, options)
-        _check_is_scored(views, options)
+        if not evidence.chosen_from:  # A final model may have trained on all videos.
+            _check_is_scored(views, options)
         for view in views:
             if isinstance(view, EventView) and view.flag_most:
                 tables.caveat(facts.FlagsMost(view.flag_most, target=view.target.name))

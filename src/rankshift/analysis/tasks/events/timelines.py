@@ -65,7 +65,7 @@ def with_frame_numbers(evidence: Evidence, column: str | None) -> Evidence:
     if column is None:
         return evidence
     targets = list(map(numbered, evidence.targets))
-    if not any(target.has_videos for target in targets):
+    if not (evidence.chosen_from or any(target.has_videos for target in targets)):
         raise InputError(
             f"{option('--frame-column')}: no target has the column '{column}'\n"
             "  Name the one with the frame numbers."

@@ -49,16 +49,18 @@ def add_promises(tables: TableBuilder, rankings: Sequence[Ranking]) -> None:
 
 
 def barred_by_table(results: Results, space: str, metric: str, target: str | None) -> list[str]:
-    """The models whose `metric` is bought by missing the promise, on `target` or on any that may
-    choose. `space` has no class mix."""
-    if results.promises.empty:
+    """The models whose `metric` is bought by missing the promise, or with alarms that cover the
+    video, on `target` or on any that may choose. `space` has no class mix."""
+    is_of_events = metric.startswith("event_")
+    rows = results.event_totals if is_of_events else results.promises
+    if rows.empty or (rows := rows[rows["space"] == space]).empty:
         return []
-    rows = results.promises[results.promises["space"] == space]
-    if rows.empty or metric not in BOUGHT_BY_MISSING[rows["metric"].iloc[0]]:
+    if not is_of_events and metric not in BOUGHT_BY_MISSING[rows["metric"].iloc[0]]:
         return []
+    fault = "flags_most" if is_of_events else "falls_short"
     final = results.targets["target"][results.targets["final"].astype(bool)]
     counts = ~rows["target"].isin(final) | (rows["target"] == target)
-    return list(rows["model"][counts & rows["falls_short"].astype(bool)].unique())
+    return list(rows["model"][counts & rows[fault].astype(bool)].unique())
 
 
 def eligible_winners(results: Results) -> pd.DataFrame:

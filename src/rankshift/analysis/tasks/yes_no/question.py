@@ -37,7 +37,8 @@ def needs_sides(options: Options) -> bool:
     """Whether the options ask for anything that depends on which class is positive."""
     given = (options.threshold, options.sensitivity, options.specificity, options.prevalence)
     return (
-        bool(options.positive or options.negative or options.per_group or options.threshold_from)
+        bool(options.positive or options.negative or options.per_group)
+        or bool(options.threshold_from and not options.sets_a_rule)
         or any(value is not None for value in given)
         or any(metric in YES_NO_METRICS[1:] for metric in options.asked_metrics)
     )

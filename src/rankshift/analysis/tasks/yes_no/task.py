@@ -110,7 +110,7 @@ def yes_no_views(
 ) -> list[YesNoView]:
     """Every target per item, then per group if that is asked for. Empty without a question."""
     carried = evidence.carried
-    has_videos = any(target.has_videos for target in evidence.targets)
+    has_videos = not carried and all(target.has_videos for target in evidence.targets)
     if has_videos and not is_requested(replace(options, positive=(), negative=())):
         return []  # the sides only say what is background
     if carried:

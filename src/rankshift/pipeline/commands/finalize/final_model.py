@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from rankshift.analysis.event_rule import EventRule
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.commands.finalize.finding_thresholds import (
@@ -14,6 +15,7 @@ from rankshift.pipeline.items import TargetPart
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.pipeline.provenance import FINAL
 from rankshift.pipeline.stages.audit import audit_study
+from rankshift.pipeline.stages.event_rules import final_event_rules
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.tools.audit.audit import Audit
 
@@ -27,6 +29,12 @@ class FinalModel:
     leaked: Mapping[str, list[str]]  # items, by their part's title
     unscored: Mapping[str, str]  # targets, each with the reason
     threshold: FinalThreshold | FindingThresholds | None
+    event_rules: Mapping[str, EventRule]  # by task
+
+    @property
+    def event_rule(self) -> EventRule | None:
+        """The one that `scan` takes."""
+        return self.event_rules.get("events") or self.event_rules.get("stages")
 
 
 def plan_final(planner: Planner, name: str) -> FinalModel:
@@ -61,6 +69,7 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     leaks = study.settings.leaks.model_copy(update={"action": "exclude"})
     find = finding_thresholds if study.settings.has_findings else final_threshold
     threshold = find(study, planner.store, name, {p.target for p in final.parts})
+    event_rules = final_event_rules(study, planner.store, name)
     # These settings may name other models, or a target that this one has trained on.
     threshold_from = threshold.set_on if threshold and threshold.is_set_again else None
     analysis = replace(
@@ -68,7 +77,7 @@ def plan_final(planner: Planner, name: str) -> FinalModel:
     )
     settings = study.settings.model_copy(update={"leaks": leaks, "analysis": analysis})
     study = replace(study, settings=settings, cells=(*study.cells, final), warnings=())
-    return FinalModel(study, final, rules, audit, leaked, unscored, threshold)
+    return FinalModel(study, final, rules, audit, leaked, unscored, threshold, event_rules)
 
 
 def _remnants(parts: Sequence[TargetPart], leaked: Mapping[str, list[str]]) -> dict[str, str]:

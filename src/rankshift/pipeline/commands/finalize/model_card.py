@@ -10,6 +10,7 @@ from rankshift.analysis.decision_rule import Rule
 from rankshift.analysis.evidence import LEAKED
 from rankshift.analysis.results import Results
 from rankshift.analysis.tasks.findings.views import FINDINGS
+from rankshift.analysis.tasks.yes_no.thresholds import GIVEN
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.files import shorten_paths
 from rankshift.pipeline.commands.finalize.final_model import FinalModel
@@ -182,7 +183,8 @@ def _scores(facts: CardFacts) -> Iterator[CardBlock]:
 
 def _score_table(results: Results, metrics: Sequence[str], yes_no: bool) -> pd.DataFrame:
     spaces = results.label_spaces["space"][results.label_spaces["yes_no"] == yes_no]
-    counts = results.counts[results.counts["space"].isin(spaces)]
+    scored = results.scores["space"][results.scores["metric"].isin(metrics)]
+    counts = results.counts[results.counts["space"].isin(set(spaces) & set(scored))]
     table = counts[["target", "space", "items", "groups"]].rename(columns=str.title)
     scores = results.scores.set_index(["target", "space", "metric"])
     for metric in dict.fromkeys(metrics):
@@ -198,6 +200,25 @@ def _decision(facts: CardFacts) -> Iterator[CardBlock]:
         if facts.results is not None and len(facts.results.question):
             table = _score_table(facts.results, YES_NO_METRICS, yes_no=True)
             yield ReportTable(table, "This very model at that threshold, with 95% intervals.")
+
+
+def _events(facts: CardFacts) -> Iterator[CardBlock]:
+    if (rule := facts.final.event_rule) is None:
+        return
+    median = f" The lengths are the median of those that the study set on {rule.set_on}."
+    yield f"In a scan: {rule.describe()}{median * (rule.set_on != GIVEN)}"
+    if facts.results is not None and len(rows := facts.results.event_totals):
+        columns = [
+            "target",
+            "videos",
+            "events",
+            "found",
+            "false_alarms",
+            "frames",
+            "flagged_frames",
+        ]
+        table = rows[columns].rename(columns=lambda name: name.replace("_", " ").capitalize())
+        yield ReportTable(table, "This very model's events. scores.csv has their intervals.")
 
 
 def _by_class(results: Results) -> pd.DataFrame:
@@ -262,6 +283,7 @@ SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
     "Preprocessing": _preprocessing,
     "Scores": _scores,
     "Yes or no": _decision,
+    "Whole videos": _events,
     "Limits": _limits,
 }
 FINDINGS_TITLES = {"Classes": "Findings", "Yes or no": "Thresholds"}

@@ -1,5 +1,6 @@
 """Computing the final model, registering it, and writing its folder."""
 
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from filelock import FileLock
 
 from rankshift import __version__
 from rankshift.analysis.decision_rule import RULE_FILE
+from rankshift.analysis.event_rule import EVENT_RULE_FILE
 from rankshift.analysis.results import Results
 from rankshift.errors import RankshiftError, StageError
 from rankshift.files import file_hash, write_json, write_text
@@ -38,6 +40,7 @@ from rankshift.readers.tables import write_table
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import connect
+from rankshift.tracking.flavour import EVENT_RULE_TAG
 from rankshift.tracking.runs import show_metrics
 from rankshift.training.checkpoints.checkpoint import read_card
 from rankshift.training.checkpoints.packing import make_standalone
@@ -47,7 +50,7 @@ OUTPUTS = Outputs(
     "finalize",
     {
         CARD: has_text(f"- SHA-256 of {CHECKPOINT}: "),
-        **dict.fromkeys((CHECKPOINT, ONNX, RULE_FILE, SCORES), Path.is_file),
+        **dict.fromkeys((CHECKPOINT, ONNX, RULE_FILE, EVENT_RULE_FILE, SCORES), Path.is_file),
     },
 )
 
@@ -113,7 +116,7 @@ def _register(
         return version, None
     with registered_cells(uri, {"study": name, "cells": [entry]}) as cells:
         carried = final.threshold.carried if final.threshold else None
-        evidence = replace(to_evidence(cells), carried=carried)
+        evidence = replace(to_evidence(cells), carried=carried, carried_rules=final.event_rules)
         return version, analyze_evidence(
             study, replace(evidence, chosen_from=len(study.settings.ranked))
         )
@@ -144,6 +147,8 @@ def _write_model(
     )
     if rule:
         write_json(folder / RULE_FILE, rule.to_json())
+    if final.event_rule:
+        write_json(folder / EVENT_RULE_FILE, final.event_rule.to_json())
     return CardFacts(
         final, read_card(checkpoint), results, identity, rule, adaptation(final, store)
     )
@@ -190,6 +195,8 @@ def _publish(
         mlflow.upload(version.artifacts, files, hard_link=False)
         registry.describe_version(mlflow, version, "\n".join(lines))
         registry.set_decision(mlflow, version, facts.rule.to_json() if facts.rule else None)
+        of_events = json.dumps(rule.to_json()) if (rule := facts.final.event_rule) else None
+        registry.tag_version(mlflow, version, EVENT_RULE_TAG, of_events)
         if facts.results is not None:
             run = mlflow.client.get_run(version.run_id)
             show_metrics(mlflow, run, asked_metrics(facts.results, facts.final.cell))

@@ -10,12 +10,11 @@ import pandas as pd
 from rankshift.analysis.decision_rule import DecisionRule
 from rankshift.analysis.evidence import CarriedThresholds
 from rankshift.analysis.results import Results
-from rankshift.analysis.tasks.yes_no.question import needs_sides
 from rankshift.analysis.tasks.yes_no.thresholds import CARRIED, GIVEN, VALIDATION
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.errors import InputError
 from rankshift.pipeline.cell import Cell
-from rankshift.pipeline.planning.question import analysis_options
+from rankshift.pipeline.planning.question import asks_yes_or_no
 from rankshift.pipeline.stages.decisions import basis, decision_rule, read_decisions, score_rule
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
@@ -70,7 +69,7 @@ def final_threshold(
     study: PlannedStudy, store: CellStore, model: str, scored_on: Collection[str]
 ) -> FinalThreshold | None:
     """None unless the study asks a yes-or-no question. `scored_on` are the model's targets."""
-    if not needs_sides(analysis_options(study)):
+    if not asks_yes_or_no(study):
         return None
     entries = study_decisions(study, store, model)
     rules = [entry["rule"] for entry in entries.values()]

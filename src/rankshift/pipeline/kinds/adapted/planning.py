@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rankshift.analysis.tasks.classes.grades import grades_of
 from rankshift.analysis.tasks.yes_no.thresholds import VALIDATION
+from rankshift.config.events import OF_VIDEOS
 from rankshift.errors import InputError
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import Items, TargetPart
@@ -94,6 +95,8 @@ def validation_part(planner: Planner, site: LocalLabels) -> TargetPart | None:
 def goal_of(planner: Planner, classes: Sequence[str]) -> Goal:
     """A yes-or-no question has its own threshold, so there only the order of the scores counts."""
     analysis, keys = planner.settings.analysis, [name_key(name) for name in classes]
+    if analysis.metric in OF_VIDEOS:
+        return Goal()
     if analysis.metric != KAPPA:
         return Goal(analysis.metric if analysis.metric in FORMULAS else "mauroc")
     grades = grades_of(keys, analysis.order)
