@@ -37,6 +37,8 @@ PLAIN_TAGS = frozenset(
 NO_VALUE_TYPES = ("SQ", "OB", "OW", "OF", "OD", "OL", "OV", "UN", "NONE")
 SOUGHT_IN_NAMES = ("PatientID", "PatientName", "PatientBirthDate", "AccessionNumber")
 NOBODY = re.compile(r"anon(ym\w*)?|removed|redacted", re.IGNORECASE)
+NO_NAMES = ("patient", "subject", "case", "test", "train")  # which anonymising leaves as names
+SHORT_ID = 3  # with fewer characters, an id is in many a file's name by chance
 LONG_ID = 6  # from this many characters, an id is no part of another word by chance
 
 
@@ -193,7 +195,7 @@ def _header(path: Path, name: str, keywords: Sequence[str], hidden: Sequence[str
     if not hidden:
         return _Header(values, "", "", "", False)
     private = [file.tag(keyword) for keyword in (*SOUGHT_IN_NAMES, *hidden)]
-    private += [part for part in re.split(r"[\W_]+", file.tag("PatientName")) if len(part) > 2]
+    private += re.split(r"[\W_]+", file.tag("PatientName"))
     traits = file.tag("IssuerOfPatientID"), file.tag("PatientBirthDate")
     return _Header(values, file.digest(), *traits, any(_occurs(text, name) for text in private))
 
@@ -201,7 +203,7 @@ def _header(path: Path, name: str, keywords: Sequence[str], hidden: Sequence[str
 def _occurs(text: str, name: str) -> bool:
     """Exports write other signs between the parts of an id, or none."""
     sought, words = (re.findall(r"[^\W_]+", written.casefold()) for written in (text, name))
-    if not sought or NOBODY.fullmatch(text):
+    if len(text) < SHORT_ID or not sought or NOBODY.fullmatch(text) or text.casefold() in NO_NAMES:
         return False
     if len("".join(sought)) >= LONG_ID:
         return "".join(sought) in "".join(words)

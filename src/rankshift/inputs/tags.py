@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from rankshift.columns.items import truth_item_column
 from rankshift.columns.tags import TagReader, tag_named
-from rankshift.errors import InputError, option
 from rankshift.inputs.images import match_images
 from rankshift.readers.dicom import is_dicom
 from rankshift.readers.references import file_of
@@ -48,7 +47,7 @@ def read_tags(
 ) -> dict[str, pd.Series]:
     """For each of `names` that is a tag, each item's value or pseudonym. `files` is by item.
 
-    Nothing if no file is DICOM. Adds to `notes`.
+    A tag that no file has gives no column. Adds to `notes`.
     """
     named = {file_of(file): file_of(item) for item, file in files.items() if file}
     if not names or not any(map(is_dicom, named)):
@@ -60,17 +59,13 @@ def read_tags(
     columns = {}
     for name, keyword in keywords.items():
         values = pd.Series([own.values[keyword] if own else "" for own in tags], items.index, str)
-        if (blank := int((values == "").sum())) == len(values):
-            raise InputError(
-                f"{where}: none of its items has a readable DICOM file with a value for {keyword}\n"
-                f"  Name another tag, or check the folder after {option('--images')}."
-            )
-        if blank:
+        if blank := int((values == "").sum()):
             notes.append(
                 f"{where}: {blank:,} of {len(values):,} items have no readable DICOM file with a "
                 f"value for {keyword}"
             )
-        columns[name] = values.rename(name)
+        if blank < len(values):
+            columns[name] = values.rename(name)
     if exposed := sum(bool(own.alias) for own in found.values()):
         notes.append(
             f"{where}: {exposed:,} file(s) are named after their patient, and results list items "

@@ -16,6 +16,7 @@ from rankshift.columns.marks import with_marks
 from rankshift.columns.missing import blank_missing, missing_warnings
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.predicted_classes import predicted_classes
+from rankshift.columns.tags import tag_named
 from rankshift.columns.truth import (
     Fit,
     Labels,
@@ -90,7 +91,9 @@ def absent_columns(tables: Sequence[Table], settings: InputSettings) -> list[str
         absent.append(label)
     paths = ", ".join(dict.fromkeys(str(table.path) for table in tables))
     columns = dict.fromkeys(column for table in tables for column in table.columns)
-    return [f"{paths}: there is no column '{name}'\n  {suggest(name, columns)}" for name in absent]
+    or_tag = f" For the DICOM tag, give {option('--images')} with files that have it."
+    fixes = {name: suggest(name, columns) + or_tag * (tag_named(name) == name) for name in absent}
+    return [f"{paths}: there is no column '{name}'\n  {fix}" for name, fix in fixes.items()]
 
 
 def read_truth(

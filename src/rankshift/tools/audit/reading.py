@@ -55,7 +55,7 @@ def read_splits(options: AuditOptions, cache: Path) -> list[Split]:
         and all(map(Path.is_dir, options.splits.values()))
     ):
         raise InputError(
-            f"{option('--group')}: folders have no columns, and these no DICOM files\n"
+            f"{option('--group')}: folders have no columns, and no DICOM file has that tag\n"
             f"  Use {option('--group-pattern')}, or tables."
         )
     respelled: list[str] = []
