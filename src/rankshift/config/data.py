@@ -19,7 +19,8 @@ class Dataset(SettingsBlock):
     format: Literal["table", "folders", "kvasir-capsule", "cv2024", "galar", "gastrohun"]
     path: Text
     title: Text | None = None
-    media: Literal["image", "clip"] = "image"
+    media: Literal["image", "clip", "video"] = "image"
+    every: PositiveInt = 1  # `media: video`: each Nth frame is an item
     dicom: bool = False  # `format: folders`: take DICOM files even beside other images
 
     # `format: table`: the names of its columns, and the folder that its paths start from.
@@ -51,6 +52,17 @@ class Dataset(SettingsBlock):
     @property
     def named_findings(self) -> tuple[str, ...]:
         return () if isinstance(self.findings, bool) else self.findings
+
+    @model_validator(mode="after")
+    def _videos_or_files(self) -> Self:
+        if self.media != "video" and self.every > 1:
+            raise ValueError("`every` samples the frames of videos. Set `media: video`")
+        if self.media == "video" and self.format not in ("table", "folders"):
+            raise ValueError("`media: video` needs a table of segments. Set `format: table`")
+        for key in ("frame", "raters", "blank", "uncertain") if self.media == "video" else ():
+            if getattr(self, key):
+                raise ValueError(f"`{key}` has no meaning for segments of videos. Remove it")
+        return self
 
     @model_validator(mode="after")
     def _findings_or_classes(self) -> Self:

@@ -118,6 +118,8 @@ class Settings(SettingsBlock):
         """What one group is, such as "patient"."""
         nouns = {
             group_noun(dataset.group or GROUPS_OF_FORMATS.get(dataset.format))
+            if dataset.media != "video" or dataset.group or dataset.group_pattern
+            else "video"
             for dataset in self.datasets.values()
         } - {GROUP}
         return self.analysis.group_name or (nouns.pop() if len(nouns) == 1 else GROUP)

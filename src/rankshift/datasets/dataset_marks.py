@@ -30,7 +30,7 @@ def table_marks(
     )
     marked = find_marks(table, items, options, Vocabulary(named), taken)
     if marked.is_listed:
-        warnings += _unmatched(named, marked.findings)
+        warnings += unmatched_findings(named, marked.findings)
     if not (findings := named or marked.findings):
         raise InputError(f"{table.path}: no item has any finding\n  Fill in the findings.")
     if not named:
@@ -49,7 +49,7 @@ def marks_of_classes(labels: pd.Series, dataset: Dataset, warnings: list[str]) -
                 f"`negative`: no item has the class '{name}'\n  {suggest(name, classes)}"
             )
     found = [name for name in classes if name_key(name) not in map(name_key, dataset.negative)]
-    warnings += _unmatched(dataset.named_findings, found)
+    warnings += unmatched_findings(dataset.named_findings, found)
     keys = labels.map({label: name_key(label) for label in labels.unique()})
     marks = pd.DataFrame({name: keys == name_key(name) for name in dataset.named_findings or found})
     if marks.columns.empty:
@@ -57,7 +57,7 @@ def marks_of_classes(labels: pd.Series, dataset: Dataset, warnings: list[str]) -
     return marks.astype(np.float32).where(labels != "", axis=0)
 
 
-def _unmatched(named: Sequence[str], found: Sequence[str]) -> list[str]:
+def unmatched_findings(named: Sequence[str], found: Sequence[str]) -> list[str]:
     """Where items only name what they have, a misspelt finding would be absent throughout."""
     absent = [name for name in named if name_key(name) not in map(name_key, found)]
     others = [name for name in found if named and name_key(name) not in map(name_key, named)]

@@ -16,7 +16,7 @@ from rankshift.columns.marks import findings_of
 from rankshift.columns.tags import TagReader
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
-from rankshift.datasets.adapters.listing import Request, subset_of, usual_folds
+from rankshift.datasets.adapters.listing import Listing, Request, Segment, subset_of, usual_folds
 from rankshift.datasets.frame_items import hash_items, names_frames, with_frames
 from rankshift.datasets.manifest_columns import assemble
 from rankshift.datasets.tag_columns import with_tags
@@ -47,12 +47,14 @@ class Manifest:
     folds: dict[str, Fold]  # the official ones
     warnings: tuple[str, ...]
     faults: Mapping[str, str]  # by item, for media that is missing or unreadable
+    segments: tuple[Segment, ...] = ()  # the truth of whole videos, each named by its path
 
     @cached_property
     def hash(self) -> str:
         digest = hashlib.sha256()
         for name, column in self.frame.items():
             digest.update(json.dumps([name, column.tolist()]).encode())
+        digest.update(json.dumps(self.segments).encode() if self.segments else b"")
         return digest.hexdigest()
 
     def write(self, path: Path) -> None:
@@ -69,6 +71,8 @@ class Manifest:
                 for item, fault in self.faults.items()
             },
         }
+        if self.segments:
+            metadata["segments"] = self.segments
         table = pa.table(
             {
                 name: pa.array(c.tolist(), pa.float32() if c.dtype == "float32" else pa.string())
@@ -99,6 +103,7 @@ def read_manifest(path: Path, root: Path) -> Manifest:
         {name: Fold(**fold) for name, fold in metadata["folds"].items()},
         tuple(metadata["warnings"]),
         {item: fault.replace(ROOT_MARK, f"{root}{os.sep}") for item, fault in faults},
+        tuple(Segment(*entry) for entry in metadata.get("segments", ())),
     )
 
 
@@ -133,7 +138,7 @@ def build_manifest(
     request = Request(dataset, path, root, cache, unlabelled)
     _check_request(name, request)
     with naming_options("dataset keys"):
-        listing = ADAPTERS[dataset.format].read(request)
+        listing = _list_items(request)
         if unlabelled:
             extra = listing.extra.drop(columns=list(listing.raters))
             listing = replace(listing, frame=listing.frame.assign(label=""), extra=extra, raters=())
@@ -156,7 +161,7 @@ def build_manifest(
         has_none = len(failed) == len(paths) > 1 and not any(map(Path.exists, on_disk))
         if dataset.format == "table" and has_none:
             failed = dict.fromkeys(failed, _no_file_fault(name, request, paths, base))
-        elif dataset.format == "table":
+        elif dataset.format == "table" and dataset.media != "video":
             rows = dict(zip(listing.frame["path"], listing.frame.index, strict=True))
             for index, fault in failed.items():
                 row = rows.get(paths[index]) or rows[file_of(paths[index])]
@@ -167,7 +172,17 @@ def build_manifest(
 
     folder = request.path.parent if dataset.format == "table" else request.path
     portable = (f"dataset '{name}': {text.replace(f'{folder}{os.sep}', '')}" for text in warnings)
-    return Manifest(name, request.root, frame, raters, folds, tuple(portable), faults)
+    return Manifest(
+        name, request.root, frame, raters, folds, tuple(portable), faults, listing.segments
+    )
+
+
+def _list_items(request: Request) -> Listing:
+    if request.dataset.media != "video":
+        return ADAPTERS[request.dataset.format].read(request)
+    from rankshift.datasets.adapters import videos  # which loads SciPy
+
+    return videos.read(request)
 
 
 def _no_file_fault(name: str, request: Request, paths: pd.Index, base: Path) -> str:

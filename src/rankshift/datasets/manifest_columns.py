@@ -30,7 +30,8 @@ def assemble(
     if listing.frame.empty:
         raise InputError(f"{where} yields no items\n  Check `path` and `format`.")
     warnings = list(listing.warnings)
-    frame = listing.frame.reindex(columns=COLUMNS, fill_value="").assign(media=dataset.media)
+    media = "clip" if dataset.media == "clip" else "image"  # as is a video's frame
+    frame = listing.frame.reindex(columns=COLUMNS, fill_value="").assign(media=media)
     extra = listing.extra.reindex(frame.index)
     frame["label"] = blank_missing(frame["label"], dataset.missing)
     if dataset.group is not None and dataset.format != "table":

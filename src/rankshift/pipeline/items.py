@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from rankshift.columns.marks import PREFIX, findings_of, marks_of
+from rankshift.datasets.adapters.listing import Segment
 from rankshift.files import content_hash
 from rankshift.training.fit.job import Examples, Media
 
@@ -104,6 +105,7 @@ class TargetPart:
     capped: tuple[tuple[str, str, int], ...] = ()
     unlabelled: bool = False
     capped_groups: tuple[tuple[str, str, str], ...] = ()  # the (label, dataset, group) of those
+    segments: tuple[Segment, ...] = ()  # if its items are the sampled frames of whole videos
 
     @property
     def title(self) -> str:

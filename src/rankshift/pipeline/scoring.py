@@ -22,12 +22,14 @@ from rankshift.analysis.evidence import (
     Target,
     Validation,
 )
+from rankshift.columns.marks import findings_of
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
 from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart
 from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.timelines import timeline_of, with_positions
 from rankshift.predictions.stored import read_predictions
 from rankshift.readers.spelling import name_key
 
@@ -70,6 +72,9 @@ def describe_scoring(study: PlannedStudy, cell: Cell) -> dict[str, Any]:
                 **({"capped_groups": part.capped_groups} if part.capped_groups else {}),
             }
         )
+        if part.segments:
+            entries[-1]["segments"] = part.segments
+            entries[-1]["columns"] += "-frames"
         if cell.adapted_to and cell.adapted_to.names_no_patients and cell.left_out_rows(part).any():
             entries[-1]["flattered"] = True
         if cell.vocabulary_on(part) != cell.vocabulary:
@@ -117,6 +122,7 @@ def predicted_entries(document: Mapping[str, Any]) -> list[Any]:
 def truth_table(study: PlannedStudy, part: TargetPart, leaked: Iterable[str]) -> pd.DataFrame:
     """Every predicted item. EXCLUDED gives the reason for those that aren't scored."""
     truth = part.items.frame[truth_columns(study, part)].reset_index(drop=True)
+    truth = with_positions(truth) if part.segments else truth
     truth["leaked"] = truth["item"].isin(set(leaked))
     dropped = truth["leaked"] & (study.settings.leaks.action == "exclude")
     truth[EXCLUDED] = np.select(
@@ -241,6 +247,8 @@ class _TruthTables:
                         excluded["no label"] += count
             fields = {key: entry[key] for key in ("title", "final", "native", "held_out_of")}
             fields |= {"excluded": excluded, "capped": capped, "dropped": frozenset(dropped)}
+            segments = [s for part in parts for s in self.first[name, part][0].get("segments", ())]
+            fields["timeline"] = timeline_of(segments, findings_of(next(iter(parts.values()))))
             targets.append(Target(name, scored, **fields))
         return targets
 

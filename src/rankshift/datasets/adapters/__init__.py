@@ -3,13 +3,14 @@
 from rankshift.datasets.adapters import cv2024, folders, galar, gastrohun, kvasir_capsule, table
 from rankshift.datasets.adapters.listing import Adapter
 
+MEDIA = ("media", "every")
 MARKS = ("blank", "uncertain")
 ADAPTERS = {
     "table": Adapter(
         table.read,
-        ("media", "file", "frame", "label", "split", "raters", "root", "rest_class", *MARKS),
+        (*MEDIA, "file", "frame", "label", "split", "raters", "root", "rest_class", *MARKS),
     ),
-    "folders": Adapter(folders.read, ("media", "dicom")),
+    "folders": Adapter(folders.read, (*MEDIA, "dicom")),
     "kvasir-capsule": Adapter(kvasir_capsule.read, ("root",)),
     "cv2024": Adapter(cv2024.read, ("root",)),
     "galar": Adapter(galar.read, ("root", "cap", "seed", *MARKS)),

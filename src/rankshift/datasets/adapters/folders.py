@@ -11,12 +11,13 @@ from rankshift.errors import InputError
 from rankshift.readers.clips import CLIP_SUFFIXES
 from rankshift.readers.frames import dicom_frames
 from rankshift.readers.images import IMAGE_SUFFIXES
+from rankshift.readers.video import VIDEO_SUFFIXES
 
 
 def read(request: Request) -> Listing:
     contents, _ = index_files(request)
     media = request.dataset.media
-    suffixes = CLIP_SUFFIXES if media == "clip" else IMAGE_SUFFIXES
+    suffixes = {"image": IMAGE_SUFFIXES, "clip": CLIP_SUFFIXES, "video": VIDEO_SUFFIXES}[media]
     paths, warnings = contents.media(suffixes), list[str]()
     others = sorted(set(contents.media(("",))) - set(paths))
     counts = dicom_frames([str(contents.folder / path) for path in others], request.cache)

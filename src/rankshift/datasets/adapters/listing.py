@@ -1,9 +1,10 @@
 """What an adapter is given and what it returns."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -26,6 +27,15 @@ class Request:
     unlabelled: bool = False  # no label is needed, so none may matter
 
 
+class Segment(NamedTuple):
+    """A stretch of a video in which the labels don't change."""
+
+    video: str
+    start: int  # the first frame
+    end: int  # and the last
+    labels: Sequence[str]
+
+
 @dataclass(frozen=True)
 class Listing:
     """`frame` has item, path and label, and may have group and split; `extra` has the rest."""
@@ -36,6 +46,7 @@ class Listing:
     folds: dict[str, Fold] | None = None  # None: as the split values suggest
     warnings: list[str] = field(default_factory=list)
     marks: pd.DataFrame | None = None  # a column per finding; None: as the labels say
+    segments: tuple[Segment, ...] = ()  # of whole videos, each named by its path
 
 
 @dataclass(frozen=True)

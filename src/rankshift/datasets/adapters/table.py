@@ -1,11 +1,7 @@
 """A user's own table: a row per image, with named columns."""
 
 import os
-import posixpath
 import re
-import unicodedata
-from functools import cache
-from pathlib import Path
 
 import pandas as pd
 
@@ -24,20 +20,15 @@ from rankshift.columns.truth import (
     rows_that_differ,
 )
 from rankshift.datasets.adapters.listing import Listing, Request
+from rankshift.datasets.adapters.paths import PATH_COLUMNS, as_on_disk, check_is_tag, relative_paths
 from rankshift.datasets.dataset_marks import table_marks
-from rankshift.errors import Faults, InputError, suggest
-from rankshift.readers.clips import CLIP_SUFFIXES
-from rankshift.readers.dicom import DICOM_SUFFIXES, is_dicom
-from rankshift.readers.images import IMAGE_SUFFIXES
+from rankshift.errors import Faults, InputError
 from rankshift.readers.references import frame_reference, split_reference
 from rankshift.readers.spelling import name_key, without_zero_fraction
 from rankshift.readers.tables import Table, read_table
 
-PATH_COLUMNS = ("path", "image_path", "file_path", "filename")
-GROUP_HINTS = (
-    *("patient", "patient_id", "subject", "subject_id", "case", "case_id", "video", "video_id"),
-    "lesion_id",
-)
+PATIENT_HINTS = ("patient", "patient_id", "subject", "subject_id", "case", "case_id")
+GROUP_HINTS = (*PATIENT_HINTS, "video", "video_id", "lesion_id")
 
 
 def read(request: Request) -> Listing:
@@ -66,15 +57,12 @@ def read(request: Request) -> Listing:
     written = read_items(table, dataset.file or table.find(*PATH_COLUMNS))
     warnings = list(table.warnings)
     files, numbers = _files_and_frames(table, written, dataset.frame)
-    paths = _relative_paths(files, request.root)
+    paths = relative_paths(files, request.root)
     # Caps and splits follow from items' names, which must not change when the study moves.
     names = files.where(files.map(os.path.isabs), paths)
-    paths = _as_on_disk(paths, request.root, warnings)
-    if is_tag and not any(is_dicom(request.root / path) for path in paths):
-        raise InputError(
-            f"the dataset's `group` can't be used: {table.path} has no column '{dataset.group}', "
-            f"and lists no DICOM file\n  {suggest(dataset.group or '', table.columns)}"
-        )
+    paths = as_on_disk(paths, request.root, warnings)
+    if dataset.group and is_tag:
+        check_is_tag(dataset.group, table, (request.root / path for path in paths))
     frame = pd.DataFrame({"item": names + numbers, "path": paths + numbers})
     used, kept, marks = {written.name}, frame.index, None
     if request.unlabelled:
@@ -156,55 +144,3 @@ def _label_doubts(
         rivals = other_labels(table, options, [*taken, *labels.columns])
         warnings += [rival_warning(table, labels, r) for r in rivals if rows_that_differ(labels, r)]
     return warnings
-
-
-def _relative_paths(written: pd.Series, root: Path) -> pd.Series:
-    def relative(path: str) -> str:
-        path = path.replace("\\", "/")
-        if os.path.isabs(path):  # noqa: PTH117
-            path = os.path.relpath(path, root).replace(os.sep, "/")
-        return posixpath.normpath(path)
-
-    return written.map(relative)
-
-
-def _as_on_disk(paths: pd.Series, root: Path, warnings: list[str]) -> pd.Series:
-    """Forgives what Windows and macOS forgive, and a missing ending, if only one file fits."""
-
-    def key(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
-
-    @cache
-    def entries(folder: str) -> tuple[frozenset[str], dict[str, list[str]]]:
-        try:
-            names = os.listdir(root / folder)  # noqa: PTH208
-        except (OSError, ValueError):
-            names = []
-        alike: dict[str, list[str]] = {}
-        for name in names:
-            alike.setdefault(key(name), []).append(name)
-            if name.lower().endswith(IMAGE_SUFFIXES + CLIP_SUFFIXES):
-                alike.setdefault(key(name.rpartition(".")[0]), []).append(name)
-        for name in (name for name in names if name.lower().endswith(DICOM_SUFFIXES)):
-            alike.setdefault(key(name.rpartition(".")[0]), [name])  # if no picture is so named
-        return frozenset(names), alike
-
-    def resolve(path: str) -> str:
-        if os.path.lexists(f"{root}/{path}"):
-            return path
-        found = ""
-        for part in path.split("/"):
-            names, alike = entries(found)
-            fitting = [part] if part in names or part == ".." else alike.get(key(part), [])
-            if len(fitting) != 1:
-                return path
-            found = posixpath.join(found, fitting[0])
-        return found
-
-    resolved = paths.map(resolve)
-    if (changed := resolved != paths).any():
-        warnings.append(
-            f"{changed.sum():,} path(s) differ from their file in letter case, accents or ending, "
-            f"such as '{paths[changed].iloc[0]}' for '{resolved[changed].iloc[0]}'"
-        )
-    return resolved

@@ -1,7 +1,7 @@
 """From manifests to the items of each source's folds and of each target."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 
@@ -19,6 +19,7 @@ from rankshift.datasets.spaces import LabelSpace, build_space, load_space
 from rankshift.datasets.splits import cap_per_class, filter_items, split_groups
 from rankshift.errors import InputError, comma_list, suggest
 from rankshift.pipeline.items import FoldData, Items, TargetPart, short_hash
+from rankshift.pipeline.timelines import whole_videos
 
 
 def pool_key(pool: pd.DataFrame) -> str:
@@ -104,6 +105,19 @@ class Selector:
             capped, groups = (tuple(t.itertuples(index=False, name=None)) for t in (sizes, grouped))
             parts.append(
                 TargetPart(name, fold, Items(items, self.roots), capped, capped_groups=groups)
+            )
+        return self._with_segments(parts)
+
+    def _with_segments(self, parts: list[TargetPart]) -> list[TargetPart]:
+        """Where all parts hold whole videos, which are then also scored by events."""
+        segments = [whole_videos(part.items.frame, self.manifests) for part in parts]
+        if all(segments):
+            return [replace(p, segments=own) for p, own in zip(parts, segments, strict=True)]
+        datasets = {name for part in parts for name in part.items.frame["dataset"].unique()}
+        if any(self.manifests[name].segments for name in datasets):
+            self.warnings.append(
+                f"{parts[0].target} is scored by frames only. Events need whole videos, with no "
+                "`cap`, and no `where` that picks among a video's frames"
             )
         return parts
 
