@@ -73,7 +73,7 @@ def test_a_requirement_on_one_finding_is_made_of_each(results):
 
 def test_the_results_are_written_and_read_back(results, tmp_path):
     page = results.write_report(tmp_path).read_text()
-    assert "Each finding" in page and "Each class" not in page and "top class" not in page
+    assert "Who wins each finding" in page and "Each class" not in page and "top class" not in page
     loaded = rankshift.load_results(tmp_path)
     pd.testing.assert_frame_equal(loaded.findings, results.findings, check_dtype=False)
 

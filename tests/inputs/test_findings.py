@@ -62,6 +62,8 @@ TRUTHS = {
     "objects": MARKS.apply(lambda row: row.to_json(), axis=1).rename("labels").to_frame(),
     "a row per finding": lists().explode().fillna("Normal").rename("finding").to_frame(),
     "a row per mark": long(MARKS, "present"),
+    "as NumPy writes marks": long(MARKS.map("{:e}".format), "present"),
+    "full stops": joined("|").map(lambda text: text + "." * (text != "Normal")),
     "a row per label": long(MARKS, "label").sample(frac=1, random_state=0),
 }
 
@@ -126,7 +128,7 @@ def test_blank_and_uncertain_marks_are_never_guessed(gather, mark, flag, meaning
     truth.iloc[4, 1] = mark
     with pytest.raises(InputError, match=f"(?s)row 6: column 'Pleural Effusion'.*--{flag} absent"):
         gather(truth)
-    expected = MARKS.to_numpy(float)
+    expected = MARKS.to_numpy(float, copy=True)
     expected[4, 1] = value
     np.testing.assert_array_equal(true_marks(gather(truth, **{flag: meaning})), expected)
 
@@ -140,6 +142,18 @@ def test_an_empty_list_is_a_blank(gather):
     with pytest.raises(InputError, match=r"(?s)column 'labels' is empty.*--blank"):
         gather(joined("|", ""))
     np.testing.assert_array_equal(true_marks(gather(joined("|", ""), blank="absent")), MARKS)
+
+
+def test_a_mistyped_finding_in_a_list_does_not_count_as_absent(gather):
+    truth = joined("|")
+    truth.iloc[3, 0] = "Pleural Efusion"
+    with pytest.raises(InputError, match="row 5: 'Pleural Efusion' may be a misspelling"):
+        gather(truth)
+
+
+def test_a_column_of_marks_that_can_not_be_read_is_not_passed_over(gather):
+    with pytest.raises(InputError, match=r"holds '(un)?seen'"):
+        gather(long(MARKS.map({1: "seen", 0: "unseen"}.get), "present"))
 
 
 def test_a_stray_mark_is_named(gather):

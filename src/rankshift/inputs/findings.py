@@ -1,9 +1,11 @@
 """A truth of several findings. Its marks are only settled once the models' findings are known, as
 a blank in a finding that nobody scores needs no meaning."""
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 
 import pandas as pd
 
@@ -13,12 +15,14 @@ from rankshift.columns.findings.truth import find_marks
 from rankshift.columns.marks import PREFIX, with_marks
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
-from rankshift.errors import InputError
+from rankshift.errors import InputError, option
 from rankshift.inputs.settings import InputSettings
 from rankshift.predictions.lists import unfold_scores
 from rankshift.predictions.reading import WantedItems, find_runs
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
+
+ALIKE = 0.88  # as polyps and polyp are, and hypoplasia and hyperplasia are not
 
 
 def predicted_findings(
@@ -67,7 +71,7 @@ def shared_findings(
 def with_settled_marks(
     items: pd.DataFrame,
     marked: MarkedTable,
-    predicted: Iterable[Sequence[str]],
+    predicted: Sequence[Sequence[str]],
     vocabulary: Vocabulary,
     settings: InputSettings,
 ) -> pd.DataFrame:
@@ -75,6 +79,26 @@ def with_settled_marks(
     finding that is scored."""
     marks = marked.sure_marks(settings.missing)
     if names := shared_findings(marked.findings, predicted, vocabulary, settings.finding):
+        if marked.is_listed and not vocabulary.space:
+            _check_spellings(marked, names, predicted)
         marks[names] = marked.marks(names, settings, settings.missing)
     plain = items.drop(columns=[PREFIX + name for name in marked.findings])
     return with_marks(plain, marks.loc[items.index])
+
+
+def _check_spellings(
+    marked: MarkedTable, scored: Sequence[str], predicted: Sequence[Sequence[str]]
+) -> None:
+    """In a list, a mistyped finding would count as absent."""
+    known = {name_key(name) for findings in predicted for name in findings}
+    spelt = {name_key(name): name for name in scored}
+    for row, name in marked.first_rows.items():
+        alike = [key for key in spelt if re.findall(r"\d+", key) == re.findall(r"\d+", name)]
+        if name_key(name) not in known and (
+            near := get_close_matches(name_key(name), alike, 1, ALIKE)
+        ):
+            raise InputError(
+                f"{marked.table.path}, row {row}: '{name[:60]}' may be a misspelling of "
+                f"'{spelt[near[0]]}'\n  Correct it. If it is another finding, ignore it in a label "
+                f"space ({option('--labels')})."
+            )

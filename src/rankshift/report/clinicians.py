@@ -35,8 +35,9 @@ def _at_specificity(view: ReportView, target: str, model: str) -> Iterator[str]:
     beside = f"the mean of {count(len(readers), 'reader')}" if len(readers) > 1 else readers[0]
     opening = f"At {target}, beside {beside}, the sensitivity of {model} at the same specificity"
     if view.has_findings:
+        named = rows["finding"] + rows["difference"].map(" ({:+z.2f})".format)
         standings = (
-            f"{words} for {listing(rows['finding'][rows['status'] == status], 15)}"
+            f"{words} for {listing(named[rows['status'] == status], 15)}"
             for status, words in STATUS_WORDS.items()
             if (rows["status"] == status).any()
         )

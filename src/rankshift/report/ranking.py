@@ -44,7 +44,7 @@ BlockBuilder = Callable[[ReportView], Iterable[Block]]
 
 ANSWER, WHY, DATA = "The answer", "Why the ranks change", "The data"
 OPEN_SECTIONS: dict[str, list[BlockBuilder]] = {
-    "Each finding": [each_finding],
+    "Who wins each finding": [each_finding],
     "All models": [ranks.ranking, ranks.every_metric],
     WHY: [summary.what_matters, swaps.reversals, swaps.gaps],
 }

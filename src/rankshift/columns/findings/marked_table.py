@@ -12,7 +12,7 @@ from rankshift.columns.missing import looks_missing
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
 from rankshift.errors import Faults, InputError, option, suggest
-from rankshift.readers.spelling import name_key
+from rankshift.readers.spelling import name_key, without_zero_fraction
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.table import NO, YES
 
@@ -91,6 +91,7 @@ class MarkedTable:
 def mark_code(text: str, missing: Sequence[str] = ()) -> int:
     if text and name_key(text) in map(name_key, missing):
         return UNSCORED
+    text = without_zero_fraction(text)
     if re.fullmatch(_UNCERTAIN, text):
         return UNCERTAIN
     if not text or looks_missing(text):

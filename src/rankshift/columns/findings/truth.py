@@ -2,6 +2,7 @@
 cell that lists them, or a row per item and finding."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
@@ -64,7 +65,8 @@ def find_marks(
     none = set(map(name_key, options.negative))
 
     def is_known(name: str) -> bool:
-        return name_key(name) in none or bool(name and expected.find(name, synonyms=False))
+        is_none = name_key(name) in none
+        return is_none or bool(name and expected.find(_named(name, expected), synonyms=False))
 
     given = options.label_column
     by_column = _columns_by_finding(table, free, expected, given)
@@ -77,7 +79,9 @@ def find_marks(
     if column is None:
         found = _wide(table, by_column)
     elif values := _mark_column(table, items, column, free):
-        wide = widened(table, items, table.text(column), [values])
+        findings = table.text(column)
+        findings = findings.map({name: _named(name, expected) for name in findings.unique()})
+        wide = widened(table, items, findings, [values])
         added = {c[len(values) + 1 : -1]: c for c in wide.columns if c not in table.columns}
         found = MarkedTable(
             wide,
@@ -108,15 +112,10 @@ def _columns_by_finding(
     for column in (c for c in free if pattern or not names.is_prediction_name(c)):
         has_marks = holds_marks(table, column)
         for affix, name in splits(column):
-            if affix == pattern or (not pattern and names.words(affix) <= _TRUTH_AFFIX):
-                known = expected.find(name, synonyms=False)
-                if has_marks or (known and not table.has_fractions(column)):
-                    _add(
-                        table,
-                        by_pattern[affix],
-                        known or name,
-                        column,
-                    )
+            fits = affix == pattern or (not pattern and names.words(affix) <= _TRUTH_AFFIX)
+            is_expected = fits and expected.find(name, False) and not table.has_fractions(column)
+            if fits and (has_marks or is_expected):
+                _add(table, by_pattern[affix], _named(name, expected), column)
 
     def fit(affix: str) -> tuple[int, bool, int]:
         found = by_pattern[affix]
@@ -124,6 +123,14 @@ def _columns_by_finding(
         return known, affix != "*" and len(found) > 1, len(found)
 
     return by_pattern[max(by_pattern, key=fit)] if by_pattern else {}
+
+
+def _named(name: str, expected: Vocabulary) -> str:
+    """As it is written, unless it is a number that stands for a name, or has a stray full stop."""
+    if name.isdecimal():
+        return expected.find(name, synonyms=False) or name
+    plain = unicodedata.normalize("NFKC", name).removesuffix(".")
+    return plain if expected.find(plain, synonyms=False) else name
 
 
 def _add(table: Table, found: dict[str, str], name: str, column: str) -> None:
@@ -152,9 +159,13 @@ def _lists(table: Table, free: Sequence[str], is_known: Callable[[str], bool]) -
 
 def _mark_column(table: Table, items: pd.Series, column: str, free: Sequence[str]) -> str | None:
     """Where `column` names one finding a row, the column that says whether it is present."""
-    others = [c for c in free if c != column and c not in BOOKKEEPING and holds_marks(table, c)]
-    others = [c for c in others if not names.is_prediction_name(c)]
-    named = [c for c in others if c == table.find(*_MARK_COLUMNS) or names.is_label_name(c)]
+    free = [
+        c for c in free if c != column and not (c in BOOKKEEPING or names.is_prediction_name(c))
+    ]
+    others = [c for c in free if holds_marks(table, c)]
+    # Were such a column passed over for a cell that is no mark, every row would count as present.
+    named = [c for c in free if c == table.find(*_MARK_COLUMNS)]
+    named = named or [c for c in others if names.is_label_name(c)]
     if items.is_unique and table.text(column).nunique() > 1:
         return None
     varying = [c for c in others if table.text(c).groupby(items).nunique().max() > 1]
@@ -185,7 +196,7 @@ def _listed(
     rows: list[dict[str, str] | None] = []
     for text in texts:
         spelt = {
-            spellings.setdefault(name_key(known := expected.find(n, False) or n), known): mark
+            spellings.setdefault(name_key(name := _named(n, expected)), name): mark
             for n, mark in ({} if is_no_list(text) else lists[text]).items()
         }
         rows.append(None if is_no_list(text) else spelt)

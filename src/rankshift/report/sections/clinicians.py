@@ -9,7 +9,7 @@ from rankshift.report.blocks import Block, Folded, ReportTable, When
 from rankshift.report.clinicians import STATUS_WORDS, readers_space
 from rankshift.report.sections.curves import curve_figures
 from rankshift.report.view import ReportView
-from rankshift.report.words import capital, estimates, metric_name
+from rankshift.report.words import capital, estimates, metric_name, span
 
 
 def clinicians(lead: ReportView, models: Sequence[str]) -> Iterator[Block]:
@@ -36,24 +36,27 @@ def _at_specificity(view: ReportView, model: str, saved: bool) -> Iterator[Block
         yield f"{model} has no scores to set a threshold on."
         return
     means = view.rows("reader_means", model=model)
-    table = partial(_table, view, model)
+    table = partial(_table, view)
     verdicts = [
         capital(STATUS_WORDS[row.status]) + f": {view.say(row.note)}" * bool(row.unreliable)
         for row in means.itertuples()
     ]
     paired = f"paired 95% CI over {view.sampled} and any seeds"
     caption = (
-        f"{model} beside the readers' mean, with a {paired}. The last column allows for the "
-        "number of findings, and of models where the site helps to choose one."
+        f"{model} beside the readers' mean, with a {paired}. The last two columns allow for "
+        "the number of findings, and of models where the site helps to choose one."
     )
-    frame = table(means, {"Readers": means["readers"]}).assign(**{"The model is": verdicts})
+    frame = table(means, {}).assign(
+        **{"For all at once": list(map(span, means["low_all"], means["high_all"]))},
+        **{"The model is": verdicts},
+    )
     yield ReportTable(frame, caption, "reader-means" * saved)
     frame = table(rows, {"Reader": rows["reader"], "Items": rows["items"]})
     caption = f"{model} at each reader's specificity, with a {paired}."
     yield Folded("Each reader", [ReportTable(frame, caption, "readers" * saved)])
 
 
-def _table(view: ReportView, model: str, rows: pd.DataFrame, who: dict) -> pd.DataFrame:
+def _table(view: ReportView, rows: pd.DataFrame, who: dict) -> pd.DataFrame:
     columns = {"Target": rows["target"], "Finding": rows["finding"], **who}
     columns |= {
         "Specificity": rows["specificity"],

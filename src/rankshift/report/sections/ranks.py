@@ -30,7 +30,7 @@ def ranking(view: ReportView) -> Iterator[Block]:
         "scores",
         lambda: _scores(view),
         f"{capital(view.measure)}. {note} Models are compared on the same {view.nouns.items}, so "
-        "two whose CIs overlap can still differ. Unreliable CIs are not drawn.{_marks(view)}",
+        f"two whose CIs overlap can still differ. Unreliable CIs are not drawn.{_marks(view)}",
     )
     if len(view.scores) > 1 and len(view.models) > 1:
         ranks = pd.DataFrame({target: table["rank"] for target, table in view.scores.items()})
