@@ -51,7 +51,12 @@ def contents(folder):
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
-def call(command, table="items.csv", status=0, extra=""):
+def table_of(command):
+    return "dated.csv" if command == "monitor" else "items.csv"
+
+
+def call(command, table=None, status=0, extra=""):
+    table = table or table_of(command)
     arguments, written = (ON_FILES | IN_A_STUDY)[command]
     out = f"out/{written}" if command in ("predict", "augment") else "out"
     line = f"{command} {arguments.replace('TABLE', table)} {extra} --out {out}"
@@ -100,11 +105,10 @@ def test_a_command_replaces_its_own_files_and_no_other(command, request):
         assert f"{result} was not written by this command" in call(command, status=2)
         result.unlink()
         if command in ON_FILES:
-            table = "dated.csv" if command == "monitor" else "items.csv"
-            shutil.copy(table, result)
+            shutil.copy(table_of(command), result)
             assert f"{result} is an input" in call(command, str(result), status=2)
             result.rename(out / "mine.csv")
-            strangers["mine.csv"] = Path(table).read_bytes()
+            strangers["mine.csv"] = Path(table_of(command)).read_bytes()
 
         call(command, "out/mine.csv")
         first = contents(out)
