@@ -29,6 +29,8 @@ def command(model: str, out: Path, executor: str | None, scheduler: str | None) 
     from rankshift.pipeline.commands.finalize.shipping import CARD, finalize
     from rankshift.pipeline.execution.executors import chosen_executor
     from rankshift.pipeline.workspace import Workspace
+    from rankshift.report.advice import monitor_call
+    from rankshift.tools.monitor.reference import REFERENCE_FILE
 
     shipped = finalize(
         Workspace.here(), model, out, chosen_executor(executor, scheduler), scheduler
@@ -39,3 +41,5 @@ def command(model: str, out: Path, executor: str | None, scheduler: str | None) 
     if shipped.takes_clips:
         command = "predict {} CLIPS --out scores.csv"
     click.echo(f"Next, run it on new videos: rankshift {command.format(shlex.quote(str(out)))}")
+    reference = out if (out / REFERENCE_FILE).is_file() else "PREDICTIONS_OF_ITS_FIRST_MONTHS"
+    click.echo(f"Once it is in use, watch it: {monitor_call(reference)}")

@@ -1,7 +1,9 @@
 """What the results call for next. A study or a tool adds how to do it, with a command."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rankshift.analysis.acceptance import by_model
 from rankshift.analysis.facts import Reason
@@ -29,6 +31,7 @@ KINDS = {
     "seeds": "seeds",
     "site": "site",
     "finalize": "finalize",
+    "monitor": "monitor",
 }
 
 
@@ -52,6 +55,23 @@ def steps_for(needs: Iterable[Need], how_to: HowTo) -> list[NextStep]:
         for need in needs
         if (how := how_to(need))
     ]
+
+
+def monitor_need(model: str, target: str = "") -> Need:
+    return Need("monitor", f"Once {model} is in use, watch it for changes.", target, model)
+
+
+def monitor_call(reference: object) -> str:
+    """With capitals for what doesn't exist yet."""
+    flags = "--items TABLE --date COLUMN --group COLUMN --out monitoring"
+    return f"rankshift monitor NEW_PREDICTIONS --reference {shlex.quote(str(reference))} {flags}"
+
+
+def how_to_monitor(predictions: object) -> tuple[str, str]:
+    """With these `predictions` as the reference. No command can run before there are new ones."""
+    is_file = isinstance(predictions, Path | str)
+    how = f"`{monitor_call(predictions if is_file else 'THESE_PREDICTIONS')}` does that."
+    return (f"{how} For its options:", "rankshift monitor --help") if is_file else (how, "")
 
 
 def needs_of(results: Results) -> list[Need]:
@@ -78,6 +98,7 @@ def _needs(view: ReportView) -> Iterator[Need]:
         status = by_model(view.results.acceptance).get(model)
         if status != "missed" and not (view.verdicts("home")["reason"] == Reason.GUESSING).all():
             yield Need("finalize", f"Ship {model}, if it is to be used.", model=model)
+            yield monitor_need(model)
 
 
 def _checks(view: ReportView) -> Iterator[Need]:

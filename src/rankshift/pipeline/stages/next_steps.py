@@ -11,7 +11,7 @@ from rankshift.analysis.results import Results
 from rankshift.pipeline.stages.gains import Gain
 from rankshift.pipeline.stages.labelling_pages import PAGE, target_images
 from rankshift.pipeline.study import PlannedStudy
-from rankshift.report.advice import KINDS, Need, needs_of, steps_for
+from rankshift.report.advice import KINDS, Need, how_to_monitor, needs_of, steps_for
 from rankshift.report.next_steps import steps_table
 from rankshift.tools.adapt.checks import MIN_ANSWERS
 from rankshift.tools.choose.results import Choice
@@ -82,6 +82,8 @@ class _HowTo:
             case "finalize" if self._can_ship(need.model):
                 command = ["rankshift", "finalize", need.model, "--out", f"final-{need.model}"]
                 return "This writes it out, with its model card:", shlex.join(command)
+            case "monitor" if self._can_ship(need.model):
+                return how_to_monitor(f"final-{need.model}")
         return None
 
     def _form(self, target: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from rankshift.analysis.acceptance import overall
+from rankshift.report.advice import how_to_monitor, monitor_need, steps_for
 from rankshift.report.next_steps import NextStep
 from rankshift.report.words import count, metric_name, rounded
 from rankshift.tools.adapt.options import AdaptOptions
@@ -20,7 +21,10 @@ def next_steps(found: Adaptation, options: AdaptOptions) -> list[NextStep]:
     is_shown = gain["gain_low"] > 0 or (found.labels and len(found.threshold))
     is_ready = overall(acceptance["status"]) == "met" if len(acceptance) else is_shown
     steps = [*_label(found, options), *_apply(found, options)]
-    return steps[::-1] if is_ready else steps
+    watching = steps_for(
+        [monitor_need(found.model, SITE)], lambda _: how_to_monitor(options.predictions)
+    )
+    return [*steps[::-1], *watching] if is_ready else steps
 
 
 def _apply(found: Adaptation, options: AdaptOptions) -> Iterator[NextStep]:

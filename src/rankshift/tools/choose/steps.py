@@ -10,7 +10,7 @@ from rankshift.analysis.acceptance import by_model
 from rankshift.analysis.facts import Reason
 from rankshift.analysis.results import TIE
 from rankshift.inputs.gathering import Gathered
-from rankshift.report.advice import Need
+from rankshift.report.advice import Need, how_to_monitor, monitor_need
 from rankshift.report.wording import note_text
 from rankshift.report.words import class_name, count, listing, plural, rounded
 from rankshift.tools.adapt.command import adapt_command, can_adapt
@@ -44,6 +44,9 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
             yield Need("collect", f"Collect more {groups} with {named} at {site}.", target)
         elif row.note in map(note_text, (Reason.TOO_FEW_PATIENTS, Reason.THIN_ANSWERS)):
             yield Need("collect", f"Collect more {groups} at {site}, to get a verdict.", target)
+        status = by_model(choice.acceptance).get(model)
+        if choice.labels and (status == "met" or (status is None and row.status == "holds")):
+            yield monitor_need(model, target)
 
 
 def _labels(choice: Choice, site: str) -> Iterator[Need]:
@@ -106,6 +109,8 @@ class HowToWithFiles:
                 return how, self._again(**changed)
             case "collect":
                 return "Start a new request for them, with another --out in:", self._again()
+            case "monitor":
+                return how_to_monitor(self.options.predictions)
         return None
 
     def _again(self, **changed: object) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.inputs.gathering import Gathered
-from rankshift.report.advice import Need
+from rankshift.report.advice import Need, how_to_monitor
 from rankshift.report.page import file_stem
 from rankshift.tools.adapt.command import adapt_command, can_adapt
 from rankshift.tools.command_line import beside, command_line
@@ -42,6 +42,10 @@ class HowToWithFiles:
             case "site":
                 flags = "--target NAME TRUTH PREDICTIONS --final NAME"
                 return f"Append {flags} to:", self._again()
+            case "monitor":
+                *_, (_, predictions) = self.options.targets.values()
+                is_one = len(self.options.targets) == 1 or not isinstance(predictions, Path | str)
+                return how_to_monitor(predictions if is_one else "PREDICTIONS_OF_THAT_SITE")
         return None
 
     def _again(self, **changed: object) -> str:

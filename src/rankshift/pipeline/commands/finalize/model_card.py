@@ -36,6 +36,7 @@ class CardFacts:
     identity: Mapping[str, str]
     rule: Rule | None = None
     adaptation: Sequence[str] = ()  # sentences, for an adapted model
+    monitoring: str = ""  # what its reference holds
 
 
 def model_card(facts: CardFacts, has_onnx: bool) -> str:
@@ -284,6 +285,7 @@ SECTIONS: dict[str, Callable[[CardFacts], Iterator[CardBlock]]] = {
     "Scores": _scores,
     "Yes or no": _decision,
     "Whole videos": _events,
+    "Monitoring": lambda facts: filter(None, [facts.monitoring]),
     "Limits": _limits,
 }
 FINDINGS_TITLES = {"Classes": "Findings", "Yes or no": "Thresholds"}

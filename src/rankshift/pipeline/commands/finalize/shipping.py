@@ -22,6 +22,7 @@ from rankshift.pipeline.commands.finalize.model_card import (
     score_lines,
     shipped_scores,
 )
+from rankshift.pipeline.commands.finalize.reference import describe_reference, final_reference
 from rankshift.pipeline.commands.run import compute
 from rankshift.pipeline.execution.cell_task import failure_of
 from rankshift.pipeline.planning.input_files import input_files
@@ -37,6 +38,7 @@ from rankshift.pipeline.workspace import Workspace
 from rankshift.process_settings import temporary_environment
 from rankshift.progress import say, warn
 from rankshift.readers.tables import write_table
+from rankshift.tools.monitor.reference import REFERENCE_FILE
 from rankshift.tracking import registry
 from rankshift.tracking.address import tracking_uri
 from rankshift.tracking.connection import connect
@@ -51,6 +53,7 @@ OUTPUTS = Outputs(
     {
         CARD: has_text(f"- SHA-256 of {CHECKPOINT}: "),
         **dict.fromkeys((CHECKPOINT, ONNX, RULE_FILE, EVENT_RULE_FILE, SCORES), Path.is_file),
+        REFERENCE_FILE: Path.is_file,
     },
 )
 
@@ -149,8 +152,11 @@ def _write_model(
         write_json(folder / RULE_FILE, rule.to_json())
     if final.event_rule:
         write_json(folder / EVENT_RULE_FILE, final.event_rule.to_json())
+    if reference := final_reference(final, store, rule.to_json() if rule else None):
+        reference.write(folder / REFERENCE_FILE)
+    monitoring = describe_reference(reference, final.study.settings.group_noun)
     return CardFacts(
-        final, read_card(checkpoint), results, identity, rule, adaptation(final, store)
+        final, read_card(checkpoint), results, identity, rule, adaptation(final, store), monitoring
     )
 
 
@@ -186,7 +192,8 @@ def _export_onnx(facts: CardFacts, folder: Path) -> RankshiftError | None:
 def _publish(
     facts: CardFacts, version: registry.Version, out: Path, workspace: Workspace, uri: str
 ) -> None:
-    files = {f"{FINAL}/{name}": out / name for name in (CARD, SCORES) if (out / name).exists()}
+    names = CARD, SCORES, REFERENCE_FILE
+    files = {f"{FINAL}/{name}": out / name for name in names if (out / name).exists()}
     heading = f"This version is {facts.final.cell.title}. Its scores:"
     lines = [heading, "", *(f"- {line}" for line in score_lines(facts))]
     if users_text := version.description.partition(heading)[0].strip():
