@@ -46,6 +46,7 @@ def inputs(tmp_path_factory):
     site = draw_site(skills=(2, 1), items=40, patients=8)
     site.truth = site.truth.assign(second=site.truth["label"].iloc[::-1].to_numpy(), spare="x")
     site.write(folder)
+    site.write_later_month(folder)
     site.truth.head(12)[["item", "label"]].to_csv(folder / "answers.csv", index=False)
     site.truth.assign(label=["", *site.truth["label"][1:]]).to_csv(
         folder / "truth.csv", index=False
@@ -66,6 +67,7 @@ def inputs(tmp_path_factory):
         "choose @predictions --items @items.csv --group patient --ask 5",
         "raters @items.csv --rater label --rater second --predictions @predictions/m0.csv",
         f"coverage @predictions/m0.csv --items @items.csv --group patient --stations {','.join(CLASSES)}",  # noqa: E501
+        "monitor @later.csv --reference @predictions/m0.csv --items @dated.csv --date day",
         "audit --split a @a --split b @b",
     ],
     ids=lambda command: command.split()[0],

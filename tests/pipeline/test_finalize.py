@@ -9,6 +9,7 @@ from sklearn import metrics
 from support.shipped_models import SITE_B, run_onnx
 from support.studies import Study
 
+import rankshift
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.clean import find_leftovers
@@ -101,6 +102,53 @@ def test_card_and_alias_show_that_very_models_scores_on_unseen_items_only(finali
     f1 = metrics.f1_score(truth, predicted.idxmax(axis=1), average="macro")
     assert f"site-b: macro F1 {f1:.3f}" in version.description
     assert "without its 1 leaked item" in version.description
+
+
+def test_the_reference_has_the_unseen_patients_means_and_no_names(finalized):
+    stored = json.loads(text := (finalized / "final/reference.json").read_text())
+    assert set(stored["sites"]) == {"site-b", "site-c"}
+    predicted = pd.read_csv(finalized / "b.csv").set_index("item").drop(COPY)
+    patients = pd.read_csv(finalized / "data/site-b/labels.csv").set_index("file")["patient"]
+    means = predicted.groupby(patients).mean()
+    for name in means:
+        column = stored["signs"].index(["score", name])
+        values = sorted(row[column] for row in stored["sites"]["site-b"]["values"])
+        assert values == pytest.approx(sorted(means[name]), abs=1e-4)
+    assert not any(name in text for name in [*patients, ".png"])
+
+
+def test_monitor_takes_the_final_folder_and_logs_its_periods_as_steps(finalized, tmp_path):
+    study = finalized.copy(tmp_path / "study")
+    items = pd.read_csv(study / "data/site-b/labels.csv")
+    line = "--reference final --items items.csv --date day --group patient --no-figures --out m"
+    for day in ("2025-01-05", "2025-03-05"):
+        items.assign(day=items["patient"].map({"b99": day}).fillna("2025-01-05")).to_csv(
+            study / "items.csv", index=False
+        )
+        said = study.rankshift("monitor", "b.csv", "--images", "data/site-b", *line.split()).text
+    assert "the reference is site-b" in said
+    assert "which model made it" not in said
+    assert list(pd.read_csv(study / "m/periods.csv")["status"]) == ["steady", "too_few", "too_few"]
+    client = study.client()
+    experiment = client.get_experiment_by_name("demo").experiment_id
+    (run,) = client.search_runs([experiment], "tags.kind = 'monitor'")
+    history = client.get_metric_history(run.info.run_id, "groups")
+    assert sorted((point.step, point.value) for point in history) == [
+        (1, 6),
+        (1, 7),
+        (2, 0),
+        (3, 1),
+    ]
+    assert "signs/sharpness" in run.data.metrics
+
+    cell = next(study.folder.glob("checkpoints/stock/*/"))
+    predict_folder(study.folder, str(cell), study / "data/site-b", study / "other.csv")
+    given = {"items": study / "items.csv", "date": "day", "reference": study / "final"}
+    with pytest.raises(InputError, match="made by another model"):
+        rankshift.monitor(study / "other.csv", **given)
+    (study / "final/reference.json").unlink()  # as a release wrote that folder
+    with pytest.raises(InputError, match="Run `finalize` again, which trains nothing anew"):
+        rankshift.monitor(study / "b.csv", **given)
 
 
 def test_a_later_run_or_clean_neither_loses_nor_ranks_it(finalized, tmp_path):

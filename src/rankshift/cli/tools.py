@@ -10,6 +10,7 @@ from click.core import ParameterSource
 
 from rankshift.errors import InputError
 from rankshift.options import Declared, M, declared, parse_options
+from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
 
 
@@ -26,9 +27,19 @@ def tool_command(name: str) -> click.Command:
             warn(warning)
         click.echo("\n".join(answer))
         say(f"Wrote {options.out / 'report.html'}")
+        if name == "monitor" and _is_in_a_study():
+            from rankshift.pipeline.commands.monitoring import track  # which loads MLflow
+
+            track(outcome, Workspace.here())
         outcome.check(options)
 
     return command_for(name, model, run)
+
+
+def _is_in_a_study() -> bool:
+    """In one that has run, so that it has a store."""
+    here = Workspace.here()
+    return (here.root / "params.yaml").is_file() and (here.state / "identity").is_file()
 
 
 def command_for(name: str, model: type[M], run: Callable[[M], None]) -> click.Command:

@@ -21,6 +21,7 @@ class Monitoring(ResultTables):
     false_alarms: float  # of all models together
     min_groups: int
     group_name: str
+    watched: tuple[str, ...] = ()  # the columns of subgroups
     synthetic: bool = False
 
     # In order of time. `status` is "steady", "changed" or "too_few". An alarm is raised where

@@ -74,6 +74,7 @@ def _monitor(options: MonitorOptions) -> Monitored:
         false_alarms=options.false_alarms,
         min_groups=options.min_groups,
         group_name=history.group_name,
+        watched=tuple(options.subgroups),
         synthetic=history.synthetic,
         caveats=sentences.table(facts)[COLUMNS["caveats"]],
         reading={"Columns": history.layouts},
