@@ -12,7 +12,9 @@ from rankshift.columns.groups import Grouping
 from rankshift.columns.items import read_items, truth_item_column
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.missing import blank_missing
+from rankshift.columns.tags import TagReader
 from rankshift.errors import InputError, option
+from rankshift.inputs.tags import with_tag_columns
 from rankshift.predictions.matching import match_items, missing_items
 from rankshift.readers.spelling import unified
 from rankshift.readers.tables import Table
@@ -37,6 +39,9 @@ class Listing:
     def of(cls, table: Table, options: MonitorOptions, notes: list[str]) -> "Listing":
         """Frames that counted one by one would raise false alarms, so a column that plainly
         names patients is used unasked."""
+        tags = filter(None, [options.group, options.group_within, *options.subgroups])
+        asked = list(tags), options.images, TagReader(), options.item_column, options.missing
+        table = with_tag_columns(table, *asked)
         notes += table.warnings
         group = options.group and table.column(options.group)
         if not (group or options.group_pattern):

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.evidence import Target
 from rankshift.analysis.facts import Caveat
 from rankshift.analysis.signs import Sign
 from rankshift.errors import InputError, option, suggest
-from rankshift.inputs.targets import find_images
+from rankshift.inputs.images import match_images
 from rankshift.stats.monitoring.visits import REFERENCE
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.tools.monitor import caveats
@@ -109,8 +108,12 @@ class VisitMaker:
         return list(signs), VisitTable(keys, visit_means(signs, visit))
 
     def _image_signs(self, items: pd.Series, visit: Ints, folder: Path) -> dict[Sign, Floats]:
-        target = Target("the predictions", {"": pd.DataFrame({"item": items})})
-        files = find_images(target, folder)[0]
+        files = match_images(items.tolist(), folder) if folder.is_dir() else {}
+        if not files:
+            raise InputError(
+                f"{folder} has no image named like the items, such as {items.iloc[0]}\n  Give the "
+                f"folders, as {option('--images')} and {option('--reference-images')}."
+            )
         sample = sampled_files(items, visit, files)
         signs = image_signs(sample, self.measured)
         unread = sum(map(bool, sample)) - int(np.isfinite(signs[IMAGE_SIGNS[0]]).sum())
