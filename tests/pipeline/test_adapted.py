@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -246,6 +247,9 @@ def test_predict_mlflow_and_onnx_agree_on_the_final_model(changing, model, monke
     card = (changing / "final/model_card.md").read_text()
     assert "adapted to south, with 45 labels from 5 patients" in card
     assert "The study found this of the same method: Adapting to south" in card
+    sites = json.loads((changing / "final/reference.json").read_text())["sites"]
+    assert "south" not in sites  # whose patients adapted it
+    assert sites["east"]["items"] == len(stored(changing, "tuned", "east"))  # which has no labels
 
     images = sorted((changing / "data/frames").iterdir())
     predict_folder(changing.folder, str(changing / "final"), images[0].parent, changing / "p.csv")

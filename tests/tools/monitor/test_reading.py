@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
-from support.clinics import draw_clinic, statuses
+from sklearn.metrics import f1_score, roc_auc_score
+from support.clinics import Clinic, draw_clinic, statuses
 
 from rankshift import InputError
-from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
 from rankshift.columns.scans import model_id
+from rankshift.output import OutputFolder, Outputs
 from rankshift.predictions.origin import Origin, write_origin
 
 
@@ -83,7 +85,9 @@ def test_scans_are_read_with_a_row_per_video_and_their_unexamined_frames(tmp_pat
         not_examined=np.where(is_black, "black", ""), model_id=model_id("a" * 24)
     )
     for month, scan in frames.groupby(rows["month"]):
-        saved(scan, tmp_path / (f"scans/{month}" if month else "first") / "frames.csv")
+        folder = tmp_path / (f"scans/{month}" if month else "first")
+        with OutputFolder(folder, Outputs("scan", {"frames.csv": bool})).writing() as staging:
+            saved(scan, staging / "frames.csv")
     videos = rows[["video", "date"]].drop_duplicates()
     given = {"predictions": tmp_path / "scans", "reference": tmp_path / "first", "items": videos}
     found = clinic.monitor(**given, group=None)
@@ -113,6 +117,24 @@ def test_another_model_is_refused_by_its_origin_its_name_or_its_scores(clinic, t
         clinic.monitor(predictions=clinic.rows[["item"]].assign(score=0.3))
     saved(clinic.predictions.round(5), other)  # which its origin no longer describes
     assert statuses(clinic.monitor(predictions=other, reference=reference)) == "ssC"
+
+
+@pytest.mark.slow
+def test_a_model_of_several_findings_is_flagged_and_scored_at_its_own_thresholds(tmp_path):
+    edema, effusion = draw_clinic([0, 3], 80).rows, draw_clinic([0, 0], 80, seed=1).rows
+    scores = edema[["item"]].assign(edema=edema["score"], effusion=effusion["score"])
+    marks = edema[["item"]].assign(edema=edema["label"], effusion=effusion["label"])
+    rule, is_new = FindingsRule(("edema", "effusion"), (0.7, 0.2), "home"), edema["month"] != ""
+    reference = saved(scores[~is_new], tmp_path / "first.csv", "a" * 24, rule.to_json())
+    is_labelled = edema["month"] == "2025-01"
+    found = Clinic(edema).monitor(
+        predictions=scores[is_new], reference=reference, answers=marks[is_labelled]
+    )
+    assert (statuses(found), set(found.changes["label"]) - {""}) == ("sC", {"edema"})
+    truth, given = (table[is_labelled].iloc[:, 1:] for table in (marks, scores))
+    f1 = f1_score(truth, given >= rule.thresholds, average="macro")
+    expected = {"mauroc": roc_auc_score(truth, given), "macro_f1": f1}
+    assert dict(found.scores[["metric", "value"]].to_numpy()) == pytest.approx(expected)
 
 
 def test_other_classes_are_refused(clinic):

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.decision_rule import FindingsRule
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.analysis.results import Results
@@ -44,11 +45,23 @@ def as_predictions(model: ModelHistory) -> pd.DataFrame:
     return scores.reset_index(names="filename" if "item" in scores else "item")
 
 
+def _decided_at_a_half(model: ModelHistory) -> ModelHistory:
+    """The analysis takes one threshold for all findings. This moves each one's own to 0.5, and
+    keeps the order of its scores, which is all that their metrics rest on."""
+    rule = model.outputs.rule
+    if not isinstance(rule, FindingsRule) or len(set(rule.thresholds)) == 1:
+        return model
+    called = rule.decide(model.scores.to_numpy(), model.outputs.classes)[1]
+    return replace(model, scores=(model.scores.rank() / (len(model.scores) + 1) + called) / 2)
+
+
 def question(history: History, options: MonitorOptions) -> dict[str, object]:
     """The options by which other tools decide as the first model does."""
     outputs = history.models[0].outputs
     if (rule := outputs.rule) is None:
         return {}
+    if isinstance(rule, FindingsRule):
+        return {"threshold": rule.thresholds[0] if len(set(rule.thresholds)) == 1 else None}
     is_whole = {*(rule.score.counted or outputs.classes)} == {*outputs.classes}
     if options.named_classes or not is_whole:
         return {"threshold": rule.threshold if options.named_classes else None}
@@ -62,6 +75,7 @@ def score_periods(
     evidence = _answered(history, options, found)
     analysis = options.part(Options, subgroups=(), **question(history, options))
     sides = ["sensitivity", "specificity"] * bool(analysis.positive or analysis.negative)
+    sides = ["macro_f1"] if options.has_findings else sides
     metrics, names = [*options.asked_metrics, *sides], [REFERENCE_PERIOD, *history.periods]
     scores, acceptance, unscored, refusal = [], [], list[str](), None
     for number, items in evidence.targets[0].parts[""].groupby("(period)"):
@@ -111,7 +125,9 @@ def _of_period(
 
 def _answered(history: History, options: MonitorOptions, found: list[Caveat]) -> Evidence:
     """One target of all the answers, with the period and group of each."""
-    predictions = {model.name: as_predictions(model) for model in history.models}
+    predictions = {
+        model.name: as_predictions(_decided_at_a_half(model)) for model in history.models
+    }
     unshared = dict.fromkeys(("prediction_column", "scores", *NOT_OF_A_FILE))
     settings = options.part(InputSettings, **unshared, subgroups=(), images={}, model_column=())
     read = [

@@ -16,6 +16,7 @@ from rankshift.inputs.files import find_files
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import UnlabelledSettings
 from rankshift.options import GivenPredictions
+from rankshift.output import holds_results
 from rankshift.predictions.origin import read_origin
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.readers.spelling import name_key
@@ -24,7 +25,6 @@ from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.monitor.options import MonitorOptions
 from rankshift.tools.monitor.signs import Outputs
 
-FRAMES = "frames.csv"
 SITE = "this site"
 # These name columns of the table of items, or concern several files.
 NOT_OF_A_FILE = ("group", "group_pattern", "group_within", "models")
@@ -74,6 +74,12 @@ class BatchReader:
         if isinstance(given, pd.DataFrame):
             given = {"model": given}
         elif isinstance(given, Path | str) and (scanned := _scan_files(Path(given))):
+            used = {file.parent for file in scanned}
+            others = (
+                p for p in sorted(Path(given).glob("[!.]*")) if used.isdisjoint([p, p.parent])
+            )
+            if passed := comma_list(path.name for path in others):
+                self.notes.append(f"{given}: passed over {passed} (no finished scan)")
             return [(PredictionFile(SITE, path, "model"), read_table(path)) for path in scanned]
         options = self.options
         files, notes = find_files(
@@ -114,7 +120,17 @@ class BatchReader:
 
 def _scan_files(path: Path) -> list[Path]:
     """Of one scan's folder, or of a folder of them."""
-    return [path / FRAMES] if (path / FRAMES).is_file() else sorted(path.glob(f"[!.]*/{FRAMES}"))
+    folders = [path] if (path / scans.FRAMES).is_file() else sorted(path.glob("[!.]*/"))
+    return [f / scans.FRAMES for f in folders if (f / scans.FRAMES).is_file() and holds_results(f)]
+
+
+def is_of_findings(given: GivenPredictions) -> bool:
+    """Whether `predict` or `scan` has recorded that of these files' model."""
+    if not isinstance(given, Path | str):
+        return False
+    files = _scan_files(path := Path(given)) or sorted(path.glob("[!.]*.*")) or [path]
+    origins = filter(None, map(read_origin, filter(Path.is_file, files)))
+    return any("findings" in (origin.rule or ()) for origin in origins)
 
 
 def _is_named(file: PredictionFile, given: GivenPredictions, files: int) -> bool:

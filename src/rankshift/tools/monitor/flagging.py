@@ -1,8 +1,9 @@
 """By which threshold items are flagged. The reference's holds for the new items too."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, GIVEN
 from rankshift.columns.scores import check_named_classes
 from rankshift.columns.vocabulary import Vocabulary
@@ -18,27 +19,26 @@ def flagged_outputs(reference: Batch, options: MonitorOptions, is_stored: bool) 
     own = reference.outputs
     if not is_stored:
         own = own.with_rule(None if options.space else reference.rule, reference.place)
-    given = _of_findings(own, options) if own.of_findings else _of_classes(own, options)
-    if is_stored and given != own:
+    rule = own.rule
+    if not isinstance(rule, FindingsRule):
+        rule = _of_classes(rule, own.classes, options)
+    elif options.threshold is not None:
+        rule = replace(rule, thresholds=(options.threshold,) * len(rule.findings))
+    if is_stored and rule != own.rule:
         raise InputError(
             f"{reference.place} was made with another threshold or other positive classes\n"
             "  Leave those options out, or give a file of `predict` as the reference."
         )
-    return given
+    return replace(own, rule=rule)
 
 
-def _of_findings(own: Outputs, options: MonitorOptions) -> Outputs:
-    if options.threshold is None:
-        return own
-    return replace(own, thresholds=(options.threshold,) * len(own.classes))
-
-
-def _of_classes(own: Outputs, options: MonitorOptions) -> Outputs:
-    check_named_classes(options.columns, own.classes)
-    rule = own.rule
+def _of_classes(
+    rule: DecisionRule | None, classes: Sequence[str], options: MonitorOptions
+) -> DecisionRule | None:
+    check_named_classes(options.columns, classes)
     if options.named_classes:
-        named = {Vocabulary(own.classes).find(name) for name in options.named_classes}
-        positive = tuple(c for c in own.classes if (c in named) == bool(options.positive))
+        named = {Vocabulary(classes).find(name) for name in options.named_classes}
+        positive = tuple(c for c in classes if (c in named) == bool(options.positive))
         if rule is None or {*map(name_key, positive)} != {*map(name_key, rule.score.positive)}:
             rule = DecisionRule(ScoreRule(positive), DEFAULT_THRESHOLD, GIVEN)
     if options.threshold is not None:
@@ -47,4 +47,4 @@ def _of_classes(own: Outputs, options: MonitorOptions) -> Outputs:
                 f"{option('--threshold')} needs a yes-or-no question\n  Add {option('--positive')}."
             )
         rule = replace(rule, threshold=options.threshold)
-    return replace(own, rule=rule)
+    return rule

@@ -10,14 +10,16 @@ import pandas as pd
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.columns.layout import merge_layouts
 from rankshift.columns.scans import model_id
+from rankshift.config.analysis import ScoringOptions
+from rankshift.config.findings import DEFAULT_METRIC
 from rankshift.config.group_nouns import group_noun
 from rankshift.errors import InputError, option
 from rankshift.readers.tables.data_frames import load_table
 from rankshift.tools.monitor import caveats
-from rankshift.tools.monitor.batches import Batch, BatchReader, joined, of_model
+from rankshift.tools.monitor.batches import Batch, BatchReader, is_of_findings, joined, of_model
 from rankshift.tools.monitor.listing import Listing, period_names
 from rankshift.tools.monitor.options import MonitorOptions
-from rankshift.tools.monitor.reference import StoredReference, stored_reference
+from rankshift.tools.monitor.reference import StoredReference
 from rankshift.tools.monitor.visits import ModelHistory, VisitMaker
 
 LONGEST_GAP = pd.Timedelta(days=5 * 366)  # A longer one is a mistyped year.
@@ -34,15 +36,21 @@ class History:
     synthetic: bool = False
 
 
-def read_history(options: MonitorOptions) -> History:
-    stored = stored_reference(options.reference)
+def with_known_findings(options: MonitorOptions, stored: StoredReference | None) -> MonitorOptions:
+    """A model of several findings needs no flag for that, if its reference tells."""
+    is_told = stored.outputs.of_findings if stored else is_of_findings(options.reference)
+    if options.has_findings or not is_told:
+        return options
+    metric = DEFAULT_METRIC if options.metric == ScoringOptions().metric else options.metric
+    return replace(options, findings=True, metric=metric)
+
+
+def read_history(options: MonitorOptions, stored: StoredReference | None) -> History:
     if options.reference_site and not stored:
         raise InputError(
             f"{option('--reference-site')} picks a test set of a final model\n"
             f"  Leave it out, or give the folder of `finalize` as {option('--reference')}."
         )
-    if stored and stored.outputs.of_findings:
-        options = replace(options, findings=True)
     reader, found = BatchReader(options), list[Caveat]()
     listing = Listing.of(load_table(options.items, "the items"), options, reader.notes)
     references = (

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.decision_rule import rule_from_json
 from rankshift.analysis.signs import Sign
 from rankshift.errors import InputError, option
 from rankshift.files import check_format, read_json, write_json
@@ -56,9 +56,8 @@ class StoredReference:
             check_format(stored.pop("format"), REFERENCE_FORMAT, path)
             signs = tuple(Sign(*sign) for sign in stored["signs"])
             classes, rule = tuple(stored["outputs"]["classes"]), stored["outputs"]["rule"]
-            rule = rule and DecisionRule.from_json(rule, path, classes)
-            read = {"classes": classes, "thresholds": tuple(stored["outputs"]["thresholds"])}
-            outputs = Outputs(**stored["outputs"] | read | {"rule": rule})
+            rule = rule and rule_from_json(rule, path, classes)
+            outputs = Outputs(**stored["outputs"] | {"classes": classes, "rule": rule})
             sites = {
                 name: StoredSite(**site | {"values": _array(site["values"], len(signs))})
                 for name, site in stored["sites"].items()

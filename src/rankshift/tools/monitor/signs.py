@@ -9,7 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.decision_rule import (
+    DecisionRule,
+    FindingsRule,
+    Rule,
+    ScoreRule,
+    rule_from_json,
+)
 from rankshift.analysis.signs import SCORE, SHARE, Calls, Sign
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD, GIVEN
 from rankshift.columns.vocabulary import Vocabulary
@@ -36,18 +42,21 @@ class Outputs:
     classes: tuple[str, ...]
     of_findings: bool = False
     labels_only: bool = False
-    rule: DecisionRule | None = None  # without one, the top class is flagged
-    thresholds: tuple[float, ...] = ()  # one per finding
+    rule: Rule | None = None  # without one, the top class is flagged
 
     def with_rule(self, rule: Mapping[str, Any] | None, origin: Path | str) -> "Outputs":
         """`rule` is the model's own, as in decision.json. Two classes are a yes-or-no question."""
         if self.of_findings:
-            own = dict(zip(rule["findings"], rule["thresholds"], strict=True)) if rule else {}
-            return replace(
-                self, thresholds=tuple(own.get(c, DEFAULT_THRESHOLD) for c in self.classes)
+            own = rule_from_json(rule, origin, rule.get("findings", ())) if rule else None
+            known = (
+                dict(zip(own.findings, own.thresholds, strict=True))
+                if isinstance(own, FindingsRule)
+                else {}
             )
+            thresholds = tuple(known.get(name, DEFAULT_THRESHOLD) for name in self.classes)
+            return replace(self, rule=FindingsRule(self.classes, thresholds, GIVEN))
         if rule:
-            return replace(self, rule=DecisionRule.from_json(rule, origin, self.classes))
+            return replace(self, rule=rule_from_json(rule, origin, self.classes))
         if len(self.classes) != 2:
             return self
         named = [name for name in self.classes if f"not {name}" in self.classes]
@@ -64,8 +73,8 @@ class Outputs:
         return {s: np.where(is_blank, np.nan, signs[s].round(SCORE_DIGITS)) for s in order}
 
     def _calls(self, scores: Floats) -> list[Calls]:
-        if self.of_findings:
-            called = scores >= np.array(self.thresholds)
+        if isinstance(self.rule, FindingsRule):
+            called = self.rule.decide(scores, self.classes)[1]
             return [Calls(self.classes, None if self.labels_only else scores, called, True)]
         by_class = Calls.by_top_class(self.classes, scores, self.labels_only)
         if self.rule is None:

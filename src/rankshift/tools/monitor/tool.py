@@ -14,7 +14,8 @@ from rankshift.tools.monitor.answers import score_periods
 from rankshift.tools.monitor.caveats import MonitorSentences, Synthetic
 from rankshift.tools.monitor.conclusions import conclusions
 from rankshift.tools.monitor.options import MonitorOptions
-from rankshift.tools.monitor.reading import read_history
+from rankshift.tools.monitor.reading import read_history, with_known_findings
+from rankshift.tools.monitor.reference import stored_reference
 from rankshift.tools.monitor.results import COLUMNS, Monitoring
 from rankshift.tools.monitor.sections import write_report
 from rankshift.tools.monitor.steps import changed_items, next_steps
@@ -61,7 +62,9 @@ def _monitor(options: MonitorOptions) -> Monitored:
     Any table may be a data frame or a path. The result has a data frame for each file that the
     command writes. Raises InputError for faulty input.
     """
-    history = read_history(options)
+    stored = stored_reference(options.reference)
+    options = with_known_findings(options, stored)
+    history = read_history(options, stored)
     facts = [*[Synthetic()] * history.synthetic, *history.caveats]
     promise = Promise(options.false_alarms, options.horizon, options.min_groups)
     tables = watch_models(history, promise, facts)

@@ -36,8 +36,7 @@ def final_reference(
     """None if no target lies outside the training data. `rule` is that of decision.json."""
     cell, sites, signs, outputs = final.cell, {}, dict[Sign, Floats](), None
     for part, predictions, rows in _unseen(final, store):
-        of_findings = getattr(predictions, "of_findings", False)
-        outputs = Outputs(predictions.classes, of_findings).with_rule(rule, cell.model)
+        outputs = Outputs(predictions.classes, predictions.of_findings).with_rule(rule, cell.model)
         items = Items(part.items.frame[rows], part.items.roots)
         visits = _patients(items, final).factorize()[0]
         signs = outputs.signs(predictions.scores[rows])
