@@ -113,6 +113,9 @@ def test_another_model_is_refused_by_its_origin_its_name_or_its_scores(clinic, t
             predictions=clinic.predictions.assign(model="b"),
             reference=clinic.reference.assign(model="a"),
         )
+    updated = clinic.predictions.assign(model=["v1"] * 180 + ["v2"] * 90)
+    with pytest.raises(InputError, match="names other models for other items: v1, v2"):
+        clinic.monitor(predictions=updated)
     with pytest.raises(InputError, match="different scores, so they are not of the same model"):
         clinic.monitor(predictions=clinic.rows[["item"]].assign(score=0.3))
     saved(clinic.predictions.round(5), other)  # which its origin no longer describes
@@ -132,7 +135,7 @@ def test_a_model_of_several_findings_is_flagged_and_scored_at_its_own_thresholds
     )
     assert (statuses(found), set(found.changes["label"]) - {""}) == ("sC", {"edema"})
     truth, given = (table[is_labelled].iloc[:, 1:] for table in (marks, scores))
-    f1 = f1_score(truth, given >= rule.thresholds, average="macro")
+    f1 = f1_score(truth, given >= [0.7, 0.2], average="macro")
     expected = {"mauroc": roc_auc_score(truth, given), "macro_f1": f1}
     assert dict(found.scores[["metric", "value"]].to_numpy()) == pytest.approx(expected)
 

@@ -19,6 +19,7 @@ from rankshift.errors import InputError, option
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.options import TableSource
+from rankshift.parallel import parallel_map
 from rankshift.predictions.matching import match_items
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import load_table
@@ -77,21 +78,26 @@ def score_periods(
     sides = ["sensitivity", "specificity"] * bool(analysis.positive or analysis.negative)
     sides = ["macro_f1"] if options.has_findings else sides
     metrics, names = [*options.asked_metrics, *sides], [REFERENCE_PERIOD, *history.periods]
-    scores, acceptance, unscored, refusal = [], [], list[str](), None
-    for number, items in evidence.targets[0].parts[""].groupby("(period)"):
+    periods = list(evidence.targets[0].parts[""].groupby("(period)"))
+
+    def score(period: tuple[int, pd.DataFrame]) -> Results | InputError:
         try:
-            results = in_words(
-                analyze(_of_period(evidence, items, names[number], options), analysis)
-            )
+            its = _of_period(evidence, period[1], names[period[0]], options)
+            return in_words(analyze(its, analysis))
         except InputError as error:
-            unscored, refusal = [*unscored, names[number]], error
+            return error
+
+    scores, acceptance, refused = [], [], {}
+    for (number, items), results in zip(periods, parallel_map(score, periods), strict=True):
+        if isinstance(results, InputError):
+            refused[names[number]] = results
             continue
         rows = _leading_rows(results, metrics)
         scores.append(rows.assign(period=names[number], items=len(items)))
         acceptance += [results.acceptance] * (number != REFERENCE)
-    if refusal and not scores:
-        raise refusal
-    found += [NoScores(unscored)] * bool(unscored)
+    if not scores:
+        raise next(iter(refused.values()))
+    found += [NoScores(list(refused))] * bool(refused)
     tables = {"scores": scores, "acceptance": acceptance}
     return {
         name: pd.concat(parts, ignore_index=True)[COLUMNS[name]]

@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from rankshift.analysis.evidence import Evidence, Predictions
 from rankshift.columns import scans
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.config.analysis import Options
-from rankshift.errors import Faults, InputError, comma_list, option
+from rankshift.errors import Faults, InputError, comma_list, option, suggest
 from rankshift.inputs.files import find_files
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import UnlabelledSettings
@@ -75,10 +76,8 @@ class BatchReader:
             given = {"model": given}
         elif isinstance(given, Path | str) and (scanned := _scan_files(Path(given))):
             used = {file.parent for file in scanned}
-            others = (
-                p for p in sorted(Path(given).glob("[!.]*")) if used.isdisjoint([p, p.parent])
-            )
-            if passed := comma_list(path.name for path in others):
+            listed = sorted(Path(given).glob("[!.]*"))
+            if passed := comma_list(p.name for p in listed if used.isdisjoint([p, p.parent])):
                 self.notes.append(f"{given}: passed over {passed} (no finished scan)")
             return [(PredictionFile(SITE, path, "model"), read_table(path)) for path in scanned]
         options = self.options
@@ -86,10 +85,12 @@ class BatchReader:
             {SITE: (options.items, given)}, {}, options.models, options.columns, faults
         )
         self.notes += notes
-        return [(file, table) for file, table in files if not (file.repeat or file.optional)]
+        return [(file, table) for file, table in files if not file.repeat]
 
     def _batches(self, file: PredictionFile, whole: Table, is_named: bool) -> Iterator[Batch]:
         table, options = scans.examined(whole), self.options
+        named = {options.date, options.group_within, *options.subgroups} - {options.item_column}
+        table = table.without([table.find(name) for name in named if name])
         columns = {
             "item_column": table.find(options.item_column) if options.item_column else None,
             "prediction_column": file.column or options.prediction_column,
@@ -101,21 +102,51 @@ class BatchReader:
         settings = options.part(
             UnlabelledSettings, **dict.fromkeys(NOT_OF_A_FILE), **plain, **columns
         )
-        name = _one_model(table)
-        gathered = gather_evidence({SITE: (None, {name or file.model: table})}, settings)
+        column = table.find(*MODEL_COLUMNS)
+        names = sorted({*table.text(column).unique()} - {""}) if column else []
+        given = {names[0] if len(names) == 1 else file.model: table}
+        gathered = gather_evidence({SITE: (None, given)}, settings)
+        if len(names) > len(gathered.evidence.models):
+            raise InputError(
+                f"{file.place}: column '{column}' names other models for other items: "
+                f"{comma_list(names)}\n  Watch each model by itself, with its own reference."
+            )
         self.notes += gathered.evidence.warnings
         self.layouts += [(file.place, text) for text in list(gathered.layouts.values())[-1:]]
-        pool = make_pool(gathered.evidence, SITE, Options(finding=options.finding), options.space)
         (identity, rule), videos = _origin(file, whole), None
         if scans.is_scan(whole):
             videos = whole.text("video").set_axis(whole.text("item"))
-        is_named = is_named or name is not None or pool.models != [file.model]
+        for cell, scores in _scores(gathered.evidence, options):
+            yield Batch(
+                file.place,
+                cell.model,
+                is_named or bool(names),
+                (file.fold or cell.fold, file.seed or cell.seed),
+                Outputs(tuple(scores), cell.of_findings, cell.labels_only),
+                scores if videos is None else scores.reindex(videos.index),
+                videos,
+                identity,
+                rule,
+            )
+
+
+def _scores(
+    evidence: Evidence, options: MonitorOptions
+) -> Iterator[tuple[Predictions, pd.DataFrame]]:
+    """Each cell's, by item and class."""
+    if options.space:
+        pool = make_pool(evidence, SITE, Options(finding=options.finding), options.space)
         for model, (cell, *_) in pool.view.predictions.items():
-            outputs = Outputs(pool.classes, cell.of_findings, cell.labels_only)
-            scores = pd.DataFrame(pool.probabilities(model), pool.items, pool.classes)
-            scores = scores if videos is None else scores.reindex(videos.index)
-            run = file.fold, file.seed
-            yield Batch(file.place, model, is_named, run, outputs, scores, videos, identity, rule)
+            yield cell, pd.DataFrame(pool.probabilities(model), pool.items, pool.classes)
+        return
+    items, wanted = evidence.targets[0].parts[""]["item"], set(map(name_key, options.finding))
+    for cell in evidence.predictions:
+        for name in (n for n in options.finding if name_key(n) not in map(name_key, cell.classes)):
+            raise InputError(
+                f"{cell.model} has no finding '{name}'\n  {suggest(name, cell.classes)}"
+            )
+        kept = [name for name in cell.classes if name_key(name) in wanted or not wanted]
+        yield cell, pd.DataFrame(cell.scores, items, cell.classes)[kept]
 
 
 def _scan_files(path: Path) -> list[Path]:
@@ -140,12 +171,6 @@ def _is_named(file: PredictionFile, given: GivenPredictions, files: int) -> bool
         return True
     is_alone = file.is_found and files == 1 and Path(file.source) != Path(given)
     return is_alone and not re.search(r"(19|20)\d\d", file.model)
-
-
-def _one_model(table: Table) -> str | None:
-    """The name in a column of models, if it has only one."""
-    names = {*table.text(column).unique()} if (column := table.find(*MODEL_COLUMNS)) else set()
-    return (names.pop() or None) if len(names) == 1 else None
 
 
 def _origin(file: PredictionFile, table: Table) -> tuple[str | None, dict[str, Any] | None]:

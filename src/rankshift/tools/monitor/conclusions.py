@@ -77,7 +77,7 @@ def _no_alarm(found: Monitoring) -> Iterator[Block]:
         f"Steady in {last}",
         f"{'' if is_last else f', the last {found.every} that can be judged'}. No alarm stands.",
     )
-    if found.scores.empty:
+    if last not in set(found.scores["period"]):
         yield "That doesn't prove that the model works: errors can grow with no sign of it."
 
 
@@ -93,7 +93,8 @@ def _alarms(found: Monitoring) -> Iterator[Block]:
             yield _where(str(column), rows, found.group_name)
     if others := list(found.standing["model"][MAX_MODELS:]):
         yield f"An alarm also stands for {listing(others)}."
-    if found.scores.empty:
+    labelled = set(found.scores["period"]) - {REFERENCE_PERIOD}
+    if max(labelled, default="") < found.standing["began"].max():
         yield (
             "A change doesn't tell whether the model is still right: other patients can be the "
             "cause. Only labels tell."

@@ -60,6 +60,8 @@ def read_history(options: MonitorOptions, stored: StoredReference | None) -> His
     pairs = [(r, joined(batches[r.model], r)) for r in references if r.model in batches]
     if unused := [r.model for r in references if r.model not in batches]:
         found.append(caveats.Unwatched(unused))
+    if len(references) == 1 and not (stored or references[0].is_named):
+        pairs = [(replace(r, model=_own_name(batch, options)), batch) for r, batch in pairs]
     if not all(batch.identity for pair in pairs for batch in pair):
         found.append(caveats.UnknownOrigin())
     described = _describe(listing, pairs, found)
@@ -83,6 +85,13 @@ def read_history(options: MonitorOptions, stored: StoredReference | None) -> His
         merge_layouts(layouts),
         bool(stored and stored.synthetic),
     )
+
+
+def _own_name(batch: Batch, options: MonitorOptions) -> str:
+    """Of a model whose reference's file doesn't name it. A month's file doesn't either."""
+    given = options.predictions
+    is_file = isinstance(given, Path | str) and Path(given).is_file()
+    return batch.model if is_file or batch.is_named else "model"
 
 
 def _as_batch(stored: StoredReference, options: MonitorOptions) -> Batch:

@@ -48,11 +48,9 @@ class Outputs:
         """`rule` is the model's own, as in decision.json. Two classes are a yes-or-no question."""
         if self.of_findings:
             own = rule_from_json(rule, origin, rule.get("findings", ())) if rule else None
-            known = (
-                dict(zip(own.findings, own.thresholds, strict=True))
-                if isinstance(own, FindingsRule)
-                else {}
-            )
+            if not isinstance(own, FindingsRule):
+                own = FindingsRule.by_default(self.classes)
+            known = dict(zip(own.findings, own.thresholds, strict=True))
             thresholds = tuple(known.get(name, DEFAULT_THRESHOLD) for name in self.classes)
             return replace(self, rule=FindingsRule(self.classes, thresholds, GIVEN))
         if rule:
