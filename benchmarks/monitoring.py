@@ -207,8 +207,8 @@ def change_rows(runs: int) -> Iterator[list[str]]:
         ("A tenth from B, with `--subgroup`", to_b, 1000, 250, 0.1, 6, 2),
         ("Melanoma at another site", sites, 300, 50, 1, 6, 18),
     ]
-    header = "change | reference | per period | from period"
-    yield [header, "caught in the first", "by the second", "by period 24", "median delay", "dated"]
+    header = "change | reference | per period | changed periods"
+    yield [header, "caught in the first", "by the second", "by the last", "median delay", "dated"]
     for name, pools, reference, size, share, before, after in cases:
         shares = [0] * (before + 1) + [share] * after
         make = partial(mixed, pools, reference, size, shares, named="subgroup" in name)
@@ -218,9 +218,9 @@ def change_rows(runs: int) -> Iterator[list[str]]:
         medians = (np.quantile(d, 0.5, method="higher") for d in delays)
         is_caught = np.isfinite(firsts[0]) & (firsts[0] > before)
         yield [
-            f"{name} | {reference:,} | {size} | {before + 1}",
+            f"{name} | {reference:,} | {size} | {before + 1} to {before + after}",
             *caught,
-            " / ".join(f"{m:.0f}" if np.isfinite(m) else "never" for m in medians),
+            " / ".join(f"{m:.0f}" if np.isfinite(m) else "later" for m in medians),
             f"{(abs(began[is_caught] - before - 1) <= 1).mean():.0%}",
         ]
 
