@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.dicoms import write_dicom
 from support.videos import LOSSLESS, numbered_frames, write_video
 
 from rankshift.errors import InputError
@@ -9,6 +10,7 @@ from rankshift.readers import array_cache, frames
 from rankshift.readers.references import frame_reference, reference_hash
 from rankshift.tools.audit.signatures import load_signatures
 from rankshift.training.fit.job import Media
+from rankshift.training.images.decoding import read_frame, read_window
 from rankshift.training.images.frames import cached_frames
 from rankshift.training.images.preprocessing import Resizing
 
@@ -52,3 +54,11 @@ def test_a_video_that_has_changed_is_not_cached_under_its_old_hash(shuffled, tmp
     write_video(tmp_path / "b.mkv", list(numbered_frames(21, 64, 64))[1:], **LOSSLESS)
     with pytest.raises(InputError, match=r"b\.mkv#frame=0 has changed"):
         cached_frames(shuffled[0], Resizing(64), tmp_path / "cache")
+
+
+def test_a_cine_serves_as_a_clip(tmp_path):
+    pixels = np.stack(list(numbered_frames(3, 64, 64)))
+    cine = write_dicom(tmp_path / "cine", pixels, frames=3)
+    assert np.array_equal(read_frame(cine, 64), pixels[1])
+    window = read_window(cine.read_bytes(), 4, 64)
+    assert window.clip_length == 3 and np.array_equal(window.frames, pixels[[0, 0, 1, 2]])
