@@ -117,9 +117,11 @@ def test_a_study_of_dicom_files_shows_no_tag_but_those_asked_for(tiny_new, tmp_p
     np.testing.assert_allclose(predicted[list(stored.classes)], stored.scores, atol=1e-6)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", study.uri)
     served, name = mlflow.pyfunc.load_model(address), away["path"][0]
-    cine = pd.DataFrame({"image": [(study / "data/away" / name).read_bytes()] * 2})
-    expected = predicted.loc[[f"{name}#frame=1", f"{name}#frame=0"]]
-    np.testing.assert_allclose(served.predict(cine.assign(dicom_frame=[1, 0])), expected, atol=1e-6)
+    cine = pd.DataFrame({"image": [(study / "data/away" / name).read_bytes()]})
+    for number in (0, 1):
+        expected = predicted.loc[[f"{name}#frame={number}"]]
+        given = served.predict(cine, {"dicom_frame": number})
+        np.testing.assert_allclose(given, expected, atol=1e-6)
     with pytest.raises(InputError, match="row 1 holds 2 frames"):
         served.predict(cine)
 

@@ -29,7 +29,7 @@ from rankshift.tracking.placeholder import is_placeholder, refuse_placeholder
 from rankshift.training.checkpoints.checkpoint import read_card
 
 DATA = "checkpoint.safetensors"
-DICOM_FRAME = "dicom_frame"  # the input that says which frame of a file to score, from 0
+DICOM_FRAME = "dicom_frame"  # the parameter that says which of several frames to score, from 0
 DECISION_TAG = "rankshift.decision"  # a version's, with the hash of its decision rule
 EVENT_RULE_TAG = "rankshift.event_rule"  # a final version's, with that rule as JSON
 # Not a key of the model's config, which whoever stored the model could set.
@@ -52,9 +52,11 @@ def write_mlmodel(checkpoint: Path, source: InstallSource | None, folder: Path) 
     if not is_placeholder(checkpoint):
         card = read_card(checkpoint)
         model.signature = ModelSignature(
-            Schema([ColSpec("binary", "image"), ColSpec("long", DICOM_FRAME, required=False)]),
+            Schema([ColSpec("binary", "image")]),
             Schema([ColSpec("double", name) for name in card.classes]),
-            ParamSchema([ParamSpec("decide", "boolean", False)]),
+            ParamSchema(
+                [ParamSpec("decide", "boolean", False), ParamSpec(DICOM_FRAME, "long", -1)]
+            ),
         )
         extras = list(card.extras)
     mlflow.pyfunc.add_to_model(
@@ -100,24 +102,24 @@ class _Pyfunc:
         ]
         sources: Sequence[ImageSource] = files
         if self.classifier.card.media == "image":
-            numbers = model_input.get(DICOM_FRAME, [None] * len(files))
-            sources = list(map(_chosen_frame, files, numbers, range(1, len(files) + 1)))
+            number = int((params or {}).get(DICOM_FRAME, -1))
+            sources = [_chosen_frame(file, number, row) for row, file in enumerate(files, 1)]
         scores = self.classifier.probabilities(sources)
         table = pd.DataFrame(scores, index=model_input.index, columns=list(self.classifier.classes))
         return self.rule.with_decisions(table) if self.rule and decide else table
 
 
-def _chosen_frame(content: bytes, number: Any, row: int) -> ImageSource:
-    """A row has one score, so it must say which frame of a DICOM file with several it means."""
+def _chosen_frame(content: bytes, number: int, row: int) -> ImageSource:
+    """A row has one score, so the caller must say which of a DICOM file's frames is meant."""
     if not is_dicom(content):
         return content
     file = DicomFile(content, f"the DICOM file in row {row}")
-    if pd.isna(number) and file.frames > 1:
+    if number < 0 and file.frames > 1:
         raise InputError(
             f"{file.name} holds {file.frames:,} frames\n"
-            f"  Send a row for each, with its number from 0 in the column `{DICOM_FRAME}`."
+            f"  Name one, counting from 0, with the parameter `{DICOM_FRAME}`."
         )
-    return file.image(0 if pd.isna(number) else int(number))
+    return file.image(number if file.frames > 1 else 0)
 
 
 @temporary_environment({})  # torch sets variables on import
