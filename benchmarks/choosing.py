@@ -32,13 +32,14 @@ from rankshift.config.analysis import Options
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.stats.tallies import Floats, Ints
-from rankshift.tools.choose.analysis import Background, SampleScores, make_choice
+from rankshift.tools.choose.analysis import Background, make_choice
 from rankshift.tools.choose.answers import labelled_items
 from rankshift.tools.choose.asking import draw_round, item_values
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.pool import Pool, make_pool
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.sample_estimates import SampleEstimates, estimate, impute
+from rankshift.tools.choose.sample_scores import ClassScores
 from rankshift.tools.choose.scoring import SoftLabels, projection, score
 from rankshift.tools.choose.vote import Vote, rank_by_agreement, take_vote
 
@@ -300,7 +301,7 @@ def verdicts(samples: int) -> None:
             for count in (100, 400):
                 request = next(site.ask(metric, (count,), range(seed, seed + 1)))
                 labelled = labelled_items(site.answers(request), request, site.pool)
-                scores = SampleScores(site.pool, site.vote, labelled, Options(metric=metric))
+                scores = ClassScores(site.pool, site.vote, labelled, Options(metric=metric))
                 best, (low, high) = int(scores.leading.value.argmax()), scores.leading.interval()
                 models = site.pool.models
                 status = [scores.verdict(m, m == models[best]).status for m in models]

@@ -35,7 +35,7 @@ from rankshift.config.analysis import Options
 from rankshift.stats.metrics import point_scores
 from rankshift.stats.tallies import Floats
 from rankshift.tools.choose.answers import labelled_items
-from rankshift.tools.choose.sample_scores import SampleScores
+from rankshift.tools.choose.sample_scores import ClassScores
 
 CLEARLY_BELOW = 0.1  # a requirement that the best model should be shown to meet
 MARGIN = Options().margin
@@ -106,7 +106,7 @@ def choose(studies: int) -> Iterator[Outcome]:
             site = choosing.with_other_patients(population, seed)
             request = next(site.ask(metric, (100,), range(seed, seed + 1)))
             labelled = labelled_items(site.answers(request), request, site.pool)
-            scores = SampleScores(site.pool, site.vote, labelled, Options(metric=metric))
+            scores = ClassScores(site.pool, site.vote, labelled, Options(metric=metric))
             found, required = scores.leading, {metric: 0.5}
             table = judge_requirements(
                 required, [""], site.pool.models, lambda _, *asked, s=scores: s.bounds(*asked)

@@ -52,6 +52,8 @@ def judge_requirements(
         for metric, level in required.items()
     ).reset_index()
     table = table.astype(dict.fromkeys(("value", "low", "high"), float))
+    if "finding" in table:  # that decides a requirement on each of several
+        table, columns = table.fillna({"finding": ""}), [*columns, "finding"]
     low, high, level = table["low"], table["high"], table["required"]
     is_limit = table["metric"].isin(UPPER_LIMITS).to_numpy()[None]
     outcomes = list(np.where(is_limit, [high <= level, low > level], [low >= level, high < level]))

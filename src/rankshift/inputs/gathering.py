@@ -12,6 +12,7 @@ from rankshift.analysis.evidence import Evidence, Model, Predictions
 from rankshift.columns.decision import Decision
 from rankshift.columns.items import read_items
 from rankshift.columns.layout import merge_layouts
+from rankshift.columns.scans import examined, is_scan
 from rankshift.columns.tags import TagReader
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
@@ -49,6 +50,7 @@ class Gathered:
     images: dict[str, dict[str, Path]]  # by target and item
     likely_groups: dict[str, LikelyGroups | None]  # by target, for those that name no group
     truths: Mapping[str, Truth] = field(default_factory=dict)  # also of items that a model lacks
+    group_column: str = ""
 
 
 def gather_evidence(
@@ -67,6 +69,8 @@ def gather_evidence(
             if source is not None:
                 tables[name] = load_table(source, f"the truth of {name}")
     files, warnings = find_files(sources, tables, settings.models, settings.columns, faults)
+    if settings.unlabelled:
+        files, settings = _with_scans(files, settings, are_listed=bool(tables))
     truths = _read_truths(given, tables, files, settings, faults)
     datasets, decided = assign_datasets(truths, settings.datasets)
     warnings += [*(warning for truth in truths.values() for warning in truth.warnings), *decided]
@@ -143,7 +147,18 @@ def gather_evidence(
         if not truth.items["group"].any()
     }
     used = [read.file for read in scored]
-    return Gathered(evidence, used, merge_layouts(layouts), images, likely, whole)
+    group_column = settings.group or ""
+    return Gathered(evidence, used, merge_layouts(layouts), images, likely, whole, group_column)
+
+
+def _with_scans(
+    files: list[LoadedFile], settings: InputSettings, are_listed: bool
+) -> tuple[list[LoadedFile], InputSettings]:
+    """A scan's items are its examined frames, and its videos are the groups by default."""
+    are_scans = bool(files) and all(isinstance(t, Table) and is_scan(t) for _, t in files)
+    if are_scans and not (are_listed or settings.group or settings.group_pattern):
+        settings = replace(settings, group="video")
+    return [(file, examined(t) if isinstance(t, Table) else t) for file, t in files], settings
 
 
 def _read_truths(

@@ -9,7 +9,7 @@ import numpy as np
 
 from rankshift.stats.metrics import GRADED_FORMULAS, KAPPA, ClassMetrics, Formula, safe_divide
 from rankshift.stats.tallies import Floats, Ints, Tally, squared_distances
-from rankshift.stats.yes_no import YES_NO_FORMULAS
+from rankshift.stats.yes_no import OF_ONE_FINDING, TWO_SIDED_FORMULAS
 
 SHIFTS = np.arange(-24, 25) / 4  # the logarithms of the class factors that are tried
 SHIFT_COST = 1e-4  # per unit, so that a factor which changes nothing stays 1
@@ -22,10 +22,16 @@ class Goal:
 
     metric: str = "macro_f1"
     grades: tuple[float, ...] = ()
+    decides_for: str = "macro_f1"  # in place of a metric that needs no decisions
+
+    @property
+    def of_one_finding(self) -> "Goal":
+        """Where this one is for several."""
+        return Goal(OF_ONE_FINDING[self.metric], decides_for="f1")
 
     @property
     def formula(self) -> Formula:
-        return (GRADED_FORMULAS | YES_NO_FORMULAS)[self.metric]
+        return (GRADED_FORMULAS | TWO_SIDED_FORMULAS)[self.metric]
 
     def of(self, rivals: np.ndarray, labels: Floats) -> Floats:
         """Each model's score, from its quantiles or its calls, whichever the metric takes."""
@@ -51,12 +57,9 @@ class Goal:
 
     def class_factors(self, probabilities: Floats, sizes: Floats | None = None) -> Floats:
         """Those with which the largest probability × factor has the best score that the
-        `probabilities` (items, classes) themselves expect. Each item stands for `sizes` items.
-
-        A metric that needs no decisions gets the factors for macro F1.
-        """
+        `probabilities` (items, classes) themselves expect. Each item stands for `sizes` items."""
         if self.formula.of_scores:
-            return Goal().class_factors(probabilities, sizes)
+            return Goal(self.decides_for).class_factors(probabilities, sizes)
         items, classes = np.arange(len(probabilities)), probabilities.shape[1]
         sizes = np.ones(len(items)) if sizes is None else sizes
         labels, logs = probabilities * sizes[:, None], np.log(probabilities + 1e-300)

@@ -38,7 +38,7 @@ def _softmax(logits: Floats) -> Floats:
 
 def log_scores(probabilities: Floats) -> Floats:
     """From shape (models, items, classes), centred per item and model."""
-    logs = np.log(probabilities + FLOOR).transpose(1, 2, 0)
+    logs = np.log(probabilities.clip(0, 1) + FLOOR).transpose(1, 2, 0)
     return np.ascontiguousarray(logs - logs.mean(axis=1, keepdims=True))
 
 

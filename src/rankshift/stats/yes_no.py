@@ -68,6 +68,23 @@ YES_NO_METRICS = tuple(YES_NO_FORMULAS)
 F1 = Formula(
     lambda m: _of_class(m, POSITIVE, 2 * m.tally.tp[1], m.support[1] + m.predicted[1]), macro=True
 )
+# With one finding's part of macro F1 and of balanced accuracy, which nobody asks for by name.
+TWO_SIDED_FORMULAS = YES_NO_FORMULAS | {
+    "f1": F1,
+    "mean_recall": Formula(lambda m: m.macro(m.recall), macro=True, chance=0.5),
+}
+# By a metric of several findings: the one of each finding that it is the mean of.
+OF_ONE_FINDING = {
+    "macro_f1": "f1",
+    "mauroc": "auroc",
+    "balanced_accuracy": "mean_recall",
+    "macro_recall": "sensitivity",
+}
+
+
+def both_sides(scores: Floats) -> Floats:
+    """A finding's scores, with a last axis for CLASSES."""
+    return np.stack([1 - scores, scores], axis=-1)
 
 
 class YesNoTallier:

@@ -231,3 +231,31 @@ def test_with_23_classes_the_frame_and_the_controls_are_on_the_screen(browser, s
             assert box["height"] >= (240 if name == "frame" else 32)
         rater.click("#classes button:last-child")
         assert rater.saved() == f"{classes[-1]}-----"
+
+
+def test_findings_are_ticked_and_count_once_they_are_confirmed(browser, site):
+    findings, scored = ("=a", 'b "x", y', "c"), {site.items[4]: "=a | c", site.items[5]: "=a? | c"}
+    write_labelling_page(site.page, site.items[:7], scored, findings, site.images, (), True)
+
+    def saved():
+        table = pd.read_csv(io.BytesIO(rater.tab.download("#save")[1]))
+        return list(table["label"].fillna(""))
+
+    with browser.tab(STOPPED_CLOCK) as tab:
+        rater = Rater(tab, site.page)
+        rater.press("Enter")  # with nothing ticked, which is not "no finding"
+        assert rater.text("h1") == "Frame 1 of 7"
+        rater.press(*"2313", "Enter", "-", "3", "ArrowRight")
+        assert "frame 3 are not confirmed" in rater.text("#unconfirmed")
+        both, given = '\'=a | b "x", y', ["'=a | c", "'=a? | c"]
+        assert saved() == [both, "(no finding)", "", "", *given, ""]
+        rater.click(".finding:nth-child(2)")
+        rater.click("#confirm")
+        rater.press("Backspace", "3", "Enter")  # The ticks come back, to be mended.
+        tab.reload()
+        rater.press("ArrowRight", "ArrowRight", "1", "Enter")
+        assert saved() == [both, "(no finding)", "", 'b "x", y | c', "c", given[1], ""]
+        # Among other findings, the same ticks would say something else.
+        write_labelling_page(site.page, site.items[:7], {}, (*findings, "d"), site.images, (), True)
+        tab.reload()
+        assert saved() == [""] * 7

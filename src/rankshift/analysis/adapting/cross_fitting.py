@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 from rankshift.stats.tallies import Floats, Ints, Mask
 
 FOLDS = 10
+UNSCORED = -1
 Fitted = TypeVar("Fitted")
 
 
 @dataclass(frozen=True)
 class Answers:
-    """The labelled items of a site. Arrays have shape (answers,)."""
+    """The labelled items of a site. Arrays have a row per answer."""
 
     rows: Ints  # among the site's items
-    labels: Ints  # which index the classes
+    labels: Ints  # which index the classes. Or a column per finding, of 1, 0 or UNSCORED.
     weights: Floats  # 1 over the chance of being labelled; only their proportions count
 
     @classmethod
@@ -28,6 +29,20 @@ class Answers:
 
     def at(self, kept: Mask | Ints) -> Self:
         return type(self)(self.rows[kept], self.labels[kept], self.weights[kept])
+
+    def of_finding(self, finding: int) -> Self:
+        """Those that say whether it is present, as answers to a yes-or-no question."""
+        marks = self.labels[:, finding]
+        return type(self)(self.rows, marks, self.weights).at(marks != UNSCORED)
+
+    @property
+    def strata(self) -> Ints:
+        """Each answer's class. Or its rarest finding, and one past the last for none."""
+        if self.labels.ndim == 1:
+            return self.labels
+        present = self.labels == 1
+        rarest = np.where(present, present.sum(axis=0), np.inf).argmin(axis=1)
+        return np.where(present.any(axis=1), rarest, present.shape[1])
 
     def soft_labels(self, expected: Floats, sizes: Floats | None = None) -> Floats:
         """The `expected` labels (items, classes), corrected by the answers so that their sums have
@@ -72,10 +87,10 @@ def patient_folds(answers: Answers, groups: Ints, folds: int, seed: int) -> Ints
     """Each item's fold. The patients with a rare class are spread over the folds."""
     random = np.random.default_rng(seed)
     answered, of_answer = np.unique(groups[answers.rows], return_inverse=True)
-    folds, counts = min(folds, len(answered)), np.bincount(answers.labels)
+    folds, counts = min(folds, len(answered)), np.bincount(strata := answers.strata)
     rarity = np.argsort(np.argsort(counts, kind="stable"))
     rarest = np.full(len(answered), len(counts))
-    np.minimum.at(rarest, of_answer, rarity[answers.labels])
+    np.minimum.at(rarest, of_answer, rarity[strata])
     of_group = random.integers(folds, size=groups.max() + 1)
     order = np.lexsort((random.random(len(answered)), rarest))
     of_group[answered[order]] = np.arange(len(answered)) % folds

@@ -33,6 +33,7 @@ class Choice(NamedTuple):
     pooled: Adapter  # the best pool, which may be the same
     pool: Method = "all"  # which of the POOLS that is
     predicts_better: bool = False  # the pool's log loss on other patients is clearly the lower
+    parts: tuple["Choice", ...] = ()  # of several findings: each one's
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Pooler:
     probabilities: Floats  # (models, sample, classes)
     logs: Floats  # (sample, classes, models)
     calls: Ints  # (models, sample): each model's own decisions
+    plain_model: int | None = None  # the one that a pool must beat, if not the best by the answers
 
     @classmethod
     def of(
@@ -65,15 +67,35 @@ class Pooler:
     ) -> Self:
         """`read` gives the probabilities (models, rows, classes) of some of the site's items,
         `groups` (items,) number their patients, and `answered` are the rows with a label."""
-        others = np.setdiff1d(np.arange(len(groups)), answered)
-        count = max(SAMPLE_ENTRIES // len(classes), MIN_SAMPLE)
+        rows, sizes = cls.sample(len(groups), answered, len(classes), seed)
+        sample = read(rows), rows, sizes, groups[rows]
+        return cls.of_sample(models, classes, *sample, goal, max_models, seed)
+
+    @staticmethod
+    def sample(items: int, answered: Ints, classes: int, seed: int) -> tuple[Ints, Floats]:
+        """The `rows` and `sizes` of one."""
+        others = np.setdiff1d(np.arange(items), answered)
+        count = max(SAMPLE_ENTRIES // classes, MIN_SAMPLE)
         sampled = np.random.default_rng(seed).permutation(others)[:count]
         rows = np.union1d(answered, sampled)
-        sizes = np.where(np.isin(rows, answered), 1, len(others) / max(len(sampled), 1))
-        patients, probabilities = np.unique(groups[rows], return_inverse=True)[1], read(rows)
+        return rows, np.where(np.isin(rows, answered), 1, len(others) / max(len(sampled), 1))
+
+    @classmethod
+    def of_sample(
+        cls,
+        models: Sequence[str],
+        classes: Sequence[str],
+        probabilities: Floats,
+        rows: Ints,
+        sizes: Floats,
+        groups: Ints,
+        goal: Goal,
+        max_models: int | None,
+        seed: int,
+    ) -> Self:
         settings = tuple(models), tuple(classes), goal, max_models or len(models), seed
         scores = probabilities, log_scores(probabilities), probabilities.argmax(axis=2)
-        return cls(*settings, rows, sizes, patients, *scores)
+        return cls(*settings, rows, sizes, np.unique(groups, return_inverse=True)[1], *scores)
 
     def fit(self, answers: Answers) -> Adapter:
         """With every choice made by these `answers` alone, so that `cross_fit` can judge it."""
@@ -81,7 +103,7 @@ class Pooler:
 
     def choose(self, answers: Answers) -> Choice:
         """As `fit`, with the two adapters between which it chose."""
-        answers = replace(answers, rows=np.searchsorted(self.rows, answers.rows))
+        answers = self.in_sample(answers)
         # Two classes show little of what each model adds, so there the best few are the default.
         method: Method = "few" if len(self.classes) == 2 or len(self.models) == 1 else "all"
         helps = predicts_better = False
@@ -98,7 +120,7 @@ class Pooler:
 
     def limited(self, choice: Choice, answers: Answers, most: int) -> Adapter:
         """The pool of a `choice` that these `answers` made, with at most so many models."""
-        answers = replace(answers, rows=np.searchsorted(self.rows, answers.rows))
+        answers = self.in_sample(answers)
         mixture = replace(self, max_models=most).mixture(answers, choice.pool)
         return self._adapter(mixture, choice.pool, choice.plain)
 
@@ -121,6 +143,25 @@ class Pooler:
         logs = self.logs[answers.rows]
         losses = single_losses(logs, answers.labels) if losses is None else losses
         return fit_by_merit(logs, answers.labels, losses, *POOLS[method], self.max_models)
+
+    def in_sample(self, answers: Answers) -> Answers:
+        """With the rows of the sample in place of the site's."""
+        return replace(answers, rows=np.searchsorted(self.rows, answers.rows))
+
+    def among(self, models: Ints) -> Self:
+        return replace(
+            self,
+            models=tuple(self.models[model] for model in models),
+            probabilities=self.probabilities[models],
+            logs=self.logs[:, :, models],
+            calls=self.calls[models],
+        )
+
+    def plain_scores(self, answers: Answers) -> Floats:
+        """Each model's own, by these `answers` in the sample alone."""
+        labels = np.zeros(self.logs.shape[:2])
+        labels[answers.rows, answers.labels] = answers.weights / answers.weights.min()
+        return self.goal.of(self._rivals, labels)
 
     def members(self, adapter: Adapter) -> list[Floats]:
         """What the `adapter` takes, for the sample."""
@@ -172,8 +213,13 @@ class Pooler:
         return guard.passes(rivals, expected, predicts_better), predicts_better
 
     def _best_model(self, expected: Floats, answers: Answers) -> int:
-        rivals = self._quantiles if self.goal.formula.of_scores else self.calls
-        return int(self.goal.of(rivals, answers.soft_labels(expected, self.sizes)).argmax())
+        if self.plain_model is not None:
+            return self.plain_model
+        return int(self.goal.of(self._rivals, answers.soft_labels(expected, self.sizes)).argmax())
+
+    @property
+    def _rivals(self) -> np.ndarray:
+        return self._quantiles if self.goal.formula.of_scores else self.calls
 
     @cached_property
     def _quantiles(self) -> Floats:

@@ -30,7 +30,9 @@ def read_lists(table: Table, column: str, is_known: IsKnown) -> dict[str, Listed
         if isinstance(found, list) and has_vectors:
             found = {str(number): mark for number, mark in enumerate(found)}
         elif not isinstance(found, dict):
-            found = dict.fromkeys(found if isinstance(found, list) else _split(text, is_known), "1")
+            found = dict.fromkeys(
+                found if isinstance(found, list) else split_list(text, is_known), "1"
+            )
         listed[text] = {name: mark for name, mark in found.items() if name}
     return listed
 
@@ -65,7 +67,7 @@ def _are_vectors(lists: Sequence[list[str]]) -> bool:
     return marks and repeats and len(lengths := set(map(len, lists))) == 1 and min(lengths) > 1
 
 
-def _split(text: str, is_known: IsKnown) -> list[str]:
+def split_list(text: str, is_known: IsKnown) -> list[str]:
     if is_known(text):
         return [text]
     names = []

@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from rankshift.pipeline.study import PlannedStudy
     from rankshift.tools.choose.labelling import Labelling
 
-DESCRIPTION, DESCRIPTION_FORMAT = "page.json", 1
+DESCRIPTION, DESCRIPTION_FORMAT = "page.json", 2
+FORMAT_OF_CLASSES = 1  # which earlier releases read as well
 PAGE = "label.html"
 IGNORED = (f"/{PAGE}", "/.*.partial*")
 
@@ -28,9 +29,15 @@ def describe_page(labelling: Labelling, folder: Path) -> None:
     request = labelling.request
     items, answers = request.asked_items, {**request.answers, **labelling.answers}
     if len(answers) < len(items):
-        page = {"items": items, "answers": answers, "rounds": request.rounds.tolist()}
-        page["classes"] = labelling.pool.classes
-        write_json(folder / DESCRIPTION, {"format": DESCRIPTION_FORMAT, **page})
+        page: dict[str, object] = {
+            "items": items,
+            "answers": answers,
+            "rounds": request.rounds.tolist(),
+        }
+        page |= {"classes": labelling.pool.classes, "format": FORMAT_OF_CLASSES}
+        if request.findings:
+            page |= {"classes": request.findings, "of_findings": True, "format": DESCRIPTION_FORMAT}
+        write_json(folder / DESCRIPTION, page)
 
 
 def update_pages(workspace: Workspace, planned: Callable[[], PlannedStudy]) -> None:

@@ -32,7 +32,7 @@ from rankshift.report.words import listing, metric_name
 from rankshift.tools.choose.analysis import Background, make_choice
 from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.caveats import UnusedAnswers
-from rankshift.tools.choose.findings import beside_the_study, findings
+from rankshift.tools.choose.conclusions import beside_the_study, conclusions
 from rankshift.tools.choose.labelling import Labelling, open_labelling
 from rankshift.tools.choose.pool import Pool, make_pool
 from rankshift.tools.choose.request import REQUEST
@@ -208,7 +208,7 @@ def with_sections(context: Context, study: PlannedStudy, choices: Sequence[Choic
     for choice in choices:
         site, group = titles[choice.target], study.settings.group_noun
         sections.append(choice_section(choice, site, group, context.figures, titles))
-        (opening,) = to_lines(findings(choice, site, group)[:1])
+        (opening,) = to_lines(conclusions(choice, site, group)[:1])
         unused = choice.caveats.query("kind == 'unused'")["text"]
         opening = " ".join([opening, *beside_the_study(choice, site), *unused])
         sentences.append(opening if choice.model else f"{site}: {opening}")

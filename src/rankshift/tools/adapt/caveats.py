@@ -26,6 +26,16 @@ class NoExample(Caveat, kind="unseen_classes"):
     labels: Sequence[str]
 
 
+class NotAdapted(Caveat, kind="unseen_classes"):
+    findings: Sequence[str]
+
+
+class FewConfirmed(Caveat, kind="few_answers"):
+    findings: Sequence[str]
+    events: int
+    groups: int
+
+
 class ThinAnswers(Caveat, kind="few_answers"):
     answers: int
     groups: int  # that they come from; 0 if none is named
@@ -63,6 +73,16 @@ class AdaptSentences(ChoiceSentences):
                 return (
                     f"The answers have no example of {listing(labels, 8)}, so there the decisions "
                     "and the scores take the models' word."
+                )
+            case NotAdapted(findings):
+                return (
+                    f"Too few labelled {nouns.groups} have {listing(findings, 8)}, or too few "
+                    "lack it, to adapt by. There the plain model's scores stay as they are."
+                )
+            case FewConfirmed(findings, events, groups):
+                return (
+                    f"The calls of {listing(findings, 8)} stay as they are: it takes {events} "
+                    f"confirmed events from {groups} videos to raise a threshold."
                 )
             case ThinAnswers(answers, groups):
                 origin = f" from {count(groups, nouns.group)}" if groups else ""

@@ -18,6 +18,8 @@ def adapt_command(options: Requirements, metric: str, **inputs: Any) -> str:
     """With what it shares of that tool's `options`, apart from those that it can't take."""
     unshared = {"threshold": None, "prevalence": None, "exit_code": False}
     usable = metric if metric in CHOICE_FORMULAS and metric not in ONE_SIDED else None
+    if getattr(options, "has_findings", False):
+        usable = None  # Models are compared by their order, but adapted for their decisions.
     required = {
         name: level for name, level in options.good_enough.items() if name in CHOICE_FORMULAS
     }

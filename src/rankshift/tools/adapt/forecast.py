@@ -19,7 +19,7 @@ def forecast_gains(pooler: Pooler, pooled: Adapter, counts: Sequence[int]) -> Fl
     Labels are drawn from the `pooled` adapter's probabilities, and it is fitted to them again.
     """
     random, goal = np.random.default_rng(pooler.seed), pooler.goal
-    expected = pooled.probabilities(pooler.members(pooled))
+    expected = pooled.probabilities(member.clip(0, 1) for member in pooler.members(pooled))
     truth = expected * pooler.sizes[:, None]
     method: Method = "all" if pooled.method == "all" else "few"
     scores = np.empty((REPEATS, len(counts)))

@@ -44,6 +44,12 @@ def _label(found: Adaptation, options: AdaptOptions) -> Iterator[NextStep]:
         return  # every item has its label
     # `choose` has no promise to keep, and no truth at home.
     plain = {"home": None, "label_column": None, "exit_code": None}
+    if not found.labels and len(found.reviewed):
+        ask, out = min(FIRST_LABELS, found.items), beside(options.out, "labels")
+        command = command_line("choose", options, **plain, answers=(), ask=ask, out=out)
+        text = f"Label {count(ask, 'frame')}, flagged or not, to learn what is missed."
+        yield NextStep("label", SITE, "", text, command)
+        return
     if not found.labels:
         assert options.prevalence
         ask = min(max(FIRST_LABELS, rounded(FIRST_POSITIVES / options.prevalence)), found.items)

@@ -1,9 +1,9 @@
 """What `adapt` takes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
@@ -36,7 +36,12 @@ class AdaptOptions(PredictionOptions, ScoringOptions, GateOptions, OutputOptions
     answers: Annotated[
         Sequence[TableSource],
         BeforeValidator(as_tables),
-        Flag("Labels of a random sample, or of a request's items.", "FILE", many=True, reads=True),
+        Flag(
+            "Labels of a random sample or of a request's items, or a scan's review.",
+            "FILE",
+            many=True,
+            reads=True,
+        ),
     ] = Field(default=None, validate_default=True)
     request: Annotated[
         Path | None, Flag("The folder in which `choose` asked for them.", "FOLDER", reads=True)
@@ -82,6 +87,11 @@ class AdaptOptions(PredictionOptions, ScoringOptions, GateOptions, OutputOptions
         ),
     ] = None
 
+    @classmethod
+    def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Adapting is for decisions, also where there are several findings."""
+        return {name: v for name, v in super().defaults(given).items() if name != "metric"}
+
     @property
     def has_answers(self) -> bool:
         return bool(self.answers) or self.request is not None
@@ -106,7 +116,9 @@ class AdaptOptions(PredictionOptions, ScoringOptions, GateOptions, OutputOptions
             yield f"{prevalence} stands in for answers, and there are some\n  Leave it out."
         if self.has_answers:
             return
-        if self.home is None or not self.sensitivity:
+        if self.has_findings:
+            yield f"adapting several findings takes labels\n  Give {option('--answers')}."
+        elif self.home is None or not self.sensitivity:
             yield (
                 f"there is nothing to adapt by\n  Give {option('--answers')}. Or, to move a "
                 f"threshold without labels, give {home}, {sensitivity} and {prevalence}."

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.adapting.cross_fitting import Answers
+from rankshift.analysis.adapting.cross_fitting import UNSCORED, Answers
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.columns.groups import Grouping
@@ -17,6 +17,7 @@ from rankshift.columns.items import read_items, truth_item_column
 from rankshift.columns.truth import Fit, Labels, choose_labels, class_fit
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
+from rankshift.datasets.finding_spaces import marks_in_space
 from rankshift.errors import InputError, comma_list, option, suggest
 from rankshift.inputs.gathering import Gathered, gather_evidence
 from rankshift.inputs.settings import InputSettings
@@ -36,15 +37,19 @@ from rankshift.tools.choose.answers import (
     Labelled,
     answer_rows,
     class_of,
+    codes_of,
+    is_usable,
     labelled_items,
     read_answers,
 )
-from rankshift.tools.choose.caveats import OtherFindings, Unanswered
+from rankshift.tools.choose.caveats import OnlyFlagged, OtherFindings, Unanswered, UnsharedFindings
 from rankshift.tools.choose.folder import RequestFolder
+from rankshift.tools.choose.marked_tables import MarkedAnswers, Rows
 from rankshift.tools.choose.options import ChooseOptions
-from rankshift.tools.choose.pool import Pool, make_pool
+from rankshift.tools.choose.pool import FindingsPool, Pool, make_pool
 from rankshift.tools.choose.reading import HOME, SITE, named_as, read_site
 from rankshift.tools.choose.request import REQUEST, Request
+from rankshift.tools.choose.reviews import Review, read_review, without_reviews
 
 
 @dataclass(frozen=True)
@@ -55,13 +60,30 @@ class Site:
     caveats: Sequence[Caveat] = ()
     layouts: Mapping[str, str] = field(default_factory=dict)
     group: str = "group"  # what sentences call one
+    review: Review | None = None
+
+    @cached_property
+    def decided(self) -> Labelled:
+        """In the classes that are decided between."""
+        if self.pool.of_findings:
+            return self.labelled
+        return replace(self.labelled, classes=self.classes.columns[self.labelled.classes])
 
     @cached_property
     def answers(self) -> Answers:
-        """In the classes that are decided between, and without those that lie outside them."""
-        rows, labels = self.labelled.rows, self.classes.columns[self.labelled.classes]
+        """As `decided`, without those that lie outside the classes."""
+        rows, labels = self.decided.rows, self.decided.classes
         every = Answers(rows, labels, 1 / self.labelled.chances[rows])
-        return every.at(labels < len(self.classes.names))
+        return every if self.pool.of_findings else every.at(labels < len(self.classes.names))
+
+    @cached_property
+    def by_finding(self) -> list["Site"]:
+        """Each as a yes-or-no question."""
+        assert isinstance(self.pool, FindingsPool)
+        return [
+            Site(pool, ClassMap.of(pool), self.labelled.of_finding(finding), group=self.group)
+            for finding, pool in enumerate(self.pool.by_finding)
+        ]
 
     @property
     def answered_groups(self) -> int:
@@ -70,42 +92,51 @@ class Site:
 
 def random_sample(pool: Pool, answers: Mapping[str, str]) -> Labelled:
     """Of `answers` for items that all had the same chance."""
-    index = {name: number for number, name in enumerate((*pool.classes, OTHER))}
-    classes = pool.items.map(answers).map(index).to_numpy(float, na_value=np.nan)
-    rows = np.flatnonzero(~np.isnan(classes))
-    return Labelled(rows, classes[rows].astype(np.intp), np.full(pool.size, len(rows) / pool.size))
+    rows = np.flatnonzero(pool.items.isin(list(answers)))
+    classes = codes_of(map(answers.__getitem__, pool.items.iloc[rows]), Request.empty(pool), pool)
+    return _with_equal_chances(pool, rows, classes)
+
+
+def _with_equal_chances(pool: Pool, rows: Ints, classes: Ints) -> Labelled:
+    usable = is_usable(classes)
+    return Labelled(rows[usable], classes[usable], np.full(pool.size, usable.sum() / pool.size))
 
 
 def read_answered_site(options: AdaptOptions) -> Site:
-    tables = [load_table(source, "the answers") for source in options.answers]
+    given = [load_table(source, "the answers") for source in options.answers]
+    tables = without_reviews(given)
     # The column of labels is the answers' or home's.
     choosing = options.part(ChooseOptions, out=options.request, home=None, label_column=None)
     folder = None if options.request is None else _request_folder(options.request, choosing)
     gathered, group_column = _gather(choosing, folder, tables)
     pool = make_pool(gathered.evidence, SITE, options.part(Options), options.space)
     found: list[Caveat] = [*_input_caveats(gathered.evidence)]
+    if isinstance(pool, FindingsPool) and pool.unshared:
+        found.append(UnsharedFindings(pool.unshared))
     if averaged := [model for model in pool.models if ModelForm.of(pool, model).runs > 1]:
         found.append(caveats.MeanOfRuns(averaged))
     if folder is None:
         answers = _sampled_answers(tables, pool, options, found)
         labelled, asked = random_sample(pool, answers), len(answers)
     else:
-        labelling = folder.open(pool, tables, options.keep_request, options.missing)
+        labelling = folder.open(pool, tables, options.keep_request)
         answers, asked = labelling.answers, len(labelling.request.asked)
         labelled = labelled_items(answers, labelling.request, pool)
         found += labelling.caveats
-    given = list(answers.values())
-    if asked > len(given) or CANT_TELL in given:
-        found.append(Unanswered(asked, asked - len(given), given.count(CANT_TELL)))
-    if OTHER in given:
-        found.append(OtherFindings(given.count(OTHER)))
+    said = list(answers.values())
+    if asked > len(said) or CANT_TELL in said:
+        found.append(Unanswered(asked, asked - len(said), said.count(CANT_TELL)))
+    if OTHER in said:
+        found.append(OtherFindings(said.count(OTHER)))
+    if review := read_review(given, pool):
+        found.append(OnlyFlagged(len(review.rows), review.unused))
     unnamed = labelled.rows[(pool.view.column("group", "") == "").to_numpy()[labelled.rows]]
     if len(unnamed):
         pool = _with_copies_together(pool, unnamed, gathered.images.get(SITE, {}))
         some = len(unnamed) * (len(unnamed) < len(labelled.rows))
         found.insert(0, caveats.NoPatients(some, by_images=bool(gathered.images)))
     noun = group_noun(group_column)
-    return Site(pool, ClassMap.of(pool), labelled, found, gathered.layouts, noun)
+    return Site(pool, ClassMap.of(pool), labelled, found, gathered.layouts, noun, review)
 
 
 def _with_copies_together(pool: Pool, rows: Ints, images: Mapping[str, Path]) -> Pool:
@@ -154,9 +185,9 @@ def _gather(
         return replace(gathered, evidence=evidence), group
     gathered = read_site(choosing)
     if folder is None or group or choosing.group_pattern:
-        return gathered, group or ""
+        return gathered, gathered.group_column
     evidence, column = folder.with_remembered_groups(gathered.evidence)
-    return replace(gathered, evidence=evidence), column
+    return replace(gathered, evidence=evidence), column or gathered.group_column
 
 
 def _with_groups_of(tables: Sequence[Table], site: Evidence, options: ChooseOptions) -> Evidence:
@@ -185,7 +216,7 @@ def _sampled_answers(
 ) -> dict[str, str]:
     """Any item may be answered. Adds to `found`."""
     everything = replace(Request.empty(pool), asked=np.arange(pool.size))
-    rows_of = partial(_truth_rows, pool=pool, options=options, found=found)
+    rows_of = partial(_sampled_rows, pool=pool, options=options, found=found)
     answers = read_answers(tables, everything, pool, options.missing, rows_of)
     for source in (s for s in options.answers if isinstance(s, Path | str)):
         path = Path(source).parent / REQUEST
@@ -198,10 +229,26 @@ def _sampled_answers(
     return answers
 
 
-def _truth_rows(
-    table: Table, pool: Pool, options: AdaptOptions, found: list[Caveat]
-) -> list[tuple[int, str, str]]:
+def _sampled_rows(table: Table, pool: Pool, options: AdaptOptions, found: list[Caveat]) -> Rows:
     """As `answer_rows`, of any table that `compare` takes as a truth."""
+    groups, notes = [*filter(None, [options.group, options.group_within])], list[str]()
+    if pool.of_findings:
+        rows = MarkedAnswers(pool.items, pool, options, options.columns, groups, notes)(table)
+    else:
+        rows = _class_rows(table, pool, options, groups, notes)
+    found += map(InputWarning, notes)
+    if not options.only_predicted:
+        return rows
+    find_item = ItemFinder(pool.items.tolist(), pool.items.tolist())
+    kept = [row for row in rows if find_item(row[1])]
+    if lacking := len(rows) - len(kept):
+        found.append(InputWarning(f"{table.path}: {lacking:,} rows have no predictions"))
+    return kept
+
+
+def _class_rows(
+    table: Table, pool: Pool, options: AdaptOptions, groups: Sequence[str], notes: list[str]
+) -> Rows:
     if is_label_studio(table) or (table.find("answer") and not options.label_column):
         return answer_rows(table, pool.classes)
 
@@ -210,18 +257,11 @@ def _truth_rows(
         return class_fit(known - {OTHER, CANT_TELL}, pool.classes)
 
     items = _items_in(table, options.item_column)
-    taken = [str(items.name), *filter(None, [options.group, options.group_within])]
+    taken = [str(items.name), *groups]
     labels, doubts = choose_labels(table, options.columns, fit, taken, {c: c for c in pool.classes})
-    found += map(InputWarning, doubts)
+    notes += doubts
     names = map(without_zero_fraction, labels.values)
-    rows = list(zip(items.index, items.tolist(), names, strict=True))
-    if not options.only_predicted:
-        return rows
-    find_item = ItemFinder(pool.items.tolist(), pool.items.tolist())
-    kept = [row for row in rows if find_item(row[1])]
-    if lacking := len(rows) - len(kept):
-        found.append(InputWarning(f"{table.path}: {lacking:,} rows have no predictions"))
-    return kept
+    return list(zip(items.index, items.tolist(), names, strict=True))
 
 
 def read_home(options: AdaptOptions, site: Site) -> Site:
@@ -239,7 +279,8 @@ def read_home(options: AdaptOptions, site: Site) -> Site:
     settings = options.part(InputSettings, images={}, **absent)
     gathered = gather_evidence({HOME: (options.home_truth, options.home)}, settings)
     evidence = named_as(gathered.evidence, site.pool.models, lone_ones_too=True)
-    pool = make_pool(evidence, HOME, options.part(Options), options.space)
+    findings = site.pool.classes if site.pool.of_findings else ()
+    pool = make_pool(evidence, HOME, options.part(Options, finding=findings), options.space)
     if lacking := [model for model in site.pool.models if model not in pool.models]:
         raise InputError(
             f"{option('--home')} has no predictions of {comma_list(lacking)}\n"
@@ -247,14 +288,22 @@ def read_home(options: AdaptOptions, site: Site) -> Site:
         )
     pool = pool.among(site.pool.models)
     pool = replace(pool, view=replace(pool.view, classes=site.pool.classes))
+    codes = _true_marks(pool) if findings else _true_classes(pool, truth.path)
+    labelled = _with_equal_chances(pool, np.arange(pool.size), codes)
+    return Site(pool, site.classes, labelled, [*_input_caveats(evidence)], gathered.layouts)
+
+
+def _true_marks(pool: Pool) -> Ints:
+    marks = marks_in_space(pool.view.target.parts[""], pool.classes, pool.space)
+    return np.nan_to_num(marks[pool.view.parts[""].rows], nan=UNSCORED).astype(np.intp)
+
+
+def _true_classes(pool: Pool, path: Path) -> Ints:
     labels = pool.view.column("label", "").reset_index(drop=True)
     known = {label: class_of(label, pool, ()) for label in labels.unique()}
     for label in (label for label in known if known[label] is None):
         raise InputError(
-            f"{truth.path} has the class '{label[:60]}', which the site's predictions lack\n"
+            f"{path} has the class '{label[:60]}', which the site's predictions lack\n"
             f"  {suggest(label, pool.classes)} Otherwise, map it with {option('--labels')}."
         )
-    classes = pd.Index([*pool.classes, OTHER]).get_indexer(labels.map(known))
-    rows = np.flatnonzero(classes >= 0)
-    labelled = Labelled(rows, classes[rows], np.full(pool.size, len(rows) / pool.size))
-    return Site(pool, site.classes, labelled, [*_input_caveats(evidence)], gathered.layouts)
+    return pd.Index([*pool.classes, OTHER]).get_indexer(labels.map(known))

@@ -11,6 +11,7 @@ from rankshift.output import Outputs
 from rankshift.predictions.adapted import ADAPTED_ON, ADAPTER_FILE
 from rankshift.report.next_steps import NEXT_STEP_COLUMNS
 from rankshift.tools.adapt.saved import SavedAdapter
+from rankshift.tools.choose.reviews import REVIEWED_COLUMNS
 
 ADAPTED = "the adapted model"
 GAIN_COLUMNS = (
@@ -42,7 +43,11 @@ class Adaptation(ResultTables):
 
     # `metric` is a class's "sensitivity" or "precision" among the answers, of which `answers` have
     # that class, or the share of all items that are "called" so. `when` is "before" or "after".
+    # Each of several findings also has its "specificity".
     classes: pd.DataFrame = result_table("label answers metric when value low high")
+
+    # Of several findings: each one's own rows of `gain`. `positives` answers have it.
+    findings: pd.DataFrame = result_table(f"finding positives {GAIN_COLUMNS}")
 
     # The pool's score and log loss, out of patient, if at most so many models may be used, and the
     # models that it then uses.
@@ -52,16 +57,20 @@ class Adaptation(ResultTables):
     # remain on either side.
     more_labels: pd.DataFrame = result_table("labels metric gain margin")
 
-    # One row, if a sensitivity was asked for. `flagged` is the share of items called positive.
+    # If a sensitivity was asked for: one row, or one per finding. `flagged` is the share of items
+    # called positive.
     threshold: pd.DataFrame = result_table(
-        "threshold sensitivity confidence positives flagged before flagged_before"
+        "threshold sensitivity confidence positives flagged before flagged_before finding"
     )
 
     # Without labels: if the true share of positives were `prevalence`, the sensitivity and the
     # specificity that the threshold would then have, and the threshold that would be right.
     prevalence: pd.DataFrame = result_table("prevalence given sensitivity specificity threshold")
 
-    acceptance: pd.DataFrame = result_table(ACCEPTANCE_COLUMNS)
+    # As in `choose`, for `plain` and the adapted model, which never saw the event's video.
+    reviewed: pd.DataFrame = result_table(REVIEWED_COLUMNS)
+
+    acceptance: pd.DataFrame = result_table(f"{ACCEPTANCE_COLUMNS} finding")
     next_steps: pd.DataFrame = result_table(NEXT_STEP_COLUMNS)
 
     # `item`, then a column per class. Where the metric favours a rare class, the decision is not

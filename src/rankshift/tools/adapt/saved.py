@@ -9,18 +9,24 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from rankshift.analysis.adapting.adapter import Adapter
-from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.adapting.adapter import (
+    ADAPTER_FORMAT,
+    FINDINGS_FORMAT,
+    Adapter,
+    AnyAdapter,
+    FindingsAdapter,
+)
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
+from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
+from rankshift.columns.marks import with_marks
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json
 from rankshift.predictions.adapted import ADAPTER_FILE
 from rankshift.stats.tallies import Floats, Ints
-from rankshift.stats.thresholds import ROUNDING
+from rankshift.stats.thresholds import ROUNDING, lowest_positive
 from rankshift.stats.yes_no import CLASSES
 from rankshift.tools.choose.pool import Pool
-
-SAVED_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -103,22 +109,30 @@ class SavedSpace:
 
 @dataclass(frozen=True)
 class SavedAdapter:
-    adapter: Adapter
-    rule: DecisionRule | None  # a threshold, which decides in place of the adapter's factors
+    adapter: AnyAdapter
+    rule: DecisionRule | FindingsRule | None  # thresholds, which decide in place of its factors
     classes: ClassMap
     models: Mapping[str, ModelForm]  # all that it chose from
     space: SavedSpace | None
     columns: Mapping[str, Any]  # the options by which the prediction files were read
-    format: int = SAVED_FORMAT
+    format: int = ADAPTER_FORMAT  # the adapter's
+
+    @property
+    def of_findings(self) -> bool:
+        return isinstance(self.adapter, FindingsAdapter)
 
     def probabilities(self, pool: Pool) -> Floats:
         """Of shape (items, the adapter's classes)."""
         return self.adapter.probabilities(self.classes.members(pool, self.adapter))
 
     def decide(self, probabilities: Floats) -> Ints:
-        if self.rule is None:
-            return self.adapter.tilted(probabilities).argmax(axis=1)
-        return self.rule.decide(probabilities, self.adapter.classes)[1].astype(np.intp)
+        """Each item's class, or a column of 1 and 0 per finding."""
+        if self.rule is not None:
+            return self.rule.decide(probabilities, self.adapter.classes)[1].astype(np.intp)
+        tilted = self.adapter.tilted(probabilities)
+        if self.of_findings:
+            return (tilted >= lowest_positive(DEFAULT_THRESHOLD)).astype(np.intp)
+        return tilted.argmax(axis=1)
 
     def tables(self, pool: Pool, probabilities: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
         """As probabilities.csv and decisions.csv."""
@@ -127,8 +141,17 @@ class SavedAdapter:
         return scores, self.labelled(pool, self.decide(probabilities))
 
     def labelled(self, pool: Pool, decisions: Ints) -> pd.DataFrame:
+        if self.of_findings:
+            marks = pd.DataFrame(decisions, columns=list(self.adapter.classes))
+            return with_marks(pool.items.to_frame("item"), marks)[["item", "label"]]
         labels = np.array(self.adapter.classes, object)[decisions]
         return pd.DataFrame({"item": pool.items, "label": labels})
+
+    def _rule_fits(self) -> bool:
+        rule, classes = self.rule, self.adapter.classes
+        if isinstance(rule, FindingsRule):
+            return self.of_findings and rule.findings == classes[: len(rule.thresholds)] == classes
+        return rule is None or (not self.of_findings and rule.score.positive == classes[1:])
 
     def write(self, path: Path) -> None:
         write_json(path, TypeAdapter(SavedAdapter).dump_python(self, mode="json"))
@@ -139,11 +162,11 @@ class SavedAdapter:
         if not (file := path if path.is_file() else path / ADAPTER_FILE).is_file():
             raise InputError(f"there is no {file}\n  Give the folder that `adapt` wrote.")
         try:
-            check_format((content := read_json(file))["format"], SAVED_FORMAT, file)
+            check_format((content := read_json(file))["format"], FINDINGS_FORMAT, file)
             classes = Adapter.from_json(content["adapter"], file).classes
             saved = TypeAdapter(SavedAdapter).validate_python(content)
             fits = saved.classes.names == classes and {*saved.adapter.models} <= {*saved.models}
-            if fits and (saved.rule is None or saved.rule.score.positive == classes[1:]):
+            if fits and saved.format == saved.adapter.format and saved._rule_fits():
                 return saved
         except (ValueError, KeyError, TypeError):
             pass

@@ -14,9 +14,9 @@ from rankshift.stats.intervals import TAIL, proportion_interval
 from rankshift.stats.sampling import effective_groups
 from rankshift.stats.tallies import Floats, Ints, Mask
 from rankshift.tools.adapt.reading import Site
-from rankshift.tools.choose.answers import Labelled
-from rankshift.tools.choose.pool import Pool
+from rankshift.tools.choose.pool import FindingsPool, Pool
 from rankshift.tools.choose.sample_estimates import (
+    FindingsImputation,
     Imputation,
     SampleEstimates,
     estimate,
@@ -29,7 +29,7 @@ from rankshift.tools.choose.vote import take_vote
 class Calls(NamedTuple):
     """What one way of deciding makes of a site's items."""
 
-    decisions: Ints  # (items,)
+    decisions: Ints  # (items,), or 1 and 0 in a column per finding
     order: Floats  # (items, classes): what AUROC ranks them by
 
 
@@ -44,14 +44,14 @@ class Scorer:
         return self.site.classes.summed(take_vote(self.site.pool).mean)
 
     @cached_property
-    def imputation(self) -> Imputation:
-        read = self.site.labelled
-        labelled = Labelled(read.rows, self.site.classes.columns[read.classes], read.chances)
-        return impute_from(self.vote, labelled).halfway_to(self.adapted)
+    def imputation(self) -> Imputation | FindingsImputation:
+        return impute_from(self.vote, self.site.decided).halfway_to(self.adapted)
 
     def estimates(self, metric: str, rivals: Sequence[Calls]) -> SampleEstimates:
+        return self._widened(estimate(self._pool(metric, rivals), self.imputation, metric))
+
+    def _widened(self, found: SampleEstimates) -> SampleEstimates:
         """The intervals rest on the answers' patients, however many the site has."""
-        found = estimate(self._pool(metric, rivals), self.imputation, metric)
         answers = self.site.answers
         groups = effective_groups(np.bincount(self.site.pool.groups[answers.rows]).astype(float))
         # They are also for the unlabelled items alone, which a lucky sample leaves the harder.
@@ -64,27 +64,13 @@ class Scorer:
             groups_seen=errors.groups_seen + errors.labels_seen * (widening - 1),
             groups=min(errors.groups, groups),
         )
-        return replace(found, errors=errors, class_groups=min(found.class_groups, groups))
+        parts = {finding: self._widened(own) for finding, own in found.by_finding.items()}
+        fewest = min(found.class_groups, groups)
+        return replace(found, errors=errors, class_groups=fewest, by_finding=parts)
 
     def gain(self, metric: str, before: Calls, after: Calls) -> dict[str, Any]:
         """A row of gain.csv."""
-        found = self.estimates(metric, [before, after])
-        low, high = found.interval()
-        gains = np.diff(found.value)[0], np.diff(found.if_absent)[0]
-        margin = found.errors.of_leads_over(0).half_width(TAIL)[1]
-        return {
-            "metric": metric,
-            "before": found.value[0],
-            "after": found.value[1],
-            "low": low[1],
-            "high": high[1],
-            "gain": gains[0],
-            "gain_low": np.nanmin([*gains, np.inf]) - margin,
-            "gain_high": np.nanmax([*gains, -np.inf]) + margin,
-            "before_low": low[0],
-            "before_high": high[0],
-            "unreliable": bool(found.unreliable[1]),
-        }
+        return gain_row(self.estimates(metric, [before, after]))
 
     def _pool(self, metric: str, rivals: Sequence[Calls]) -> Pool:
         """The `rivals` as models, with classes whose names sort in the adapter's order."""
@@ -92,14 +78,37 @@ class Scorer:
         names = tuple(f"c{number:06}" for number in range(count))
         of_scores, cells = CHOICE_FORMULAS[metric].of_scores, {}
         for model, calls in zip(map(str, range(len(rivals))), rivals, strict=True):
-            scores = calls.order if of_scores else np.eye(count)[calls.decisions]
+            called = calls.decisions if pool.of_findings else np.eye(count)[calls.decisions]
+            scores = calls.order if of_scores else called
             cells[model] = [Predictions(model, pool.name, "", names, np.asarray(scores, float))]
         part = PartItems(np.arange(pool.size), np.zeros(pool.size, np.intp), pool.groups)
         grades = dict(zip(names, map(int, pool.grades), strict=False)) or None
         view = replace(pool.view, space=None, classes=names, parts={"": part}, predictions=cells)
         view = replace(view, grades=grades)
+        if pool.of_findings:
+            return FindingsPool(view, None, {})
         thresholds = {cell.key: 0.5 for (cell,) in cells.values()}
         return Pool(view, Question([view], names, names[1:]), thresholds)
+
+
+def gain_row(found: SampleEstimates) -> dict[str, Any]:
+    """From the estimates before and after."""
+    low, high = found.interval()
+    gains = np.diff(found.value)[0], np.diff(found.if_absent)[0]
+    margin = found.errors.of_leads_over(0).half_width(TAIL)[1]
+    return {
+        "metric": found.metric,
+        "before": found.value[0],
+        "after": found.value[1],
+        "low": low[1],
+        "high": high[1],
+        "gain": gains[0],
+        "gain_low": np.nanmin([*gains, np.inf]) - margin,
+        "gain_high": np.nanmax([*gains, -np.inf]) + margin,
+        "before_low": low[0],
+        "before_high": high[0],
+        "unreliable": bool(found.unreliable[1]),
+    }
 
 
 def share_of_answers(site: Site, among: Mask, hits: Mask) -> tuple[float, float, float]:

@@ -1,6 +1,7 @@
 """An adaptation in words: the answer, and the page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import pandas as pd
 
 from rankshift.analysis.acceptance import overall
+from rankshift.analysis.adapting.adapter import FindingsAdapter
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule
 from rankshift.report import good_enough
 from rankshift.report.blocks import (
     Block,
@@ -25,10 +28,19 @@ from rankshift.report.figures.rows import intervals
 from rankshift.report.next_steps import first_steps
 from rankshift.report.page import write_page
 from rankshift.report.words import capital, count, estimates, listing, marked, metric_name
-from rankshift.tools.adapt.results import Adaptation
+from rankshift.tools.adapt.results import ADAPTED, Adaptation
+from rankshift.tools.choose.reviews import reviewed_table
 
 # The kinds of caveat that weaken the answer. The others only inform.
-WEAKNESSES = ("not_random", "few_answers", "changed", "unanswered", "unseen_classes", "no_groups")
+WEAKNESSES = (
+    "not_random",
+    "few_answers",
+    "changed",
+    "unanswered",
+    "unseen_classes",
+    "thin_findings",
+    "no_groups",
+)
 MIN_EXAMPLES = 3  # among the answers, to say that a class is mostly missed
 
 
@@ -40,8 +52,9 @@ def write_report(
         Section("The answer", list(answer_blocks(found, for_page=True)), lead=True),
         Section("Before and after", list(_before_and_after(found, figures))),
         Section("How much rests on the prevalence", list(_prevalence(found))),
-        Section("By finding", list(_classes(found))),
+        Section("By finding", [*_findings(found), *_classes(found)]),
         Section("What each model adds", list(_models(found))),
+        Section("Reviewed events", list(_reviewed(found))),
         Section("At home", list(_home(found))),
         Section("More labels", list(_more_labels(found))),
         Section("The adapter", list(_adapter(found)), folded=True),
@@ -56,8 +69,12 @@ def write_report(
 def answer_blocks(found: Adaptation, for_page: bool) -> Iterator[Block]:
     if len(found.acceptance):
         yield _acceptance(found)
-    if not found.labels:
+    if not found.labels and len(found.reviewed):
+        yield from _by_review(found)
+    elif not found.labels:
         yield from _without_labels(found)
+    elif len(found.threshold) and found.adapter.of_findings:
+        yield from _promises(found)
     elif len(found.threshold):
         yield from _promise(found)
     else:
@@ -100,6 +117,12 @@ def _method(found: Adaptation) -> str:
     adapter = found.adapter.adapter
     if adapter.method == "plain":
         return f"It uses the scores of {found.plain} as they are."
+    if isinstance(adapter, FindingsAdapter):
+        changed = sum(part.method != "plain" for part in adapter.parts)
+        models = listing(adapter.models) if len(adapter.models) <= 3 else ""
+        text = f"It adapts {changed} of the {count(len(adapter.parts), 'finding')}, with "
+        text += f"{models or count(len(adapter.models), 'model')}."
+        return text + f" The rest stay as {found.plain} has them." * (changed < len(adapter.parts))
     if adapter.method == "one":
         return f"It corrects the classes of {adapter.models[0]}."
     total = len(found.adapter.models)
@@ -156,6 +179,56 @@ def _promise(found: Adaptation) -> Iterator[Block]:
         f"and a specificity of {specificity['before']:.3f}."
     )
     yield f"{_method(found)} {_basis(found)}"
+
+
+def _promises(found: Adaptation) -> Iterator[Block]:
+    points, point = found.threshold.set_index("finding"), found.threshold.iloc[0]
+    yield Finding(
+        f"Each finding's threshold finds at least {100 * point['sensitivity']:g}% of its positives "
+        "here",
+        f", with {100 * point['confidence']:g}% confidence for each, though not for all at once.",
+    )
+    specificity, before = _by_class(found, "specificity", "after"), point["before"]
+    columns = {
+        "Finding": list(points.index),
+        "Threshold": [SortableCell(f"{t:.6g}", t) for t in points["threshold"]],
+        "Labelled positives": list(points["positives"]),
+        "Flagged": [SortableCell(f"{share:.0%}", share) for share in points["flagged"]],
+        "Specificity (95% CI)": estimates(specificity, "value", form=".2f"),
+        "Sensitivity before": list(_by_class(found, "sensitivity", "before")["value"]),
+        "Specificity before": list(_by_class(found, "specificity", "before")["value"]),
+    }
+    caption = f"Among the labelled frames. Before is {found.plain}, at a threshold of {before:g}."
+    yield ReportTable(pd.DataFrame(columns), caption, "thresholds", digits=2)
+    yield f"{_method(found)} {_basis(found)}"
+
+
+def _by_review(found: Adaptation) -> Iterator[Block]:
+    sums = found.reviewed.groupby("model", sort=False).sum(numeric_only=True)
+    before, after = sums.loc[found.plain], sums.loc[ADAPTED]
+    if found.model == found.plain:
+        yield Finding(
+            f"The review gives no ground to change {found.plain}", ", so it stays as it is."
+        )
+        yield reviewed_table(found.reviewed[found.reviewed["model"] == found.plain])
+        return
+    fewer = before - after
+    yield Finding(
+        f"Higher thresholds for {found.plain} withdraw {fewer['rejected_called']:,} of its "
+        f"{count(before['rejected_called'], 'rejected event')}",
+        f", and {fewer['confirmed_called']:,} of the {before['confirmed_called']:,} confirmed. "
+        "Each event was decided by thresholds that never saw its video.",
+    )
+    yield (
+        "It also drops the weaker frames of confirmed events, so it finds fewer of a finding's "
+        "frames than before. How many, and whether that is a gain, only a random sample can show."
+    )
+    yield reviewed_table(found.reviewed)
+
+
+def _reviewed(found: Adaptation) -> Iterator[Block]:
+    if found.labels and len(found.reviewed):
+        yield reviewed_table(found.reviewed, "The review had no part in adapting.")
 
 
 def _without_labels(found: Adaptation) -> Iterator[Block]:
@@ -244,7 +317,7 @@ def _before_and_after(found: Adaptation, figures: bool) -> Iterator[Block]:
     caption = "Before is the best plain model, chosen out of patient as well."
     if len(found.threshold):
         point = found.threshold.iloc[0]
-        caption += f" It decides at {point['before']:g}, and after at the new threshold."
+        caption += f" It decides at {point['before']:g}, and after as it promises."
     others = f"other {found.group_name}s" if found.groups else "other frames"
     caption += f" The CIs allow for which frames were labelled, and for {others} like these."
     yield gain_table(rows, caption, "gain")
@@ -269,6 +342,17 @@ def _prevalence(found: Adaptation) -> Iterator[Block]:
         "curve. None of this is measured here. A site where the model is worse gets less of both."
     )
     yield ReportTable(pd.DataFrame(columns), caption, "prevalence", digits=2)
+
+
+def _findings(found: Adaptation) -> Iterator[Block]:
+    if found.findings.empty or found.model == found.plain:
+        return
+    metric = found.findings["metric"].iloc[0]
+    rows = found.findings[found.findings["metric"] == metric]
+    caption = f"Each finding's {metric_name(metric)}. The CIs are for one finding at a time."
+    table = gain_table(rows, caption, "gain-by-finding")
+    columns = {"Finding": list(rows["finding"]), "Labels": list(rows["positives"])}
+    yield replace(table, frame=pd.DataFrame(columns).join(table.frame.drop(columns="Metric")))
 
 
 def _classes(found: Adaptation) -> Iterator[Block]:
@@ -329,7 +413,10 @@ def _adapter(found: Adaptation) -> Iterator[Block]:
     adapter, rule = found.adapter.adapter, found.adapter.rule
     if found.adapter.classes.positive:
         yield f"These classes are positive: {listing(found.adapter.classes.positive, 99)}."
-    if rule is not None:
+    if isinstance(adapter, FindingsAdapter):
+        yield _by_finding(adapter, rule.thresholds if isinstance(rule, FindingsRule) else None)
+        return
+    if isinstance(rule, DecisionRule):
         yield f"A frame is positive if its probability is at least {rule.threshold!r}."
     if adapter.method == "plain":
         yield _method(found)
@@ -343,3 +430,23 @@ def _adapter(found: Adaptation) -> Iterator[Block]:
         classes["Factor"] = adapter.factors
         caption += " The decision is the class with the largest probability × factor."
     yield ReportTable(classes, caption, digits=2)
+
+
+def _by_finding(adapter: FindingsAdapter, promised: Sequence[float] | None) -> ReportTable:
+    weights = [
+        ", ".join(f"{m} ({w:.2f})" for m, w in zip(part.models, part.weights, strict=True))
+        if part.method != "plain"
+        else f"{part.models[0]}, as it is"
+        for part in adapter.parts
+    ]
+    columns = {
+        "Finding": adapter.classes,
+        "Models (weights)": weights,
+        "Bias": [part.biases[1] - part.biases[0] if part.biases else 0 for part in adapter.parts],
+        "Threshold": [SortableCell(f"{t:.6g}", t) for t in promised or adapter.thresholds],
+    }
+    caption = (
+        "A finding's log odds are the weighted sum of the models', plus the bias. It is called "
+        "where its probability is at least the threshold."
+    )
+    return ReportTable(pd.DataFrame(columns), caption, "adapter", digits=2)

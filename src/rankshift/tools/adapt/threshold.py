@@ -22,6 +22,7 @@ class Promise:
     site: Site
     sensitivity: float
     confidence: float
+    finding: str = ""  # that it is about, if there are several
 
     @property
     def positives(self) -> Ints:
@@ -31,6 +32,11 @@ class Promise:
         """The lowest that counts as positive. If only the positives `among` (items,) may be used,
         and they are too few, it is the lowest of theirs."""
         rows = self.positives if among is None else self.positives[among[self.positives]]
+        if not len(rows) and among is None:
+            raise InputError(
+                f"no answer has {self.finding}, so no sensitivity can be promised for it\n  Label "
+                f"more frames, or name the other findings with {option('--finding')}."
+            )
         if not len(rows):
             return 0.0
         rows = rows[np.argsort(levels[rows], kind="stable")]
@@ -63,9 +69,11 @@ class Promise:
         answers = len(site.answers.rows)
         more = max(rounded(answers * (needed / worth - 1)), 1)
         whose = f", of other {site.group}s" if site.pool.has_groups else ""
+        which = f" for {self.finding}" * bool(self.finding)
+        otherwise = f" Or name the other findings with {option('--finding')}." * bool(self.finding)
         return InputError(
-            f"a sensitivity of {100 * self.sensitivity:g}% at {100 * self.confidence:g}% "
+            f"a sensitivity of {100 * self.sensitivity:g}%{which} at {100 * self.confidence:g}% "
             f"confidence takes {needed:,} independent positives, and {have}\n  Label about "
             f"{more:,} more frames{whose}, or lower {option('--sensitivity')} or "
-            f"{option('--confidence')}."
+            f"{option('--confidence')}.{otherwise}"
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from rankshift.report.good_enough import check_good_enough
 from rankshift.report.next_steps import steps_table
 from rankshift.report.terminal import to_lines
-from rankshift.tools.adapt.analysis import adapt_by_answers, adapt_by_prevalence
+from rankshift.tools.adapt.analysis import adapt_by_answers, adapt_by_prevalence, adapt_by_review
 from rankshift.tools.adapt.next_steps import next_steps
 from rankshift.tools.adapt.options import AdaptOptions
 from rankshift.tools.adapt.reading import read_answered_site, read_home
@@ -46,14 +46,16 @@ def _adapt(options: AdaptOptions) -> SiteAdaptation:
     """
     site = read_answered_site(options)
     home = None if options.home is None else read_home(options, site)
-    if options.has_answers:
+    if site.review is not None and not len(site.labelled.rows):
+        found = adapt_by_review(site, options)
+    elif options.has_answers:
         found = adapt_by_answers(site, options, home)
     else:
         assert home is not None
         found = adapt_by_prevalence(site, options, home)
     found = replace(found, next_steps=steps_table(next_steps(found, options)))
     reading = {"Columns": {**site.layouts, **(home.layouts if home else {})}}
-    settings = {"classes": ", ".join(site.pool.classes), "seed": str(options.seed)}
+    settings = {site.pool.kind: ", ".join(site.pool.classes), "seed": str(options.seed)}
     return SiteAdaptation(**vars(found), reading=reading, methods={**reading, "Settings": settings})
 
 

@@ -1,6 +1,6 @@
 """Adapting by answers: the adapter, and its gain on patients that it never saw."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,14 +9,17 @@ import pandas as pd
 
 from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.adapting.cross_fitting import FOLDS, CrossFit, cross_fit
+from rankshift.analysis.adapting.findings_pooler import FindingsPooler
 from rankshift.analysis.adapting.pooler import Choice, Pooler
-from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule
+from rankshift.analysis.facts import Caveat
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
 from rankshift.stats.goals import Goal, quantiles
 from rankshift.stats.intervals import TAIL, TIED
 from rankshift.stats.pooling import FLOOR
-from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.tallies import Floats, Ints, Mask
 from rankshift.stats.thresholds import lowest_positive
+from rankshift.tools.adapt.checks import unseen_classes
 from rankshift.tools.adapt.forecast import forecast_gains
 from rankshift.tools.adapt.options import AdaptOptions
 from rankshift.tools.adapt.reading import Site
@@ -59,14 +62,16 @@ class Fitting:
         return list(dict.fromkeys(metric for some in ordered for metric in some))
 
     @cached_property
-    def pooler(self) -> Pooler:
+    def pooler(self) -> Pooler | FindingsPooler:
         pool, classes, options = self.site.pool, self.site.classes, self.options
 
         def read(rows: Ints) -> Floats:
             return np.stack([classes.summed(pool.at(rows).probabilities(m)) for m in pool.models])
 
         known = pool.models, classes.names, read, pool.groups, self.site.answers.rows
-        return Pooler.of(*known, self.goal, options.max_models, options.seed)
+        return (FindingsPooler if pool.of_findings else Pooler).of(
+            *known, self.goal, options.max_models, options.seed
+        )
 
     @cached_property
     def choice(self) -> Choice:
@@ -86,21 +91,16 @@ class Fitting:
     @cached_property
     def before(self) -> Calls:
         """By the best plain model of each fold."""
-        return self._calls(
-            [choice.plain for choice in self.crossed.fits], self._plain_probabilities
-        )
-
-    @cached_property
-    def _plain_probabilities(self) -> Floats:
-        return self._held_out([choice.plain for choice in self.crossed.fits])
+        adapters = [choice.plain for choice in self.crossed.fits]
+        return self._calls(adapters, self._held_out(adapters))
 
     @cached_property
     def _adapted(self) -> Calls:
         """By what each fold chose."""
         adapters = [choice.adapter for choice in self.crossed.fits]
-        is_plain = np.array([adapter.method == "plain" for adapter in adapters])
-        either = self._plain_probabilities, self._pooled_probabilities
-        return self._calls(adapters, np.where(is_plain[self.crossed.folds, None], *either))
+        is_pooled = all(choice.adapter == choice.pooled for choice in self.crossed.fits)
+        held_out = self._pooled_probabilities if is_pooled else self._held_out(adapters)
+        return self._calls(adapters, held_out)
 
     @cached_property
     def adapter(self) -> Adapter:
@@ -117,20 +117,28 @@ class Fitting:
         return self.adapter.probabilities(self.site.classes.members(self.site.pool, self.adapter))
 
     @cached_property
-    def promise(self) -> Promise | None:
+    def promises(self) -> dict[int, Promise]:
+        """By the column of the probabilities that each is about."""
         wanted = self.options.sensitivity
-        return Promise(self.site, wanted, self.options.confidence) if wanted else None
+        return {1: Promise(self.site, wanted, self.options.confidence)} if wanted else {}
 
     @cached_property
-    def rule(self) -> DecisionRule | None:
-        """The threshold must do for the final adapter's scores, and for those out of patient."""
-        if self.promise is None:
-            return None
+    def thresholds(self) -> dict[int, float]:
+        """Each must do for the final adapter's scores, and for those out of patient."""
+        if not self.promises:
+            return {}
         sample = self.adapter.probabilities(self.pooler.members(self.adapter))
-        own = quantiles(self.probabilities, sample, self.pooler.sizes)[:, 1]
-        level = min(self.promise.level(levels) for levels in (own, self.after.order[:, 1]))
-        threshold = sample[own[self.pooler.rows] <= level + TIED, 1].max(initial=0)
-        return self.site.classes.rule(float(threshold), f"{len(self.site.answers.rows)} answers")
+        own, found = quantiles(self.probabilities, sample, self.pooler.sizes), {}
+        for column, promise in self.promises.items():
+            level = min(promise.level(levels[:, column]) for levels in (own, self.after.order))
+            is_below = own[self.pooler.rows, column] <= level + TIED
+            found[column] = float(sample[is_below, column].max(initial=0))
+        return found
+
+    @cached_property
+    def rule(self) -> DecisionRule | FindingsRule | None:
+        set_on = f"{len(self.site.answers.rows)} answers"
+        return self.site.classes.rule(self.thresholds[1], set_on) if self.promises else None
 
     @cached_property
     def threshold_before(self) -> float:
@@ -139,27 +147,54 @@ class Fitting:
     @cached_property
     def after(self) -> Calls:
         calls = self.before if self.adapter.method == "plain" else self._adapted
-        if self.promise is None:
+        if not self.promises:
             return calls
-        return calls._replace(
-            decisions=self.promise.held_out(calls.order[:, 1], self.crossed.folds)
-        )
+        folds = self.crossed.folds
+        called = [
+            promise.held_out(calls.order[:, n], folds) for n, promise in self.promises.items()
+        ]
+        return calls._replace(decisions=np.column_stack(called).reshape(calls.decisions.shape))
+
+    def threshold_table(self) -> pd.DataFrame:
+        rows, options = [], self.options
+        before = self.before.decisions.reshape(self.site.pool.size, -1).mean(axis=0)
+        for (column, promise), flagged_before in zip(self.promises.items(), before, strict=True):
+            threshold = self.thresholds[column]
+            flagged = np.mean(self.probabilities[:, column] >= lowest_positive(threshold))
+            promised = options.sensitivity, options.confidence, len(promise.positives)
+            earlier = self.threshold_before, flagged_before
+            rows.append((threshold, *promised, flagged, *earlier, promise.finding))
+        return pd.DataFrame(rows)
 
     def gain(self) -> pd.DataFrame:
         return pd.DataFrame([self.scorer.gain(m, self.before, self.after) for m in self.metrics])
 
     def classes(self) -> pd.DataFrame:
-        answers, rows = self.site.answers, []
+        rows = []
         for when, calls in (("before", self.before), ("after", self.after)):
             for index, label in enumerate(self.site.classes.names):
-                true, called = answers.labels == index, calls.decisions[answers.rows] == index
+                site, true, is_called = self._against_the_rest(index, calls)
+                called = is_called[site.answers.rows]
                 figures = {
-                    "sensitivity": share_of_answers(self.site, true, called),
-                    "precision": share_of_answers(self.site, called, true),
-                    "called": (np.mean(calls.decisions == index), np.nan, np.nan),
+                    "sensitivity": share_of_answers(site, true, called),
+                    "precision": share_of_answers(site, called, true),
+                    "called": (is_called.mean(), np.nan, np.nan),
                 }
+                if self.site.pool.of_findings:
+                    figures["specificity"] = share_of_answers(site, ~true, ~called)
                 rows += [(label, true.sum(), name, when, *found) for name, found in figures.items()]
         return pd.DataFrame(rows)
+
+    def _against_the_rest(self, label: int, calls: Calls) -> tuple[Site, Mask, Mask]:
+        """The site that is asked about a class, its answers that have it, and the items called."""
+        return self.site, self.site.answers.labels == label, calls.decisions == label
+
+    def findings(self) -> pd.DataFrame:
+        return pd.DataFrame()
+
+    def lacks(self) -> Iterator[Caveat]:
+        """What the answers don't show."""
+        return unseen_classes(self.site, self.scorer.imputation.likely)
 
     def models(self) -> pd.DataFrame:
         """The pool that each fold chose, under each limit on the number of models."""
@@ -176,8 +211,7 @@ class Fitting:
                 calls = self._calls(adapters, held_out := self._held_out(adapters))
             found = self.scorer.estimates(metric, [calls])
             figures = (column[0] for column in (found.value, *found.interval()))
-            losses = -np.log(held_out[answers.rows, answers.labels].clip(FLOOR))
-            loss = np.average(losses, weights=answers.weights)
+            loss = np.average(self._losses(held_out[answers.rows]), weights=answers.weights)
             rows.append((limit, metric, *figures, loss, "; ".join(final.models)))
         return pd.DataFrame(rows)
 
@@ -188,7 +222,7 @@ class Fitting:
             return pd.DataFrame()
         errors = self.scorer.estimates(self.goal.metric, [self.after]).errors.of_scores()
         margins = errors.half_width(TAIL, shrink=(1 / counts - 1 / items) / (1 / have - 1 / items))
-        gains = forecast_gains(self.pooler, self.choice.pooled, counts.tolist())
+        gains = self._forecast(counts.tolist())
         return pd.DataFrame({0: counts, 1: self.goal.metric, 2: gains, 3: margins})
 
     def at_home(self, home: Site, after: Calls) -> pd.DataFrame:
@@ -196,6 +230,14 @@ class Fitting:
         plain = self.choice.plain.probabilities(home.classes.members(home.pool, self.choice.plain))
         before, scorer = Calls(self._decide(self.choice.plain, plain), plain), Scorer(home, plain)
         return pd.DataFrame([scorer.gain(metric, before, after) for metric in self.metrics])
+
+    def _losses(self, expected: Floats) -> Floats:
+        """Each answer's log loss, from its probabilities."""
+        return -np.log(expected[np.arange(len(expected)), self.site.answers.labels].clip(FLOOR))
+
+    def _forecast(self, counts: Sequence[int]) -> Floats:
+        assert isinstance(self.pooler, Pooler)
+        return forecast_gains(self.pooler, self.choice.pooled, counts)
 
     def _held_out(self, adapters: Sequence[Adapter]) -> Floats:
         """Each item's probabilities, by the adapter of its fold."""
@@ -219,6 +261,6 @@ class Fitting:
         return Calls(decisions, crossed.predict(order) if is_needed else held_out)
 
     def _decide(self, adapter: Adapter, probabilities: Floats) -> Ints:
-        if self.promise is None:
+        if not self.promises:
             return adapter.tilted(probabilities).argmax(axis=1)
         return (probabilities[:, 1] >= lowest_positive(self.threshold_before)).astype(np.intp)

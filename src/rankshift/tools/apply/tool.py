@@ -84,7 +84,8 @@ def _read(saved: SavedAdapter, options: ApplyOptions) -> Pool:
     settings = LaterSettings(saved=saved, models=options.models, **columns)
     evidence = gather_evidence({SITE: (options.items, options.predictions)}, settings).evidence
     evidence = _with_the_adapters_names(evidence, saved, options.model)
-    pool = make_pool(evidence, SITE, Options(), settings.space)
+    findings = saved.classes.read if saved.of_findings else ()
+    pool = make_pool(evidence, SITE, Options(finding=findings), settings.space)
     if lacking := [model for model in saved.adapter.models if model not in pool.models]:
         fix = "Give the predictions of the models that were adapted, under the same names."
         if len(pool.models) == len(saved.adapter.models) == 1:

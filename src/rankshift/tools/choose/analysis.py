@@ -20,12 +20,13 @@ from rankshift.stats.metrics import KAPPA
 from rankshift.stats.tallies import Floats
 from rankshift.tools.choose import caveats
 from rankshift.tools.choose.answers import Labelled, labelled_items
+from rankshift.tools.choose.finding_scores import FindingScores
 from rankshift.tools.choose.labelling import Labelling
-from rankshift.tools.choose.pool import Pool
+from rankshift.tools.choose.pool import FindingsPool, Pool
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import COLUMNS, Choice
-from rankshift.tools.choose.sample_scores import SampleScores, choosing_metric
-from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric
+from rankshift.tools.choose.sample_scores import ClassScores, SampleScores, choosing_metric
+from rankshift.tools.choose.scoring import has_metric, is_for_each_finding, metrics_of
 from rankshift.tools.choose.vote import (
     Vote,
     rank_by_agreement,
@@ -51,11 +52,12 @@ class Background:
     group: str = "group"  # what sentences call one
 
 
-def check_metric(pool: Pool, metric: str) -> None:
-    if metric not in CHOICE_FORMULAS:
+def check_metric(pool: Pool, metric: str, leads: bool = True) -> None:
+    if metric not in metrics_of(pool) and (leads or not is_for_each_finding(pool, metric)):
+        of_what = " of several findings" * pool.of_findings
         raise InputError(
-            f"{metric_name(metric)} can't be estimated from a sample of labels\n"
-            f"  {suggest('', CHOICE_FORMULAS)}"
+            f"{metric_name(metric)} can't be estimated from a sample of labels{of_what}\n"
+            f"  {suggest('', metrics_of(pool))}"
         )
     if bare := [model for model in pool.models if not has_metric(pool, model, metric)]:
         lack = "outside the grades" if metric == KAPPA else "without scores"
@@ -63,6 +65,10 @@ def check_metric(pool: Pool, metric: str) -> None:
             f"the predictions of {listing(bare)} are labels {lack}, which have no "
             f"{metric_name(metric)}\n  Give their scores, or another {option('--metric')}."
         )
+
+
+def sample_scores(pool: Pool, vote: Vote, labelled: Labelled, options: Options) -> SampleScores:
+    return (FindingScores if pool.of_findings else ClassScores)(pool, vote, labelled, options)
 
 
 def make_choice(
@@ -81,6 +87,8 @@ def make_choice(
     chosen_by, stands_in = choosing_metric(options)
     metric, chance, without = chosen_by, np.nan, ""
     facts = [*background.caveats, *_vote_caveats(plain, vote)]
+    if isinstance(pool, FindingsPool) and pool.unshared:
+        facts.append(caveats.UnsharedFindings(pool.unshared))
     if pool.view.grades:
         facts.append(Graded(pool.view.name, pool.view.grades, bool(options.order)))
     tables = {
@@ -100,7 +108,7 @@ def make_choice(
     if labelled is not None and len(labelled.rows) < min(MIN_LABELS, pool.size):
         labelled = None
         facts.append(caveats.FewAnswers(MIN_LABELS))
-    scores = None if labelled is None else SampleScores(pool, vote, labelled, options)
+    scores = None if labelled is None else sample_scores(pool, vote, labelled, options)
     leader, unleaked = (
         _without_leaks(pool, labelled, options) if pool.leaked.any() else (None, None)
     )
@@ -119,7 +127,7 @@ def make_choice(
                 labels=len(scores.imputation.labelled.rows),
                 varies=f"labelled items and {'groups' if pool.has_groups else 'items'}",
             )
-            tables["classes"], tables["gains"] = scores.by_class(), scores.gains()
+            tables |= {**scores.details(), "gains": scores.gains()}
             picks = {"recommended": best, "no_labels": picks.pop("recommended"), **picks}
             verdicts = {m: scores.verdict(m, m == best) for m in models if m in picks.values()}
     if stands_in:
@@ -192,7 +200,8 @@ def _acceptance(
         return found
 
     table = judge_requirements(options.good_enough, [pool.name], pool.models, bounds)
-    return table.assign(note=table["note"].map(note_text).where(table["status"] == "unknown", ""))
+    notes = table["note"].map(note_text).where(table["status"] == "unknown", "")
+    return table.assign(note=notes, finding=table.get("finding", ""))
 
 
 def _without_leaks(
@@ -208,7 +217,7 @@ def _without_leaks(
         return None, None
     vote = take_vote((pool := pool.at(kept)).plain)
     if labelled is not None:
-        scores = SampleScores(pool, vote, labelled, options)
+        scores = sample_scores(pool, vote, labelled, options)
         return _best(pool.models, scores.leading.value), scores
     if not vote.can_rank:
         return None, None

@@ -28,15 +28,18 @@ def item_values(
     pool: Pool, vote: Vote, metric: str, request: Request, answers: Mapping[str, str]
 ) -> Floats:
     """How much each item's label is expected to move the scores: shape (items,), summing to 1."""
-    expected = softmax(2 * log_vote(vote.mean), axis=1)
-    if (
-        answers
-        and len((labelled := labelled_items(answers, request, pool)).rows) >= ENOUGH_TO_CALIBRATE
-    ):
-        expected = impute(vote, labelled).expected[:, : len(pool.classes)]
-        expected = expected / expected.sum(axis=1, keepdims=True)
+    labelled = labelled_items(answers, request, pool) if answers else None
+    if labelled is not None and len(labelled.rows) >= ENOUGH_TO_CALIBRATE:
+        expected = [part.expected for part in impute(vote, labelled).questions()]
+    else:
+        expected = [softmax(2 * log_vote(its.mean), axis=1) for its in vote.questions()]
+
+    def variances_of(name: str) -> Floats:
+        pairs = zip(pool.questions(name), expected, strict=True)
+        return np.asarray(sum(_variances(*question, its) for question, its in pairs))
+
     # Macro F1 as well, since it needs every class, and other metrics are estimated too.
-    variances = [_variances(pool, name, expected) for name in dict.fromkeys([metric, "macro_f1"])]
+    variances = [*map(variances_of, dict.fromkeys([metric, "macro_f1"]))]
     values = np.sqrt(sum(v / v.sum() for v in variances if v.any()) + np.full(pool.size, 1e-300))
     if pool.has_groups:  # A long video's frames are alike, so it gets less than its share.
         by_group = np.bincount(pool.groups, values)
@@ -46,6 +49,9 @@ def item_values(
 
 def _variances(pool: Pool, metric: str, expected: Floats) -> Floats:
     """Of the scores under each item's uncertain label, summed over the models."""
+    if expected.shape[1] > len(pool.classes):  # some answers lie outside the classes
+        expected = expected[:, : len(pool.classes)]
+        expected = expected / expected.sum(axis=1, keepdims=True)
     labels = SoftLabels(expected @ projection(pool, metric))
     total = np.zeros(pool.size)
     for model in pool.models:

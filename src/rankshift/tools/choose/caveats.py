@@ -57,6 +57,28 @@ class UnseenClasses(Caveat, kind="unseen_classes"):
     labels: Sequence[str] | None  # None: so many that there is no score
 
 
+class UnseenFindings(Caveat, kind="unseen_classes"):
+    findings: Sequence[str]
+
+
+class ThinFindings(Caveat, kind="thin_findings"):
+    findings: Sequence[str]
+    groups: int
+
+
+class UnscoredMarks(Caveat, kind="unanswered"):
+    marks: int
+
+
+class UnsharedFindings(Caveat, kind="input"):
+    findings: Sequence[str]
+
+
+class OnlyFlagged(Caveat, kind="not_random"):
+    events: int
+    unused: int
+
+
 class Ungrouped(Caveat, kind="no_groups"): ...
 
 
@@ -117,7 +139,7 @@ class ChoiceSentences(Sentences):
                     "hard ones do."
                 )
             case FewAnswers(needed):
-                return f"It takes {needed} answers with a class to give a score."
+                return f"It takes {needed} usable answers to give a score."
             case OtherFindings(number):
                 text = f"{count(number, 'answer')} lie outside the classes."
                 return f"{text} Such items aren't scored."
@@ -128,6 +150,31 @@ class ChoiceSentences(Sentences):
                     f"The answers have no example of {listing(labels, 8)}, so there "
                     f"{metric_name(metric)} takes the models' word. The intervals also cover the "
                     "case that this site has none."
+                )
+            case UnseenFindings(findings):
+                return (
+                    f"The scores leave out {listing(findings, 8)}: a finding needs answers with it "
+                    "and without it."
+                )
+            case ThinFindings(findings, groups):
+                return (
+                    f"The answers show {listing(findings, 8)} in fewer than about {groups} "
+                    f"{self.nouns.groups}, or in nearly all. Such a finding's score is unreliable, "
+                    "and so is a mean that has it."
+                )
+            case UnscoredMarks(marks):
+                return (
+                    f"The answers leave {count(marks, 'mark')} of a finding unscored. That may "
+                    "bias the result, if those are the hard ones."
+                )
+            case UnsharedFindings(findings):
+                return f"Left out, as not every model has them: {listing(findings, 12)}."
+            case OnlyFlagged(events, unused):
+                others = f" {unused:,} more are unsure, or of other findings, and are not counted."
+                return (
+                    f"The {count(events, 'reviewed event')} were all flagged, so they are no "
+                    "random sample: what the model missed is not among them. No score, verdict or "
+                    f"requirement rests on them.{others * bool(unused)}"
                 )
             case Ungrouped():
                 return "No patients or videos are named, so the intervals may be too narrow."

@@ -5,12 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from rankshift.analysis.evidence import Evidence
+from rankshift.columns.options import ColumnOptions
+from rankshift.config.findings import MarkOptions
 from rankshift.errors import InputError, option
 from rankshift.output import has_text, output_file, paths_among
 from rankshift.progress import say
 from rankshift.readers.tables import Table, read_table
 from rankshift.tools.choose.answers import OTHER, TO_LABEL, read_answers
-from rankshift.tools.choose.labelling import Labelling, no_request, open_labelling
+from rankshift.tools.choose.labelling import Labelling, answers_to, no_request, open_labelling
 from rankshift.tools.choose.labelling_page import PAGE
 from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import Pool
@@ -26,6 +28,10 @@ class RequestFolder:
         self.page = output_file(path / PAGE, "choose", options.inputs(), is_ours)
         self.request = Request.read(path / REQUEST) if (path / REQUEST).exists() else None
         self.afresh = afresh or f"start a new request with another {option('--out')}"
+        if self.request is not None:
+            self.request.check_kind(options.has_findings, path / REQUEST, self.afresh)
+        self.marks = options.part(MarkOptions)
+        self.columns = ColumnOptions(missing=options.missing, negative=options.negative)
         form, fix = path / TO_LABEL, f"Move it away, or give another {option('--out')}."
         if options.ask and form.resolve() in paths_among(replace(options, answers=()).inputs()):
             raise InputError(f"{form} is an input, and the new form would replace it\n  {fix}")
@@ -52,9 +58,7 @@ class RequestFolder:
         targets = [replace(target, parts={"": part})]
         return replace(evidence, targets=targets), self.request.group_column
 
-    def open(
-        self, pool: Pool, given: Sequence[Table], keep_request: bool, missing: Sequence[str]
-    ) -> Labelling:
+    def open(self, pool: Pool, given: Sequence[Table], keep_request: bool) -> Labelling:
         """With the earlier answers and those `given`, which may correct but never erase one."""
         labelling = open_labelling(
             pool, self.path, [], keep_request=keep_request, afresh=self.afresh
@@ -63,7 +67,7 @@ class RequestFolder:
         if given and self.request is None:
             raise no_request(given[0], self.path)
         unanswered = replace(request, answers={})
-        new = read_answers(given, unanswered, pool, missing)
+        new = answers_to(unanswered, given, pool, self.columns, self.marks)
         earlier = {item: label for item, label in self._answers().items() if item not in new}
         if OTHER in earlier.values() and request.classes and {*pool.classes} - {*request.classes}:
             raise InputError(

@@ -5,12 +5,22 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rankshift.analysis.facts import Caveat, InputWarning
+from rankshift.columns.options import ColumnOptions
+from rankshift.config.findings import MarkOptions
 from rankshift.errors import InputError, option
 from rankshift.readers.tables import Table
-from rankshift.tools.choose.answers import TO_LABEL, check_nothing_is_lost, read_answers, write_form
+from rankshift.tools.choose.answers import (
+    TO_LABEL,
+    AnswerClasses,
+    answerable,
+    check_nothing_is_lost,
+    read_answers,
+    write_form,
+)
 from rankshift.tools.choose.asking import draw_round, item_values
 from rankshift.tools.choose.caveats import Changed, FewLeft, NoImages, Unanswered
 from rankshift.tools.choose.labelling_page import PAGE, write_labelling_page
+from rankshift.tools.choose.marked_tables import MarkedAnswers
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.request import REQUEST, Request
 from rankshift.tools.choose.vote import Vote
@@ -55,8 +65,9 @@ class Labelling:
         items, answers = self.request.asked_items, {**self.request.answers, **self.answers}
         if not images or len(answers) == len(items):
             return
-        classes, rounds = self.pool.classes, self.request.rounds.tolist()
-        if absent := write_labelling_page(folder / PAGE, items, answers, classes, images, rounds):
+        findings, rounds = self.request.findings, self.request.rounds.tolist()
+        shown = findings or self.pool.classes, images, rounds, bool(findings)
+        if absent := write_labelling_page(folder / PAGE, items, answers, *shown):
             self.caveats.append(NoImages(absent))
 
 
@@ -68,6 +79,7 @@ def open_labelling(
     keep_request: bool,
     afresh: str,
     missing: Sequence[str] = (),
+    marks: MarkOptions | None = None,
 ) -> Labelling:
     """The folder's request, if any, checked against the pool. `afresh` says how to drop it."""
     if not (path := folder / REQUEST).exists():
@@ -80,8 +92,24 @@ def open_labelling(
     if not keep_request:
         request.check_predictions(pool, path, afresh)
     if answers:
-        labelling.take(read_answers(answers, request, pool, missing), answers)
+        columns = ColumnOptions(missing=tuple(missing))
+        labelling.take(answers_to(request, answers, pool, columns, marks), answers)
     return labelling
+
+
+def answers_to(
+    request: Request,
+    tables: Sequence[Table],
+    pool: AnswerClasses,
+    columns: ColumnOptions,
+    marks: MarkOptions | None,
+) -> dict[str, str]:
+    """As `read_answers`, with findings in any layout."""
+    marked = MarkedAnswers(
+        request.items, answerable(request, pool), marks or MarkOptions(), columns
+    )
+    rows_of = marked if request.findings else None
+    return read_answers(tables, request, pool, columns.missing, rows_of)
 
 
 def no_request(answers: Table, folder: Path) -> InputError:

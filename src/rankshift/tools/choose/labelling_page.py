@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from rankshift.columns.marks import NO_FINDING
 from rankshift.files import content_hash, write_text
 from rankshift.readers.references import reference_hash
 from rankshift.readers.tables.writing import csv_cell
@@ -29,8 +30,10 @@ def write_labelling_page(
     classes: Sequence[str],
     images: Mapping[str, Path],
     rounds: Sequence[int] = (),
+    of_findings: bool = False,
 ) -> int:
     """Shows `items` in order, with their `answers` so far. `rounds` has each one's, from 0.
+    With `of_findings`, any number of the `classes` can be ticked.
 
     Returns how many items without an answer are left out, for lack of a readable image.
     """
@@ -50,19 +53,22 @@ def write_labelling_page(
         for row, picture in pictures.items()
     ]
     named = zip_longest(classes, KEYS[: len(classes)], fillvalue="")
-    choices = [
-        *(_choice(name, name, key) for name, key in named),
-        # It means something else among other classes.
-        _choice(OTHER, "None of these", "-") | {"code": content_hash(list(classes))[:16]},
-        _choice(CANT_TELL, "Can't tell", "?"),
-    ]
+    keyed = [_choice(name, name, key) for name, key in named]
+    # None of the classes, or a list of findings, means something else among other classes.
+    among = content_hash([*classes, *[NO_FINDING] * of_findings])[:16]
+    none = (NO_FINDING, "No finding") if of_findings else (OTHER, "None of these")
+    others = [_choice(*none, "-") | {"code": among}, _choice(CANT_TELL, "Can't tell", "?")]
     request = {
         # Later rounds only add items, so the first one stands for the request.
         "store": f"rankshift/{PROGRESS_FORMAT}/{content_hash(items[0])[:16]}",
-        "firstFormatStores": list(_first_format_stores(items, rounds, pictures)),
+        "firstFormatStores": []
+        if of_findings
+        else [*_first_format_stores(items, rounds, pictures)],
         "rows": [[csv_cell(item), csv_cell(answers.get(item, ""))] for item in items],
         "frames": frames,
-        "choices": choices,
+        "choices": others if of_findings else [*keyed, *others],
+        "findings": keyed if of_findings else [],
+        "among": among,
     }
     templates = Environment(
         loader=PackageLoader(PACKAGE, "assets"), autoescape=True, undefined=StrictUndefined

@@ -46,7 +46,7 @@ class ChooseOptions(PredictionOptions, ChoiceOptions, GateOptions, OutputOptions
     answers: Annotated[
         Sequence[TableSource],
         BeforeValidator(as_tables),
-        Flag("to_label.csv, filled in.", "FILE", many=True, reads=True),
+        Flag("to_label.csv, filled in, or a scan's review.", "FILE", many=True, reads=True),
     ] = Field(default=None, validate_default=True)
     keep_request: Annotated[bool, Flag("Use answers although predictions have changed.")] = False
     home: Annotated[

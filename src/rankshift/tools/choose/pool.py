@@ -1,10 +1,11 @@
 """The models' predictions for one unlabelled target, in one set of classes."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from itertools import product
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,18 +14,21 @@ from numpy.typing import NDArray
 from rankshift.analysis.evidence import CellKey, Evidence, Predictions, Target
 from rankshift.analysis.tasks.classes.grades import with_grades
 from rankshift.analysis.tasks.classes.views import CellScores, ClassView, mapped_columns
+from rankshift.analysis.tasks.findings.task import check_options
 from rankshift.analysis.tasks.yes_no.question import Question, find_question
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
 from rankshift.analysis.tasks.yes_no.views import risks_and_order
 from rankshift.analysis.units import find_units
 from rankshift.analysis.views import PartItems
 from rankshift.config.analysis import Options
+from rankshift.datasets.finding_spaces import columns_by_finding, scores_in_space
 from rankshift.datasets.spaces import LabelSpace
-from rankshift.errors import InputError, option
+from rankshift.errors import InputError, option, suggest
 from rankshift.readers.spelling import name_key
 from rankshift.stats.metrics import KAPPA
 from rankshift.stats.tallies import Floats, Ints
 from rankshift.stats.thresholds import lowest_positive
+from rankshift.stats.yes_no import CLASSES, OF_ONE_FINDING, both_sides
 
 DIGITS = 6  # of a score, that a change of the predictions must reach
 
@@ -39,6 +43,7 @@ class Pool:
     ensembles: frozenset[str] = frozenset()  # models that are declared to be made of others
     adapted: frozenset[str] = frozenset()  # models that may change with the answers
     local: frozenset[str] = frozenset()  # those of them that are fitted to this target's
+    of_findings: ClassVar[bool] = False
 
     @property
     def name(self) -> str:
@@ -47,6 +52,11 @@ class Pool:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.view.classes
+
+    @property
+    def kind(self) -> str:
+        """What its `classes` are."""
+        return "findings" if self.of_findings else "classes"
 
     @property
     def space(self) -> LabelSpace | None:
@@ -102,6 +112,10 @@ class Pool:
         assert self.question is not None
         return np.array([self.question.is_positive(label) for label in self.classes])
 
+    def questions(self, metric: str) -> list[tuple["Pool", str]]:
+        """The pools, each with its metric, of whose scores this one's is the mean."""
+        return [(self, metric)]
+
     def cells(self, model: str) -> Iterator["PoolCell"]:
         for predictions in self.view.predictions[model]:
             scores = self.view.scored_cell(predictions)
@@ -125,17 +139,65 @@ class Pool:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         """A hash of each model's scores as they were read, which no label space changes."""
-        rows = self.view.parts[""].rows
 
-        def of_cell(cell: Predictions) -> bytes:
+        def ordered(cell: Predictions) -> Floats:
             columns = sorted(range(len(cell.classes)), key=lambda c: name_key(cell.classes[c]))
-            rounded = cell.scores[rows][:, columns].round(DIGITS) + 0.0  # no negative zero
-            return hashlib.sha256(rounded.tobytes()).digest()
+            return cell.scores[:, columns]
 
+        return {m: self._hash(map(ordered, cells)) for m, cells in self.view.predictions.items()}
+
+    def _hash(self, by_cell: Iterable[Floats]) -> str:
+        rows = self.view.parts[""].rows
+        rounded = (scores[rows].round(DIGITS) + 0.0 for scores in by_cell)  # no negative zero
+        digests = sorted(hashlib.sha256(scores.tobytes()).digest() for scores in rounded)
+        return hashlib.sha256(b"".join(digests)).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class FindingsPool(Pool):
+    """Its classes are findings, each of which is a yes-or-no question about the same items.
+
+    Every cell has a column per finding, in their order. `thresholds` is empty.
+    """
+
+    finding_thresholds: Mapping[tuple[CellKey, str], float] = field(default_factory=dict)
+    unshared: tuple[str, ...] = ()  # findings that are left out, as only some models have them
+    of_findings: ClassVar[bool] = True
+
+    @cached_property
+    def by_finding(self) -> tuple[Pool, ...]:
+        """Pools of the classes negative and positive."""
+        return tuple(map(self._of_finding, range(len(self.classes))))
+
+    def questions(self, metric: str) -> list[tuple[Pool, str]]:
+        return [(pool, OF_ONE_FINDING.get(metric, metric)) for pool in self.by_finding]
+
+    def probabilities(self, model: str) -> Floats:
+        """An outside model's may exceed 1."""
+        cells, rows = self.view.predictions[model], self.view.parts[""].rows
+        return np.asarray(sum(cell.scores[rows] for cell in cells)) / len(cells)
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """A word per finding, so that fewer findings are no change."""
+        columns = range(len(self.classes))
         return {
-            model: hashlib.sha256(b"".join(sorted(map(of_cell, cells)))).hexdigest()[:24]
+            model: " ".join(self._hash(c.scores[:, n] for c in cells)[:8] for n in columns)
             for model, cells in self.view.predictions.items()
         }
+
+    def _of_finding(self, column: int) -> Pool:
+        def sides(cell: Predictions) -> Predictions:
+            logits = None if cell.logits is None else cell.logits[:, [column]] * [0, 1]
+            scores = np.asarray(both_sides(cell.scores[:, column]), np.float64)
+            as_classes = replace(cell, classes=CLASSES, support=None, of_findings=False)
+            return replace(as_classes, scores=scores, logits=logits)
+
+        cells = {model: [*map(sides, its)] for model, its in self.view.predictions.items()}
+        view = replace(self.view, space=None, classes=CLASSES, predictions=cells)
+        finding, known = self.classes[column], self.finding_thresholds
+        thresholds = {c.key: known.get((c.key, finding), DEFAULT_THRESHOLD) for c in view.cells}
+        return Pool(view, Question([view], CLASSES, CLASSES[1:]), thresholds)
 
 
 @dataclass(frozen=True)
@@ -204,8 +266,11 @@ def make_pool(
         c for c in evidence.predictions if c.target == name and c.model in order and not c.repeat
     ]
     target, cells = _in_one_part(target, cells)
-    by_model = {model: [cell for cell in cells if cell.model == model] for model in order}
-    if space is None:
+    if of_findings := any(cell.of_findings for cell in cells):
+        check_options(options)
+        classes, unshared = _shared_findings(cells, space, options.finding)
+        cells = [_in_findings(cell, classes, space) for cell in cells]
+    elif space is None:
         names = sorted({label for cell in cells for label in cell.classes}, reverse=True)
         classes = tuple(sorted({name_key(label): label for label in names}.values()))
     else:
@@ -218,14 +283,61 @@ def make_pool(
     units = find_units([target])[name]
     rows = np.argsort(target.parts[""]["item"].to_numpy(str), kind="stable")
     part = PartItems(rows, np.zeros_like(rows), units.of_part[""][rows])
+    by_model = {model: [cell for cell in cells if cell.model == model] for model in order}
     predictions = {model: its_cells for model, its_cells in by_model.items() if its_cells}
     view = ClassView(target, space, classes, {"": part}, predictions, units)
+    given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
+    if of_findings:
+        by_finding = dict.fromkeys(product((cell.key for cell in cells), classes), given)
+        return FindingsPool(view, None, {}, finding_thresholds=by_finding, unshared=unshared)
     if options.metric == KAPPA:
         (view,) = with_grades([view], options)
     if thresholds is None:
-        given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         thresholds = dict.fromkeys((cell.key for cell in cells), given)
     return Pool(view, find_question([view], options), thresholds)
+
+
+def _shared_findings(
+    cells: Sequence[Predictions], space: LabelSpace | None, named: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that every model has, or the `named` ones, and those that only some have."""
+    own = [columns_by_finding(_trained(cell), space, cell.dataset).keys() for cell in cells]
+    names = space.classes if space else sorted({n for c in cells for n in c.classes}, reverse=True)
+    spelt = {name_key(name): name for name in names}
+    shared = {key for key in spelt if all(key in keys for keys in own)}
+    wanted = {name_key((space and space.translate(name)) or name): name for name in named}
+    for key in (key for key in wanted if key not in shared):
+        model = next(cell.model for cell, keys in zip(cells, own, strict=True) if key not in keys)
+        raise InputError(
+            f"the model '{model}' has no finding '{wanted[key]}'\n"
+            f"  {suggest(wanted[key], sorted(map(spelt.__getitem__, shared)))}"
+        )
+    if not shared:
+        raise InputError(
+            "the models have no finding in common\n"
+            f"  Name their columns alike, or map the names with {option('--labels')}."
+        )
+    others = set() if named else set().union(*own) - shared
+    return tuple(spelt[k] for k in sorted(wanted or shared)), tuple(
+        spelt[k] for k in sorted(others)
+    )
+
+
+def _trained(cell: Predictions) -> list[str]:
+    """Its findings, with no name for one that it never saw."""
+    support = cell.support or [1] * len(cell.classes)
+    return [name if items else "" for name, items in zip(cell.classes, support, strict=True)]
+
+
+def _in_findings(
+    cell: Predictions, findings: tuple[str, ...], space: LabelSpace | None
+) -> Predictions:
+    if space is None and cell.classes == findings:
+        return cell
+    mapping = _trained(cell), findings, space, cell.dataset
+    logits = None if cell.logits is None else scores_in_space(cell.logits, *mapping)
+    scores = scores_in_space(cell.scores, *mapping)
+    return replace(cell, classes=findings, scores=scores, logits=logits, support=None)
 
 
 def _in_one_part(target: Target, cells: list[Predictions]) -> tuple[Target, list[Predictions]]:

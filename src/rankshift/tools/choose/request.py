@@ -18,7 +18,8 @@ from rankshift.stats.tallies import Floats, Ints
 from rankshift.tools.choose.pool import Pool
 
 REQUEST = "request.parquet"
-REQUEST_FORMAT = 2
+REQUEST_FORMAT = 3
+FORMAT_OF_CLASSES = 2  # which earlier releases read as well
 _TOLD = ("classes", "items_were_listed", "groups", "group_column")  # since format 2
 
 
@@ -39,11 +40,13 @@ class Request:
     items_were_listed: bool = False  # in a table, which may spell them unlike the predictions
     groups: Sequence[str] = ()  # each item's
     group_column: str = ""
+    findings: Sequence[str] = ()  # that each item is asked about, if it may have several
 
     @classmethod
     def empty(cls, pool: Pool) -> Self:
         none = np.empty(0, np.intp)
-        return cls(pool.items, np.empty((pool.size, 0)), none, none, pool.fingerprints, {})
+        chances, findings = np.empty((pool.size, 0)), pool.classes if pool.of_findings else ()
+        return cls(pool.items, chances, none, none, pool.fingerprints, {}, findings=findings)
 
     @property
     def asked_items(self) -> list[str]:
@@ -51,12 +54,13 @@ class Request:
 
     def write(self, path: Path) -> None:
         metadata = {
-            "format": REQUEST_FORMAT,
+            "format": REQUEST_FORMAT if self.findings else FORMAT_OF_CLASSES,
             "asked": self.asked.tolist(),
             "rounds": self.rounds.tolist(),
             "fingerprints": dict(self.fingerprints),
             "answers": dict(self.answers),
             **{name: getattr(self, name) for name in _TOLD},
+            **({"findings": self.findings} if self.findings else {}),
         }
         columns = {f"chance_{n + 1}": chances for n, chances in enumerate(self.chances.T)}
         table = pa.table(
@@ -80,7 +84,7 @@ class Request:
                 np.array(stored["rounds"], np.intp),
                 stored["fingerprints"],
                 stored["answers"],
-                **{name: stored[name] for name in _TOLD if name in stored},
+                **{name: stored[name] for name in (*_TOLD, "findings") if name in stored},
             )
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(
@@ -90,6 +94,7 @@ class Request:
 
     def check_items(self, pool: Pool, path: Path, afresh: str) -> None:
         """`afresh` says how to start a new request."""
+        self.check_kind(pool.of_findings, path, afresh)
         if self.items.tolist() != pool.items.tolist():
             odd = sorted(set(self.items.tolist()) ^ set(pool.items.tolist())) or [""]
             raise InputError(
@@ -98,13 +103,21 @@ class Request:
                 f"  Give the items that it was drawn from, or {afresh}."
             )
 
+    def check_kind(self, of_findings: bool, path: Path, afresh: str) -> None:
+        if of_findings != bool(self.findings):
+            kind = "several findings" if self.findings else "one class"
+            fix = "Add" if self.findings else "Leave out"
+            raise InputError(
+                f"{path} asks for {kind} per item\n  {fix} {option('--findings')}, or {afresh}."
+            )
+
     def changed_models(self, pool: Pool) -> list[str]:
         """Such as "a" or "b (added)". Empty if the predictions are those of the request."""
         then, now = self.fingerprints, pool.fingerprints
         return [
             name + (" (added)" if name not in then else " (removed)" if name not in now else "")
             for name in dict.fromkeys([*now, *then])
-            if then.get(name) != now.get(name)
+            if name not in now or not {*now[name].split()} <= {*then.get(name, "").split()}
         ]
 
     def check_predictions(self, pool: Pool, path: Path, afresh: str) -> None:

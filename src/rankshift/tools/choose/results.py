@@ -7,6 +7,7 @@ import pandas as pd
 from rankshift.analysis.acceptance import ACCEPTANCE_COLUMNS
 from rankshift.analysis.result_tables import NEXT_STEP_COLUMNS, ResultTables, result_table
 from rankshift.output import Outputs
+from rankshift.tools.choose.reviews import REVIEWED_COLUMNS
 
 
 # ruff: noqa: RUF009  (`result_table` makes a `field`)
@@ -48,11 +49,20 @@ class Choice(ResultTables):
     )
 
     # As in `Results`.
-    acceptance: pd.DataFrame = result_table(ACCEPTANCE_COLUMNS)
+    acceptance: pd.DataFrame = result_table(f"{ACCEPTANCE_COLUMNS} finding")
     next_steps: pd.DataFrame = result_table(NEXT_STEP_COLUMNS)
 
-    # The estimated share of each answered class that a model's top class finds.
+    # The estimated share of each answered class that a model finds.
     classes: pd.DataFrame = result_table("model label answers sensitivity")
+
+    # Of several findings: each one's "auroc", "f1" and "sensitivity". `positives` answers have it.
+    findings: pd.DataFrame = result_table(
+        "model finding metric value low high positives unreliable"
+    )
+
+    # Of the events in a review of `scan`: how many the reader confirmed and rejected, and of how
+    # many of these the model calls the best frame so.
+    reviewed: pd.DataFrame = result_table(REVIEWED_COLUMNS)
 
     # In a study: each adapted model's score minus that of each plain one, with a 95% interval.
     gains: pd.DataFrame = result_table("model plain metric gain gain_low gain_high unreliable")

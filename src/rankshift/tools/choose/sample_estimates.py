@@ -1,6 +1,7 @@
 """Each model's score on the whole target, estimated from the answers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,10 +17,11 @@ from rankshift.stats.sampling import (
 )
 from rankshift.stats.tallies import Floats, Ints, Mask
 from rankshift.stats.vote import Calibration, log_vote, out_of_fold
+from rankshift.stats.yes_no import both_sides
 from rankshift.tools.choose.answers import Labelled
 from rankshift.tools.choose.pool import Pool
 from rankshift.tools.choose.scoring import (
-    CHOICE_FORMULAS,
+    ALL_FORMULAS,
     SoftLabels,
     is_yes_no,
     projection,
@@ -58,6 +60,10 @@ class Imputation:
         unlabelled = self.expected.sum(axis=0) - self.expected[self.labelled.rows].sum(axis=0)
         return self.seen | (unlabelled >= 1)
 
+    def questions(self) -> Sequence["Imputation"]:
+        """For each of `Pool.questions`."""
+        return [self]
+
     def halfway_to(self, adapted: Floats) -> "Imputation":
         """`adapted` (items, classes) are probabilities from fits that never saw the item's patient.
         Alone they would flatter their model, as the vote would understate it on rare classes."""
@@ -84,12 +90,44 @@ class Imputation:
         return SoftLabels(values.round(12), (rows[inside], columns[inside].argmax(axis=1)))
 
 
-def impute(vote: Vote, labelled: Labelled) -> Imputation:
+@dataclass(frozen=True)
+class FindingsImputation:
+    """An `Imputation` of a yes or a no for each finding. Masks have shape (findings,)."""
+
+    labelled: Labelled
+    parts: Sequence[Imputation]
+
+    def questions(self) -> Sequence[Imputation]:
+        return self.parts
+
+    @cached_property
+    def seen(self) -> Mask:
+        """Some answers have it, and some lack it."""
+        return np.array([part.seen.all() for part in self.parts])
+
+    @cached_property
+    def likely(self) -> Mask:
+        return np.array([part.likely.all() for part in self.parts])
+
+    def halfway_to(self, adapted: Floats) -> "FindingsImputation":
+        sides = both_sides(adapted.T.clip(0, 1))
+        return replace(self, parts=[*map(Imputation.halfway_to, self.parts, sides)])
+
+
+def impute(vote: Vote, labelled: Labelled) -> Imputation | FindingsImputation:
     return impute_from(vote.mean, labelled)
 
 
-def impute_from(mean: Floats, labelled: Labelled) -> Imputation:
-    """From the models' `mean` probabilities (items, classes)."""
+def impute_from(mean: Floats, labelled: Labelled) -> Imputation | FindingsImputation:
+    """From the models' `mean` probabilities (items, classes or findings)."""
+    if labelled.classes.ndim == 1:
+        return _impute(mean, labelled)
+    sides = both_sides(mean.T.clip(0, 1))
+    parts = [_impute(its, labelled.of_finding(finding)) for finding, its in enumerate(sides)]
+    return FindingsImputation(labelled, parts)
+
+
+def _impute(mean: Floats, labelled: Labelled) -> Imputation:
     logs = log_vote(mean)
     if (labelled.classes == logs.shape[1]).any():
         # No model knows such findings, so every item starts with the same small chance.
@@ -112,6 +150,8 @@ class SampleEstimates:
     items: int
     groups: int
     thin: Mask  # (classes,): those of a macro score that lie in too few groups
+    # Of several findings: the estimates of those that are in the mean, by their place.
+    by_finding: Mapping[int, "SampleEstimates"] = field(default_factory=dict)
 
     @property
     def missing_answers(self) -> int:
@@ -125,7 +165,7 @@ class SampleEstimates:
         """For other patients like theirs, or without `groups` for these very items."""
         half = self.errors.of_scores().half_width(tail, groups)
         low, high = np.fmin(self.value, self.if_absent), np.fmax(self.value, self.if_absent)
-        minimum = CHOICE_FORMULAS[self.metric].minimum
+        minimum = ALL_FORMULAS[self.metric].minimum
         return (low - half).clip(minimum, 1), (high + half).clip(minimum, 1)
 
     def leads_over(self, model: int, is_picked: bool, constant: Mask) -> Leads:
@@ -151,10 +191,62 @@ class SampleEstimates:
 
 
 def estimate(
-    pool: Pool, imputation: Imputation, metric: str, without: Mask | None = None
+    pool: Pool,
+    imputation: Imputation | FindingsImputation,
+    metric: str,
+    without: Mask | None = None,
 ) -> SampleEstimates:
-    """`without` (classes,) leaves the items of these classes out."""
-    formula, labelled = CHOICE_FORMULAS[metric], imputation.labelled
+    """`without` (classes,) leaves out the items of these classes, or these findings."""
+    if isinstance(imputation, FindingsImputation):
+        return _estimate_findings(pool, imputation, metric, without)
+    return _estimate(pool, imputation, metric, without)[0]
+
+
+def _estimate_findings(
+    pool: Pool, imputation: FindingsImputation, metric: str, without: Mask | None
+) -> SampleEstimates:
+    """The mean over the findings that the answers show both with and without.
+
+    An item's findings go together, so their terms are summed before they are squared. Only the
+    errors that the vote expects are taken to be independent.
+    """
+    rows, models = imputation.labelled.rows, len(pool.models)
+    wanted = imputation.likely if without is None else imputation.likely & ~without
+    seen, totals = np.zeros((models, len(rows))), np.zeros((models, pool.groups.max() + 1))
+    questions, found = pool.questions(metric), {}
+    for finding in np.flatnonzero(wanted & imputation.seen).tolist():
+        (one, its_metric), part = questions[finding], imputation.parts[finding]
+        own, its_seen, its_totals = _estimate(one, part, its_metric, None)
+        if np.isnan(own.value).any():
+            continue
+        # The vote spreads a rare finding over many patients, but only answers can show it.
+        answered = pool.groups[part.labelled.rows]
+        showing = (len(np.unique(answered[part.labelled.classes == side])) for side in (0, 1))
+        found[finding] = replace(own, class_groups=min(own.class_groups, *showing))
+        seen[:, np.searchsorted(rows, part.labelled.rows)] += its_seen
+        totals += its_totals
+    patients = np.array([found[n].class_groups if n in found else 0 for n in range(len(wanted))])
+    count, zeros = max(len(found), 1), np.zeros((models, models))
+    parts = [own.errors for own in found.values()]
+    errors = Errors(
+        labels_seen=_products(seen / count),
+        labels_expected=sum((part.labels_expected for part in parts), zeros) / count**2,
+        groups_seen=_products(totals / count),
+        groups_expected=sum((part.groups_expected for part in parts), zeros) / count**2,
+        answers=len(rows),
+        groups=effective_groups(np.bincount(pool.groups).astype(float)),
+    )
+    value = np.mean([own.value for own in found.values()] or [zeros[0] + np.nan], axis=0)
+    fewest, thin = min(patients[wanted], default=0.0), wanted & (patients < MIN_GROUPS)
+    sizes = pool.size, totals.shape[1]
+    return SampleEstimates(metric, value, value, errors, fewest, *sizes, thin, found)
+
+
+def _estimate(
+    pool: Pool, imputation: Imputation, metric: str, without: Mask | None
+) -> tuple[SampleEstimates, Floats, Floats]:
+    """With the terms of `labels_seen` (models, answers) and of `groups_seen` (models, groups)."""
+    formula, labelled = ALL_FORMULAS[metric], imputation.labelled
     sides = np.zeros((imputation.expected.shape[1], projection(pool, metric).shape[1]))
     sides[: len(pool.classes)] = projection(pool, metric)  # other findings are on no side
     if without is not None:
@@ -201,7 +293,8 @@ def estimate(
     thin = np.zeros(len(filled.counted), bool)
     thin[filled.counted] = formula.macro & (np.array(class_groups) < MIN_GROUPS)
     sizes = pool.size, len(by_group)
-    return SampleEstimates(metric, estimated, if_absent, errors, fewest, *sizes, thin)
+    found = SampleEstimates(metric, estimated, if_absent, errors, fewest, *sizes, thin)
+    return found, np.array(seen), totals
 
 
 def _products(factors: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """A model's metric against labels that are estimated, and how each item moves it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,12 +16,14 @@ from rankshift.stats.soft_labels import (
     soft_confusion,
 )
 from rankshift.stats.tallies import Floats, Ints
-from rankshift.stats.yes_no import YES_NO_FORMULAS
+from rankshift.stats.yes_no import OF_ONE_FINDING, TWO_SIDED_FORMULAS, YES_NO_FORMULAS
 from rankshift.tools.choose.pool import Pool, PoolCell
 
 CHOICE_FORMULAS: Mapping[str, Formula] = GRADED_FORMULAS | {
     name: formula for name, formula in YES_NO_FORMULAS.items() if name != "average_precision"
 }
+ALL_FORMULAS = GRADED_FORMULAS | TWO_SIDED_FORMULAS  # also those that serve only for one finding
+FINDINGS_METRICS = ("mauroc", "macro_f1", "balanced_accuracy")
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,26 @@ class SoftLabels:
             np.add.at(known, (predicted[self.known[0]], self.known[1]), 1)
         if metric == KAPPA:
             return of_grades(counts, grades, known)
-        return of_confusion(CHOICE_FORMULAS[metric], counts, self.counted, known)
+        return of_confusion(ALL_FORMULAS[metric], counts, self.counted, known)
+
+
+def metrics_of(pool: Pool) -> Collection[str]:
+    """Those that a sample of labels can estimate."""
+    return FINDINGS_METRICS if pool.of_findings else CHOICE_FORMULAS
+
+
+def is_for_each_finding(pool: Pool, metric: str) -> bool:
+    """Whether it can only be a requirement, which each of several findings must meet."""
+    return pool.of_findings and metric in YES_NO_FORMULAS and metric in CHOICE_FORMULAS
+
+
+def name_for_one(metric: str) -> str:
+    """What tables call one finding's part of it."""
+    return metric if metric == "balanced_accuracy" else OF_ONE_FINDING[metric]
 
 
 def is_yes_no(metric: str) -> bool:
-    return metric in YES_NO_FORMULAS
+    return metric in TWO_SIDED_FORMULAS
 
 
 def projection(pool: Pool, metric: str) -> Floats:
@@ -59,9 +76,12 @@ def projection(pool: Pool, metric: str) -> Floats:
 
 def has_metric(pool: Pool, model: str, metric: str) -> bool:
     """Bare labels have no order, and a yes or a no takes a threshold."""
+    if pool.of_findings:  # whose calls need no threshold
+        is_bare = any(cell.labels_only for cell in pool.view.predictions[model])
+        return not (is_bare and ALL_FORMULAS[metric].of_scores)
     if metric == KAPPA:
         return bool(pool.view.grades) and model not in pool.view.ungraded
-    cells, of_scores = pool.view.predictions[model], CHOICE_FORMULAS[metric].of_scores
+    cells, of_scores = pool.view.predictions[model], ALL_FORMULAS[metric].of_scores
     if (of_scores or is_yes_no(metric)) and any(cell.labels_only for cell in cells):
         return False
     return of_scores or not is_yes_no(metric) or all(c.key in pool.thresholds for c in cells)
@@ -87,7 +107,7 @@ def score_and_gradient(
 
 
 def _linearize(cell: PoolCell, metric: str, labels: Sequence[SoftLabels]) -> Iterator[Linearized]:
-    if CHOICE_FORMULAS[metric].of_scores:
+    if ALL_FORMULAS[metric].of_scores:
         ranks = cell.ranks(is_yes_no(metric))
         yield from (of_order(ranks, one.values) for one in labels)
         return

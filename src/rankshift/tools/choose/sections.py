@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -27,8 +28,9 @@ from rankshift.report.sections.appearance import appearance
 from rankshift.report.tables import EMPTY
 from rankshift.report.terminal import to_lines
 from rankshift.report.words import capital, count, estimates, metric_name
-from rankshift.tools.choose.findings import findings, other_units, weaknesses
+from rankshift.tools.choose.conclusions import conclusions, other_units, weaknesses
 from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.scoring import name_for_one
 from rankshift.tools.choose.vote import is_by_majority
 
 WAYS = {
@@ -83,13 +85,13 @@ def choice_section(
 
 
 def _opening(choice: Choice, site: str, group: str) -> Iterator[Block]:
-    yield from findings(choice, site, group)
+    yield from conclusions(choice, site, group)
     if weak := weaknesses(choice):
         yield Bullets(weak, warning=True, title="What weakens this")
 
 
 def _notes(choice: Choice) -> Iterator[Block]:
-    said = (*weaknesses(choice), *to_lines(findings(choice, choice.target, choice.group_name)))
+    said = (*weaknesses(choice), *to_lines(conclusions(choice, choice.target, choice.group_name)))
     if notes := [text for text in choice.warnings if text not in said]:
         yield Folded(f"{count(len(notes), 'note')} on the input", [Bullets(notes)])
 
@@ -120,9 +122,25 @@ def _scores(choice: Choice, group: str, figures: bool, name: str) -> Iterator[Bl
             ordered, "value", form="z.2f"
         )
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-scores")
+    yield from _by_finding(choice, name)
     if len(choice.acceptance):
         table = replace(every_model_table(choice.acceptance), name=f"{name}-acceptance")
         yield Folded("Every model against the requirements", [table])
+
+
+def _by_finding(choice: Choice, name: str) -> Iterator[Block]:
+    if choice.findings.empty:
+        return
+    metric, models = name_for_one(choice.chosen_by), list(choice.choice["model"])
+    columns: dict[str, Any] = {"Model": models}
+    for finding, rows in choice.findings.query("metric == @metric").groupby("finding", sort=False):
+        rows = rows.set_index("model").loc[models]
+        columns[f"{finding} ({rows['positives'].iloc[0]})"] = estimates(rows, "value", form=".2f")
+    caption = (
+        f"Each finding's {metric_name(metric)} with its 95% CI, and the number of answers that "
+        "have it."
+    )
+    yield ReportTable(pd.DataFrame(columns), caption, f"{name}-findings")
 
 
 def _share(value: float) -> SortableCell:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -28,7 +29,8 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
     """`site` is what sentences call the target."""
     target, model = choice.target, choice.model or ""
     labels, adapting = list(_labels(choice, site)), []
-    if can_adapt(choice.labels, choice.groups or choice.items, choice.classes["label"].nunique()):
+    classes = 2 if len(choice.findings) else choice.classes["label"].nunique()  # yes and no
+    if can_adapt(choice.labels, choice.groups or choice.items, classes):
         text = f"Adapt to {site}: the same labels may raise the score."
         adapting = [Need("adapt", text, target, model)]
     # Adapting costs no further label, so it comes first unless some are due anyway.
@@ -39,6 +41,8 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
         yield Need("patients", text, target)
     groups = plural(choice.group_name)
     for row in choice.verdict.head(1).itertuples():
+        if len(choice.findings) and len(choice.asked) < choice.items and _is_thin(row):
+            break  # more labels may show them
         if row.without:
             named = listing(map(class_name, row.without.split(TIE)))
             yield Need("collect", f"Collect more {groups} with {named} at {site}.", target)
@@ -59,6 +63,10 @@ def _labels(choice: Choice, site: str) -> Iterator[Need]:
         yield Need("ask", f"Ask for {labels} at {site}, {more[1]}.", choice.target, number=number)
 
 
+def _is_thin(verdict: Any) -> bool:
+    return bool(verdict.without) or verdict.note == note_text(Reason.THIN_ANSWERS)
+
+
 def _lacks_answers(choice: Choice) -> bool:
     """Whether there are too few for any verdict."""
     return note_text(Reason.TOO_FEW_ANSWERS) in set(choice.verdict["note"].head(1))
@@ -73,6 +81,8 @@ def _more_labels(choice: Choice) -> tuple[int, str] | None:
         is_exact = _lacks_answers(choice)
         purpose = "the fewest that can give a verdict" if is_exact else "to settle the verdict"
         return rounded(verdict["more_labels"]), purpose
+    if len(choice.findings) and _is_thin(verdict):
+        return choice.labels, "to score the rare findings"
     if by_model(choice.acceptance).get(choice.model or "") == "unknown":
         return choice.labels, f"to tell whether {choice.model} is good enough"
     return None

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import pandas as pd
+
 from rankshift.analysis.facts import InputWarning
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
@@ -13,7 +15,8 @@ from rankshift.report.good_enough import check_good_enough
 from rankshift.report.next_steps import first_steps, steps_table
 from rankshift.report.terminal import to_lines
 from rankshift.tools.choose.analysis import Background, check_metric, make_choice
-from rankshift.tools.choose.findings import findings
+from rankshift.tools.choose.caveats import OnlyFlagged
+from rankshift.tools.choose.conclusions import conclusions
 from rankshift.tools.choose.folder import RequestFolder
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.options import ChooseOptions
@@ -21,6 +24,7 @@ from rankshift.tools.choose.pool import make_pool
 from rankshift.tools.choose.reading import SITE, read_home, read_site
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.reviews import read_review, without_reviews
 from rankshift.tools.choose.sections import shift_findings, write_report
 from rankshift.tools.choose.steps import HowToWithFiles, needs
 from rankshift.tools.choose.vote import take_vote
@@ -33,7 +37,7 @@ class SiteChoice(Choice, Outcome):
     methods: Mapping[str, Mapping[str, str]] = field(repr=False)
 
     def answer(self) -> Sequence[str]:
-        blocks = [*findings(self, self.target, self.group_name), *shift_findings(self.shift)]
+        blocks = [*conclusions(self, self.target, self.group_name), *shift_findings(self.shift)]
         return to_lines([*blocks, *first_steps(self.next_steps, for_page=False)])
 
     def further_warnings(self) -> Sequence[str]:
@@ -64,14 +68,14 @@ def _choose(options: ChooseOptions) -> SiteChoice:
         options = folder.with_remembered_items(options)
     tables = [load_table(source, "the answers") for source in options.answers]
     gathered = read_site(options)
-    group_column = options.group or ""
+    group_column = gathered.group_column
     if folder is not None and not (options.group or options.group_pattern):
-        evidence, group_column = folder.with_remembered_groups(gathered.evidence)
-        gathered = replace(gathered, evidence=evidence)
+        evidence, remembered = folder.with_remembered_groups(gathered.evidence)
+        gathered, group_column = replace(gathered, evidence=evidence), remembered or group_column
     analysis = options.part(Options)
     pool = make_pool(gathered.evidence, SITE, analysis, options.space)
     for metric in options.asked_metrics:
-        check_metric(pool, metric)
+        check_metric(pool, metric, leads=metric == options.metric)
     notes = [*gathered.evidence.warnings]
     notes += [f"{model} is left out: {why}" for model, why in gathered.evidence.left_out.items()]
     images, home = dict(gathered.images), None
@@ -79,9 +83,10 @@ def _choose(options: ChooseOptions) -> SiteChoice:
         home, at_home = read_home(options, pool, notes)
         images |= at_home
 
+    review = read_review(tables, pool)
     labelling = Labelling(pool, Path(), Request.empty(pool))
     if folder is not None:
-        labelling = folder.open(pool, tables, options.keep_request, options.missing)
+        labelling = folder.open(pool, without_reviews(tables), options.keep_request)
     vote = take_vote(pool)
     # New items have no answers yet, and must not count as unanswered.
     answered = labelling.request
@@ -91,12 +96,16 @@ def _choose(options: ChooseOptions) -> SiteChoice:
         folder.remember(labelling, options.items is not None, group_column)
         folder.write_page(labelling, images.get(SITE, {}))
     caveats = [*map(InputWarning, notes), *labelling.caveats]
+    caveats += [OnlyFlagged(len(review.rows), review.unused)] if review else []
     background = Background(home, caveats=caveats, group=group_noun(group_column))
     choice = make_choice(pool, vote, answered, labelling, analysis, background)
+    if review is not None:
+        counts = (review.counts(pool.classes, m, review.called_by(pool, m)) for m in pool.models)
+        choice = replace(choice, reviewed=pd.concat(counts, ignore_index=True))
     steps = steps_for(needs(choice, SITE), HowToWithFiles(given, gathered))
     choice = replace(choice, next_steps=steps_table(steps))
     reading = {"Columns": gathered.layouts}
-    settings = {"classes": ", ".join(pool.classes), "seed": str(options.seed)}
+    settings = {pool.kind: ", ".join(pool.classes), "seed": str(options.seed)}
     methods = {**reading, "Predictions, hashed": pool.fingerprints, "Settings": settings}
     return SiteChoice(**vars(choice), reading=reading, images=images, methods=methods)
 

@@ -7,6 +7,8 @@ const CLICK_MILLISECONDS = 500;
 const element = (id) => document.getElementById(id);
 const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const buttons = [...document.querySelectorAll(".choice")];
+const boxes = [...document.querySelectorAll(".finding")];
+const drafts = new Map(); // by frame: ticks that are no answer yet, as the list may be unfinished
 let rater = new Rater(tab.rater ?? 0);
 let position; // in `frames`, or one past the last
 let shownAt = Infinity;
@@ -26,6 +28,37 @@ function go(to) {
 
 function say(id, text) {
   Object.assign(element(id), { textContent: text, hidden: !text });
+}
+
+const ticks = (frame) => drafts.get(frame) ?? rater.answer(frame)?.ticked ?? [];
+
+function toggle(index) {
+  const frame = frames[position];
+  const ticked = ticks(frame);
+  drafts.set(frame, ticked.includes(index) ? ticked.filter((other) => other !== index) : [...ticked, index]);
+  const given = rater.answer(frame)?.ticked ?? [];
+  if (given.length === ticks(frame).length && given.every((other) => ticks(frame).includes(other))) drafts.delete(frame);
+  show();
+}
+
+function answer(choice) {
+  drafts.delete(frames[position]);
+  rater.give(frames[position], choice);
+  go(nextWaiting(position));
+}
+
+function showTicks(frame) {
+  const ticked = frame ? ticks(frame) : [];
+  boxes.forEach((box, index) => {
+    box.disabled = !frame;
+    box.setAttribute("aria-pressed", ticked.includes(index));
+  });
+  const confirm = element("confirm");
+  confirm.disabled = !ticked.length;
+  confirm.classList.toggle("waiting", drafts.has(frame) && !confirm.disabled);
+  confirm.lastChild.textContent = ticked.length ? `That is all: ${count(ticked.length, "finding")}` : "Tick every finding, then confirm";
+  const others = frames.flatMap((other, index) => (other !== frame && drafts.has(other) ? [index + 1] : []));
+  say("unconfirmed", others.length ? `The ticks on frame ${others.join(", ")} are not confirmed, and won't be saved.` : "");
 }
 
 function show() {
@@ -49,6 +82,7 @@ function show() {
     button.disabled = !frame;
     button.setAttribute("aria-pressed", Boolean(frame) && rater.answer(frame) === choices[index]);
   });
+  showTicks(frame);
   element("undo").disabled = !last;
   element("back").disabled = position === 0;
   element("forward").disabled = position + 1 >= frames.length + (answered === frames.length);
@@ -98,6 +132,7 @@ function listRaters() {
 }
 
 function labelAs(chosen) {
+  if (chosen.number !== rater.number) drafts.clear();
   rater = chosen;
   tab.rater = rater.number;
   write(`${request.store}/raters`, Rater.names()); // which also shows whether storage works
@@ -116,7 +151,10 @@ function press(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
   const key = event.key.toLowerCase();
   const moves = { backspace: "undo", arrowleft: "back", arrowright: "forward" };
-  const button = moves[key] ? element(moves[key]) : buttons[choices.findIndex((choice) => choice.key === key)];
+  // As in a form, the space bar ticks a box that has the focus, and Enter confirms.
+  if (findings.length && !event.target.closest("button:not(.finding)")) moves.enter = "confirm";
+  const keyed = [...buttons, ...boxes][[...choices, ...findings].findIndex((choice) => choice.key === key)];
+  const button = moves[key] ? element(moves[key]) : keyed;
   if (button || (event.repeat && key === "enter")) event.preventDefault();
   if (!event.repeat) button?.click();
 }
@@ -125,15 +163,14 @@ function start() {
   element("cannot-save").hidden = true;
   element("page").hidden = false;
   element("frame").addEventListener("load", () => (shownAt = performance.now()));
-  buttons.forEach((button, index) =>
-    onceSeen(button, () => {
-      rater.give(frames[position], choices[index]);
-      go(nextWaiting(position));
-    }),
-  );
+  buttons.forEach((button, index) => onceSeen(button, () => answer(choices[index])));
+  boxes.forEach((box, index) => onceSeen(box, () => toggle(index)));
+  onceSeen(element("confirm"), () => answer(listOf(ticks(frames[position]))));
   onceSeen(element("undo"), () => {
     const frame = rater.lastAnswered();
+    const ticked = rater.answer(frame)?.ticked;
     rater.takeBack(frame);
+    if (ticked && !rater.answer(frame)) drafts.set(frame, ticked); // to be mended, not ticked anew
     go(frames.indexOf(frame));
   });
   element("back").addEventListener("click", () => go(position - 1));

@@ -2,7 +2,7 @@
 "use strict";
 
 const request = JSON.parse(document.getElementById("request").textContent);
-const { rows, frames, choices } = request;
+const { rows, frames, choices, findings } = request;
 
 // The tab's history entry outlives a reload. It names the rater, and takes what storage refuses.
 const tab = history.state?.store === request.store ? history.state : { store: request.store, refused: {} };
@@ -32,7 +32,40 @@ function write(key, value) {
 }
 
 const keepsProgress = () => !Object.keys(tab.refused).length;
-const withCell = (cell) => choices.find((choice) => choice.cell === cell);
+
+// A list of findings is a choice like any other, made when it is first needed.
+const lists = new Map();
+const inner = (cell) => cell.slice(1, -1);
+
+function listOf(ticked) {
+  const code = `${request.among}:${[...ticked].sort((a, b) => a - b)}`;
+  if (!lists.has(code)) {
+    const named = findings.filter((_, index) => ticked.includes(index));
+    const text = named.map((finding) => finding.text).join(" | ");
+    // Only the start of a cell can be taken for a formula.
+    const cell = `"${inner(named[0].cell)}${text.slice(named[0].text.length).replaceAll('"', '""')}"`;
+    lists.set(code, { text, code, cell, ticked });
+  }
+  return lists.get(code);
+}
+
+function withCode(code) {
+  const [among, ticked] = code.split(":");
+  if (findings.length && among === request.among && ticked) return listOf(ticked.split(",").map(Number));
+  return choices.find((choice) => choice.code === code);
+}
+
+function withCell(cell) {
+  const choice = choices.find((other) => other.cell === cell);
+  if (choice || !findings.length || !cell || !inner(cell)) return choice;
+  const text = inner(cell).replaceAll('""', '"').replace(/^'(?='*\s*[=+\-@])/, "");
+  const ticked = findings.flatMap((finding, index) => (text.split(" | ").includes(finding.text) ? [index] : []));
+  if (ticked.length && listOf(ticked).cell === cell) return listOf(ticked);
+  // A table's answer may leave some findings unscored. It stays as it is until it is replaced.
+  if (!lists.has(cell)) lists.set(cell, { text, code: cell, cell, ticked });
+  return lists.get(cell);
+}
+
 const firstFormatCells = new Map(request.firstFormatStores.flatMap((store) => read(store) ?? []));
 
 // The first rater goes on from the answers that were scored. Each other one starts with none.
@@ -73,7 +106,7 @@ class Rater {
 
   own(frame) {
     const code = this.given(frame).at(-1)?.[1];
-    if (code !== undefined) return choices.find((choice) => choice.code === code);
+    if (code !== undefined) return withCode(code);
     return this.number ? undefined : withCell(firstFormatCells.get(frame.row));
   }
 

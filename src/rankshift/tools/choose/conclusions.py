@@ -16,16 +16,19 @@ from rankshift.report.verdicts import without
 from rankshift.report.wording import note_text
 from rankshift.report.words import class_name, count, gap, listing, metric_name, plural, rounded
 from rankshift.tools.choose.results import Choice
+from rankshift.tools.choose.reviews import reviewed_table
 
 # The kinds of caveat that weaken the answer. The others only inform.
 WEAKNESSES = (
     "synthetic",
     "leak",
+    "not_random",
     "falls_short",
     "changed",
     "unused",
     "unanswered",
     "unseen_classes",
+    "thin_findings",
     "ensembles",
     "no_groups",
 )
@@ -33,7 +36,7 @@ MIN_ANSWERS = 3  # of a class, to say that it is missed
 OTHER_CHOICES = {"no_labels": "The choice without labels", "home": "The winner at home"}
 
 
-def findings(choice: Choice, site: str, group: str) -> list[Block]:
+def conclusions(choice: Choice, site: str, group: str) -> list[Block]:
     """`site` names the target, and `group` one of its groups, such as "patient"."""
     stand_in = choice.caveats["text"][choice.caveats["kind"] == "stand_in"]
     if not choice.labels:
@@ -42,7 +45,15 @@ def findings(choice: Choice, site: str, group: str) -> list[Block]:
         others += [*_elsewhere(choice), *unknown * bool(len(choice.acceptance))]
     else:
         first, *others = _with_labels(choice, site, group)
-    return [first, *beside_the_study(choice, site), *stand_in, *others]
+    return [first, *beside_the_study(choice, site), *stand_in, *others, *_reviewed(choice)]
+
+
+def _reviewed(choice: Choice) -> Iterator[Block]:
+    if len(rows := choice.reviewed):
+        note = (
+            "A model's own scan favours it on the confirmed ones, and the others on the rejected."
+        )
+        yield reviewed_table(rows, note * (rows["model"].nunique() > 1))
 
 
 def weaknesses(choice: Choice) -> list[str]:
@@ -129,7 +140,8 @@ def _with_labels(choice: Choice, site: str, group: str) -> Iterator[Block]:
     yield from _missed(choice)
     if thin := verdicts.at["recommended", "without"]:
         named = listing(map(class_name, thin.split(TIE)), MAX_CLASSES)
-        yield f"The verdict leaves out {named}, for lack of {plural(group)} who show that."
+        whom = f"labelled {plural(group)}" if len(choice.findings) else plural(group)
+        yield f"The verdict leaves out {named}, for lack of {whom} who show that."
     for name, title in OTHER_CHOICES.items():
         if name in verdicts.index and (row := verdicts.loc[name])["model"] != model:
             yield f"{title}, {row['model']}, {_outcome(choice, row)}."
@@ -197,4 +209,5 @@ def _missed(choice: Choice) -> Iterator[str]:
             f"{class_name(row.label)} (finds about {row.sensitivity:.0%}, by {row.answers} answers)"
             for row in rows.itertuples()
         )
-        yield f"By its top class, it seems to mostly miss {listing(classes, MAX_CLASSES)}."
+        how = "At its thresholds" if len(choice.findings) else "By its top class"
+        yield f"{how}, it seems to mostly miss {listing(classes, MAX_CLASSES)}."
