@@ -172,15 +172,14 @@ def promises(samples: int) -> None:
         rows = []
         for site, others, truth in case.samples(count := 3 * samples // 2):
             try:
-                rule = (fitting := Fitting(site, options)).rule
+                threshold = (fitting := Fitting(site, options)).thresholds[1]
             except InputError:
                 continue
-            assert rule is not None
             scores, answers = fitting.probabilities[:, 1], site.answers
             simple = for_sensitivity(answers.labels == 1, scores[answers.rows], 0.9)
-            rates = [_rates(truth[others], scores[others] >= t) for t in (rule.threshold, simple)]
+            rates = [_rates(truth[others], scores[others] >= t) for t in (threshold, simple)]
             rows.append([figure for found, clear in rates for figure in (found >= 0.9, clear)])
-            rows[-1].append(_rates(truth, scores >= rule.threshold)[0] >= 0.9)
+            rows[-1].append(_rates(truth, scores >= threshold)[0] >= 0.9)
         kept, specificity, rival, its, on_all = np.mean(rows, axis=0)
         names = case.title, f"{case.labels} {case.draw}", f"{1 - len(rows) / count:.0%}"
         print_row([*names, f"{kept:.0%}", f"{on_all:.0%}", specificity, f"{rival:.0%}", its])

@@ -313,7 +313,6 @@ def review(samples: int) -> None:
 def head_rows(site: Any, metric: str, count: int, samples: int) -> Iterator[dict[str, float]]:
     """`site` is one of `adapting_heads.py`, each of whose lesions is taken as a finding."""
     from rankshift.training.fit.local_findings_head import FindingsHead, FindingsHeadFitter
-
     from rankshift.training.fit.sigmoid_regression import fit_findings
 
     lesions = [n for n in np.unique(site.labels) if site.classes[n] != "Normal"]

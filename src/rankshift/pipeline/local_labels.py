@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.adapting.cross_fitting import Answers
+from rankshift.analysis.adapting.cross_fitting import Answers, as_marks
 from rankshift.analysis.evidence import WEIGHT
+from rankshift.datasets.dataset_marks import marked_items
 from rankshift.pipeline.items import Items, TargetPart, short_hash
 from rankshift.stats.tallies import Ints
 
@@ -40,8 +41,17 @@ class LocalLabels:
     @cached_property
     def labelled(self) -> Items:
         """With the labels as `classes` spells them."""
-        added = {"label": np.array(self.classes)[self.answers.labels], WEIGHT: self.answers.weights}
-        return Items(self.items.frame.iloc[self.answers.rows].assign(**added), self.items.roots)
+        frame, labels = self.items.frame.iloc[self.answers.rows], self.answers.labels
+        if self.of_findings:
+            marks = pd.DataFrame(as_marks(labels), frame.index, list(self.classes))
+            frame = marked_items(frame, marks)
+        else:
+            frame = frame.assign(label=np.array(self.classes)[labels])
+        return Items(frame.assign(**{WEIGHT: self.answers.weights}), self.items.roots)
+
+    @property
+    def of_findings(self) -> bool:
+        return self.answers.labels.ndim == 2
 
     @property
     def names_no_patients(self) -> bool:

@@ -7,11 +7,26 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from rankshift.columns.marks import Marks
 from rankshift.stats.tallies import Floats, Ints, Mask
 
 FOLDS = 10
 UNSCORED = -1
 Fitted = TypeVar("Fitted")
+
+
+def as_labels(marks: Marks) -> Ints:
+    """As `Answers` holds them."""
+    return np.nan_to_num(marks, nan=UNSCORED).astype(np.intp)
+
+
+def is_usable(labels: Ints) -> Mask:
+    """Whether each has a class, or says something of any finding."""
+    return np.asarray((labels if labels.ndim == 1 else labels.max(axis=1)) != UNSCORED)
+
+
+def as_marks(labels: Ints) -> Marks:
+    return np.where(labels == UNSCORED, np.nan, labels).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,13 @@ class Answers:
         """Those that say whether it is present, as answers to a yes-or-no question."""
         marks = self.labels[:, finding]
         return type(self)(self.rows, marks, self.weights).at(marks != UNSCORED)
+
+    @property
+    def are_alike(self) -> bool:
+        """Whether no two differ in their class, or in any finding that both score."""
+        if self.labels.ndim == 1:
+            return len(np.unique(self.labels)) < 2
+        return not ((self.labels == 0).any(axis=0) & (self.labels == 1).any(axis=0)).any()
 
     @property
     def strata(self) -> Ints:

@@ -1,5 +1,6 @@
 """Whether a fit should replace the plain model, by the patients that it left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,14 +38,25 @@ class Guard:
         """Whether the fit scores higher. `rivals` are the plain model's and then the fit's, as
         `Goal.of` takes them, and `expected` the fit's probabilities. If these predict the labels
         better, only a clear loss counts: from a few labels, the metric is far noisier."""
-        answers, slack = self.answers, 0.0
+        return pass_together([(self, rivals, expected)], predicts_better)
+
+    def gains(self, rivals: np.ndarray, expected: Floats, draws: int) -> Floats:
+        """The fit's, by the answers as they are and then under each draw of the patients."""
+        answers = self.answers
+        drawn = np.random.default_rng(self.seed).exponential(size=(draws, len(self.groups)))
 
         def gain(weights: Floats) -> float:
             labels = replace(answers, weights=weights).soft_labels(expected, self.sizes)
             return float(np.diff(self.goal.of(rivals, labels))[0])
 
-        if predicts_better:
-            draws = np.random.default_rng(self.seed).exponential(size=(DRAWS, len(self.groups)))
-            gains = [gain(answers.weights * draw[self.groups[answers.rows]]) for draw in draws]
-            slack = METRIC_SLACK * float(np.std(gains))
-        return gain(answers.weights) + slack > TIED
+        by_draw = [answers.weights * draw[self.groups[answers.rows]] for draw in drawn]
+        return np.array([*map(gain, [answers.weights, *by_draw])])
+
+
+def pass_together(
+    questions: Sequence[tuple[Guard, np.ndarray, Floats]], predicts_better: bool
+) -> bool:
+    """As `Guard.passes`, by the mean gain in several questions about the same items."""
+    draws = DRAWS if predicts_better else 0
+    gain, *drawn = np.mean([g.gains(rivals, its, draws) for g, rivals, its in questions], axis=0)
+    return bool(gain + (METRIC_SLACK * np.std(drawn) if drawn else 0) > TIED)

@@ -1,29 +1,21 @@
 """The labels that a model may be adapted by: a target's own, or the answers to its request."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.adapting.cross_fitting import Answers
+from rankshift.analysis.adapting.cross_fitting import UNSCORED, Answers, as_labels, is_usable
+from rankshift.datasets.finding_spaces import marks_in_space
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.pipeline.items import Items, TargetPart
 from rankshift.pipeline.local_labels import LocalLabels, counterparts, patients
-from rankshift.pipeline.planning.labelling_files import answer_files, request_file
+from rankshift.pipeline.planning.labelling_files import answer_files, answer_options, request_file
 from rankshift.pipeline.planning.planner import Planner
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import read_table
-from rankshift.stats.tallies import Floats
-
-
-@dataclass(frozen=True)
-class _AnswerClasses:
-    """What the answers may say."""
-
-    classes: tuple[str, ...]
-    space: LabelSpace | None
-    dataset: str
+from rankshift.stats.tallies import Floats, Ints
 
 
 def class_of(
@@ -43,12 +35,14 @@ def local_labels(
     frame = pd.concat([part.items.frame for part in parts], ignore_index=True)
     everything, space = Items(frame, planner.selector.roots), next(iter(planner.spaces), None)
     if parts[0].unlabelled:
-        labels, weights = _answers(planner, parts[0], classes, space)
+        codes, weights = _answers(planner, parts[0], classes, space)
+    elif planner.settings.has_findings:
+        codes, weights = as_labels(marks_in_space(frame, classes, space)), np.ones(len(frame))
     else:
         pairs = list(zip(*everything.columns("label", "dataset"), strict=True))
         named = {(n, d): class_of(n, d, classes, space) for n, d in set(pairs) if n}
-        labels, weights = [named.get(pair) for pair in pairs], np.ones(len(frame))
-    codes = pd.Index(classes).get_indexer(labels)
+        codes = pd.Index(classes).get_indexer([named.get(pair) for pair in pairs])
+        weights = np.ones(len(frame))
 
     usable = ~frame["item"].duplicated().to_numpy()
     if only_labelled and not parts[0].unlabelled:
@@ -66,7 +60,7 @@ def local_labels(
             f"every item of {target} is in a final target, or is of a patient there\n"
             "  Keep the two apart with `where`."
         )
-    answered = np.flatnonzero(codes[rows] >= 0)
+    answered = np.flatnonzero(is_usable(codes[rows]))
     answers = Answers(answered, codes[rows][answered], weights[rows][answered])
     items = Items(frame.iloc[rows], everything.roots)
     return _if_enough(LocalLabels(parts, rows, items, classes, answers, cohorts), planner)
@@ -80,7 +74,9 @@ def _if_enough(site: LocalLabels, planner: Planner) -> LocalLabels:
     noun = planner.settings.group_noun
     if site.count < MIN_ANSWERS:
         lack, fix = f"has {site.count} usable labels", f"Adapting takes {MIN_ANSWERS} or more."
-    elif len(site.labelled.labels) < 2:
+    elif site.answers.are_alike and site.of_findings:
+        lack, fix = "has the same findings in every label", "Label items with others too."
+    elif site.answers.are_alike:
         lack, fix = "has labels of one class only", "Label items of other classes too."
     elif groups.nunique() < MIN_GROUPS:
         lack = f"has labels of {groups.nunique()} of its {noun}s only"
@@ -102,27 +98,36 @@ def _if_enough(site: LocalLabels, planner: Planner) -> LocalLabels:
 
 def _answers(
     planner: Planner, part: TargetPart, classes: tuple[str, ...], space: LabelSpace | None
-) -> tuple[list[str | None], Floats]:
-    """Each item's class, or None, and 1 over its chance of having been answered."""
+) -> tuple[Ints, Floats]:
+    """Each item's label as in `Answers`, and 1 over its chance of having been answered."""
     from rankshift.tools.choose import answers as reading
-    from rankshift.tools.choose.labelling import no_request
+    from rankshift.tools.choose.labelling import answers_to, no_request
     from rankshift.tools.choose.request import Request
 
     items, settings = part.items.frame["item"], planner.settings
     files = answer_files(settings, part.target, planner.workspace).values()
+    shape = (len(items), len(classes)) if settings.has_findings else (len(items),)
+    codes, weights = np.full(shape, UNSCORED), np.ones(len(items))
     if not (tables := [read_table(path) for path in files if path.exists()]):
-        return [None] * len(items), np.ones(len(items))
+        return codes, weights
     if not (path := request_file(planner.workspace, part.target)).exists():
         raise no_request(tables[0], path.parent)
     request, dataset = Request.read(path), settings.targets[part.target].dataset or ""
-    known, missing = _AnswerClasses(classes, space, dataset), settings.datasets[dataset].missing
-    if space is None:  # Other models may have more classes. The analysis refuses any that none has.
+    afresh = f"move labelling/{part.target} away and delete reports to start a new request"
+    request.check_kind(settings.has_findings, path, afresh)
+    known = reading.Answerable(classes, space, dataset, settings.has_findings)
+    missing = settings.datasets[dataset].missing
+    # Other models may have more classes. The analysis refuses any that none has.
+    if space is None and not settings.has_findings:
         written = {row[2] for table in tables for row in reading.answer_rows(table, classes)}
         written |= set(request.answers.values())
         others = [w for w in written if w and not reading.class_of(w, known, missing)]
         known = replace(known, classes=(*classes, *sorted(others)))
-    answers = reading.read_answers(tables, request, known, missing)
+    answers = answers_to(request, tables, known, *answer_options(settings, part.target))
     labelled = reading.labelled_items(answers, request, known)
-    answered = request.items.iloc[labelled.rows]
-    weights = pd.Series(1 / labelled.chances[labelled.rows], answered).reindex(items, fill_value=1)
-    return [answers.get(item) for item in items], weights.to_numpy().round(9)
+    places = pd.Index(request.items.iloc[labelled.rows]).get_indexer(items)
+    rows, found = np.flatnonzero(places >= 0), places[places >= 0]
+    codes[rows], weights[rows] = labelled.classes[found], 1 / labelled.chances[labelled.rows[found]]
+    return np.where(
+        codes < len(classes), codes, UNSCORED
+    ) if codes.ndim == 1 else codes, weights.round(9)

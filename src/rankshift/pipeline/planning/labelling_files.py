@@ -6,7 +6,9 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from rankshift.columns.options import ColumnOptions
 from rankshift.config.data import TargetSettings
+from rankshift.config.findings import MarkOptions
 from rankshift.config.study import Settings
 from rankshift.errors import InputError
 from rankshift.files import atomic, file_hash
@@ -48,6 +50,13 @@ def answer_files(settings: Settings, target: str, workspace: Workspace) -> dict[
     if saved.is_file() and not any(map(Path.exists, named.values())):
         return {f"labelling/{target}/{SAVED}": saved}
     return named
+
+
+def answer_options(settings: Settings, target: str) -> tuple[ColumnOptions, MarkOptions]:
+    """Answers are read as the labels of the target's dataset would be."""
+    dataset = settings.datasets[settings.targets[target].dataset or ""]
+    marks = MarkOptions(findings=True, blank=dataset.blank, uncertain=dataset.uncertain)
+    return ColumnOptions(missing=(*dataset.missing,), negative=(*dataset.negative,)), marks
 
 
 def unused_answer_files(settings: Settings, target: str, workspace: Workspace) -> dict[str, Path]:

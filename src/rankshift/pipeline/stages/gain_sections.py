@@ -155,7 +155,8 @@ class _Words:
         for when in ("before", "after"):
             columns[f"Found {when}"] = estimates(rows, when, f"{when}_", ".0%")
         spread = "with 95% CIs" if rows["after_low"].notna().any() else "estimated from the answers"
-        caption = f"Each finding's sensitivity by the top class, {spread}. Few labels say little."
+        by = "at its threshold" if self.gain.site.of_findings else "by the top class"
+        caption = f"Each finding's sensitivity {by}, {spread}. Few labels say little."
         yield ReportTable(pd.DataFrame(columns), caption, f"{name}-findings")
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.results import Results
+from rankshift.analysis.tasks.findings.views import FINDINGS
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.pipeline.kinds.adapted.cell import AdaptedCell
 from rankshift.pipeline.local_labels import LocalLabels
@@ -16,6 +17,7 @@ from rankshift.pipeline.study import PlannedStudy
 from rankshift.readers.tables import write_table
 from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.sample_scores import USUAL_METRICS, USUAL_YES_NO_METRICS
+from rankshift.tools.choose.scoring import FINDINGS_METRICS
 
 GAIN = "gain.csv"
 COLUMNS = (
@@ -113,9 +115,9 @@ def _scores_and_leads(
     """Every model's scores, and this one's leads over each `plain`, by target and metric."""
     is_yes_no = results.space.startswith(PER_ITEM)
     chosen_by = next(iter(results.verdict["metric"]), results.metric)
-    metrics = list(
-        dict.fromkeys([chosen_by, *(USUAL_YES_NO_METRICS if is_yes_no else USUAL_METRICS)])
-    )
+    usual: Sequence[str] = USUAL_YES_NO_METRICS if is_yes_no else USUAL_METRICS
+    usual = FINDINGS_METRICS if results.options.has_findings else usual
+    metrics = list(dict.fromkeys([chosen_by, *usual]))
     scores = [results.scores[results.scores["space"] == results.space]]
     leads = list(_leads(results.differences[results.differences["space"] == results.space], model))
     if choice is not None and choice.labels:
@@ -145,6 +147,13 @@ def _findings(
     """The share of each class that is found. From a few answers, it has no interval."""
     if choice is not None:
         rows = choice.classes.rename(columns={"answers": "items"})
+    elif results.options.has_findings:
+        wanted = [target, FINDINGS, "sensitivity"]
+        rows = results.findings
+        rows = rows[(rows[["target", "space", "metric"]] == wanted).all(axis=1)]
+        names = {"finding": "label", "positives": "items", "value": "sensitivity"}
+        names |= {name: f"sensitivity_{name}" for name in ("low", "high", "unreliable")}
+        rows = rows.drop(columns="items").rename(columns=names)
     else:
         rows = results.classes[
             (results.classes["target"] == target) & (results.classes["items"] > 0)

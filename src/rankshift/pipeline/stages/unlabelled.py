@@ -11,13 +11,16 @@ from rankshift.analysis.acceptance import by_model
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.analysis.results import COLUMNS, Results
+from rankshift.analysis.tasks.findings.views import FINDINGS
 from rankshift.analysis.tasks.yes_no.views import PER_ITEM
 from rankshift.analysis.views import COMMON
 from rankshift.config.analysis import Options
 from rankshift.config.events import OF_VIDEOS
+from rankshift.config.findings import DEFAULT_METRIC
 from rankshift.errors import InputError, naming_options
 from rankshift.pipeline.planning.labelling_files import (
     answer_files,
+    answer_options,
     labelling_folder,
     results_folder,
     unused_answer_files,
@@ -25,6 +28,7 @@ from rankshift.pipeline.planning.labelling_files import (
 from rankshift.pipeline.stages.labelling_pages import describe_page, target_images
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
+from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import read_table
 from rankshift.report.context import Context
 from rankshift.report.terminal import to_lines
@@ -34,11 +38,11 @@ from rankshift.tools.choose.answers import TO_LABEL
 from rankshift.tools.choose.caveats import UnusedAnswers
 from rankshift.tools.choose.conclusions import beside_the_study, conclusions
 from rankshift.tools.choose.labelling import Labelling, open_labelling
-from rankshift.tools.choose.pool import Pool, make_pool
+from rankshift.tools.choose.pool import FindingsPool, Pool, make_pool
 from rankshift.tools.choose.request import REQUEST
 from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.sample_scores import choosing_metric
-from rankshift.tools.choose.scoring import CHOICE_FORMULAS, has_metric, is_yes_no
+from rankshift.tools.choose.scoring import CHOICE_FORMULAS, FINDINGS_METRICS, has_metric, is_yes_no
 from rankshift.tools.choose.sections import choice_section
 from rankshift.tools.choose.vote import take_vote, track_record
 
@@ -58,10 +62,15 @@ class _Setting:
         asked = self.results.options.good_enough.items()
         required = {name: level for name, level in asked if name not in OF_VIDEOS}
         return self.results.options.part(Options, metric=usable, good_enough=required)
+        if self.study.settings.has_findings and metric not in FINDINGS_METRICS:
+            usable = DEFAULT_METRIC
+        return self.results.options.part(Options, metric=usable)
 
     @property
     def space(self) -> str:
         """The label space that has the classes."""
+        if self.study.settings.has_findings:
+            return FINDINGS
         if is_yes_no(self.results.metric) and len(self.results.question):
             return str(self.results.question["named_in"].iloc[0])
         spaces = self.results.label_spaces
@@ -70,6 +79,17 @@ class _Setting:
 
     def pool(self, evidence: Evidence, target: str) -> Pool:
         """Of the models that have the metric."""
+        whole = self._of_findings if self.study.settings.has_findings else self._of_classes
+        pool = whole(evidence, target)
+        models = [model for model in pool.models if has_metric(pool, model, self.options.metric)]
+        kinds = self.study.settings.kind_of
+        ensembles = frozenset(model for model in models if kinds(model) == "ensemble")
+        adapted = frozenset(self.study.settings.adapted)
+        sites = {cell.model: cell.adapted_to for cell in self.study.cells}
+        local = frozenset(m for m, s in sites.items() if s and s.count and s.target == target)
+        return replace(pool.among(models), ensembles=ensembles, adapted=adapted, local=local)
+
+    def _of_classes(self, evidence: Evidence, target: str) -> Pool:
         space = next((space for space in self.study.spaces if space.name == self.space), None)
         rows = self.results.thresholds.query("space == @PER_ITEM")
         thresholds = {(r.model, r.fold, r.seed): r.threshold for r in rows.itertuples()}
@@ -77,14 +97,19 @@ class _Setting:
         if list(self.results.question["named_in"][:1]) not in ([], [self.space]):
             # The question is asked of other classes.
             options, thresholds = Options(metric=options.metric, order=options.order), {}
-        pool = make_pool(evidence, target, options, space, thresholds)
-        models = [model for model in pool.models if has_metric(pool, model, options.metric)]
-        kinds = self.study.settings.kind_of
-        ensembles = frozenset(model for model in models if kinds(model) == "ensemble")
-        adapted = frozenset(self.study.settings.adapted)
-        sites = {cell.model: cell.adapted_to for cell in self.study.cells}
-        local = frozenset(m for m, s in sites.items() if s and s.count and s.target == target)
-        return replace(pool.among(models), ensembles=ensembles, adapted=adapted, local=local)
+        return make_pool(evidence, target, options, space, thresholds)
+
+    def _of_findings(self, evidence: Evidence, target: str) -> Pool:
+        pool = make_pool(evidence, target, self.options, next(iter(self.study.spaces), None))
+        assert isinstance(pool, FindingsPool)
+        rows = self.results.thresholds
+        rows = rows[(rows["space"] == FINDINGS) & rows["threshold"].notna()]
+        spelt = {name_key(name): name for name in pool.classes}
+        found = {
+            ((r.model, r.fold, r.seed), spelt.get(name_key(r.finding), "")): r.threshold
+            for r in rows.itertuples()
+        }
+        return replace(pool, finding_thresholds={**pool.finding_thresholds, **found})
 
     def background(self, labelled: Evidence) -> Background:
         results, home = self.results, self.results.selected_on
@@ -159,9 +184,9 @@ def _choose(
         pool.plain,
         folder,
         [read_table(path) for path in files.values() if path.exists()],
+        *answer_options(study.settings, pool.name),
         keep_request=target.keep_request or is_guest or not any(map(Path.exists, files.values())),
         afresh=f"move labelling/{pool.name} away and delete reports to start a new request",
-        missing=study.settings.datasets[target.dataset or ""].missing,
     )
     vote, answered = take_vote(pool.plain), labelling.request
     if (more := min(target.ask, pool.size) - len(answered.asked)) > 0 and not is_guest:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from rankshift.analysis.acceptance import judge_requirements, no_bounds
 from rankshift.analysis.adapting.adapter import Adapter
-from rankshift.analysis.decision_rule import DecisionRule, FindingsRule
+from rankshift.analysis.decision_rule import Rule
 from rankshift.analysis.facts import Caveat, Reason
 from rankshift.columns.options import ColumnOptions
 from rankshift.predictions.adapted import ADAPTED_ON
@@ -163,9 +163,7 @@ def _unknown(site: Site, options: AdaptOptions, model: str) -> pd.DataFrame:
     return judge_requirements(options.good_enough, [site.pool.name], [model], lambda *_: bounds)
 
 
-def _saved(
-    site: Site, options: AdaptOptions, adapter: Adapter, rule: DecisionRule | FindingsRule | None
-) -> SavedAdapter:
+def _saved(site: Site, options: AdaptOptions, adapter: Adapter, rule: Rule | None) -> SavedAdapter:
     forms = {model: ModelForm.of(site.pool, model) for model in site.pool.models}
     given, usual = asdict(options.columns), asdict(ColumnOptions())
     columns = {name: given[name] for name in READING if given[name] != usual[name]}

@@ -54,16 +54,11 @@ def check_answers(site: Site) -> None:
             f"{count(len(answers.rows), 'answer')} {usable} can't adapt a model and show the "
             f"gain\n  It takes {MIN_ANSWERS}, and about 100 do well. {more}"
         )
-    if site.pool.of_findings:
-        if not ((answers.labels == 0).any(axis=0) & (answers.labels == 1).any(axis=0)).any():
-            raise InputError(
-                f"no finding is present in some of the {len(answers.rows):,} answers and absent in "
-                f"others, so nothing shows how to tell\n  Label more, until one is. {more}"
-            )
-    elif len(seen := np.unique(answers.labels)) < 2:
+    if answers.are_alike:
+        alike = "alike" if site.pool.of_findings else site.classes.names[answers.labels[0]]
         raise InputError(
-            f"all {len(answers.rows):,} answers are {site.classes.names[seen[0]]}, so nothing "
-            f"shows how to tell the classes apart\n  Label more, until others occur. {more}"
+            f"all {len(answers.rows):,} answers are {alike}, so nothing shows how to tell the "
+            f"{site.pool.kind} apart\n  Label more, until others occur. {more}"
         )
     if (groups := site.answered_groups) < MIN_GROUPS:
         unit = site.group if site.pool.has_groups else "distinct image"

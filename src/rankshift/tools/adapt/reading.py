@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.adapting.cross_fitting import UNSCORED, Answers
+from rankshift.analysis.adapting.cross_fitting import Answers, as_labels, is_usable
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.columns.groups import Grouping
@@ -38,7 +38,6 @@ from rankshift.tools.choose.answers import (
     answer_rows,
     class_of,
     codes_of,
-    is_usable,
     labelled_items,
     read_answers,
 )
@@ -295,7 +294,7 @@ def read_home(options: AdaptOptions, site: Site) -> Site:
 
 def _true_marks(pool: Pool) -> Ints:
     marks = marks_in_space(pool.view.target.parts[""], pool.classes, pool.space)
-    return np.nan_to_num(marks[pool.view.parts[""].rows], nan=UNSCORED).astype(np.intp)
+    return as_labels(marks[pool.view.parts[""].rows])
 
 
 def _true_classes(pool: Pool, path: Path) -> Ints:

@@ -16,9 +16,9 @@ from rankshift.analysis.adapting.adapter import (
     AnyAdapter,
     FindingsAdapter,
 )
-from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, Rule, ScoreRule
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
-from rankshift.columns.marks import with_marks
+from rankshift.columns.marks import listed
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format, read_json, write_json
@@ -110,7 +110,7 @@ class SavedSpace:
 @dataclass(frozen=True)
 class SavedAdapter:
     adapter: AnyAdapter
-    rule: DecisionRule | FindingsRule | None  # thresholds, which decide in place of its factors
+    rule: Rule | None  # thresholds, which decide in place of its factors
     classes: ClassMap
     models: Mapping[str, ModelForm]  # all that it chose from
     space: SavedSpace | None
@@ -143,14 +143,14 @@ class SavedAdapter:
     def labelled(self, pool: Pool, decisions: Ints) -> pd.DataFrame:
         if self.of_findings:
             marks = pd.DataFrame(decisions, columns=list(self.adapter.classes))
-            return with_marks(pool.items.to_frame("item"), marks)[["item", "label"]]
+            return pd.DataFrame({"item": pool.items, "label": listed(marks)})
         labels = np.array(self.adapter.classes, object)[decisions]
         return pd.DataFrame({"item": pool.items, "label": labels})
 
     def _rule_fits(self) -> bool:
         rule, classes = self.rule, self.adapter.classes
         if isinstance(rule, FindingsRule):
-            return self.of_findings and rule.findings == classes[: len(rule.thresholds)] == classes
+            return self.of_findings and rule.findings == classes and rule.fits(classes)
         return rule is None or (not self.of_findings and rule.score.positive == classes[1:])
 
     def write(self, path: Path) -> None:

@@ -28,6 +28,7 @@ from rankshift.report.figures.rows import intervals
 from rankshift.report.next_steps import first_steps
 from rankshift.report.page import write_page
 from rankshift.report.words import capital, count, estimates, listing, marked, metric_name
+from rankshift.tools.adapt.method import by_finding
 from rankshift.tools.adapt.results import ADAPTED, Adaptation
 from rankshift.tools.choose.reviews import reviewed_table
 
@@ -118,11 +119,7 @@ def _method(found: Adaptation) -> str:
     if adapter.method == "plain":
         return f"It uses the scores of {found.plain} as they are."
     if isinstance(adapter, FindingsAdapter):
-        changed = sum(part.method != "plain" for part in adapter.parts)
-        models = listing(adapter.models) if len(adapter.models) <= 3 else ""
-        text = f"It adapts {changed} of the {count(len(adapter.parts), 'finding')}, with "
-        text += f"{models or count(len(adapter.models), 'model')}."
-        return text + f" The rest stay as {found.plain} has them." * (changed < len(adapter.parts))
+        return by_finding(adapter)
     if adapter.method == "one":
         return f"It corrects the classes of {adapter.models[0]}."
     total = len(found.adapter.models)
@@ -414,7 +411,7 @@ def _adapter(found: Adaptation) -> Iterator[Block]:
     if found.adapter.classes.positive:
         yield f"These classes are positive: {listing(found.adapter.classes.positive, 99)}."
     if isinstance(adapter, FindingsAdapter):
-        yield _by_finding(adapter, rule.thresholds if isinstance(rule, FindingsRule) else None)
+        yield _parts(adapter, rule.thresholds if isinstance(rule, FindingsRule) else None)
         return
     if isinstance(rule, DecisionRule):
         yield f"A frame is positive if its probability is at least {rule.threshold!r}."
@@ -432,7 +429,7 @@ def _adapter(found: Adaptation) -> Iterator[Block]:
     yield ReportTable(classes, caption, digits=2)
 
 
-def _by_finding(adapter: FindingsAdapter, promised: Sequence[float] | None) -> ReportTable:
+def _parts(adapter: FindingsAdapter, promised: Sequence[float] | None) -> ReportTable:
     weights = [
         ", ".join(f"{m} ({w:.2f})" for m, w in zip(part.models, part.weights, strict=True))
         if part.method != "plain"

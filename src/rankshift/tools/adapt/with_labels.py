@@ -11,7 +11,7 @@ from rankshift.analysis.adapting.adapter import Adapter
 from rankshift.analysis.adapting.cross_fitting import FOLDS, CrossFit, cross_fit
 from rankshift.analysis.adapting.findings_pooler import FindingsPooler
 from rankshift.analysis.adapting.pooler import Choice, Pooler
-from rankshift.analysis.decision_rule import DecisionRule, FindingsRule
+from rankshift.analysis.decision_rule import Rule
 from rankshift.analysis.facts import Caveat
 from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
 from rankshift.stats.goals import Goal, quantiles
@@ -136,7 +136,7 @@ class Fitting:
         return found
 
     @cached_property
-    def rule(self) -> DecisionRule | FindingsRule | None:
+    def rule(self) -> Rule | None:
         set_on = f"{len(self.site.answers.rows)} answers"
         return self.site.classes.rule(self.thresholds[1], set_on) if self.promises else None
 

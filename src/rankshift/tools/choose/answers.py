@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
-from rankshift.analysis.adapting.cross_fitting import UNSCORED
+from rankshift.analysis.adapting.cross_fitting import UNSCORED, is_usable
 from rankshift.columns.class_columns import splits
 from rankshift.columns.findings.lists import split_list
 from rankshift.columns.items import read_items
@@ -25,7 +25,7 @@ from rankshift.readers.spelling import dotted_key, name_key
 from rankshift.readers.tables import Table, read_table, write_table
 from rankshift.readers.tables.labelling_exports import is_label_studio
 from rankshift.readers.tables.names import CHOICE
-from rankshift.stats.tallies import Floats, Ints, Mask
+from rankshift.stats.tallies import Floats, Ints
 from rankshift.tools.choose.request import Request
 
 TO_LABEL = "to_label.csv"
@@ -292,10 +292,6 @@ def codes_of(answers: Iterable[str], request: Request, pool: AnswerClasses) -> I
         return [found.get(name, 0) if name else UNSCORED for name in names]
 
     return np.array([*map(marks, answers)], np.intp).reshape(-1, len(pool.classes))
-
-
-def is_usable(codes: Ints) -> Mask:
-    return np.asarray((codes if codes.ndim == 1 else codes.max(axis=1)) != UNSCORED)
 
 
 def labelled_items(answers: Mapping[str, str], request: Request, pool: AnswerClasses) -> Labelled:

@@ -61,7 +61,13 @@ class RequestFolder:
     def open(self, pool: Pool, given: Sequence[Table], keep_request: bool) -> Labelling:
         """With the earlier answers and those `given`, which may correct but never erase one."""
         labelling = open_labelling(
-            pool, self.path, [], keep_request=keep_request, afresh=self.afresh
+            pool,
+            self.path,
+            [],
+            self.columns,
+            self.marks,
+            keep_request=keep_request,
+            afresh=self.afresh,
         )
         request = labelling.request
         if given and self.request is None:

@@ -75,11 +75,11 @@ def open_labelling(
     pool: Pool,
     folder: Path,
     answers: Sequence[Table],
+    columns: ColumnOptions,
+    marks: MarkOptions,
     *,
     keep_request: bool,
     afresh: str,
-    missing: Sequence[str] = (),
-    marks: MarkOptions | None = None,
 ) -> Labelling:
     """The folder's request, if any, checked against the pool. `afresh` says how to drop it."""
     if not (path := folder / REQUEST).exists():
@@ -92,7 +92,6 @@ def open_labelling(
     if not keep_request:
         request.check_predictions(pool, path, afresh)
     if answers:
-        columns = ColumnOptions(missing=tuple(missing))
         labelling.take(answers_to(request, answers, pool, columns, marks), answers)
     return labelling
 
@@ -102,12 +101,10 @@ def answers_to(
     tables: Sequence[Table],
     pool: AnswerClasses,
     columns: ColumnOptions,
-    marks: MarkOptions | None,
+    marks: MarkOptions,
 ) -> dict[str, str]:
     """As `read_answers`, with findings in any layout."""
-    marked = MarkedAnswers(
-        request.items, answerable(request, pool), marks or MarkOptions(), columns
-    )
+    marked = MarkedAnswers(request.items, answerable(request, pool), marks, columns)
     rows_of = marked if request.findings else None
     return read_answers(tables, request, pool, columns.missing, rows_of)
 

@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_va
 from safetensors import SafetensorError, safe_open
 
 from rankshift import files
-from rankshift.analysis.adapting.adapter import Adapter, Array
+from rankshift.analysis.adapting.adapter import Adapter, AnyAdapter, Array
 from rankshift.config.base import SettingsBlock
 from rankshift.errors import InputError
 from rankshift.training.backbones.hub import TRANSFORMERS
@@ -183,7 +183,7 @@ class AdaptedCard(_BaseCard):
     """
 
     members: tuple[AdaptedMember, ...] = Field(min_length=1)
-    adapter: Adapter
+    adapter: AnyAdapter
     site: str
 
     @property

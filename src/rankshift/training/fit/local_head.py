@@ -39,9 +39,11 @@ class Head:
     weight: NDArray[np.float32]
     bias: NDArray[np.float32]
 
+    def logits(self, features: Features) -> Floats:
+        return ((features - self.mean) / self.std @ self.weight.T + self.bias).astype(np.float64)
+
     def probabilities(self, features: Features) -> Floats:
-        logits = (features - self.mean) / self.std @ self.weight.T + self.bias
-        return softmax(logits.astype(np.float64), axis=1)
+        return softmax(self.logits(features), axis=1)
 
 
 @dataclass(frozen=True)
@@ -128,9 +130,13 @@ class HeadFitter:
             rivals = np.stack([quantiles(scores, scores) for scores in (self.plain, own)], axis=2)
         else:
             rivals = np.stack([self.plain, own]).argmax(axis=2)
-        # Confidence alone changes no decision, so each one's is put right first.
-        answered = np.stack([self.plain[answers.rows], expected[answers.rows]])
-        logs = np.split(log_scores(answered), 2, axis=2)
-        plain, new = (fit_slope(its, answers.labels).probabilities(its) for its in logs)
+        plain, new = with_own_slopes(self.plain, expected, answers)
         guard = Guard(answers, self.groups, self.goal)
         return guard.passes(rivals, expected, guard.leads(new, plain, errors=0))
+
+
+def with_own_slopes(plain: Floats, new: Floats, answers: Answers) -> Floats:
+    """Both probabilities of the answered items: shape (2, answers, classes). Confidence alone
+    changes no decision, so each one's is put right before they are compared."""
+    logs = np.split(log_scores(np.stack([plain[answers.rows], new[answers.rows]])), 2, axis=2)
+    return np.stack([fit_slope(its, answers.labels).probabilities(its) for its in logs])

@@ -28,10 +28,26 @@ def mean_in_classes(shares: Iterable[Share], classes: Sequence[str], arrays: Any
     return total / total.sum(1)[:, None]
 
 
+def mean_in_findings(shares: Iterable[Share], findings: Sequence[str], arrays: Any = np) -> Array:
+    """As `mean_in_classes`. Of several outputs for one finding, the highest counts."""
+    shares, columns = list(shares), []
+    for finding in findings:
+        having = [share for share in shares if finding in share.counts_as]
+        total: Array = 0
+        for probabilities, counts_as, weight in having:
+            own = [probabilities[:, n] for n, label in enumerate(counts_as) if label == finding]
+            part = arrays.asarray(weight / sum(s.weight for s in having), dtype=arrays.float64)
+            total = total + part * arrays.amax(arrays.stack(own, 1), 1)
+        columns.append(total)
+    return arrays.stack(columns, 1)
+
+
 def adapted_probabilities(card: AdaptedCard, scores: Iterable[Array], arrays: Any = np) -> Array:
-    """`scores` are the probabilities of the card's members. The top class is the decision."""
+    """`scores` are the probabilities of the card's members. The top class is the decision, or
+    each finding from 0.5 on."""
     by_model, adapter = defaultdict(list), card.adapter
     for member, probabilities in zip(card.members, scores, strict=True):
         by_model[member.model].append(Share(probabilities, member.counts_as, member.weight))
-    models = [mean_in_classes(by_model[model], card.classes, arrays) for model in adapter.models]
+    mean = mean_in_findings if card.of_findings else mean_in_classes
+    models = [mean(by_model[model], card.classes, arrays) for model in adapter.models]
     return adapter.tilted(adapter.probabilities(models, arrays), arrays)

@@ -131,7 +131,8 @@ class AdaptedCell(Kind):
         for fold in np.unique(folds):
             fit = self._served(store) if fold < 0 else fitting.left_out.fits[fold]
             scores[folds == fold] = inputs.scores(fit, np.flatnonzero(folds == fold))
-        return StoredPredictions(tuple(part.items.frame["item"]), self.classes, None, scores)
+        names, of_findings = tuple(part.items.frame["item"]), self.members.of_findings
+        return StoredPredictions(names, self.classes, None, scores, of_findings=of_findings)
 
     def adaptation(self, store: CellStore) -> tuple[str, Adapter]:
         """The method that all the labels chose, and its adapter, which is plain for a new head."""
@@ -195,13 +196,14 @@ class AdaptedCell(Kind):
 
     def _served(self, store: CellStore) -> Fit:
         from rankshift.pipeline.kinds.adapted.fitting import Fit
+        from rankshift.training.fit.local_findings_head import FindingsHead
         from rankshift.training.fit.local_head import Head
 
         method, adapter = self.adaptation(store)
         if method != NEW_HEAD:
             return Fit(adapter)
         ((_, tensors),) = members_of(*read_checkpoint(store.checkpoint(self.fingerprint)))
-        return Fit(adapter, Head(**tensors))
+        return Fit(adapter, (FindingsHead if self.members.of_findings else Head)(**tensors))
 
     def _on_final_base(self, planner: Planner) -> tuple[AdaptedCell, list[str]]:
         site, (model,) = self.adapted_to, self.members.cells

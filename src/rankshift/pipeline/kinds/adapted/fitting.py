@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rankshift.analysis.adapting.adapter import Adapter
-from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, cross_fit
+from rankshift.analysis.adapting.adapter import Adapter, FindingsAdapter
+from rankshift.analysis.adapting.cross_fitting import Answers, CrossFit, as_labels, cross_fit
+from rankshift.analysis.adapting.findings_pooler import FindingsPooler
 from rankshift.analysis.adapting.pooler import Pooler
+from rankshift.columns.marks import marks_of
 from rankshift.errors import StageError
 from rankshift.pipeline.items import Items, TargetPart
 from rankshift.pipeline.kinds.adapted.members import Members
@@ -17,8 +19,10 @@ from rankshift.pipeline.local_labels import LocalLabels, patients
 from rankshift.pipeline.store import CellStore
 from rankshift.stats.goals import Goal
 from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.yes_no import CLASSES
 from rankshift.tools.audit.clusters import copy_clusters, joined
 from rankshift.training.checkpoints.checkpoint import Card
+from rankshift.training.fit.local_findings_head import FindingsHeadFitter
 from rankshift.training.fit.local_head import Features, Head, HeadFitter
 
 HEAD_FOLDS = 5  # fewer than a pool's, as each takes six regressions
@@ -40,7 +44,7 @@ class Inputs:
     features: Callable[[], Features]
 
     def scores(self, fit: Fit, rows: Ints) -> Floats:
-        """Shape (rows, classes). The top class is the decision."""
+        """Shape (rows, classes). The top class is the decision, or each finding from 0.5 on."""
         if fit.head is not None:
             return fit.head.probabilities(self.features()[rows])
         members = [self.probabilities(model)[rows] for model in fit.adapter.models]
@@ -83,13 +87,27 @@ class Fitting:
         if self.site.count:
             return self._fitter()(self.site.answers)
         models, classes = tuple(self.members.cells), self.members.classes
-        plain = Adapter(models[:1], classes, metric=self.goal.metric)
         if self.home is not None:
-            return Fit(plain, self._head_fitter(np.arange(0)).head(self.site.answers))
+            return Fit(self._plain, self._head_fitter(np.arange(0)).head(self.site.answers))
         if len(models) == 1:
-            return Fit(plain)
-        even = (1 / len(models),) * len(models), (0.0,) * len(classes), (1.0,) * len(classes)
-        return Fit(Adapter(models, classes, "all", *even, metric=self.goal.metric))
+            return Fit(self._plain)
+
+        def even(names: tuple[str, ...]) -> Adapter:
+            numbers = (1 / len(models),) * len(models), (0.0,) * len(names), (1.0,) * len(names)
+            return Adapter(models, names, "all", *numbers, metric=self.goal.metric)
+
+        if self.members.of_findings:
+            return Fit(
+                FindingsAdapter.of(classes, [even(CLASSES)] * len(classes), self.goal.metric)
+            )
+        return Fit(even(classes))
+
+    @property
+    def _plain(self) -> Adapter:
+        model, classes = next(iter(self.members.cells)), self.members.classes
+        if self.members.of_findings:
+            return FindingsAdapter.plain(model, classes, self.goal.metric)
+        return Adapter((model,), classes, metric=self.goal.metric)
 
     @cached_property
     def left_out(self) -> CrossFit[Fit]:
@@ -112,22 +130,25 @@ class Fitting:
     def _fitter(self) -> Callable[[Answers], Fit]:
         models, classes = tuple(self.members.cells), self.members.classes
         if self.home is not None:
-            heads = self._head_fitter(self._units)
-            plain = Adapter(models, classes, metric=self.goal.metric)
+            heads, plain = self._head_fitter(self._units), self._plain
             return lambda given: Fit(replace(plain, labels=len(given.rows)), heads.fit(given))
         inputs = self.at_site()
 
         def read(rows: Ints) -> Floats:
             return np.stack([inputs.probabilities(model)[rows] for model in models])
 
-        pooler = Pooler.of(models, classes, read, self._units, self.site.answers.rows, self.goal)
+        kind = FindingsPooler if self.members.of_findings else Pooler
+        pooler = kind.of(models, classes, read, self._units, self.site.answers.rows, self.goal)
         return lambda given: Fit(pooler.fit(given))
 
-    def _head_fitter(self, units: Ints) -> HeadFitter:
+    def _head_fitter(self, units: Ints) -> HeadFitter | FindingsHeadFitter:
         assert self.home is not None
         inputs, (model,) = self.at_site(), self.members.cells
-        labels = np.array([self.members.classes.index(c) for c in self.home.frame["label"]])
         site = inputs.features(), inputs.probabilities(model), units
+        if self.members.of_findings:
+            marks = as_labels(marks_of(self.home.frame, self.members.classes))
+            return FindingsHeadFitter.of(self._embed(self.home), marks, *site, self.goal)
+        labels = np.array([self.members.classes.index(c) for c in self.home.frame["label"]])
         return HeadFitter.of(self._embed(self.home), labels, *site, self.goal)
 
     def _embed(self, items: Items) -> Features:

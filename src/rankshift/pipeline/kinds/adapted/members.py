@@ -18,7 +18,7 @@ from rankshift.predictions.stored import StoredPredictions, read_predictions
 from rankshift.stats.tallies import Floats
 from rankshift.training.checkpoints.checkpoint import AdaptedMember, Card, read_checkpoint
 from rankshift.training.checkpoints.tensor_files import Arrays
-from rankshift.training.inference.pooling import Share, mean_in_classes
+from rankshift.training.inference.pooling import Share, mean_in_classes, mean_in_findings
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Members:
     cells: Mapping[str, tuple[Cell, ...]]  # by model
     classes: tuple[str, ...]
     space: LabelSpace | None  # whose classes those are, if any
+    of_findings: bool = False  # in place of classes
 
     @property
     def networks(self) -> tuple[Cell, ...]:
@@ -59,8 +60,8 @@ class Members:
     def counts_as(
         self, outputs: Sequence[str], support: Sequence[int] | None, vocabulary: str | None
     ) -> tuple[str | None, ...]:
-        """As in the analysis, an output that was never trained has no class in a label space."""
-        support = support if support and self.space else [1] * len(outputs)
+        """As in the analysis, a class that was never trained counts for none in a label space."""
+        support = support if support and self.space and not self.of_findings else [1] * len(outputs)
         return tuple(
             class_of(name, vocabulary, self.classes, self.space) if items else None
             for name, items in zip(outputs, support, strict=True)
@@ -73,7 +74,8 @@ class Members:
             stored = _stored(store, cell, part)
             counts_as = self.counts_as(stored.classes, stored.support, cell.vocabulary_on(part))
             shares.append(Share(stored.scores, counts_as, weight))
-        return np.asarray(mean_in_classes(shares, self.classes))
+        mean = mean_in_findings if self.of_findings else mean_in_classes
+        return np.asarray(mean(shares, self.classes))
 
     def packed(self, store: CellStore, model: str) -> list[tuple[AdaptedMember, Arrays]]:
         """The model's networks as members of a checkpoint."""

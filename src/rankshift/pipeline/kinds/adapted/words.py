@@ -1,9 +1,10 @@
 """What a model was adapted to, and how, for the report and the model card."""
 
-from rankshift.analysis.adapting.adapter import Adapter
+from rankshift.analysis.adapting.adapter import Adapter, FindingsAdapter
 from rankshift.pipeline.kinds.adapted.cell import NEW_HEAD
 from rankshift.pipeline.local_labels import LocalLabels, patients
 from rankshift.report.words import count, listing
+from rankshift.tools.adapt.method import by_finding
 
 
 def by_what(site: LocalLabels, noun: str) -> str:
@@ -28,6 +29,8 @@ def how(method: str, adapter: Adapter) -> str:
         return f"{why}, so {first} is kept as it is."
     if not has_labels:
         return f"It pools {listing(adapter.models)} with equal weights."
+    if isinstance(adapter, FindingsAdapter):
+        return by_finding(adapter)
     if method == "one":
         return f"It is {first}, with its classes corrected."
     pairs = zip(adapter.models, adapter.weights, strict=True)
