@@ -28,7 +28,7 @@ def tint(folder):
 
 @pytest.fixture(scope="module")
 def adapted(made_once):
-    """It has run without answers and with them, and has shipped its pool."""
+    """It has run without answers and with them."""
 
     def build(folder):
         study = init(folder, "--preset", "own-data")
@@ -52,11 +52,10 @@ def adapted(made_once):
                 "local": {"adapt": "small", "to": "east"},
             }
             params["analysis"] = {"figures": False, "resamples": 20, "metric": "macro_f1"}
-        study.rankshift("run")
+        study.stages(page=False)
         (folder / "page.html").write_bytes((folder / "labelling/east/label.html").read_bytes())
         east.drop(columns="patient").to_csv(folder / "answers.csv")
-        study.rankshift("run")
-        study.rankshift("finalize", "pool", "--out", "final")
+        study.stages()
 
     return Study(made_once("adapted-findings", build))
 
@@ -86,23 +85,31 @@ def test_answers_score_the_models_and_fit_a_new_head(adapted):
     assert gain["gain"] > 0
 
 
-def test_a_pool_is_scored_out_of_patient_and_ships_as_it_decides(adapted, tmp_path):
+def served(study, model, site, folder):
+    predict_folder(study.folder, str(model), study / "data" / site, folder / f"{site}.csv")
+    return pd.read_csv(folder / f"{site}.csv", index_col="item").rename(index=f"{site}/{{}}".format)
+
+
+def test_a_pool_is_scored_out_of_patient_and_served_with_all_labels(adapted, tmp_path):
     truth, held_out = true_marks(adapted.folder, "south"), stored(adapted, "pool", "south")
     gain = adapted.table("gain").query("model == 'pool' and target == 'south'").iloc[0]
     f1 = f1_score(truth.loc[held_out.index], held_out >= 0.5, average="macro")
     assert gain["after"] == pytest.approx(f1)
     assert gain["gain"] > 0
+    pool = adapted / "checkpoints/pool/pool"
+    assert (served(adapted, pool, "south", tmp_path)[FINDINGS] - held_out).abs().max().max() > 0.01
+    elsewhere = served(adapted, pool, "east", tmp_path)[FINDINGS]
+    assert (elsewhere - stored(adapted, "pool", "east")).abs().max().max() < 1e-4
 
-    def served(site):
-        out = tmp_path / f"{site}.csv"
-        predict_folder(adapted.folder, str(adapted / "final"), adapted / "data" / site, out)
-        return pd.read_csv(out, index_col="item").rename(index=f"{site}/{{}}".format)
 
-    assert (served("south")[FINDINGS] - held_out).abs().max().max() > 0.01
-    table = served("east")
-    assert (table[FINDINGS] - stored(adapted, "pool", "east")).abs().max().max() < 1e-4
-    images = [adapted / "data" / item for item in table.index]
-    (scores, decisions), findings = onnx_outputs(adapted / "final/model.onnx", images)
+@pytest.mark.extended
+@pytest.mark.parametrize(("model", "site"), [("pool", "south"), ("local", "east")])
+def test_an_adapted_model_ships_and_decides_alike_in_onnx(adapted, tmp_path, model, site):
+    study = adapted.copy(tmp_path / "study")
+    study.rankshift("finalize", model, "--out", "final")
+    table = served(study, study / "final", site, tmp_path)
+    images = [study / "data" / item for item in table.index]
+    (scores, decisions), findings = onnx_outputs(study / "final/model.onnx", images)
     assert np.abs(scores - table[findings]).max().max() < 1e-4
     assert (decisions == np.array([table["decision"].str.contains(f) for f in findings]).T).all()
-    assert "It is adapted to south" in (adapted / "final/model_card.md").read_text()
+    assert f"It is adapted to {site}" in (study / "final/model_card.md").read_text()

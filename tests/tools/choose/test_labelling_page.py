@@ -238,8 +238,8 @@ def test_findings_are_ticked_and_count_once_they_are_confirmed(browser, site):
     write_labelling_page(site.page, site.items[:7], scored, findings, site.images, (), True)
 
     def saved():
-        table = pd.read_csv(io.BytesIO(rater.tab.download("#save")[1]))
-        return list(table["label"].fillna(""))
+        table = pd.read_csv(io.BytesIO(rater.tab.download("#save")[1]), keep_default_na=False)
+        return list(table["label"])
 
     with browser.tab(STOPPED_CLOCK) as tab:
         rater = Rater(tab, site.page)
