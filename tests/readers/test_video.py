@@ -102,6 +102,14 @@ def test_damage_shifts_no_frame_and_shows_none_wrong(tmp_path, name, damage):
         VideoFile(path).image(25)
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".avi", ".ts"])
+def test_a_longer_sound_track_is_not_taken_for_lost_frames(tmp_path, suffix):
+    times = [40 * number + 400 * (number > 10) for number in range(20)]
+    path = tmp_path / f"a{suffix}"
+    write_video(path, numbered_frames(20), milliseconds=times, options=GROUPS, silence=2)
+    assert [number_shown(frame.image) for frame in VideoFile(path).frames()] == list(range(20))
+
+
 def test_frames_that_an_edit_list_cuts_off_are_not_counted(tmp_path):
     times = [40 * (number - 13) for number in range(30)]
     path = write_video(tmp_path / "a.mp4", numbered_frames(30), milliseconds=times, options=GROUPS)

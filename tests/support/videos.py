@@ -33,10 +33,14 @@ def write_video(
     milliseconds=None,
     rotation=None,
     mirrored=False,
+    silence=0,
     options=None,
     container_options=None,
 ):
-    """At 25 frames a second, unless `milliseconds` gives each frame's time."""
+    """At 25 frames a second, unless `milliseconds` gives each frame's time.
+
+    `silence` is the length of a sound track, in seconds.
+    """
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=25, options=options)
         stream.pix_fmt = pixels
@@ -44,6 +48,7 @@ def write_video(
             stream.codec_context.time_base = MILLISECOND
         if rotation is not None:
             stream.set_display_rotation(rotation, hflip=mirrored)
+        sound = container.add_stream("aac", rate=8000, layout="mono") if silence else None
         for number, array in enumerate(frames):
             if number == 0:
                 stream.height, stream.width = array.shape[:2]
@@ -51,6 +56,11 @@ def write_video(
             frame.pts = number if milliseconds is None else milliseconds[number]
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+        if sound:
+            samples = np.zeros((1, 8000 * silence), np.float32)
+            quiet = av.AudioFrame.from_ndarray(samples, format="fltp", layout="mono")
+            quiet.sample_rate, quiet.pts = 8000, 0
+            container.mux([*sound.encode(quiet), *sound.encode()])
     return path
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,7 +94,11 @@ class Recording:
     def content_hash(self) -> str:
         if not self.files:
             return file_hash(self.path)
-        return content_hash({file: file_hash(self.path / file) for file in self.files})
+        hashes = {}
+        for file in self.files:
+            with suppress(OSError):  # That frame is undecodable.
+                hashes[file] = file_hash(self.path / file)
+        return content_hash(hashes)
 
     def items(self, video: Video, positions: Numbers) -> list[str]:
         """The names by which other commands find these frames, given the video's folder."""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 HIDDEN = -1  # the number of a frame that an edit list cuts off; others may depend on it
 REORDERED = 4  # how many packets away a frame's neighbour in time may be stored
 LONGEST_HEADER = 64  # in bytes, between two packets of a whole Matroska or AVI file
+SOUND_DELAY = 0.25  # seconds by which a codec may make a file seem longer
 MOST_LOST = 5_000_000  # more than that is a damaged time, not a count of frames
 
 Numbers = NDArray[np.int64]
@@ -139,7 +140,8 @@ def _lost_at_end(container: Any, stream: Any, stored: _Stored, ticks: NDArray, s
         longest = np.diff(np.sort(ticks)).max(initial=step)
         lost = (container.duration / 1e6 - stored.end) / tick / step
         is_variable = longest > 1.5 * step and not stored.skipped.any()
-        lost = 0 if is_variable and lost * step <= longest else lost
+        allowed = max(longest * is_variable, SOUND_DELAY / tick * (len(container.streams) > 1))
+        lost = 0 if lost * step <= allowed else lost
     else:
         return 0
     return round(lost) if 0 < lost < MOST_LOST else 0

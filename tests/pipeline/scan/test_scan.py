@@ -19,7 +19,7 @@ from support.scanned_videos import (
 )
 from support.videos import LOSSLESS, overwrite, stored_at, write_video
 
-from rankshift.analysis.decision_rule import DecisionRule, ScoreRule
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
 from rankshift.analysis.event_rule import EventRule
 from rankshift.files import write_json
 from rankshift.output import RECORDS
@@ -126,6 +126,22 @@ def test_a_threshold_decides_in_place_of_the_top_class(here):
     events = rows(here, "events", EVENTS)
     assert {finding for finding, _, _ in events} == {"ulcer"}
     assert [n for _, start, end in events for n in range(start, end + 1)] == [*called.index[called]]
+
+
+def test_several_findings_have_their_own_thresholds_and_may_overlap(here):
+    write_colour_model(here / "final", ("bubbles", "ulcer", "blood"), of_findings=True)
+    yellow = [frame + np.uint8([0, 60, 0]) for frame in scripted_frames("aa")]
+    write_video(
+        here / "exam.mkv", [*scripted_frames("a."), *yellow, *scripted_frames("b")], **LOSSLESS
+    )
+    scan(here, "exam.mkv")
+    assert rows(here, "events", EVENTS) == [("bubbles", 0, 0), ("bubbles", 2, 3), ("ulcer", 2, 4)]
+    decisions = ["bubbles", "", "bubbles | ulcer", "bubbles | ulcer", "ulcer"]
+    assert list(table(here, "frames")["decision"].fillna("")) == decisions
+    rule = FindingsRule(("bubbles", "ulcer", "blood"), (1.0, 0.5, 0.0), "home")
+    write_json(here / "final/decision.json", rule.to_json())
+    scan(here, "exam.mkv")
+    assert rows(here, "events", EVENTS) == [("blood", 0, 0), ("blood", 2, 4), ("ulcer", 2, 4)]
 
 
 def test_a_damaged_stretch_is_not_examined_and_shifts_no_event(here):

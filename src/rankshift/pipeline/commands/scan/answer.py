@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from rankshift.analysis.decision_rule import FindingsRule
+from rankshift.analysis.event_rule import EventRule
 from rankshift.columns.scans import FRAMES
 from rankshift.pipeline.commands.scan.deciding import Decider
 from rankshift.pipeline.commands.scan.options import ScanOptions
@@ -43,7 +45,7 @@ def answer(tables: ScanTables, decider: Decider, options: ScanOptions) -> Iterat
             f"({listing(reasons)}). They have no scores, and don't count as normal."
         )
     if len(unread := tables.videos.loc[tables.videos["error"] != "", "video"]):
-        yield f"Not examined at all, as it can't be read: {listing(unread)}."
+        yield f"Not examined at all, being unreadable: {listing(unread)}."
     if options.every > 1:
         yield f"Only one frame in {options.every:,} was scanned, so a shorter lesion may be missed."
     if negative := decider.rule.negative:
@@ -67,11 +69,11 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
     if len(tables.events):
         text = f"Open {out / PAGE}, accept or reject each event, and save {LABELS} beside it."
         yield NextStep("review", "", "", text, "")
-        negative = [word for name in decider.rule.negative for word in ("--negative", name)]
         yield step(
             "compare",
             "Score the model by your review, which shows false alarms but not misses.",
-            *("--target", "reviewed", out / LABELS, frames, "--frame-column", "frame", *negative),
+            *("--target", "reviewed", out / LABELS, frames, "--frame-column", "frame"),
+            *_flags_of(decider),
         )
         yield step("adapt", "Adapt it to your review.", frames, "--answers", out / LABELS)
     yield step(
@@ -80,3 +82,21 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
         *(frames, "--reference", options.model if Path(options.model).is_dir() else "REFERENCE"),
         *("--items", "dates.csv", "--date", "date"),
     )
+
+
+def _flags_of(decider: Decider) -> Iterator[object]:
+    """With which `compare` forms the events that the scan did."""
+    rule, usual = decider.rule, EventRule()
+    lengths = {"--event-gap": "gap", "--smoothing": "smoothing", "--min-duration": "min_duration"}
+    for flag, name in lengths.items():
+        if getattr(rule, name) != getattr(usual, name):
+            yield from (flag, getattr(rule, name))
+    for name in rule.negative:
+        yield from ("--negative", name)
+    thresholds = decider.model.rule
+    if isinstance(thresholds, FindingsRule):
+        yield "--findings"
+        if thresholds != FindingsRule.by_default(decider.classes):
+            yield from ("--prediction-column", "decision")  # as no flag takes one per finding
+    elif thresholds:
+        yield from ("--threshold", thresholds.threshold)

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from rankshift.config.events import MOST_FRAMES
 from rankshift.options import Flag, Names, OptionModel, option_model
 
-MOST_FRAMES = 10**9
 Frames = Annotated[int, Field(ge=1, le=MOST_FRAMES)]
 
 

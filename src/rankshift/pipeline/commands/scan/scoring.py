@@ -5,17 +5,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rankshift.errors import InputError
+from rankshift.errors import InputError, first_line
 from rankshift.output import RECORDS
 from rankshift.pipeline.commands.loaded_model import LoadedModel
 from rankshift.pipeline.commands.scan.options import ScanOptions
 from rankshift.pipeline.commands.scan.store import ScoreStore, Status
-from rankshift.progress import progress, say
+from rankshift.progress import progress, say, warn
 from rankshift.readers import sketches
 from rankshift.readers.recordings import Recording
 from rankshift.readers.video import Frame, Video
@@ -83,7 +82,8 @@ def scan_video(recording: Recording, model: LoadedModel, options: ScanOptions) -
         "--frozen-after": options.frozen_after,
         "--keep-black": options.keep_black,
     }
-    store = ScoreStore(_store_folder(options), recording.name, len(classifier.classes), made_from)
+    folder = options.out / RECORDS / "scan-scores"
+    store = ScoreStore(folder, recording.name, len(classifier.classes), made_from)
     scanned = ScannedVideo(recording, video, content, positions, seconds, store)
     done = store.resume(classifier.batch_size, len(positions))
     if done == len(positions):
@@ -97,11 +97,9 @@ def scan_video(recording: Recording, model: LoadedModel, options: ScanOptions) -
         raise video.fault or InputError(
             f"{recording.path}: none of its frames can be decoded\n  Replace it with a whole copy."
         )
+    if video.fault:
+        warn(f"{first_line(video.fault)}. It is not examined.")
     return scanned
-
-
-def _store_folder(options: ScanOptions) -> Path:
-    return options.out / RECORDS / "scan-scores"
 
 
 def _score(scanned: ScannedVideo, done: int, classifier: Classifier, options: ScanOptions) -> None:
