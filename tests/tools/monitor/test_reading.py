@@ -140,6 +140,16 @@ def test_a_model_of_several_findings_is_flagged_and_scored_at_its_own_thresholds
     assert dict(found.scores[["metric", "value"]].to_numpy()) == pytest.approx(expected)
 
 
+@pytest.mark.slow
+def test_of_two_named_classes_neither_is_taken_for_the_positive_one(clinic):
+    tables = {n: in_classes(getattr(clinic, n), "ab") for n in ("predictions", "reference")}
+    answers = clinic.rows[["item"]].assign(label=np.where(clinic.rows["label"], "b", "a"))[-90:]
+    found = clinic.monitor(**tables, answers=answers)
+    assert (statuses(found), list(found.scores["metric"])) == ("ssC", ["macro_f1"])
+    with pytest.raises(InputError, match="needs a yes-or-no question"):
+        clinic.monitor(**tables, threshold=0.2)
+
+
 def test_other_classes_are_refused(clinic):
     predictions = in_classes(clinic.predictions, ("Normal", "polyp", "blood"))
     with pytest.raises(InputError, match=r"other classes .* has blood, and lacks ulcer"):

@@ -59,7 +59,7 @@ def _decided_at_a_half(model: ModelHistory) -> ModelHistory:
 def question(history: History, options: MonitorOptions) -> dict[str, object]:
     """The options by which other tools decide as the first model does."""
     outputs = history.models[0].outputs
-    if (rule := outputs.rule) is None:
+    if (rule := outputs.own_rule) is None:
         return {}
     if isinstance(rule, FindingsRule):
         return {"threshold": rule.thresholds[0] if len(set(rule.thresholds)) == 1 else None}

@@ -19,7 +19,8 @@ def flagged_outputs(reference: Batch, options: MonitorOptions, is_stored: bool) 
     own = reference.outputs
     if not is_stored:
         own = own.with_rule(None if options.space else reference.rule, reference.place)
-    rule = own.rule
+    if (rule := own.own_rule) is None and is_stored:
+        return own  # Its signs are fixed, and the options are for the answers.
     if not isinstance(rule, FindingsRule):
         rule = _of_classes(rule, own.classes, options)
     elif options.threshold is not None:
@@ -29,7 +30,7 @@ def flagged_outputs(reference: Batch, options: MonitorOptions, is_stored: bool) 
             f"{reference.place} was made with another threshold or other positive classes\n"
             "  Leave those options out, or give a file of `predict` as the reference."
         )
-    return replace(own, rule=rule)
+    return replace(own, rule=rule or own.rule)
 
 
 def _of_classes(

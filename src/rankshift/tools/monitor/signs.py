@@ -31,6 +31,7 @@ COLOUR, BRIGHTNESS, SHARPNESS, NOT_EXAMINED = "colour", "brightness", "sharpness
 COLOURS = ("red", "green", "blue")
 IMAGE_SIGNS = (*(Sign(COLOUR, name) for name in COLOURS), Sign(BRIGHTNESS), Sign(SHARPNESS))
 IMAGES_PER_VISIT = 10
+EITHER_CLASS = "(either class)"  # what a rule is set on, where one of two classes stands for both
 # Ranks would take a file that is saved with fewer digits for a change.
 SCORE_DIGITS, MEAN_DIGITS = 4, 6
 
@@ -58,8 +59,14 @@ class Outputs:
         if len(self.classes) != 2:
             return self
         named = [name for name in self.classes if f"not {name}" in self.classes]
-        positive = Vocabulary(self.classes).default_positive() or (*named, self.classes[1])[0]
-        return replace(self, rule=DecisionRule(ScoreRule((positive,)), DEFAULT_THRESHOLD, GIVEN))
+        known = Vocabulary(self.classes).default_positive() or next(iter(named), None)
+        score, set_on = ScoreRule((known or self.classes[1],)), GIVEN if known else EITHER_CLASS
+        return replace(self, rule=DecisionRule(score, DEFAULT_THRESHOLD, set_on))
+
+    @property
+    def own_rule(self) -> Rule | None:
+        """None unless it is known what counts as positive."""
+        return self.rule if self.rule and self.rule.set_on != EITHER_CLASS else None
 
     def signs(self, scores: Floats) -> dict[Sign, Floats]:
         """From shape (items, classes). A row of NaN, which was not examined, has no signs."""
