@@ -52,10 +52,10 @@ class BatchReader:
     notes: list[str] = field(default_factory=list)
     layouts: list[tuple[str, str]] = field(default_factory=list)
 
-    def read(self, given: GivenPredictions) -> list[Batch]:
-        """Raises InputError with every fault in the files."""
+    def read(self, given: GivenPredictions, side: str) -> list[Batch]:
+        """Raises InputError with every fault in the files. Messages call a data frame by `side`."""
         faults, batches = Faults(), list[Batch]()
-        files = self._files(given, faults)
+        files = self._files(given, side, faults)
         left_out = Faults() if self.options.skip_faulty else faults
         for file, table in files:
             with left_out.collect():
@@ -70,7 +70,7 @@ class BatchReader:
         return batches
 
     def _files(
-        self, given: GivenPredictions, faults: Faults
+        self, given: GivenPredictions, side: str, faults: Faults
     ) -> Sequence[tuple[PredictionFile, Table | InputError]]:
         if isinstance(given, pd.DataFrame):
             given = {"model": given}
@@ -82,14 +82,15 @@ class BatchReader:
             return [(PredictionFile(SITE, path, "model"), read_table(path)) for path in scanned]
         options = self.options
         files, notes = find_files(
-            {SITE: (options.items, given)}, {}, options.models, options.columns, faults
+            {side: (options.items, given)}, {}, options.models, options.columns, faults
         )
         self.notes += notes
         return [(file, table) for file, table in files if not file.repeat]
 
     def _batches(self, file: PredictionFile, whole: Table, is_named: bool) -> Iterator[Batch]:
         table, options = scans.examined(whole), self.options
-        named = {options.date, options.group_within, *options.subgroups} - {options.item_column}
+        named = {options.date, options.group_within, options.label_column, *options.subgroups}
+        named -= {options.item_column, options.prediction_column}
         table = table.without([table.find(name) for name in named if name])
         columns = {
             "item_column": table.find(options.item_column) if options.item_column else None,

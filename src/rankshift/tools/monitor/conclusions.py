@@ -40,12 +40,15 @@ def sign_name(sign: str, label: str) -> str:
     return SIGN_NAMES[sign].format(class_name(label))
 
 
-def sign_value(sign: str, value: float) -> str:
-    if pd.isna(value):
-        return EMPTY
-    if sign in (BRIGHTNESS, SHARPNESS):
-        return f"{value:.1f}"
-    return f"{value:.1%}" if sign in (SHARE, COLOUR, NOT_EXAMINED) else f"{value:.3f}"
+def sign_values(sign: str, before: float, after: float) -> list[str]:
+    """With a digit or two more if they would read alike."""
+    digits = 3 if sign in (SCORE, CONFIDENCE) else 1
+    kind = "%" if sign in (SHARE, COLOUR, NOT_EXAMINED) else "f"
+    forms = [
+        [EMPTY if pd.isna(v) else f"{v:.{digits + more}{kind}}" for v in (before, after)]
+        for more in range(3)
+    ]
+    return next((pair for pair in forms if pair[0] != pair[1]), forms[0])
 
 
 def conclusions(found: Monitoring) -> Iterator[Block]:
@@ -114,8 +117,8 @@ def clearest(changes: pd.DataFrame, most: int) -> pd.DataFrame:
 def _what(changes: pd.DataFrame) -> str:
     shown = clearest(changes, MAX_SIGNS)
     moves = [
-        f"the {sign_name(row.sign, row.label)}, from {sign_value(row.sign, row.before)} to "
-        f"{sign_value(row.sign, row.after)}"
+        f"the {sign_name(row.sign, row.label)}, from "
+        + " to ".join(sign_values(row.sign, row.before, row.after))
         for row in shown.itertuples()
     ]
     moves += [count(len(changes) - len(shown), "more sign")] * (len(changes) > len(shown))

@@ -54,9 +54,11 @@ def read_history(options: MonitorOptions, stored: StoredReference | None) -> His
     reader, found = BatchReader(options), list[Caveat]()
     listing = Listing.of(load_table(options.items, "the items"), options, reader.notes)
     references = (
-        [_as_batch(stored, options)] if stored else _by_model(reader.read(options.reference))
+        [_as_batch(stored, options)]
+        if stored
+        else _by_model(reader.read(options.reference, "the reference"))
     )
-    batches = of_model(reader.read(options.predictions), references)
+    batches = of_model(reader.read(options.predictions, "the periods"), references)
     pairs = [(r, joined(batches[r.model], r)) for r in references if r.model in batches]
     if unused := [r.model for r in references if r.model not in batches]:
         found.append(caveats.Unwatched(unused))

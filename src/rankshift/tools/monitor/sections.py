@@ -30,7 +30,7 @@ from rankshift.tools.monitor.conclusions import (
     of_alarm,
     promise,
     sign_name,
-    sign_value,
+    sign_values,
 )
 from rankshift.tools.monitor.results import REFERENCE_PERIOD, Monitoring
 from rankshift.tools.monitor.signs import IMAGES_PER_VISIT
@@ -219,8 +219,9 @@ def _movement(rows: pd.DataFrame) -> float:
 
 
 def _before_and_after(rows: pd.DataFrame) -> dict[str, list[object]]:
-    values = {s.title(): list(map(sign_value, rows["sign"], rows[s])) for s in ("before", "after")}
-    return {**values, "z": list(rows["z"].where(rows["after"].notna()))}
+    before, after = zip(*map(sign_values, rows["sign"], rows["before"], rows["after"]), strict=True)
+    z = rows["z"].where(rows["after"].notna())
+    return {"Before": list(before), "After": list(after), "z": list(z)}
 
 
 def _methods(found: Monitoring) -> Iterator[Block]:

@@ -59,8 +59,9 @@ class Outputs:
         if len(self.classes) != 2:
             return self
         named = [name for name in self.classes if f"not {name}" in self.classes]
-        known = Vocabulary(self.classes).default_positive() or next(iter(named), None)
-        score, set_on = ScoreRule((known or self.classes[1],)), GIVEN if known else EITHER_CLASS
+        positive = Vocabulary(self.classes).default_positive() or next(iter(named), None)
+        score = ScoreRule((positive or self.classes[1],))
+        set_on = GIVEN if positive else EITHER_CLASS
         return replace(self, rule=DecisionRule(score, DEFAULT_THRESHOLD, set_on))
 
     @property
