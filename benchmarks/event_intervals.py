@@ -127,6 +127,7 @@ if __name__ == "__main__":
         "Kvasir": view_of(data / "kvasir-videos" / "truth.csv", teams, of_lesions),
         "Cholec80": view_of(phases / "truth", phases / "tmrnet", Options()),
     }.items():
+        samples = arguments.samples * (4 if len(view.predictions) == 1 else 1)
         for kind, measure in (("coverage", coverage), ("rules", carried_rules)):
             if arguments.only in (None, kind):
-                print(f"{name}: {kind}\n{measure(view, arguments.samples).round(3).to_string()}\n")
+                print(f"{name}: {kind}\n{measure(view, samples).round(3).to_string()}\n")

@@ -150,6 +150,7 @@ def _ranking(
         trials=trials,
         group_effect=variation.group_effect,
         skewed=variation.skewed,
+        either_way=variation.either_way,
         unreliable=np.array([reason is not None for reason in reasons]),
     )
     if groups < 2:

@@ -55,6 +55,7 @@ class Variation:
     group_effect: float
     skewed: bool
     reasons: Sequence[Reason | None]  # by model, why its interval is unreliable
+    either_way: bool = False
 
 
 class ScoredCell(Protocol):

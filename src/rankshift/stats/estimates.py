@@ -147,6 +147,7 @@ class Estimates:
         group_effect: About how far one group can move a score by failing in one class.
         skewed: Whether one group may carry much of a difference, as with two classes, where no
             mean over classes evens that out.
+        either_way: Whether a group that the sample lacks may as well raise a score by as much.
         unreliable: The models whose jackknife can't show how their score varies.
     """
 
@@ -161,12 +162,14 @@ class Estimates:
         trials: Trials | None = None,
         group_effect: float = 0.0,
         skewed: bool = False,
+        either_way: bool = False,
         unreliable: Mask | bool = False,
     ) -> None:
         self.value, self.minimum, self.groups = value, minimum, terms.shape[1]
         self.seed_variance = np.full(len(value), seed_variance, dtype=np.float64)
         self.seeds = np.full(len(value), seeds)
         self.trials, self.group_effect, self.skewed = trials, group_effect, skewed
+        self.either_way = either_way
         self._sums = _power_sums(terms)
         self.group_variance = np.diag(self._sums.ab)
         # Wilson's interval has a width even where no variation shows.
@@ -185,6 +188,8 @@ class Estimates:
             low, high = logit_interval(self.value, variance, dof, self.minimum, tail)
             # Near 1, a sample may lack the one kind of failure that the population has.
             low = self.value - np.hypot(self.value - low, self.group_effect / 3)
+            if self.either_way:
+                high = (self.value + np.hypot(high - self.value, self.group_effect / 3)).clip(max=1)
             return low.clip(self.minimum), high
         group_dof = np.maximum(np.subtract(self.trials.groups, 1.0), 1)
         dof = welch_dof(variance, self.group_variance**2 / group_dof + self._seed_term)

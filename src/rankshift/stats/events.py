@@ -120,13 +120,13 @@ STAGE_FORMULAS = {
 
 
 def rate_interval(
-    amounts: Floats, sizes: Floats, tail: float, further_variance: float = 0
+    amounts: Floats, sizes: Floats, tail: float, further_variance: float = 0, worst_rate: float = 0
 ) -> tuple[float, float, float]:
     """The sum of `amounts` (groups,) over that of `sizes` (groups,), and its low and high end.
 
     A few videos tend to hold most false alarms, and a sample that lacks them shows little spread.
     So the ends are a gamma's, and the high one allows for one more group like the worst, as Fay
-    and Feuer (1997) do. The ends are NaN below two groups.
+    and Feuer (1997) do, or with `worst_rate` if that is more. They are NaN below two groups.
     """
     amounts, sizes = amounts[sizes > 0], sizes[sizes > 0]
     if (groups := len(sizes)) < 2:
@@ -134,7 +134,7 @@ def rate_interval(
     rate = float(amounts.sum() / sizes.sum())
     left_out = (amounts.sum() - amounts) / (sizes.sum() - sizes)
     variance = float(left_out.var() * (groups - 1)) + further_variance
-    worst = float(amounts.max() / sizes.sum()) or 1 / groups
+    worst = max(float(amounts.max() / sizes.sum()), worst_rate / groups) or 1 / groups
     low = _gamma_quantile(rate, variance, tail) if rate and variance else rate
     return rate, low, _gamma_quantile(rate + worst, variance + worst**2, 1 - tail)
 

@@ -82,6 +82,7 @@ class VideoView(TargetView):
     """Its parts have each video's first row, and in place of a `truth` that video's index."""
 
     exclusive: ClassVar[bool] = False
+    unseen_groups: ClassVar[int] = 1  # that an interval allows for
     is_pooled: bool = True
     title: str = ""  # its space's name
     videos: Mapping[str, Videos] = field(default_factory=dict)  # by part
@@ -165,35 +166,26 @@ class VideoView(TargetView):
 
     @cached_property
     def _totals(self) -> dict[str, Floats]:
-        """By model: the events found and missed, the false alarms and the called frames of each
-        unit. Shape (4, units)."""
+        """By model: each unit's events found and missed, false alarms, and true and called frames.
+        Shape (5, units)."""
 
         def totals(cell: VideoCell) -> Floats:
-            own = cell.counts
-            return np.sum([own.found, own.missed, own.false_alarms, own.called_frames], axis=1)
+            c = cell.counts
+            return np.sum([c.found, c.missed, c.false_alarms, c.true_frames, c.called_frames], 1)
 
         return {m: self.per_group(m, totals) for m in self.predictions if self.ranked_cells(m)}
 
     def variation(self, metric: str, models: Sequence[str]) -> Variation:
-        """Rare events make a sample's spread too small, so the intervals allow for one more group
-        that fails, as those of rare classes do."""
-        with_events = np.unique(
-            np.concatenate(
-                [
-                    p.units[self.truths[n].true_frames[:, p.truth].any(0)]
-                    for n, p in self.parts.items()
-                ]
-            )
-        )
-        found, missed, false_alarms, called = np.stack(
-            [self._totals[model] for model in models], axis=1
-        )
+        """A few videos tend to hold most of the events, and a sample that lacks them shows too
+        little spread. So the intervals allow for one more group, as those of rare classes do."""
+        by_model = np.stack([self._totals[model] for model in models], axis=1)
+        found, missed, false_alarms, true_frames, called = by_model
+        events, alarms = (found + missed).max(axis=0), found + false_alarms
         units, trials = self.present, None
         if metric == "event_sensitivity":
-            units = with_events
-            trials = Trials((found + missed).sum(axis=1).max(), len(units), unseen_failure=True)
+            units = np.flatnonzero(events)
+            trials = Trials(events.sum(), len(units), unseen_failure=True)
         elif metric == "event_precision":
-            alarms = found + false_alarms
             trials = Trials(alarms.sum(axis=1), (alarms > 0).sum(axis=1), unseen_failure=True)
         reasons: list[Reason | None] = []
         for errors, calls in zip((missed + false_alarms).sum(1), called.sum(1), strict=True):
@@ -201,13 +193,16 @@ class VideoView(TargetView):
                 reasons.append(Reason.REMNANT)
             elif not calls:
                 reasons.append(Reason.CONSTANT)
-            elif trials is None and not errors and metric.endswith("f1") and metric != "frame_f1":
+            elif metric in ("event_f1", "segmental_f1") and not errors:
                 reasons.append(Reason.PERFECT)
             else:
-                is_thin = trials is None and len(with_events) <= FEW
+                is_thin = trials is None and np.count_nonzero(events) <= FEW
                 reasons.append(Reason.FEW_EVENTS if is_thin else None)
         varies = any(part.units.min() < part.units.max() for part in self.parts.values())
-        return Variation(units, varies, trials, 1 / max(len(with_events), 1), True, reasons)
+        weights = true_frames.max(axis=0) if metric.startswith("frame_") else events
+        share = float(np.square(weights).sum() / weights.sum() ** 2) if weights.any() else 1
+        effect = share * self.unseen_groups
+        return Variation(units, varies, trials, effect, True, reasons, either_way=True)
 
 
 def _summed(name: str) -> PerVideo:
@@ -243,8 +238,10 @@ class EventView(VideoView):
         ]
         of_seeds = float(seed_variance(seed_effects(of_cells))[0])
         by_group = self.per_group(model, amount), self.per_group(model, size)
-        value, low, high = rate_interval(*by_group, tail, of_seeds)
-        return value, low, float(np.minimum(high, 1)) if name == FLAGGED_SHARE else high
+        if name == FALSE_ALARMS:
+            return rate_interval(*by_group, tail, of_seeds)
+        value, low, high = rate_interval(*by_group, tail, of_seeds, worst_rate=1 / 3)
+        return value, low, float(np.minimum(high, 1))
 
 
 @dataclass(frozen=True)
@@ -252,6 +249,7 @@ class StageView(VideoView):
     """Its `classes` are the stages."""
 
     task: ClassVar[str] = "stages"
+    unseen_groups: ClassVar[int] = 2  # a video that goes wrong does so in many stages at once
 
     @property
     def formulas(self) -> Mapping[str, Formula]:
