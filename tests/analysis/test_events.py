@@ -163,6 +163,30 @@ def test_a_rule_and_a_threshold_are_set_on_one_site_and_carried(sites):
     assert again.event_rules.equals(results.event_rules)
 
 
+@pytest.mark.slow
+def test_a_rule_gives_up_no_sensitivity_that_is_required(sites):
+    truth, models = sites["home"]
+    site = {"home": (truth, {"weak": as_segments(top_class(models["weak"]), "prediction")})}
+    free, held = (
+        one(compare(site, min_duration="auto", good_enough=required).event_totals)
+        for required in ({}, {"event_sensitivity": 0.99})
+    )
+    assert free["found"] < free["plain_found"] == held["found"]
+
+
+@pytest.mark.slow
+def test_findings_are_called_at_their_own_thresholds(sites):
+    truth, models = sites["home"]
+    marks = truth[["video", "frame"]].assign(**{c: 1 * (truth["label"] == c) for c in CLASSES[1:]})
+    scores = models["weak"].drop(columns="Normal")
+    results = compare({"home": (marks, {"m": scores})}, findings=True, specificity=0.9)
+    for finding, threshold in results.thresholds[["finding", "threshold"]].to_numpy():
+        called = scores[finding] >= threshold
+        alone = scores.assign(Normal=0.5, Polyp=0, Ulcer=0).assign(**{finding: 1 * called})
+        assert counts_of(results)[finding] == by_loop(truth, alone)[finding]
+    assert results.thresholds["threshold"].nunique() == 2
+
+
 def test_a_final_target_sets_no_rule(sites):
     with pytest.raises(InputError, match="only final targets"):
         compare({"home": sites["home"]}, final="home", smoothing="auto")

@@ -91,6 +91,12 @@ class Timeline:
         piece = np.searchsorted(self.pieces.start, frames, "right") - 1
         return np.where(frames <= np.append(self.pieces.end, -1)[piece], piece, -1)
 
+    def label_at(self, frames: Ints, background: str = "") -> pd.Series:
+        """Of a truth in which a frame has one label, or none."""
+        marked = np.column_stack([self.values == 1, np.ones(len(self.values), bool)]).argmax(axis=1)
+        codes = np.append(marked, -1)[self.piece_at(frames)]
+        return pd.Series([*self.labels, background], dtype=str).take(codes).reset_index(drop=True)
+
     def where(self, kept: Mask | slice) -> Self:
         return replace(self, pieces=self.pieces[kept], values=self.values[kept])
 

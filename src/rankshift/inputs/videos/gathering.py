@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from rankshift.analysis.evidence import Evidence
-from rankshift.analysis.tasks.yes_no.question import NEGATIVE_NAMES
+from rankshift.analysis.tasks.events.labels import BACKGROUND_NAMES
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.layout import merge_faults, merge_layouts
 from rankshift.columns.names import MODEL_COLUMNS
@@ -40,6 +40,7 @@ from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import is_item_name
 
+OF_NAMED_ITEMS = ("fold", "images", "readers", "group_within", "group_pattern")
 Sources = Mapping[str, tuple[TableSource, GivenPredictions]]
 
 
@@ -61,11 +62,9 @@ def gather_videos(sources: Sources, settings: VideoSettings) -> Gathered:
     faults.raise_any()
     if all(_names_items(tables[name], sources[name], settings) for name in sources):
         return gather_named_frames(sources, settings)
-    if unserved := [n for n in ("fold", "images", "readers") if getattr(settings, n, None)]:
-        raise InputError(
-            f"{option(f'--{unserved[0]}')} needs a truth and predictions that name each item\n"
-            "  Leave it out."
-        )
+    for name in (name for name in OF_NAMED_ITEMS if getattr(settings, name, None)):
+        flag = option("--" + name.replace("_", "-"))
+        raise InputError(f"{flag} needs a truth and predictions that name items\n  Leave it out.")
     truths = {}
     for name, own in tables.items():
         with faults.collect():
@@ -164,6 +163,7 @@ def _runs(
     """A table may hold several models or seeds, in rows or in columns of their own."""
     runs, faults = defaultdict(list), Faults()
     for table in map(examined, load_tables(file.source, file.place, settings, "prediction")):
+        table = _with_note_on_decisions(table, settings)
         columns = {
             role: column
             for role, usual in (("model", MODEL_COLUMNS), ("seed", ("seed",)))
@@ -178,6 +178,18 @@ def _runs(
     faults.raise_any()
     for (model, seed, column), tables in runs.items():
         yield replace(file, model=model, seed=seed, column=column), tables
+
+
+def _with_note_on_decisions(table: Table, settings: VideoSettings) -> Table:
+    """A scan's decisions follow its model's threshold, which the analysis doesn't know."""
+    if "decision" not in table.columns or getattr(settings, "threshold", None) is not None:
+        return table
+    note = f"{table.path}: frames are called from their scores, and not by 'decision'"
+    if "threshold" in table.columns:
+        note += (
+            f". For the same calls, give {option('--threshold', table.head('threshold').iloc[0])}"
+        )
+    return replace(table, warnings=(*table.warnings, note))
 
 
 def _read_run(
@@ -214,7 +226,7 @@ def _vocabulary(
     truth = truths[target]
     labels = list(truth.timeline.labels)
     if truth.timeline.of_segments and not truth.has_several:
-        usual = [name for name in sample.columns if name_key(name) in NEGATIVE_NAMES - {"0"}]
+        usual = [name for name in sample.columns if name_key(name) in BACKGROUND_NAMES - {"0"}]
         labels += [*settings.negative, *usual]
     return Vocabulary(
         list({name_key(label): label for label in labels[::-1]}.values())[::-1],
@@ -222,6 +234,7 @@ def _vocabulary(
         settings.space,
         settings.datasets.get(target, target),
         settings.class_order,
+        has_truth=not truth.timeline.reviewed,
         marks=settings.part(MarkOptions, findings=True) if truth.has_several else None,
     )
 

@@ -1,6 +1,6 @@
 """One table about videos, truth or predictions, as rows with a place and a value per label."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -141,7 +141,7 @@ def predicted_rows(
         frames, video = frames[np.isin(table.rows, rest.rows)], video.loc[rest.rows]
     positions.check_no_repeats(rest, video, frames)
     numbers = rest.series(pd.Series(rest.rows), "").rename(None)
-    truths = [] if vocabulary.marks else list(_true_labels(truth, video, frames))
+    truths = [] if vocabulary.marks else [_true_labels(truth, video, frames)]
     wanted = WantedItems(rest, numbers, truths)
     by_position = replace(options, by_position=True)
     decision = read_run(Run(rest, None, {}, {}), wanted, vocabulary, by_position)
@@ -186,13 +186,10 @@ def _frame_keys(table: Table, video: pd.Series, frames: np.ndarray) -> pd.Series
     return table.series(pd.Series(places(pd.factorize(video)[0], frames)).astype(str), "(frame)")
 
 
-def _true_labels(truth: Timeline, video: pd.Series, frames: np.ndarray) -> Iterator[pd.Series]:
-    """Of the rows that the truth labels, so that its copy is not taken for a prediction."""
-    piece = truth.piece_at(places(pd.Index(truth.videos).get_indexer(pd.Index(video)), frames))
-    marks = truth.values[piece] == 1
-    labels = np.array([*truth.labels, ""], object)
-    codes = np.where((piece >= 0) & marks.any(axis=1), marks.argmax(axis=1), -1)
-    yield pd.Series(labels[codes], video.index, dtype=str)
+def _true_labels(truth: Timeline, video: pd.Series, frames: np.ndarray) -> pd.Series:
+    """So that their copy is not taken for a prediction."""
+    index = pd.Index(truth.videos).get_indexer(pd.Index(video))
+    return truth.label_at(places(index, frames)).set_axis(video.index)
 
 
 def _true_findings(

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Predictions, Target
-from rankshift.analysis.tasks.yes_no.question import NEGATIVE_NAMES
+from rankshift.analysis.tasks.events.labels import BACKGROUND_NAMES
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import with_marks
 from rankshift.errors import InputError, suggest
@@ -88,21 +88,18 @@ def _frame_items(
     settings: VideoSettings,
 ) -> pd.DataFrame | None:
     """None if some frames are background, and nothing names that class."""
-    piece = truth.piece_at(frames)
-    marks = np.where(piece[:, None] >= 0, truth.values[piece], 0)
     video = pd.Series(truth.videos, dtype=str).take(frames // SPAN).reset_index(drop=True)
     item = video + "#frame=" + pd.Series(frames % SPAN).astype(str)
     items = pd.DataFrame({"item": item, "group": video})
     if has_several:
+        piece = truth.piece_at(frames)
+        marks = np.where(piece[:, None] >= 0, truth.values[piece], 0)
         return with_marks(items, pd.DataFrame(marks, columns=list(truth.labels)))
-    names = set(map(name_key, settings.negative)) or NEGATIVE_NAMES
+    names = set(map(name_key, settings.negative)) or BACKGROUND_NAMES
     known = (*truth.labels, *scored[0].timeline.labels)
     background = next((label for label in known if name_key(label) in names), "")
-    if not background and not marks.any(axis=1).all():
-        return None
-    labels = pd.Series([*truth.labels, background], dtype=str)
-    codes = np.where(marks.any(axis=1), marks.argmax(axis=1), -1)
-    return items.assign(label=labels.take(codes).reset_index(drop=True))
+    labels = truth.label_at(frames, background)
+    return None if (labels == "").any() else items.assign(label=labels)
 
 
 def _by_video(tables: Sequence[Rows], column: str) -> pd.Series:

@@ -96,11 +96,11 @@ def _stages(view: ReportView, target: str, model: str) -> Iterator[str]:
         f"At {target}, {model} has the stage right in {scores['video_accuracy']:.1%} of a video's "
         f"frames on average, with a segmental F1 of {scores['segmental_f1']:.3f}."
     )
-    rows = view.rows("transitions", target=target, model=model).dropna(subset="median_error")
-    for row in rows.sort_values("median_error", kind="stable").tail(1).itertuples():
+    rows = view.rows("transitions", target=target, model=model).dropna(subset="mean_error")
+    for row in rows.sort_values("mean_error", kind="stable").tail(1).itertuples():
         text += (
-            f" Its worst-timed transition is into {class_name(row.stage)}, off by a median of "
-            f"{count(row.median_error, 'frame')}."
+            f" Its worst-timed transition is into {class_name(row.stage)}, off on average by "
+            f"{count(row.mean_error, 'frame')}."
         )
     yield text
 
@@ -132,6 +132,22 @@ def described_rule(view: ReportView) -> str:
     place = listing(rules["set_on"][rules["set_on"] != GIVEN].unique())
     joined = EventRule(gap=view.results.options.event_gap).describe()
     return f"{joined} Smoothing or a least duration is set for each model on {place}."
+
+
+def methods_of_videos(lead: ReportView) -> Iterator[str]:
+    """Sentences for a paper."""
+    if events := view_of(lead, EventView.task):
+        yield (
+            "A true event was a run of one finding's frames in one video, and was found if the "
+            "model called that finding on one of them. An event of the model's with no call on a "
+            "true frame was a false alarm. Event scores pooled all findings. Frames were called "
+            f"{events.operating_point}. {described_rule(events)}"
+        )
+    if view_of(lead, StageView.task):
+        yield (
+            "For stages, accuracy was averaged over videos, and segmental F1 matched segments at "
+            "an intersection over union of 0.5."
+        )
 
 
 def by_frames(view: ReportView, events: ReportView) -> ReportView | None:

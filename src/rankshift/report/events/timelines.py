@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -94,7 +95,7 @@ def _videos(
     for (video, true, row, style), rows in stretches.groupby(keys).indices.items():
         found[video, true][row][style] = frames[rows]
     return {
-        _title(row, models[0], of_stages): Video(
+        _title(row, of_stages): Video(
             row.start,
             row.end,
             [
@@ -115,9 +116,8 @@ def _true_rows(by_finding: ByRow) -> list[tuple[str, Mapping[str, np.ndarray]]]:
     return [*rows[: MAX_FINDINGS - 1], ("Other findings", {style: rest[rest[:, 0].argsort()]})]
 
 
-def _title(row: "pd.Series", model: str, of_stages: bool) -> str:
+def _title(row: Any, of_stages: bool) -> str:
+    name = f"Video {row.video}" if row.video.isdigit() else row.video
     if of_stages:
-        return f"{row.video}: {row.accuracy:.0%} right"
-    return (
-        f"{row.video}: {row.found:,.0f} of {row.events:,.0f} found, {row.false_alarms:,.0f} false"
-    )
+        return f"{name}: {row.accuracy:.0%} right"
+    return f"{name}: {row.found:,.0f} of {row.events:,.0f} found, {row.false_alarms:,.0f} false"

@@ -186,7 +186,8 @@ def model_curves(
 ) -> Drawing:
     """The first few `models` get a colour. `titles` are the axes', and `mark` names the marks."""
     drawing, (width, height) = Drawing(), CURVE_PANEL
-    drawn = {model for panel in panels.values() for model in panel.curves["model"].unique()}
+    tables = [table for p in panels.values() for table in (p.curves, p.marks) if table is not None]
+    drawn = {model for table in tables for model in table["model"].unique()}
     colours = {model: hue for model, hue in zip(models, PALETTE, strict=False) if model in drawn}
     names = list(dict.fromkeys(name for panel in panels.values() for name in panel.references))
     people = (panel.readers["reader"] for panel in panels.values() if panel.readers is not None)

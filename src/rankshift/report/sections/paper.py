@@ -10,6 +10,7 @@ from rankshift.analysis.suspects import PERFECT
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
 from rankshift.report.blocks import Block, Facts, Heading, Passage, ReportTable
 from rankshift.report.context import Context
+from rankshift.report.events.answer import methods_of_videos
 from rankshift.report.good_enough import requirements
 from rankshift.report.shortcomings import thin_classes
 from rankshift.report.view import ReportView
@@ -163,6 +164,7 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
         )
     if asked := yes_no_views(lead):
         yield from _question(asked[0])
+    yield from methods_of_videos(lead)
     yield _intervals(lead)
     shared = set(results.verdict["target"][results.verdict["optimistic"].astype(bool)])
     shared |= set(results.scores["target"][results.scores["optimistic"].astype(bool)])
@@ -182,7 +184,7 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
     if len(results.acceptance):
         yield (
             f"We required {requirements(results.acceptance)} on each test set, and took a "
-            "requirement to be met if its 95% confidence interval lay above it, with Bonferroni's "
+            "requirement to be met if all of its 95% confidence interval met it, with Bonferroni's "
             "correction for all models, test sets and requirements."
         )
     yield f"The analysis used rankshift {__version__}."

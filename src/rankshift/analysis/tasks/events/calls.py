@@ -44,7 +44,7 @@ class Scores:
 
     def smoothed(self, width: int) -> Self:
         """Segments become a vote among the frames of the window."""
-        if width < 2:
+        if width < 2 or not self.timeline.values.size:
             return self
         timeline, pieces = self.timeline, self.timeline.pieces
         if not timeline.of_segments:
@@ -111,7 +111,7 @@ def _votes(pieces: Runs, called: np.ndarray, width: int) -> Iterator[tuple[Ints,
 
 @dataclass(frozen=True)
 class Stages:
-    """Pieces of videos, each with the index of its stage, or -1 for none."""
+    """Pieces of videos, each with the index of its stage, or -1 for none or for several."""
 
     pieces: Runs
     stage: Ints
@@ -123,7 +123,8 @@ class Stages:
         for index, name in enumerate(stages):
             if name in timeline.labels:
                 values[:, index] = np.nan_to_num(timeline.values[:, timeline.labels.index(name)])
-        stage = np.where(values.any(axis=1), values.argmax(axis=1), -1)
+        has_one = (values.sum(axis=1) > 0) & ((values == 1).sum(axis=1) < 2)
+        stage = np.where(has_one, values.argmax(axis=1), -1)
         return cls(timeline.pieces, stage, timeline.steps)
 
     def lasting(self, min_duration: int) -> Self:

@@ -97,8 +97,7 @@ def outcomes_of(true: Mapping[str, TrueEvents], calls: Mapping[str, Calls]) -> l
 
 def true_stages(truth: Timeline, stages: Sequence[str]) -> Stages:
     """Frames without a stage, or with several, are not scored."""
-    has_one = (truth.values[:, np.isin(truth.labels, stages)] == 1).sum(axis=1) == 1
-    return Stages.of(truth.where(has_one), stages)
+    return Stages.of(truth.where(Stages.of(truth, stages).stage >= 0), stages)
 
 
 def count_stages(true: Stages, called: Stages, stages: int, videos: int) -> Counts:

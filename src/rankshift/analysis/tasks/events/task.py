@@ -22,6 +22,8 @@ from rankshift.config.events import DEFAULT_METRIC, FALSE_ALARMS, OF_VIDEOS
 from rankshift.errors import InputError, option
 from rankshift.stats.events import EVENT_FORMULAS, STAGE_FORMULAS
 
+OF_FRAMES = ("per_group", "prevalence", "class_mix", "interval", "order")  # options
+
 
 class _VideoTask(Task):
     def chance_metric(self, metric: str) -> str:
@@ -54,7 +56,7 @@ class EventTask(_VideoTask):
     ) -> list[VideoView]:
         views = build_views(tables, evidence, earlier, options)
         if not evidence.chosen_from:  # A final model may have trained on all videos.
-            _check_is_scored(views, options)
+            _check_is_scored(views, bool(earlier), options)
         for view in views:
             if isinstance(view, EventView) and view.flag_most:
                 tables.caveat(facts.FlagsMost(view.flag_most, target=view.target.name))
@@ -103,12 +105,17 @@ def for_stages(options: Options, views: Sequence[TargetView]) -> Options:
     return options
 
 
-def _check_is_scored(views: Sequence[VideoView], options: Options) -> None:
+def _check_is_scored(views: Sequence[VideoView], has_frames: bool, options: Options) -> None:
     """Raises InputError for options that ask for what no target has."""
     if not views and (options.shapes_events or OF_VIDEOS.intersection(options.asked_metrics)):
         raise InputError(
             "events and stages need whole videos, and no target's items are numbered frames\n"
             f"  Name the columns with {option('--group')} and {option('--frame-column')}."
+        )
+    for name in (name for name in OF_FRAMES if views and getattr(options, name) and not has_frames):
+        raise InputError(
+            f"{option('--' + name.replace('_', '-'))} needs every model's scores for the same "
+            "frames\n  Give those, or leave it out."
         )
     of_stages = [m for m in options.asked_metrics if m in STAGE_FORMULAS.keys() - EVENT_FORMULAS]
     if of_stages and not any(isinstance(view, StageView) for view in views):
