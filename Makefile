@@ -38,7 +38,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-dev
 	.venv/bin/mypy src benchmarks
-	for name in training probe idle_run audit galar tables report resampling scan; do \
+	for name in training probe idle_run audit galar tables report resampling scan events; do \
 		.venv/bin/python benchmarks/$$name.py || exit 1; \
 	done
 

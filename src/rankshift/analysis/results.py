@@ -286,11 +286,12 @@ class Results(ResultTables):
     # The same for all findings together. `true_frames` show some finding. The `plain` counts are
     # without smoothing and a least duration. `needless_share` is that of the frames which lie in
     # an alarm for a finding that they lack; with more than half, a model `flags_most`.
+    # Unless a file `has_length` for the videos, the share flagged is only an upper bound.
     event_totals: pd.DataFrame = result_table(
         "target space model videos frames events found false_alarms flagged_frames true_frames "
         "false_alarms_per_video false_alarms_per_video_low false_alarms_per_video_high "
         "flagged_share flagged_share_low flagged_share_high plain_found plain_false_alarms "
-        "needless_share flags_most"
+        "needless_share flags_most has_length"
     )
 
     # Each cell's rule, with lengths in frames. `set_on` is as for thresholds. Frames are

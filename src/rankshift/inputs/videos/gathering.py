@@ -182,7 +182,8 @@ def _runs(
 
 def _with_note_on_decisions(table: Table, settings: VideoSettings) -> Table:
     """A scan's decisions follow its model's threshold, which the analysis doesn't know."""
-    if "decision" not in table.columns or getattr(settings, "threshold", None) is not None:
+    is_settled = settings.prediction_column or getattr(settings, "threshold", None) is not None
+    if "decision" not in table.columns or is_settled:
         return table
     note = f"{table.path}: frames are called from their scores, and not by 'decision'"
     if "threshold" in table.columns:

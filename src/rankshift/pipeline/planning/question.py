@@ -1,7 +1,6 @@
 """The study's analysis settings as options, and their check before any training."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +16,6 @@ from rankshift.analysis.tasks.events.timelines import with_frame_numbers
 from rankshift.analysis.tasks.findings.task import FindingsTask, check_options
 from rankshift.analysis.tasks.yes_no.question import is_requested, needs_sides
 from rankshift.analysis.tasks.yes_no.task import yes_no_views
-from rankshift.columns.videos import FRAME, VIDEO
 from rankshift.config.analysis import Options
 from rankshift.config.events import OF_VIDEOS
 from rankshift.errors import naming_options
@@ -25,6 +23,7 @@ from rankshift.pipeline.cell import Cell
 from rankshift.pipeline.items import TargetPart
 from rankshift.pipeline.scoring import TRUTH_COLUMNS
 from rankshift.pipeline.study import PlannedStudy
+from rankshift.pipeline.timelines import with_positions
 
 
 def analysis_options(study: PlannedStudy) -> Options:
@@ -46,14 +45,14 @@ def check_question(study: PlannedStudy) -> None:
             check_against_evidence(options, evidence)
             FindingsTask().views(TableBuilder(), evidence, (), options)
         elif is_requested(options) or asks_for_grades(options) or options.pair or options.trust:
-            evidence = _placeholder_evidence(study)
+            evidence = with_frame_numbers(_placeholder_evidence(study), options.frame_column)
             check_against_evidence(options, evidence)
             views = with_grades(build_views(evidence), options)
             yes_no_views(TableBuilder(), evidence, views, options)
 
 
 def has_videos(study: PlannedStudy, part: TargetPart) -> bool:
-    return any(name in part.items.frame for name in (FRAME, study.settings.analysis.frame_column))
+    return bool(part.segments) or study.settings.analysis.frame_column in part.items.frame
 
 
 def asks_yes_or_no(study: PlannedStudy) -> bool:
@@ -69,7 +68,7 @@ def _check_events(study: PlannedStudy, options: Options) -> None:
     is_asked = options.frame_column or options.shapes_events
     if not (is_asked or OF_VIDEOS.intersection(options.asked_metrics)):
         return
-    evidence = _placeholder_evidence(study, [FRAME, VIDEO, options.frame_column])
+    evidence = _placeholder_evidence(study)
     cells = {(cell.target, cell.part): cell for cell in evidence.predictions}
     evidence = replace(evidence, predictions=list(cells.values()))
     evidence = with_frame_numbers(evidence, options.frame_column)
@@ -77,12 +76,11 @@ def _check_events(study: PlannedStudy, options: Options) -> None:
     EventTask().views(TableBuilder(), evidence, build_views(evidence), options)
 
 
-def _placeholder_evidence(study: PlannedStudy, further: Sequence[str | None] = ()) -> Evidence:
+def _placeholder_evidence(study: PlannedStudy) -> Evidence:
     tables: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     for part in (part for part in study.parts if not part.unlabelled):
-        labelled = part.items.frame[part.items.frame["label"] != ""]
-        own = {name: labelled[name].to_numpy() for name in further if name and name in labelled}
-        tables[part.target][part.name] = _labelled(part).assign(**own)
+        table = _labelled(part, study.settings.analysis.frame_column)
+        tables[part.target][part.name] = with_positions(table) if part.segments else table
     settings = study.settings.targets
     targets = [
         Target(
@@ -106,8 +104,11 @@ def _placeholder_evidence(study: PlannedStudy, further: Sequence[str | None] = (
     )
 
 
-def _labelled(part: TargetPart) -> pd.DataFrame:
-    table = part.items.frame[[*TRUTH_COLUMNS, *part.items.mark_columns]]
+def _labelled(part: TargetPart, frame_column: str | None = None) -> pd.DataFrame:
+    numbers = [frame_column] if frame_column in part.items.frame else []
+    table = part.items.frame[
+        list(dict.fromkeys([*TRUTH_COLUMNS, *part.items.mark_columns, *numbers]))
+    ]
     return table[table["label"] != ""].reset_index(drop=True)
 
 

@@ -49,12 +49,14 @@ def percent(share: float) -> str:
 
 def _at_site(view: ReportView, row: Any) -> Iterator[str]:
     model, target, about = row["model"], row["target"], "about " * view.has_cells
+    bound = "" if row["has_length"] else "at most "
+    share = bound + percent(row["flagged_share"])
     if "event_sensitivity" not in set(view.rows("scores", metric=None, target=target)["metric"]):
         if row["events"]:
             yield (
                 f"At {target}, {model} calls {about}{row['found']:,.0f} of the events that the "
                 f"reader accepted and {row['false_alarms']:,.0f} of those rejected, and flags "
-                f"{percent(row['flagged_share'])} of the frames. Misses aren't among these events."
+                f"{share} of the frames. Misses aren't among these events."
             )
             return
         finds = "has no event to find. It raises"
@@ -63,12 +65,11 @@ def _at_site(view: ReportView, row: Any) -> Iterator[str]:
     true = row["true_frames"] / row["frames"]
     yield (
         f"At {target}, {model} {finds} {row['false_alarms_per_video']:,.2f} false alarms per "
-        f"video. It flags {percent(row['flagged_share'])} of the frames, where {percent(true)} "
-        "show a finding."
+        f"video. It flags {share} of the frames, where {bound}{percent(true)} show a finding."
     )
     if row["flags_most"]:
         yield "Its alarms cover most of the video, so these event scores mean little."
-    elif row["flagged_share"] > max(MUCH_TO_READ, MUCH_MORE * true):
+    elif not bound and row["flagged_share"] > max(MUCH_TO_READ, MUCH_MORE * true):
         yield "That leaves much to read, and long alarms flatter its event scores."
     if (lost := row["plain_found"] - row["found"]) >= 0.5:
         spared = row["plain_false_alarms"] - row["false_alarms"]

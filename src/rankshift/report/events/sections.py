@@ -101,6 +101,8 @@ def _totals(view: ReportView) -> Iterator[Block]:
         "Frames flagged": estimates(rows, FLAGGED_SHARE, f"{FLAGGED_SHARE}_", ".1%"),
     }
     caption = f"What each model finds, and what that leaves to read. 95% CIs over {view.sampled}."
+    if not rows["has_length"].all():
+        caption += " No file gives the videos' lengths, so the share flagged may be too high."
     yield _table("events", columns, caption + _optimism(view))
     columns = _keys(rows) | _score_columns(view, rows, ("event_precision", "event_f1", "frame_f1"))
     caption = (

@@ -50,8 +50,9 @@ def say(fact: Caveat, site: str, titled: Callable[[Iterable[str]], str]) -> str 
             )
         case facts.UnknownLength():
             return (
-                f"No file says how long the videos of {site} are, so the share flagged is of the "
-                "frames from the first segment to the last. To say it, add segments of background."
+                f"No file says how long the videos of {site} are, so they are taken to run from "
+                "the first segment to the last, and the share flagged may be too high. To mend "
+                "that, add segments of background."
             )
         case facts.SampledTruth(listed, spanned):
             return (

@@ -145,7 +145,7 @@ def _add_totals(tables: TableBuilder, view: EventView, model: str) -> None:
         ends = name, f"{name}_low", f"{name}_high"
         row |= dict(zip(ends, view.rate(model, name, TAIL), strict=True))
     row |= {"needless_share": view.needless_share(model), "flags_most": model in view.flag_most}
-    tables.add("event_totals", **view.key, model=model, **row)
+    tables.add("event_totals", **view.key, model=model, has_length=view.has_length, **row)
 
 
 def _plain(cell: VideoCell) -> JudgedEvents:

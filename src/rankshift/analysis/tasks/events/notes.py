@@ -17,6 +17,8 @@ UNSCORED = 0.02  # of the truth's frames. Fewer may lie before the first of ever
 
 def note_frames(tables: TableBuilder, target: str, parts: Sequence[Videos], labels: Labels) -> None:
     truths = [part.truth for part in parts]
+    if labels.findings and not all(part.has_length for part in parts):
+        tables.caveat(facts.UnknownLength(target=target))
     if any(truth.reviewed for truth in truths):
         tables.caveat(facts.OnlyReviewed(target=target))
         return
@@ -26,8 +28,6 @@ def note_frames(tables: TableBuilder, target: str, parts: Sequence[Videos], labe
     if labels.findings and sum(t.reach.lengths.sum() for t in truths) < WHOLE * spanned:
         listed = sum(int(truth.frames.lengths.sum()) for truth in truths)
         tables.caveat(facts.SampledTruth(listed, spanned, target=target))
-    if labels.findings and not all(part.has_length for part in parts):
-        tables.caveat(facts.UnknownLength(target=target))
     if labels.findings and all(_lacks_background(truth, labels) for truth in truths):
         tables.caveat(facts.NoBackground(target=target))
     timelines, unscored = defaultdict(list), defaultdict[str, float](float)

@@ -221,6 +221,10 @@ class EventView(VideoView):
         only = {"event_precision": EVENT_FORMULAS["event_precision"]}
         return only if self.is_review else EVENT_FORMULAS
 
+    @property
+    def has_length(self) -> bool:
+        return all(videos.has_length for videos in self.videos.values())
+
     def needless_share(self, model: str) -> float:
         return float(np.mean([cell.judged.needless_share for cell in self.ranked_cells(model)]))
 
@@ -241,7 +245,7 @@ class EventView(VideoView):
         if name == FALSE_ALARMS:
             return rate_interval(*by_group, tail, of_seeds)
         value, low, high = rate_interval(*by_group, tail, of_seeds, worst_rate=1 / 3)
-        return value, low, float(np.minimum(high, 1))
+        return value, low * self.has_length, float(np.minimum(high, 1))
 
 
 @dataclass(frozen=True)
