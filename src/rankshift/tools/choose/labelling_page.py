@@ -73,7 +73,9 @@ def write_labelling_page(
     templates = Environment(
         loader=PackageLoader(PACKAGE, "assets"), autoescape=True, undefined=StrictUndefined
     )
-    assets = page_assets(PACKAGE, "label.css", "progress.js", "label.js")
+    assets = page_assets(
+        PACKAGE, "judging.css", "label.css", "judging.js", "progress.js", "label.js"
+    )
     write_text(path, templates.get_template("label.html.jinja").render(request=request, **assets))
     return sum(item not in answers and row not in pictures for row, item in enumerate(items))
 

@@ -1,11 +1,9 @@
-// The screen. It follows progress.js in one script.
+// The screen. It follows judging.js and progress.js in one script.
 
 // Nobody judges a frame faster. A click waits for as long as a double click may take.
 const KEY_MILLISECONDS = 250;
 const CLICK_MILLISECONDS = 500;
 
-const element = (id) => document.getElementById(id);
-const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const buttons = [...document.querySelectorAll(".choice")];
 const boxes = [...document.querySelectorAll(".finding")];
 const drafts = new Map(); // by frame: ticks that are no answer yet, as the list may be unfinished
@@ -24,10 +22,6 @@ function go(to) {
   shownAt = to < frames.length ? Infinity : performance.now();
   if (to < frames.length) element("frame").src = frames[to].image;
   show();
-}
-
-function say(id, text) {
-  Object.assign(element(id), { textContent: text, hidden: !text });
 }
 
 const ticks = (frame) => drafts.get(frame) ?? rater.answer(frame)?.ticked ?? [];
@@ -97,14 +91,6 @@ function onceSeen(button, action) {
   });
 }
 
-function listEntry(title, detail, action) {
-  const entry = document.createElement("button");
-  const text = entry.appendChild(document.createElement("span"));
-  text.append(title, Object.assign(document.createElement("small"), { textContent: detail }));
-  entry.addEventListener("click", action);
-  return entry;
-}
-
 function listAnswers() {
   const entries = frames.map((frame, index) => {
     const scored = rater.differsFromScored(frame) ? ` (scored as ${rater.scored(frame).text})` : "";
@@ -141,8 +127,7 @@ function labelAs(chosen) {
 }
 
 function save() {
-  const file = new Blob([rater.csv()], { type: "text/csv;charset=utf-8" });
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: rater.file }).click();
+  download(rater.file, rater.csv());
   rater.markSaved();
   show();
 }
@@ -187,8 +172,6 @@ function start() {
     event.preventDefault();
     labelAs(Rater.add(element("new-name").value.trim()));
   });
-  // A clicked button would keep the focus, and Enter or the space bar would press it again.
-  document.addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur(), true);
   document.addEventListener("keydown", press);
   window.addEventListener("storage", show); // Another tab's answer never changes the frame here.
   window.addEventListener("beforeunload", (event) => {
@@ -201,6 +184,4 @@ function start() {
   listRaters();
 }
 
-// A sandbox, such as MLflow's frame, refuses downloads without a word.
-const isSandboxed = window.top !== window || (window.origin === "null" && location.protocol !== "file:");
 if (!isSandboxed) start();

@@ -1,37 +1,6 @@
 // The answers that this browser holds, for each rater. Nothing here touches the screen.
-"use strict";
 
-const request = JSON.parse(document.getElementById("request").textContent);
 const { rows, frames, choices, findings } = request;
-
-// The tab's history entry outlives a reload. It names the rater, and takes what storage refuses.
-const tab = history.state?.store === request.store ? history.state : { store: request.store, refused: {} };
-
-function rememberTab() {
-  try {
-    history.replaceState(tab, "");
-  } catch {} // The answers are still in `tab`, and the page warns before it is left.
-}
-
-function read(key) {
-  try {
-    return tab.refused[key] ?? JSON.parse(localStorage.getItem(key));
-  } catch {
-    return null;
-  }
-}
-
-function write(key, value) {
-  try {
-    localStorage.setItem(key, JSON.stringify(value));
-    delete tab.refused[key];
-  } catch {
-    tab.refused[key] = value;
-  }
-  rememberTab();
-}
-
-const keepsProgress = () => !Object.keys(tab.refused).length;
 
 // A list of findings is a choice like any other, made when it is first needed.
 const lists = new Map();
