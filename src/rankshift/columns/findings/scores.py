@@ -57,6 +57,9 @@ def read_finding_scores(
     used = set()
     if named := _named_set(sets, options.prediction_column):
         sets, used = {named: sets[named]}, {"prediction_column"}
+    elif options.prediction_column in free and not table.is_numeric(options.prediction_column):
+        # The calls that it lists are wanted, and not the scores beside them.
+        sets, free, used = {}, [options.prediction_column], {"prediction_column"}
     scored = {affix: c for affix, c in sets.items() if any(map(table.has_fractions, c.values()))}
     if scored:
         columns, scores = _agreeing_scores(table, scored, options)
