@@ -28,6 +28,8 @@ from rankshift.predictions.origin import read_origin
 from rankshift.tools.coverage.reading import load_stations
 from rankshift.training.inference.prediction import Classifier
 
+pytestmark = pytest.mark.slow
+
 EVENTS = "finding start end"
 # Two lesions, a black stretch, a pause too short to be a freeze, and a freeze.
 EXAM = "aabbbaaa....ccaa===ab" + "=" * 20 + "aacaa"

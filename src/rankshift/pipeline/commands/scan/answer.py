@@ -75,7 +75,11 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
             *("--target", "reviewed", out / LABELS, frames, "--frame-column", "frame"),
             *_flags_of(decider),
         )
-        yield step("adapt", "Adapt it to your review.", frames, "--answers", out / LABELS)
+        text = "Adapt it to your review, to withdraw weak calls."
+        if decider.has_own_thresholds:
+            text += " That starts from the usual decisions, not from this model's thresholds."
+        findings = ["--findings"] * decider.of_findings
+        yield step("adapt", text, frames, "--answers", out / LABELS, *findings)
     yield step(
         "monitor",
         "Watch for change. dates.csv gives each video's date.",
@@ -96,7 +100,7 @@ def _flags_of(decider: Decider) -> Iterator[object]:
     thresholds = decider.model.rule
     if isinstance(thresholds, FindingsRule):
         yield "--findings"
-        if thresholds != FindingsRule.by_default(decider.classes):
+        if decider.has_own_thresholds:
             yield from ("--prediction-column", "decision")  # as no flag takes one per finding
     elif thresholds:
         yield from ("--threshold", thresholds.threshold)

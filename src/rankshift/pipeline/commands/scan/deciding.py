@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rankshift.analysis.decision_rule import DecisionRule
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule
 from rankshift.analysis.event_rule import Event, EventFinder, EventRule
 from rankshift.errors import InputError, suggest
 from rankshift.pipeline.commands.loaded_model import LoadedModel
@@ -35,6 +35,10 @@ class Decider:
     @property
     def of_findings(self) -> bool:
         return self.model.classifier.card.of_findings
+
+    @property
+    def has_own_thresholds(self) -> bool:
+        return self.model.rule not in (None, FindingsRule.by_default(self.classes))
 
     def calls(self, probabilities: Floats) -> Mask:
         """Both have shape (frames, classes)."""
