@@ -17,6 +17,8 @@ import rankshift
 from rankshift.errors import InputError
 from rankshift.pipeline.commands.predict import predict_folder
 from rankshift.pipeline.commands.tune import tune_model
+from rankshift.pipeline.stages.report_context import study_context
+from rankshift.pipeline.store import CellStore
 from rankshift.tracking.connection import create_database
 
 CELL = "tuned/fold-0_seed-0"
@@ -176,6 +178,15 @@ def test_python_gives_each_findings_truth_and_score(ranked):
 
 
 @pytest.mark.slow
+def test_the_report_shows_frames_of_each_finding(ranked):
+    results, truth = rankshift.load_results(ranked.folder), true_marks(ranked.folder, "south")
+    frames = study_context(ranked.plan(), ranked.workspace, results, {}).frames["south"]
+    assert list(frames) == FINDINGS
+    for finding, files in frames.items():
+        assert [truth.at[f"south/{file.name}", finding] for file in files] == [1] * 4
+
+
+@pytest.mark.slow
 def test_every_file_of_findings_has_a_version_that_earlier_releases_refuse(ranked):
     import pyarrow.parquet as pq
     from safetensors import safe_open
@@ -202,6 +213,17 @@ def test_tuning_keeps_the_trial_with_the_best_metric_of_findings(unrun):
     assert best.data.params["finding_balance"] in file.read_text()
     curve = unrun.client().get_metric_history(best.info.run_id, "val_mean_average_precision")
     assert best.data.metrics["objective"] == max(point.value for point in curve)
+
+
+@pytest.mark.slow
+def test_a_single_finding_has_one_output(unrun):
+    with unrun.editing() as params:
+        params["datasets"]["north"]["findings"] = "blood"
+    store = CellStore(unrun.workspace)
+    for cell in (cell for cell in unrun.plan().cells if cell.fold == "0"):
+        cell.fit(store, store.checkpoint(cell.fingerprint), lambda _: None)
+        scored = cell.predict(store, cell.parts[-1])
+        assert scored.classes == ("blood",) and 0 < scored.scores.min() < scored.scores.max() <= 1
 
 
 @pytest.mark.slow
@@ -232,6 +254,11 @@ def test_pooled_sites_train_in_a_space_and_leave_unscored_what_a_site_lacks(unru
     np.testing.assert_array_equal(train.examples.targets(FINDINGS), expected[FINDINGS])
 
 
+def vendor_without_ulcers(params):
+    params["models"]["vendor"] = {"predictions": {"south": "vendor.csv"}}
+    params["analysis"]["finding"] = "ulcer"
+
+
 def one_class_each(params):
     params["datasets"]["south"] = {"format": "table", "path": "data/south.csv", "label": "seen"}
 
@@ -240,6 +267,7 @@ def one_class_each(params):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
+        (vendor_without_ulcers, "vendor on south scores no 'ulcer'"),
         (
             one_class_each,
             r"datasets.south: it has one class per item.*\n  Give it `findings: true`",
@@ -255,6 +283,7 @@ def one_class_each(params):
     ],
 )
 def test_what_cannot_apply_to_findings_is_refused_by_the_plan(unrun, change, message):
+    (0.1 + true_marks(unrun.folder, "south")[["blood"]] / 2).to_csv(unrun / "vendor.csv")
     with unrun.editing() as params:
         change(params)
     with pytest.raises(InputError, match=message):

@@ -1,6 +1,6 @@
 """How a model is trained, and how that is searched for."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -73,6 +73,10 @@ class Recipe(SettingsBlock):
     @property
     def needs_validation(self) -> bool:
         return self.keep == "best" or self.patience is not None
+
+    def shown(self, of_findings: bool) -> dict[str, Any]:
+        """Its values, without the key that means nothing in such a study."""
+        return self.model_dump(exclude={"class_weights" if of_findings else "finding_balance"})
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

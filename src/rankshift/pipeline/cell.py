@@ -102,6 +102,10 @@ class Cell(ABC):
             return np.zeros(len(part.items), np.bool_)
         return self.adapted_to.left_out(part.items) >= 0
 
+    def findings_on(self, part: TargetPart) -> tuple[str, ...]:
+        """Those that it scores there, in a study of findings."""
+        return self.classes or part.items.findings
+
     def vocabulary_on(self, part: TargetPart) -> str | None:
         return self.vocabulary
 

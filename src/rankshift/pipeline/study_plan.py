@@ -47,12 +47,16 @@ def checked_planner(workspace: Workspace) -> Planner:
     manifests = build_manifests(workspace, params, datasets, faults)
     planner = Planner(workspace, params, manifests, faults, KINDS)
     planner.resolve()
-    if not faults.found:
+    if not (faults.found or settings.has_findings):
         with faults.collect(), planner.at("analysis"):
             check_question(planner.study())
+    if not faults.found:
         with faults.collect(), planner.at("analysis"):
             read_readers(planner.study(), workspace)
     planner.check_models()
+    if settings.has_findings and not faults.found:  # It needs those of any prediction files.
+        with faults.collect(), planner.at("analysis"):
+            check_question(planner.study())
     faults.raise_any()
     return planner
 

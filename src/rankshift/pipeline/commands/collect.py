@@ -44,6 +44,8 @@ def analyze_versions(
             raise InputError(f"{unfinished[0]} has no predictions yet\n  Run its study again.")
         cells = [scored_cell(store, v, _scoring(v, condition), Path(scratch)) for v in versions]
         evidence = to_evidence(_on_targets(_with_unique_names(versions, cells), targets))
+    if any(target.findings for target in evidence.targets):
+        options = replace(options, findings=True)
     results = in_words(analyze(evidence, options))
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}

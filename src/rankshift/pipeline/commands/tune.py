@@ -56,7 +56,8 @@ class TrialTask:
     def _observe(self, number: int, values: dict[str, Any]) -> AbstractContextManager[LiveRun]:
         search = self.search
         key, name = short_hash([search.key, number]), f"{self.name}/trial-{number}"
-        params = {**search.params, **self.job.recipe.model_dump(), **values, "trial": number}
+        recipe = self.job.recipe.shown(self.job.train.of_findings)
+        params = {**search.params, **recipe, **values, "trial": number}
         tags = {**search.tags, "kind": "trial", "mlflow.parentRunId": self.parent or ""}
         trial = RunDescription(search.study, key, name, params, tags)
         return live_run(self.tracking if self.parent else None, trial)

@@ -168,6 +168,9 @@ class PredictionsCell(Kind):
     def prediction_key(self, part: TargetPart) -> str:
         return short_hash([self.files[part.target].key, part.items.truth_key])
 
+    def findings_on(self, part: TargetPart) -> tuple[str, ...]:
+        return self.files[part.target].reading[1].scores.classes
+
     def vocabulary_on(self, part: TargetPart) -> str | None:
         return self.files[part.target].vocabulary.dataset
 

@@ -25,6 +25,7 @@ from rankshift.training.fit.job import (
 
 OPTIONS = ("mean", "std", "resize", "crop_from", "state_key")
 MOST_CLASSES_NAMED = 30
+HAS_SIGMOIDS = {"single_label_classification": False, "multi_label_classification": True}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -102,7 +103,7 @@ def _trained_model(name: str, planner: Planner) -> TrainedModel:
             needed = "different findings" if of_findings else "two or more different classes"
             raise InputError(f"it needs {needed}\n  List them in the order of the head's outputs.")
     with planner.at("models", name, "trained"):
-        _check_outputs(weights, card, of_findings)
+        planner.check.warnings += [f"{name}: {d}" for d in _doubts(weights, card, of_findings)]
         network = _as_saved_with(weights, network, planner.store)
     options = model.model_dump(include=set(OPTIONS), exclude_none=True)
     if card:
@@ -113,20 +114,27 @@ def _trained_model(name: str, planner: Planner) -> TrainedModel:
     return TrainedModel(network, weights, classes, **options, of_findings=of_findings)
 
 
-def _check_outputs(weights: Path, card: Card | None, of_findings: bool) -> None:
+def _doubts(weights: Path, card: Card | None, of_findings: bool) -> list[str]:
     """Weights alone don't say whether a softmax or sigmoids follow them, but their files may."""
     folder = _model_folder(weights)
     problem = hub.read_config(folder / hub.CONFIG).get("problem_type") if folder else None
-    if of_findings and (not card.of_findings if card else problem == "single_label_classification"):
+    has_sigmoids = card.of_findings if card else HAS_SIGMOIDS.get(str(problem))
+    if of_findings and has_sigmoids is False:
         raise InputError(
             f"{weights.name} gives one class per image, and the study has `findings`\n"
             "  Score the targets with it, and give those files as `predictions`."
         )
-    if card and card.of_findings and not of_findings:
-        raise InputError(
-            f"{weights.name} scores several findings, and the study has one class per item\n"
-            "  Give the datasets `findings`."
-        )
+    if of_findings and has_sigmoids is None:
+        return [
+            "each output is read as a finding, through a sigmoid. If the model was trained with a "
+            "softmax, give its `predictions` instead"
+        ]
+    if has_sigmoids and not of_findings:
+        cause = f"{weights.name} scores several findings, and the study has one class per item"
+        if card:
+            raise InputError(f"{cause}\n  Give the datasets `findings`.")
+        return [f"{cause}, so its outputs go through a softmax"]
+    return []
 
 
 def _model_folder(weights: Path) -> Path | None:

@@ -94,7 +94,8 @@ class RecipeCell(Kind):
         if code:
             inputs["recipe code"] = {key: function.fingerprint for key, function in code.items()}
         params = {**params, "recipe": planner.settings.recipe_of(name) or "minimal"}
-        fields = planner.fold_fields(name, data, seed, {**params, **recipe.model_dump()})
+        shown = recipe.shown(planner.settings.has_findings)
+        fields = planner.fold_fields(name, data, seed, {**params, **shown})
         if recipe.needs_validation:
             fields["seen"] += ((data.title, data.validation),)
         return fields | {"fingerprint_inputs": inputs, "recipe": recipe, "code": (*code.values(),)}

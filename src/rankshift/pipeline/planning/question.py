@@ -34,7 +34,7 @@ def analysis_options(study: PlannedStudy) -> Options:
 
 
 def check_question(study: PlannedStudy) -> None:
-    """Tries the question, grades or findings on made-up predictions, for the analysis to object."""
+    """Tries the question and any grades on made-up predictions, so that the analysis objects."""
     options = replace(analysis_options(study), subgroups=(), class_mix=None)
     with naming_options("dataset keys"):
         options.check()
@@ -114,8 +114,8 @@ def _labelled(part: TargetPart, frame_column: str | None = None) -> pd.DataFrame
 
 def _uniform(cell: Cell, part: TargetPart, table: pd.DataFrame) -> Predictions:
     """A model that is only files of predictions is taken to have the target's classes."""
-    classes = cell.classes or part.items.findings or part.items.labels
+    of_findings = bool(part.items.findings)
+    classes = cell.findings_on(part) if of_findings else cell.classes or part.items.labels
     scores = np.full((len(table), len(classes)), 1 / len(classes))
     key = cell.model, part.target, part.name, classes, scores, cell.fold
-    of_findings = bool(part.items.findings)
     return Predictions(*key, dataset=cell.vocabulary_on(part), of_findings=of_findings)

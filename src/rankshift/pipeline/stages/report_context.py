@@ -150,7 +150,7 @@ def _methods(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str, s
             name = settings.recipe_of(cell.model) or "minimal"
             if cell.recipe != settings.recipes.get(name, cell.recipe):  # tuned for this fold
                 name += f", fold {cell.fold}"
-            recipes[name] = _inline(cell.recipe.model_dump())
+            recipes[name] = _inline(cell.recipe.shown(settings.has_findings))
         if record := store.record(cell.fingerprint):
             for key, value in record["environment"].items():
                 trained[_tag_title(key)].add(value)

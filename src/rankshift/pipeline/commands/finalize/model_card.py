@@ -24,6 +24,10 @@ from rankshift.training.checkpoints.checkpoint import AnyCard
 
 METRICS = ("macro_f1", "balanced_accuracy", "mcc", "mauroc")  # after the study's leading one
 RANKING_CAVEATS = ("one_seed", "unequal_seeds", "unequal_cells")  # they need several models
+NOT_CALIBRATED = (
+    "The probabilities are not calibrated, and an image of no known class is given one anyway."
+)
+NO_RISKS = "The scores are not calibrated. Balanced training raises those of rare findings."
 
 CardBlock = str | Bullets | ReportTable  # all text is plain
 
@@ -113,8 +117,10 @@ def _model(facts: CardFacts) -> Iterator[CardBlock]:
     networks = dict.fromkeys(card.network.backbone for card in facts.card.cards)
     entries = {"Kind": settings.kind_of(cell.model), "Network": ", ".join(networks)}
     if cell.recipe is not None:
-        values = cell.recipe.model_dump(exclude_none=True)
-        entries["Recipe"] = ", ".join(f"{key}: {value}" for key, value in values.items())
+        values = cell.recipe.shown(settings.has_findings).items()
+        entries["Recipe"] = ", ".join(
+            f"{key}: {value}" for key, value in values if value is not None
+        )
         entries["Seed"] = str(cell.seed)
     yield Bullets([f"{key}: {value}" for key, value in {**entries, **facts.identity}.items()])
     yield from facts.final.rules
@@ -266,10 +272,7 @@ def _limits(facts: CardFacts) -> Iterator[CardBlock]:
         limits += list(results.caveats.loc[~skipped, "text"])
     limits += [
         "The scores hold for these targets. Another hospital, device or mix of classes may differ.",
-        "A score is no risk: training weighs a rare finding's positives up, unless told not to."
-        if facts.card.of_findings
-        else "The probabilities are not calibrated, and an image of no known class is given one "
-        "anyway.",
+        NO_RISKS if facts.card.of_findings else NOT_CALIBRATED,
         "It is a research model, and no medical device.",
     ]
     yield Bullets(limits)
