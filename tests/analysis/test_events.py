@@ -279,6 +279,8 @@ def test_stages_get_accuracy_per_video_transitions_and_segmental_f1():
     assert set(results.transitions["stage"]) == {"bowel", "colon"}
     steady = compare({"a": (truth, {"m": model})}, negative=(), min_duration=100)
     assert one(steady.scores, metric="segmental_f1")["value"] == 1
+    blind = compare({"a": (truth, {"m": model.replace("colon", "bowel")})}, negative=())
+    assert "It never calls colon in 8 of 8 videos." in "\n".join(blind.answer())
 
 
 def test_events_without_frames_are_refused():

@@ -103,6 +103,13 @@ def _stages(view: ReportView, target: str, model: str) -> Iterator[str]:
             f" Its worst-timed transition is into {class_name(row.stage)}, off on average by "
             f"{count(row.mean_error, 'frame')}."
         )
+    every = view.rows("transitions", target=target, model=model)
+    if len(never := every[every["never_called"] >= 0.5]):
+        named = (
+            f"{class_name(row.stage)} in {row.never_called:,.0f} of {count(row.videos, 'video')}"
+            for row in never.itertuples()
+        )
+        text += f" It never calls {listing(named, 4)}."
     yield text
 
 
