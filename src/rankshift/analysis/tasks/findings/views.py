@@ -57,6 +57,10 @@ class OneFindingView(YesNoView):
         fewest = min(groups for _, groups in self.class_sizes.values())
         return Reason.RARE_FINDING if fewest < RARE else None
 
+    def failure_weight(self, formula: Formula) -> float:
+        """As for one class's AUROC, the low end allows for two more failing positive groups."""
+        return 8 if formula is ONE_FINDING_FORMULAS["auroc"] else 1
+
 
 @dataclass(frozen=True)
 class FindingsView(TargetView):
