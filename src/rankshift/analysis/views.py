@@ -28,6 +28,11 @@ FEW = 2  # so many groups may all give a class one recall by chance
 ClassMix = tuple[tuple[str, float], ...]
 
 
+def distinct(numbers: Ints) -> Ints:
+    """As `np.unique`, and many times faster, of numbers that count from 0."""
+    return np.flatnonzero(np.bincount(numbers))
+
+
 @dataclass(frozen=True)
 class PartItems:
     """The items of a target's part that count in a view. Arrays have shape (items,)."""
@@ -41,8 +46,8 @@ class PartItems:
 
     def class_sizes(self, classes: Sequence[str]) -> dict[str, tuple[int, int]]:
         """Each true class's number of items and of groups."""
-        by_class = {classes[c]: self.units[self.truth == c] for c in np.unique(self.truth)}
-        return {label: (len(units), len(np.unique(units))) for label, units in by_class.items()}
+        by_class = {classes[c]: self.units[self.truth == c] for c in distinct(self.truth)}
+        return {label: (len(units), len(distinct(units))) for label, units in by_class.items()}
 
 
 @dataclass(frozen=True)
@@ -133,12 +138,12 @@ class TargetView(ABC):
     @cached_property
     def present(self) -> Ints:
         """The units with any item."""
-        return np.unique(self.all_items.units)
+        return distinct(self.all_items.units)
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The classes with truth."""
-        return tuple(self.classes[label] for label in np.unique(self.all_items.truth))
+        return tuple(self.classes[label] for label in distinct(self.all_items.truth))
 
     @cached_property
     def class_sizes(self) -> dict[str, tuple[int, int]]:

@@ -1,5 +1,6 @@
 """The metrics of several findings. Each is a yes-or-no question, and all share their weights."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,12 +14,11 @@ from rankshift.stats.tallies import (
     Mask,
     SortedScores,
     Tally,
-    running_sum,
 )
 from rankshift.stats.thresholds import lowest_positive
 from rankshift.stats.yes_no import COLUMNS_AT_ONCE, AveragePrecision
 
-LEVELS_AT_ONCE = 1024  # whose sums stay in the processor's cache
+MOST_LANES = 256  # whose sums stay in the processor's cache
 
 
 def _average_precision(rates: ClassMetrics) -> Floats:
@@ -73,11 +73,37 @@ def _tally(counts: Floats) -> Tally:
     return Tally(tp, fn, fp, discordant, precision, tn=tn)
 
 
+class OneFindingTallier:
+    """The same counts of one finding, as the rows of a yes-or-no question's CLASSES."""
+
+    def __init__(
+        self, positive: Mask, called: Mask, scores: Floats, groups: Ints, size: int
+    ) -> None:
+        self._finding, self._size = _OneFinding(positive, called, scores, groups, size), size
+
+    def unweighted(self) -> Tally:
+        return self.weighted(np.ones((self._size, 1)))
+
+    def weighted(self, weights: Floats) -> Tally:
+        return self._two_classes(self._finding.weighted(weights))
+
+    def leave_one_out(self) -> Iterator[Tally]:
+        yield self._two_classes(self._finding.leave_one_out())
+
+    @staticmethod
+    def _two_classes(counts: Floats) -> Tally:
+        tp, fn, fp, tn, discordant, precision = counts
+        precision = np.where((tp + fn > 0) & (fp + tn > 0), precision, np.nan)
+        rows = map(np.array, ([tn, tp], [fp, fn], [fn, fp], [discordant, discordant]))
+        return Tally(*rows, average_precision=precision)
+
+
 class _OneFinding:
     """Gives tp, fn, fp, tn, the discordant pairs and the average precision: (6, weightings).
 
-    One sparse product sums the weights into the four counts and into bins, one for each distinct
-    score of a positive: its positives, the negatives that first reach it, and those that tie.
+    One sparse product sums the weights into bins, one for each distinct score of a positive: its
+    positives, the negatives that first reach it, and those that tie with it. The running sums over
+    these levels take most of the time, so the levels are cut into lanes that advance together.
     """
 
     def __init__(
@@ -86,37 +112,40 @@ class _OneFinding:
         self._items, self._size = (positive, scores, groups), size
         self._outcome = 2 * ~positive + ~called
         levels = np.unique(-scores[positive])
-        self._levels = count = len(levels)
-        level = np.searchsorted(levels, -scores)
+        level = np.searchsorted(levels, -scores)  # The last has the negatives below all positives.
+        self._lanes = lanes = min(math.isqrt(4 * len(levels)) + 1, MOST_LANES)
+        self._steps = steps = len(levels) // lanes + 1
+        place = level % steps * 2 * lanes + level // steps  # among (steps, 2, lanes)
         is_tied = ~positive & (np.append(levels, np.nan)[level] == -scores)
-        self._tied_levels, tie = np.unique(level[is_tied], return_inverse=True)
+        self._tied_places, tie = np.unique(place[is_tied], return_inverse=True)
         # Of the counts, only errors get entries: the others follow from the sums of the bins.
-        is_wrong = positive != called
-        rows = [np.where(positive, level, count + level), 2 * count + 3 + tie]
-        rows += [2 * count + 1 + ~positive[is_wrong]]
-        entries = np.concatenate(rows), np.concatenate([groups, groups[is_tied], groups[is_wrong]])
-        shape = 2 * count + 3 + len(self._tied_levels), size
+        is_wrong, bins = positive != called, steps * 2 * lanes
+        rows = place + lanes * ~positive, bins + ~positive[is_wrong], bins + 2 + tie
+        entries = np.concatenate(rows), np.concatenate([groups, groups[is_wrong], groups[is_tied]])
         ones = np.ones(len(entries[0]), np.float32)
+        shape = bins + 2 + len(self._tied_places), size
         self._sums = sparse.csc_array((ones, np.array(entries, np.int32)), shape)
 
     def weighted(self, weights: Floats) -> Floats:
-        count, sums = self._levels, self._sums @ weights
-        positives, negatives, (below, fn, fp) = np.split(sums, [count, 2 * count, 2 * count + 3])[
-            :3
-        ]
-        with_it, above, precision, discordant = np.zeros((4, weights.shape[1]), sums.dtype)
+        sums, end = self._sums @ weights, self._steps * 2 * self._lanes
+        bins = sums[:end].reshape(self._steps, 2, self._lanes, -1)
+        (fn, fp), tied = sums[end : end + 2], sums[end + 2 :]
+        in_lane = bins.sum(axis=0)
+        reached = np.zeros_like(in_lane)
+        np.cumsum(in_lane[:, :-1], axis=1, out=reached[:, 1:])
+        found, false = reached
+        discordant, precision, scratch = np.zeros((3, *found.shape), sums.dtype)
         tiny = np.finfo(sums.dtype).tiny
-        for start in range(0, count, LEVELS_AT_ONCE):
-            at = slice(start, start + LEVELS_AT_ONCE)
-            found, false = running_sum(positives[at], with_it), running_sum(negatives[at], above)
-            with_it, above = found[-1].copy(), false[-1].copy()
-            discordant += np.einsum("lw,lw->w", positives[at], false)
-            false += found
-            found /= np.maximum(false, tiny, out=false)
-            precision += np.einsum("lw,lw->w", positives[at], found)
-        discordant -= np.einsum("lw,lw->w", positives[self._tied_levels], sums[2 * count + 3 :]) / 2
-        tp, tn = (with_it - fn).clip(0), (above + below - fp).clip(0)
-        return np.array([tp, fn, fp, tn, discordant, precision / (with_it + tiny)], np.float64)
+        for step in bins:
+            reached += step
+            discordant += np.multiply(step[0], false, out=scratch)
+            np.add(found, false, out=scratch)
+            scratch += tiny
+            precision += np.multiply(step[0], np.divide(found, scratch, out=scratch), out=scratch)
+        with_it, without = in_lane.sum(axis=1)
+        pairs = discordant.sum(axis=0) - np.einsum("lw,lw->w", sums[self._tied_places], tied) / 2
+        tp, tn = (with_it - fn).clip(0), (without - fp).clip(0)
+        return np.array([tp, fn, fp, tn, pairs, precision.sum(axis=0) / (with_it + tiny)], float)
 
     def leave_one_out(self) -> Floats:
         (positive, scores, groups), size = self._items, self._size

@@ -36,15 +36,14 @@ class Tally(NamedTuple):
     of_videos: Floats | None = None  # `Counts` of stats/events.py: (kinds, classes, weightings)
 
 
-def running_sum(values: Floats, start: Floats | float = 0.0) -> Floats:
-    """`start` plus `cumsum(axis=0)` of (bins, weightings), which NumPy does column by column."""
+def running_sum(values: Floats) -> Floats:
+    """As `cumsum(axis=0)` of (bins, weightings), which NumPy does column by column."""
     if len(values) < 8 * RUN or values.shape[1] < 8:
-        return values.cumsum(axis=0) + start
+        return values.cumsum(axis=0)
     whole = len(values) // RUN * RUN
     sums, triangle = np.empty_like(values, order="C"), np.tri(RUN, dtype=values.dtype)
     runs = sums[:whole].reshape(-1, RUN, values.shape[1])
     np.matmul(triangle, values[:whole].reshape(runs.shape), out=runs)
-    runs[0] += start
     runs[1:] += running_sum(runs[:-1, -1])[:, None]
     sums[whole:] = values[whole:].cumsum(axis=0) + sums[whole - 1]
     return sums

@@ -9,10 +9,10 @@ import numpy as np
 
 from rankshift.analysis.evidence import CellKey, Predictions
 from rankshift.analysis.facts import Reason
-from rankshift.analysis.tasks.yes_no.views import Promise, YesNoView
-from rankshift.analysis.views import ClassMix, PartItems, TargetView, by_model
+from rankshift.analysis.tasks.yes_no.views import CellRisks, Promise, YesNoView
+from rankshift.analysis.views import ClassMix, PartItems, TargetView, by_model, distinct
 from rankshift.columns.marks import Marks
-from rankshift.stats.findings import FINDING_FORMULAS, FindingsTallier
+from rankshift.stats.findings import FINDING_FORMULAS, FindingsTallier, OneFindingTallier
 from rankshift.stats.metrics import Formula
 from rankshift.stats.tallies import Floats, Ints, Mask, Tally
 from rankshift.stats.thresholds import lowest_positive
@@ -45,6 +45,11 @@ class CellFindings:
         raise TypeError("findings have no class mix")
 
 
+class _CellOfOneFinding(CellRisks):
+    def tallier(self, size: int, mix: ClassMix | None = None) -> Any:
+        return OneFindingTallier(self.positive, self.called, self.order, self.units, size)
+
+
 @dataclass(frozen=True)
 class OneFindingView(YesNoView):
     """The items for which its `finding` is scored."""
@@ -56,6 +61,9 @@ class OneFindingView(YesNoView):
     def blind_spot(self, formula: Formula) -> Reason | None:
         fewest = min(groups for _, groups in self.class_sizes.values())
         return Reason.RARE_FINDING if fewest < RARE else None
+
+    def scored_cell(self, predictions: Predictions) -> CellRisks:
+        return _CellOfOneFinding(**vars(super().scored_cell(predictions)))
 
     def failure_weight(self, formula: Formula) -> float:
         """As for one class's AUROC, the low end allows for two more failing positive groups."""
@@ -130,7 +138,7 @@ class FindingsView(TargetView):
         for name, column in zip(self.classes, marks.T, strict=True):
             of_side = [units[column == mark] for mark in (0, 1)]
             if all(map(len, of_side)):
-                sides[name] = [(len(u), int(np.count_nonzero(np.bincount(u)))) for u in of_side]
+                sides[name] = [(len(u), len(distinct(u))) for u in of_side]
         return sides
 
     def where(self, keep: Mapping[str, Mask]) -> Self:
