@@ -94,8 +94,8 @@ class OneFindingTallier:
     def _two_classes(counts: Floats) -> Tally:
         tp, fn, fp, tn, discordant, precision = counts
         precision = np.where((tp + fn > 0) & (fp + tn > 0), precision, np.nan)
-        rows = map(np.array, ([tn, tp], [fp, fn], [fn, fp], [discordant, discordant]))
-        return Tally(*rows, average_precision=precision)
+        rows = np.array([[tn, tp], [fp, fn], [fn, fp], [discordant, discordant]])
+        return Tally(rows[0], rows[1], rows[2], rows[3], precision)
 
 
 class _OneFinding:
@@ -109,6 +109,9 @@ class _OneFinding:
     def __init__(
         self, positive: Mask, called: Mask, scores: Floats, groups: Ints, size: int
     ) -> None:
+        order = np.argsort(-scores)  # which speeds up every later search and sort
+        positive, called = positive[order], called[order]
+        scores, groups = scores[order], groups[order]
         self._items, self._size = (positive, scores, groups), size
         self._outcome = 2 * ~positive + ~called
         levels = np.unique(-scores[positive])

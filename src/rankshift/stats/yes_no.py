@@ -22,6 +22,7 @@ from rankshift.stats.tallies import (
 NEGATIVE, POSITIVE = CLASSES = ("negative", "positive")
 COLUMNS_AT_ONCE = 32
 EXACT_GROUPS = 256  # that the jackknife really leaves out; the others move the score too little
+MANY_LEVELS, EXACT_GROUPS_IF_SMOOTH = 500, 8  # with so many distinct positives, far fewer matter
 
 
 def _of_class(rates: ClassMetrics, label: str, term: Floats, divisor: Floats) -> ClassTerms:
@@ -176,7 +177,8 @@ class AveragePrecision:
         left_out = observed - removed * derivative
         positives, negatives = self._totals()
         exact = np.argsort(-np.abs(derivative), kind="stable")
-        exact = exact[: EXACT_GROUPS if self.size <= VERY_MANY_GROUPS else COLUMNS_AT_ONCE]
+        is_smooth = self.size > VERY_MANY_GROUPS and len(positives) > MANY_LEVELS
+        exact = exact[: EXACT_GROUPS_IF_SMOOTH if is_smooth else EXACT_GROUPS]
         for start in range(0, len(exact), COLUMNS_AT_ONCE):
             groups = exact[start : start + COLUMNS_AT_ONCE]
             left_out[groups] = _of_bins(
