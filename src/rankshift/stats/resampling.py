@@ -64,7 +64,7 @@ class BootstrapWeights:
 class GroupSubsets:
     """Random subsets of the groups `present`, each with its complement, as weights of 0 and 1.
 
-    Their sizes are 1, 2, 4, ... (of very many groups 1, 8, 64, ...) and half the groups. Columns
+    Their sizes are 1, 2, 4, ... (of very many groups 1, 16, 256, ...) and half the groups. Columns
     run over `shape`: subset or complement, size, repeat.
     """
 
@@ -72,7 +72,7 @@ class GroupSubsets:
         half = len(present) // 2
         step, repeats = 1, SUBSETS if size <= 2000 else SUBSETS_OF_MANY_GROUPS
         if size > VERY_MANY_GROUPS:
-            step, repeats = 3, min(repeats, BLOCK)
+            step, repeats = 4, min(repeats, BLOCK)
         self.sizes = sorted(
             {2**power for power in range(0, half.bit_length(), step)} | {half} - {0}
         )

@@ -246,8 +246,9 @@ def _reader(x: float, y: float, name: str, number: int) -> tuple[Dot, Label]:
 def _points(table: pd.DataFrame | None, model: str) -> list[Point]:
     if table is None:
         return []
-    rows = table[table["model"] == model].dropna(subset=["x", "y"])
-    return list(zip(rows["x"], rows["y"], strict=True))
+    x, y = (table[axis].to_numpy(float) for axis in "xy")
+    kept = (table["model"].to_numpy() == model) & ~np.isnan(x + y)
+    return list(zip(x[kept].tolist(), y[kept].tolist(), strict=True))
 
 
 def _placed(points: Sequence[Point], x: Scale, y: Scale) -> list[Point]:
