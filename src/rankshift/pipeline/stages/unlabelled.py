@@ -59,12 +59,11 @@ class _Setting:
         metric = self.results.metric
         usable = metric if metric in CHOICE_FORMULAS else "auroc"
         usable = "macro_f1" if metric in OF_VIDEOS else usable  # a few frames can't show events
+        if self.study.settings.has_findings and usable not in FINDINGS_METRICS:
+            usable = DEFAULT_METRIC
         asked = self.results.options.good_enough.items()
         required = {name: level for name, level in asked if name not in OF_VIDEOS}
         return self.results.options.part(Options, metric=usable, good_enough=required)
-        if self.study.settings.has_findings and metric not in FINDINGS_METRICS:
-            usable = DEFAULT_METRIC
-        return self.results.options.part(Options, metric=usable)
 
     @property
     def space(self) -> str:
