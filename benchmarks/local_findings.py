@@ -1,7 +1,7 @@
 """How `choose` and `adapt` do on real predictions of several findings.
 
     python benchmarks/local_findings.py [no-labels] [labels] [verdicts] [gains] [intervals]
-                                        [promises] [review] [heads] [--samples 100] [--keep FOLDER]
+                                        [promises] [review] [heads] [--samples 50] [--keep FOLDER]
 
 The pooling was designed on the 18 teams, with each of their nine lesions as a finding. CheXpert
 had no part in any method.
@@ -133,7 +133,7 @@ def seeds(count: int) -> range:
 def no_labels(samples: int) -> None:
     """All ten models, and random halves of them."""
     rows, whole = defaultdict(list), chexpert()
-    halves = [np.random.default_rng(seed).permutation(10)[:5] for seed in seeds(samples // 2)]
+    halves = [np.random.default_rng(seed).permutation(10)[:5] for seed in seeds(samples)]
     for metric in METRICS:
         true = whole.true(metric)
         for models in (np.arange(10), *halves):
@@ -290,7 +290,7 @@ def promises(samples: int) -> None:
 def review(samples: int) -> None:
     """One model's calls on half of the patients are reviewed. Of its calls on the other half:"""
     rows, whole = defaultdict(list), chexpert()
-    for seed in seeds(samples):
+    for seed in seeds(2 * samples):
         site = replace(whole, scores=whole.scores[[seed % 10]])
         labelled, called = site.random(250, seed), site.scores[0] >= 0.5
         events, flagged = np.nonzero(called[labelled.rows])
@@ -353,7 +353,7 @@ def heads(samples: int, keep: Path | None = None) -> None:
         for backbone in (DINO, RESNET):
             site = load_site(folder, backbone, "kvasir", "see-ai")
             for metric in METRICS:
-                rows[backbone, metric] = list(head_rows(site, metric, 100, samples // 10))
+                rows[backbone, metric] = list(head_rows(site, metric, 100, samples // 5))
     show(rows, "backbone", "metric")
 
 
@@ -362,7 +362,7 @@ if __name__ == "__main__":
     tables: dict[str, Any] = {step.__name__.replace("_", "-"): step for step in steps}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=[*tables, "heads"])
-    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--samples", type=int, default=50)
     parser.add_argument("--keep", type=Path)
     arguments = parser.parse_args()
     tables["heads"] = lambda samples: heads(samples, arguments.keep)
