@@ -6,7 +6,9 @@ import pytest
 from support.finding_sites import FINDINGS, draw_findings
 
 import rankshift
+from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
 from rankshift.errors import InputError
+from rankshift.predictions.origin import Origin, write_origin
 
 
 def scan(folder, of_findings):
@@ -67,6 +69,22 @@ def test_a_review_alone_only_withdraws_weak_calls(tmp_path, of_findings):
     assert -sums["rejected_called"].diff().iloc[1] > 40
     with pytest.raises(InputError, match="only flagged events"):
         rankshift.adapt(**given, sensitivity=0.9, negative="normal")
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        FindingsRule(("blood", "ulcer"), (0.4, 0.4), "home"),
+        DecisionRule(ScoreRule(("blood", "ulcer")), 0.405, "home"),
+    ],
+)
+def test_a_scans_own_question_and_thresholds_are_kept(tmp_path, rule):
+    given, review, top = scan(tmp_path, isinstance(rule, FindingsRule))
+    write_origin(given["predictions"], Origin("0", ["blood", "ulcer", "normal"], rule.to_json()))
+    found = rankshift.adapt(given["predictions"], answers=review.head(9))  # too few to learn from
+    numbers = found.decisions["item"].str.split("=").str[1].astype(int)
+    is_called = ~found.decisions["label"].isin(["normal", "(no finding)"])
+    assert list(is_called) == list(top[numbers] >= 0.4)
 
 
 def test_a_short_review_changes_nothing(tmp_path):

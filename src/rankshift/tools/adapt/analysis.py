@@ -33,6 +33,7 @@ from rankshift.tools.adapt.with_labels import Fitting
 from rankshift.tools.adapt.with_review import MIN_CONFIRMED, Withdrawing
 from rankshift.tools.adapt.without_labels import Matching
 from rankshift.tools.choose.finding_scores import weakest_bounds
+from rankshift.tools.choose.reading import own_rule
 from rankshift.tools.choose.reviews import Review
 from rankshift.tools.choose.scoring import is_for_each_finding
 
@@ -128,7 +129,7 @@ def adapt_by_prevalence(site: Site, options: AdaptOptions, home: Site) -> Adapta
 def adapt_by_review(site: Site, options: AdaptOptions) -> Adaptation:
     assert site.review is not None
     check_review(options)
-    fitting, pool = Withdrawing(site, site.review), site.pool
+    fitting, pool = Withdrawing(site, site.review, own_rule(options.predictions)), site.pool
     saved = _saved(site, options, fitting.adapter, None)
     probabilities, decisions = saved.tables(pool, saved.probabilities(pool))
     name = fitting.model if fitting.adapter.method == "plain" else ADAPTED

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.adapting.cross_fitting import Answers, as_labels, is_usable
+from rankshift.analysis.decision_rule import FindingsRule
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.facts import Caveat, InputWarning
 from rankshift.columns.groups import Grouping
 from rankshift.columns.items import read_items, truth_item_column
+from rankshift.columns.scans import is_review
 from rankshift.columns.truth import Fit, Labels, choose_labels, class_fit
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
@@ -46,7 +48,7 @@ from rankshift.tools.choose.folder import RequestFolder
 from rankshift.tools.choose.marked_tables import MarkedAnswers, Rows
 from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import FindingsPool, Pool, make_pool
-from rankshift.tools.choose.reading import HOME, SITE, named_as, read_site
+from rankshift.tools.choose.reading import HOME, SITE, named_as, own_rule, read_site
 from rankshift.tools.choose.request import REQUEST, Request
 from rankshift.tools.choose.reviews import Review, read_review, without_reviews
 
@@ -99,6 +101,18 @@ def random_sample(pool: Pool, answers: Mapping[str, str]) -> Labelled:
 def _with_equal_chances(pool: Pool, rows: Ints, classes: Ints) -> Labelled:
     usable = is_usable(classes)
     return Labelled(rows[usable], classes[usable], np.full(pool.size, usable.sum() / pool.size))
+
+
+def as_predicted(options: AdaptOptions) -> AdaptOptions:
+    """With the question that the model of `scan` or `predict` answered: its findings, or the yes
+    or no by which a review's events were flagged."""
+    rule = own_rule(options.predictions)
+    if isinstance(rule, FindingsRule):
+        return replace(options, findings=True)
+    if rule is None or options.named_classes or options.labels or rule.score.counted:
+        return options
+    is_reviewed = any(is_review(load_table(source, "the answers")) for source in options.answers)
+    return replace(options, positive=rule.score.positive) if is_reviewed else options
 
 
 def read_answered_site(options: AdaptOptions) -> Site:

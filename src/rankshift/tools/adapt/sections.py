@@ -203,22 +203,22 @@ def _promises(found: Adaptation) -> Iterator[Block]:
 def _by_review(found: Adaptation) -> Iterator[Block]:
     sums = found.reviewed.groupby("model", sort=False).sum(numeric_only=True)
     before, after = sums.loc[found.plain], sums.loc[ADAPTED]
+    name = found.plain if len(found.adapter.models) > 1 else "the model"  # not its file's name
     if found.model == found.plain:
-        yield Finding(
-            f"The review gives no ground to change {found.plain}", ", so it stays as it is."
-        )
+        yield Finding(f"The review gives no ground to change {name}", ", so it stays as it is.")
         yield reviewed_table(found.reviewed[found.reviewed["model"] == found.plain])
         return
     fewer = before - after
     yield Finding(
-        f"Higher thresholds for {found.plain} withdraw {fewer['rejected_called']:,} of its "
+        f"Adapted, {name} withdraws {fewer['rejected_called']:,} of its "
         f"{count(before['rejected_called'], 'rejected event')}",
         f", and {fewer['confirmed_called']:,} of the {before['confirmed_called']:,} confirmed. "
         "Each event was decided by thresholds that never saw its video.",
     )
     yield (
-        "It also drops the weaker frames of confirmed events, so it finds fewer of a finding's "
-        "frames than before. How many, and whether that is a gain, only a random sample can show."
+        "A higher threshold also drops the weaker frames of confirmed events, so it finds "
+        "fewer of a finding's frames than before. How many, and whether that is a gain, only a "
+        "random sample can show."
     )
     yield reviewed_table(found.reviewed)
 

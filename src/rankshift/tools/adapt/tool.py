@@ -10,7 +10,7 @@ from rankshift.report.terminal import to_lines
 from rankshift.tools.adapt.analysis import adapt_by_answers, adapt_by_prevalence, adapt_by_review
 from rankshift.tools.adapt.next_steps import next_steps
 from rankshift.tools.adapt.options import AdaptOptions
-from rankshift.tools.adapt.reading import read_answered_site, read_home
+from rankshift.tools.adapt.reading import as_predicted, read_answered_site, read_home
 from rankshift.tools.adapt.results import Adaptation
 from rankshift.tools.adapt.sections import answer_blocks, weaknesses, write_report
 from rankshift.tools.skeleton import Outcome, Tool
@@ -44,7 +44,7 @@ def _adapt(options: AdaptOptions) -> SiteAdaptation:
     The result has a data frame for each table that the command writes. Raises InputError with
     every fault found in any table, and if the answers are too few.
     """
-    site = read_answered_site(options)
+    site = read_answered_site(options := as_predicted(options))
     home = None if options.home is None else read_home(options, site)
     if site.review is not None and not len(site.labelled.rows):
         found = adapt_by_review(site, options)

@@ -11,6 +11,12 @@ import numpy as np
 
 from rankshift.analysis.adapting.adapter import Adapter, FindingsAdapter
 from rankshift.analysis.adapting.cross_fitting import Answers, cross_fit
+from rankshift.analysis.decision_rule import FindingsRule, Rule
+from rankshift.analysis.tasks.yes_no.thresholds import DEFAULT_THRESHOLD
+from rankshift.datasets.finding_spaces import columns_by_finding
+from rankshift.errors import InputError, comma_list, option
+from rankshift.readers.spelling import name_key
+from rankshift.stats.intervals import TIED
 from rankshift.stats.pooling import FLOOR
 from rankshift.stats.tallies import Floats, Ints, Mask
 from rankshift.stats.yes_no import CLASSES
@@ -27,6 +33,7 @@ class Withdrawing:
 
     site: Site
     review: Review
+    rule: Rule | None = None  # the scan's own thresholds
 
     @cached_property
     def model(self) -> str:
@@ -51,7 +58,7 @@ class Withdrawing:
 
     @cached_property
     def before(self) -> Mask:
-        return self._margins >= 0
+        return self._margins >= self._least_margins[self.labels] - TIED
 
     @cached_property
     def after(self) -> Mask:
@@ -89,6 +96,26 @@ class Withdrawing:
     def _margins(self) -> Floats:
         return self._margins_of(self._scores, self.labels)
 
+    @cached_property
+    def _least_margins(self) -> Floats:
+        """By class: from which the scan called it."""
+        rule, pool, classes = self.rule, self.site.pool, self.site.classes
+        thresholds = np.full(len(classes.names), DEFAULT_THRESHOLD)
+        if isinstance(rule, FindingsRule):
+            columns = columns_by_finding(rule.findings, pool.space, pool.dataset)
+            own = np.array(rule.thresholds)
+            thresholds = np.array([own[columns[name_key(name)]].min() for name in classes.names])
+        elif rule is not None:
+            named = {pool.view.class_of(name, pool.dataset) for name in rule.score.positive}
+            if named != {*classes.positive}:
+                raise InputError(
+                    f"the scan flagged {comma_list(rule.score.positive)} by one threshold\n  Ask "
+                    f"the same with {option('--positive')}, and any {option('--labels')} that its "
+                    "study has."
+                )
+            thresholds[1] = rule.threshold
+        return np.log((thresholds + FLOOR) / (1 - thresholds + FLOOR))
+
     def _margins_of(self, scores: Floats, labels: Ints) -> Floats:
         """The logarithm of the factor by which each call leads what would be called otherwise."""
         is_own = labels[:, None] == np.arange(scores.shape[1])
@@ -98,7 +125,7 @@ class Withdrawing:
 
     def _fit(self, answers: Answers) -> Adapter:
         names, models = self.site.classes.names, (self.model,)
-        factors = np.ones(len(names))
+        factors = np.exp(-self._least_margins)
         for label in self.learnable:
             events = answers.rows[(answers.labels == label) & self.before[answers.rows]]
             margins, confirmed = self._margins[events], self.review.confirmed[events]
@@ -106,7 +133,7 @@ class Withdrawing:
                 factors[label] = np.exp(-(weakest + margins[margins < weakest].max()) / 2)
 
         def with_factors(classes: tuple[str, ...], its: tuple[float, ...]) -> Adapter:
-            if min(its) == 1:
+            if set(its) == {1}:
                 return Adapter(models, classes)
             return Adapter(models, classes, "one", (1.0,), (0.0,) * len(its), its)
 

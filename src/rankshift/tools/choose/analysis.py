@@ -174,6 +174,7 @@ def make_choice(
         margin=options.margin,
         synthetic=background.synthetic,
         group_name=background.group,
+        of_findings=pool.of_findings,
         **{
             name: t.reindex(columns=COLUMNS[name]).reset_index(drop=True)
             for name, t in tables.items()

@@ -170,7 +170,7 @@ class ChoiceSentences(Sentences):
             case UnsharedFindings(findings):
                 return f"Left out, as not every model has them: {listing(findings, 12)}."
             case OnlyFlagged(events, unused):
-                others = f" {unused:,} more are unsure, or of other findings, and are not counted."
+                others = f" Not counted, being unsure or of other findings: {unused:,} more."
                 return (
                     f"The {count(events, 'reviewed event')} were all flagged, so they are no "
                     "random sample: what the model missed is not among them. No score, verdict or "

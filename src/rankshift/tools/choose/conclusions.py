@@ -53,7 +53,8 @@ def _reviewed(choice: Choice) -> Iterator[Block]:
         note = (
             "A model's own scan favours it on the confirmed ones, and the others on the rejected."
         )
-        yield reviewed_table(rows, note * (rows["model"].nunique() > 1))
+        how = "Models decide as for this choice, which may not be by the scan's thresholds. "
+        yield reviewed_table(rows, how + note * (rows["model"].nunique() > 1))
 
 
 def weaknesses(choice: Choice) -> list[str]:
@@ -140,7 +141,7 @@ def _with_labels(choice: Choice, site: str, group: str) -> Iterator[Block]:
     yield from _missed(choice)
     if thin := verdicts.at["recommended", "without"]:
         named = listing(map(class_name, thin.split(TIE)), MAX_CLASSES)
-        whom = f"labelled {plural(group)}" if len(choice.findings) else plural(group)
+        whom = f"labelled {plural(group)}" if choice.of_findings else plural(group)
         yield f"The verdict leaves out {named}, for lack of {whom} who show that."
     for name, title in OTHER_CHOICES.items():
         if name in verdicts.index and (row := verdicts.loc[name])["model"] != model:
@@ -162,7 +163,9 @@ def _advice(choice: Choice, verdict: Any, site: str, group: str, may_take: bool)
     elif verdict.status == "unknown":
         if requirement != "met":
             doubt = _doubt(verdict, metric, group)
-            return Finding(model, f" leads at {site}, but that is unproven{scope}: {doubt}")
+            is_first = choice.choice["model"].iloc[0] == model or choice.metric != choice.chosen_by
+            among = "" if is_first or not requirement else " among those that miss no requirement"
+            return Finding(model, f" leads at {site}{among}, but that is unproven{scope}: {doubt}")
         standing = f"may be behind the best model in {metric}{scope}"
     if requirement == "met":
         return Finding(f"Take {model}", f" for {site}. It is good enough, and {standing}.")
@@ -209,5 +212,5 @@ def _missed(choice: Choice) -> Iterator[str]:
             f"{class_name(row.label)} (finds about {row.sensitivity:.0%}, by {row.answers} answers)"
             for row in rows.itertuples()
         )
-        how = "At its thresholds" if len(choice.findings) else "By its top class"
+        how = "At its thresholds" if choice.of_findings else "By its top class"
         yield f"{how}, it seems to mostly miss {listing(classes, MAX_CLASSES)}."

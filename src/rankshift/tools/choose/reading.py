@@ -4,16 +4,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from rankshift.analysis.decision_rule import Rule, rule_from_json
 from rankshift.analysis.evidence import Evidence
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option
 from rankshift.inputs.gathering import Gathered, gather_evidence
 from rankshift.inputs.settings import UnlabelledSettings
+from rankshift.options import GivenPredictions
+from rankshift.predictions.origin import read_origin
 from rankshift.readers.spelling import name_key
 from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import Pool, make_pool
 
 SITE, HOME = "this site", "home"
+
+
+def own_rule(predictions: GivenPredictions) -> Rule | None:
+    """The thresholds by which `scan` or `predict` decided, if it wrote this one file."""
+    if not isinstance(predictions, Path | str) or not (path := Path(predictions)).is_file():
+        return None
+    origin = read_origin(path)
+    return rule_from_json(origin.rule, path, origin.classes) if origin and origin.rule else None
 
 
 def read_site(options: ChooseOptions, name: str = SITE) -> Gathered:

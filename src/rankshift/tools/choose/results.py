@@ -29,6 +29,7 @@ class Choice(ResultTables):
     margin: float
     synthetic: bool = False
     group_name: str = "group"  # what sentences call one group
+    of_findings: bool = False  # an item may have several
 
     # One row per model, the best first: by `value` with labels, and else by `agreement` with the
     # vote, which only ranks and is no estimate of a score. `low` and `high` bound a 95% interval

@@ -199,29 +199,31 @@ def _shift(choice: Choice, name: str) -> Iterator[Block]:
         f"Predicted as {r.label}" if r.sign == SHARE else capital(r.sign) for r in rows.itertuples()
     ]
     columns = {"Sign": signs, "Here": list(map(_share, rows["value"]))}
-    if sentences := list(shift_findings(rows)):
+    if sentences := list(shift_sentences(choice)):
         yield " ".join(sentences)
         columns["At home"] = list(map(_share, rows["home"]))
+    unit = "one finding of a frame" if choice.of_findings else "a frame"
     caption = (
-        "Disagreement is the chance that two models differ on a frame, and confidence their mean "
+        f"Disagreement is the chance that two models differ on {unit}, and confidence their mean "
         "top probability. A difference shows that the data differ, not that a model is worse."
     )
     yield ReportTable(pd.DataFrame(columns), caption, f"{name}-shift")
 
 
-def shift_findings(shift: pd.DataFrame) -> Iterator[str]:
-    if shift["home"].isna().all():
+def shift_sentences(choice: Choice) -> Iterator[str]:
+    if (shift := choice.shift)["home"].isna().all():
         return
+    calls, kind = ("calls", "finding") if choice.of_findings else ("frames", "class")
     rows = shift.dropna(subset=["value", "home"]).set_index("sign")
     if DISAGREEMENT in rows.index:
         here, home = rows.loc[DISAGREEMENT, ["value", "home"]]
-        yield f"Two models disagree on {here:.0%} of the frames here, and on {home:.0%} at home."
+        yield f"Two models disagree on {here:.0%} of the {calls} here, and on {home:.0%} at home."
     if CONFIDENCE in rows.index:
         here, home = rows.loc[CONFIDENCE, ["value", "home"]]
         yield f"Their confidence is {here:.0%} here, and {home:.0%} at home."
     shares = shift[shift["sign"] == SHARE]
     most = shares.loc[(shares["value"] - shares["home"]).abs().idxmax()]
     yield (
-        f"The class that moves most is {most['label']}: {most['value']:.0%} of the predictions "
+        f"The {kind} that moves most is {most['label']}: {most['value']:.0%} of the predictions "
         f"here, and {most['home']:.0%} at home."
     )

@@ -29,7 +29,7 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
     """`site` is what sentences call the target."""
     target, model = choice.target, choice.model or ""
     labels, adapting = list(_labels(choice, site)), []
-    classes = 2 if len(choice.findings) else choice.classes["label"].nunique()  # yes and no
+    classes = 2 if choice.of_findings else choice.classes["label"].nunique()  # yes and no
     if can_adapt(choice.labels, choice.groups or choice.items, classes):
         text = f"Adapt to {site}: the same labels may raise the score."
         adapting = [Need("adapt", text, target, model)]
@@ -41,7 +41,7 @@ def needs(choice: Choice, site: str) -> Iterator[Need]:
         yield Need("patients", text, target)
     groups = plural(choice.group_name)
     for row in choice.verdict.head(1).itertuples():
-        if len(choice.findings) and len(choice.asked) < choice.items and _is_thin(row):
+        if choice.of_findings and len(choice.asked) < choice.items and _is_thin(row):
             break  # more labels may show them
         if row.without:
             named = listing(map(class_name, row.without.split(TIE)))
@@ -81,7 +81,7 @@ def _more_labels(choice: Choice) -> tuple[int, str] | None:
         is_exact = _lacks_answers(choice)
         purpose = "the fewest that can give a verdict" if is_exact else "to settle the verdict"
         return rounded(verdict["more_labels"]), purpose
-    if len(choice.findings) and _is_thin(verdict):
+    if choice.of_findings and _is_thin(verdict):
         return choice.labels, "to score the rare findings"
     if by_model(choice.acceptance).get(choice.model or "") == "unknown":
         return choice.labels, f"to tell whether {choice.model} is good enough"

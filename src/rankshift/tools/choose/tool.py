@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.analysis.decision_rule import FindingsRule
 from rankshift.analysis.facts import InputWarning
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
@@ -21,11 +22,11 @@ from rankshift.tools.choose.folder import RequestFolder
 from rankshift.tools.choose.labelling import Labelling
 from rankshift.tools.choose.options import ChooseOptions
 from rankshift.tools.choose.pool import make_pool
-from rankshift.tools.choose.reading import SITE, read_home, read_site
+from rankshift.tools.choose.reading import SITE, own_rule, read_home, read_site
 from rankshift.tools.choose.request import Request
 from rankshift.tools.choose.results import Choice
 from rankshift.tools.choose.reviews import read_review, without_reviews
-from rankshift.tools.choose.sections import shift_findings, write_report
+from rankshift.tools.choose.sections import shift_sentences, write_report
 from rankshift.tools.choose.steps import HowToWithFiles, needs
 from rankshift.tools.choose.vote import take_vote
 from rankshift.tools.skeleton import Outcome, Tool
@@ -37,7 +38,7 @@ class SiteChoice(Choice, Outcome):
     methods: Mapping[str, Mapping[str, str]] = field(repr=False)
 
     def answer(self) -> Sequence[str]:
-        blocks = [*conclusions(self, self.target, self.group_name), *shift_findings(self.shift)]
+        blocks = [*conclusions(self, self.target, self.group_name), *shift_sentences(self)]
         return to_lines([*blocks, *first_steps(self.next_steps, for_page=False)])
 
     def further_warnings(self) -> Sequence[str]:
@@ -63,6 +64,8 @@ def _choose(options: ChooseOptions) -> SiteChoice:
     The result has a data frame for each file that the command writes. Raises InputError with
     every fault found in any table.
     """
+    if isinstance(own_rule(options.predictions), FindingsRule):
+        options = replace(options, findings=True)
     folder, given = None if options.out is None else RequestFolder(options.out, options), options
     if folder is not None:
         options = folder.with_remembered_items(options)

@@ -50,7 +50,7 @@ function showTicks(frame) {
   const confirm = element("confirm");
   confirm.disabled = !ticked.length;
   confirm.classList.toggle("waiting", drafts.has(frame) && !confirm.disabled);
-  confirm.lastChild.textContent = ticked.length ? `That is all: ${count(ticked.length, "finding")}` : "Tick every finding, then confirm";
+  confirm.lastChild.textContent = ticked.length ? `That is all: ${count(ticked.length, "finding")}` : "Tick every finding, then Enter";
   const others = frames.flatMap((other, index) => (other !== frame && drafts.has(other) ? [index + 1] : []));
   say("unconfirmed", others.length ? `The ticks on frame ${others.join(", ")} are not confirmed, and won't be saved.` : "");
 }
