@@ -131,6 +131,9 @@ def test_a_blank_in_a_random_sample_is_never_guessed(site):
     answers = site.lists.head(60).replace("(no finding)", "")
     with pytest.raises(InputError, match="blank='absent'"):
         rankshift.adapt(**site.keywords(answers=answers))
+    for text, flag in (("NA", "blank"), ("-1", "uncertain")):
+        with pytest.raises(InputError, match=f"{flag}='absent'"):
+            rankshift.adapt(**site.keywords(answers=answers.replace("", text)))
     found = rankshift.adapt(**site.keywords(answers=answers, blank="absent", finding="ulcer"))
     assert found.labels == 60
     assert set(found.findings["positives"]) == {site.truth["ulcer"][:60].sum()}

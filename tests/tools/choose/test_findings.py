@@ -110,6 +110,14 @@ def test_every_layout_of_answers_says_the_same(site, tmp_path):
         assert choose(site, answers=answers, out=tmp_path).to_label.equals(lists)
 
 
+def test_cannot_tell_beside_json_is_no_absence(site, tmp_path):
+    form = choose(site, ask=3, out=tmp_path).to_label
+    found = choose(site, answers=form.assign(label=["[]", "(can't tell)", ""]), out=tmp_path)
+    assert list(found.to_label["label"]) == ["(no finding)", "(can't tell)", ""]
+    with pytest.raises(InputError, match="row 2"):
+        choose(site, answers=form.assign(label=["[]", "blood?", ""]), out=tmp_path)
+
+
 def test_no_finding_is_an_answer_and_a_blank_is_none(site, tmp_path):
     form = choose(site, ask=8, out=tmp_path).to_label
     written = ["No finding", "", "ulcer, blood?", "?", "blood", "blood", "polyp", "none"]

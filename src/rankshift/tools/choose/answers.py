@@ -149,7 +149,7 @@ def _unknown(label: str, pool: AnswerClasses) -> str:
     )
     if unknown := [entry.name for entry in entries_of(label, pool) if not entry.finding]:
         return f"unknown finding '{unknown[0][:60]}'\n  {suggest(unknown[0], pool.classes)} {how}"
-    return f"'{label[:60]}' contradicts itself\n  {how}"
+    return f"'{label[:60]}' is empty, or contradicts itself\n  {how}"
 
 
 def _in_classes(earlier: Mapping[str, str], pool: AnswerClasses) -> dict[str, str]:
@@ -238,7 +238,8 @@ def answer_of(label: str, pool: AnswerClasses, missing: Sequence[str]) -> str | 
         return CANT_TELL
     entries = entries_of(label, pool)
     named = {entry.finding for entry in entries}
-    if named & {None, CANT_TELL} or (NO_FINDING in named and named - {NO_FINDING, OTHER}):
+    is_contradictory = NO_FINDING in named and named - {NO_FINDING, OTHER}
+    if not named or named & {None, CANT_TELL} or is_contradictory:
         return None
     marks = {entry.finding: UNSCORED for entry in entries}
     marks |= {entry.finding: 1 for entry in entries if entry.is_sure}

@@ -1,12 +1,13 @@
 """Answers about several findings, from the form or from any table that `compare` takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from rankshift.analysis.adapting.cross_fitting import UNSCORED
+from rankshift.columns.findings.marked_table import BLANK, UNCERTAIN, mark_code
 from rankshift.columns.findings.truth import find_marks
 from rankshift.columns.items import prediction_item_column, read_items
 from rankshift.columns.marks import JOINED_BY, NO_FINDING
@@ -50,9 +51,15 @@ class MarkedAnswers:
         is_wide = any(self._finding(name) for name in table.columns)
         if column is None or is_wide or is_label_studio(table) or not items.is_unique:
             return self._of_marks(table, items)
-        if table.text(column).str.startswith(("[", "{")).any():
+        if any(map(self._takes_marks, table.text(column).unique())):
             return self._of_marks(table, items)
         return list(zip(items.index, items.tolist(), self._lists(table, column), strict=True))
+
+    def _takes_marks(self, text: str) -> bool:
+        """Whether a cell is no plain list, such as JSON, NA or -1."""
+        if not text or answer_of(text, self.known, self.columns.missing):
+            return False
+        return text.startswith(("[", "{")) or mark_code(text) in (BLANK, UNCERTAIN)
 
     def _finding(self, name: str) -> str | None:
         found = class_of(name, self.known, ())
@@ -87,7 +94,12 @@ class MarkedAnswers:
     def _of_marks(self, table: Table, items: pd.Series) -> Rows:
         known, taken = self.known, list(filter(None, map(table.find, self.taken)))
         vocabulary = Vocabulary(known.classes, (), known.space, known.dataset)
-        marked = find_marks(table, items, self.columns, vocabulary, taken)
+        columns = replace(self.columns, missing=(*self.columns.missing, CANT_TELL))
+        marked = find_marks(table, items, columns, vocabulary, taken)
+        for column in set(marked.columns.values()) if marked.is_listed else ():
+            if (doubts := table.text(column).str.contains(r"\w\?").to_numpy()).any():
+                cause = f"a finding has a {UNSURE}, which only a table of plain lists may have"
+                raise table.fault(doubts, cause, f"Give each item one row, as in a{JOINED_BY}b?.")
         own = [name for name in marked.findings if self._finding(name)]
         absent = [name for name in known.classes if name not in map(self._finding, own)]
         if marked.is_listed:
@@ -102,9 +114,9 @@ class MarkedAnswers:
             is_answered = every.isin(items[~is_blank]).to_numpy()
             rest = table.take(is_answered), every[is_answered]
             return self._of_marks(*rest) if is_answered.any() else []
-        marks = marked.marks(own, self.marks, [*self.columns.missing, CANT_TELL])
+        marks = marked.marks(own, self.marks, columns.missing)
         codes = marks.reindex(columns=[*own, *absent]).fillna(UNSCORED).to_numpy()
-        others = [name for name in marked.findings if name not in (*own, NO_FINDING, CANT_TELL)]
+        others = [name for name in marked.findings if name not in (*own, NO_FINDING)]
         if self.notes is None and marked.is_listed:  # `read_answers` names an unknown one
             codes = np.column_stack([codes, marked.sure_marks()[others].fillna(0)])
             absent = [*absent, *others]
