@@ -1,9 +1,10 @@
 """As `local_head.py`, for a head with a sigmoid per finding. Importing this does not import torch.
 
 Each finding's present and absent items weigh alike in the regression. Its bias is then moved to
-the site's share of it, and on to where a probability of 0.5 is the best threshold.
+the site's share of it, and on until 0.5 is the threshold that scores best on left-out patients.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -56,10 +57,22 @@ class FindingsHeadFitter:
 
     def fit(self, answers: Answers) -> Head | None:
         """One head serves all findings, so they keep the plain model, or leave it, together."""
-        return self.head(answers) if self._helps(answers) else None
+        asked = {n: answers.of_finding(n) for n in range(self.plain.shape[1])}
+        asked = {finding: own for finding, own in asked.items() if not own.are_alike}
+        if not asked or len(np.unique(self.groups[answers.rows])) < 2:
+            return None
+        fits = cross_fit(self._calibrated, answers, self.groups, INNER_FOLDS)
+        held_out = fits.predict(lambda head, rows: head.logits(self.site[rows]))
+        cuts = {
+            finding: self._best_cut(held_out[:, finding], own) for finding, own in asked.items()
+        }
+        if not self._helps(held_out, asked, cuts):
+            return None
+        return self._decisive(self._calibrated(answers), cuts)
 
     def head(self, answers: Answers) -> Head:
-        return self._decisive(self._calibrated(answers))
+        """Without any answer, only the standardisation is the site's."""
+        return self._decisive(self._calibrated(answers), {})
 
     def _calibrated(self, answers: Answers) -> FindingsHead:
         has_any, at_site = (
@@ -86,34 +99,41 @@ class FindingsHeadFitter:
         weight, bias = (v.astype(np.float32) for v in (fitted.weight, fitted.bias + shift))
         return FindingsHead(mean, std, weight, bias)
 
-    def _decisive(self, head: FindingsHead) -> FindingsHead:
-        """With the thresholds that its own probabilities at the site call for."""
+    def _best_cut(self, logits: Floats, answers: Answers) -> float:
+        """The logit from which calls score best on the answers."""
+        own, goal = logits[answers.rows], self.goal
+        tried = np.unique(own[answers.labels == 1])
+        goal = Goal(goal.decides_for) if goal.formula.of_scores else goal
+        labels = np.eye(2)[answers.labels] * answers.weights[:, None]
+        best = tried[goal.of_calls((own >= tried[:, None]).astype(np.intp), labels).argmax()]
+        return float(best + own[own < best].max(initial=best - 1)) / 2
+
+    def _decisive(self, head: FindingsHead, cuts: Mapping[int, float]) -> FindingsHead:
+        """With its thresholds at 0.5. A finding without a cut gets the one that its own
+        probabilities at the site call for."""
         sides = both_sides(head.probabilities(self.site).T)
-        shifts = np.diff(np.log([self.goal.class_factors(its) for its in sides]))[:, 0]
+        shifts = [
+            -cuts[n] if n in cuts else np.diff(np.log(self.goal.class_factors(its)))[0]
+            for n, its in enumerate(sides)
+        ]
         return replace(head, bias=(head.bias + shifts).astype(np.float32))
 
-    def _helps(self, answers: Answers) -> bool:
-        """Judged on the patients that each head left out."""
-        asked = [answers.of_finding(finding) for finding in range(self.plain.shape[1])]
-        shown = [n for n, own in enumerate(asked) if len(np.unique(own.labels)) == 2]
-        if not shown or len(np.unique(self.groups[answers.rows])) < 2:
-            return False
-        fits = cross_fit(self._calibrated, answers, self.groups, INNER_FOLDS)
-        expected = fits.predict(lambda head, rows: head.probabilities(self.site[rows]))
-        own = fits.predict(lambda head, rows: self._decisive(head).probabilities(self.site[rows]))
+    def _helps(
+        self, held_out: Floats, asked: Mapping[int, Answers], cuts: Mapping[int, float]
+    ) -> bool:
+        """`held_out` are logits (site items, findings) of heads that left each patient out."""
         questions, put_right = [], []
-        for finding in shown:
-            plain, new, decided = (both_sides(p[:, finding]) for p in (self.plain, expected, own))
+        for finding, answers in asked.items():
+            logits = held_out[:, finding]
+            plain, new = both_sides(self.plain[:, finding]), both_sides(expit(logits))
             if self.goal.formula.of_scores:
                 rivals = np.stack([quantiles(scores, scores) for scores in (plain, new)], axis=2)
             else:
-                rivals = np.stack([plain, decided]).argmax(axis=2)
-            questions.append((Guard(asked[finding], self.groups, self.goal), rivals, new))
-            put_right.append(with_own_slopes(plain, new, asked[finding]))
-        pairs = (
-            np.concatenate(column)
-            for column in zip(*(vars(asked[n]).values() for n in shown), strict=True)
-        )
+                rivals = np.stack([plain.argmax(axis=1), logits >= cuts[finding]])
+            questions.append((Guard(answers, self.groups, self.goal), rivals, new))
+            put_right.append(with_own_slopes(plain, new, answers))
+        # Each answer counts once for each finding, and its patient's are summed.
+        pairs = map(np.concatenate, zip(*(vars(a).values() for a in asked.values()), strict=True))
         plain, new = np.concatenate(put_right, axis=1)
         leads = Guard(Answers(*pairs), self.groups, self.goal).leads(new, plain, errors=0)
         return pass_together(questions, leads)
