@@ -45,6 +45,8 @@ def test_compare_and_adapt_take_a_review_and_claim_nothing_of_misses(tmp_path, k
 
     said = command(tmp_path, *printed["adapt"][1:], "--no-figures")
     assert "what the model missed is not among them" in said
+    reviewed = table(tmp_path, "reviewed", "out-adapt")
+    assert reviewed["confirmed_called"].equals(reviewed["confirmed"])
     assert pd.read_csv(tmp_path / "out-adapt/gain.csv")["after"].isna().all()
     assert (
         len(table(tmp_path, "decisions", "out-adapt"))

@@ -76,8 +76,6 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
             *_flags_of(decider),
         )
         text = "Adapt it to your review, to withdraw weak calls."
-        if decider.has_own_thresholds:
-            text += " That starts from the usual decisions, not from this model's thresholds."
         findings = ["--findings"] * decider.of_findings
         yield step("adapt", text, frames, "--answers", out / LABELS, *findings)
     yield step(
