@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from rankshift.analysis.event_rule import EventRule
+from rankshift.analysis.scan_rules import ScanRules
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import findings_of
 from rankshift.columns.videos import FRAME
@@ -87,6 +88,7 @@ class Predictions:
     # `logits`, and with `labels_only` it holds calls: 1, 0, or NaN for none.
     of_findings: bool = False
     timeline: Timeline | None = None  # of whole videos, if that has more than `scores`
+    scan: ScanRules | None = None  # if it is the output of `scan`
 
     @property
     def key(self) -> CellKey:

@@ -295,7 +295,7 @@ class Results(ResultTables):
     )
 
     # Each cell's rule, with lengths in frames. `set_on` is as for thresholds. Frames are
-    # `called_by` "top_class" or "threshold", or come as "calls".
+    # `called_by` "top_class", "threshold" or the thresholds of their "scan", or come as "calls".
     # The `background`, in the classes of the space `named_in`, is joined by TIE.
     event_rules: pd.DataFrame = result_table(
         "space model fold seed set_on gap smoothing min_duration called_by named_in background"

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from rankshift.config.scans import NOT_EXAMINED
 from rankshift.errors import InputError
 from rankshift.readers.tables import Table
 
-FRAMES = "frames.csv"
-NOT_EXAMINED, MODEL_ID = "not_examined", "model_id"
+MODEL_ID = "model_id"
 REVIEW_COLUMNS = ("item", "video", "frame", "start", "end", "finding", "review", "label", "note")
 ACCEPTED, REJECTED, UNSURE = "accepted", "rejected", "unsure"
 REVIEW_NOTE = "Only flagged events were reviewed. What the model missed is not among them."
@@ -19,6 +19,10 @@ def model_id(identity: str) -> str:
 
 def is_scan(table: Table) -> bool:
     return {"video", "frame", NOT_EXAMINED} <= set(table.columns)
+
+
+def lists_events(table: Table) -> bool:
+    return {"video", "finding", "start", "end", "peak", "peak_time"} <= set(table.columns)
 
 
 def is_review(table: Table) -> bool:

@@ -34,18 +34,21 @@ class FrameOptions(OptionModel):
 
 @option_model
 class EventOptions(FrameOptions):
+    """A length that is not given is that of a scan, or else changes nothing."""
+
     event_gap: Annotated[
-        int,
+        int | None,
         Field(ge=0, le=MOST_FRAMES),
         Flag("Frames of one finding with at most N frames between them are one event.", "N"),
-    ] = 0
+    ] = None
     smoothing: Annotated[
-        Length,
+        Length | None,
         Flag("Average scores over N frames. auto sets it on one site.", "N|auto", fix=LENGTH),
-    ] = 1
+    ] = None
     min_duration: Annotated[
-        Length, Flag("Drop events shorter than N frames. auto likewise.", "N|auto", fix=LENGTH)
-    ] = 1
+        Length | None,
+        Flag("Drop events shorter than N frames. auto likewise.", "N|auto", fix=LENGTH),
+    ] = None
 
     @property
     def sets_a_rule(self) -> bool:
@@ -53,4 +56,6 @@ class EventOptions(FrameOptions):
 
     @property
     def shapes_events(self) -> bool:
-        return bool(self.stages) or (self.event_gap, self.smoothing, self.min_duration) != (0, 1, 1)
+        return bool(
+            self.stages or self.event_gap or {self.smoothing, self.min_duration} - {None, 1}
+        )

@@ -15,6 +15,7 @@ class Origin:
     identity: str  # `model_identity` of its checkpoint
     classes: list[str]
     rule: dict[str, Any] | None = None  # as in decision.json
+    events: dict[str, Any] | None = None  # of a scan, as in events.json
 
 
 def origin_file(predictions: Path) -> Path:

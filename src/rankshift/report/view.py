@@ -21,6 +21,7 @@ from rankshift.analysis.tasks.yes_no.promises import barred_by_table
 from rankshift.analysis.tasks.yes_no.thresholds import (
     DEFAULT_THRESHOLD,
     GIVEN,
+    SCANNED,
     VALIDATION,
     promise_of,
 )
@@ -362,6 +363,8 @@ class ReportView:
         called_by = set(self.rows("event_rules")["called_by"]) if self.is_of_videos else set()
         if called_by == {"calls"}:
             return "as the files have them"
+        if "scan" in called_by or SCANNED in set(self.rows("thresholds")["set_on"]):
+            return "at each scanned model's own thresholds"
         if not (self.is_yes_no or self.has_findings or "threshold" in called_by):
             return f"by each {self.nouns.item}'s top class"
         if (promise := promise_of(options)) is None:

@@ -119,3 +119,9 @@ def moving_mean(frames: Ints, probabilities: Floats, width: int) -> Floats:
     # Rounded up, so that a steady score still reaches a threshold that it equals.
     np.cumsum(np.ceil(probabilities * _WHOLE).astype(np.int64), axis=0, out=sums[1:])
     return (sums[stop] - sums[first]) / ((stop - first)[:, None] * _WHOLE)
+
+
+def usual_step(frames: Ints) -> int:
+    """The median distance between frame numbers that ascend."""
+    distances = np.sort(np.diff(frames))
+    return int(distances[(len(distances) - 1) // 2]) if len(distances) else 1

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.analysis.decision_rule import FindingsRule
 from rankshift.analysis.evidence import Evidence
 from rankshift.analysis.tasks.events.labels import BACKGROUND_NAMES
 from rankshift.analysis.timeline import Timeline
@@ -30,6 +31,7 @@ from rankshift.inputs.videos.rows import (
     timeline_of,
     true_rows,
 )
+from rankshift.inputs.videos.scans import DECIDED, Scan, frames_of, read_scan
 from rankshift.inputs.videos.settings import VideoSettings
 from rankshift.inputs.videos.sources import find_models, load_tables
 from rankshift.inputs.videos.targets import ScoredVideos, make_target
@@ -141,8 +143,9 @@ def _read_models(
     for whole in files:
         file = whole
         try:
-            for file, tables in _runs(whole, settings):
-                scored.append(_read_run(file, tables, truths, settings))
+            tables, scan = _tables_of(whole, settings)
+            for file, own in _runs(whole, tables, settings):
+                scored.append(_read_run(file, own, scan, truths, settings))
         except InputError as error:
             faulty += [(file, fault) for fault in error.faults]
     for first, second in combinations((read.file for read in scored), 2):
@@ -157,13 +160,22 @@ def _read_models(
     return scored, left_out
 
 
+def _tables_of(file: PredictionFile, settings: VideoSettings) -> tuple[list[Table], Scan | None]:
+    tables = load_tables(file.source, file.place, settings, "prediction")
+    if len(tables) == 1:
+        dataset = settings.datasets.get(file.target, file.target)
+        table, scan = read_scan(frames_of(tables[0]), dataset)
+        if scan is not None:
+            return [table if settings.prediction_column else table.without(DECIDED)], scan
+    return [_with_note_on_decisions(examined(table), settings) for table in tables], None
+
+
 def _runs(
-    file: PredictionFile, settings: VideoSettings
+    file: PredictionFile, given: Sequence[Table], settings: VideoSettings
 ) -> Iterator[tuple[PredictionFile, list[Table]]]:
     """A table may hold several models or seeds, in rows or in columns of their own."""
     runs, faults = defaultdict(list), Faults()
-    for table in map(examined, load_tables(file.source, file.place, settings, "prediction")):
-        table = _with_note_on_decisions(table, settings)
+    for table in given:
         columns = {
             role: column
             for role, usual in (("model", MODEL_COLUMNS), ("seed", ("seed",)))
@@ -172,8 +184,8 @@ def _runs(
         }
         for named, own in with_model_columns([(file, table)], settings.model_column, faults):
             assert isinstance(own, Table)
-            for given, rows in split_runs(own, columns):
-                key = given.get("model", named.model), given.get("seed", file.seed), named.column
+            for run, rows in split_runs(own, columns):
+                key = run.get("model", named.model), run.get("seed", file.seed), named.column
                 runs[key].append(rows.without(columns.values()))
     faults.raise_any()
     for (model, seed, column), tables in runs.items():
@@ -181,7 +193,7 @@ def _runs(
 
 
 def _with_note_on_decisions(table: Table, settings: VideoSettings) -> Table:
-    """A scan's decisions follow its model's threshold, which the analysis doesn't know."""
+    """The decisions of `predict` follow its model's threshold, which the analysis doesn't know."""
     is_settled = settings.prediction_column or getattr(settings, "threshold", None) is not None
     if "decision" not in table.columns or is_settled:
         return table
@@ -196,6 +208,7 @@ def _with_note_on_decisions(table: Table, settings: VideoSettings) -> Table:
 def _read_run(
     file: PredictionFile,
     tables: Sequence[Table],
+    scan: Scan | None,
     truths: Mapping[str, _Truth],
     settings: VideoSettings,
 ) -> ScoredVideos:
@@ -203,6 +216,8 @@ def _read_run(
     options = replace(options, scores=file.kind or options.scores)
     if file.column is not None:
         options = replace(options, model_column=(), prediction_column=file.column)
+    if scan and not isinstance(scan.rules.frames, FindingsRule):
+        options = replace(options, negative=())  # It may be the top class, so its column stays.
     vocabulary = _vocabulary(file.target, tables[0], truths, settings)
     rows = []
     for table in tables:
@@ -210,6 +225,9 @@ def _read_run(
         rows.append(replace(read, video=matching.spelled_as(read.video, truth.first_rows)))
     first_rows, where = matching.first_rows(rows), (truth.name, file.place)
     timeline = timeline_of(rows)
+    if scan:
+        timeline, begins = scan.placed(timeline, truth.first_rows)
+        first_rows = {video: f"{tables[0].path}, row {row}" for video, row in begins.items()}
     if not settings.only_predicted:
         reviewed = truth.timeline.reviewed
         if found := matching.unshared_videos(truth.first_rows, first_rows, where, reviewed):
@@ -217,7 +235,7 @@ def _read_run(
         placed = timeline.on(truth.timeline.videos)
         matching.check_units((truth.timeline, truth.rows), (placed, rows))
     _check_labels(timeline, rows, truth, vocabulary)
-    return ScoredVideos(file, rows, timeline)
+    return ScoredVideos(file, rows, timeline, scan.rules if scan else None)
 
 
 def _vocabulary(

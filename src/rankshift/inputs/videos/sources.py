@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from rankshift.columns.videos.positions import VIDEO_COLUMNS, video_column
+from rankshift.config.scans import FRAMES
 from rankshift.errors import InputError
 from rankshift.inputs.files import named_files
 from rankshift.inputs.videos.settings import VideoSettings
@@ -19,7 +20,6 @@ from rankshift.readers.tables import Table, is_table, read_table
 from rankshift.readers.tables.data_frames import is_same_source, load_table
 from rankshift.readers.tables.names import MEDIA_ENDINGS
 
-SCANNED_FRAMES = "frames.csv"  # in a folder of `scan`
 _WHAT_A_FILE_HOLDS = re.compile(
     r"(?i)(?<=.)[-_. ](phases?|pred(ictions?|s)?|scores|labels?|truth|gt|annotations?|events)$"
 )
@@ -35,7 +35,7 @@ def load_tables(source: TableSource, name: str, settings: VideoSettings, role: s
     frame number, and the `role`."""
     if not isinstance(source, Path | str) or not Path(source).is_dir():
         return [load_table(source, name)]
-    if (scanned := Path(source, SCANNED_FRAMES)).is_file():
+    if (scanned := Path(source, FRAMES)).is_file():
         return [read_table(scanned)]
     if not (files := _tables_in(Path(source))):
         raise InputError(f"{source} holds no table\n  Put a file per video in it.")
@@ -94,7 +94,7 @@ def models_in(
 
 
 def _is_scan(folder: Path) -> bool:
-    return (folder / SCANNED_FRAMES).is_file() and holds_results(folder)
+    return (folder / FRAMES).is_file() and holds_results(folder)
 
 
 def _is_among(path: Path, sources: Collection[TableSource | None]) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from rankshift.analysis.evidence import Predictions, Target
+from rankshift.analysis.scan_rules import ScanRules
 from rankshift.analysis.tasks.events.labels import BACKGROUND_NAMES
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import with_marks
@@ -32,6 +33,7 @@ class ScoredVideos:
     file: PredictionFile
     rows: Sequence[Rows]
     timeline: Timeline
+    scan: ScanRules | None = None
 
 
 def make_target(
@@ -140,4 +142,5 @@ def _cell(read: ScoredVideos, frames: Ints | None, dataset: str) -> Predictions:
         logits=logits,
         of_findings=timeline.of_segments or read.rows[0].has_several,
         timeline=timeline,
+        scan=read.scan,
     )

@@ -134,11 +134,13 @@ def _rule(view: ReportView, model: str, of: str) -> Iterator[str]:
 def described_rule(view: ReportView) -> str:
     """How scores become events, for a caption or the methods."""
     rules = view.rows("event_rules")
+    lengths = rules[["gap", "smoothing", "min_duration"]].drop_duplicates()
+    joined = EventRule(gap=lengths["gap"].iloc[0]).describe()
     if (rules["set_on"] == GIVEN).all():
-        gap_, smoothing, duration = rules[["gap", "smoothing", "min_duration"]].iloc[0]
-        return EventRule((), gap_, smoothing, duration).describe()
+        if len(lengths) > 1:
+            return f"{joined} Each scanned model keeps its own smoothing and least duration."
+        return EventRule((), *lengths.iloc[0]).describe()
     place = listing(rules["set_on"][rules["set_on"] != GIVEN].unique())
-    joined = EventRule(gap=view.results.options.event_gap).describe()
     return f"{joined} Smoothing or a least duration is set for each model on {place}."
 
 

@@ -214,10 +214,10 @@ def _transitions(view: ReportView, rows: pd.DataFrame, model: str) -> ReportTabl
 
 
 def _rules(view: ReportView) -> Iterator[Block]:
-    options = view.results.options
-    if (options.smoothing, options.min_duration) == (1, 1):
-        return
     rows = view.rows("event_rules")
+    is_plain = (rows[["smoothing", "min_duration"]] == 1).all(axis=None)
+    if is_plain and not view.results.options.sets_a_rule:
+        return
     columns = {"Model": rows["model"]}
     columns |= {name.title(): rows[name] for name in ("fold", "seed") if rows[name].any()}
     columns |= {"Set on": rows["set_on"], "Smoothing": rows["smoothing"]}

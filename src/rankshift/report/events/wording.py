@@ -23,6 +23,11 @@ def say(fact: Caveat, site: str, titled: Callable[[Iterable[str]], str]) -> str 
     match fact:
         case facts.AssumedBackground(labels):
             return f"{comma_list(labels)} is taken for the background. {negative} changes that."
+        case facts.ScannedBackground(labels):
+            return f"The background is {comma_list(labels)}, as scanned. {negative} changes that."
+        case facts.AsScanned(model, lengths):
+            flags = (option("--" + name.replace("_", "-"), n) for name, n in lengths.items())
+            return f"The events of {titled([model])} are formed as in its scan: {', '.join(flags)}."
         case facts.AssumedStages():
             return (
                 "Every frame has one label and none is background, so the labels are scored as "

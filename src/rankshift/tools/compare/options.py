@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import field
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import SkipValidation
 
 from rankshift.config.analysis import Options
 from rankshift.config.events import DEFAULT_METRIC
+from rankshift.config.scans import first_columns, is_of_findings, scans_in
 from rankshift.errors import option, suggest
 from rankshift.inputs.videos.settings import VideoSettings, is_of_videos
 from rankshift.options import Flag, GivenPredictions, TableSource, option_model
@@ -38,9 +40,11 @@ class CompareOptions(VideoSettings, Options, GateOptions, OutputOptions):
 
     @classmethod
     def defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        return super().defaults(given) | (
-            {"metric": DEFAULT_METRIC} if _asks_for_videos(given) else {}
-        )
+        if not _asks_for_videos(given):
+            return super().defaults(given)
+        scans = (scan for _, predictions in _pairs(given) for scan in scans_in(predictions))
+        of_scans = {"findings": True} if any(map(is_of_findings, scans)) else {}
+        return super().defaults(given) | of_scans | {"metric": DEFAULT_METRIC}
 
     @property
     def has_videos(self) -> bool:
@@ -69,8 +73,21 @@ class CompareOptions(VideoSettings, Options, GateOptions, OutputOptions):
                 yield f"{option(flag)}: unknown target '{name}'\n  {suggest(name, names)}"
 
 
-def _asks_for_videos(given: Mapping[str, Any]) -> bool:
+def _pairs(given: Mapping[str, Any]) -> list[Any]:
     targets = given["targets"].values() if isinstance(given.get("targets"), Mapping) else ()
-    truths = [pair[0] for pair in targets if isinstance(pair, tuple | list) and pair]
-    flags = ("frame_column", "event_gap", "stages", "frame_rate")
-    return any(map(given.get, flags)) or any(map(is_of_videos, truths))
+    return [pair for pair in targets if isinstance(pair, tuple | list) and len(pair) == 2]
+
+
+def _asks_for_videos(given: Mapping[str, Any]) -> bool:
+    """Without a flag, a scan does so, unless its truth only names items."""
+    return any(map(given.get, ("frame_column", "event_gap", "stages", "frame_rate"))) or any(
+        is_of_videos(truth) or (_names_videos(truth) and scans_in(predictions))
+        for truth, predictions in _pairs(given)
+    )
+
+
+def _names_videos(truth: object) -> bool:
+    if isinstance(truth, Path | str) and Path(truth).is_dir():
+        return True
+    names = " ".join(first_columns(truth)).casefold()
+    return "video" in names and ("frame" in names or "start" in names)

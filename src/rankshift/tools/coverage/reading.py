@@ -14,9 +14,10 @@ from rankshift.columns.items import read_items
 from rankshift.columns.layout import describe_layout, merge_layouts
 from rankshift.columns.names import quoted
 from rankshift.columns.options import ColumnOptions
-from rankshift.columns.scans import FRAMES, NOT_EXAMINED, is_scan
+from rankshift.columns.scans import is_scan
 from rankshift.columns.truth import Fit, Labels, choose_labels, usual_label_columns
 from rankshift.columns.vocabulary import Vocabulary
+from rankshift.config.scans import FRAMES, NOT_EXAMINED
 from rankshift.datasets.spaces import LabelSpace, load_space
 from rankshift.errors import Faults, InputError, option
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, read_runs

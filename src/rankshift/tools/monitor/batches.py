@@ -12,6 +12,7 @@ from rankshift.analysis.evidence import Evidence, Predictions
 from rankshift.columns import scans
 from rankshift.columns.names import MODEL_COLUMNS
 from rankshift.config.analysis import Options
+from rankshift.config.scans import FRAMES
 from rankshift.errors import Faults, InputError, comma_list, option, suggest
 from rankshift.inputs.files import find_files
 from rankshift.inputs.gathering import gather_evidence
@@ -152,8 +153,8 @@ def _scores(
 
 def _scan_files(path: Path) -> list[Path]:
     """Of one scan's folder, or of a folder of them."""
-    folders = [path] if (path / scans.FRAMES).is_file() else sorted(path.glob("[!.]*/"))
-    return [f / scans.FRAMES for f in folders if (f / scans.FRAMES).is_file() and holds_results(f)]
+    folders = [path] if (path / FRAMES).is_file() else sorted(path.glob("[!.]*/"))
+    return [f / FRAMES for f in folders if (f / FRAMES).is_file() and holds_results(f)]
 
 
 def is_of_findings(given: GivenPredictions) -> bool:

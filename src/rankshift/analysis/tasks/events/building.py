@@ -18,6 +18,7 @@ from rankshift.analysis.tasks.events.judging import EventTruth, StageTruth
 from rankshift.analysis.tasks.events.labels import findings_on, sort_labels
 from rankshift.analysis.tasks.events.notes import note_frames
 from rankshift.analysis.tasks.events.rules import best_rule, given_rule
+from rankshift.analysis.tasks.events.scanned import common_gap, follow_scans, scanned_scores
 from rankshift.analysis.tasks.events.timelines import Videos, videos_of
 from rankshift.analysis.tasks.events.views import EventView, StageView, VideoCell, VideoView
 from rankshift.analysis.tasks.findings.views import FindingsView
@@ -57,8 +58,12 @@ def build_views(
             by_target[target.name] = {n: videos.in_space(space) for n, videos in native.items()}
     if not by_target:
         return []
-    labels = sort_labels(tables, [v for p in by_target.values() for v in p.values()], options)
-    rule = given_rule(options, [*labels.background, *labels.stages])
+    every_part = [videos for parts in by_target.values() for videos in parts.values()]
+    labels = sort_labels(tables, every_part, space, options)
+    rule = EventRule(
+        (*labels.background, *labels.stages), common_gap(evidence.predictions, options)
+    )
+    follow_scans(tables, evidence.predictions, options)
     units = find_units([target for target in evidence.targets if cells[target.name]])
     taken = {view.name for view in earlier}
     events, stages = list[EventView](), list[StageView]()
@@ -163,14 +168,15 @@ class _Deciding:
 
     def decided(self, views: Sequence[View], given: EventRule) -> Iterator[View]:
         """All targets' views of one task, each with its cells judged by their rules."""
-        keys = list(dict.fromkeys(cell.key for view in views for cell in view.cells))
-        rules, home = dict.fromkeys(keys, replace(given, set_on=GIVEN)), None
+        scans = {cell.key: cell.scan for view in views for cell in view.cells}
+        given, keys, home = replace(given, set_on=GIVEN), list(scans), None
+        rules = {key: given_rule(self.options, given, scan) for key, scan in scans.items()}
         if views and (carried := self.evidence.carried_rules.get(views[0].task)):
             rules = dict.fromkeys(keys, replace(carried, negative=given.negative, set_on=CARRIED))
             home = next((view for view in views if view.target.name == carried.set_on), None)
         elif views and self.options.sets_a_rule:
             home = self._where_rules_are_set(views)
-            rules |= dict(self._best_rules(home, given))
+            rules |= dict(self._best_rules(home, rules))
             if lacking := [key[0] for key in keys if rules[key].set_on == GIVEN]:
                 self.tables.caveat(facts.NoRule(list(dict.fromkeys(lacking)), home.target.name))
         self._add_rules(views, rules)
@@ -190,10 +196,12 @@ class _Deciding:
     def _add_rules(self, views: Sequence[VideoView], rules: Mapping[CellKey, EventRule]) -> None:
         given = {cell.key: (view, cell, own) for view in views for cell, own in self._scores(view)}
         for key, (view, cell, scores) in given.items():
-            called_by = "threshold"
+            called_by = "scan" if scores.is_scanned else "threshold"
             if cell.labels_only or (scores.timeline.of_segments and scores.threshold is None):
                 called_by = "calls"
-            elif isinstance(view, StageView) or (scores.threshold is None and not cell.of_findings):
+            elif isinstance(view, StageView) or (
+                scores.threshold is None and not scores.of_findings
+            ):
                 called_by = "top_class"
             self.tables.add(
                 "event_rules",
@@ -208,8 +216,12 @@ class _Deciding:
     def _scores(self, view: VideoView) -> Iterator[tuple[Predictions, Scores]]:
         for cell, timeline in (pair for videos in view.videos.values() for pair in videos.cells):
             threshold = self.thresholds.by_cell.get(cell.key, self.thresholds.otherwise)
-            is_decided = cell.labels_only or isinstance(view, StageView)
-            yield cell, Scores(timeline, cell.of_findings, None if is_decided else threshold)
+            if cell.labels_only or isinstance(view, StageView):
+                yield cell, Scores(timeline, cell.of_findings)
+            elif cell.scan:
+                yield cell, scanned_scores(cell.scan, timeline, threshold, view.space, self.options)
+            else:
+                yield cell, Scores(timeline, cell.of_findings, threshold)
 
     def _where_rules_are_set(self, views: Sequence[View]) -> View:
         name = self.options.threshold_from
@@ -228,9 +240,11 @@ class _Deciding:
             )
         return home
 
-    def _best_rules(self, home: VideoView, given: EventRule) -> Iterator[tuple[CellKey, EventRule]]:
+    def _best_rules(
+        self, home: VideoView, given: Mapping[CellKey, EventRule]
+    ) -> Iterator[tuple[CellKey, EventRule]]:
         parts = defaultdict(list)
         for cell, scores in self._scores(home):
             parts[cell.key].append((home.truths[cell.part], scores))
         for key, own in parts.items():
-            yield key, replace(best_rule(own, given, self.options), set_on=home.target.name)
+            yield key, replace(best_rule(own, given[key], self.options), set_on=home.target.name)

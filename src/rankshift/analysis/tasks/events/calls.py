@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.decision_rule import ScoreRule
 from rankshift.analysis.event_rule import EventRule
 from rankshift.analysis.timeline import Timeline
 from rankshift.stats.runs import SPAN, Runs, moving_mean, union
@@ -41,6 +42,10 @@ class Scores:
     timeline: Timeline
     of_findings: bool  # each label has a score of its own; or else a frame has one class
     threshold: Threshold = None
+    # Of a scan: what its threshold sees, its own background, and whether that threshold is its own.
+    score: ScoreRule | None = None
+    silent: tuple[str, ...] = ()
+    is_scanned: bool = False
 
     def smoothed(self, width: int) -> Self:
         """Segments become a vote among the frames of the window."""
@@ -58,7 +63,7 @@ class Scores:
 
     def called(self, rule: EventRule) -> dict[str, Runs]:
         """By finding, the frames that are called, before any event is dropped."""
-        timeline, labels = self.timeline, self.timeline.labels
+        timeline, labels, rule = self.timeline, self.timeline.labels, self._own(rule)
         if self.of_findings:
             calls = timeline.values >= self._levels(labels)
         else:
@@ -74,12 +79,15 @@ class Scores:
 
     def candidates(self, rule: EventRule) -> Iterator[tuple[str, Runs, Floats]]:
         """By finding, the pieces that some threshold would call, with the scores that it sees."""
-        timeline, labels = self.timeline, self.timeline.labels
+        timeline, labels, rule = self.timeline, self.timeline.labels, self._own(rule)
         if not self.of_findings:
             top, risk = rule.top_finding(timeline.values, labels, self._has_class), self._risk(rule)
         for column in np.flatnonzero(rule.is_finding(labels)):
             scores = timeline.values[:, column] if self.of_findings else risk * top[:, column]
             yield labels[column], timeline.pieces[scores > 0], scores[scores > 0]
+
+    def _own(self, rule: EventRule) -> EventRule:
+        return replace(rule, negative=(*rule.negative, *self.silent))
 
     @cached_property
     def _has_class(self) -> np.ndarray:
@@ -87,6 +95,8 @@ class Scores:
 
     def _risk(self, rule: EventRule) -> Floats:
         """The summed probability of all findings, as in a yes-or-no question."""
+        if self.score:
+            return self.score.scores(self.timeline.values, self.timeline.labels)
         columns = np.flatnonzero(rule.is_finding(self.timeline.labels))
         return sum((self.timeline.values[:, c] for c in columns), np.zeros(len(self._has_class)))
 

@@ -12,6 +12,15 @@ class AssumedBackground(Caveat, kind="input"):
 class AssumedStages(Caveat, kind="input"): ...
 
 
+class ScannedBackground(Caveat, kind="input"):
+    labels: Sequence[str]
+
+
+class AsScanned(Caveat, kind="input"):
+    model: str
+    lengths: Mapping[str, int]  # by option
+
+
 class NoBackground(Caveat, kind="input"): ...
 
 

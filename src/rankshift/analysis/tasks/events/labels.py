@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.events import facts
+from rankshift.analysis.tasks.events.scanned import scanned_background
 from rankshift.analysis.tasks.events.timelines import Videos, has_one_label
 from rankshift.analysis.tasks.yes_no.question import NEGATIVE_NAMES
 from rankshift.config.analysis import Options
 from rankshift.config.events import UPPER_LIMITS
+from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError, option, suggest
 from rankshift.readers.spelling import name_key
 
@@ -22,7 +24,9 @@ class Labels:
     stages: tuple[str, ...]
 
 
-def sort_labels(tables: TableBuilder, parts: Sequence[Videos], options: Options) -> Labels:
+def sort_labels(
+    tables: TableBuilder, parts: Sequence[Videos], space: LabelSpace | None, options: Options
+) -> Labels:
     """For all targets at once, so that each label means the same on every one."""
     true = _distinct(label for part in parts for label in part.truth.labels)
     called = (label for part in parts for _, own in part.cells for label in own.labels)
@@ -40,9 +44,11 @@ def sort_labels(tables: TableBuilder, parts: Sequence[Videos], options: Options)
         background = _named(others, named, "--negative")
     else:
         usual = BACKGROUND_NAMES - ({"0"} if len(others) > 2 or options.has_findings else set())
-        if background := [label for label in others if name_key(label) in usual]:
-            tables.caveat(facts.AssumedBackground(background))
-        elif _are_stages(parts, options):
+        scanned, sought = scanned_background([c for p in parts for c, _ in p.cells], space)
+        if background := [n for n in others if name_key(n) in (usual - sought) | scanned]:
+            said = facts.ScannedBackground if scanned else facts.AssumedBackground
+            tables.caveat(said(background))
+        elif not sought and _are_stages(parts, options):
             tables.caveat(facts.AssumedStages())
             return Labels((), (), tuple(sorted(every)))
     findings = sorted(label for label in others if label not in background)

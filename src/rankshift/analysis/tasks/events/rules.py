@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rankshift.analysis.event_rule import EventRule
+from rankshift.analysis.scan_rules import ScanRules
 from rankshift.analysis.tasks.events.calls import Scores
 from rankshift.analysis.tasks.events.judging import MOST, EventTruth, StageTruth
 from rankshift.config.analysis import Options
@@ -19,12 +20,14 @@ DURATIONS = (1, 2, 3, 5, 9, 17, 33, 65)
 Parts = Sequence[tuple[EventTruth | StageTruth, Scores]]
 
 
-def given_rule(options: Options, negative: Sequence[str]) -> EventRule:
-    """With no smoothing or least duration where those are yet to be set."""
+def given_rule(options: Options, common: EventRule, scan: ScanRules | None) -> EventRule:
+    """One cell's, with no smoothing or least duration where those are yet to be set."""
+    own = (scan and scan.events) or EventRule()
     smoothing, duration = (
-        1 if n == AUTO else int(n) for n in (options.smoothing, options.min_duration)
+        1 if n == AUTO else int(n)
+        for n in (options.smoothing or own.smoothing, options.min_duration or own.min_duration)
     )
-    return EventRule(tuple(negative), options.event_gap, smoothing, duration)
+    return replace(common, smoothing=smoothing, min_duration=duration)
 
 
 def best_rule(parts: Parts, given: EventRule, options: Options) -> EventRule:

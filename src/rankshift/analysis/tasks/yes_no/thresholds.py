@@ -29,7 +29,7 @@ from rankshift.stats.yes_no import NEGATIVE, POSITIVE
 
 DEFAULT_THRESHOLD = 0.5
 # Where a threshold is from, in brackets to differ from users' targets.
-GIVEN, VALIDATION, CARRIED = "(given)", "(validation)", "(study)"
+GIVEN, VALIDATION, CARRIED, SCANNED = "(given)", "(validation)", "(study)", "(scan)"
 PROMISED_CLASS = {"sensitivity": POSITIVE, "specificity": NEGATIVE}
 
 
@@ -98,6 +98,7 @@ def set_thresholds(
     if (promise := promise_of(options)) is None:
         given = DEFAULT_THRESHOLD if options.threshold is None else options.threshold
         found = dict.fromkeys(keys, _Threshold(given, GIVEN))
+        found |= _of_scans(views) if options.threshold is None else {}
     elif carried and options.threshold_from not in [view.target.name for view in views]:
         value = carried.by_space[views[0].finding or views[0].name]
         found = dict.fromkeys(keys, _Threshold(value, CARRIED, items=carried.set_on))
@@ -125,6 +126,15 @@ def set_thresholds(
         )
         for view in views
     ]
+
+
+def _of_scans(views: Sequence[YesNoView]) -> dict[CellKey, _Threshold]:
+    found = {}
+    for view in (view for view in views if not view.is_pooled):
+        for cell in view.cells:
+            if cell.scan and (own := cell.scan.threshold(view.finding, view.space)) is not None:
+                found[cell.key] = _Threshold(own, SCANNED)
+    return found
 
 
 def _tuned_on(

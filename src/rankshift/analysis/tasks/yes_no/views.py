@@ -17,6 +17,7 @@ from rankshift.analysis.tasks.classes.views import CellScores, ClassView
 from rankshift.analysis.tasks.yes_no.question import Question
 from rankshift.analysis.views import ClassMix, PartItems, TargetView, identity_space
 from rankshift.datasets.spaces import LabelSpace
+from rankshift.readers.spelling import name_key
 from rankshift.stats.metrics import Formula
 from rankshift.stats.tallies import Floats, Tally
 from rankshift.stats.thresholds import lowest_positive
@@ -150,6 +151,10 @@ def per_item(view: ClassView, question: Question) -> YesNoView:
 
 def _risks(view: ClassView, predictions: Predictions, question: Question) -> Predictions:
     rows = view.parts[predictions.part].rows
+    if scan := predictions.scan:  # Its threshold serves only the question that it was set for.
+        asked = {name_key(label) for label in question.classes if question.is_positive(label)}
+        if scan.positive(view.space) != asked:
+            predictions = replace(predictions, scan=None)
     return _at_rows(predictions, rows, *risks_and_order(view.scored_cell(predictions), question))
 
 

@@ -4,9 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from rankshift.analysis.decision_rule import FindingsRule
-from rankshift.analysis.event_rule import EventRule
-from rankshift.columns.scans import FRAMES
+from rankshift.config.scans import FRAMES
 from rankshift.pipeline.commands.scan.deciding import Decider
 from rankshift.pipeline.commands.scan.options import ScanOptions
 from rankshift.pipeline.commands.scan.scoring import REASONS
@@ -72,8 +70,7 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
         yield step(
             "compare",
             "Score the model by your review, which shows false alarms but not misses.",
-            *("--target", "reviewed", out / LABELS, frames, "--frame-column", "frame"),
-            *_flags_of(decider),
+            *("--target", "reviewed", out / LABELS, out),
         )
         text = "Adapt it to your review, to withdraw weak calls."
         findings = ["--findings"] * decider.of_findings
@@ -84,21 +81,3 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
         *(frames, "--reference", options.model if Path(options.model).is_dir() else "REFERENCE"),
         *("--items", "dates.csv", "--date", "date"),
     )
-
-
-def _flags_of(decider: Decider) -> Iterator[object]:
-    """With which `compare` forms the events that the scan did."""
-    rule, usual = decider.rule, EventRule()
-    lengths = {"--event-gap": "gap", "--smoothing": "smoothing", "--min-duration": "min_duration"}
-    for flag, name in lengths.items():
-        if getattr(rule, name) != getattr(usual, name):
-            yield from (flag, getattr(rule, name))
-    for name in rule.negative:
-        yield from ("--negative", name)
-    thresholds = decider.model.rule
-    if isinstance(thresholds, FindingsRule):
-        yield "--findings"
-        if decider.has_own_thresholds:
-            yield from ("--prediction-column", "decision")  # as no flag takes one per finding
-    elif thresholds:
-        yield from ("--threshold", thresholds.threshold)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rankshift.columns.scans import FRAMES
+from rankshift.config.scans import EVENTS, FRAMES
 from rankshift.errors import InputError
 from rankshift.files import shorten_paths
 from rankshift.output import OutputFolder
@@ -54,7 +54,8 @@ def scan(home: Path, options: ScanOptions) -> Scan:
         said = list(answer(tables, decider, options))
         tables.save_tables(staging)
         write_blocks(frame_blocks(videos, model), staging / FRAMES)
-        write_origin(staging / FRAMES, model.origin)
+        for name in (FRAMES, EVENTS):
+            write_origin(staging / name, replace(model.origin, events=decider.rule.to_json()))
         write_review_page(staging / PAGE, videos, tables, decider, said)
     return Scan(tables, said, list(errors.values()))
 

@@ -19,6 +19,7 @@ from rankshift.readers import sketches
 from rankshift.readers.recordings import Recording
 from rankshift.readers.video import Frame, Video
 from rankshift.readers.video_packets import Numbers
+from rankshift.stats.runs import usual_step
 from rankshift.training.images.decoding import Pixels, resize
 from rankshift.training.images.frames import read_ahead
 from rankshift.training.images.preprocessing import Resizing
@@ -44,8 +45,7 @@ class ScannedVideo:
     @cached_property
     def step(self) -> int:
         """The usual distance between scanned frames. A folder may hold only every Nth."""
-        distances = np.sort(np.diff(self.numbers))
-        return int(distances[(len(distances) - 1) // 2]) if len(distances) else 1
+        return usual_step(self.numbers)
 
     @cached_property
     def statuses(self) -> NDArray[np.uint8]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from rankshift.analysis.event_rule import Event
 from rankshift.analysis.result_tables import NEXT_STEP_COLUMNS, ResultTables, result_table
-from rankshift.columns.scans import FRAMES, MODEL_ID, NOT_EXAMINED, model_id
+from rankshift.columns.scans import MODEL_ID, model_id
+from rankshift.config.scans import FRAMES, NOT_EXAMINED
 from rankshift.output import Outputs
 from rankshift.pipeline.commands.loaded_model import LoadedModel
 from rankshift.pipeline.commands.scan.deciding import Decider
