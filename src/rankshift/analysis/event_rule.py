@@ -32,6 +32,7 @@ class EventRule:
     smoothing: int = 1  # the width of the centred window over which scores are averaged
     min_duration: int = 1  # of an event, from its first frame to its last
     set_on: str = ""
+    is_exact: bool = False  # the gap was asked for, so it holds however few frames are scored
     format: int = EVENT_RULE_FORMAT
 
     def is_finding(self, classes: Sequence[str]) -> Mask:
@@ -49,8 +50,8 @@ class EventRule:
         return calls if flagged is None else calls & flagged[:, None]
 
     def bridged(self, step: Any) -> Any:
-        """The gap where every `step`th frame is scored: neighbours always join."""
-        return np.maximum(self.gap, step - 1)
+        """The gap where every `step`th frame is scored: neighbours join, unless it `is_exact`."""
+        return np.maximum(self.gap, (step - 1) * (not self.is_exact))
 
     def lasts(self, start: Any, end: Any, step: Any) -> Any:
         """Whether an event is long enough. Its last frame stands for `step` frames."""

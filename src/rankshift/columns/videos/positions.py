@@ -33,6 +33,12 @@ def read_videos(table: Table, named: str | None) -> pd.Series:
     videos = table.text(column)
     if (empty := (videos == "").to_numpy()).any():
         raise table.fault(empty, f"column '{column}' is empty", "Name each row's video.")
+    if named == column and (usual := video_column(table, None)) and usual != column:
+        others = table.text(usual).groupby(videos).transform("first") != table.text(usual)
+        if others.any():
+            cause = f"'{videos[others].iloc[0]}' in column '{column}' has several videos"
+            fix = f"Frames are numbered within a video, so give {option('--group', usual)}."
+            raise table.fault(others.to_numpy(), cause, fix)
     return videos.map({name: without_zero_fraction(name) for name in videos.unique()})
 
 

@@ -80,6 +80,12 @@ def read_segments(
         )
     several |= bool(table.head(column).str.startswith("[").any())
     labels, marks = _read_labels(table.text(column), several)
+    if not several and (lists := [name for name in labels if _is_list(name, labels)]):
+        raise table.fault(
+            table.text(column).isin(lists).to_numpy(),
+            f"'{lists[0][:60]}' lists several findings",
+            f"If a frame may have several, give {switch('--findings')}.",
+        )
     is_background = np.isin(list(map(name_key, labels)), list(map(name_key, negative)))
     has_finding = marks[:, ~is_background].sum(axis=1) > 0
     if (unplaced := np.isnan(start) & has_finding).any():
@@ -101,6 +107,8 @@ def _read_ends(table: Table, first: str, last: str) -> tuple[Floats, Floats, boo
             f"  {ONE_UNIT}"
         )
     timed = timed_start | timed_end
+    if unit := table.find("unit", "units"):
+        timed |= table.text(unit).map(names_a_time).to_numpy(bool)
     if timed.any() and not names_a_time(first):
         cells = (table.text(column).iloc[timed.argmax()] for column in (first, last))
         raise table.fault(
@@ -126,6 +134,12 @@ def _read_labels(cells: pd.Series, several: bool) -> tuple[tuple[str, ...], Mask
     for row, names in enumerate(listed):
         marks[row, [keys.index(name_key(name)) for name in names if name]] = True
     return tuple(without_zero_fraction(spelling[key]) for key in keys), marks[kinds]
+
+
+def _is_list(label: str, labels: Collection[str]) -> bool:
+    """A class's name may hold a comma, but isn't made of other classes' names."""
+    names = set(map(name_key, _listed(label)))
+    return len(names) > 1 and ("|" in label or names <= set(map(name_key, labels)))
 
 
 def _listed(text: str) -> list[str]:

@@ -18,7 +18,7 @@ from rankshift.columns.scans import examined
 from rankshift.columns.videos.positions import read_videos, video_column
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
-from rankshift.errors import Faults, InputError, comma_list, option, suggest
+from rankshift.errors import Faults, InputError, comma_list, option, suggest, switch
 from rankshift.inputs.files import with_model_columns
 from rankshift.inputs.gathering import Gathered, models_of
 from rankshift.inputs.videos import matching
@@ -41,7 +41,9 @@ from rankshift.predictions.reading import split_runs
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.names import is_item_name
+from rankshift.stats.yes_no import NEGATIVE
 
+SLACK = 0.05  # by which rounded probabilities may miss a sum of 1
 OF_NAMED_ITEMS = ("fold", "images", "readers", "group_within", "group_pattern")
 Sources = Mapping[str, tuple[TableSource, GivenPredictions]]
 
@@ -63,7 +65,7 @@ def gather_videos(sources: Sources, settings: VideoSettings) -> Gathered:
             tables[name] = load_tables(source, f"the truth of {name}", settings, "label")
     faults.raise_any()
     if all(_names_items(tables[name], sources[name], settings) for name in sources):
-        return gather_named_frames(sources, settings)
+        return gather_named_frames(sources, _with_columns(settings, next(iter(tables.values()))[0]))
     for name in (name for name in OF_NAMED_ITEMS if getattr(settings, name, None)):
         flag = option("--" + name.replace("_", "-"))
         raise InputError(f"{flag} needs a truth and predictions that name items\n  Leave it out.")
@@ -96,6 +98,13 @@ def gather_videos(sources: Sources, settings: VideoSettings) -> Gathered:
     layouts = [(f"{Path(t.name).name} (truth)", t.rows[0].layout) for t in truths.values()]
     layouts += [(Path(read.file.place).name, read.rows[0].layout) for read in scored]
     return Gathered(evidence, used, merge_layouts(layouts), {}, {})
+
+
+def _with_columns(settings: VideoSettings, truth: Table) -> VideoSettings:
+    """A column with a usual name needs no flag."""
+    group = settings.group or (None if settings.group_pattern else video_column(truth, None))
+    frame = settings.frame_column or frame_column(truth, settings)
+    return replace(settings, group=group, frame_column=frame)
 
 
 def _names_items(
@@ -235,6 +244,8 @@ def _read_run(
         placed = timeline.on(truth.timeline.videos)
         matching.check_units((truth.timeline, truth.rows), (placed, rows))
     _check_labels(timeline, rows, truth, vocabulary)
+    if not truth.has_several:
+        _check_has_background(rows[0], truth.timeline, settings)
     return ScoredVideos(file, rows, timeline, scan.rules if scan else None)
 
 
@@ -247,6 +258,8 @@ def _vocabulary(
     if truth.timeline.of_segments and not truth.has_several:
         usual = [name for name in sample.columns if name_key(name) in BACKGROUND_NAMES - {"0"}]
         labels += [*settings.negative, *usual]
+        if len(labels) == 1 == sum(map(sample.has_fractions, sample.without(["seconds"]).columns)):
+            labels.append(NEGATIVE)  # One score is that of the one finding.
     return Vocabulary(
         list({name_key(label): label for label in labels[::-1]}.values())[::-1],
         [label for other in truths.values() for label in other.timeline.labels],
@@ -270,6 +283,22 @@ def _check_labels(
             f"{rows[0].table.path} has {comma_list(timeline.labels, 4)}, and no label of "
             f"{truth.name}\n  {suggest(timeline.labels[0], truth.timeline.labels)} Otherwise, map "
             f"them with {option('--labels')}."
+        )
+
+
+def _check_has_background(rows: Rows, truth: Timeline, settings: VideoSettings) -> None:
+    """By the top class of scores that are each a finding's own, every frame would be called."""
+    background = BACKGROUND_NAMES | set(map(name_key, settings.negative))
+    if rows.end is not None or rows.labels_only or background & set(map(name_key, rows.labels)):
+        return
+    has_background = background & set(map(name_key, truth.labels)) or (
+        truth.of_segments and not truth.is_whole
+    )
+    if has_background and (faulty := abs(rows.values.sum(axis=1) - 1) > SLACK).mean() > 0.5:
+        raise rows.table.fault(
+            faulty,
+            "the scores don't sum to 1, and none is the background's",
+            f"If each finding has a score of its own, give {switch('--findings')}.",
         )
 
 

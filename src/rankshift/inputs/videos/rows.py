@@ -230,7 +230,10 @@ def _segments(table: Table, settings: VideoSettings, label: str | None) -> Rows:
     roles = {"video": [str(read.video.name)], "segment": ends, "labels": [read.label_column]}
     place = table, read.video, start, end
     layout = describe_layout(table, roles)
-    return Rows(*place, read.labels, read.marks, layout, (), read.has_several, labels_only=True)
+    notes = []
+    if read.has_several and not several and name_key(read.label_column) == "finding":
+        notes.append(f"{table.path}: segments overlap, so a frame may have several findings")
+    return Rows(*place, read.labels, read.marks, layout, notes, read.has_several, labels_only=True)
 
 
 def _with_scores(rows: Rows, options: ColumnOptions) -> Rows:

@@ -33,7 +33,9 @@ class VideoSettings(InputSettings, FrameOptions):
 
 
 def is_of_videos(truth: object) -> bool:
-    """Whether a truth can be of nothing else: JSON that lists each video's events."""
+    """Whether a truth can be of nothing else: a folder of tables, or JSON of videos' events."""
+    if isinstance(truth, Path | str) and Path(truth).is_dir():
+        return any(any(Path(truth).glob(f"*.{ending}")) for ending in ("csv", "tsv", "txt"))
     if isinstance(truth, Path | str) and Path(truth).suffix.lower() == ".json":
         with suppress(OSError), Path(truth).open("rb") as stream:
             return bool(re.search(rb'(?s)"videos"\s*:.*"events"\s*:', stream.read(500)))

@@ -6,10 +6,11 @@ from typing import Any
 from rankshift.analysis.event_rule import EventRule
 from rankshift.analysis.tasks.events.views import EventView, StageView
 from rankshift.analysis.tasks.yes_no.thresholds import GIVEN
+from rankshift.errors import option
 from rankshift.report.view import ReportView
 from rankshift.report.words import MAX_SITES, class_name, count, gap, listing, metric_name, ordinal
 
-MOSTLY_MISSED = 0.5
+MOSTLY_MISSED, NEARLY_ALL = 0.5, 0.9
 MUCH_MORE = 3  # times the frames that show a finding, if that is also much of the video:
 MUCH_TO_READ = 0.2
 
@@ -69,6 +70,8 @@ def _at_site(view: ReportView, row: Any) -> Iterator[str]:
     )
     if row["flags_most"]:
         yield "Its alarms cover most of the video, so these event scores mean little."
+    elif not bound and true > NEARLY_ALL:
+        yield f"If some labels are organs or phases, name them with {option('--stage')}."
     elif not bound and row["flagged_share"] > max(MUCH_TO_READ, MUCH_MORE * true):
         yield "That leaves much to read, and long alarms flatter its event scores."
     if (lost := row["plain_found"] - row["found"]) >= 0.5:
@@ -100,8 +103,8 @@ def _stages(view: ReportView, target: str, model: str) -> Iterator[str]:
     rows = view.rows("transitions", target=target, model=model).dropna(subset="mean_error")
     for row in rows.sort_values("mean_error", kind="stable").tail(1).itertuples():
         text += (
-            f" Its worst-timed transition is into {class_name(row.stage)}, off on average by "
-            f"{count(row.mean_error, 'frame')}."
+            f" Its worst-timed transition is into {class_name(row.stage)}, whose first call is off "
+            f"on average by {count(row.mean_error, 'frame')}."
         )
     every = view.rows("transitions", target=target, model=model)
     if len(never := every[every["never_called"] >= 0.5]):

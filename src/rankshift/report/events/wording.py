@@ -11,7 +11,7 @@ WEAKNESSES = {
     "reviewed": "At {sites}, the truth is a review of flagged events. Misses aren't among them.",
     "flags_most": "At {sites}, a model's alarms cover most frames, which finds events by itself.",
     "unscored_frames": "At {sites}, a model has no scores for some stretches, so it misses them.",
-    "sampled_frames": "At {sites}, the truth lists only some frames, so whole videos would have "
+    "sampled_frames": "At {sites}, the truth lists only some frames, so whole videos may have "
     "more false alarms.",
     "rule": "Smoothing or a least duration was set at {sites}, so results there are optimistic.",
 }
@@ -47,12 +47,15 @@ def say(fact: Caveat, site: str, titled: Callable[[Iterable[str]], str]) -> str 
             return (
                 f"The truth of {site} has no {comma_list(findings)}, so each call is a false alarm."
             )
-        case facts.EveryNth(step, models):
+        case facts.EveryNth(step, models, are_apart):
             whose = f"the scores of {titled(models)} are" if models else "the truth is"
-            return (
-                f"At {site}, {whose} of every {ordinal(step)} frame. Only those frames count, and "
-                "neighbours among them are one stretch."
-            )
+            every = f"At {site}, {whose} of every {ordinal(step)} frame."
+            if are_apart:
+                return (
+                    f"{every} {option('--event-gap')} is less than the gap between them, so each "
+                    f"is an event of its own. Leave it out, or give {step - 1:,} or more."
+                )
+            return f"{every} Only those frames count, and neighbours among them are one stretch."
         case facts.UnknownLength():
             return (
                 f"No file says how long the videos of {site} are, so they are taken to run from "

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import field
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import SkipValidation
@@ -81,13 +80,11 @@ def _pairs(given: Mapping[str, Any]) -> list[Any]:
 def _asks_for_videos(given: Mapping[str, Any]) -> bool:
     """Without a flag, a scan does so, unless its truth only names items."""
     return any(map(given.get, ("frame_column", "event_gap", "stages", "frame_rate"))) or any(
-        is_of_videos(truth) or (_names_videos(truth) and scans_in(predictions))
+        is_of_videos(truth) or (names_videos(truth) and scans_in(predictions))
         for truth, predictions in _pairs(given)
     )
 
 
-def _names_videos(truth: object) -> bool:
-    if isinstance(truth, Path | str) and Path(truth).is_dir():
-        return True
+def names_videos(truth: object) -> bool:
     names = " ".join(first_columns(truth)).casefold()
     return "video" in names and ("frame" in names or "start" in names)

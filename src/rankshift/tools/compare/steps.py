@@ -42,11 +42,15 @@ class HowToWithFiles:
             case "site":
                 flags = "--target NAME TRUTH PREDICTIONS --final NAME"
                 return f"Append {flags} to:", self._again()
-            case "monitor":
+            case "monitor" if self._has_items():
                 *_, (_, predictions) = self.options.targets.values()
                 is_one = len(self.options.targets) == 1 or not isinstance(predictions, Path | str)
                 return how_to_monitor(predictions if is_one else "PREDICTIONS_OF_THAT_SITE")
         return None
+
+    def _has_items(self) -> bool:
+        """`monitor` reads scans and items, but no segments or files per video."""
+        return all(cell.scan or not cell.timeline for cell in self.gathered.evidence.predictions)
 
     def _again(self, **changed: object) -> str:
         out = self.options.out or OUT

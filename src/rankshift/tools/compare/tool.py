@@ -13,8 +13,9 @@ from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
 from rankshift.config.analysis import Options
 from rankshift.config.group_nouns import group_noun
+from rankshift.errors import InputError, option
 from rankshift.files import file_hash
-from rankshift.inputs.gathering import gather_evidence
+from rankshift.inputs.gathering import Gathered, gather_evidence
 from rankshift.inputs.truth import extra_name
 from rankshift.inputs.videos.gathering import gather_videos
 from rankshift.options import declared
@@ -27,7 +28,7 @@ from rankshift.report.next_steps import steps_table
 from rankshift.report.ranking import write_report
 from rankshift.report.wording import in_words
 from rankshift.stored_results import write_summary
-from rankshift.tools.compare.options import CompareOptions
+from rankshift.tools.compare.options import CompareOptions, names_videos
 from rankshift.tools.compare.steps import HowToWithFiles
 from rankshift.tools.options import GateOptions
 from rankshift.tools.skeleton import Outcome, Tool
@@ -71,7 +72,7 @@ def _compare(options: CompareOptions) -> Comparison:
     path. The results have a data frame for each file that the command writes. Raises InputError
     with every fault found in any table.
     """
-    gathered = (gather_videos if options.has_videos else gather_evidence)(options.targets, options)
+    gathered = _gather(options)
     analysis = options.part(
         Options,
         subgroups=tuple(map(extra_name, options.subgroups)),
@@ -87,6 +88,20 @@ def _compare(options: CompareOptions) -> Comparison:
         reading={"Models and their files": _pairing(gathered.files), "Columns": gathered.layouts},
         context=Context(methods=methods, images=gathered.images),
     )
+
+
+def _gather(options: CompareOptions) -> Gathered:
+    if options.has_videos:
+        return gather_videos(options.targets, options)
+    try:
+        return gather_evidence(options.targets, options)
+    except InputError as error:
+        if not any(names_videos(truth) for truth, _ in options.targets.values()):
+            raise
+        *others, last = error.faults
+        flag = option("--frame-column", "frame")
+        hint = f"If the rows are frames or segments of whole videos, give {flag}."
+        raise InputError(*others, f"{last}\n  {hint}") from None
 
 
 def _cell(file: PredictionFile) -> str:
@@ -124,8 +139,8 @@ def _methods(options: CompareOptions, files: Sequence[PredictionFile]) -> dict[s
         return "" if value is None or value is False else str(value)
 
     settings = {
-        option.spelled: shown(getattr(options, name), option.flag.reads)
-        for name, option in declared(CompareOptions).items()
+        entry.spelled: shown(getattr(options, name), entry.flag.reads)
+        for name, entry in declared(CompareOptions).items()
         if name not in ("targets", "out", "exit_code")
     }
     return {

@@ -18,7 +18,7 @@ from rankshift.analysis.tasks.events.judging import EventTruth, StageTruth
 from rankshift.analysis.tasks.events.labels import findings_on, sort_labels
 from rankshift.analysis.tasks.events.notes import note_frames
 from rankshift.analysis.tasks.events.rules import best_rule, given_rule
-from rankshift.analysis.tasks.events.scanned import common_gap, follow_scans, scanned_scores
+from rankshift.analysis.tasks.events.scanned import common_rule, follow_scans, scanned_scores
 from rankshift.analysis.tasks.events.timelines import Videos, videos_of
 from rankshift.analysis.tasks.events.views import EventView, StageView, VideoCell, VideoView
 from rankshift.analysis.tasks.findings.views import FindingsView
@@ -60,16 +60,15 @@ def build_views(
         return []
     every_part = [videos for parts in by_target.values() for videos in parts.values()]
     labels = sort_labels(tables, every_part, space, options)
-    rule = EventRule(
-        (*labels.background, *labels.stages), common_gap(evidence.predictions, options)
-    )
+    negative = (*labels.background, *labels.stages)
+    rule = replace(common_rule(evidence.predictions, options), negative=negative)
     follow_scans(tables, evidence.predictions, options)
     units = find_units([target for target in evidence.targets if cells[target.name]])
     taken = {view.name for view in earlier}
     events, stages = list[EventView](), list[StageView]()
     for target in (t for t in evidence.targets if t.name in by_target):
         parts = by_target[target.name]
-        note_frames(tables, target.name, list(parts.values()), labels)
+        note_frames(tables, target.name, list(parts.values()), labels, rule)
         first_rows = {n: np.unique(v.of_row, return_index=True)[1] for n, v in parts.items()}
         rows = {
             name: PartItems(first, np.arange(len(first)), units[target.name].of_part[name][first])
@@ -172,7 +171,8 @@ class _Deciding:
         given, keys, home = replace(given, set_on=GIVEN), list(scans), None
         rules = {key: given_rule(self.options, given, scan) for key, scan in scans.items()}
         if views and (carried := self.evidence.carried_rules.get(views[0].task)):
-            rules = dict.fromkeys(keys, replace(carried, negative=given.negative, set_on=CARRIED))
+            kept = replace(carried, negative=given.negative, is_exact=given.is_exact)
+            rules = dict.fromkeys(keys, replace(kept, set_on=CARRIED))
             home = next((view for view in views if view.target.name == carried.set_on), None)
         elif views and self.options.sets_a_rule:
             home = self._where_rules_are_set(views)

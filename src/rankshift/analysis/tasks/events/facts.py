@@ -35,6 +35,7 @@ class OnlyCalled(Caveat, kind="input"):
 class EveryNth(Caveat, kind="input"):
     step: int
     models: Sequence[str] | None  # None for the truth
+    are_apart: bool  # the gap that was asked for joins none of them
 
 
 class UnknownLength(Caveat, kind="input"): ...

@@ -38,12 +38,11 @@ def sort_labels(
         findings = _named(others, options.positive or options.finding, flag)
         background = [label for label in others if label not in findings]
     elif options.negative:
-        # Segments and marks of findings need no label for the background.
-        is_needed = all(map(_labels_every_frame, parts)) and not options.has_findings
-        named = [n for n in options.negative if is_needed or name_key(n) in map(name_key, others)]
-        background = _named(others, named, "--negative")
+        background = _named(others, _negative(others, parts, options), "--negative")
     else:
-        usual = BACKGROUND_NAMES - ({"0"} if len(others) > 2 or options.has_findings else set())
+        is_yes_no = len(others) <= 2 and not options.has_findings
+        usual = BACKGROUND_NAMES - (set() if is_yes_no else {"0", "benign"})
+        usual -= {"benign"} if any(part.truth.of_segments for part in parts) else set()
         scanned, sought = scanned_background([c for p in parts for c, _ in p.cells], space)
         if background := [n for n in others if name_key(n) in (usual - sought) | scanned]:
             said = facts.ScannedBackground if scanned else facts.AssumedBackground
@@ -88,8 +87,17 @@ def _named(labels: Sequence[str], names: Sequence[str], flag: str) -> list[str]:
     return list(dict.fromkeys(spelling[name_key(name)] for name in names))
 
 
-def _labels_every_frame(part: Videos) -> bool:
-    return has_one_label(part.truth) and bool(part.truth.values.any(axis=1).all())
+def _negative(labels: Sequence[str], parts: Sequence[Videos], options: Options) -> list[str]:
+    """Segments and marks need no label for the background, so its name may be in no file. It is
+    then left out, unless it seems to be meant for a label that is there."""
+    keys = set(map(name_key, labels))
+    known = [name for name in options.negative if name_key(name) in keys]
+    is_needed = not options.has_findings and all(
+        not truth.of_segments and has_one_label(truth) and truth.values.any(axis=1).all()
+        for truth in (part.truth for part in parts)
+    )
+    is_misnamed = not known and keys & (BACKGROUND_NAMES - {"0", "benign"})
+    return list(options.negative) if is_needed or is_misnamed else known
 
 
 def _are_stages(parts: Sequence[Videos], options: Options) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rankshift.analysis.event_rule import EventRule
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.events import facts
 from rankshift.analysis.tasks.events.labels import Labels
@@ -15,7 +16,12 @@ WHOLE = 0.9  # of a video's frames, which a truth must list to stand for it
 UNSCORED = 0.02  # of the truth's frames. Fewer may lie before the first of every Nth
 
 
-def note_frames(tables: TableBuilder, target: str, parts: Sequence[Videos], labels: Labels) -> None:
+def note_frames(
+    tables: TableBuilder, target: str, parts: Sequence[Videos], labels: Labels, rule: EventRule
+) -> None:
+    def are_apart(step: int) -> bool:
+        return bool(labels.findings and rule.bridged(step) < step - 1)
+
     truths = [part.truth for part in parts]
     if labels.findings and not all(part.has_length for part in parts):
         tables.caveat(facts.UnknownLength(target=target))
@@ -23,7 +29,7 @@ def note_frames(tables: TableBuilder, target: str, parts: Sequence[Videos], labe
         tables.caveat(facts.OnlyReviewed(target=target))
         return
     if (step := _step(truths)) > 1:
-        tables.caveat(facts.EveryNth(step, None, target=target))
+        tables.caveat(facts.EveryNth(step, None, are_apart(step), target=target))
     spanned = sum(int(truth.extent.lengths.sum()) for truth in truths)
     if labels.findings and sum(t.reach.lengths.sum() for t in truths) < WHOLE * spanned:
         listed = sum(int(truth.frames.lengths.sum()) for truth in truths)
@@ -40,7 +46,7 @@ def note_frames(tables: TableBuilder, target: str, parts: Sequence[Videos], labe
     steps = {model: _step(own) for model, own in timelines.items()}
     for every in sorted(set(steps.values()) - {1, step}):
         models = [model for model in steps if steps[model] == every]
-        tables.caveat(facts.EveryNth(every, models, target=target))
+        tables.caveat(facts.EveryNth(every, models, are_apart(every), target=target))
     if shares := {model: share for model, share in unscored.items() if share > UNSCORED}:
         tables.caveat(facts.UnscoredFrames(shares, target=target))
 

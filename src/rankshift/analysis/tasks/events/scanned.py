@@ -16,17 +16,17 @@ from rankshift.errors import InputError, option
 from rankshift.readers.spelling import name_key
 
 
-def common_gap(cells: Sequence[Predictions], options: Options) -> int:
-    """It also joins the true events, so all models have the same."""
+def common_rule(cells: Sequence[Predictions], options: Options) -> EventRule:
+    """With the gap. That also joins the true events, so all models have the same."""
     if options.event_gap is not None:
-        return options.event_gap
-    gaps = sorted({cell.scan.events.gap for cell in cells if cell.scan and cell.scan.events})
-    if len(gaps) > 1:
+        return EventRule(gap=options.event_gap, is_exact=True)
+    rules = [cell.scan.events for cell in cells if cell.scan and cell.scan.events]
+    if len(gaps := sorted({rule.gap for rule in rules})) > 1:
         raise InputError(
             f"the scans joined their calls over gaps of {gaps[0]:,} and of {gaps[-1]:,} frames, "
             f"and true events must be the same for all\n  Give one {option('--event-gap')}."
         )
-    return max(gaps, default=0)
+    return EventRule(gap=max(gaps, default=0), is_exact=any(rule.is_exact for rule in rules))
 
 
 def follow_scans(tables: TableBuilder, cells: Sequence[Predictions], options: Options) -> None:

@@ -46,6 +46,8 @@ def answer(tables: ScanTables, decider: Decider, options: ScanOptions) -> Iterat
         yield f"Not examined at all, being unreadable: {listing(unread)}."
     if options.every > 1:
         yield f"Only one frame in {options.every:,} was scanned, so a shorter lesion may be missed."
+    if decider.rule.bridged(options.every) < options.every - 1:
+        yield "--event-gap is less than the gap between them, so each call is an event of its own."
     if negative := decider.rule.negative:
         yield f"The background is {listing(negative, 8)}. {decider.rule.describe()}"
     else:

@@ -77,6 +77,7 @@ def decider_for(model: LoadedModel, options: ScanOptions) -> Decider:
         "min_duration": options.min_duration,
     }
     given: dict = {name: value for name, value in lengths.items() if value is not None}
+    given["is_exact"] = "gap" in given
     return Decider(model, replace(rule, negative=tuple(dict.fromkeys(negative)), **given))
 
 
