@@ -23,7 +23,9 @@ def test_a_stream_in_any_batches_gives_the_events_of_a_plain_loop():
         expected = set()
         for column in (1, 2):
             own = dict(zip(frames, scores[:, column], strict=True))
-            for alarm in plain_events.alarms_of(frames[top == column], rule.gap, step, duration):
+            for alarm in plain_events.alarms_of(
+                frames[top == column], max(rule.gap, step - 1), step, duration
+            ):
                 peak = max(alarm, key=own.get)
                 ends = alarm[0], alarm[-1]
                 expected.add(Event(CLASSES[column], *ends, peak, own[peak], len(alarm)))

@@ -57,6 +57,7 @@ def test_the_counts_equal_a_plain_loop(form):
     generator = np.random.default_rng(0)
     for _ in range(12):
         gap, smoothing, duration = generator.choice([1, 1, 2, 4, 7], 3).tolist()
+        gap = gap - 1 if generator.random() < 0.7 else None
         rule = {"smoothing": smoothing, "min_duration": duration}
         truth = made_up_truth(generator, 3, 70)
         scores, step = made_up_scores(generator, truth, generator.uniform(0, 3)), 1
@@ -72,7 +73,7 @@ def test_the_counts_equal_a_plain_loop(form):
             predicted, rule["smoothing"] = as_segments(top_class(scores), "prediction"), 1
         settings = VideoSettings(frame_column="frame", negative="Normal")
         evidence = gather_videos({"site": (given, {"m": predicted})}, settings).evidence
-        options = Options(negative="Normal", event_gap=gap - 1, **rule)
+        options = Options(negative="Normal", event_gap=gap, **rule)
         (view,) = build_views(TableBuilder(), evidence, [], options)
         (cell,) = view.ranked_cells("m")
         found, missed, false = (c.sum(1) for c in cell.counts.stacked()[:3])
@@ -80,7 +81,7 @@ def test_the_counts_equal_a_plain_loop(form):
         counts = dict(
             zip(view.classes, np.c_[found + missed, found, false, flagged].tolist(), strict=True)
         )
-        assert counts == by_loop(truth, scores, gap - 1, step, **rule)
+        assert counts == by_loop(truth, scores, gap, step, **rule)
 
 
 @pytest.fixture(scope="module")

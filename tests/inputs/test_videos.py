@@ -76,6 +76,11 @@ FORMS = {
         {},
     ),
     "items": lambda p: (named(TRUTH), named(SCORES).drop(columns=["video", "frame"]), {}),
+    "items, with no flags": lambda p: (
+        named(TRUTH),
+        named(SCORES).drop(columns=["video", "frame"]),
+        {"group": None, "frame_column": None},
+    ),
     "videos' files": lambda p: (TRUTH, SCORES.assign(video="in/" + SCORES["video"] + ".mp4"), {}),
     "findings": lambda p: (marks(TRUTH), marks(CALLS), {"findings": True}),
     "findings in segments": lambda p: (
@@ -141,6 +146,35 @@ def test_a_file_without_a_header_counts_its_rows_from_one(tmp_path):
         counts(folder, SCORES)
 
 
+def test_scores_of_findings_alone_are_not_called_by_their_top_class():
+    with pytest.raises(InputError, match=r"row 1: .*sum to 1[\s\S]*--findings"):
+        counts(as_segments(TRUTH, without=["Normal"]), SCORES.drop(columns="Normal"), negative=())
+
+
+def test_patients_are_not_taken_for_videos():
+    with pytest.raises(InputError, match="'p' in column 'patient' has several videos"):
+        counts(TRUTH.assign(patient="p"), SCORES.assign(patient="p"), group="patient")
+
+
+def test_segments_need_no_label_for_the_background_unless_they_have_one():
+    lesions = pd.DataFrame({"video": ["a", "b"], "start": 3, "end": 5, "label": CLASSES[1:]})
+    assert np.sum(counts(lesions, lesions)["m"], axis=(1, 2)).tolist() == [2, 0, 0]
+    with pytest.raises(InputError, match="Did you mean 'Normal'"):
+        counts(as_segments(TRUTH)[1:], as_segments(CALLS), negative="Nromal")
+
+
+@pytest.mark.slow
+def test_one_score_is_that_of_the_only_finding_even_if_it_is_benign():
+    truth = as_segments(TRUTH, without=["Normal", "Ulcer"]).assign(label="benign")
+    scores = TRUTH[["video", "frame"]].assign(score=0.2 + 0.6 * (TRUTH["label"] == "Polyp"))
+    with pytest.raises(InputError, match="whole videos, give frame_column"):
+        rankshift.compare({"a": (truth, {"m": scores})})
+    for label, column in (("benign", "benign"), ("polyp", "score")):
+        given = {"a": (truth.assign(label=label), {"m": scores.rename(columns={"score": column})})}
+        row = one(rankshift.compare(given, frame_column="frame", resamples=20).events)
+        assert (row["finding"], row["found"], row["false_alarms"]) == (label, len(truth), 0)
+
+
 def test_only_predicted_keeps_the_videos_that_all_files_have():
     assert counts(TRUTH, SCORES[:120], only_predicted=True) == counts(TRUTH[:120], SCORES[:120])
 
@@ -197,9 +231,7 @@ def test_galars_frames_and_events(reference_data, expected, gap):
 
 def test_the_phases_of_cholec80(reference_data, expected):
     folder = reference_data / "cholec80-phases"
-    results = rankshift.compare(
-        {"c": (folder / "truth", folder)}, frame_column="frame", resamples=20
-    )
+    results = rankshift.compare({"c": (folder / "truth", folder)}, resamples=20)
     scores = pick(results.scores, space="stages", model="tmrnet").set_index("metric")["value"]
     assert expected["cholec80"] == pytest.approx(
         {

@@ -74,6 +74,7 @@ def test_a_study_of_videos_is_scored_by_events(tiny_new, tmp_path):
     assert {"event_sensitivity", "event_precision", "event_f1"} <= set(scores["metric"])
     assert "How the images differ" in (study / "reports/report.html").read_text()
     assert (study / "labelling/new/label.html").read_text().count("data:image/jpeg") == 3
+    assert all("south/events/event_f1" in run.data.metrics for run in study.runs())
     assert "event_f1" in json.loads((study / "metrics.json").read_text())
 
 

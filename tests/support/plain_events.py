@@ -24,13 +24,14 @@ def smoothed(frames, scores, width):
 
 
 def alarms_of(called, gap, step=1, min_duration=1):
-    events = events_of(called, max(gap, step - 1))
+    """Without a gap, neighbours among the scored frames join."""
+    events = events_of(called, step - 1 if gap is None else gap)
     return [event for event in events if event[-1] - event[0] + step >= min_duration]
 
 
 def counts(true, alarms, gap):
     """Events, those found, false alarms and flagged frames, of one finding in one video."""
-    called, events = {frame for alarm in alarms for frame in alarm}, events_of(true, gap)
+    called, events = {frame for alarm in alarms for frame in alarm}, events_of(true, gap or 0)
     found = sum(any(frame in called for frame in event) for event in events)
     false = sum(not any(frame in true for frame in alarm) for alarm in alarms)
     return np.array([len(events), found, false, len(called)])

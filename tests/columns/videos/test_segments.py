@@ -47,6 +47,7 @@ def test_different_findings_may_overlap(tmp_path):
         ("a,0,5,Ulcer\na,9,7,Ulcer\n", False, "row 3: the segment is reversed"),
         ("a,0,5,Ulcer\na,7.5,9,Ulcer\n", False, "row 3: 7.5 to 9 is in seconds"),
         ("a,0,5,Ulcer\na,0:07,0:09,Ulcer\n", False, "row 3: 0:07 to 0:09 is in seconds"),
+        ("a,0,5,Ulcer\na,7,9,Ulcer|Polyp\n", False, "row 3: .* lists several findings"),
         ("a,-1,5,Ulcer\n", False, "row 2: .*'-1', which is no frame number"),
         ("a,0,5,Ulcer\na,7,,Ulcer\n", False, "row 3: the segment has only one end"),
         ("a,0,5,Ulcer\na,,,Ulcer\n", False, "row 3: the segment has no start"),
@@ -59,5 +60,7 @@ def test_a_faulty_segment_is_named_by_file_and_row(tmp_path, rows, several, mess
 
 
 def test_columns_in_two_units_are_refused(tmp_path):
+    with pytest.raises(InputError, match="row 3: 7 to 9 is in seconds"):
+        read(tmp_path, "video,start,end,unit,label\na,0,5,frames,Ulcer\na,7,9,seconds,Ulcer\n")
     with pytest.raises(InputError, match="mix seconds with frames"):
         read(tmp_path, "video,start_frame,end_seconds,label\na,0,5,Ulcer\n")

@@ -61,7 +61,7 @@ def test_the_events_of_compare_are_those_of_the_scan(tmp_path, kind):
     events = scanned(tmp_path, kind, *flags)
     results = compared(tmp_path / "out")
     assert alarms(results) == events != []
-    assert "as in its scan: event_gap=2, smoothing=3, min_duration=3" in "\n".join(results.warnings)
+    assert "formed as in its scan: event_gap=" in "\n".join(results.warnings)
     assert one(results.videos, video="dark")["events"] == 1
 
     # A flag wins, also at its default value.

@@ -65,6 +65,6 @@ def test_monitor_takes_a_scan_as_the_printed_command_gives_it(tmp_path):
     dates = ["2025-01-10" if name.startswith("before") else "2025-02-10" for name in names]
     pd.DataFrame({"video": names, "date": dates}).to_csv(tmp_path / "dates.csv", index=False)
     printed = shlex.split(table(tmp_path, "next_steps", "since-scan")["command"].iloc[-1])
-    printed[printed.index("final")] = "before-scan"  # This model has stored no reference.
+    printed[printed.index("EARLIER_SCAN")] = "before-scan"  # This model has stored no reference.
     command(tmp_path, *printed[1:], "--no-figures")
     assert rows(tmp_path, "periods", "items groups", "since-scan-monitor") == [(30, 5)]

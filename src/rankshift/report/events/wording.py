@@ -26,7 +26,7 @@ def say(fact: Caveat, site: str, titled: Callable[[Iterable[str]], str]) -> str 
         case facts.ScannedBackground(labels):
             return f"The background is {comma_list(labels)}, as scanned. {negative} changes that."
         case facts.AsScanned(model, lengths):
-            flags = (option("--" + name.replace("_", "-"), n) for name, n in lengths.items())
+            flags = (option("--" + name.replace("_", "-"), str(n)) for name, n in lengths.items())
             return f"The events of {titled([model])} are formed as in its scan: {', '.join(flags)}."
         case facts.AssumedStages():
             return (

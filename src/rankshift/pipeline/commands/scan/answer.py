@@ -13,6 +13,7 @@ from rankshift.report.next_steps import NextStep
 from rankshift.report.words import count, listing
 from rankshift.tools.command_line import beside
 from rankshift.tools.coverage.reading import BUILT_IN, load_stations
+from rankshift.tools.monitor.reference import REFERENCE_FILE
 
 LABELS = "labels.csv"  # as the page saves them
 
@@ -77,9 +78,10 @@ def next_steps(tables: ScanTables, decider: Decider, options: ScanOptions) -> It
         text = "Adapt it to your review, to withdraw weak calls."
         findings = ["--findings"] * decider.of_findings
         yield step("adapt", text, frames, "--answers", out / LABELS, *findings)
+    has_reference = Path(options.model, REFERENCE_FILE).is_file()
     yield step(
         "monitor",
         "Watch for change. dates.csv gives each video's date.",
-        *(frames, "--reference", options.model if Path(options.model).is_dir() else "REFERENCE"),
+        *(frames, "--reference", options.model if has_reference else "EARLIER_SCAN"),
         *("--items", "dates.csv", "--date", "date"),
     )
