@@ -164,15 +164,19 @@ def test_segments_need_no_label_for_the_background_unless_they_have_one():
 
 
 @pytest.mark.slow
-def test_one_score_is_that_of_the_only_finding_even_if_it_is_benign():
-    truth = as_segments(TRUTH, without=["Normal", "Ulcer"]).assign(label="benign")
-    scores = TRUTH[["video", "frame"]].assign(score=0.2 + 0.6 * (TRUTH["label"] == "Polyp"))
+def test_one_score_is_that_of_the_only_finding():
+    truth = as_segments(TRUTH, without=["Normal", "Ulcer"])
+    scores = TRUTH[["video", "frame"]].assign(Polyp=0.2 + 0.6 * (TRUTH["label"] == "Polyp"))
     with pytest.raises(InputError, match="whole videos, give frame_column"):
         rankshift.compare({"a": (truth, {"m": scores})})
-    for label, column in (("benign", "benign"), ("polyp", "score")):
-        given = {"a": (truth.assign(label=label), {"m": scores.rename(columns={"score": column})})}
-        row = one(rankshift.compare(given, frame_column="frame", resamples=20).events)
-        assert (row["finding"], row["found"], row["false_alarms"]) == (label, len(truth), 0)
+    row = one(rankshift.compare({"a": (truth, {"m": scores})}, event_gap=0, resamples=20).events)
+    assert (row["finding"], row["found"], row["false_alarms"]) == ("Polyp", len(truth), 0)
+
+
+def test_benign_segments_are_no_background():
+    segments = as_segments(TRUTH, without=["Normal"]).replace({"Polyp": "benign"})
+    evidence = gather_videos({"a": (segments, {"m": segments})}, VideoSettings()).evidence
+    assert build_views(TableBuilder(), evidence, [], Options())[0].classes == ("Ulcer", "benign")
 
 
 def test_only_predicted_keeps_the_videos_that_all_files_have():

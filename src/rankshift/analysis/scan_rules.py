@@ -15,6 +15,7 @@ class ScanRules:
     frames: Rule | None  # None: by the top class
     events: EventRule | None  # None if no file says
     dataset: str | None = None  # whose names `classes` are
+    model_ids: tuple[str, ...] = ()
 
     def keys(self, names: Iterable[str], space: LabelSpace | None) -> set[str]:
         """Of what these classes of the model's count as."""

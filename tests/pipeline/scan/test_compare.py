@@ -11,6 +11,8 @@ import rankshift
 from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
 from rankshift.errors import InputError
 from rankshift.files import write_json
+from rankshift.inputs.videos.gathering import gather_videos
+from rankshift.inputs.videos.settings import VideoSettings
 
 pytestmark = pytest.mark.slow
 
@@ -82,6 +84,18 @@ def test_scores_by_frames_take_the_scans_thresholds_too(tmp_path):
     scanned(tmp_path, "findings")
     results = compared(tmp_path / "out", TRUTH[:-1], only_predicted=True)
     assert dict(results.thresholds.set_index("finding")["threshold"]) == {"ulcer": 1e-9, "blood": 1}
+
+
+def test_one_models_scans_of_two_sites_are_one_model_and_must_be_decided_alike(tmp_path):
+    scanned(tmp_path, "classes")
+    targets = {"a": (TRUTH, tmp_path / "out"), "b": (TRUTH[:2], tmp_path / "other")}
+    scan(tmp_path, "one.mkv", out="other")
+    evidence = gather_videos(targets, VideoSettings()).evidence
+    assert [model.name for model in evidence.models] == ["out"]
+    for flag, message in (("--smoothing", "different rules"), ("--event-gap", "Give one")):
+        scan(tmp_path, "one.mkv", flag, 3, out="other")
+        with pytest.raises(InputError, match=message):
+            rankshift.compare(targets)
 
 
 def test_a_scans_events_stand_for_its_frames_unless_they_were_changed(tmp_path):

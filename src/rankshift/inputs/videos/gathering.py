@@ -93,7 +93,7 @@ def gather_videos(sources: Sources, settings: VideoSettings) -> Gathered:
         predictions,
         [settings.space] if settings.space else [],
         left_out,
-        [*warnings, *_notes(scored), *_same_names(truths, settings)],
+        [*warnings, *_notes(scored), *_same_names(truths, settings), *_mixed_scans(scored)],
     )
     layouts = [(f"{Path(t.name).name} (truth)", t.rows[0].layout) for t in truths.values()]
     layouts += [(Path(read.file.place).name, read.rows[0].layout) for read in scored]
@@ -332,6 +332,16 @@ def _notes(scored: Sequence[ScoredVideos]) -> list[str]:
                 text = note.removeprefix(str(rows.table.path)).lstrip(":, ")
                 places[text][read.file.place] = None
     return [f"{comma_list(where, 2)}: {text}" for text, where in places.items()]
+
+
+def _mixed_scans(scored: Sequence[ScoredVideos]) -> Iterator[str]:
+    ids: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for read in scored:
+        ids[read.file.model, read.file.fold, read.file.seed].update(
+            read.scan.model_ids if read.scan else ()
+        )
+    for model in dict.fromkeys(key[0] for key, found in ids.items() if len(found) > 1):
+        yield f"'{model}' stands for the scans of several models, which are scored as one"
 
 
 def _same_names(truths: Mapping[str, _Truth], settings: VideoSettings) -> Iterator[str]:

@@ -16,7 +16,7 @@ from rankshift.analysis.event_rule import EventRule
 from rankshift.analysis.scan_rules import ScanRules
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import JOINED_BY
-from rankshift.columns.scans import examined, is_scan, lists_events
+from rankshift.columns.scans import examined, is_scan, lists_events, model_ids
 from rankshift.columns.videos import positions
 from rankshift.config.scans import EVENTS, FRAMES
 from rankshift.errors import InputError, option
@@ -83,7 +83,7 @@ def read_scan(table: Table, dataset: str) -> tuple[Table, Scan | None]:
             f"{option('--min-duration')}, or give the scan's folder"
         )
         kept = replace(kept, warnings=(*kept.warnings, note))
-    return kept, Scan(rules, steps, first_rows)
+    return kept, Scan(replace(rules, model_ids=tuple(model_ids(table))), steps, first_rows)
 
 
 def _rule_of_decisions(table: Table, classes: tuple[str, ...]) -> Rule | None:

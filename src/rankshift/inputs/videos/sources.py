@@ -14,6 +14,7 @@ from rankshift.inputs.videos.settings import VideoSettings
 from rankshift.options import GivenPredictions, TableSource
 from rankshift.output import holds_results
 from rankshift.predictions.folders import is_named_like_notes, stem
+from rankshift.predictions.origin import read_origin
 from rankshift.predictions.pairing import PredictionFile, declared_files, pair_files
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table, is_table, read_table
@@ -71,9 +72,29 @@ def find_models(
             if passed := [p.name for p in others if p not in found and not _is_among(p, taken)]:
                 warnings.append(f"{given}: passed over {', '.join(passed[:10])}")
     if settings.models is None:
-        return files + pair_files(listed), warnings
+        paired = pair_files(_named_by_model(listed) if len(listed) > 1 else listed)
+        return files + paired, warnings
     declared = load_table(settings.models, "the table of models")
     return files + declared_files(declared, listed), warnings
+
+
+def _named_by_model(listed: Mapping[str, dict[Path, str]]) -> dict[str, dict[Path, str]]:
+    """One model's scans of several sites take the name of the first, whatever their folders'."""
+    first: dict[str, str] = {}
+    named = {}
+    for target, found in listed.items():
+        ids = {path: identity for path in found if (identity := _model_of_scan(path))}
+        named[target] = dict(found)
+        for path, identity in ids.items():
+            if list(ids.values()).count(identity) == 1:
+                name = first.setdefault(identity, found[path])
+                named[target][path] = found[path] if name in found.values() else name
+    return named
+
+
+def _model_of_scan(path: Path) -> str | None:
+    origin = read_origin(path / FRAMES if path.is_dir() else path)
+    return origin.identity if origin and origin.events else None
 
 
 def models_in(

@@ -182,7 +182,7 @@ def frames_against_events(view: ReportView, events: ReportView) -> Iterator[str]
     same, differing = [], []
     for target in (target for target in events.scores if target in frames.scores):
         winners = [m for m in frames.winners(target) if m in events.scores[target].index]
-        if not winners or not (best := events.winners(target)):
+        if len(events.scores[target]) < 2 or not winners or not (best := events.winners(target)):
             continue
         if set(winners) & set(best):
             same.append(target)

@@ -79,7 +79,8 @@ def _pairs(given: Mapping[str, Any]) -> list[Any]:
 
 def _asks_for_videos(given: Mapping[str, Any]) -> bool:
     """Without a flag, a scan does so, unless its truth only names items."""
-    return any(map(given.get, ("frame_column", "event_gap", "stages", "frame_rate"))) or any(
+    flags = ("frame_column", "event_gap", "stages", "frame_rate")
+    return any(given.get(flag) not in (None, (), []) for flag in flags) or any(
         is_of_videos(truth) or (names_videos(truth) and scans_in(predictions))
         for truth, predictions in _pairs(given)
     )

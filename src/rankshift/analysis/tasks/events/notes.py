@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import median_high
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def note_frames(
 
 
 def _step(timelines: Sequence[Timeline]) -> int:
-    return int(np.median(np.concatenate([timeline.steps for timeline in timelines])))
+    return int(median_high(np.concatenate([timeline.steps for timeline in timelines])))
 
 
 def _lacks_background(truth: Timeline, labels: Labels) -> bool:
