@@ -198,3 +198,37 @@ def test_a_column_that_is_not_taken_for_a_reader_is_named():
     settings = InputSettings(readers={"a": readers})
     evidence = gather_evidence({"a": one_class(["clear", "bleeding"])}, settings).evidence
     assert "'r2' hold no reader's calls" in " ".join(evidence.warnings)
+
+
+def test_readers_may_be_numbered_from_zero():
+    rows = pd.concat(marks.assign(radiologist=n) for n, marks in enumerate(READERS.values()))
+    found = gathered(rows, findings=True)
+    np.testing.assert_array_equal(found["1"].filter(like="(finding)"), READERS["r2"])
+
+
+@pytest.mark.parametrize("blank", [None, "absent"])
+@pytest.mark.parametrize("layout", ["prefixed columns", "lists"])
+def test_what_a_reader_left_out_of_a_shared_table_is_not_called_absent(layout, blank):
+    table = LAYOUTS[layout].astype(object)
+    table.loc[table.index[:50], table.columns.str.startswith("r1")] = None
+    found = gathered(table, findings=True, blank=blank)
+    assert (list(found["r1"]["item"]), len(found["r2"])) == (list(TRUTH["item"][50:]), len(TRUTH))
+
+
+def test_the_truths_own_file_may_hold_the_readers(tmp_path):
+    truth, models = one_class(["clear", "bleeding"])
+    calls = READERS["r1"]["blood"].map({0: "clear", 1: "bleeding"}).to_numpy()
+    truth.rename(columns={"label": "consensus"}).assign(anna=calls).to_csv(
+        path := tmp_path / "all.csv", index=False
+    )
+    ((name, found),) = gathered(path, path, models, label_column="consensus").items()
+    assert (name, list(found["label"])) == ("anna", list(calls))
+    TRUTH.to_csv(path, index=False)
+    with pytest.raises(InputError, match="is the truth, and its readers can't be told"):
+        gathered(path, path, findings=True)
+
+
+def test_a_readers_mistyped_finding_does_not_count_as_absent():
+    table = LAYOUTS["lists"].replace("blood", "bloood")
+    with pytest.raises(InputError, match="'bloood' may be a misspelling of 'blood'"):
+        gathered(table, findings=True)

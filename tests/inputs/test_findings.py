@@ -65,6 +65,10 @@ TRUTHS = {
     "as NumPy writes marks": long(MARKS.map("{:e}".format), "present"),
     "full stops": joined("|").map(lambda text: text + "." * (text != "Normal")),
     "a row per label": long(MARKS, "label").sample(frac=1, random_state=0),
+    "a row per annotator": pd.concat([MARKS.assign(rad_id="a"), MARKS.assign(rad_id="b")]),
+    "melted, with others first": pd.concat(
+        [MARKS[[]].assign(variable="Normal", value=0)] * 40 + [MARKS.melt(ignore_index=False)]
+    ),
 }
 
 
@@ -93,6 +97,8 @@ PREDICTIONS = {
     "logits and probabilities": logit(SCORES).add_prefix("logit_").join(SCORES.add_prefix("p_")),
     "a row per finding": long(SCORES, "score"),
     "objects": SCORES.apply(lambda row: json.dumps(dict(row)), axis=1).rename("probs").to_frame(),
+    "beside other numbers": SCORES.assign(offset=np.linspace(-1, 1, 30), latency=50.5),
+    "a row per box": long(SCORES, "score").assign(x_min=300.5),
     "records": SCORES.apply(records, axis=1).rename("predictions").to_frame(),
 }
 
@@ -163,7 +169,7 @@ def test_a_stray_mark_is_named(gather):
         gather(truth)
 
 
-@pytest.mark.parametrize("name", ["true and false", "bars", "a row per finding"])
+@pytest.mark.parametrize("name", TRUTHS)
 def test_without_the_flag_such_a_truth_is_refused_with_it_as_the_fix(gather, name):
     with pytest.raises(InputError, match=r"(?s)several findings.*--findings"):
         gather(TRUTHS[name], findings=False)
@@ -187,3 +193,58 @@ def test_scores_that_may_be_percentages_need_the_flag(gather):
         gather(scores=SCORES * 100)
     (cell,) = gather(scores=SCORES * 100, scores_are="percentages").predictions
     np.testing.assert_allclose(cell.scores, SCORES)
+
+
+def test_without_the_flag_a_truth_with_blank_and_uncertain_marks_names_it_too(gather):
+    with pytest.raises(InputError, match=r"(?s)several findings.*--findings"):
+        gather(MARKS.replace(0, np.nan).assign(Blood=[-1, 1, None] * 10), findings=False)
+
+
+def test_a_mark_of_absent_counts_where_each_item_has_one_row(gather):
+    truth = long(MARKS, "present").groupby(level=0).sample(1, random_state=0)
+    expected = truth.pivot(columns="finding", values="present").loc[ITEMS, FINDINGS]
+    np.testing.assert_array_equal(true_marks(gather(truth, blank="unscored")), expected)
+    with pytest.raises(InputError, match="'label' may say whether that finding is present"):
+        gather(truth.rename(columns={"present": "label"}))
+
+
+def test_a_second_column_of_findings_is_not_passed_over(gather):
+    truth = pd.DataFrame({"label": lists().str[0].fillna("[]"), "label2": lists().str[1]})
+    with pytest.raises(InputError, match="'label', 'label2' all list findings"):
+        gather(truth)
+
+
+def test_annotators_who_disagree_in_columns_of_marks_are_refused(gather):
+    with pytest.raises(InputError, match=r"annotators of '0\.jpg' disagree"):
+        gather(pd.concat([MARKS.assign(rad_id="a"), (1 - MARKS).assign(rad_id="b")]))
+
+
+@pytest.mark.parametrize(
+    ("first", "order"), [(0, FINDINGS[1:]), (0, ["Polyp", *FINDINGS]), (1, FINDINGS)]
+)
+def test_the_class_order_must_fit_the_numbers(gather, first, order):
+    numbers = range(first, first + 3)
+    with pytest.raises(InputError, match=r"model\.csv has 3 findings, numbered"):
+        gather(scores=SCORES.set_axis(numbers, axis=1).add_prefix("prob_"), class_order=order)
+    with pytest.raises(InputError, match=r"truth\.csv has 3 findings, numbered"):
+        gather(MARKS.set_axis(numbers, axis=1).add_prefix("y_"), class_order=order)
+
+
+def test_hugging_faces_numbered_labels_are_scores(gather):
+    scores = SCORES.set_axis(range(3), axis=1).add_prefix("LABEL_")
+    (cell,) = gather(scores=scores, class_order=FINDINGS).predictions
+    np.testing.assert_allclose(cell.scores, SCORES)
+
+
+def test_a_truth_that_may_lack_the_items_without_a_finding_draws_a_warning(gather):
+    truth = TRUTHS["a row per finding"]
+    assert "lack these negatives" in " ".join(gather(truth[truth["finding"] != "Normal"]).warnings)
+    assert "lack these negatives" not in " ".join(gather(truth.drop(ITEMS[0])).warnings)
+
+
+def test_one_long_table_may_hold_the_truth_and_several_models(tmp_path):
+    rows = long(SCORES, "score").assign(label=long(MARKS, "label")["label"].array)
+    pd.concat([rows.assign(model="a"), rows.assign(model="b")]).to_csv(path := tmp_path / "all.csv")
+    evidence = gather_evidence({"site": (path, path)}, InputSettings(findings=True)).evidence
+    np.testing.assert_array_equal(true_marks(evidence), MARKS)
+    assert [cell.model for cell in evidence.predictions] == ["a", "b"]

@@ -225,7 +225,7 @@ def check_one_row_each(table: Table, items: pd.Series, labels: Labels) -> None:
         raise InputError(
             f"{table.path}, row {several.idxmax()}: '{items[several].iloc[0]}' and {count - 1:,} "
             f"other items have rows with different labels, so images have several findings\n"
-            f"  {_give_findings()}\n  If each has one class, keep one row per item."
+            f"  {give_findings()}\n  If each has one class, keep one row per item."
         )
 
 
@@ -276,10 +276,10 @@ def _score_one_finding(findings: Sequence[str], predicted: Predicted) -> str:
     options = [option("--label-column", finding)]
     if column := columns.get(name_key(finding)):
         options.append(option("--prediction-column", column))
-    return f"{_give_findings()}\n  Or score one finding at a time: {rerun_with(options)}"
+    return f"{give_findings()}\n  Or score one finding at a time: {rerun_with(options)}"
 
 
-def _give_findings() -> str:
+def give_findings() -> str:
     if has_flags():
         return f"To score them all, give {switch('--findings')}."
     return "To score them all, list them under `findings`."

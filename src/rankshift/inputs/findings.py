@@ -12,17 +12,24 @@ import pandas as pd
 from rankshift.columns.findings.marked_table import MarkedTable
 from rankshift.columns.findings.scores import one_row_per_item, scored_findings
 from rankshift.columns.findings.truth import find_marks
+from rankshift.columns.items import read_items, truth_item_column
 from rankshift.columns.marks import PREFIX, with_marks
 from rankshift.columns.options import ColumnOptions
+from rankshift.columns.truth import SEVERAL_LABELS, give_findings
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.errors import InputError, option
 from rankshift.inputs.settings import InputSettings
 from rankshift.predictions.lists import unfold_scores
+from rankshift.predictions.matching import NOT_LISTED
 from rankshift.predictions.reading import WantedItems, find_runs
 from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 
 ALIKE = 0.88  # as polyps and polyp are, and hypoplasia and hyperplasia are not
+LACKS_NEGATIVES = (
+    "every item has a finding, and the models score further items. If those have none, list them "
+    "with [] as their findings, or the scores lack these negatives"
+)
 
 
 def predicted_findings(
@@ -55,6 +62,34 @@ def find_true_marks(
     return find_marks(wanted.table, wanted.items, options, expected, taken)
 
 
+def needs_findings(table: Table, samples: Sequence[Table], settings: InputSettings) -> list[str]:
+    """For a truth that failed as one class per item: a fault, if its items have several of the
+    findings that the models score."""
+    options = settings.columns
+    if settings.has_findings or settings.unlabelled or options.label_column:
+        return []
+    with suppress(InputError):
+        headers = [column for sample in samples for column in sample.columns]
+        items = read_items(table, options.item_column or truth_item_column(table, headers))
+        scored = predicted_findings(samples, WantedItems(table, items), options)
+        expected = Vocabulary(scored, class_order=options.class_order)
+        marks = find_marks(table, items, options, expected).sure_marks()
+        present = marks[[name for name in marks if expected.find(name, synonyms=False)]] == 1
+        if (several := present.sum(axis=1) > 1).mean() > SEVERAL_LABELS * (not items.is_unique):
+            first, second, *_ = present.columns[present.loc[row := several.idxmax()]]
+            return [
+                f"{table.path}, row {row}: '{items[row]}' has both '{first}' and '{second}', so "
+                f"images have several findings\n  {give_findings()}"
+            ]
+    return []
+
+
+def lacks_negatives(marked: MarkedTable, notes: Iterable[str]) -> list[str]:
+    """A warning, if items without a finding may have no row. `notes` are the prediction files'."""
+    has_more = marked.is_listed and any(NOT_LISTED in note for note in notes)
+    return [f"{marked.table.path}: {LACKS_NEGATIVES}"] * bool(has_more and marked.has_finding.all())
+
+
 def shared_findings(
     true: Sequence[str],
     predicted: Iterable[Sequence[str]],
@@ -80,14 +115,14 @@ def with_settled_marks(
     marks = marked.sure_marks(settings.missing)
     if names := shared_findings(marked.findings, predicted, vocabulary, settings.finding):
         if marked.is_listed and not vocabulary.space:
-            _check_spellings(marked, names, predicted)
+            check_spellings(marked, names, predicted)
         marks[names] = marked.marks(names, settings, settings.missing)
     plain = items.drop(columns=[PREFIX + name for name in marked.findings])
     return with_marks(plain, marks.loc[items.index])
 
 
-def _check_spellings(
-    marked: MarkedTable, scored: Sequence[str], predicted: Sequence[Sequence[str]]
+def check_spellings(
+    marked: MarkedTable, scored: Sequence[str], predicted: Iterable[Iterable[str]]
 ) -> None:
     """In a list, a mistyped finding would count as absent."""
     known = {name_key(name) for findings in predicted for name in findings}

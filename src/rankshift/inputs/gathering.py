@@ -19,7 +19,12 @@ from rankshift.config.findings import MarkOptions
 from rankshift.errors import Faults, InputError, option
 from rankshift.inputs.clinicians import ReadersReader
 from rankshift.inputs.files import LoadedFile, find_files
-from rankshift.inputs.findings import shared_findings, with_settled_marks
+from rankshift.inputs.findings import (
+    lacks_negatives,
+    needs_findings,
+    shared_findings,
+    with_settled_marks,
+)
 from rankshift.inputs.likely_groups import LikelyGroups, likely_groups
 from rankshift.inputs.prediction_files import ScoredFile, TargetReader, merge_notes, score_files
 from rankshift.inputs.settings import InputSettings
@@ -112,6 +117,7 @@ def gather_evidence(
         with faults.collect():
             warnings += check_against_predictions(truth, predicted, settings.space is not None)
         if truth.marked and decisions:
+            warnings += lacks_negatives(truth.marked, decisions[0].scores.notes)
             with faults.collect():
                 scored_by = [decision.scores.classes for decision in decisions]
                 known = truth.marked, scored_by, readers[name].vocabulary, settings
@@ -121,6 +127,11 @@ def gather_evidence(
             with faults.collect():
                 calls, said = _read_readers(name, truth, readers[name], decisions, settings)
                 targets[name], warnings = replace(targets[name], readers=calls), warnings + said
+    if faults.found and not any("several findings" in fault for fault in faults.found):
+        samples = _samples(files)
+        faults.found[:0] = [
+            fault for n, t in tables.items() for fault in needs_findings(t, samples[n], settings)
+        ]
     faults.raise_any()
     pairs = {(read.file.model, read.file.target) for read in scored}
     if len(targets) > 1 and not left_out and len(pairs) == len({model for model, _ in pairs}):
@@ -161,6 +172,14 @@ def _with_scans(
     return [(file, examined(t) if isinstance(t, Table) else t) for file, t in files], settings
 
 
+def _samples(files: Sequence[LoadedFile]) -> dict[str, list[Table]]:
+    samples: dict[str, list[Table]] = defaultdict(list)
+    for file, sample in files:
+        if isinstance(sample, Table) and len(samples[file.target]) < SAMPLE_FILES:
+            samples[file.target].append(sample)
+    return samples
+
+
 def _read_truths(
     sources: Mapping[str, TableSource | None],
     tables: dict[str, Table],
@@ -168,11 +187,7 @@ def _read_truths(
     settings: InputSettings,
     faults: Faults,
 ) -> dict[str, Truth]:
-    samples: dict[str, list[Table]] = defaultdict(list)
-    for file, sample in files:
-        if isinstance(sample, Table) and len(samples[file.target]) < SAMPLE_FILES:
-            samples[file.target].append(sample)
-    truths = {}
+    samples, truths = _samples(files), {}
     for name in (name for name, source in sources.items() if source is None and samples[name]):
         tables[name] = max(samples[name], key=_count_items)  # so that a short file is at fault
     reader = TagReader()
@@ -199,8 +214,13 @@ def _read_readers(
 ) -> tuple[dict[str, pd.DataFrame], list[str]]:
     predicted = [decision.scores.classes for decision in decisions]
     scored = shared_findings(truth.classes, predicted, reader.vocabulary, settings.finding)
-    known = reader.vocabulary, settings.columns, scored, truth.wanted.table.columns
-    of_readers = ReadersReader(truth.wanted.items, truth.path, *known)
+    used = [
+        *truth.labels.columns,
+        *filter(None, map(truth.wanted.table.find, settings.named_columns)),
+    ]
+    used += truth.marked.columns.values() if truth.marked else ()
+    known = reader.vocabulary, settings.columns, scored, used
+    of_readers = ReadersReader(truth.wanted.items, truth.wanted.table, *known)
     return of_readers.read(settings.readers[name])
 
 

@@ -124,7 +124,12 @@ def read_truth(
     names = read_items(table, item_column) if item_column else numbers
     named = list(filter(None, map(table.find, settings.named_columns)))
     whole, whole_names, repeated = table, names, names.duplicated().to_numpy()
-    is_long = holds_predictions and bool(item_column and run_columns(table, item_column))
+    runs = run_columns(table, item_column) if holds_predictions and item_column else {}
+    is_long = bool(runs)
+    if is_long and settings.has_findings and not settings.unlabelled:
+        # An item's first run may have a row per finding.
+        keys = pd.concat([table.text(column) for column in runs.values()], axis=1)
+        repeated = (keys != keys.groupby(names).transform("first")).any(axis=1).to_numpy()
     if is_long or settings.unlabelled:
         table, names = table.take(~repeated), names[~repeated]
     or_else = f" To use only the items that every model scored, give {switch('--only-predicted')}."

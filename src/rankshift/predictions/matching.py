@@ -17,6 +17,7 @@ from rankshift.readers.tables.names import MEDIA_ENDINGS
 
 Steps = tuple[str, ...]  # a path's folders, then its base name
 REPEATED_NAMES = "some names are repeated, but with equal scores"
+NOT_LISTED = "name items that are not listed, and are not scored"
 _EXTENSION = re.compile(rf"\.({MEDIA_ENDINGS}|np[yz]|h5|pt)$")  # The last hold an image's features.
 
 
@@ -92,7 +93,7 @@ def _best_attempt(
 
 
 def _unused(count: int) -> list[str]:
-    return [f"{count:,} row(s) name items that are not listed, and are not scored"] if count else []
+    return [f"{count:,} row(s) {NOT_LISTED}"] if count else []
 
 
 class _Attempt:

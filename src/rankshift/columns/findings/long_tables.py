@@ -12,6 +12,7 @@ from rankshift.readers.spelling import name_key
 from rankshift.readers.tables import Table
 
 FINDING_COLUMNS = ("finding", "finding_name", "pathology", "observation", "condition", "tag")
+MOST_TRIED = 500  # of a column's distinct cells
 
 
 def naming_column(table: Table, columns: Sequence[str], is_known: IsKnown) -> str | None:
@@ -20,7 +21,8 @@ def naming_column(table: Table, columns: Sequence[str], is_known: IsKnown) -> st
     usual = [c for c in [table.find(*FINDING_COLUMNS)] if c in columns]
     usual += [c for c in columns if names.is_label_name(c) and c in texts]
     ordered = list(filter(None, dict.fromkeys([*usual, *texts])))
-    holding = (c for c in ordered if any(map(is_known, table.head(c).unique())))
+    # Not only the first rows, as a table may be sorted by its findings.
+    holding = (c for c in ordered if any(map(is_known, table.text(c).unique()[:MOST_TRIED])))
     return next(holding, None) or next(iter(usual), None)
 
 

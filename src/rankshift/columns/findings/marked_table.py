@@ -18,6 +18,7 @@ from rankshift.readers.tables.table import NO, YES
 
 PRESENT, ABSENT, UNSCORED, BLANK, UNCERTAIN, FAULTY = range(6)
 _MEANINGS = {"present": 1.0, "absent": 0.0, "unscored": np.nan}
+NO_FINDING_WORD = re.compile(r"(?i)no[ _]findings?|none|normal")
 _UNCERTAIN = r"(?i)[-−]1([.,]0*)?|uncertain|unsure|u|\?"
 
 
@@ -39,6 +40,18 @@ class MarkedTable:
     def first_rows(self) -> pd.Series:
         """The findings, each under the number of the first row that has it."""
         return pd.Series(self.findings, (self.sure_marks() == 1).idxmax().to_numpy(), dtype=str)
+
+    @property
+    def has_finding(self) -> pd.Series:
+        """By row number. A usual word for none is no finding here, whatever the options say."""
+        marks = self.sure_marks()
+        return (marks[[n for n in marks if not NO_FINDING_WORD.fullmatch(n)]] == 1).any(axis=1)
+
+    @property
+    def is_blank(self) -> np.ndarray:
+        """Which rows have no mark at all."""
+        blank = [_codes(self.cells(name), ()) == BLANK for name in self.findings]
+        return np.all(blank, axis=0) if blank else np.full(len(self.table), False)
 
     def sure_marks(self, missing: Sequence[str] = ()) -> pd.DataFrame:
         """Of all findings, with NaN for whatever is neither 1 nor 0."""

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from rankshift.columns import names
-from rankshift.columns.class_columns import RANGE_SLACK, splits, sums_to
+from rankshift.columns.class_columns import RANGE_SLACK, affixed, splits, sums_to
 from rankshift.columns.decision import SAME_PROBABILITY, Decision
 from rankshift.columns.findings.long_tables import naming_column, widened
 from rankshift.columns.findings.marked_table import MarkedTable
+from rankshift.columns.findings.numbering import check_numbering
 from rankshift.columns.findings.truth import find_marks
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.options import ColumnOptions
@@ -60,7 +61,13 @@ def read_finding_scores(
     elif options.prediction_column in free and not table.is_numeric(options.prediction_column):
         # The calls that it lists are wanted, and not the scores beside them.
         sets, free, used = {}, [options.prediction_column], {"prediction_column"}
+    for affix in sets:
+        check_numbering(table, (affixed(c, affix) or "" for c in free), vocabulary.class_order)
     scored = {affix: c for affix, c in sets.items() if any(map(table.has_fractions, c.values()))}
+    if any(affix.endswith("[*]") and names.is_score_name(affix) for affix in scored):
+        # A row per finding may hold other numbers too, such as a box's corners.
+        scored = {a: c for a, c in scored.items() if names.is_prediction_name(a) or "[" not in a}
+    scored = {affix: _without_strays(table, c, vocabulary) for affix, c in scored.items()}
     if scored:
         columns, scores = _agreeing_scores(table, scored, options)
     else:
@@ -86,7 +93,8 @@ def scored_findings(table: Table, options: ColumnOptions) -> list[str]:
 
 
 def _is_truth_affix(affix: str) -> bool:
-    return names.is_truth_name(affix) or names.words(affix) in ({"label"}, {"target"}, {"y"})
+    is_plain = names.words(affix) in ({"label"}, {"target"}, {"y"})
+    return names.is_truth_name(affix) or (is_plain and affix != "LABEL_*")  # Hugging Face's scores
 
 
 def _column_sets(
@@ -132,6 +140,22 @@ def _may_score(table: Table, column: str, name: str) -> bool:
     if not (table.is_numeric(column) or column in table.flag_columns):
         return False
     return table.has_fractions(column) or column in table.flag_columns
+
+
+def _without_strays(table: Table, columns: Columns, vocabulary: Vocabulary) -> Columns:
+    """A further column, such as a time, must not change what the known findings' scores are."""
+    known = [column for name, column in columns.items() if vocabulary.find(name, synonyms=False)]
+    if len(known) in (0, len(columns)):
+        return columns
+    values = table.numbers(known)
+    low, high = -RANGE_SLACK, max(1 + RANGE_SLACK, values.max())
+    if values.min() < low:
+        low, high = -np.inf, np.inf
+
+    def fits(column: str) -> bool:
+        return bool(pd.Series(table.parse_numbers(column)).between(low, high).all())
+
+    return {name: column for name, column in columns.items() if column in known or fits(column)}
 
 
 def _named_set(sets: Mapping[str, Columns], given: str | None) -> str | None:
@@ -242,8 +266,13 @@ def _calls(
         raise marked.table.fault(lacking, "a finding has no call", fix)
     if len(calls) < len(table):
         calls = calls.set_axis(items.loc[calls.index]).loc[items]
-    note = "it holds calls and no scores, so it has no mAUROC or average precision"
-    scores = ClassScores(tuple(findings), calls.to_numpy(np.float64), "calls", (note,), True)
+    notes = ["it holds calls and no scores, so it has no mAUROC or average precision"]
+    if marked.is_listed and (silent := [name for name in findings if not calls[name].any()]):
+        notes.append(
+            f"it never lists {names.quoted(silent)}, which then count as missed. To score only "
+            f"some findings, give {option('--finding')}"
+        )
+    scores = ClassScores(tuple(findings), calls.to_numpy(np.float64), "calls", tuple(notes), True)
     return list(marked.columns.values()), scores
 
 

@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from rankshift.columns import names
-from rankshift.columns.class_columns import splits
+from rankshift.columns.class_columns import affixed, splits
 from rankshift.columns.findings.lists import read_lists
-from rankshift.columns.findings.long_tables import naming_column, widened
+from rankshift.columns.findings.long_tables import MOST_TRIED, naming_column, widened
 from rankshift.columns.findings.marked_table import (
+    ABSENT,
     BLANK,
     UNCERTAIN,
     UNSCORED,
@@ -22,6 +23,7 @@ from rankshift.columns.findings.marked_table import (
     holds_marks,
     mark_code,
 )
+from rankshift.columns.findings.numbering import check_numbering
 from rankshift.columns.options import ColumnOptions
 from rankshift.columns.vocabulary import Vocabulary
 from rankshift.config.findings import MarkOptions
@@ -31,7 +33,8 @@ from rankshift.readers.tables import Table
 from rankshift.readers.tables.labelling_exports import BOOKKEEPING, is_label_studio
 from rankshift.readers.tables.names import CHOICE
 
-_MARK_COLUMNS = ("present", "is_present", "presence", "mark", "value", "positive", "status")
+_PRESENCE_COLUMNS = ("present", "is_present", "presence")
+_MARK_COLUMNS = (*_PRESENCE_COLUMNS, "mark", "value", "positive", "status")
 _TRUTH_AFFIX = frozenset(("y", "true", "truth", "gt", "label", "target", "class", "is", "has"))
 
 
@@ -77,8 +80,8 @@ def find_marks(
     else:
         column = (is_label_studio(table) and table.find(CHOICE)) or _lists(table, free, is_known)
     if column is None:
-        found = _wide(table, by_column)
-    elif values := _mark_column(table, items, column, free):
+        found = _wide(_one_annotator(table, items, by_column), by_column)
+    elif values := _mark_column(table, items, column, free, expected):
         findings = table.text(column)
         findings = findings.map({name: _named(name, expected) for name in findings.unique()})
         wide = widened(table, items, findings, [values])
@@ -122,7 +125,11 @@ def _columns_by_finding(
         known = sum(bool(expected.find(name, synonyms=False)) for name in found)
         return known, affix != "*" and len(found) > 1, len(found)
 
-    return by_pattern[max(by_pattern, key=fit)] if by_pattern else {}
+    if not by_pattern:
+        return {}
+    best = max(by_pattern, key=fit)
+    check_numbering(table, (affixed(c, best) or "" for c in free), expected.class_order)
+    return by_pattern[best]
 
 
 def _named(name: str, expected: Vocabulary) -> str:
@@ -134,12 +141,24 @@ def _named(name: str, expected: Vocabulary) -> str:
 
 
 def _add(table: Table, found: dict[str, str], name: str, column: str) -> None:
-    if earlier := next((c for other, c in found.items() if name_key(other) == name_key(name)), ""):
+    earlier = next((c for other, c in found.items() if name_key(other) == name_key(name)), column)
+    if earlier != column:
         raise InputError(
             f"{table.path}: both '{earlier}' and '{column}' are the finding '{name}'\n"
             "  Remove one of the two columns."
         )
     found[name] = column
+
+
+def _one_annotator(table: Table, items: pd.Series, columns: Mapping[str, str]) -> Table:
+    """With a row per item and annotator, each item counts once, and its rows must agree."""
+    if items.is_unique or not table.find(*names.RATER_COLUMNS):
+        return table
+    for column in columns.values():
+        cells = table.text(column)
+        codes = cells.map({text: mark_code(text) for text in cells.unique()})
+        _refuse_split(table, items, items[codes.groupby(items).transform("nunique") > 1].tolist())
+    return table.take(~items.duplicated().to_numpy())
 
 
 def _wide(table: Table, columns: Mapping[str, str]) -> MarkedTable:
@@ -153,11 +172,27 @@ def _lists(table: Table, free: Sequence[str], is_known: Callable[[str], bool]) -
     def lists_known(text: str) -> bool:
         return any(map(is_known, [text, *re.split(r"""\s*[|;,'"\[\]]\s*""", text)]))
 
-    free = [column for column in free if not names.is_prediction_name(column)]
-    return naming_column(table, free, lists_known)
+    def is_rival(other: str, column: str) -> bool:
+        cells = table.text(other)
+        differing = cells[(cells != "") & (cells != table.text(column))].unique()[:MOST_TRIED]
+        return 2 * sum(map(lists_known, differing)) > len(differing)
+
+    if len(free) > 1:  # A JSON object by item gives its one column such a name.
+        free = [column for column in free if not names.is_prediction_name(column)]
+    if (column := naming_column(table, free, lists_known)) is None:
+        return None
+    texts = [c for c in free if c != column and not table.is_numeric(c)]
+    if rivals := [other for other in texts if is_rival(other, column)]:
+        raise InputError(
+            f"{table.path}: {names.quoted([column, *rivals])} all list findings\n  Join them in "
+            f"one column, as a|b. If one is the truth, give {option('--label-column', 'NAME')}."
+        )
+    return column
 
 
-def _mark_column(table: Table, items: pd.Series, column: str, free: Sequence[str]) -> str | None:
+def _mark_column(
+    table: Table, items: pd.Series, column: str, free: Sequence[str], expected: Vocabulary
+) -> str | None:
     """Where `column` names one finding a row, the column that says whether it is present."""
     free = [
         c for c in free if c != column and not (c in BOOKKEEPING or names.is_prediction_name(c))
@@ -166,9 +201,14 @@ def _mark_column(table: Table, items: pd.Series, column: str, free: Sequence[str
     # Were such a column passed over for a cell that is no mark, every row would count as present.
     named = [c for c in free if c == table.find(*_MARK_COLUMNS)]
     named = named or [c for c in others if names.is_label_name(c)]
-    if items.is_unique and table.text(column).nunique() > 1:
-        return None
     varying = [c for c in others if table.text(c).groupby(items).nunique().max() > 1]
+    cells = table.text(column)
+    if items.is_unique and cells.nunique() > 1 and not table.find(*_PRESENCE_COLUMNS):
+        # These are lists, unless such a column seems to deny a row's finding.
+        is_finding = cells.isin([text for text in cells.unique() if expected.find(text, False)])
+        is_denied = {c: table.text(c).map(mark_code) == ABSENT for c in named}
+        # A flag for `abnormal` denies only the word for none, and throughout.
+        named, varying = [], [c for c in named if cells[is_finding & is_denied[c]].nunique() > 1]
     if len(named) == 1 or not (named or varying):
         return next(iter(named), None)
     raise InputError(
@@ -192,6 +232,9 @@ def _listed(
 
     index, texts = pd.factorize(table.text(column))
     lists = read_lists(table, column, lambda text: is_known(text) or is_no_list(text))
+    numbered = [name for text in texts if not is_no_list(text) for name in lists[text]]
+    has_vectors = any("0" in found.values() for found in lists.values())
+    check_numbering(table, numbered, expected.class_order, is_whole=has_vectors)
     spellings: dict[str, str] = {}
     rows: list[dict[str, str] | None] = []
     for text in texts:
@@ -238,7 +281,12 @@ def _check_raters_agree(
     for item, name, row in zip(items, table.text(rater), index, strict=True):
         if (listed := lists[row]) is not None:
             by_item[item][name] |= set(listed)
-    if split := [item for item, by in by_item.items() if len(set(map(frozenset, by.values()))) > 1]:
+    split = [item for item, by in by_item.items() if len(set(map(frozenset, by.values()))) > 1]
+    _refuse_split(table, items, split)
+
+
+def _refuse_split(table: Table, items: pd.Series, split: Sequence[str]) -> None:
+    if split:
         raise table.fault(
             items.isin(split).to_numpy(),
             f"the annotators of '{split[0]}' disagree",

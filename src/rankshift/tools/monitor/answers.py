@@ -16,11 +16,12 @@ from rankshift.analysis.run import analyze
 from rankshift.columns.scans import is_review
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, option
+from rankshift.inputs.findings import LACKS_NEGATIVES
 from rankshift.inputs.gathering import gather_evidence
 from rankshift.inputs.settings import InputSettings
 from rankshift.options import TableSource
 from rankshift.parallel import parallel_map
-from rankshift.predictions.matching import match_items
+from rankshift.predictions.matching import NOT_LISTED, match_items
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.data_frames import load_table
 from rankshift.report.wording import in_words
@@ -139,9 +140,7 @@ def _answered(history: History, options: MonitorOptions, found: list[Caveat]) ->
     read = [
         gather_evidence({TARGET: (t, predictions)}, settings).evidence for t in _tables(options)
     ]
-    found += [
-        InputWarning(text) for one in read for text in one.warnings if "are not listed" not in text
-    ]
+    found += [InputWarning(text) for one in read for text in one.warnings if _is_news(text)]
     part = pd.concat([one.targets[0].parts[""] for one in read], ignore_index=True)
     known = history.models[0].items
     names = known.index.to_series(index=range(len(known)))
@@ -160,6 +159,11 @@ def _answered(history: History, options: MonitorOptions, found: list[Caveat]) ->
         cells.append(replace(same_model[0], classes=tuple(scores), scores=scores.to_numpy()))
     target = replace(read[0].targets[0], parts={"": kept.reset_index(drop=True)}, excluded={})
     return replace(read[0], targets=[target], predictions=cells, warnings=())
+
+
+def _is_news(warning: str) -> bool:
+    """Answers are expected to cover only some of the items."""
+    return NOT_LISTED not in warning and LACKS_NEGATIVES not in warning
 
 
 def _tables(options: MonitorOptions) -> Iterator[Table]:

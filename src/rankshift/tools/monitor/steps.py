@@ -82,7 +82,7 @@ def _after_an_alarm(
     )
     texts = {
         "label": f"Label {count(ask, 'item')} from the change on, to score the model.",
-        "adapt": "If that is too little, adapt the model by the same labels.",
+        "adapt": "If that score is too low, adapt the model by the same labels.",
     }
     for (kind, text), command in zip(texts.items(), commands, strict=True):
         yield NextStep(kind, alarm["began"], alarm["model"], text, command if options.out else "")

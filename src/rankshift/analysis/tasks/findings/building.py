@@ -93,11 +93,14 @@ def _shared(
             f"'{name}'\n  Leave out that finding, or such models."
         )
     if not shared:
+        is_numbered = all(map(str.isdecimal, asked)) or all(map(str.isdecimal, predicted))
         raise InputError(
             f"the truth of {target.name} and its models share no finding\n  The truth has "
             f"{comma_list(asked.values()) or 'none'}; the models have "
             f"{comma_list(predicted.values()) or 'none'}.\n  Name them alike, or map them in a "
             f"label space ({option('--labels')})."
+            + f" Name numbered ones with {option('--class-order')}."
+            * is_numbered
         )
     fact = facts.FindingsNotShared(
         only_true=[name for name, models in lacking.items() if len(models) == len(known)],
