@@ -56,6 +56,16 @@ def test_those_whose_vote_is_the_truth_are_told_from_the_others(voters, classes)
     assert makers_of_the_truth(calls, real) == []
 
 
+def test_four_readers_of_whom_three_must_agree_are_noticed_among_many_classes():
+    generator = np.random.default_rng(0)
+    real = generator.integers(0, 20, 3000)
+    errs = generator.random((5, 3000)) < 0.1
+    calls = (real + errs * generator.integers(1, 20, errs.shape)) % 20
+    kept = errs[:4].sum(axis=0) <= 1
+    assert makers_of_the_truth(calls[:, kept], real[kept]) == [0, 1, 2, 3]
+    assert makers_of_the_truth(calls, real) == []
+
+
 def listed(marks):
     return marks.apply(lambda row: "|".join(row.index[row == 1]) or "none", axis=1)
 
@@ -68,6 +78,7 @@ LAYOUTS = {
     "prefixed columns": pd.concat([m.add_prefix(f"{r}_") for r, m in READERS.items()], axis=1),
     "lists": pd.DataFrame({name: listed(marks) for name, marks in READERS.items()}),
     "a row per reading": pd.concat(m.assign(reader=name) for name, m in READERS.items()),
+    "a row per call": pd.concat(long("call", m).assign(reader=r) for r, m in READERS.items()),
     "a row per finding": long("r1", READERS["r1"]).assign(r2=long("r2", READERS["r2"])["r2"].array),
 }
 
@@ -104,6 +115,7 @@ def test_the_answer_says_for_which_findings_the_model_is_ahead(tmp_path):
     assert set(results.reader_means.query("model == 'm0'")["status"]) == {"behind"}
     assert "specificity is ahead for blood" in " ".join(results.answer())
     assert "readers" not in set(results.caveats["kind"])
+    assert "also where a reader read only some" in (tmp_path / "report.html").read_text()
     assert (tmp_path / "figures" / "readers-roc.svg").is_file()
 
 
@@ -144,6 +156,7 @@ def test_with_several_classes_readers_are_scored_and_never_recommended():
 
     models = {name: truth[["item"]].assign(prediction=noisy(0.6)) for name in ("m0", "expert")}
     readers = truth.assign(expert=noisy(0.2), trainee=np.where(np.arange(200) < 80, "", noisy(0.6)))
+    readers["copy"] = labels
     results = rankshift.compare({"a": (truth, models)}, resamples=64, readers={"a": readers})
     assert set(results.scores["model"]) == {"m0", "expert"}
     row = pick(results.reader_scores, metric="macro_f1", reader="trainee", model="m0")
@@ -152,7 +165,8 @@ def test_with_several_classes_readers_are_scored_and_never_recommended():
         for called in (readers["trainee"], models["m0"]["prediction"])
     )
     assert (row.reader_value, row.value) == pytest.approx(tuple(expected))
-    assert "behind expert" in " ".join(results.answer())
+    assert "behind expert" in (answer := " ".join(results.answer()))
+    assert "for lack of a reliable interval, beside copy" in answer
 
 
 def test_a_readers_unknown_class_is_named():
@@ -232,3 +246,19 @@ def test_a_readers_mistyped_finding_does_not_count_as_absent():
     table = LAYOUTS["lists"].replace("blood", "bloood")
     with pytest.raises(InputError, match="'bloood' may be a misspelling of 'blood'"):
         gathered(table, findings=True)
+
+
+def test_a_reader_may_read_some_of_the_items_that_differ_only_in_their_folders():
+    def in_folders(table):
+        return table.assign(item=table["item"] + "/study1")
+
+    models = {name: in_folders(table) for name, table in MODELS.items()}
+    some = in_folders(READERS["r1"].reset_index())[100:150]
+    (found,) = gathered(some, in_folders(TRUTH), models, findings=True).values()
+    assert list(found["item"]) == list(some["item"])
+    np.testing.assert_array_equal(found.filter(like="(finding)"), some[FINDINGS])
+
+
+def test_calls_of_items_outside_the_truth_are_not_judged():
+    readers = pd.DataFrame({"item": [*TRUTH["item"], "x.jpg"], "r1": ["clear"] * 400 + ["other"]})
+    assert len(gathered(readers, *one_class(["clear", "bleeding"]))["r1"]) == 400

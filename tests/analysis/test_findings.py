@@ -121,6 +121,13 @@ def test_sites_with_other_findings_are_compared_on_the_shared_ones(sites):
     assert "shared findings" in " ".join(results.answer())
 
 
+@pytest.mark.slow
+def test_the_answer_says_which_findings_a_final_sites_mean_lacks(sites):
+    truth, models = sites["away"]
+    both = {"home": sites["home"], "away": (truth.drop(columns="ulcer"), models)}
+    assert "At away, it is without ulcer." in " ".join(compare(both, final="away").answer())
+
+
 def test_a_label_space_merges_a_sites_names(tmp_path):
     truth, models = site(5)
     space = tmp_path / "findings.yaml"

@@ -31,7 +31,7 @@ from rankshift.errors import Faults, InputError, option
 from rankshift.inputs.findings import check_spellings
 from rankshift.options import TableSource
 from rankshift.predictions.folders import is_named_like_notes, stem
-from rankshift.predictions.matching import match_items
+from rankshift.predictions.matching import NOT_LISTED, match_items, missing_items
 from rankshift.readers.images import walk
 from rankshift.readers.tables import Table, is_table
 from rankshift.readers.tables.data_frames import load_table
@@ -178,13 +178,18 @@ class ReadersReader:
 
     def _calls(self, table: Table, column: str | None, warnings: list[str]) -> pd.DataFrame:
         items = read_items(table, self._item_column(table))
+        # A table of a whole dataset may hold calls that mean nothing for this target.
+        if not (is_near := is_named_in(items, self.items).to_numpy()).all() and is_near.any():
+            warnings.append(f"{table.path}: {(~is_near).sum():,} row(s) {NOT_LISTED}")
+            table, items = table.take(is_near), items[is_near]
         if self.vocabulary.marks:
             calls = self._marks(table, items, column, warnings)
         else:
             calls = self._labels(table, str(items.name), column)
         items = items.loc[calls.index]
         wanted = self.items[is_named_in(self.items, items)].drop_duplicates()
-        if wanted.empty:
+        # Items such as patient1/study1 and patient2/study1 differ only in their folders.
+        if wanted.empty or (wanted := wanted.drop(missing_items(wanted, items))).empty:
             raise InputError(
                 f"{table.path} has no call for an item of {self.truth.path}, such as "
                 f"'{self.items.iloc[0]}'\n  Use the same item names in both."
@@ -216,7 +221,8 @@ class ReadersReader:
         assert self.vocabulary.marks is not None
         is_shared, where = column is not None, f"{table.path}" + f" ('{column}')" * bool(column)
         if column is None and not items.is_unique:
-            column = next((c for c in table.columns if re.fullmatch(_ANY_READER, c)), None)
+            named = (c for c in table.columns if re.fullmatch(_ANY_READER, c))
+            column = next((c for c in named if holds_marks(table, c)), None)
         if column in table.columns and holds_marks(table, column):
             table, column = self._as_marks(table, items, column), None
         options = replace(self.options, label_column=column)

@@ -42,6 +42,8 @@ def _at_specificity(view: ReportView, target: str, model: str) -> Iterator[str]:
             if (rows["status"] == status).any()
         )
         yield f"{opening} is {clauses(standings)}."
+        for note, names in rows[rows["unreliable"].astype(bool)].groupby("note")["finding"]:
+            yield f"For {listing(names, 15)} that can't be judged, as {view.say(note)}."
     else:
         (row,) = rows.itertuples()
         figures = f"{row.model_sensitivity:.3f} against {row.sensitivity:.3f}"
@@ -65,12 +67,17 @@ def _of_classes(view: ReportView, target: str, model: str) -> Iterator[str]:
     rows = rows[rows["metric"] == metric]
     sure = ~rows["unreliable"].astype(bool)
     ahead, behind = sure & (rows["low"] > 0), sure & (rows["high"] < 0)
-    kinds = {"ahead of": ahead, "behind": behind, "not shown to differ from": ~(ahead | behind)}
+    kinds = {
+        "ahead of": ahead,
+        "behind": behind,
+        "not shown to differ from": sure & ~(ahead | behind),
+        "not judged, for lack of a reliable interval, beside": ~sure,
+    }
     standings = (f"{w} {listing(rows['reader'][k])}" for w, k in kinds.items() if k.any())
     yield (
         f"At {target}, by {metric_name(metric)} on the {view.nouns.items} that each read, the "
         f"readers score {_span(rows['reader_value'])} and {model} {_span(rows['value'])}. It is "
-        f"{clauses(standings)} (a 95% CI each)."
+        f"{clauses(standings)}{' (a 95% CI each)' * bool(sure.any())}."
     )
 
 

@@ -22,9 +22,13 @@ def per_finding(view: ReportView, **where: str) -> tuple[str, pd.DataFrame]:
 
 
 def explain_findings(view: ReportView) -> Iterator[str]:
-    findings = view.rows("class_counts")["label"].unique()
+    counts = view.rows("class_counts")
+    findings = counts["label"].unique()
     shared = " that all sites share" * view.base.endswith(COMMON)
     yield f"{view.axis_title} is the mean over the findings{shared}: {listing(findings, 15)}."
+    for target, own in list(counts.groupby("target", sort=False)["label"])[:MAX_SITES]:
+        if lacking := [name for name in findings if name not in set(own)]:
+            yield f"At {target}, it is without {listing(lacking, MAX_FINDINGS)}."
 
 
 def weakest_findings(view: ReportView, model: str) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A model beside a human reader, and whether readers seem to have made the truth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
@@ -59,22 +59,21 @@ def makers_of_the_truth(calls: Ints, truth: Ints) -> list[int]:
     `calls` has shape (readers, decisions), with -1 for none, and `truth` (decisions,).
     """
     suspect: set[int] = set()
-    for team in _teams(len(calls)):
-        if suspect.isdisjoint(team) and _hardly_outvote(calls[list(team)], truth):
-            suspect |= set(team)
+    for size in _team_sizes(len(calls)):
+        teams = combinations(sorted(set(range(len(calls))) - suspect), size)
+        suspect |= {n for team in teams if _hardly_outvote(calls[list(team)], truth) for n in team}
     return sorted(suspect)
 
 
-def _teams(readers: int) -> Iterator[tuple[int, ...]]:
-    """One reader, two whose agreement settles a label, or an odd number who vote. The largest
-    come before the pairs, as any two of three voters would pass for a pair."""
-    sizes = range(readers - 1 + readers % 2, 2, -2) if readers <= MOST_SEARCHED else ()
-    for size in (1, *sizes, 2):
-        yield from combinations(range(readers), size)
+def _team_sizes(readers: int) -> list[int]:
+    """One reader, two whose agreement settles a label, or an odd number who vote. Pairs come
+    last, as any two of three voters would pass for one."""
+    sizes = range(3, readers + 1, 2) if readers <= MOST_SEARCHED else ()
+    return [1, *sizes, 2]
 
 
 def _hardly_outvote(calls: Ints, truth: Ints) -> bool:
-    """Whether a majority of these readers nearly never shares one wrong call."""
+    """Whether a majority of these readers is nearly never wrong together."""
     is_complete = (calls >= 0).all(axis=0)
     calls, truth, needed = calls[:, is_complete], truth[is_complete], len(calls) // 2 + 1
     if not len(truth):
@@ -82,11 +81,19 @@ def _hardly_outvote(calls: Ints, truth: Ints) -> bool:
     if len(calls) == 1:  # beside the errors of always giving the commonest answer
         due = float(len(truth) - np.bincount(truth).max())
         return due >= 5 * DUE and bool((calls != truth).sum() <= HARDLY_ANY * due)
+    # Of many classes, two hardly ever pick the same wrong one, but they do err on the same item.
+    same_call = (calls[:, truth != answer] == answer for answer in np.unique(calls))
+    same_item = (calls[:, truth == label] != label for label in np.unique(truth))
+    return _hardly_coincide(same_call, needed) or _hardly_coincide(same_item, needed)
+
+
+def _hardly_coincide(errors: Iterable[Mask], needed: int) -> bool:
+    """Whether so many readers nearly never err at once. Each of `errors` is (readers, decisions),
+    and has its own rates."""
     seen, due = 0, 0.0
-    for answer in np.unique(calls):
-        wrong = calls[:, truth != answer] == answer
+    for wrong in errors:
         seen += int((wrong.sum(axis=0) >= needed).sum())
-        chances = np.ones(1)  # of 0, 1, 2 ... readers giving this wrong answer
+        chances = np.ones(1)  # of 0, 1, 2 ... readers erring
         for rate in wrong.sum(axis=1) / max(wrong.shape[1], 1):
             chances = np.convolve(chances, [1 - rate, rate])
         due += wrong.shape[1] * chances[needed:].sum()

@@ -1,5 +1,6 @@
 """Statuses, and what an alarm says."""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -157,3 +158,12 @@ def test_the_command_draws_its_charts_without_torch_mlflow_or_dvc(tmp_path):
     assert "limit" in (tmp_path / "out/figures/alarm.svg").read_text()
     assert "&lt;b&gt;A" in page
     assert "<b>A" not in page
+
+
+def test_a_scanner_that_moves_the_other_way_is_not_said_to_show_nothing():
+    clinic = draw_clinic([0, 4], patients=150, reference=300, scanner="A")
+    rows = clinic.rows
+    rows.loc[(rows["month"] == "2025-02") & (rows["scanner"] == "B"), "score"] /= 50
+    answer = " ".join(clinic.monitor(subgroups="scanner").answer())
+    assert re.search(r"shows for [AB] .*, goes the other way for [AB] .*not shown for C", answer)
+    assert "That is about the" in answer

@@ -6,8 +6,9 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import f1_score, roc_auc_score
 from support.clinics import Clinic, draw_clinic, statuses
+from support.dicoms import write_patient
 
-from rankshift import InputError
+from rankshift import InputError, monitor
 from rankshift.analysis.decision_rule import DecisionRule, FindingsRule, ScoreRule
 from rankshift.columns.scans import model_id
 from rankshift.output import OutputFolder, Outputs
@@ -174,3 +175,17 @@ def test_a_faulty_table_of_items_is_refused_with_the_place(clinic, change, messa
 def test_a_reference_of_a_few_patients_is_refused():
     with pytest.raises(InputError, match="the reference has only 3 patient"):
         draw_clinic(reference=3).monitor()
+
+
+def test_patients_may_come_from_a_dicom_tag_and_are_shown_as_pseudonyms(tmp_path):
+    rows = pd.DataFrame({"item": [f"f{n}" for n in range(40)], "date": "2025-01-03"})
+    rows["score"] = np.linspace(0, 1, 40)
+    for n, item in enumerate(rows["item"]):
+        write_patient(tmp_path / item, f"MRN77{n // 2:02}")
+    scores = rows[["item", "score"]]
+    given = {"reference": scores[:20], "items": rows[["item", "date"]], "date": "date"}
+    found = monitor(scores[20:], group="PatientID", images=tmp_path, false_alarms=0.25, **given)
+    assert list(found.periods["groups"]) == [10]
+    assert found.changed_items["group"].str.fullmatch(r"anon-\w+").sum() == 20
+    with pytest.raises(InputError, match="For the DICOM tag"):
+        monitor(scores[20:], group="PatientID", **given)

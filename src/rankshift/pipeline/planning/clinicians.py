@@ -14,6 +14,7 @@ from rankshift.files import file_hash
 from rankshift.inputs.clinicians import Readers, ReadersReader
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
+from rankshift.readers.tables import Table
 
 
 def reader_files(settings: Settings, workspace: Workspace) -> list[Path]:
@@ -48,7 +49,7 @@ def read_readers(study: PlannedStudy, workspace: Workspace) -> tuple[dict[str, R
         scored = [n for n in findings if n in analysis.finding] or findings
         known = vocabulary, analysis.part(ColumnOptions), scored
         with naming_options("dataset keys"):
-            reader = ReadersReader(names, Path(target), *known)
+            reader = ReadersReader(names, Table(Path(target), {}, names.index.to_numpy()), *known)
             found[target], said = reader.read(_path(given, workspace))
         warnings += said
     return found, warnings

@@ -20,6 +20,8 @@ def clinicians(lead: ReportView, models: Sequence[str]) -> Iterator[Block]:
             "Each model is taken at a reader's specificity, or the nearest above it, on the "
             f"{view.nouns.items} that the reader read. That point is set on these very data, and "
             "is not the model's own threshold."
+        ) + f" The curves are of all {view.nouns.items}, also where a reader read only some." * (
+            _some_read_a_part(view)
         )
         curves = list(curve_figures(view, models, "readers-"))
         yield from curves[:1]
@@ -29,6 +31,12 @@ def clinicians(lead: ReportView, models: Sequence[str]) -> Iterator[Block]:
     if space := readers_space(lead, "reader_scores"):
         for model in models:
             yield When({"model": model}, list(_scores(lead.at(space), model, model == models[0])))
+
+
+def _some_read_a_part(view: ReportView) -> bool:
+    read = view.rows("readers").groupby("target")["items"].min()
+    scored = view.rows("counts").groupby("target")["items"].max()
+    return bool((read < scored.reindex(read.index)).any())
 
 
 def _at_specificity(view: ReportView, model: str, saved: bool) -> Iterator[Block]:

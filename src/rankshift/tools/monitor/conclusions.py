@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from rankshift.analysis.acceptance import overall
@@ -34,6 +35,7 @@ SIGN_NAMES = {
     NOT_EXAMINED: "share of frames not examined",
 }
 MAX_SIGNS, MAX_MODELS = 4, 3  # that the answer gives in full
+CLEAR_Z = 3.7  # which one of 100 subgroups reaches by chance in 1% of the cases
 
 
 def sign_name(sign: str, label: str) -> str:
@@ -93,7 +95,10 @@ def _alarms(found: Monitoring) -> Iterator[Block]:
         changes = of_alarm(found.changes, alarm)
         yield _what(changes)
         for column, rows in of_alarm(found.subgroups, alarm).groupby("column", sort=False):
-            yield _where(str(column), rows, found.group_name)
+            # Another sign may have moved in the other subgroups.
+            is_one_of_many = len(changes) > 1 and not rows["changed"].all()
+            lead = f" That is about the {sign_name(*changes[['sign', 'label']].iloc[0])}."
+            yield _where(str(column), rows, found.group_name) + lead * is_one_of_many
     if others := list(found.standing["model"][MAX_MODELS:]):
         yield f"An alarm also stands for {listing(others)}."
     labelled = set(found.scores["period"]) - {REFERENCE_PERIOD}
@@ -133,7 +138,10 @@ def _where(column: str, rows: pd.DataFrame, group: str) -> str:
     present = rows[rows["groups"] > 0]
     shown, others = present[present["changed"]], present[~present["changed"]]
     if len(shown):
-        rest = f", and is not shown for {named(others)}" if len(others) else ""
+        is_opposite = others["z"] * np.sign(shown["z"].sum()) <= -CLEAR_Z
+        opposite, others = others[is_opposite], others[~is_opposite]
+        rest = f", goes the other way for {named(opposite)}" if len(opposite) else ""
+        rest += f", and is not shown for {named(others)}" if len(others) else ""
         new = shown["value"][shown["is_new"] & (shown["share_before"] == 0)]
         unseen = f" There was no {listing(new)} before." if len(new) else ""
         return f"By {column}, it shows for {named(shown)}{rest}.{unseen}"

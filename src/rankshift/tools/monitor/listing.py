@@ -12,7 +12,7 @@ from rankshift.columns.groups import Grouping
 from rankshift.columns.items import read_items, truth_item_column
 from rankshift.columns.layout import describe_layout
 from rankshift.columns.missing import blank_missing
-from rankshift.columns.tags import TagReader
+from rankshift.columns.tags import TagReader, tag_named
 from rankshift.errors import InputError, option
 from rankshift.inputs.tags import with_tag_columns
 from rankshift.predictions.matching import match_items, missing_items
@@ -43,6 +43,11 @@ class Listing:
         asked = list(tags), options.images, TagReader(), options.item_column, options.missing
         table = with_tag_columns(table, *asked)
         notes += table.warnings
+        for name in (n for n in asked[0] if tag_named(n) == n and not table.find(n)):
+            raise InputError(
+                f"{table.path} has no column '{name}'\n  For the DICOM tag, give "
+                f"{option('--images')} with files that have it."
+            )
         group = options.group and table.column(options.group)
         if not (group or options.group_pattern):
             named = (c for c in table.columns if _NAMES_GROUPS.fullmatch(column_key(c)))
