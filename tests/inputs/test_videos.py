@@ -11,6 +11,7 @@ from support.plain_events import CLASSES, as_segments, made_up_scores, made_up_t
 
 import rankshift
 from rankshift.analysis.table_builder import TableBuilder
+from rankshift.analysis.tasks.events import facts
 from rankshift.analysis.tasks.events.building import build_views
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError
@@ -171,6 +172,23 @@ def test_one_score_is_that_of_the_only_finding():
         rankshift.compare({"a": (truth, {"m": scores})})
     row = one(rankshift.compare({"a": (truth, {"m": scores})}, event_gap=0, resamples=20).events)
     assert (row["finding"], row["found"], row["false_alarms"]) == ("Polyp", len(truth), 0)
+
+
+@pytest.mark.parametrize(
+    ("options", "fact"),
+    [
+        ({"smoothing": 9}, facts.UntriedLength(5, target="a")),
+        ({"min_duration": 5}, facts.UntriedLength(5, target="a")),
+        ({"event_gap": 3}, facts.EveryNth(5, ["m"], True, target="a")),
+        ({"event_gap": 4, "smoothing": 11}, facts.EveryNth(5, ["m"], False, target="a")),
+    ],
+)
+def test_a_length_below_the_step_between_scored_frames_is_named(options, fact):
+    given, tables = {"a": (TRUTH, {"m": SCORES[SCORES["frame"] % 5 == 0]})}, TableBuilder()
+    build_views(tables, gather_videos(given, VideoSettings()).evidence, [], Options(**options))
+    assert [c for c in tables.caveats if isinstance(c, facts.EveryNth | facts.UntriedLength)][
+        -1
+    ] == fact
 
 
 def test_benign_segments_are_no_background():

@@ -13,6 +13,8 @@ WEAKNESSES = {
     "unscored_frames": "At {sites}, a model has no scores for some stretches, so it misses them.",
     "sampled_frames": "At {sites}, the truth lists only some frames, so whole videos may have "
     "more false alarms.",
+    "untried_rule": "At {sites}, too few frames are scored to show what the smoothing or least "
+    "duration costs.",
     "rule": "Smoothing or a least duration was set at {sites}, so results there are optimistic.",
 }
 
@@ -56,6 +58,11 @@ def say(fact: Caveat, site: str, titled: Callable[[Iterable[str]], str]) -> str 
                     f"is an event of its own. Leave it out, or give {step - 1:,} or more."
                 )
             return f"{every} Only those frames count, and neighbours among them are one stretch."
+        case facts.UntriedLength(step):
+            return (
+                f"At {site}, the smoothing or least duration is too short to act on scores of "
+                f"every {ordinal(step)} frame. On all frames it may erase events found here."
+            )
         case facts.UnknownLength():
             return (
                 f"No file says how long the videos of {site} are, so they are taken to run from "

@@ -16,7 +16,7 @@ from rankshift.analysis.tasks.events import facts
 from rankshift.analysis.tasks.events.calls import Scores, Threshold
 from rankshift.analysis.tasks.events.judging import EventTruth, StageTruth
 from rankshift.analysis.tasks.events.labels import findings_on, sort_labels
-from rankshift.analysis.tasks.events.notes import note_frames
+from rankshift.analysis.tasks.events.notes import note_frames, note_untried
 from rankshift.analysis.tasks.events.rules import best_rule, given_rule
 from rankshift.analysis.tasks.events.scanned import common_rule, follow_scans, scanned_scores
 from rankshift.analysis.tasks.events.timelines import Videos, videos_of
@@ -189,6 +189,8 @@ class _Deciding:
             judged = {}
             for cell_, scores in self._scores(view):
                 rule, truth = rules[cell_.key], view.truths[cell_.part]
+                if isinstance(view, EventView):
+                    note_untried(self.tables, view.target.name, rule, scores.timeline)
                 (outcome,) = truth.judge(scores.smoothed(rule.smoothing), [rule])
                 judged[cell_.key, cell_.part] = VideoCell(cell_, scores, rule, outcome)
             yield replace(view, judged=judged, tuned_here=tuned)

@@ -38,6 +38,10 @@ class EveryNth(Caveat, kind="input"):
     are_apart: bool  # the gap that was asked for joins none of them
 
 
+class UntriedLength(Caveat, kind="untried_rule"):
+    step: int  # more than the smoothing reaches, or the least duration asks for
+
+
 class UnknownLength(Caveat, kind="input"): ...
 
 

@@ -52,6 +52,13 @@ def note_frames(
         tables.caveat(facts.UnscoredFrames(shares, target=target))
 
 
+def note_untried(tables: TableBuilder, target: str, rule: EventRule, scored: Timeline) -> None:
+    """A length that lies between two scored frames does nothing here, but will in a scan."""
+    step = _step([scored])
+    if 0 < rule.smoothing // 2 < step or 1 < rule.min_duration <= step:
+        tables.caveat(facts.UntriedLength(step, target=target))
+
+
 def _step(timelines: Sequence[Timeline]) -> int:
     return int(median_high(np.concatenate([timeline.steps for timeline in timelines])))
 
