@@ -95,7 +95,9 @@ def test_a_class_in_one_group_is_learned_but_not_scored(groups, is_searched):
 @pytest.mark.slow
 def test_images_are_embedded_and_backbones_stored_once(tmp_path, monkeypatch):
     decoded, read_frame = [], embedding.read_frame
-    monkeypatch.setattr(embedding, "read_frame", lambda *a: decoded.append(a[0]) or read_frame(*a))
+    monkeypatch.setattr(
+        embedding, "read_frame", lambda path, size: decoded.append(path) or read_frame(path, size)
+    )
     job, fold = probe_job(tmp_path), probe_job(tmp_path, counts=(8, 8, 3))
     checkpoint = fit(fold, tmp_path, "fold")[0]
     warm = fit(job, tmp_path)[0].read_bytes()

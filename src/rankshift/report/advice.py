@@ -70,7 +70,8 @@ def monitor_call(reference: object) -> str:
 def how_to_monitor(predictions: object) -> tuple[str, str]:
     """With these `predictions` as the reference. No command can run before there are new ones."""
     is_file = isinstance(predictions, Path | str)
-    how = f"`{monitor_call(predictions if is_file else 'THESE_PREDICTIONS')}` does that."
+    may_show = is_file and not Path(str(predictions)).is_absolute()  # as a page has this text
+    how = f"`{monitor_call(predictions if may_show else 'THESE_PREDICTIONS')}` does that."
     return (f"{how} For its options:", "rankshift monitor --help") if is_file else (how, "")
 
 
