@@ -1,6 +1,6 @@
 """Whether a frame is black, or the same picture as another, from a coarse sketch of it.
 
-The limits lie well below those of real capsule frames; docs/benchmarks.md has the margins.
+The limits lie well below those of real capsule frames; docs/validation.md has the margins.
 """
 
 import numpy as np
