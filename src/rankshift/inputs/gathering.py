@@ -72,7 +72,8 @@ def gather_evidence(
     for name, source in given.items():
         with faults.collect():
             if source is not None:
-                tables[name] = load_table(source, f"the truth of {name}")
+                what = "items" if settings.unlabelled else "truth"
+                tables[name] = load_table(source, f"the {what} of {name}")
     files, warnings = find_files(sources, tables, settings.models, settings.columns, faults)
     if settings.unlabelled:
         files, settings = _with_scans(files, settings, are_listed=bool(tables))

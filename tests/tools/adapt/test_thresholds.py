@@ -77,3 +77,14 @@ def test_a_scanners_update_is_undone(reference_data):
     called = found.decisions.astype({"item": int}).sort_values("item")["label"].to_numpy() == "1"
     rates = called[labels == 1].mean(), 1 - called[labels == 0].mean()
     assert rates == pytest.approx((0.82, 0.81), abs=0.03)
+
+
+def test_a_single_score_is_refused_with_the_flag_that_names_homes_other_class():
+    (truth, home), (_, scores) = one_score(400, 0.5), one_score(400, 0.2, 1.5, seed=1)
+    truth["label"] = np.where(truth["label"], "malignant", "benign")
+    given = {"home": {"net": home}, "home_truth": truth, "prevalence": 0.2}
+    given |= PROMISE | {"positive": "malignant"}
+    with pytest.raises(rankshift.InputError, match=r"(?s)'benign'.*class_order"):
+        rankshift.adapt({"net": scores}, **given)
+    found = rankshift.adapt({"net": scores}, **given, class_order=["benign", "malignant"])
+    assert set(found.decisions["label"]) == {"benign", "malignant"}

@@ -317,6 +317,7 @@ def _true_classes(pool: Pool, path: Path) -> Ints:
     for label in (label for label in known if known[label] is None):
         raise InputError(
             f"{path} has the class '{label[:60]}', which the site's predictions lack\n"
-            f"  {suggest(label, pool.classes)} Otherwise, map it with {option('--labels')}."
+            f"  {suggest(label, pool.classes)} If the predictions don't name all classes, list "
+            f"them with {option('--class-order')}. Otherwise, map it with {option('--labels')}."
         )
     return pd.Index([*pool.classes, OTHER]).get_indexer(labels.map(known))
