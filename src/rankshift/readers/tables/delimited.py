@@ -1,9 +1,7 @@
-"""CSV and its kin: finding the separator and the header, and parsing the rows."""
+"""CSV and its kin: finding the separator and the header, from the first rows."""
 
 import csv
-import io
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -14,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rankshift.errors import InputError
-from rankshift.readers.tables import limits
-from rankshift.readers.tables.cells import BLANKS, Column, RawTable
+from rankshift.readers.tables.cells import Column, RawTable, may_start_with
+from rankshift.readers.tables.fields import python_rows, split_fields
 from rankshift.readers.tables.header import ROWS_TO_FIND_HEADER, find_header, title_warnings
 from rankshift.readers.tables.names import MEDIA_ENDINGS, is_item_name
+from rankshift.readers.tables.utf8 import decoded
 from rankshift.readers.tables.writing import FORMULA_START
 
 SEPARATORS = "\t;|,"  # The comma is last, since it also occurs in numbers and in prose.
-SAMPLE_CHARACTERS = 2_000_000
-CELLS_PER_BATCH = 500_000
+SAMPLE_BYTES = 2_000_000
 _NUMBER_OR_FILE = re.compile(rf"(?i)-?[0-9][0-9.,e+-]*|.+\.(?:{MEDIA_ENDINGS})")
 
 
@@ -48,34 +46,29 @@ class _Sample:
         return (fitting + 1) / (len(body) + 1)
 
 
-def read_delimited(path: Path, text: str) -> RawTable:
-    separators = SEPARATORS
-    if declared := re.match(r'"?sep=([\t -~])"?[,;]*\n', text, re.IGNORECASE):
-        separators = declared[1]
-        text = text[declared.end() - 1 :]
-    if separator := _separator_after_row_names(text[:SAMPLE_CHARACTERS]):
-        text, separators = f'""{separator}{text}', separator
-    sample = _find_separator(path, text[:SAMPLE_CHARACTERS], separators)
-    limits.check_shape(path, text.count("\n"), sample.width)
-    columns, warnings = _parse_columns(path, text, sample)
+def read_delimited(path: Path, content: pa.Buffer) -> RawTable:
+    """`content` is as `to_utf8` gives it."""
+    separators, top = SEPARATORS, decoded(content[:SAMPLE_BYTES])
+    if declared := re.match(r'"?sep=([\t -~])"?[,;]*\n', top, re.IGNORECASE):
+        separators, top = declared[1], top[declared.end() - 1 :]
+        content = content[content[:SAMPLE_BYTES].to_pybytes().index(b"\n") :]
+    if separator := _separator_after_row_names(top):
+        top, separators = f'""{separator}{top}', separator
+    sample = _find_separator(path, top, separators)
+    columns, warnings = split_fields(
+        path, content, sample.separator, sample.header + 1, sample.width
+    )
     header = pa.array(sample.rows[sample.header], pa.string())
-    if "'" in text or "=" in text:
-        header, *columns = map(_unescape_formulas, [header, *columns])
+    header, *columns = map(_unescape_formulas, [header, *columns])
     rows = np.arange(len(columns[0])) + sample.header + 2
     warnings[:0] = title_warnings(path, sample.rows, sample.header)
     return RawTable(header.to_pylist(), columns, rows, warnings)
 
 
-def _parse_rows(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
-    # StringIO would take four bytes a character.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="")
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
 def _split_sample(text: str, separator: str) -> _Sample | None:
     rows: list[list[str]] = []
     with suppress(csv.Error):  # The full parse names the row.
-        rows.extend(islice(_parse_rows(text, separator), ROWS_TO_FIND_HEADER))
+        rows.extend(islice(python_rows(text.encode(), separator), ROWS_TO_FIND_HEADER))
     header = find_header(rows)
     return None if header is None else _Sample(separator, rows, header)
 
@@ -86,7 +79,7 @@ def _separator_after_row_names(text: str) -> str | None:
     is_quoted = re.match(r'".*\n"', top)
     for separator in "\t ;," if is_quoted else "\t" if re.search("[\t;,|]", top) else " ":
         with suppress(csv.Error, ValueError):
-            header, first, *rest = filter(None, _parse_rows(top, separator, strict=True))
+            header, first, *rest = filter(None, python_rows(top.encode(), separator, strict=True))
             fits = all(len(row) == len(header) + 1 and row[-1] for row in (first, *rest))
             # Otherwise it is a header below a title.
             is_data = any(map(_NUMBER_OR_FILE.fullmatch, first))
@@ -122,65 +115,11 @@ def _spaces_separate_columns(sample: _Sample) -> bool:
     )
 
 
-def _parse_columns(path: Path, text: str, sample: _Sample) -> tuple[list[Column], list[str]]:
-    width = sample.width
-    batches: list[list[Column]] = []
-    short_rows: list[int] = []
-    rows = islice(_numbered_rows(path, text, sample.separator), sample.header + 1, None)
-    while True:
-        # One flat list: holding a list per row would keep the garbage collector busy.
-        cells: list[str] = []
-        for number, row in islice(rows, CELLS_PER_BATCH // width):
-            if len(row) < width:
-                if "".join(row).strip(BLANKS):
-                    short_rows.append(number)
-                row += [""] * (width - len(row))
-            elif len(row) > width:
-                if "".join(row[width:]).strip(BLANKS):
-                    raise InputError(
-                        f"{path}, row {number}: {len(row)} fields, but the header has {width}\n"
-                        "  Name every column, and put quotes around values that contain "
-                        f"{sample.separator!r}."
-                    )
-                del row[width:]
-            cells += row
-        flat = pa.array(cells, pa.string())
-        batches.append([flat[index::width] for index in range(width)])
-        if not cells:
-            break
-    columns = [pa.chunked_array(chunks) for chunks in zip(*batches, strict=True)]
-    if not short_rows:
-        return columns, []
-    return columns, [
-        f"{path}: {len(short_rows):,} row(s) have fewer fields than the header (first: row "
-        f"{short_rows[0]}); their last columns were taken as empty"
-    ]
-
-
-def _numbered_rows(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """A stray quote is harmless within a line, but must not swallow rows."""
-    number = 0
-    with suppress(csv.Error):
-        for number, row in enumerate(_parse_rows(text, separator, strict=True), 1):
-            yield number, row
-        return
-    with suppress(csv.Error):
-        for row in islice(_parse_rows(text + "\n", separator), number, None):
-            if "\n" in "".join(row):
-                break
-            number += 1
-            yield number, row
-        else:
-            return
-    raise InputError(
-        f"{path}, row {number + 1}: a quote is never closed, or a cell is longer than "
-        f"{csv.field_size_limit():,} characters\n"
-        '  Close the quote, or write it twice ("") inside a quoted value.'
-    )
-
-
 def _unescape_formulas(column: Column) -> Column:
     """Undoes the two ways of making a spreadsheet keep text as it is."""
+    if not may_start_with(column, b"=' "):
+        return column
+    column = pc.ascii_ltrim(column, " ")
     if pc.any(pc.starts_with(column, '="')).as_py():
         column = pc.replace_substring_regex(column, '^="([^"]*)"$', r"\1")
     if pc.any(pc.starts_with(column, "'")).as_py():

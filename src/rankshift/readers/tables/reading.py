@@ -16,13 +16,13 @@ from rankshift.errors import InputError
 from rankshift.readers.tables import labelling_exports, limits
 from rankshift.readers.tables.arrays import is_array_archive, read_arrays
 from rankshift.readers.tables.cells import Column, RawTable, as_text, cleaned, filled, is_numeric
-from rankshift.readers.tables.delimited import read_delimited
+from rankshift.readers.tables.delimited import SAMPLE_BYTES, read_delimited
 from rankshift.readers.tables.names import UNNAMED, is_item_name
 from rankshift.readers.tables.parquet import read_parquet
 from rankshift.readers.tables.records import read_json_table
 from rankshift.readers.tables.table import Table
+from rankshift.readers.tables.utf8 import decoded, to_utf8
 from rankshift.readers.tables.workbook import read_workbook
-from rankshift.readers.text import decode_text
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq", *JSON_SUFFIXES)
@@ -85,22 +85,23 @@ def _read_cells(path: Path, unnamed: tuple[str, str] | None) -> RawTable:
             f"{path} is an old xls workbook, or has a password\n"
             "  Save it as xlsx or CSV, without a password."
         )
-    content = packed or _content(path, compressed=start.startswith(b"\x1f\x8b"))
-    text, warnings = decode_text(content.removesuffix(b"\x1a"), path)  # DOS ends a file so
-    del content, packed
-    if "\r" in text:
-        # Python's csv module on Windows ends lines with \r\r\n.
-        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if not text or text.isspace():
+    content = pa.py_buffer(packed) if packed else _content(path, start.startswith(b"\x1f\x8b"))
+    content, warnings = to_utf8(content, path)
+    top = decoded(content[:SAMPLE_BYTES])
+    if not top.strip() and not decoded(content).strip():
         raise InputError(f"{path} is empty\n  Check that it was saved or copied whole.")
-    if _XML_START.match(text) or path.suffix.lower() == ".xml":
-        return labelling_exports.read_cvat(path, text.lstrip())
-    is_json = path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(text)
-    if unnamed and (first_row := _NUMBERED_PAIR.match(text)):
-        cells = read_delimited(path, f"sep={first_row[1]}\n{first_row[1].join(unnamed)}\n{text}")
+    if _XML_START.match(top) or path.suffix.lower() == ".xml":
+        return labelling_exports.read_cvat(path, decoded(content).lstrip())
+    if unnamed and (first_row := _NUMBERED_PAIR.match(top)):
+        header = f"sep={first_row[1]}\n{first_row[1].join(unnamed)}\n"
+        cells = read_delimited(path, pa.py_buffer((header + decoded(content)).encode()))
         cells.rows -= 2
+    elif path.suffix.lower() in JSON_SUFFIXES or _JSON_START.match(top):
+        text = decoded(content)
+        del content
+        cells = read_json_table(path, text)
     else:
-        cells = (read_json_table if is_json else read_delimited)(path, text)
+        cells = read_delimited(path, content)
     cells.warnings[:0] = warnings
     return cells
 
@@ -117,9 +118,12 @@ def _packed_export(path: Path) -> bytes | None:
     return None
 
 
-def _content(path: Path, compressed: bool) -> bytes:
+def _content(path: Path, compressed: bool) -> pa.Buffer:
     if path.is_file() and not compressed:
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            # Arrow's memory is ready sooner than Python's.
+            content = pa.allocate_buffer(path.stat().st_size)
+            return content[: stream.readinto(content)]
     blocks, size = [], 0
     try:
         with gzip.open(path) if compressed else path.open("rb") as stream:
@@ -129,7 +133,7 @@ def _content(path: Path, compressed: bool) -> bytes:
                 blocks.append(block)
     except (EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged or cut off ({error})\n  Copy it again.") from None
-    return b"".join(blocks)
+    return pa.py_buffer(b"".join(blocks))
 
 
 def _tidy(path: Path, cells: RawTable) -> Table:

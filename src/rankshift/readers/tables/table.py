@@ -12,7 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rankshift.errors import InputError, suggest
-from rankshift.readers.tables.cells import Column, as_text, filled
+from rankshift.readers.tables.cells import (
+    Column,
+    as_text,
+    filled,
+    holds,
+    is_numeric,
+    with_decimal_points,
+)
 from rankshift.readers.tables.names import UNNAMED, column_key
 
 NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
@@ -178,8 +185,9 @@ class Table:
 
 
 def _parse_numbers(cells: Column) -> NDArray[np.float64]:
+    has_commas = not is_numeric(cells) and holds(cells[:HEAD_ROWS], ",") and not holds(cells, ".")
     try:
-        numbers = cells.cast(pa.float64())
+        numbers = (with_decimal_points(cells) if has_commas else cells).cast(pa.float64())
     except pa.ArrowInvalid:
         cells = pc.replace_substring(cells, "\u2212", "-")
         valid = pc.match_substring_regex(cells, NUMBER)
