@@ -1,16 +1,22 @@
-"""Nothing tells pip to fetch `rankshift` from an index, or shows a login."""
+"""The two distributions. Nothing tells pip to fetch either from an index, or shows a login."""
 
 import json
 import re
 import shlex
+import sys
 import tomllib
 from importlib import metadata
 from pathlib import Path
 
+import grimp
 import pytest
 import yaml
+from click.testing import CliRunner
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+import rankshift
+from rankshift.cli.main import COMMANDS, ON_FILES, main
 from rankshift.installation import install_command
 from rankshift.tracking.flavour import source_for, write_mlmodel
 from rankshift.tracking.placeholder import write_placeholder
@@ -21,14 +27,20 @@ COMMIT = {"vcs_info": {"vcs": "git", "commit_id": "abc123"}}
 
 @pytest.fixture
 def installed_from(tmp_path, monkeypatch):
-    def install(url=None, **details):
+    def install(url=None, name="rankshift", **details):
         (folder := tmp_path / "rankshift-1.dist-info").mkdir()
         (folder / "METADATA").write_text(
             "Name: rankshift\nRequires-Dist: numpy\nRequires-Dist: onnx>=1; extra == 'onnx'\n"
         )
         if url:
             (folder / "direct_url.json").write_text(json.dumps({"url": url, **details}))
-        monkeypatch.setattr(metadata, "distribution", lambda _: metadata.Distribution.at(folder))
+
+        def distribution(wanted):
+            if wanted != name:
+                raise metadata.PackageNotFoundError(wanted)
+            return metadata.Distribution.at(folder)
+
+        monkeypatch.setattr(metadata, "distribution", distribution)
 
     return install
 
@@ -85,8 +97,71 @@ def test_no_page_or_preset_installs_the_bare_name():
     assert [file.name for file in files if bare.search(file.read_text())] == []
 
 
+def project(folder="."):
+    return tomllib.loads((ROOT / folder / "pyproject.toml").read_text())["project"]
+
+
+def test_the_light_install_asks_for_the_same_versions():
+    full, light = project(), project("light")
+    assert set(light["dependencies"]) < set(full["dependencies"])
+    assert all(light[key] == full[key] for key in ("requires-python", "scripts", "license"))
+
+
+@pytest.mark.slow
+def test_the_light_install_has_every_library_that_its_commands_could_import():
+    graph = grimp.build_graph(
+        "rankshift",
+        include_external_packages=True,
+        exclude_type_checking_imports=True,
+        cache_dir=None,
+    )
+    for name in graph.find_modules_directly_imported_by("rankshift"):  # loaded on demand
+        graph.remove_import(importer="rankshift", imported=name)
+    starts = ["tools", "stored_results", "cli.main", "cli.tools", "cli.apply", "cli.data"]
+    reached = set()
+    for start in starts:
+        reached |= graph.find_upstream_modules(f"rankshift.{start}", as_package=True)
+    libraries = {name.partition(".")[0] for name in reached} - {
+        "rankshift",
+        *sys.stdlib_module_names,
+    }
+    declared = {
+        canonicalize_name(Requirement(line).name) for line in project("light")["dependencies"]
+    }
+    owners = metadata.packages_distributions()
+    assert "pandas" in libraries
+    assert {n for n in libraries if declared.isdisjoint(map(canonicalize_name, owners[n]))} == set()
+
+
+@pytest.mark.parametrize("command", [*(name for name in COMMANDS if name not in ON_FILES), "stage"])
+def test_in_the_light_install_a_study_says_how_to_get_the_rest(
+    installed_from, command, tmp_path, monkeypatch
+):
+    installed_from(
+        "https://s3cret@example.org/r.git", "rankshift-light", subdirectory="light", **COMMIT
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "rankshift.training.self_test", None)  # for `doctor`
+    done = CliRunner().invoke(main, [command])
+    assert done.exit_code == 2
+    assert done.output.endswith(
+        "Run: pip uninstall --yes rankshift-light && "
+        "pip install 'rankshift @ git+https://example.org/r.git@abc123'\n"
+    )
+
+
+@pytest.mark.parametrize("is_folder", [True, False])
+def test_a_light_install_from_a_folder_or_a_wheel_names_the_clone(
+    installed_from, tmp_path, is_folder
+):
+    (source := tmp_path / "my copy" / ("light" if is_folder else "light.whl")).mkdir(parents=True)
+    installed_from(source.as_uri(), "rankshift-light")
+    with pytest.raises(rankshift.InputError, match="needs the full install") as error:
+        rankshift.Study(tmp_path)
+    assert shlex.split(str(error.value))[-1] == (str(source.parent) if is_folder else ".")
+
+
 def test_dev_repeats_the_other_extras_and_does_not_name_the_project():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"]
+    extras = project()["optional-dependencies"]
     assert {line for lines in extras.values() for line in lines} == set(extras["dev"])
     assert "rankshift" not in {Requirement(line).name for line in extras["dev"]}

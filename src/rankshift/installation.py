@@ -18,6 +18,8 @@ from urllib.parse import unquote, urlsplit
 from rankshift import __version__
 from rankshift.errors import InputError
 
+FULL, LIGHT = "rankshift", "rankshift-light"  # the two distributions, which hold the same code
+LIGHT_FOLDER = "light"  # in the repository
 EXTRAS = {
     "huggingface": ("an `hf:` backbone", ("transformers",)),
     "onnx": ("writing an ONNX file", ("onnx", "onnxscript", "onnxruntime")),
@@ -43,13 +45,34 @@ class InstallSource:
         return Path(unquote(parts.path.split("@")[0])) if parts.scheme.endswith("file") else None
 
     def requirement(self, extras: Sequence[str] = ()) -> str:
-        name = f"rankshift[{','.join(extras)}]" if extras else "rankshift"
-        return f"{name} @ {self.url}"
+        return f"{FULL}{_in_brackets(extras)} @ {self.url}"
+
+    def pip_arguments(self, extras: Sequence[str] = ()) -> list[str]:
+        if self.url.startswith("file:") and "#" not in self.url:
+            return ["--editable"] * self.editable + [f"{self.path}{_in_brackets(extras)}"]
+        return [self.requirement(extras)]
 
 
-def installed_source() -> InstallSource | None:
+def _in_brackets(extras: Sequence[str]) -> str:
+    return f"[{','.join(extras)}]" if extras else ""
+
+
+def is_light() -> bool:
+    """Whether only the commands on files have their libraries."""
+    return not _is_installed(FULL) and _is_installed(LIGHT)
+
+
+def _is_installed(distribution: str) -> bool:
+    try:
+        metadata.distribution(distribution)
+    except metadata.PackageNotFoundError:
+        return False
+    return True
+
+
+def installed_source(distribution: str = FULL) -> InstallSource | None:
     """From the installer's record (PEP 610). None without one, or if a local source is gone."""
-    if not (text := metadata.distribution("rankshift").read_text("direct_url.json")):
+    if not (text := metadata.distribution(distribution).read_text("direct_url.json")):
         return None
     record = json.loads(text)
     parts = urlsplit(record["url"])
@@ -67,13 +90,36 @@ def installed_source() -> InstallSource | None:
 def install_command(extra: str) -> str:
     """The command that adds an extra: from the same source, or else as the extra's packages."""
     if (source := installed_source()) is None:
-        declared = (line.partition(";") for line in metadata.requires("rankshift") or ())
+        declared = (line.partition(";") for line in metadata.requires(FULL) or ())
         arguments = [package.strip() for package, _, marker in declared if extra in marker]
-    elif source.url.startswith("file:"):
-        arguments = ["--editable"] * source.editable + [f"{source.path}[{extra}]"]
     else:
-        arguments = [source.requirement([extra])]
+        arguments = source.pip_arguments([extra])
     return shlex.join(["pip", "install", *arguments])
+
+
+def require_full_install(purpose: str) -> None:
+    """Raises InputError, with the commands that get it, if this is the light install."""
+    if not is_light():
+        return
+    # Both own the same files, so removing the light one later would break the full one.
+    command = f"pip uninstall --yes {LIGHT} && pip install"
+    if source := _source_of_full():
+        fix = f"Run: {command} {shlex.join(source.pip_arguments())}"
+    else:
+        fix = f"In a clone of rankshift, run: {command} ."
+    raise InputError(
+        f"{purpose} needs the full install, with PyTorch, MLflow and DVC (about 7 GB), "
+        f"and this is the light one\n  {fix}"
+    )
+
+
+def _source_of_full() -> InstallSource | None:
+    """The repository that the light install came from. Its wheel leads to none."""
+    if (light := installed_source(LIGHT)) is not None:
+        for ending in (f"#subdirectory={LIGHT_FOLDER}", f"/{LIGHT_FOLDER}"):
+            if (url := light.url.rstrip("/")).endswith(ending):
+                return InstallSource(url.removesuffix(ending))
+    return None
 
 
 def require_extra(extra: Literal["huggingface", "onnx"]) -> None:
@@ -89,7 +135,7 @@ def require_extra(extra: Literal["huggingface", "onnx"]) -> None:
 def describe_installation() -> dict[str, str]:
     """A line of text for each subject."""
     system = f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
-    lines = {"rankshift": f"{__version__}, on {system}"}
+    lines = {"rankshift": f"{__version__}{' (light)' * is_light()}, on {system}"}
     lines |= {purpose: ", ".join(map(_with_version, names)) for purpose, names in PACKAGES.items()}
     lines["studies"] += ", git" if shutil.which("git") else ", no git"
     return lines

@@ -36,7 +36,7 @@ def contents(folder):
 
 def test_every_saved_file_repeats_byte_for_byte(tmp_path, monkeypatch):
     write_page(tmp_path / "a", "Title", [section()])
-    monkeypatch.setenv("SOURCE_DATE_EPOCH", "1")
+    monkeypatch.setattr("time.time", lambda: 1e9)
     write_page(tmp_path / "b", "Title", [section()])
     first = contents(tmp_path / "a")
     assert first == contents(tmp_path / "b")

@@ -13,6 +13,7 @@ from rankshift.api.prediction_frames import prediction_frame
 from rankshift.config.analysis import AnalysisBlock, Options
 from rankshift.errors import InputError
 from rankshift.files import read_json
+from rankshift.installation import require_full_install
 from rankshift.report.blocks import UNRELIABLE
 from rankshift.report.words import metric_name
 from rankshift.stored_results import read_results
@@ -54,6 +55,7 @@ class LoadedResults(Comparison):
                 f"{self.folder} holds tables only, and no predictions\n"
                 "  Load the folder of a study that has run."
             )
+        require_full_install("reading a study's predictions")
         from rankshift.pipeline.scoring import to_evidence
         from rankshift.pipeline.stages.registered import registered_cells
         from rankshift.tracking.address import existing_store

@@ -10,6 +10,7 @@ import pandas as pd
 from rankshift.api.display import Display
 from rankshift.api.results import LoadedResults, load_results
 from rankshift.errors import InputError, naming_options
+from rankshift.installation import require_full_install
 from rankshift.pipeline.workspace import Workspace
 from rankshift.process_settings import temporary_environment
 
@@ -48,6 +49,7 @@ class Study:
     """
 
     def __init__(self, folder: str | os.PathLike[str] = ".") -> None:
+        require_full_install("`rankshift.Study`")
         self.folder = Path(folder).expanduser().resolve()
         if not (self.folder / "params.yaml").is_file():
             raise InputError(

@@ -22,7 +22,7 @@ def command(device: str | None) -> None:
     Example:
       rankshift doctor --device cuda
     """
-    from rankshift.installation import describe_installation
+    from rankshift.installation import describe_installation, require_full_install
 
     _show(describe_installation())
     try:
@@ -30,6 +30,7 @@ def command(device: str | None) -> None:
         from rankshift.training.runtime.hardware import describe_hardware
         from rankshift.training.self_test import run_checks
     except Exception as error:  # builds that don't match raise many types
+        require_full_install("testing the training")
         raise StageError(
             f"the libraries for training can't be loaded: {first_line(error)}\n"
             "  Install them again, torch and torchvision together (see docs/install.md)."

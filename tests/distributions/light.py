@@ -1,0 +1,74 @@
+"""Every command of the light install, run by its own Python in an empty folder."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import rankshift
+from rankshift.datasets.demo import draw_demo
+
+LIMIT_MB = 800
+SKILLS = {"good": 2.5, "fair": 1.5, "poor": 0.5}
+TRUTH = "data/site-a/labels.csv"
+
+
+def command(line, status=0):
+    done = subprocess.run(
+        [Path(sys.executable).with_name("rankshift"), *line.split()], capture_output=True, text=True
+    )
+    assert done.returncode == status, f"{line}\n{done.stdout}{done.stderr}"
+    return done.stdout + done.stderr
+
+
+assert Path(rankshift.__file__).is_relative_to(sys.prefix)
+assert not any(map(find_spec, ["torch", "mlflow", "dvc", "distributed", "optuna"]))
+megabytes = int(subprocess.check_output(["du", "-sk", sys.prefix]).split()[0]) * 1024 / 1e6
+assert megabytes < LIMIT_MB, megabytes
+
+draw_demo(Path("data"), patients=12, frames=10)
+truth, random = pd.read_csv(TRUTH), np.random.default_rng(0)
+marks = pd.get_dummies(truth["finding"], dtype=float)
+Path("models").mkdir()
+for model, skill in SKILLS.items():
+    scores = np.exp(skill * marks + random.normal(size=marks.shape))
+    scores = scores.div(scores.sum(axis=1), axis=0).assign(file=truth["file"])
+    scores.to_csv(f"models/{model}.csv", index=False)
+later = truth.assign(
+    file="later/" + truth["file"], patient=truth["patient"] + "b", day="2030-02-01"
+)
+dated = pd.concat([truth.assign(day="2030-01-01"), later])
+dated.drop(columns="finding").to_csv("dated.csv", index=False)
+scores.assign(file=later["file"]).to_csv("later.csv", index=False)
+truth.assign(second=truth["finding"]).to_csv("raters.csv", index=False)
+pd.DataFrame({"item": truth["file"], "label": truth["finding"]}).to_csv("answers.csv", index=False)
+marks.columns.to_series().to_csv("stations.txt", index=False, header=False)
+
+items = f"--items {TRUTH} --group patient"
+for line in (
+    f"compare --target home {TRUTH} models --label-column finding --group patient",
+    f"choose models {items} --images data/site-a --ask 20",
+    f"adapt models --answers answers.csv {items}",
+    "monitor later.csv --reference models/poor.csv --items dated.csv --date day --group patient",
+    f"audit --split a {TRUTH} --split b data/site-b/labels.csv --group patient",
+    "raters raters.csv --rater finding --rater second --group patient",
+    f"coverage models {items} --stations stations.txt",
+):
+    name = line.split()[0]
+    command(f"{line} --out {name}")
+    assert Path(name, "report.html").is_file()
+command("apply adapt models --out decisions.csv")
+assert len(pd.read_csv("decisions.csv")) == len(truth)
+assert Path("compare/figures/scores.pdf").is_file()
+ranked = rankshift.load_results("compare").scores.query("metric == 'macro_f1'")
+assert list(ranked.sort_values("rank")["model"]) == list(SKILLS)
+
+assert "finalize" in command("--help")
+assert "--preset" in command("init --help")
+for line in ("init study", "doctor"):
+    assert "pip install 'rankshift @ git+file://" in command(line, status=2)
+assert not Path("study").exists()
+print(f"The light install takes {megabytes:.0f} MB, and its commands work.")
