@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 import rankshift
 from rankshift.cli.main import COMMANDS, ON_FILES, main
-from rankshift.installation import install_command
+from rankshift.installation import VIDEO_DECODER, install_command
 from rankshift.tracking.flavour import source_for, write_mlmodel
 from rankshift.tracking.placeholder import write_placeholder
 
@@ -104,6 +104,7 @@ def project(folder="."):
 def test_the_light_install_asks_for_the_same_versions():
     full, light = project(), project("light")
     assert set(light["dependencies"]) < set(full["dependencies"])
+    assert VIDEO_DECODER in full["dependencies"]
     assert all(light[key] == full[key] for key in ("requires-python", "scripts", "license"))
 
 
@@ -117,6 +118,9 @@ def test_the_light_install_has_every_library_that_its_commands_could_import():
     )
     for name in graph.find_modules_directly_imported_by("rankshift"):  # loaded on demand
         graph.remove_import(importer="rankshift", imported=name)
+    # These two say how to get what they lack.
+    graph.remove_module("av")
+    graph.remove_module("rankshift.pipeline.commands.monitoring")
     starts = ["tools", "stored_results", "cli.main", "cli.tools", "cli.apply", "cli.data"]
     reached = set()
     for start in starts:
@@ -156,7 +160,7 @@ def test_a_light_install_from_a_folder_or_a_wheel_names_the_clone(
 ):
     (source := tmp_path / "my copy" / ("light" if is_folder else "light.whl")).mkdir(parents=True)
     installed_from(source.as_uri(), "rankshift-light")
-    with pytest.raises(rankshift.InputError, match="needs the full install") as error:
+    with pytest.raises(rankshift.StageError, match="needs the full install") as error:
         rankshift.Study(tmp_path)
     assert shlex.split(str(error.value))[-1] == (str(source.parent) if is_folder else ".")
 

@@ -41,6 +41,12 @@ class StageError(RankshiftError):
     """The input was fine, but a check or a piece of work failed."""
 
 
+class NotInstalled(StageError):
+    """The light install lacks a library. No InputError, which could pass for one bad file."""
+
+    exit_status = 2
+
+
 class NotGoodEnough(StageError):
     """`--exit-code` is set, and the model is not shown to reach what `--good-enough` asks."""
 

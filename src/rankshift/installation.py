@@ -16,10 +16,11 @@ from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from rankshift import __version__
-from rankshift.errors import InputError
+from rankshift.errors import InputError, NotInstalled
 
 FULL, LIGHT = "rankshift", "rankshift-light"  # the two distributions, which hold the same code
 LIGHT_FOLDER = "light"  # in the repository
+VIDEO_DECODER = "av>=14,<19"
 EXTRAS = {
     "huggingface": ("an `hf:` backbone", ("transformers",)),
     "onnx": ("writing an ONNX file", ("onnx", "onnxscript", "onnxruntime")),
@@ -98,7 +99,7 @@ def install_command(extra: str) -> str:
 
 
 def require_full_install(purpose: str) -> None:
-    """Raises InputError, with the commands that get it, if this is the light install."""
+    """Raises NotInstalled, with the commands that get it, if this is the light install."""
     if not is_light():
         return
     # Both own the same files, so removing the light one later would break the full one.
@@ -107,10 +108,19 @@ def require_full_install(purpose: str) -> None:
         fix = f"Run: {command} {shlex.join(source.pip_arguments())}"
     else:
         fix = f"In a clone of rankshift, run: {command} ."
-    raise InputError(
+    raise NotInstalled(
         f"{purpose} needs the full install, with PyTorch, MLflow and DVC (about 7 GB), "
         f"and this is the light one\n  {fix}"
     )
+
+
+def require_video_decoder() -> None:
+    """The light install leaves PyAV out, as its FFmpeg would add a sixth to the size."""
+    if find_spec("av") is None:
+        raise NotInstalled(
+            "reading a video needs the package av, which is not installed\n"
+            f"  Run: pip install '{VIDEO_DECODER}'"
+        )
 
 
 def _source_of_full() -> InstallSource | None:

@@ -47,6 +47,11 @@ truth.assign(second=truth["finding"]).to_csv("raters.csv", index=False)
 pd.DataFrame({"item": truth["file"], "label": truth["finding"]}).to_csv("answers.csv", index=False)
 marks.columns.to_series().to_csv("stations.txt", index=False, header=False)
 
+# `monitor` logs to MLflow in a study's folder, and must do without it here.
+Path(".rankshift").mkdir()
+for marker in ("params.yaml", ".rankshift/identity"):
+    Path(marker).touch()
+
 items = f"--items {TRUTH} --group patient"
 for line in (
     f"compare --target home {TRUTH} models --label-column finding --group patient",
@@ -71,4 +76,8 @@ assert "--preset" in command("init --help")
 for line in ("init study", "doctor"):
     assert "pip install 'rankshift @ git+file://" in command(line, status=2)
 assert not Path("study").exists()
+for split in ("a", "b"):
+    Path(split, "normal").mkdir(parents=True)
+    Path(split, "normal/clip.mp4").write_text(split)
+assert "pip install 'av" in command("audit --split a a --split b b --out clips", status=2)
 print(f"The light install takes {megabytes:.0f} MB, and its commands work.")

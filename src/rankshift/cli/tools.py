@@ -8,7 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from click.core import ParameterSource
 
-from rankshift.errors import InputError
+from rankshift.errors import InputError, NotInstalled
+from rankshift.installation import require_full_install
 from rankshift.options import Declared, M, declared, parse_options
 from rankshift.pipeline.workspace import Workspace
 from rankshift.progress import say, warn
@@ -28,12 +29,22 @@ def tool_command(name: str) -> click.Command:
         click.echo("\n".join(answer))
         say(f"Wrote {options.out / 'report.html'}")
         if name == "monitor" and _is_in_a_study():
-            from rankshift.pipeline.commands.monitoring import track  # which loads MLflow
-
-            track(outcome, Workspace.here())
+            _track_periods(outcome)
         outcome.check(options)
 
     return command_for(name, model, run)
+
+
+def _track_periods(outcome: Any) -> None:
+    """Without MLflow it only warns, so that an alarm keeps its exit status."""
+    try:
+        require_full_install("logging the periods to this study's MLflow")
+    except NotInstalled as error:
+        warn(str(error))
+        return
+    from rankshift.pipeline.commands.monitoring import track
+
+    track(outcome, Workspace.here())
 
 
 def _is_in_a_study() -> bool:

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from rankshift.errors import InputError
+from rankshift.installation import require_video_decoder
 from rankshift.readers.dicom import DicomFile, is_dicom
 from rankshift.readers.pixel_limit import MAX_PIXELS
 
@@ -14,6 +15,7 @@ CONTAINERS = {"format_whitelist": "mov,avi,matroska"}
 
 def open_clip(stream: BinaryIO, containers: dict[str, str] = CONTAINERS) -> Any:
     """The PyAV container of an open file, read from the start."""
+    require_video_decoder()
     import av
 
     stream.seek(0)
@@ -32,11 +34,12 @@ def strict_video_stream(container: Any) -> Any:
 
 def check_clip(path: Path) -> None:
     """Decodes every frame, and raises InputError if the clip is damaged or ends early."""
-    import av
-
     if is_dicom(path):
         DicomFile(path).check()
         return
+    require_video_decoder()
+    import av
+
     try:
         with path.open("rb") as file, open_clip(file) as container:
             stream = strict_video_stream(container)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from rankshift.errors import InputError
+from rankshift.installation import require_video_decoder
 from rankshift.readers.clips import CLIP_SUFFIXES, open_clip, strict_video_stream
 from rankshift.readers.images import MAX_PIXELS
 from rankshift.readers.video_packets import (
@@ -110,6 +111,7 @@ class VideoFile(Video):
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Any, Any]]:
+        require_video_decoder()
         import av
 
         try:
