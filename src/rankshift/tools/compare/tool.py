@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift import __version__
 from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
 from rankshift.config.analysis import Options
@@ -33,7 +34,7 @@ from rankshift.tools.compare.steps import HowToWithFiles
 from rankshift.tools.options import GateOptions
 from rankshift.tools.skeleton import Outcome, Tool
 
-LIBRARIES = ("rankshift", "numpy", "scipy", "pandas")
+LIBRARIES = ("numpy", "scipy", "pandas")
 FRAME = "a data frame"
 
 
@@ -147,7 +148,7 @@ def _methods(options: CompareOptions, files: Sequence[PredictionFile]) -> dict[s
         "Settings": {flag: text for flag, text in settings.items() if text},
         "Truth": {name: source(truth) for name, (truth, _) in options.targets.items()},
         "Predictions": {f"{file.model} ({_cell(file)})": source(file.source) for file in files},
-        "Versions": {name: version(name) for name in LIBRARIES},
+        "Versions": {"rankshift": __version__} | {name: version(name) for name in LIBRARIES},
     }
 
 
