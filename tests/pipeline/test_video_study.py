@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from support.flows import assert_study_adds_up, steps
 from support.studies import Study
 from support.videos import LOSSLESS, write_video
 
@@ -70,6 +71,10 @@ def test_a_study_of_videos_is_scored_by_events(tiny_new, tmp_path):
             expected = (3 * videos, found if target == "north" else found / 2)
             assert tuple(events.loc[(target, model), ["events", "found"]]) == expected
     assert events["found"].sum() > 0
+    assert_study_adds_up(study)
+    flow, listed = study.table("flow"), [("listed", 12 * 45, 6), ("unsampled", 12 * 30, 0)]
+    assert steps(flow, "target", "south") == [*listed, ("filter", 8 * 15, 4), ("used", 4 * 15, 2)]
+    assert steps(flow, "videos", "south")[-1] == ("used", 4 * 45, 2)
     scores = study.table("scores").query("space == 'events'")
     assert {"event_sensitivity", "event_precision", "event_f1"} <= set(scores["metric"])
     assert "How the images differ" in (study / "reports/report.html").read_text()

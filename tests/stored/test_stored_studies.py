@@ -10,6 +10,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from support.flows import assert_adds_up, assert_study_adds_up
 from support.studies import Study, trained_cells, without_the_page
 
 from rankshift import __version__
@@ -112,7 +113,9 @@ def test_a_stored_registry_gives_the_same_scores(stored, tmp_path):
     negative = ("normal",) if "negative" in (stored / "params.yaml").read_text() else ()
     options = Options(resamples=50, negative=negative)
     with without_the_page():
-        analyze_versions(stored.uri, "name = 'demo'", (), options, tmp_path / "a", False)
+        found = analyze_versions(stored.uri, "name = 'demo'", (), options, tmp_path / "a", False)
+    assert_adds_up(found.flow, found.counts)
+    assert {"one", "two"} <= {m.model for m in found.context.development.models if m.recipes}
     now = pd.read_csv(tmp_path / "a/scores.csv").set_index(KEYS)["value"]
     assert np.allclose(now[then.index], then, atol=1e-9)
 
@@ -133,6 +136,7 @@ def test_a_stored_study_is_analysed_again_without_training(stored, capsys):
     records = {file: file.read_bytes() for file in stored.folder.glob("checkpoints/*/*/*")}
     choices = [pd.read_csv(file) for file in stored.folder.glob("reports/choice.csv")]
     stored.stages()
+    assert_study_adds_up(stored)
     for choice in choices:  # from the stored request and answers
         pd.testing.assert_frame_equal(stored.table("choice"), choice)
     assert trained_cells(capsys.readouterr().err) == []

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rankshift.analysis.cohorts.cohort import Cohort, History
 from rankshift.analysis.event_rule import EventRule
 from rankshift.analysis.scan_rules import ScanRules
 from rankshift.analysis.timeline import Timeline
@@ -47,6 +48,7 @@ class Target:
     readers: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     # The truth of whole videos, if the parts hold only some of their frames, or a row for each.
     timeline: Timeline | None = None
+    history: History = field(default_factory=History)  # of the items that its parts lack
 
     @property
     def findings(self) -> tuple[str, ...]:
@@ -157,6 +159,7 @@ class Evidence:
     carried_rules: Mapping[str, EventRule] = field(default_factory=dict)  # likewise, by task
     chosen_from: int = 0  # the models that these were picked from, on the same targets
     identify: Callable[[pd.DataFrame], tuple[pd.Series, pd.Series]] = identify_by_name
+    cohorts: Sequence[Cohort] = ()  # a study's items in other roles, such as training
 
     @property
     def sources(self) -> dict[str, str | None]:

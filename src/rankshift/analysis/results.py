@@ -70,6 +70,19 @@ class Results(ResultTables):
     exclusions: pd.DataFrame = result_table("target space reason items")
     class_counts: pd.DataFrame = result_table("target space label items groups")
 
+    # From listed to used, in order, for each `role` of `cohorts/cohort.py`. The first and the last
+    # `step` are totals, and the others count what leaves. Only named groups count, and one leaves
+    # with its last item. A `fold` of "" stands for all folds together.
+    flow: pd.DataFrame = result_table(
+        "role name title fold step detail items groups items_left groups_left partly_grouped"
+    )
+
+    # The items that are used, and the named groups with any of them. `cohorts/characteristics.py`
+    # has the kinds.
+    characteristics: pd.DataFrame = result_table(
+        "role name title kind column value items groups q1 median q3"
+    )
+
     # Two choices, "home" and "recommended", judged on every target in the leading space and
     # metric, or its stand-in. These are the two models' `standings`, with about how many
     # `more_groups` would settle an unknown one.

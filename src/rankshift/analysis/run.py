@@ -18,6 +18,7 @@ from rankshift.analysis import (
     slices,
 )
 from rankshift.analysis.clinicians.run import add_readers, note_unscored_readers
+from rankshift.analysis.cohorts.run import add_cohorts
 from rankshift.analysis.eligibility import Eligibility
 from rankshift.analysis.evidence import Evidence, Target
 from rankshift.analysis.facts import MetricReplaced
@@ -72,6 +73,7 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     for name, task in TASKS.items():
         task.conclude(tables, [ranking for ranking in ranked if ranking.view.task == name])
     _add_spaces(tables, spaces, views)
+    add_cohorts(tables, evidence, views, spaces, options)
     in_space = [ranking for ranking in ranked if ranking.view.name == spaces[0]]
     metric = _leading_metric(in_space, options.metric)
     if metric != options.metric:

@@ -17,6 +17,7 @@ from rankshift.columns.tags import TagReader
 from rankshift.config.data import Dataset, Fold
 from rankshift.datasets.adapters import ADAPTERS
 from rankshift.datasets.adapters.listing import Listing, Request, Segment, subset_of, usual_folds
+from rankshift.datasets.dropped import Dropped, Step
 from rankshift.datasets.frame_items import hash_items, names_frames, with_frames
 from rankshift.datasets.manifest_columns import assemble
 from rankshift.datasets.tag_columns import with_tags
@@ -48,6 +49,7 @@ class Manifest:
     warnings: tuple[str, ...]
     faults: Mapping[str, str]  # by item, for media that is missing or unreadable
     segments: tuple[Segment, ...] = ()  # the truth of whole videos, each named by its path
+    dropped: tuple[Dropped, ...] = ()  # what the dataset holds and `frame` doesn't, in order
 
     @cached_property
     def hash(self) -> str:
@@ -73,6 +75,8 @@ class Manifest:
         }
         if self.segments:
             metadata["segments"] = self.segments
+        if self.dropped:
+            metadata["dropped"] = self.dropped
         table = pa.table(
             {
                 name: pa.array(c.tolist(), pa.float32() if c.dtype == "float32" else pa.string())
@@ -104,6 +108,7 @@ def read_manifest(path: Path, root: Path) -> Manifest:
         tuple(metadata["warnings"]),
         {item: fault.replace(ROOT_MARK, f"{root}{os.sep}") for item, fault in faults},
         tuple(Segment(*entry) for entry in metadata.get("segments", ())),
+        tuple(Dropped(*entry) for entry in metadata.get("dropped", ())),
     )
 
 
@@ -144,6 +149,7 @@ def build_manifest(
             listing = replace(listing, frame=listing.frame.assign(label=""), extra=extra, raters=())
         listing = with_tags(listing, request, tags, tag_reader or TagReader(cache))
         frame, raters, warnings = assemble(listing, dataset, request.path, unlabelled)
+        dropped = _dropped(listing, dataset, len(frame))
         frame = with_frames(frame, request, warnings)
     folds = listing.folds
     if folds is None:
@@ -173,8 +179,16 @@ def build_manifest(
     folder = request.path.parent if dataset.format == "table" else request.path
     portable = (f"dataset '{name}': {text.replace(f'{folder}{os.sep}', '')}" for text in warnings)
     return Manifest(
-        name, request.root, frame, raters, folds, tuple(portable), faults, listing.segments
+        name, request.root, frame, raters, folds, tuple(portable), faults, listing.segments, dropped
     )
+
+
+def _dropped(listing: Listing, dataset: Dataset, distinct: int) -> tuple[Dropped, ...]:
+    """An adapter counts its own groups, which say nothing of those that the settings name."""
+    is_regrouped = dataset.group or dataset.group_pattern or dataset.group_within
+    dropped = [d._replace(groups=None) if is_regrouped and d.groups else d for d in listing.dropped]
+    dropped.append(Dropped(Step.REPEATED, len(listing.frame) - distinct))
+    return tuple(entry for entry in dropped if entry.items)
 
 
 def _list_items(request: Request) -> Listing:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from rankshift.datasets.adapters.listing import Request
+from rankshift.datasets.dropped import Dropped, Step
 from rankshift.errors import InputError
 from rankshift.readers.dicom import DicomFile, is_dicom
 from rankshift.readers.hashes import cached_per_file
@@ -23,6 +24,15 @@ class Sample:
     length: int  # of the whole video, in frames
     numbers: Ints  # ascending
     seconds: Floats  # of all its frames, if they were asked for
+
+
+def dropped_frames(samples: Sequence[Sample], every: int) -> list[Dropped]:
+    """Every video keeps some."""
+    sampled = sum(len(range(0, sample.length, every)) for sample in samples)
+    return [
+        Dropped(Step.UNSAMPLED, sum(sample.length for sample in samples) - sampled, 0, str(every)),
+        Dropped(Step.DAMAGED, sampled - sum(len(sample.numbers) for sample in samples)),
+    ]
 
 
 def sample_videos(

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rankshift.analysis.cohorts.cohort import History, Loss
 from rankshift.analysis.evidence import Target
+from rankshift.datasets.dropped import Step
 from rankshift.errors import InputError, option
 from rankshift.inputs.images import match_images
 from rankshift.inputs.settings import GivenDraws, InputSettings
@@ -40,7 +42,17 @@ def make_target(name: str, truth: Truth, dataset: str, settings: InputSettings) 
         held_out_of="source" if name == settings.held_out else None,
         excluded=excluded,
         draws=None if draws is None else _read_draws(draws, truth),
+        history=_history(truth, dataset),
     )
+
+
+def _history(truth: Truth, dataset: str) -> History:
+    if truth.listed is None or len(truth.listed) == len(truth.items):
+        return History(is_whole=True)
+    gone = truth.listed.drop(truth.items.index).assign(dataset=dataset)
+    is_blank = gone["label"] == ""
+    losses = Loss.of(Step.NO_LABEL, gone[is_blank]), Loss.of(Step.UNPREDICTED, gone[~is_blank])
+    return History(losses, is_whole=True)
 
 
 def _read_draws(source: GivenDraws | Path | str, truth: Truth) -> GivenDraws:

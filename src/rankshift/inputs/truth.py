@@ -56,6 +56,7 @@ class Truth:
     predicted_classes: tuple[str, ...] = ()  # stand in for the true ones, where none is read
     unpredicted: int = 0  # items that were left out, as some model lacks them
     marked: MarkedTable | None = None  # where an item may have several findings
+    listed: pd.DataFrame | None = None  # `items` before any was left out
 
     @property
     def path(self) -> Path:
@@ -182,13 +183,16 @@ def read_truth(
         marks = marked.sure_marks(options.missing)
         if marks.columns.empty:
             raise InputError(f"{path}: no item has any finding\n  Fill in the true findings.")
-        items = _labelled(with_marks(items, marks), labels, path, warnings)
+        items = _labelled(listed := with_marks(items, marks), labels, path, warnings)
         labels, wanted = replace(labels, values=items["label"]), replace(wanted, marks=marks)
-        return Truth(items, labels, wanted, layout, (), tuple(warnings), marked=marked)
+        return Truth(
+            items, labels, wanted, layout, (), tuple(warnings), marked=marked, listed=listed
+        )
     if not settings.unlabelled:
-        items = _labelled(items, labels, path, warnings)
+        items = _labelled(listed := items, labels, path, warnings)
         wanted = _with_truth(wanted, labels, items["label"])
-        return Truth(items, labels, wanted, layout, tuple(doubts), (*doubts, *warnings))
+        said = (*doubts, *warnings)
+        return Truth(items, labels, wanted, layout, tuple(doubts), said, listed=listed)
     if repeated.any() and not is_long:
         warnings.append(
             f"{path}: {repeated.sum():,} row(s) repeat an item (first: row "

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.cohorts.cohort import History, Loss
 from rankshift.analysis.evidence import (
     LEAKED,
     WEIGHT,
@@ -23,6 +24,7 @@ from rankshift.analysis.evidence import (
     Validation,
 )
 from rankshift.columns.marks import findings_of
+from rankshift.datasets.dropped import Step
 from rankshift.datasets.spaces import LabelSpace
 from rankshift.errors import InputError
 from rankshift.files import check_format
@@ -249,8 +251,16 @@ class _TruthTables:
             fields |= {"excluded": excluded, "capped": capped, "dropped": frozenset(dropped)}
             segments = [s for part in parts for s in self.first[name, part][0].get("segments", ())]
             fields["timeline"] = timeline_of(segments, findings_of(next(iter(parts.values()))))
-            targets.append(Target(name, scored, **fields))
+            targets.append(Target(name, scored, history=_history(parts.values()), **fields))
         return targets
+
+
+def _history(truths: Iterable[pd.DataFrame]) -> History:
+    """An item that any part scores has not left."""
+    items = pd.concat(truths).sort_values(EXCLUDED, kind="stable").drop_duplicates("item")
+    steps = {"no label": Step.NO_LABEL, LEAKED: Step.LEAKED}
+    losses = [Loss.of(step, items[items[EXCLUDED] == reason]) for reason, step in steps.items()]
+    return History(losses, parts_overlap=True)
 
 
 def _predictions(cell: ScoredCell, entry: Mapping[str, Any], truth: pd.DataFrame) -> Predictions:

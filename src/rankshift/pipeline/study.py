@@ -1,7 +1,7 @@
 """A study with everything resolved: its cells, and the items that each is scored on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import pandas as pd
@@ -22,6 +22,8 @@ class PlannedStudy:
     spaces: tuple[LabelSpace, ...]
     cells: tuple[Cell, ...]
     warnings: tuple[str, ...]
+    tuned: Mapping[str, str] = field(default_factory=dict)  # the file of each recipe that has one
+    fold_counts: Mapping[str, int] = field(default_factory=dict)  # by source, also those not run
 
     @cached_property
     def definitions(self) -> dict[str, str]:

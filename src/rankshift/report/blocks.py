@@ -39,6 +39,7 @@ class ReportTable:
     limit: int = 500  # rows on the page, which says how many more there are
     # Other titles for columns, wherever people read them. The CSV file keeps the frame's.
     headers: Mapping[str, str] = field(default_factory=dict)
+    is_long: bool = False  # in LaTeX, its text wraps and it may run over several pages
 
     @property
     def titles(self) -> list[str]:

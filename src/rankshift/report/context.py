@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from rankshift.analysis.training_facts import Development
 from rankshift.report.blocks import Finding, Section
 
 
@@ -28,6 +29,7 @@ class Context:
     unlabelled_answers: Sequence[str] = ()  # and a sentence on each
     adapted: Sequence[Section] = ()  # one per adapted model
     adapted_answers: Sequence[Finding] = ()
+    development: Development = field(default_factory=Development)  # how the models were made
     caveats: Sequence[str] = ()  # sentences that weaken the answer
     partial: bool = False  # some cells failed
     figures: bool = True  # False skips all drawing

@@ -22,6 +22,7 @@ from rankshift.report.context import Context
 from rankshift.report.events.sections import events, stages
 from rankshift.report.label_spaces import space_title
 from rankshift.report.page import write_page
+from rankshift.report.paper.tripod import with_checklist
 from rankshift.report.sections import (
     agreement,
     choice,
@@ -101,7 +102,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
         Section(DATA, [*switched[DATA], *galleries]),
         Section("Beside the published figures", list(_published(context))),
         *context.sections,
-        Section("For the paper", list(for_the_paper(lead))),
+        Section("For the paper", list(for_the_paper(lead, context))),
         Section("Methods", list(methods(lead.results, context))),
     ]
     sections = [
@@ -116,6 +117,7 @@ def write_report(results: Results, out: Path, context: Context | None = None) ->
         *(Section(title, switched[title]) for title in OPEN_SECTIONS),
         *(replace(section, folded=True) for section in further),
     ]
+    sections = with_checklist(sections, lead, context.development)
     switches = [
         *_view_switches(lead, by_space),
         Switch("model", "Model in detail", {name: name for name in models}, [*models, ""][0]),

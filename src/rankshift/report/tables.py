@@ -90,6 +90,18 @@ def to_latex(table: ReportTable) -> str:
         return " & ".join(texts) + r" \\"
 
     header, rows, numeric = _layout(table)
+    if table.is_long:
+        lines = [
+            r"% Needs \usepackage{array,booktabs,longtable}",
+            r"{\small\begin{longtable}{" + _wrapping_columns(header, rows, numeric) + "}",
+            rf"\caption{{{text(table.caption)}}} \\",
+            *(r"\toprule", line(header), r"\midrule", r"\endfirsthead"),
+            *(r"\toprule", line(header), r"\midrule", r"\endhead"),
+            *map(line, rows),
+            r"\bottomrule",
+            r"\end{longtable}}",
+        ]
+        return "\n".join(lines) + "\n"
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
@@ -106,6 +118,21 @@ def to_latex(table: ReportTable) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _wrapping_columns(
+    header: list[SortableCell], rows: list[list[SortableCell]], numeric: list[bool]
+) -> str:
+    """They share the line by the length of their text, within limits."""
+    widths = [
+        max(min(max(len(row[n].text) for row in rows), 32), *map(len, title.text.split())) + 4
+        for n, title in enumerate(header)
+    ]
+    return "".join(
+        rf">{{\ragged{'left' if right else 'right'}\arraybackslash}}"
+        rf"p{{\dimexpr {width / sum(widths) - 0.0005:.3f}\linewidth-2\tabcolsep\relax}}"
+        for width, right in zip(widths, numeric, strict=True)
+    )
 
 
 def to_markdown(table: ReportTable) -> str:

@@ -16,7 +16,7 @@ from rankshift.installation import InstallSource
 from rankshift.tracking.connection import TRACKING_FORMAT, Connection, exist_ok, search_all
 from rankshift.tracking.description import RunDescription
 from rankshift.tracking.flavour import DATA, DECISION_TAG, source_for, write_mlmodel
-from rankshift.tracking.runs import logged_epochs, open_run
+from rankshift.tracking.runs import NOW, logged_epochs, open_run
 from rankshift.training.fit.job import Epoch
 
 MODEL_FOLDER = "model"
@@ -102,6 +102,13 @@ def version_runs(store: Connection, versions: Sequence[Version]) -> dict[str, Ru
         if run := find_run(store, run_id):
             runs[run_id] = run
     return runs
+
+
+def current_params(store: Connection, run_id: str) -> dict[str, str]:
+    """With the present value of any that is outdated. Nothing, if the run is gone."""
+    if (run := find_run(store, run_id)) is None:
+        return {}
+    return {name: run.data.tags.get(NOW + name, value) for name, value in run.data.params.items()}
 
 
 def revive_run(store: Connection, run: Run) -> None:

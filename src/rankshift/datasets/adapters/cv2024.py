@@ -10,6 +10,7 @@ from rankshift.columns.truth import read_labels
 from rankshift.config.data import Fold
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files, one_of_identical
 from rankshift.datasets.adapters.listing import Listing, Request, letters, subset_of, to_classes
+from rankshift.datasets.dropped import Dropped, Step
 from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.tables import base_names, read_table
@@ -56,7 +57,13 @@ def read(request: Request) -> Listing:
     frame["group"] = groups_from_pattern(frame["item"], KVASIR_VIDEO)
     present = {subset_of(split) or "": (split,) for split in frame["split"].unique()}
     folds = {"0": Fold(**present)} if "train" in present else {}
-    return Listing(frame.drop(columns="source"), frame[["source"]], folds=folds, warnings=warnings)
+    found = {f"{split}/{tail}": p for split, paths in on_disk.items() for tail, p in paths.items()}
+    listed = set(frame["path"])
+    unlisted = pd.Series([item for item, path in found.items() if path not in listed], dtype=str)
+    lost = set(groups_from_pattern(unlisted, KVASIR_VIDEO)) - {"", *frame["group"]}
+    dropped = [Dropped(Step.UNLISTED, len(unlisted), len(lost))]
+    items, extra = frame.drop(columns="source"), frame[["source"]]
+    return Listing(items, extra, folds=folds, warnings=warnings, dropped=dropped)
 
 
 def _read_labels(path: Path, warnings: list[str]) -> tuple[list[str], list[str]]:

@@ -17,8 +17,14 @@ from numpy.typing import NDArray
 
 from rankshift.datasets.adapters.contents import one_of_identical
 from rankshift.datasets.adapters.galar_findings import choose_frames
-from rankshift.datasets.adapters.galar_frames import NEAR_NAMES, frame_numbers, random_keys
+from rankshift.datasets.adapters.galar_frames import (
+    NEAR_NAMES,
+    dropped_in_turn,
+    frame_numbers,
+    random_keys,
+)
 from rankshift.datasets.adapters.listing import Listing, Request
+from rankshift.datasets.dropped import Dropped, Step
 from rankshift.errors import Faults, InputError
 from rankshift.files import content_hash, read_json, write_json
 from rankshift.progress import progress
@@ -49,6 +55,13 @@ DROPPED = {
     ELSEWHERE: "with no finding outside the stomach, small intestine and colon",
     CONTRADICTED: "whose repeated rows disagree",
 }
+STEPS = {
+    CONTRADICTED: Step.CONTRADICTED,
+    SEVERAL: Step.SEVERAL_FINDINGS,
+    ABNORMAL: Step.OTHER_FINDING,
+    ELSEWHERE: Step.OTHER_SECTION,
+}
+SUBSET_FORMAT = 2
 VIDEO_FOLDER = re.compile(r"[0-9]{1,3}")
 LABEL_FILE = re.compile(r"([0-9]{1,3})\.csv", re.IGNORECASE)
 FRAME_SUFFIXES = (".PNG", ".png", ".jpg", ".JPG")
@@ -72,7 +85,8 @@ def read(request: Request) -> Listing:
         rows.append((f"{video}/frame_{number:06d}.PNG", path, label, str(video)))
     frame = pd.DataFrame(rows, columns=["item", "path", "label", "group"])
     marks = pd.DataFrame(subset["marks"]) if "marks" in subset else None
-    return Listing(frame, folds={}, warnings=subset["warnings"], marks=marks)
+    dropped = [Dropped(*entry) for entry in subset["dropped"]]
+    return Listing(frame, folds={}, warnings=subset["warnings"], marks=marks, dropped=dropped)
 
 
 def absent_videos(folder: Path) -> list[int]:
@@ -112,7 +126,7 @@ def _cached_subset(files: Mapping[int, Path], request: Request) -> dict[str, Any
         return choose()
     hashes = hash_files(list(files.values()), request.cache)
     marks = [dataset.findings, dataset.blank, dataset.uncertain, dataset.missing]
-    inputs = [RULE_VERSION, cap, seed, list(files), hashes]
+    inputs = [RULE_VERSION, SUBSET_FORMAT, cap, seed, list(files), hashes]
     key = content_hash([*inputs, *marks] if dataset.findings else inputs)
     stored = request.cache / f"galar-{key[:32]}.json"
     with suppress(OSError, ValueError):
@@ -129,7 +143,7 @@ def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, 
     counts: Counter[int] = Counter()
     warnings: list[str] = []
     faults = Faults()
-    repeats = 0
+    repeats, sizes = 0, {}
     with progress("reading Galar's labels", len(files)) as advance:
         for video, path in files.items():
             with faults.collect():
@@ -139,6 +153,7 @@ def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, 
                 frames = _classify(table)
                 repeats += len(table) - len(frames)
                 counts.update(frames["label"].value_counts().to_dict())
+                sizes[video] = [len(frames), *((frames["label"] == rule).sum() for rule in STEPS)]
                 frames = frames[frames["label"] >= 0].assign(video=video)
                 frames["key"] = random_keys(seed, video, frames["frame"].to_numpy())
                 kept = pd.concat([kept, frames]) if len(kept) else frames
@@ -158,7 +173,11 @@ def _choose_subset(files: Mapping[int, Path], cap: int, seed: int) -> dict[str, 
     )
     if repeats:
         warnings.append(f"{repeats:,} row(s) repeat a frame number, which counts once")
-    return {"frames": kept[["video", "frame", "label"]].to_numpy().tolist(), "warnings": warnings}
+    return {
+        "frames": kept[["video", "frame", "label"]].to_numpy().tolist(),
+        "warnings": warnings,
+        "dropped": dropped_in_turn(sizes, list(STEPS.values()), kept["video"].tolist(), cap),
+    }
 
 
 def _classify(table: Table) -> pd.DataFrame:

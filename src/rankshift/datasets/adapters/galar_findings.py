@@ -9,8 +9,14 @@ import pandas as pd
 
 from rankshift.columns.findings.marked_table import MarkedTable
 from rankshift.config.data import Dataset
-from rankshift.datasets.adapters.galar_frames import NEAR_NAMES, frame_numbers, random_keys
+from rankshift.datasets.adapters.galar_frames import (
+    NEAR_NAMES,
+    dropped_in_turn,
+    frame_numbers,
+    random_keys,
+)
 from rankshift.datasets.dataset_marks import mark_options
+from rankshift.datasets.dropped import Step
 from rankshift.datasets.splits import within_cap
 from rankshift.errors import Faults, comma_list, suggest
 from rankshift.progress import progress
@@ -29,7 +35,7 @@ def choose_frames(files: Mapping[int, Path], dataset: Dataset, cap: int) -> dict
     warnings: list[str] = []
     spellings = {_key(name): name for name in dataset.named_findings}
     videos: dict[str, int] = {}  # the number of files with each column
-    total = contradicted = 0
+    sizes: dict[int, list[int]] = {}  # all frames, the contradicted and the unmarked
     with progress("reading Galar's labels", len(files)) as advance:
         for video, path in files.items():
             with faults.collect():
@@ -42,9 +48,10 @@ def choose_frames(files: Mapping[int, Path], dataset: Dataset, cap: int) -> dict
                         spellings.setdefault(key, USUAL_NAMES.get(name_key(column), column))
                 wanted = {spellings[key]: c for key, c in columns.items() if key in spellings}
                 marks = _marks(table, wanted, dataset)
-                total += marks.index.nunique()
-                contradicted += marks.index[marks.index.duplicated()].nunique()
+                listed = marks.index.nunique()
+                unclear = marks.index[marks.index.duplicated()].nunique()
                 marks = marks[~marks.index.duplicated(keep=False)].dropna(how="all")
+                sizes[video] = [listed, unclear, listed - unclear - len(marks)]
                 numbers = marks.index.to_numpy()
                 keys = random_keys(dataset.seed, video, numbers)
                 marks.index = pd.MultiIndex.from_arrays([keys, np.full(len(keys), video), numbers])
@@ -53,6 +60,7 @@ def choose_frames(files: Mapping[int, Path], dataset: Dataset, cap: int) -> dict
     for name in (name for key, name in spellings.items() if key not in videos):
         faults.add(f"`findings`: Galar has no label '{name}'\n  {suggest(name, videos)}")
     faults.raise_any()
+    total, contradicted, _ = map(sum, zip(*sizes.values(), strict=True))
     warnings.append(
         f"kept {len(kept):,} of {total:,} frames in {len(files)} videos: up to {cap:,} for each "
         "finding, and for none. That makes rare findings commoner than they are in the videos"
@@ -62,7 +70,10 @@ def choose_frames(files: Mapping[int, Path], dataset: Dataset, cap: int) -> dict
     if partly := [name for key, name in spellings.items() if videos[key] < len(files)]:
         warnings.append(f"only some videos have {comma_list(partly)}; elsewhere they are unscored")
     frames = [[int(video), int(number)] for _, video, number in kept.index]
-    return {"frames": frames, "marks": kept.to_dict("list"), "warnings": warnings}
+    steps = [Step.CONTRADICTED, Step.NO_MARK]
+    dropped = dropped_in_turn(sizes, steps, [video for video, _ in frames], cap)
+    listed_marks = kept.to_dict("list")
+    return {"frames": frames, "marks": listed_marks, "warnings": warnings, "dropped": dropped}
 
 
 def _key(name: str) -> str:

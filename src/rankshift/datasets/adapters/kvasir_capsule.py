@@ -9,6 +9,7 @@ from rankshift.columns.items import read_items
 from rankshift.config.data import Fold
 from rankshift.datasets.adapters.contents import FileIndex, folder_of, index_files
 from rankshift.datasets.adapters.listing import Listing, Request, letters, to_classes
+from rankshift.datasets.dropped import Dropped, Step
 from rankshift.errors import InputError
 from rankshift.readers.images import IMAGE_SUFFIXES
 from rankshift.readers.tables import base_names, read_table
@@ -49,13 +50,16 @@ def read(request: Request) -> Listing:
     frame["path"] = list(map(partial(_locate, media), names.tolist(), frame["label"].tolist()))
 
     listed = set(names.str.lower().tolist())
-    if unused := sum(name.endswith(IMAGE_SUFFIXES) for name in media.by_name.keys() - listed):
-        warnings.append(f"left out {unused:,} frame(s) that are in neither official fold")
+    if unused := [n for n in media.by_name.keys() - listed if n.endswith(IMAGE_SUFFIXES)]:
+        warnings.append(f"left out {len(unused):,} frame(s) that are in neither official fold")
+    videos = groups_from_pattern(pd.Series(unused, dtype=str), VIDEO)
+    lost = set(videos) - {"", *frame["group"].str.lower()}
+    dropped = [Dropped(Step.UNLISTED, len(unused), len(lost))]
     if (packed := media.media((".tar.gz", ".zip"))) and not listed <= media.by_name.keys():
         warnings.append(f"frames are missing, and '{packed[0]}' may still have to be unpacked")
     if shared := (frame.groupby("group")["split"].nunique() > 1).sum():
         warnings.append(f"{shared} of {frame['group'].nunique()} videos are in both official folds")
-    return Listing(frame, folds=FOLDS, warnings=warnings)
+    return Listing(frame, folds=FOLDS, warnings=warnings, dropped=dropped)
 
 
 def _read_fold(contents: FileIndex, split: str, warnings: list[str]) -> pd.DataFrame:

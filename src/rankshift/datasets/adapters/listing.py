@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from rankshift.config.data import Dataset, Fold
+from rankshift.datasets.dropped import Dropped
 from rankshift.errors import InputError, suggest
 
 SUBSET_SPELLINGS = {
@@ -47,6 +48,7 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
     marks: pd.DataFrame | None = None  # a column per finding; None: as the labels say
     segments: tuple[Segment, ...] = ()  # of whole videos, each named by its path
+    dropped: Sequence[Dropped] = ()  # before `frame`, in order
 
 
 @dataclass(frozen=True)

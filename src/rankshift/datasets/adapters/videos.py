@@ -17,7 +17,7 @@ from rankshift.datasets.adapters.listing import Listing, Request, Segment
 from rankshift.datasets.adapters.paths import PATH_COLUMNS, as_on_disk, check_is_tag, relative_paths
 from rankshift.datasets.adapters.table import PATIENT_HINTS
 from rankshift.datasets.segment_labels import VideoLabels, label_videos
-from rankshift.datasets.video_samples import Sample, sample_videos
+from rankshift.datasets.video_samples import Sample, dropped_frames, sample_videos
 from rankshift.errors import InputError
 from rankshift.readers.references import file_of, frame_reference
 from rankshift.readers.tables import Table, read_table
@@ -37,10 +37,11 @@ def read(request: Request) -> Listing:
     videos = _videos(table, read_videos(table, column), request, warnings)
     timed = segments is not None and segments.in_seconds
     samples = sample_videos(videos["path"].tolist(), request, timed, warnings)
-    frame = _frames(videos, samples)
+    frame, dropped = _frames(videos, samples), dropped_frames(samples, dataset.every)
     if segments is None:
         extra = _columns(table, column, videos.index, samples, None)
-        return _with_roles(Listing(frame, extra, warnings=warnings), table, column, request)
+        listing = Listing(frame, extra, warnings=warnings, dropped=dropped)
+        return _with_roles(listing, table, column, request)
     labels = label_videos(segments, videos.index.tolist(), samples, dataset, warnings)
     extra = _columns(table, column, videos.index, samples, labels)
     listed = (
@@ -50,7 +51,7 @@ def read(request: Request) -> Listing:
     )
     frame["label"] = labels.classes
     listing = Listing(frame, extra, warnings=warnings, marks=labels.marks, segments=tuple(listed))
-    return _with_roles(listing, table, column, request)
+    return _with_roles(replace(listing, dropped=dropped), table, column, request)
 
 
 def _of_folders(request: Request) -> Listing:
@@ -60,7 +61,8 @@ def _of_folders(request: Request) -> Listing:
     samples = sample_videos(listing.frame["path"].tolist(), request, False, warnings)
     rows = np.repeat(listing.frame.index, [len(sample.numbers) for sample in samples])
     extra = listing.extra.reindex(rows).reset_index(drop=True)
-    return Listing(_frames(listing.frame, samples), extra, warnings=warnings)
+    dropped = dropped_frames(samples, request.dataset.every)
+    return Listing(_frames(listing.frame, samples), extra, warnings=warnings, dropped=dropped)
 
 
 def _segments(table: Table, column: str, request: Request) -> Segments:

@@ -34,7 +34,7 @@ from rankshift.inputs.videos.rows import (
 from rankshift.inputs.videos.scans import DECIDED, Scan, frames_of, read_scan
 from rankshift.inputs.videos.settings import VideoSettings
 from rankshift.inputs.videos.sources import find_models, load_tables
-from rankshift.inputs.videos.targets import ScoredVideos, make_target
+from rankshift.inputs.videos.targets import ScoredVideos, make_target, with_history
 from rankshift.options import GivenPredictions, TableSource
 from rankshift.predictions.pairing import PredictionFile
 from rankshift.predictions.reading import split_runs
@@ -84,7 +84,7 @@ def gather_videos(sources: Sources, settings: VideoSettings) -> Gathered:
             shared = _shared_videos(name, truth, own_models, warnings)
             whole = truth.timeline.on(shared), truth.rows, truth.has_several
             target, cells = make_target(name, *whole, own_models, settings, warnings)
-            targets.append(target)
+            targets.append(with_history(target, truth.timeline))
             predictions += cells
     used = [read.file for read in scored]
     evidence = Evidence(

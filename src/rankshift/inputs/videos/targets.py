@@ -11,11 +11,13 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from rankshift.analysis.cohorts.cohort import History, Loss
 from rankshift.analysis.evidence import Predictions, Target
 from rankshift.analysis.scan_rules import ScanRules
 from rankshift.analysis.tasks.events.labels import BACKGROUND_NAMES
 from rankshift.analysis.timeline import Timeline
 from rankshift.columns.marks import with_marks
+from rankshift.datasets.dropped import Step
 from rankshift.errors import InputError, suggest
 from rankshift.inputs.truth import extra_name
 from rankshift.inputs.videos.rows import Rows, timeline_of
@@ -71,6 +73,16 @@ def make_target(
         timeline=truth,
     )
     return target, [_cell(read, frames, dataset) for read in scored]
+
+
+def with_history(target: Target, listed: Timeline) -> Target:
+    """`listed` is the truth of all videos. Segments don't say how many frames those have."""
+    assert target.timeline is not None
+    videos = len(listed.videos) - len(target.timeline.videos)
+    is_whole = target.native and not listed.of_segments
+    frames = len(listed.pieces) - len(target.parts[""]) if is_whole else np.nan if videos else 0
+    history = History([Loss(Step.UNPREDICTED, frames, unnamed=videos)], is_whole)
+    return replace(target, history=history)
 
 
 def _shared_frames(truth: Timeline, scored: Sequence[ScoredVideos]) -> Ints | None:

@@ -9,11 +9,13 @@ from pathlib import Path
 
 from rankshift.analysis.results import Results
 from rankshift.analysis.run import analyze
+from rankshift.analysis.training_facts import Development
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError, suggest
 from rankshift.output import OutputFolder
 from rankshift.pipeline.scoring import ScoredCell, to_evidence
 from rankshift.pipeline.stages.answer_file import print_answer
+from rankshift.pipeline.stages.development import of_runs
 from rankshift.pipeline.stages.registered import scored_cell
 from rankshift.report.answer import answer
 from rankshift.report.context import Context
@@ -21,7 +23,7 @@ from rankshift.report.wording import in_words
 from rankshift.tools.compare.tool import Comparison
 from rankshift.tracking.address import redact
 from rankshift.tracking.connection import connect
-from rankshift.tracking.registry import Version, find_versions
+from rankshift.tracking.registry import Version, current_params, find_versions
 
 
 def analyze_versions(
@@ -43,13 +45,19 @@ def analyze_versions(
         if unfinished := [v.uri for v in versions if "rankshift.scoring" not in v.tags]:
             raise InputError(f"{unfinished[0]} has no predictions yet\n  Run its study again.")
         cells = [scored_cell(store, v, _scoring(v, condition), Path(scratch)) for v in versions]
-        evidence = to_evidence(_on_targets(_with_unique_names(versions, cells), targets))
+        cells = _with_unique_names(versions, cells)
+        evidence = to_evidence(_on_targets(cells, targets))
+        params = [current_params(store, version.run_id) for version in versions]
     if any(target.findings for target in evidence.targets):
         options = replace(options, findings=True)
     results = in_words(analyze(evidence, options))
     used = {version.uri: version.tags["rankshift.checkpoint"] for version in versions}
     methods = {"Query": {"filter": condition}, "Checkpoints (SHA-256)": used}
-    comparison = Comparison(**vars(results), context=Context(methods=methods))
+    models = of_runs(zip((cell.document for cell in cells), params, strict=True))
+    ranked = [model for model in models if model.model in set(results.models["model"])]
+    development = Development(ranked, of_findings=options.findings)
+    context = Context(methods=methods, development=development)
+    comparison = Comparison(**vars(results), context=context)
     comparison.deliver(output, figures)
     print_answer(answer(results), out)
     return comparison

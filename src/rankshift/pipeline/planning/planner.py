@@ -117,7 +117,9 @@ class Planner:
         cells = tuple(cell for name in self.settings.ranked for cell in self.cells[name])
         warnings = [text for manifest in manifests.values() for text in manifest.warnings]
         warnings += self.selector.warnings + self.check.warnings
-        study = PlannedStudy(self.settings, manifests, tuple(self.spaces), cells, ())
+        folds = {c.data.source: len(self.selector.folds(c.data.source)) for c in cells if c.data}
+        planned = self.settings, manifests, tuple(self.spaces), cells
+        study = PlannedStudy(*planned, (), self.params.tuned, folds)
         return replace(study, warnings=tuple(dict.fromkeys([*warnings, *study.unaudited])))
 
     def cells_of(self, name: str) -> Sequence[Kind]:

@@ -42,7 +42,7 @@ class Selector:
         self.manifests = manifests
         self.roots = {name: manifest.root.resolve() for name, manifest in manifests.items()}
         self.warnings: list[str] = []
-        self._split, self.fold_data = cache(self._split_source), cache(self._build_fold_data)
+        self.split, self.fold_data = cache(self._split_source), cache(self._build_fold_data)
 
     def space(self, name: str) -> LabelSpace:
         declared = self.settings.label_spaces.get(name)
@@ -51,20 +51,20 @@ class Selector:
         return build_space(name, declared, self.where("label_spaces", name))
 
     def folds(self, source: str) -> list[str]:
-        return list(self._split(source).folds)
+        return list(self.split(source).folds)
 
     def training_pool(self, source: str, fold: str, labels: str | None) -> pd.DataFrame:
         """The labelled training items of a fold, before any cap."""
-        split = self._split(source)
-        items = self._for_training(split.items.loc[split.folds[fold].train], source, labels)
+        split = self.split(source)
+        items = self.for_training(split.items.loc[split.folds[fold].train], source, labels)
         return items[items["label"] != ""]
 
     def dataset(self, name: str) -> Items:
-        return Items(self._pool([name]), self.roots)
+        return Items(self.pool([name]), self.roots)
 
     def source_items(self, source: str) -> Items:
         """All that any fold trains on, validates on or holds out."""
-        split = self._split(source)
+        split = self.split(source)
         rows = [rows for fold in split.folds.values() for rows in vars(fold).values()]
         return Items(split.items[split.items.index.isin(np.concatenate(rows))], self.roots)
 
@@ -76,9 +76,9 @@ class Selector:
         target, where = self.settings.targets[name], self.where("targets", name)
         if target.source is None:
             assert target.dataset is not None
-            pool, rows = self._pool([target.dataset]), None
+            pool, rows = self.pool([target.dataset]), None
         else:
-            split = self._split(target.source)
+            split = self.split(target.source)
             pool, rows = split.items, {k: fold.test for k, fold in split.folds.items()}
         if target.unlabelled:
             pool = without_marks(pool).assign(label="")
@@ -87,7 +87,7 @@ class Selector:
             if chosen.empty:
                 raise InputError(f"{where}: it has no item\n  Check its `where`.")
             return [TargetPart(name, "", Items(chosen, self.roots), unlabelled=True)]
-        chosen = self._relabelled(chosen, target.labels)
+        chosen = self.relabelled(chosen, target.labels)
         parts = []
         for fold, held_out in (rows or {"": chosen.index}).items():
             items = uncapped = chosen[chosen.index.isin(held_out)]
@@ -136,7 +136,7 @@ class Selector:
                 )
             )
 
-    def _pool(self, datasets: Iterable[str]) -> pd.DataFrame:
+    def pool(self, datasets: Iterable[str]) -> pd.DataFrame:
         frames = [self.manifests[name].frame.assign(dataset=name) for name in datasets]
         if len(frames) == 1:
             return frames[0].reset_index(drop=True)
@@ -147,30 +147,30 @@ class Selector:
 
     def _split_source(self, name: str) -> _SourceFolds:
         source, where = self.settings.sources[name], self.where("sources", name)
-        items = filter_items(self._pool(source.dataset), source.where, f"{where}.where")
+        items = filter_items(self.pool(source.dataset), source.where, f"{where}.where")
         if items.empty:
             raise InputError(f"{where}: no item meets all of `where`\n  Loosen the filter.")
         if source.split_like:
-            other = self._split(source.split_like)
+            other = self.split(source.split_like)
             folds = mirror_folds(items, other.items, other.folds, where)
         else:
             official = {dataset: self.manifests[dataset].folds for dataset in source.dataset}
             raters = self.manifests[source.dataset[0]].raters
-            stratified = self._for_training(items, name, None)
+            stratified = self.for_training(items, name, None)
             folds, warnings = make_folds(stratified, source, official, raters, where)
             self.warnings += [f"{where}: {warning}" for warning in warnings]
         return _SourceFolds(items, folds)
 
     def _build_fold_data(self, name: str, fold: str | None, labels: str | None) -> FoldData:
         """Without a `fold`, all of the source trains."""
-        source, split = self.settings.sources[name], self._split(name)
+        source, split = self.settings.sources[name], self.split(name)
         if is_whole_source := fold is None:
             fold, everything = "all", self.source_items(name).frame.index
             rows = FoldRows(everything, everything[:0], everything[:0])
         else:
             rows = split.folds[fold]
         assert fold is not None
-        items = self._for_training(split.items, name, labels)
+        items = self.for_training(split.items, name, labels)
         pool = items.loc[rows.train]
         train = self.labelled_by_content(cap_per_class(pool, source.cap, source.seed))
         if train.findings:
@@ -212,8 +212,8 @@ class Selector:
                     "can't be learned"
                 )
 
-    def _for_training(self, items: pd.DataFrame, source: str, labels: str | None) -> pd.DataFrame:
-        items = self._relabelled(items, labels)
+    def for_training(self, items: pd.DataFrame, source: str, labels: str | None) -> pd.DataFrame:
+        items = self.relabelled(items, labels)
         if (name := self.settings.sources[source].space) is None:
             return items
         space, mapped = self.space(name), items["label"].copy()
@@ -228,7 +228,7 @@ class Selector:
             mapped[column.index] = column.map(names)
         return items.assign(label=mapped)
 
-    def _relabelled(self, items: pd.DataFrame, name: str | None) -> pd.DataFrame:
+    def relabelled(self, items: pd.DataFrame, name: str | None) -> pd.DataFrame:
         if name is None:
             return items
         rule, where = self.settings.label_sources[name], self.where("label_sources", name)

@@ -13,6 +13,7 @@ from rankshift.pipeline.planning.clinicians import read_readers
 from rankshift.pipeline.planning.question import analysis_options
 from rankshift.pipeline.scoring import to_evidence, unlabelled_evidence
 from rankshift.pipeline.stages.answer_file import write_answer
+from rankshift.pipeline.stages.cohorts import with_cohorts
 from rankshift.pipeline.stages.decisions import write_decisions
 from rankshift.pipeline.stages.dvc_outputs import write_dvc_outputs
 from rankshift.pipeline.stages.event_rules import write_event_rules
@@ -72,7 +73,8 @@ def analyze_stage(
     readers, said = read_readers(study, workspace)
     study = replace(study, warnings=(*study.warnings, *said)) if said else study
     targets = [replace(t, readers=readers.get(t.name, {})) for t in evidence.targets]
-    results = analyze_evidence(study, replace(evidence, targets=targets), failed)
+    traced = with_cohorts(study, replace(evidence, targets=targets), unlabelled, failed or ())
+    results = analyze_evidence(study, traced, failed)
     context = study_context(study, workspace, results, raters)
     with atomic_folder(workspace.reports) as folder:
         choices = choose_for_unlabelled(study, workspace, evidence, unlabelled, results, folder)

@@ -18,6 +18,7 @@ from rankshift.pipeline.provenance import version_tags
 from rankshift.pipeline.scoring import ScoredCell
 from rankshift.pipeline.stages.aliases import aliases_section
 from rankshift.pipeline.stages.audit import audited_pairs
+from rankshift.pipeline.stages.development import of_study
 from rankshift.pipeline.store import CellStore
 from rankshift.pipeline.study import PlannedStudy
 from rankshift.pipeline.workspace import Workspace
@@ -63,6 +64,7 @@ def study_context(
             ),
             aliases_section(study, results),
         ],
+        development=of_study(study, workspace, results.models["model"]),
         partial=bool(results.left_out),
         figures=analysis.figures,
     )

@@ -12,6 +12,9 @@ from rankshift.report.blocks import Block, Facts, Heading, Passage, ReportTable
 from rankshift.report.context import Context
 from rankshift.report.events.answer import methods_of_videos
 from rankshift.report.good_enough import requirements
+from rankshift.report.paper.flow import flow
+from rankshift.report.paper.sites import sites
+from rankshift.report.paper.training import training
 from rankshift.report.shortcomings import thin_classes
 from rankshift.report.view import ReportView
 from rankshift.report.words import (
@@ -62,13 +65,22 @@ OF_FINDINGS = {
 }
 
 
-def for_the_paper(lead: ReportView) -> Iterator[Block]:
+def for_the_paper(lead: ReportView, context: Context) -> Iterator[Block]:
     yield (
         f"This section keeps to {lead.measure}, which the analysis was run with. The folder "
         "tables/ has these and the other main tables as LaTeX, Markdown and CSV."
     )
+    yield Heading("Who was included")
+    # Printing a figure would slow `compare` down, whose flow is short.
+    yield from flow(lead, prints_diagram=bool(context.development.models))
+    yield from sites(lead)
     yield _participants(lead)
-    yield from _paired(lead)
+    if paired := list(_paired(lead)):
+        yield Heading("The paired comparison")
+        yield from paired
+    yield Heading("Methods: training")
+    yield from training(lead, context.development)
+    yield Heading("Methods: evaluation")
     yield Passage("methods", " ".join(_methods_passage(lead)))
 
 
