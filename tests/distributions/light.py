@@ -45,7 +45,6 @@ dated.drop(columns="finding").to_csv("dated.csv", index=False)
 scores.assign(file=later["file"]).to_csv("later.csv", index=False)
 truth.assign(second=truth["finding"]).to_csv("raters.csv", index=False)
 pd.DataFrame({"item": truth["file"], "label": truth["finding"]}).to_csv("answers.csv", index=False)
-marks.columns.to_series().to_csv("stations.txt", index=False, header=False)
 
 # `monitor` logs to MLflow in a study's folder, and must do without it here.
 Path(".rankshift").mkdir()
@@ -60,7 +59,7 @@ for line in (
     "monitor later.csv --reference models/poor.csv --items dated.csv --date day --group patient",
     f"audit --split a {TRUTH} --split b data/site-b/labels.csv --group patient",
     "raters raters.csv --rater finding --rater second --group patient",
-    f"coverage models {items} --stations stations.txt",
+    f"coverage models {items} --stations {','.join(marks)}",
 ):
     name = line.split()[0]
     command(f"{line} --out {name}")
