@@ -19,11 +19,15 @@ from PIL import Image
 import rankshift
 from rankshift.cli.main import main
 from rankshift.config.study import Settings
+from rankshift.pipeline.commands.scan.tables import ScanTables
+from rankshift.tools.adapt.results import Adaptation
 from rankshift.tools.choose.results import Choice
+from rankshift.tools.monitor.results import Monitoring
 
 TABLE = pd.DataFrame(
     {"item": list("abcd"), "patient": list("ppqq"), "label": list("xyxy"), "second": list("xyyy")}
 )
+TABLES = {"choose": Choice, "adapt": Adaptation, "monitor": Monitoring, "scan": ScanTables}
 WRITERS = {
     "raters": "table.csv --rater label --rater second --group patient --predictions net.csv",
     "coverage": "net.csv --items table.csv --group patient --stations x,y",
@@ -58,7 +62,7 @@ def python():
     for name in rankshift.__all__:
         assert getattr(rankshift, name)
         yield f"python rankshift.{name}"
-    for function in (rankshift.compare, rankshift.choose):
+    for function in (getattr(rankshift, name) for name in (*rankshift.TOOLS, "apply")):
         for name, parameter in inspect.signature(function).parameters.items():
             required = parameter.default is parameter.empty
             default = "is required" if required else f"defaults to {parameter.default!r}"
@@ -97,10 +101,13 @@ def result_columns():
         yield f"results {name}"
         if isinstance(table := getattr(results, name), pd.DataFrame):
             yield from (f"results {name} has the column {column}" for column in table)
-    for field in dataclasses.fields(Choice):
-        yield f"results of choose {field.name}"
-        for column in field.metadata.get("columns", ()):
-            yield f"results of choose {field.name} has the column {column}"
+    for tool, tables in TABLES.items():
+        for field in dataclasses.fields(tables):
+            # The other fields of the later tools are not in the manual.
+            if field.metadata or tool == "choose":
+                yield f"results of {tool} {field.name}"
+            for column in field.metadata.get("columns", ()):
+                yield f"results of {tool} {field.name} has the column {column}"
 
 
 def file_columns():

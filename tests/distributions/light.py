@@ -29,6 +29,12 @@ assert not any(map(find_spec, ["torch", "mlflow", "dvc", "distributed", "optuna"
 megabytes = int(subprocess.check_output(["du", "-sk", sys.prefix]).split()[0]) * 1024 / 1e6
 assert megabytes < LIMIT_MB, megabytes
 
+# The README's first answer.
+examples = Path(__file__).parents[2] / "examples"
+subprocess.run([sys.executable, examples / "prediction_files.py", "."], check=True)
+targets = (f"--target {site} {site}.csv predictions/{site}" for site in ("home", "away"))
+assert "Take swin" in command(f"compare {' '.join(targets)} --group patient --out comparison")
+
 draw_demo(Path("data"), patients=12, frames=10)
 truth, random = pd.read_csv(TRUTH), np.random.default_rng(0)
 marks = pd.get_dummies(truth["finding"], dtype=float)
@@ -53,7 +59,6 @@ for marker in ("params.yaml", ".rankshift/identity"):
 
 items = f"--items {TRUTH} --group patient"
 for line in (
-    f"compare --target home {TRUTH} models --label-column finding --group patient",
     f"choose models {items} --images data/site-a --ask 20",
     f"adapt models --answers answers.csv {items}",
     "monitor later.csv --reference models/poor.csv --items dated.csv --date day --group patient",
@@ -66,9 +71,8 @@ for line in (
     assert Path(name, "report.html").is_file()
 command("apply adapt models --out decisions.csv")
 assert len(pd.read_csv("decisions.csv")) == len(truth)
-assert Path("compare/figures/scores.pdf").is_file()
-ranked = rankshift.load_results("compare").scores.query("metric == 'macro_f1'")
-assert list(ranked.sort_values("rank")["model"]) == list(SKILLS)
+assert Path("comparison/figures/scores.pdf").is_file()
+assert set(rankshift.load_results("comparison").scores["model"]) == {"resnet", "swin", "vit"}
 
 assert "finalize" in command("--help")
 assert "--preset" in command("init --help")

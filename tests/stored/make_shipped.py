@@ -4,6 +4,7 @@ That is a final model, a request of `choose` with its answers, and any adapter. 
 command line, so an older release's source on PYTHONPATH stores that release's.
 """
 
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -35,7 +36,7 @@ main()
 """
 KEPT = ("params.yaml", "network.py", "data", "manifests", "checkpoints", "predictions", "mlruns")
 KEPT += ("audit", ".rankshift/finals", "final", "final.csv", "models", "request", "answers.csv")
-KEPT += ("adapted", "decisions.csv")
+KEPT += (".rankshift/cells", "adapted", "decisions.csv")
 SITE = "--items data/site-d/frames.csv --group patient --no-figures"
 
 
@@ -54,6 +55,7 @@ with tempfile.TemporaryDirectory() as scratch:
     command("init study --preset own-data", scratch)
     study = Path(scratch, "study")
     draw_demo(study / "data", patients=6, frames=8)
+    shutil.rmtree(study / "data/site-c")
     (study / "network.py").write_text(NETWORK)
     demo = Path(rankshift.__file__).parent / "config/presets/demo.yaml"
     params = yaml.safe_load(demo.read_text())
