@@ -39,9 +39,8 @@ class Candidate:
     name: str  # for --prediction-column: the column, or a pattern such as prob_*
     columns: tuple[str, ...]  # if ranked, those of the classes and then those of the scores
     strength: NameStrength
-    classes: Mapping[str, str] = field(
-        default_factory=dict
-    )  # by column: its class, or the column with that
+    # By column: its class, or the column with that.
+    classes: Mapping[str, str] = field(default_factory=dict, hash=False)
     ignored: tuple[str, ...] = ()  # numbers beside class scores that are no class's
 
 
@@ -96,7 +95,7 @@ def one_column(
         known_rows = counts.drop(unknown).sum()
         if known_rows > (0 if strength else len(table) / 2) and not (is_score and unknown):
             return Candidate(Form.LABELS, column, (column,), strength)
-        has_digits = table.head(column).str.contains(r"^[0-9]").mean() > 0.5
+        has_digits = table.head_matches(column, "^[0-9]").mean() > 0.5
         if not (has_digits and strength and (is_score or options.named_classes or options.scores)):
             return None
     if not vocabulary.two_classes():

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -83,12 +83,16 @@ class _File:
     vocabulary: Vocabulary
     options: ColumnOptions
     truth: KnownTruth
+    _shares: dict[Candidate, float] = field(default_factory=dict)
 
     def read(self, candidate: Candidate) -> ClassScores:
         return read_scores(self.table, candidate, self.vocabulary, self.options)
 
     def truth_share(self, candidate: Candidate) -> float:
-        return share_equal_to_truth(self.table, candidate, self.vocabulary, self.truth)
+        if candidate not in self._shares:
+            known = self.vocabulary, self.truth
+            self._shares[candidate] = share_equal_to_truth(self.table, candidate, *known)
+        return self._shares[candidate]
 
     def named_by_user(self, candidates: Sequence[Candidate]) -> Candidate | None:
         """None also where the file lacks that column, as another model's file may have it."""
@@ -301,7 +305,6 @@ def _preference(candidate: Candidate) -> tuple[int, int, bool, int]:
 
 def _count_other_top_classes(scores: ClassScores, other: ClassScores) -> int:
     """The rows in which `other` predicts a class that has not the top score in `scores`."""
-    codes, labels = pd.factorize(other.top_classes())
-    index = pd.Index(scores.classes).get_indexer(labels)[codes]
+    index = pd.Index(scores.classes).get_indexer(other.classes)[other.scores.argmax(axis=1)]
     lower = scores.scores[np.arange(len(index)), index] < scores.scores.max(axis=1) - 1e-15
     return int((lower | (index < 0)).sum())

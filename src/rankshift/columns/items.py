@@ -10,7 +10,13 @@ from rankshift.columns.options import ColumnOptions
 from rankshift.errors import InputError, option
 from rankshift.readers.tables import Table, base_names
 from rankshift.readers.tables.labelling_exports import UPLOAD_COLUMN
-from rankshift.readers.tables.names import ITEM_COLUMNS, MEDIA_ENDINGS, UNNAMED, column_key
+from rankshift.readers.tables.names import (
+    ITEM_COLUMNS,
+    MEDIA_ENDINGS,
+    UNNAMED,
+    base_name,
+    column_key,
+)
 
 MEDIA_NAME = rf"(?i)\.(?:{MEDIA_ENDINGS})$"
 FRACTION = r"[+-]?[0-9]*[.,][0-9]+([eE][+-]?[0-9]+)?"
@@ -63,8 +69,11 @@ def prediction_item_column(table: Table, wanted: pd.Series, options: ColumnOptio
 
 def names_any(names: pd.Series, items: pd.Series) -> bool:
     """Whether any name is an item's, whatever the folder, letter case and file extension."""
-    is_exact = not set(names.head(100)).isdisjoint(items.tolist())
-    return is_exact or bool(is_named_in(items, names).any())
+    paths = items.astype(str)
+    for name in map(base_name, names.astype(str).iloc[:3]):  # One of these nearly always tells.
+        if name in map(base_name, paths[paths.str.endswith(name)]):
+            return True
+    return bool(is_named_in(items, names).any())
 
 
 def is_named_in(items: pd.Series, names: pd.Series) -> pd.Series:
@@ -82,7 +91,7 @@ def _named_column(table: Table) -> str | None:
     named = table.find(*ITEM_COLUMNS)
     if named is not None and column_key(named) not in ("id", "name"):
         return named
-    files = [c for c in table.columns if table.head(c).str.contains(MEDIA_NAME).all()]
+    files = [c for c in table.columns if table.head_matches(c, MEDIA_NAME).all()]
     files = [column for column in files if column != UPLOAD_COLUMN] or files
     first_row = [name for name in files if re.search(MEDIA_NAME, name)]
     if named is None and not files:

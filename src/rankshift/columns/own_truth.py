@@ -26,10 +26,12 @@ def check_own_truth(
 
     `truth` is indexed by the file's row numbers.
     """
+    if not (copies := list(_copies(table, columns, scores, label_columns, vocabulary))):
+        return []
     true = truth.map({label: vocabulary.identity(label) for label in truth.unique()})
     true = true[truth != ""]
     found = []
-    for name, own, is_coded in _copies(table, columns, scores, label_columns, vocabulary):
+    for name, own, is_coded in copies:
         pairs = pd.DataFrame({"own": own.loc[true.index].to_numpy(), "true": true})
         pairs = pairs[pairs["own"] != ""]
         if pairs["own"].nunique() > 1:  # Otherwise it is a placeholder.

@@ -310,6 +310,14 @@ def _kind_of_one_score(
 
 def _class_names(table: Table, column: str, vocabulary: Vocabulary) -> NDArray[np.object_]:
     """Each row's class, in its usual spelling."""
+    codes, names = _class_codes(table, column, vocabulary)
+    return np.array(names, dtype=object)[codes]
+
+
+def _class_codes(
+    table: Table, column: str, vocabulary: Vocabulary
+) -> tuple[NDArray[np.intp], list[str]]:
+    """Each row's place among the column's distinct cells, and the class of each of those."""
     cells = table.text(column)
     if (empty := (cells == "").to_numpy()).any():
         raise table.fault(empty, f"column '{column}' is empty", "Give every item a prediction.")
@@ -317,19 +325,19 @@ def _class_names(table: Table, column: str, vocabulary: Vocabulary) -> NDArray[n
     names = [vocabulary.find(label) or label for label in labels]
     vocabulary.check_mapped(pd.Series(names, cells.drop_duplicates().index), table.path)
     spellings = {name_key(name): name for name in names}
-    return np.array([spellings[name_key(name)] for name in names], dtype=object)[codes]
+    return codes, [spellings[name_key(name)] for name in names]
 
 
 def _read_labels(table: Table, column: str, vocabulary: Vocabulary) -> ClassScores:
-    predicted = _class_names(table, column, vocabulary)
-    names = list(pd.unique(predicted))
+    codes, predicted = _class_codes(table, column, vocabulary)
+    names = list(dict.fromkeys(predicted))
     # A class that was never predicted is still the model's, unless it speaks other names.
     silent = () if vocabulary.renames(names) else vocabulary.true_classes
     spellings = {name_key(name): name for name in (*names, *silent)}
     classes = tuple(sorted(spellings.values()))
-    index = {name: classes.index(spellings[name_key(name)]) for name in names}
-    scores = np.zeros((len(predicted), len(classes)))
-    scores[np.arange(len(predicted)), pd.Series(predicted).map(index)] = 1
+    index = np.array([classes.index(spellings[name_key(name)]) for name in predicted])
+    scores = np.zeros((len(codes), len(classes)))
+    scores[np.arange(len(codes)), index[codes]] = 1
     notes = [f"'{column}' was read as predicted labels, which have no mAUROC or calibration"]
     true_classes = set(map(vocabulary.identity, vocabulary.true_classes))
     if absent := sorted(name for name in names if vocabulary.identity(name) not in true_classes):

@@ -73,7 +73,7 @@ def usual_label_columns(table: Table) -> tuple[str, ...]:
     named = (is_label_studio(table) and table.find(CHOICE)) or table.find(*LABEL_COLUMNS)
     if named is None and is_label_studio(table):  # Its question may have any name.
         rest = [c for c in table.columns if c not in BOOKKEEPING and not is_metadata_name(c)]
-        rest = [c for c in rest if not table.head(c).str.contains(MEDIA_NAME).all()]
+        rest = [c for c in rest if not table.head_matches(c, MEDIA_NAME).all()]
         return tuple(rest) if len(rest) == 1 else ()
     flags = table.flag_columns
     # A class among one-hot columns may itself be called 'target' or 'y'.

@@ -11,6 +11,8 @@ from rankshift.columns.names import is_prediction_name
 from rankshift.readers.tables import Table
 from rankshift.readers.tables.cells import Column
 
+_PUNCTUATION = "[({:"  # Every list or record has some of it.
+_WITH_SCORES = r"^[\w(]*[\[{(].*\d\.\d"
 _LIST = r"(?s)^(?:\w+\()?[\[(]+(.*?)[\])]+(?:,[^\[\]]*)?\)?$|^tensor\(([^,]*).*\)$"
 _WRAPPER = r"np\.\w+\(|[()'\"]"  # NumPy 2 prints np.float32(0.1)
 _NAMED_SCORE = r"""["']([^"']+)["']\s*:\s*(?:np\.\w+\()?([^,)}]+)"""
@@ -25,7 +27,8 @@ def unfold_lists(table: Table, keep: str | None = None) -> Table:
     """The table, with `probs[0]`, `probs[1]` and so on in place of a column of lists `probs`."""
     columns: dict[str, Column] = {}
     for name, cells in table.cells.items():
-        ways = () if name == keep else (_records, _entries, _named_entries)
+        is_plain = name == keep or not table.head_holds(name, _PUNCTUATION)
+        ways = () if is_plain else (_records, _entries, _named_entries)
         columns |= next(filter(None, (way(table, name) for way in ways)), {name: cells})
     return table.with_columns(columns)
 
@@ -34,7 +37,8 @@ def unfold_scores(table: Table, keep: str | None = None) -> Table:
     """For several findings: lists of names stay, and records become a column per finding."""
     columns: dict[str, Column] = {}
     for name, cells in table.cells.items():
-        has_scores = name != keep and table.head(name).str.contains(r"^[\w(]*[\[{(].*\d\.\d").any()
+        is_plain = name == keep or not table.head_holds(name, _PUNCTUATION)
+        has_scores = not is_plain and table.head_matches(name, _WITH_SCORES).any()
         ways = (_records_by_class, _entries, _named_entries) if has_scores else ()
         columns |= next(filter(None, (way(table, name) for way in ways)), {name: cells})
     return table.with_columns(columns)
@@ -98,7 +102,7 @@ def _by_entry(name: str, rows: Iterable[Sequence[str]]) -> dict[str, Column]:
 
 
 def _entries(table: Table, name: str) -> dict[str, Column]:
-    if not table.head(name).str.contains(r"^(?:\w+\()?[\[(]|^tensor\(").mean() > 0.5:
+    if not table.head_matches(name, r"^(?:\w+\()?[\[(]|^tensor\(").mean() > 0.5:
         return {}
     inside = table.text(name).str.extract(_LIST).bfill(axis=1)[0].fillna("").astype(str)
     if inside.str.match(rf"\s*(?:np\.\w+\()?(?:{_QUOTED})").all():  # Names may hold commas.

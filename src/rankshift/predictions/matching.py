@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rankshift.errors import InputError
@@ -18,33 +19,28 @@ from rankshift.readers.tables.names import MEDIA_ENDINGS
 Steps = tuple[str, ...]  # a path's folders, then its base name
 REPEATED_NAMES = "some names are repeated, but with equal scores"
 NOT_LISTED = "name items that are not listed, and are not scored"
+_BY_SUFFIX = "items were matched by the end of their paths"
 _EXTENSION = re.compile(rf"\.({MEDIA_ENDINGS}|np[yz]|h5|pt)$")  # The last hold an image's features.
 
 
-@lru_cache(maxsize=2**16)  # every model's file names the same items
-def _steps(item: str) -> Steps:
+def _tidy(item: str) -> str:
     steps = unicodedata.normalize("NFC", item).replace("\\", "/").split("/")
-    return tuple(step for step in steps if step not in ("", ".")) or (item,)
+    return "/".join(step for step in steps if step not in ("", ".")) or item
 
 
-def _any_case(steps: Steps) -> Steps:
-    return tuple(step.casefold() for step in steps)
-
-
-def _bare(steps: Steps) -> Steps:
-    *folders, name = _any_case(steps)
-    return (*folders, without_zero_fraction(_EXTENSION.sub("", name)))
+def _bare(path: str) -> str:
+    folders, slash, name = path.casefold().rpartition("/")
+    return folders + slash + without_zero_fraction(_EXTENSION.sub("", name))
 
 
 def loose_path(item: str) -> Steps:
     """An item's folders and base name, without letter case and file extension."""
-    return _bare(_steps(item))
+    return tuple(_bare(_tidy(item)).split("/"))
 
 
 # Each spelling is tried only where the stricter ones leave items missing.
-_SPELLINGS: tuple[tuple[Callable[[Steps], Steps], str], ...] = (
-    (tuple, ""),
-    (_any_case, "items were matched ignoring letter case"),
+_LOOSER_SPELLINGS: tuple[tuple[Callable[[str], str], str], ...] = (
+    (str.casefold, "items were matched ignoring letter case"),
     (_bare, "items were matched ignoring letter case and file extensions"),
 )
 
@@ -62,9 +58,11 @@ def match_items(
     Both series are indexed by row number. Several rows may match if their scores are equal.
     `or_else` is further advice, where only some items are missing.
     """
-    if items.is_unique and ((rows := pd.Index(items).get_indexer(truth)) >= 0).all():
-        return rows, _unused(len(items) - len(np.unique(rows)))
-    attempt, note = _best_attempt(truth, items, scores)
+    wanted, given = _as_array(truth), _as_array(items)
+    if (found := pc.index_in(wanted, given)).null_count == 0 and _count(given) == len(given):
+        rows = found.to_numpy().astype(np.intp)
+        return rows, _unused(len(given) - int(np.count_nonzero(np.bincount(rows))))
+    attempt, note = _best_attempt(wanted, given, scores)
     if attempt.missing or attempt.clashes:
         or_else = or_else if len(attempt.missing) < len(truth) else ""
         raise InputError(*_faults(attempt, truth, truth_path, items, path, or_else))
@@ -73,22 +71,41 @@ def match_items(
 
 def missing_items(truth: pd.Series, items: pd.Series) -> pd.Index:
     """The rows of the truth that nothing among `items` may stand for."""
-    attempt, _ = _best_attempt(truth, items, np.zeros((len(items), 1)))
+    attempt, _ = _best_attempt(_as_array(truth), _as_array(items), np.zeros((len(items), 1)))
     return truth.index[sorted(attempt.missing)]
 
 
+def _as_array(items: pd.Series) -> pa.Array:
+    paths = pa.array(items, pa.large_string())
+    return paths.combine_chunks() if isinstance(paths, pa.ChunkedArray) else paths
+
+
+def _count(values: pa.Array) -> int:
+    return len(values.unique())
+
+
+def _spelt(paths: pa.Array, spell: Callable[[str], str]) -> pa.Array:
+    return pa.array(map(spell, paths.to_pylist()), paths.type)
+
+
+def _all_tidy(items: pa.Array) -> pa.Array:
+    """As `_tidy`, which few items need but for their backslashes."""
+    paths = pc.utf8_ltrim(pc.replace_substring(items, "\\", "/"), "/")
+    is_odd = pc.match_substring_regex(paths, r"(^|/)\.?(/|$)|[^\x00-\x7f]")
+    return pc.replace_with_mask(paths, is_odd, _spelt(items.filter(is_odd), _tidy))
+
+
 def _best_attempt(
-    truth: pd.Series, items: pd.Series, scores: NDArray[np.float64]
+    truth: pa.Array, items: pa.Array, scores: NDArray[np.float64]
 ) -> tuple["_Attempt", str]:
-    wanted, given = list(map(_steps, truth.tolist())), list(map(_steps, items.tolist()))
-    attempts = []
-    for spell, note in _SPELLINGS:
-        spelt = [spell(steps) for steps in wanted]
-        if note and len(set(spelt)) < len(set(wanted)):
-            break  # the truth itself tells items apart by what this spelling ignores
-        attempts.append((_Attempt(spelt, [spell(steps) for steps in given], scores), note))
+    wanted, given = _all_tidy(truth), _all_tidy(items)
+    attempts = [(_Attempt(wanted, given, scores), "")]
+    for spell, note in _LOOSER_SPELLINGS:
         if not attempts[-1][0].missing:
             break
+        if _count(spelt := _spelt(wanted, spell)) < _count(wanted):
+            break  # the truth itself tells items apart by what this spelling ignores
+        attempts.append((_Attempt(spelt, _spelt(given, spell), scores), note))
     return min(attempts, key=lambda pair: len(pair[0].missing))
 
 
@@ -99,15 +116,20 @@ def _unused(count: int) -> list[str]:
 class _Attempt:
     """Pairs the longest suffixes first, so that a row goes to the item that it fits best."""
 
-    def __init__(
-        self, wanted: Sequence[Steps], given: Sequence[Steps], scores: NDArray[np.float64]
-    ) -> None:
-        self.wanted, self.given, self.scores = wanted, given, scores
-        self.rows = np.full(len(wanted), -1, dtype=np.intp)
+    def __init__(self, wanted: pa.Array, given: pa.Array, scores: NDArray[np.float64]) -> None:
+        self.scores = scores
         self.clashes: list[tuple[list[int], list[int]]] = []  # of truth items and rows
         self.notes: dict[str, None] = {}
-        self.missing, self.free = set(range(len(wanted))), set(range(len(given)))
-        for depth in range(min(max(map(len, wanted)), max(map(len, given))), 0, -1):
+        # A base name that each side has once needs no look at folders.
+        self.rows = _rows_by_base_name(wanted, given)
+        is_paired, is_free = self.rows >= 0, np.ones(len(given), bool)
+        is_free[self.rows[is_paired]] = False
+        if not wanted.filter(is_paired).equals(given.take(self.rows[is_paired])):
+            self.notes[_BY_SUFFIX] = None
+        self.wanted, self.given = _steps(wanted, ~is_paired), _steps(given, is_free)
+        self.missing, self.free = set(self.wanted), set(self.given)
+        deepest = (max(map(len, side.values()), default=0) for side in (self.wanted, self.given))
+        for depth in range(min(deepest), 0, -1):
             self._pair(depth)
 
     def _pair(self, depth: int) -> None:
@@ -116,7 +138,7 @@ class _Attempt:
         if not (shared := [suffix for suffix in asking if suffix in offered]):
             return
         suffix_counts = [
-            Counter(s[-depth:] for s in set(side)) for side in (self.wanted, self.given)
+            Counter(s[-depth:] for s in set(side.values())) for side in (self.wanted, self.given)
         ]
         for suffix in shared:
             positions, rows = asking[suffix], offered[suffix]
@@ -136,14 +158,31 @@ class _Attempt:
             if len(rows) > 1:
                 self.notes[REPEATED_NAMES] = None
             if self.given[rows[0]] not in paths:
-                self.notes["items were matched by the end of their paths"] = None
+                self.notes[_BY_SUFFIX] = None
 
     def _equal(self, rows: list[int]) -> bool:
         return len(rows) == 1 or bool((self.scores[rows] == self.scores[rows[0]]).all())
 
 
+def _rows_by_base_name(wanted: pa.Array, given: pa.Array) -> NDArray[np.intp]:
+    """-1 for an item whose base name either side lacks or repeats."""
+    parts = pc.split_pattern(pa.concat_arrays([wanted, given]), "/", max_splits=1, reverse=True)
+    names = parts.values.take(parts.offsets.to_numpy()[1:] - 1).dictionary_encode()
+    asked, offered = np.split(names.indices.to_numpy(), [len(wanted)])
+    rows = np.full(len(names.dictionary), -1, np.intp)
+    rows[offered] = np.arange(len(given))
+    for side in (asked, offered):
+        rows[np.bincount(side, minlength=len(rows)) > 1] = -1
+    return rows[asked]
+
+
+def _steps(paths: pa.Array, keep: NDArray[np.bool_]) -> dict[int, Steps]:
+    kept = zip(np.flatnonzero(keep).tolist(), paths.filter(keep).to_pylist(), strict=True)
+    return {position: tuple(path.split("/")) for position, path in kept}
+
+
 def _by_suffix(
-    paths: Sequence[Steps], positions: Iterable[int], depth: int
+    paths: Mapping[int, Steps], positions: Iterable[int], depth: int
 ) -> dict[Steps, list[int]]:
     by_suffix = defaultdict(list)
     for position in sorted(positions):

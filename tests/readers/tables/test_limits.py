@@ -17,6 +17,7 @@ import pytest
 from openpyxl.styles import Font
 
 from rankshift.columns.items import read_items
+from rankshift.errors import InputError
 from rankshift.readers.tables import limits, read_table
 
 READ_UNDER_A_CAP = """
@@ -117,3 +118,12 @@ def test_a_far_cell_that_is_only_formatted_does_not_count(tmp_path):
     book.active["XFD1048576"].font = Font(bold=True)
     book.save(tmp_path / "book.xlsx")
     assert read_items(read_table(tmp_path / "book.xlsx")).tolist() == ["a"]
+
+
+@pytest.mark.parametrize("cell", ["AAA99999", "Z1000000"])
+def test_a_workbook_is_measured_whether_its_far_cell_is_right_or_down(tmp_path, cell):
+    book = small_workbook()
+    book.active[cell] = "x"
+    book.save(tmp_path / "book.xlsx")
+    with pytest.raises(InputError, match="limit of 20,000,000 cells"):
+        read_table(tmp_path / "book.xlsx")

@@ -12,6 +12,7 @@ ITEM_COLUMNS = (
     *("images", "files", "filenames", "paths", "id", "name"),
 )
 UNNAMED = "column {}"
+_FOLDERS = r"^.*[/\\]"
 CHOICE = "choice"  # Label Studio's usual name for the label
 MEDIA_ENDINGS = (
     r"jpe?g|jfif|jp2|png|(?:ome\.)?tiff?|bmp|webp|gif|mp4|m4v|avi|mov|mkv|webm"
@@ -31,6 +32,10 @@ def is_item_name(name: str) -> bool:
     return column_key(name) in _ITEM_KEYS
 
 
+def base_name(item: str) -> str:
+    return re.sub(_FOLDERS, "", item)
+
+
 def base_names(items: pd.Series) -> pd.Series:
     """What follows the last slash or backslash."""
-    return items.astype(str).str.replace(r"^.*[/\\]", "", regex=True)
+    return items.astype(str).str.replace(_FOLDERS, "", regex=True)

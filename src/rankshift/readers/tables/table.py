@@ -129,13 +129,24 @@ class Table:
         """The first cells as text."""
         return as_text(self.cells[column][:HEAD_ROWS]).to_pandas()
 
+    def head_matches(self, column: str, pattern: str) -> NDArray[np.bool_]:
+        """In which of the first cells a regular expression is found."""
+        found = pc.match_substring_regex(as_text(self.cells[column][:HEAD_ROWS]), pattern)
+        return found.to_numpy(zero_copy_only=False)
+
+    def head_holds(self, column: str, characters: str) -> bool:
+        """Whether the first cells are text with any of these ASCII characters."""
+        cells = self.cells[column][:HEAD_ROWS]
+        return not is_numeric(cells) and any(holds(cells, mark) for mark in characters)
+
     def is_numeric(self, column: str) -> bool:
         """Whether most of the first cells are numbers."""
         return bool(np.isfinite(_parse_numbers(self.cells[column][:HEAD_ROWS])).mean() > 0.5)
 
     def has_fractions(self, column: str) -> bool:
-        numbers = self.parse_numbers(column)
-        return bool((numbers[np.isfinite(numbers)] % 1).any())
+        cells = self.cells[self.column(column)]
+        parsed = map(_parse_numbers, (cells[:HEAD_ROWS], cells))  # The first cells often tell.
+        return any((numbers > np.floor(numbers)).any() for numbers in parsed)
 
     @cached_property
     def flag_columns(self) -> tuple[str, ...]:
@@ -200,10 +211,13 @@ def _parse_numbers(cells: Column) -> NDArray[np.float64]:
 
 
 def _parse_flags(cells: Column) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    if is_numeric(cells):
+        numbers = cells.fill_null(0.0).to_numpy(zero_copy_only=False)
+        return numbers == 1, (numbers != 0) & (numbers != 1)
     distinct = pc.unique(cells)
     codes = pc.index_in(cells, distinct).to_numpy(zero_copy_only=False)
     yes, no = (
-        pc.match_substring_regex(as_text(distinct), pattern).to_numpy(zero_copy_only=False)
+        pc.match_substring_regex(distinct, pattern).to_numpy(zero_copy_only=False)
         for pattern in (YES, NO)
     )
     return yes[codes], ~(yes | no)[codes]

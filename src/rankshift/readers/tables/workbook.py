@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,6 @@ from rankshift.readers.tables.names import column_key, is_item_name
 # Cells that hold something; an empty but formatted one closes itself, and costs nothing.
 CELL = re.compile(rb""" r=["']([A-Z]+)([0-9]+)["'][^>]*(?<!/)>""")
 SHARED_CELL = re.compile(rb""" t=["']s["'][^>]*>\s*<v>([0-9]{1,9})<""")
-FAR_CELL = re.compile(rb""" r=["'](?:[A-Z]{2,}[0-9]|[A-Z][0-9]{6})""")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,8 @@ def read_workbook(path: Path) -> RawTable:
     if others := [f"'{other.name}'" for other in sheets if other is not sheet]:
         warnings.append(f"{path}: read sheet '{sheet.name}', and not {', '.join(others)}")
     header, body = sheet.top[sheet.header], sheet.rows[sheet.header + 1 :]
-    columns = [column_of([row[index] for row in body]) for index in range(len(header))]
+    cells = list(chain.from_iterable(body))
+    columns = [column_of(cells[index :: len(header)]) for index in range(len(header))]
     return RawTable(header, columns, np.arange(len(body)) + sheet.header + 2, warnings)
 
 
@@ -96,12 +97,24 @@ def _check_size(path: Path) -> None:
         for member in members:
             # Reading to the end also proves the declared size, through the checksum.
             with archive.open(member) as stream:
-                far = [FAR_CELL.search(block) is not None for block in _blocks(stream)]
+                far = [_may_have_a_far_cell(block) for block in _blocks(stream)]
             if any(far):
                 with archive.open(member) as stream:
                     rows, columns = _extent(stream)
                 limits.check_shape(path, rows, columns, limits.MAX_OBJECT_CELLS)
         limits.check_bytes(path, _shared_text(archive, unpacked), limits.MAX_BYTES, "unpacks to")
+
+
+def _may_have_a_far_cell(block: bytes) -> bool:
+    """Whether an address, as in ` r="AB12"`, has two letters or six digits."""
+    text = np.frombuffer(block + bytes(10), np.uint8)
+    starts = np.flatnonzero((text[:-1] == ord("r")) & (text[1:] == ord("="))) + len('r="')
+    starts = starts[(text[starts - 4] == ord(" ")) & (text[starts] >= ord("A"))]
+    if (text[starts + 1] >= ord("A")).any():
+        return True
+    for place in range(6, 0, -1):
+        starts = starts[text[starts + place] - np.uint8(ord("0")) < 10]
+    return len(starts) > 0
 
 
 def _shared_text(archive: zipfile.ZipFile, unpacked: int) -> int:
@@ -122,7 +135,7 @@ def _shared_text(archive: zipfile.ZipFile, unpacked: int) -> int:
 
 def _blocks(stream: IO[bytes]) -> Iterator[bytes]:
     tail = b""
-    while block := stream.read(1 << 22):
+    while block := stream.read(1 << 19):
         yield tail + block
         tail = block[-200:]
 
