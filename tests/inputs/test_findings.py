@@ -175,6 +175,31 @@ def test_without_the_flag_such_a_truth_is_refused_with_it_as_the_fix(gather, nam
         gather(TRUTHS[name], findings=False)
 
 
+@pytest.mark.parametrize("columns", [("label", "label2"), ("finding_0", "finding_1")])
+def test_without_the_flag_findings_in_numbered_columns_are_refused_too(gather, columns):
+    first, second = columns
+    truth = pd.DataFrame({first: lists().str[0].fillna("Blood"), second: lists().str[1]})
+    with pytest.raises(InputError, match=rf"(?s)in '{second}', so images.*a\|b.*--findings"):
+        gather(truth, findings=False)
+    assert gather(truth, findings=False, label_column=first).targets
+
+
+def test_a_second_rater_or_a_coarser_label_is_no_second_finding(gather):
+    truth = pd.DataFrame({"label": FINDINGS * 10}, MARKS.index)
+    for other in (FINDINGS * 5 + FINDINGS[::-1] * 5, ["red", "pale", "pale"] * 10):
+        assert "label2" not in str(gather(truth.assign(label2=other), findings=False).warnings)
+    said = gather(truth.assign(label2=[FINDINGS[1], *[""] * 29]), findings=False).warnings
+    assert "row 2: the item has 'Blood' in 'label' and 'Pleural Effusion' in 'label2'" in said[0]
+
+
+def test_the_sum_beside_a_decision_of_predict_needs_no_warning(gather):
+    scores = SCORES.div(SCORES.sum(axis=1), axis=0).assign(positive_score=lambda s: s["Blood"])
+    reading = {"truth": None, "settings": UnlabelledSettings, "findings": False}
+    assert "'positive_score'" in gather(scores=scores, **reading).warnings[0]
+    decided = scores.assign(threshold=0.3, decision=["positive", "negative"] * 15)
+    assert not gather(scores=decided, **reading).warnings
+
+
 def test_a_files_own_truth_must_be_the_truth(gather):
     with pytest.raises(InputError, match="its own 'true_Blood' differs from the truth in 30"):
         gather(scores=SCORES.join((1 - MARKS).add_prefix("true_")))

@@ -69,9 +69,10 @@ def _read_class_scores(
     absent = [name for name in classes.values() if not vocabulary.find(name)]
     if absent and vocabulary.has_truth:
         notes.append(f"no truth has the class {quoted(absent)}, so predicting it counts as wrong")
-    if candidate.ignored:
-        ignored = quoted(candidate.ignored)
-        notes.append(f"the numbers in {ignored} are no class's scores, and are ignored")
+    # `predict` and `scan` write it beside their decisions, as a sum of the classes' scores.
+    own = ["positive_score"] if "decision" in table.columns else []
+    if ignored := [column for column in candidate.ignored if column not in own]:
+        notes.append(f"the numbers in {quoted(ignored)} are no class's scores, and are ignored")
     ordered = sorted(classes, key=classes.__getitem__)
     names = tuple(classes[column] for column in ordered)
     return _as_probabilities(table, names, table.numbers(ordered), kind, notes)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from rankshift.columns.class_columns import splits
 from rankshift.columns.findings.marked_table import MarkedTable
+from rankshift.columns.findings.numbered_columns import check_one_label_each
 from rankshift.columns.groups import Grouping
 from rankshift.columns.items import no_item_column, read_items, truth_item_column
 from rankshift.columns.layout import describe_layout
@@ -149,6 +150,8 @@ def read_truth(
     labels, doubts = Labels((), (), pd.Series("", names.index)), list[str]()
     if not (settings.unlabelled or marked):
         taken = [*filter(None, [item_column]), *named]
+        if options.label_column is None and not holds_predictions:
+            warnings += check_one_label_each(table, taken, predicted)
         labels, doubts = choose_labels(table, options, fit, taken, predicted)
         check_one_row_each(table, names, labels)
     if settings.space is None:
