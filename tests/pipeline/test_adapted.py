@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import f1_score
 from support.adapting_study import CLASSES, answer, truth, write_adapting_study
+from support.flows import assert_study_adds_up, by_hand, steps
 from support.shipped_models import onnx_outputs
 from support.studies import Study
 
@@ -307,3 +308,16 @@ def test_what_cannot_be_adapted_is_refused_by_the_plan(adapted, tmp_path, model,
         params["targets"] |= {"more": {"dataset": "images", "where": where}} if where else {}
     with pytest.raises(InputError, match=message):
         study.plan()
+
+
+def test_the_flow_and_the_methods_say_whose_labels_adapted_a_model(adapted):
+    assert_study_adds_up(adapted)
+    flow, items = adapted.table("flow"), truth(adapted).reset_index()
+    items["answered"] = items["file"].isin(pd.read_csv(adapted / "answers.csv")["item"])
+    south = ("filter", "hospital == 'south'"), ("filter", "visit == 'first'")
+    spared = by_hand(items, *south, ("in_final", "patient != 's5'"))
+    assert steps(flow, "adapting", "south") == spared
+    asked = by_hand(items, ("filter", "hospital == 'east'"), ("no_answer", "answered"))
+    assert steps(flow, "adapting", "east") == asked
+    methods = (adapted / "reports/tables/methods-training.md").read_text()
+    assert "we adapted tuned to south with 45 labels from 5 patients" in methods

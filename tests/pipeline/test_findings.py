@@ -9,6 +9,7 @@ import torch
 from safetensors.torch import save_file
 from sklearn import metrics
 from support.findings_study import AT_SOUTH, FINDINGS, true_marks, write_findings_study
+from support.flows import assert_study_adds_up
 from support.shipped_models import onnx_outputs
 from support.studies import Study, init
 from support.training_jobs import media_of, plain_inputs, sensitive
@@ -301,3 +302,11 @@ def test_a_checkpoint_is_never_read_with_the_other_kind_of_output(ranked, unrun,
             params["models"]["other"] = {"backbone": "test_resnet", "trained": str(file)}
         with pytest.raises(InputError, match=message):
             study.plan()
+
+
+def test_the_table_of_sites_counts_each_finding_under_one_name(ranked):
+    assert_study_adds_up(ranked)
+    table = ranked.table("characteristics").query("kind == 'label'")
+    south = table.query("name == 'south'").set_index("value")["items"]
+    assert south.to_dict() == true_marks(ranked.folder, "south").sum().to_dict()
+    assert set(table.query("role == 'training'")["value"]) == set(FINDINGS)

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 from scipy.special import softmax
 from sklearn import metrics
+from support.flows import assert_study_adds_up
 from support.kinds_study import COLLEAGUE, LOSSES, MODELS, VENDOR_CLASSES, colleague_network
 from support.studies import Study, run, trained_cells
 
@@ -83,6 +84,9 @@ def test_the_report_says_whose_training_data_is_unknown(kinds_finished):
     assert audit["unchecked"][0].startswith(sentence)
     # Though an ensemble's members have, between them, trained on all of site-a.
     assert audit["affected"]["item"] == []
+    methods = (kinds_finished / "reports/tables/methods-training.md").read_text()
+    assert "did not check the training data of colleague and vendor" in methods
+    assert_study_adds_up(kinds_finished)
 
 
 def test_a_trained_model_matches_plain_pytorch(kinds_finished):

@@ -99,7 +99,7 @@ def test_a_study_accounts_for_every_item_and_patient(tiny, tmp_path):
     assert steps(again.flow, "target", "south") == [("selected", 30, 5), *from_selected]
     assert set(again.flow["role"]) == {"target"}
     assert "before is unknown here" in (tmp_path / "a/tables/flow.md").read_text()
-    recipe = methods[methods.index("Training ran") : methods.index("We kept")]
+    recipe = methods[methods.index("Training ran") : methods.index("Training used")]
     assert recipe in (tmp_path / "a/tables/methods-training.md").read_text()
 
 

@@ -19,7 +19,7 @@ from rankshift.pipeline.study_plan import build_manifests
 
 def steps(flow, role, name, fold=""):
     """Each as (step, items, groups), with None for what is unknown."""
-    folds = flow["fold"].fillna("").astype(str).str.removesuffix(".0")
+    folds = flow["fold"].map(lambda fold: "" if pd.isna(fold) else str(fold).removesuffix(".0"))
     rows = flow[(flow["role"] == role) & (flow["name"] == name) & (folds == fold)]
     return [
         (row.step, *(None if pd.isna(n) else int(n) for n in (row.items, row.groups)))

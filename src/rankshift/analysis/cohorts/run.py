@@ -42,7 +42,7 @@ def add_cohorts(
     views = sorted((view for view in views if not view.mix), key=lambda v: spaces.index(v.name))
     if isinstance(views[0], YesNoView):
         views.sort(key=lambda view: view.name != asked_in)
-    scored = [pair for t in evidence.targets for pair in _of_target(t, views, asked_in)]
+    scored = [pair for t in evidence.targets for pair in _of_target(t, views, asked_in, options)]
     roles, others = list(Role), [(cohort, None) for cohort in evidence.cohorts]
     of_items = [view for cohort, view in scored if cohort.role is Role.TARGET]
     counters = []
@@ -64,13 +64,13 @@ def add_cohorts(
 
 
 def _of_target(
-    target: Target, views: Sequence[TargetView], asked_in: str | None
+    target: Target, views: Sequence[TargetView], asked_in: str | None, options: Options
 ) -> Iterator[tuple[Cohort, TargetView]]:
     own = [view for view in views if view.target is target]
     if view := next((v for v in own if isinstance(v, ClassView | FindingsView)), None):
         yield _of_items(view), view
     if videos := next((view for view in own if isinstance(view, VideoView)), None):
-        yield _of_videos(videos), videos
+        yield _of_videos(videos, options.subgroups), videos
     for pooled in (view for view in own if isinstance(view, YesNoView) and view.unknown_groups):
         yield _of_groups(next(view for view in own if view.name == asked_in), pooled), pooled
 
@@ -133,15 +133,14 @@ def _of_groups(of_items: TargetView, pooled: YesNoView) -> Cohort:
     return replace(cohort, role=Role.PER_GROUP, items=used, history=history)
 
 
-def _of_videos(view: VideoView) -> Cohort:
+def _of_videos(view: VideoView, subgroups: Sequence[str]) -> Cohort:
     """A row per video. Its frames are all that the truth knows, whether sampled or not."""
     target, parts = view.target, view.parts
     videos = _taken(target, _rows(view))
     in_order = [name for name in target.parts if name in parts]
     sizes = np.concatenate([view.truths[n].known_frames[parts[n].truth] for n in in_order])
-    for column in videos.columns.difference(["item", "dataset", "group", "leaked"]):
-        if not pd.api.types.is_numeric_dtype(videos[column]):
-            videos[column] = np.concatenate([view.column(column, name) for name in in_order])
+    for column in videos.columns.intersection(subgroups).difference(["group"]):
+        videos[column] = np.concatenate([view.column(column, name) for name in in_order])
     known = np.concatenate([_frames_with_truth(view, name) for name in in_order])
     first = ~videos.index.duplicated()
     unpredicted = (loss for loss in target.history.losses if loss.step == Step.UNPREDICTED)

@@ -52,7 +52,7 @@ def _box(
     y = top + PADDING
     for number, text in enumerate(lines):
         is_title = not number
-        for row, piece in enumerate(wrap(text, width - 2 * PADDING - HANGING, size, is_title)):
+        for row, piece in enumerate(_rows(text, width - 2 * PADDING - HANGING, size, is_title)):
             x = left + PADDING + HANGING * bool(row)
             drawing.add(Label(x, y + 0.65 * size, piece, size=size, bold=is_title))
             y += 1.3 * size
@@ -63,6 +63,13 @@ def _box(
         Line(outline, MUTED if is_aside else INK, 0.7),
     )
     return bottom
+
+
+def _rows(text: str, width: float, size: float, bold: bool) -> list[str]:
+    """Text that is too long for one row breaks first at any line feed."""
+    if len(rows := wrap(text, width, size, bold)) == 1:
+        return rows
+    return [row for piece in text.split("\n") for row in wrap(piece, width, size, bold)]
 
 
 def _arrow(drawing: Drawing, start: Point, end: Point) -> None:

@@ -27,12 +27,12 @@ STEPS: dict[str, str] = {
     Step.SEVERAL_FINDINGS: "Several findings",
     Step.OTHER_FINDING: "Only another abnormality",
     Step.OTHER_SECTION: "No finding, outside the stomach and bowel",
-    Step.FILTER: "Not selected by {detail}",
+    Step.FILTER: "Filtered out by “{detail}”",
     Step.NO_SPLIT: "In no split that was used",
     Step.HELD_OUT: "Held out for testing",
     Step.VALIDATION: "Set aside for validation",
     Step.TRAINING: "In the training split",
-    Step.NOT_HELD_OUT: "Not in a test split that was used",
+    Step.NOT_HELD_OUT: "Not held out for testing",
     Step.NO_LABEL: "No label",
     Step.NO_AGREEMENT: "Too few raters agreed",
     Step.NO_ANSWER: "Not asked for, or no usable answer",
@@ -106,10 +106,17 @@ def _chains(lead: ReportView) -> list[_Chain]:
         by_key.setdefault((row.role, row.name, row.fold), []).append(row)
     chains = []
     for (role, name, fold), rows in by_key.items():
+        if role == Role.VIDEOS and _end_alike(rows, by_key.get((Role.TARGET, name, ""), ())):
+            continue  # No frame was left unsampled.
         title = cohort_title(lead, role, name, rows[0].title) + f", fold {fold}" * bool(fold)
         folds = 0 if fold else sum(key[:2] == (role, name) for key in by_key) - 1
         chains.append(_Chain(title, rows, folds))
     return chains
+
+
+def _end_alike(rows: Sequence[Any], others: Sequence[Any]) -> bool:
+    ends = {(own[-1].items_left, own[-1].groups_left) for own in (rows, others) if own}
+    return bool(others) and len(ends) == 1
 
 
 def _step(lead: ReportView, chain: _Chain, row: Any) -> str:
@@ -171,7 +178,7 @@ def _boxes(lead: ReportView, chain: _Chain) -> list[tuple[bool, list[str]]]:
 
     def leaving(title: str, rows: Sequence[Any]) -> tuple[bool, list[str]]:
         sizes = (_size(lead.nouns, row.items, row.groups) for row in rows)
-        reasons = (f"{_step(lead, chain, r)}: {s}" for r, s in zip(rows, sizes, strict=True))
+        reasons = (f"{_step(lead, chain, r)}:\n{s}" for r, s in zip(rows, sizes, strict=True))
         return True, [title, *reasons]
 
     first, *losses, last = chain.rows

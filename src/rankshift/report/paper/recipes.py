@@ -60,7 +60,7 @@ def imbalance(recipe: Recipe, of_findings: bool) -> str:
         ways.append("inverse-frequency class weights")
     if recipe.loss == "focal":
         ways.append("the focal loss")
-    return listing(ways) or ("whatever our own loss does" if recipe.loss_code else NONE)
+    return listing(ways) or ("left to our own loss" if recipe.loss_code else NONE)
 
 
 def augmentation(recipe: Recipe, model: Training) -> str:

@@ -46,6 +46,8 @@ def sites(lead: ReportView) -> Iterator[Block]:
     if lead.has_groups:
         caption += " and the number of {groups} with any, so one may count in several rows"
     caption += ". A dash means that the set has no record of it."
+    if (lead.results.flow["fold"] != "").any():
+        caption += " A set holds what any of its folds used."
     if any(kind == Kind.NUMBER for kind, _, _ in keys):
         caption += " Quartiles count each value once per {group}."
     titles = ["Characteristic", *(cohort_title(lead, *cohort) for cohort in cohorts)]
@@ -83,7 +85,7 @@ def _keys(cohorts: list[dict[Key, Any]], has_groups: bool) -> list[Key]:
 
 def _title(lead: ReportView, key: Key) -> str:
     kind, column, value = key
-    noun = "finding" if len(lead.results.findings) and not lead.is_of_videos else lead.class_noun
+    noun = "label" if lead.is_of_videos else "finding" if len(lead.results.findings) else "class"
     capitals = {"Items": capital(lead.nouns.items), "Label": capital(noun)}
     return lead.nouns.fill(TITLES[kind], column=capital(column), value=value, **capitals)
 
@@ -110,5 +112,6 @@ def _is_none(rows: Mapping[Key, Any], key: Key) -> bool:
     if kind == Kind.UNMARKED:
         return (Kind.LABEL, "", value) in rows
     if kind in (Kind.LABEL, Kind.OTHER_LABEL):
-        return Kind.LABEL in kinds and Kind.NO_FINDING not in kinds
+        is_of_videos = rows[Kind.TOTAL, "", ""].role == Role.VIDEOS  # which omit the background
+        return Kind.LABEL in kinds and Kind.NO_FINDING not in kinds and not is_of_videos
     return kind == Kind.UNGROUPED

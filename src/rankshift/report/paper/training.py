@@ -100,6 +100,7 @@ def _sentences(nouns: Nouns, development: Development) -> Iterator[str]:
         )
     if by_recipe := [*networks, *heads]:
         yield from _recipes(nouns, by_recipe, development.of_findings)
+        yield from _seeds(by_recipe)
     if probes := of_kind["probe"]:
         yield from _probes(nouns, probes, development.of_findings)
     yield from _data([*by_recipe, *probes], names_source=len(development.splits) != 1)
@@ -201,8 +202,9 @@ def _recipes(nouns: Nouns, models: Models, of_findings: bool) -> Iterator[str]:
         f"{_range(recipe.lr for recipe in recipes)} and a weight decay of "
         f"{_range(recipe.weight_decay for recipe in recipes)}."
     )
-    kept = [epoch for model in models for epoch in model.epochs_kept]
-    chosen = any(recipe.needs_validation for recipe in recipes) and kept
+    validated = (m for m in models if all(recipe.needs_validation for recipe in m.recipes))
+    kept = [epoch for model in validated for epoch in model.epochs_kept]
+    chosen = f" Where validation decided, that was epoch {_range(kept, 'd')}." if kept else ""
     sentences = {
         "Optimiser": "The optimiser was {}.",
         "Schedule": "The learning rate was {}.",
@@ -210,8 +212,8 @@ def _recipes(nouns: Nouns, models: Models, of_findings: bool) -> Iterator[str]:
         "Layers": "We updated {}.",
         "Standardised by": "Inputs were standardised by {}.",
         "Augmentation": "Augmentation was {}.",
+        "Kept": "We kept {}." + chosen,
         "Imbalance": "The correction for class imbalance was {}.",
-        "Kept": "We kept {}." + (f" That was epoch {_range(kept, 'd')}." if chosen else ""),
     }
     if all(len(_variants(models, phrases[title])) == 1 for title in BASICS):
         text = "The optimiser was {}, the learning rate was {}, and the loss was {}."
@@ -262,12 +264,15 @@ def _data(models: Models, names_source: bool) -> Iterator[str]:
     if names_source or any(model.labels for model in models):
         yield f"The training data were {_varying(models, _source)}."
     if len({(model.source, model.folds) for model in models}) > len({m.source for m in models}):
-        yield f"We ran {_varying(models, lambda model: count(model.folds, 'fold'))}."
-    if seeded := [model for model in models if model.recipes]:
-        seeds = _varying(seeded, lambda model: count(len(model.seeds), "seed"))
-        per_fold = " in each fold" * any(model.folds > 1 for model in seeded)
-        yield f"Training{per_fold} used {'seeds ' * (seeds == IN_THE_TABLE)}{seeds}."
-    if repeated := [model for model in models if model.repeats and model.recipes]:
+        folds = _varying(models, lambda model: count(model.folds, "fold"))
+        yield f"We ran {'folds ' * (folds == IN_THE_TABLE)}{folds}."
+
+
+def _seeds(models: Models) -> Iterator[str]:
+    seeds = _varying(models, lambda model: count(len(model.seeds), "seed"))
+    per_fold = " in each fold" * any(model.folds > 1 for model in models)
+    yield f"Training{per_fold} used {'seeds ' * (seeds == IN_THE_TABLE)}{seeds}."
+    if repeated := [model for model in models if model.repeats]:
         yield f"Further seeds of {_who(repeated)} served only to measure the spread between runs."
 
 
@@ -282,7 +287,7 @@ def _ensembles(models: Models) -> Iterator[str]:
         members = listing(model.members, MOST_NAMED + 1)
         yield f"The ensemble {model.model} averaged the probabilities of {members}."
     if models:
-        yield "That mean took every fold and seed that had not trained on the test set."
+        yield "That mean ran over the folds and seeds that had not trained on what was scored."
 
 
 def _from_elsewhere(models: Models) -> Iterator[str]:

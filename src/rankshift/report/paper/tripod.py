@@ -14,6 +14,7 @@ from rankshift.report.blocks import (
     Figure,
     Folded,
     Gallery,
+    Heading,
     Passage,
     ReportTable,
     Section,
@@ -128,7 +129,8 @@ def with_checklist(
     block = Folded(
         "TRIPOD+AI, item by item", [ReportTable(frame, CAPTION, "tripod-ai", is_long=True)]
     )
-    return [replace(s, blocks=[*s.blocks, block]) if s.title == SECTION else s for s in sections]
+    added = Heading("Checklist"), block
+    return [replace(s, blocks=[*s.blocks, *added]) if s.title == SECTION else s for s in sections]
 
 
 def _for(lead: ReportView) -> Iterator[Item]:
