@@ -92,7 +92,7 @@ def _sentences(nouns: Nouns, development: Development) -> Iterator[str]:
     if networks := of_kind["fine-tuned"]:
         yield f"We trained {count(len(networks), 'model')} {_networks(networks)}."
     if heads := of_kind["head"]:
-        kinds = listing(dict.fromkeys(SEQUENCE_MODELS[head.network] for head in heads))
+        kinds = " or ".join(dict.fromkeys(SEQUENCE_MODELS[head.network] for head in heads))
         yield (
             f"For {_who(heads)}, we trained {kinds} on windows of "
             f"{_range(head.window or 0 for head in heads)} frames, which "
@@ -262,7 +262,8 @@ def _data(models: Models, names_source: bool) -> Iterator[str]:
     if not models:
         return
     if names_source or any(model.labels for model in models):
-        yield f"The training data were {_varying(models, _source)}."
+        data = _varying(models, _source)
+        yield f"The training data {'or labels varied,' if data == IN_THE_TABLE else 'were'} {data}."
     if len({(model.source, model.folds) for model in models}) > len({m.source for m in models}):
         folds = _varying(models, lambda model: count(model.folds, "fold"))
         yield f"We ran {'folds ' * (folds == IN_THE_TABLE)}{folds}."
