@@ -269,7 +269,8 @@ def _score_cell(
     means.scores.add(values)
     blocks = list(tallier.leave_one_out())
     means.left_out.add(np.concatenate([all_metrics(b, formulas) for b in blocks], axis=1) * defined)
-    means.subsets.add(weighted_metrics(tallier, resampling.subsets or (), formulas))
+    if resampling.subsets:
+        means.subsets.add(resampling.subsets.metrics(tallier, formulas))
     means.by_class.add(_by_class(view, tally, cell.classes))
     if resampling.mixes:
         means.at_mixes.add(all_metrics(cell.at_mixes(tallier, list(resampling.mixes)), formulas))

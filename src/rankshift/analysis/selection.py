@@ -129,6 +129,6 @@ def add_budget(tables: TableBuilder, ranking: Ranking, sizes: list[int], subsets
             by_chance = gap_to_best(rest[scored]).mean(axis=1)
             gains = by_chance - regrets
             row = {"regret": regrets.mean(), "random": by_chance.mean(), "gain": gains.mean()}
-            row["p10"], row["p90"] = np.quantile(regrets, [0.1, 0.9])
-            row["gain_p10"], row["gain_p90"] = np.quantile(gains, [0.1, 0.9])
+            tenths = np.quantile([regrets, gains], [0.1, 0.9], axis=1)
+            (row["p10"], row["gain_p10"]), (row["p90"], row["gain_p90"]) = tenths
             tables.add("budget", **ranking.key, groups=size, **row)

@@ -72,6 +72,10 @@ class MixTallier(Tallier):
             for one in self.sorted_scores
         ]
 
+    @property
+    def splits_cheaply(self) -> bool:
+        return False  # its pairs have any weight, and their sums are rounded
+
     def _tally(self, counts: Floats, discordant: Floats) -> Tally:
         return self._reweighter.tally(
             counts, discordant if self.has_scores else np.zeros(1), self._mix

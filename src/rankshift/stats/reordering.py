@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.csgraph import connected_components
 
-from rankshift.stats.tallies import Floats, Ints
+from rankshift.stats.tallies import Floats, Ints, Mask
 
 MIN_GAIN = 0.2  # in the mean AUROC of the classes that move
 MIN_AUROC = 0.65  # that those classes then have
@@ -25,7 +25,7 @@ class Reordering(NamedTuple):
     z: float
 
 
-def find_reordering(truth: Ints, scores: Floats, groups: Ints) -> Reordering | None:
+def find_reordering(truth: Ints, scores: Floats | Mask, groups: Ints) -> Reordering | None:
     """The permutation or reversal of the columns that is significantly and far better, if any.
 
     `truth` (items,) indexes the columns of `scores` (items, classes), which may be one-hot.
@@ -34,7 +34,7 @@ def find_reordering(truth: Ints, scores: Floats, groups: Ints) -> Reordering | N
     labels, truth = np.unique(truth, return_inverse=True)
     if len(labels) < 2:
         return None
-    ranks = np.column_stack([_scaled_ranks(column) for column in scores.T])
+    ranks = np.array([_scaled_ranks(column) for column in scores.T]).T
     # auroc[class, column]: the mean scaled rank of the class's items minus the rest's, plus 0.5.
     others = 1 - np.bincount(truth)[:, None] / len(truth)
     auroc = 0.5 + (_means(ranks, truth) - 0.5) / others
@@ -77,9 +77,11 @@ def find_reordering(truth: Ints, scores: Floats, groups: Ints) -> Reordering | N
     return best
 
 
-def _scaled_ranks(values: Floats) -> Floats:
+def _scaled_ranks(values: Floats | Mask) -> Floats:
     """Mean ranks, scaled to lie between 0 and 1 with a mean of 0.5."""
-    _, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+    is_mask = values.dtype == np.bool_  # which needs no sorting
+    index = values.astype(np.intp) if is_mask else np.unique(values, return_inverse=True)[1]
+    counts = np.bincount(index)
     return ((counts.cumsum() - counts / 2) / len(values))[index]
 
 

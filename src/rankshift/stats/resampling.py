@@ -2,14 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from rankshift.stats.metrics import FORMULAS, Formula, all_metrics
-from rankshift.stats.tallies import FEW_GROUPS, VERY_MANY_GROUPS, AnyTallier, Floats, Ints
+from rankshift.stats.tallies import (
+    FEW_GROUPS,
+    VERY_MANY_GROUPS,
+    AnyTallier,
+    Floats,
+    Ints,
+    Tallier,
+    Tally,
+    concat_tallies,
+)
 
 BLOCK = 32  # weightings per pass over the items: their sums then stay in the processor's cache
+BLOCKS_AT_ONCE = 32  # whose counts go through the formulas together, as each call has its cost
 SUBSETS, SUBSETS_OF_MANY_GROUPS = 6 * BLOCK, 2 * BLOCK  # of each size
 CACHE_BYTES = 1.5e9  # larger weights are generated again for each model, from the same seed
 # Looking up one of 65,536 quantiles is several times faster than sampling, and never gives zero.
@@ -78,20 +90,44 @@ class GroupSubsets:
         )
         self.shape = (2, len(self.sizes), repeats)
         generator = np.random.default_rng(seed)
-        self._position = np.full((size, self.shape[2]), -1, dtype=np.int32)
-        for repeat in range(self.shape[2]):
-            self._position[present, repeat] = generator.permutation(len(present))
+        position = np.full((size, repeats), -1, dtype=np.int32)
+        for repeat in range(repeats):
+            position[present, repeat] = generator.permutation(len(present))
+        self._size, width = size, repeats if size <= FEW_GROUPS else BLOCK
+        starts = range(0, repeats, width)
+        self._positions = [np.ascontiguousarray(position[:, s : s + width]) for s in starts]
 
     def __iter__(self) -> Iterator[Floats]:
-        return _merge_if_few_groups(self._blocks(), len(self._position))
+        if self._size <= FEW_GROUPS:
+            return iter(self._merged)
+        return self._blocks(np.less, np.greater_equal)
 
-    def _blocks(self) -> Iterator[Floats]:
-        width = self.shape[2] if len(self._position) <= FEW_GROUPS else BLOCK
-        starts = range(0, self.shape[2], width)
-        positions = [np.ascontiguousarray(self._position[:, s : s + width]) for s in starts]
-        for is_on_side in (np.less, np.greater_equal):
+    def metrics(self, tallier: AnyTallier, formulas: Mapping[str, Formula]) -> Floats:
+        """The `weighted_metrics` under these weights."""
+        if not (isinstance(tallier, Tallier) and tallier.splits_cheaply):
+            return weighted_metrics(tallier, self, formulas)
+        sides = [tallier.split(*block) for block in self._chosen]
+        return _metrics((pair[side] for side in (0, 1) for pair in sides), formulas)
+
+    @cached_property
+    def _chosen(self) -> list[tuple[Floats, Ints | None]]:
+        """The subsets' blocks. Those of small subsets keep only the rows of the groups in them."""
+        chosen: list[tuple[Floats, Ints | None]] = []
+        for block in self._blocks(np.less):
+            groups = np.flatnonzero(block.any(axis=1))
+            chosen.append(
+                (block[groups], groups) if 2 * len(groups) < len(block) else (block, None)
+            )
+        return chosen
+
+    @cached_property
+    def _merged(self) -> list[Floats]:
+        return list(_merge_if_few_groups(self._blocks(np.less, np.greater_equal), self._size))
+
+    def _blocks(self, *sides: np.ufunc) -> Iterator[Floats]:
+        for is_on_side in sides:
             for size in self.sizes:
-                for position in positions:
+                for position in self._positions:
                     yield is_on_side(position, size).astype(np.float32)
 
 
@@ -109,8 +145,14 @@ def weighted_metrics(
     formulas: Mapping[str, Formula] = FORMULAS,
 ) -> Floats:
     """Every metric under `blocks` of weights (groups, weightings): shape (metrics, weightings)."""
-    scores = [all_metrics(tallier.weighted(block), formulas) for block in blocks]
-    return np.concatenate([np.empty((len(formulas), 0)), *scores], axis=1)
+    return _metrics(map(tallier.weighted, blocks), formulas)
+
+
+def _metrics(tallies: Iterator[Tally], formulas: Mapping[str, Formula]) -> Floats:
+    scores: list[Floats] = [np.empty((len(formulas), 0))]
+    while batch := list(islice(tallies, BLOCKS_AT_ONCE)):
+        scores.append(all_metrics(concat_tallies(batch), formulas))
+    return np.concatenate(scores, axis=1)
 
 
 def half_of_each_group(groups: Ints, draws: int, seed: int) -> list[Ints]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -47,6 +48,13 @@ def running_sum(values: Floats) -> Floats:
     runs[1:] += running_sum(runs[:-1, -1])[:, None]
     sums[whole:] = values[whole:].cumsum(axis=0) + sums[whole - 1]
     return sums
+
+
+def _cumulative(values: Floats) -> Floats:
+    """Exactly `cumsum(axis=0)` of (bins, weightings). Complex numbers add two columns a step."""
+    if values.shape[1] % 2:
+        return values.cumsum(axis=0)
+    return values.view(np.result_type(values, np.complex64)).cumsum(axis=0).view(values.dtype)
 
 
 def squared_distances(grades: Floats) -> Floats:
@@ -139,6 +147,9 @@ class SortedScores:
         involved = np.zeros(groups)
         involved += np.bincount(self.positive_group, above[self.positive_bin], groups)
         involved += np.bincount(self.negative_group, self._outscored(), groups)
+        has_positive = np.bincount(self.positive_group, None, groups) > 0
+        if not has_positive[self.negative_group].any():  # as where each item is its own group
+            return involved, np.zeros(groups)
         keys = self.negative_group * self.n_bins + self.negative_bin
         order = np.argsort(keys)
         keys, cumulative = keys[order], np.append(0, self.negative_share[order].cumsum())
@@ -162,14 +173,16 @@ class _BinSums:
 
     def __init__(self, bins: Sequence[_Binning], groups: int) -> None:
         sizes, indices, columns, shares = zip(*bins, strict=True)
-        self.starts = np.cumsum([0, *sizes])
+        self.starts = list(accumulate(sizes, initial=0))
         rows = [start + index for start, index in zip(self.starts, indices, strict=False)]
         entries = (np.concatenate(rows, dtype=np.int32), np.concatenate(columns, dtype=np.int32))
         values = np.concatenate(shares, dtype=np.float32)
         self.matrix = sparse.csc_array((values, entries), (self.starts[-1], groups))
 
-    def sums(self, weights: Floats) -> list[Floats]:
-        return np.split(self.matrix @ weights, self.starts[1:-1])
+    def sums(self, weights: Floats, groups: Ints | None = None) -> list[Floats]:
+        """`weights` has a row for each of `groups`, by default all. The others weigh nothing."""
+        sums = (self.matrix if groups is None else self.matrix[:, groups]) @ weights
+        return [sums[start:end] for start, end in pairwise(self.starts)]
 
 
 class Tallier:
@@ -230,12 +243,38 @@ class Tallier:
             weights = weights.astype(np.float64, copy=False)
             discordant = [np.einsum("gw,gw->w", pairs @ weights, weights) for pairs in self._pairs]
             return self._tally(self._group_counts @ weights, np.array(discordant))
-        sums = (binned for matrix in self._bin_sums for binned in matrix.sums(weights))
+        return self._of_sums(self._sums(weights))
+
+    def _of_sums(self, sums: Iterator[Floats]) -> Tally:
         counts = self.to_counts @ next(sums)
-        discordant = [
-            np.einsum("rw,rw->w", next(sums), next(sums).cumsum(axis=0)) for _ in self.sorted_scores
-        ]
+        discordant = [np.einsum("rw,rw->w", next(sums), next(sums)) for _ in self.sorted_scores]
         return self._tally(counts, np.array(discordant, dtype=np.float64))
+
+    def split(self, chosen: Floats, groups: Ints | None = None) -> tuple[Tally, Tally]:
+        """The counts under `chosen` (groups, subsets), which are 0 or 1, and under 1 - `chosen`.
+
+        With `groups`, it has only their rows, and no subset has another. Sums of whole and half
+        items aren't rounded, so the rest's follow from the totals.
+        """
+        sums = list(self._sums(chosen, groups))
+        rest = (total - part for total, part in zip(self._total_sums, sums, strict=True))
+        return self._of_sums(iter(sums)), self._of_sums(rest)
+
+    @property
+    def splits_cheaply(self) -> bool:
+        return FEW_GROUPS < self.size <= VERY_MANY_GROUPS  # beyond, all the sums take much memory
+
+    def _sums(self, weights: Floats, groups: Ints | None = None) -> Iterator[Floats]:
+        """The confusion entries, then per class each bin's positives and the negatives above."""
+        sums = (binned for matrix in self._bin_sums for binned in matrix.sums(weights, groups))
+        yield next(sums)
+        for positives in sums:
+            yield positives
+            yield _cumulative(next(sums))
+
+    @cached_property
+    def _total_sums(self) -> list[Floats]:
+        return list(self._sums(np.ones((self.size, 1), np.float32)))
 
     def leave_one_out(self) -> Iterator[Tally]:
         """The counts without each group in turn, in blocks of groups."""

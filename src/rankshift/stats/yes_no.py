@@ -1,5 +1,6 @@
 """The metrics of a yes-or-no decision, from counts under any weights of the groups."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,7 +17,6 @@ from rankshift.stats.tallies import (
     Tallier,
     Tally,
     concat_tallies,
-    running_sum,
 )
 
 NEGATIVE, POSITIVE = CLASSES = ("negative", "positive")
@@ -149,6 +149,8 @@ class AveragePrecision:
         self.size, self._shape = size, (len(levels) + 1, size)
         self._positives = self._counts(bins[positive], groups[positive])
         self._negatives = self._counts(bins[~positive], groups[~positive])
+        self._lanes = _Lanes(len(levels) + 1)
+        self._in_lanes = self._lanes.arrange(self._positives), self._lanes.arrange(self._negatives)
 
     def _counts(self, bins: Ints, groups: Ints) -> sparse.csc_array:
         return sparse.csc_array((np.ones(len(bins)), (bins, groups)), self._shape)
@@ -156,8 +158,11 @@ class AveragePrecision:
     def weighted(self, weights: Floats, prevalence: Floats | float | None = None) -> Floats:
         """Under each column of `weights` (groups, weightings). NaN unless both classes occur."""
         starts = range(0, weights.shape[1], COLUMNS_AT_ONCE)
-        blocks = (weights[:, start : start + COLUMNS_AT_ONCE] for start in starts)
-        return np.concatenate([_of_bins(*self.bins(block), prevalence) for block in blocks])
+        blocks = (weights[:, s : s + COLUMNS_AT_ONCE].astype(np.float64) for s in starts)
+        positives, negatives = self._in_lanes
+        return np.concatenate(
+            [self._lanes.score(positives @ w, negatives @ w, prevalence) for w in blocks]
+        )
 
     def bins(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weight of the positives and of the negatives in each bin, highest scores first."""
@@ -175,17 +180,16 @@ class AveragePrecision:
             return np.full(self.size, np.nan)
         derivative = self._derivative(prevalence)
         left_out = observed - removed * derivative
-        positives, negatives = self._totals()
         exact = np.argsort(-np.abs(derivative), kind="stable")
-        is_smooth = self.size > VERY_MANY_GROUPS and len(positives) > MANY_LEVELS
+        is_smooth = self.size > VERY_MANY_GROUPS and self._shape[0] > MANY_LEVELS
         exact = exact[: EXACT_GROUPS_IF_SMOOTH if is_smooth else EXACT_GROUPS]
+        sides = [(counts.sum(axis=1)[:, None], counts[:, exact]) for counts in self._in_lanes]
         for start in range(0, len(exact), COLUMNS_AT_ONCE):
-            groups = exact[start : start + COLUMNS_AT_ONCE]
-            left_out[groups] = _of_bins(
-                positives[:, None] - removed * self._positives[:, groups].toarray(),
-                negatives[:, None] - removed * self._negatives[:, groups].toarray(),
-                prevalence,
+            block = slice(start, start + COLUMNS_AT_ONCE)
+            positives, negatives = (
+                total - removed * own[:, block].toarray(order="C") for total, own in sides
             )
+            left_out[exact[block]] = self._lanes.score(positives, negatives, prevalence)
         return left_out
 
     def _totals(self) -> tuple[Floats, Floats]:
@@ -214,9 +218,41 @@ def _negative_weight(
     return safe_divide(positives * (1 - prevalence), np.asarray(negatives * prevalence))
 
 
-def _of_bins(positives: Floats, negatives: Floats, prevalence: Floats | float | None) -> Floats:
-    """From the weight in each bin (bins, weightings), highest scores first."""
-    tp, fp = running_sum(positives), running_sum(negatives)
-    called = tp + fp * _negative_weight(tp[-1], fp[-1], prevalence)
-    summed = (positives * tp / np.maximum(called, 1e-300)).sum(axis=0)
-    return safe_divide(summed, tp[-1] * (fp[-1] > 0), np.nan)
+class _Lanes:
+    """Cuts `bins` into lanes, whose running sums advance together, as NumPy's own are slow."""
+
+    def __init__(self, bins: int) -> None:
+        self.bins, self.steps = bins, math.isqrt(bins // 20) + 1
+        self.lanes = -(-bins // self.steps)
+
+    def arrange(self, counts: sparse.csc_array) -> sparse.csc_array:
+        """`counts` (bins, groups) with every lane's first bin, then every lane's second, ..."""
+        lane, step = np.divmod(counts.indices, self.steps)
+        shape = self.steps * self.lanes, counts.shape[1]
+        return sparse.csc_array((counts.data, step * self.lanes + lane, counts.indptr), shape)
+
+    def score(
+        self, positives: Floats, negatives: Floats, prevalence: Floats | float | None
+    ) -> Floats:
+        """The average precision, from the weight in the arranged bins (bins, weightings)."""
+        positives, negatives = (
+            side.reshape(self.steps, self.lanes, -1) for side in (positives, negatives)
+        )
+        (tp, with_it), (fp, without) = map(_before_each_lane, (positives, negatives))
+        scale = _negative_weight(with_it, without, prevalence)
+        terms = np.empty((self.lanes, self.steps, max(len(with_it), np.size(scale))))
+        for step in range(self.steps):
+            tp += positives[step]
+            fp += negatives[step]
+            called = tp + (fp if prevalence is None else fp * scale)
+            called += 1e-300
+            np.divide(positives[step] * tp, called, out=terms[:, step])
+        summed = terms.reshape(-1, terms.shape[-1])[: self.bins].sum(axis=0)
+        return safe_divide(summed, with_it * (without > 0), np.nan)
+
+
+def _before_each_lane(weights: Floats) -> tuple[Floats, Floats]:
+    """Of (steps, lanes, weightings): the sum of the earlier lanes, and that of all."""
+    sums = np.zeros((weights.shape[1] + 1, weights.shape[2]))
+    np.cumsum(weights.sum(axis=0), axis=0, out=sums[1:])
+    return sums[:-1], sums[-1]

@@ -11,6 +11,7 @@ from rankshift.analysis.facts import WrongOrder
 from rankshift.analysis.table_builder import TableBuilder
 from rankshift.analysis.tasks.classes.views import CellScores, ClassView
 from rankshift.stats.reordering import Reordering, find_reordering
+from rankshift.stats.tallies import Floats, Ints, Mask
 
 MAX_ITEMS = 50_000  # a random sample of this size settles the question, and sorts quickly
 
@@ -49,14 +50,14 @@ def note_wrong_order(tables: TableBuilder, views: Sequence[ClassView]) -> None:
 
 
 def _check(predictions: Predictions, cell: CellScores) -> _Suspect | None:
-    rows = np.arange(len(cell.truth))
-    if len(rows) > MAX_ITEMS:
-        rows = np.random.default_rng(0).choice(rows, MAX_ITEMS, replace=False)
+    rows: slice | Ints = slice(None)
+    if len(cell.truth) > MAX_ITEMS:
+        rows = np.random.default_rng(0).choice(len(cell.truth), MAX_ITEMS, replace=False)
     # Top classes show a swap of similar classes, which both score high. Scores show a swap in a
     # model that seldom predicts the rare class.
     top = cell.scores[rows].argmax(axis=1)[:, None] == np.arange(len(cell.classes))
-    inputs = {True: cell.ranking_scores[rows]} if cell.has_scores else {}
-    inputs[False] = top.astype(np.float64)
+    inputs: dict[bool, Floats | Mask] = {True: cell.ranking_scores[rows]} if cell.has_scores else {}
+    inputs[False] = top
     suspects = []
     for by_scores, scores in inputs.items():
         if reordering := find_reordering(cell.truth[rows], scores, cell.units[rows]):
