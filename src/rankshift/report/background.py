@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from rankshift.analysis.acceptance import shortlist
@@ -112,7 +113,8 @@ def _at_face_value(view: ReportView, site: str) -> list[str]:
 
 def _behind(view: ReportView, target: str, models: list[str]) -> float:
     best = view.eligible(target)["value"].max()
-    return float((best - view.scores[target]["value"][models]).clip(0).mean())
+    values = view.scores[target]["value"]
+    return float(np.maximum([best - values[model] for model in models], 0).mean())
 
 
 def _barred(view: ReportView) -> str:
@@ -156,7 +158,7 @@ def _worst_site(view: ReportView, rows: pd.DataFrame) -> Iterator[str]:
 
 
 def _score(view: ReportView, target: str, model: str) -> str:
-    value, low, high = view.scores[target].loc[model, ["value", "low", "high"]]
+    value, low, high = (view.scores[target][name][model] for name in ("value", "low", "high"))
     if pd.isna(low + high) or view.scores[target].at[model, "unreliable"]:
         return f"{value:z.3f} (no reliable CI)"
     return f"{value:z.3f} (95% CI {low:z.3f} to {high:z.3f})"

@@ -20,13 +20,15 @@ def chance_score(view: ReportView, target: str) -> float | None:
         return None
     if view.has_findings:
         return _chance_of_findings(view, target)
-    items = view.rows("class_counts", target=target).set_index("label")["items"]
+    rows = view.rows("class_counts", target=target)
+    items = rows["items"].to_numpy(float)
     shares, has_other_mix = items / items.sum(), view.space != view.base
     if view.metric in _SHARE_OF:
-        return None if has_other_mix else float(shares.get(_SHARE_OF[view.metric], 0))
+        is_wanted = rows["label"].to_numpy() == _SHARE_OF[view.metric]
+        return None if has_other_mix else float(shares[is_wanted].sum())
     if formula.true_class or (has_other_mix and not formula.macro):
         return None
-    return guessing_score(formula, shares.to_numpy(float))
+    return guessing_score(formula, shares)
 
 
 def _chance_of_findings(view: ReportView, target: str) -> float:
@@ -47,8 +49,9 @@ def is_at_chance(view: ReportView, target: str, model: str) -> bool:
     """Whether its score's interval reaches down to a guess's, or its MCC's does."""
     if not _is_comparable(view, target, model):
         return False
-    rows = view.rows("scores", metric=None, target=target, model=model).itertuples()
-    lows = {row.metric: row.low if pd.notna(row.low) else row.value for row in rows}
+    rows = view.rows("scores", metric=None, target=target, model=model)
+    scores = zip(rows["metric"], rows["low"], rows["value"], strict=True)
+    lows = {metric: low if pd.notna(low) else value for metric, low, value in scores}
     levels = {view.metric: chance_score(view, target)}
     if ALL_FORMULAS[view.metric].chance is None:
         levels["frame_mcc" if view.is_of_videos else "mcc"] = FORMULAS["mcc"].chance

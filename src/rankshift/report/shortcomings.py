@@ -70,8 +70,8 @@ def _missed(view: ReportView, target: str, model: str, where: str) -> Iterator[s
         return
     about = "about " * view.has_cells  # a mean over folds and seeds
     findings = (
-        f"{class_name(row.label)} (finds {about}{row.found:,.0f} of {row.items:,})"
-        for row in rows.itertuples()
+        f"{class_name(label)} (finds {about}{found:,.0f} of {items:,})"
+        for label, found, items in zip(rows["label"], rows["found"], rows["items"], strict=True)
     )
     point = ", by its top class," * bool(len(view.results.question))
     point = f", {view.operating_point}," if view.has_findings else point

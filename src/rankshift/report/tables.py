@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 
 import numpy as np
@@ -38,8 +39,7 @@ INTERVAL_SIZE = 0.88  # of the font
 
 def cells(frame: pd.DataFrame, digits: int) -> list[list[SortableCell]]:
     """The frame's rows as cells, numbers rounded to `digits`. Text has the sort value NaN."""
-    rows = frame.itertuples(index=False, name=None)
-    return [[_cell(value, digits) for value in row] for row in rows]
+    return [[_cell(value, digits) for value in row] for row in frame.to_numpy(object).tolist()]
 
 
 def numeric_columns(rows: list[list[SortableCell]], count: int) -> list[bool]:
@@ -49,6 +49,8 @@ def numeric_columns(rows: list[list[SortableCell]], count: int) -> list[bool]:
 def _cell(value: object, digits: int) -> SortableCell:
     if isinstance(value, SortableCell):
         return value
+    if isinstance(value, str):
+        return SortableCell(shorten_paths(str(value)), math.nan)
     if isinstance(value, bool | np.bool_):
         return SortableCell("yes" if value else "no", math.nan)
     if value is None or pd.isna(value) is True:
@@ -213,6 +215,7 @@ def _narrowest(cell: SortableCell, is_number: bool) -> float:
     return width * (1.15 if cell.bold else 1)
 
 
+@lru_cache(maxsize=4096)
 def _longest_word(text: str) -> float:
     return max((_em_width(word[:LONG_WORD]) for word in text.split()), default=0)
 

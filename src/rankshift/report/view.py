@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -204,6 +205,20 @@ class ReportView:
 
     def eligible(self, target: str) -> pd.DataFrame:
         """A target's scores that are neither suspect nor `barred`, ranked among themselves."""
+        return self._eligible[target].copy(deep=False)
+
+    def winners(self, target: str) -> list[str]:
+        return list(self._winners[target])
+
+    @cached_property
+    def _eligible(self) -> dict[str, pd.DataFrame]:
+        return {target: self._without_those_set_aside(target) for target in self.scores}
+
+    @cached_property
+    def _winners(self) -> dict[str, list[str]]:
+        return {t: list(compress(rows.index, rows["best"])) for t, rows in self._eligible.items()}
+
+    def _without_those_set_aside(self, target: str) -> pd.DataFrame:
         table, suspect = self.scores[target], self.rows("suspects", target=target, kind=PERFECT)
         if aside := [*self.barred(target), *suspect["model"]]:
             table = table[~table.index.isin(aside)]
@@ -211,17 +226,13 @@ class ReportView:
             return table.assign(rank=ranks(values), best=winners(values)) if len(table) else table
         return table
 
-    def winners(self, target: str) -> list[str]:
-        table = self.eligible(target)
-        return list(table.index[table["best"].astype(bool)])
-
     def per_target(self, name: str, **where: str | None) -> Iterator[tuple[str, pd.DataFrame]]:
         """A result table's rows for each target that has any."""
         for target in self.scores:
             if len(rows := self.rows(name, target=target, **where)):
                 yield target, rows
 
-    @property
+    @cached_property
     def nouns(self) -> Nouns:
         return Nouns.of(self.results.options)
 
@@ -232,11 +243,11 @@ class ReportView:
         """A table's note, with the reader's nouns."""
         return note_text(reason, self.nouns) if (reason := self.reason(note)) else note
 
-    @property
+    @cached_property
     def has_groups(self) -> bool:
         return bool((self.results.targets["ungrouped"] < self.results.targets["items"]).any())
 
-    @property
+    @cached_property
     def has_cells(self) -> bool:
         """Whether any model has several folds or seeds."""
         return bool((self.results.models[["folds", "seeds"]] > 1).any(axis=None))
@@ -247,12 +258,12 @@ class ReportView:
         return self.nouns.groups if self.has_groups else self.nouns.items
 
     def is_grouped(self, target: str) -> bool:
-        whole = self.rows("targets", target=target).iloc[0]
-        return bool(whole["ungrouped"] < whole["items"])
+        whole = self.rows("targets", target=target)
+        return bool(whole["ungrouped"].iloc[0] < whole["items"].iloc[0])
 
     def has_seeds(self, target: str) -> bool:
         """Whether any of a target's intervals varies the seeds too."""
-        return not self.scores[target]["varies"].isin(["groups", "items"]).all()
+        return not set(self.scores[target]["varies"]) <= {"groups", "items"}
 
     def unit(self, target: str) -> str:
         """What is sampled at a target, such as "patient"."""
@@ -431,10 +442,23 @@ class ReportView:
         return self.table(name, frame.reset_index(names=corner, allow_duplicates=True), caption)
 
 
+def _with_plain_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Sections take a few rows thousands of times, which costs far more of Arrow's strings."""
+    if not any(isinstance(dtype, pd.StringDtype) for dtype in table.dtypes):
+        return table
+    columns = {
+        name: cells.astype(object) if isinstance(cells.dtype, pd.StringDtype) else cells
+        for name, cells in table.items()
+    }
+    return pd.DataFrame(columns)
+
+
 def leading_view(results: Results, figures: bool = True) -> ReportView:
     """The view that the page opens with."""
     names = {title: name for name, title in titles(results.targets, "target").items()}
     shown = with_findings_as_classes(with_plain_auroc(with_titles(results)))
     reasons = [reason_of(results, note) for note in results.verdict_by_metric["note"]]
     shown = replace(shown, verdict_by_metric=shown.verdict_by_metric.assign(reason=reasons))
+    tables: dict = {name: _with_plain_text(table) for name, table in shown.tables().items()}
+    shown = replace(shown, **tables)
     return ReportView(shown, shown.space, shown.metric, figures, names).at(shown.space)

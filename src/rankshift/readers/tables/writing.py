@@ -13,6 +13,7 @@ from rankshift.files import atomic
 # Text that begins so gets an apostrophe in front, which the reader takes off again.
 FORMULA_START = r"'*\s*[=+\-@]"
 _FORMULA = re.compile(FORMULA_START)
+_SEPARATOR = re.compile(r"[;\t|\r]")
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 
 
@@ -38,7 +39,7 @@ def _write_rows(frame: pd.DataFrame, file: TextIO, with_header: bool) -> None:
         safe.columns.to_series(),
         *(cells for _, cells in safe.items() if cells.dtype.kind == "O"),
     ]
-    risky = any(cells.astype(str).str.contains(r"[;\t|\r]").any() for cells in text)
+    risky = any(_SEPARATOR.search("".join(map(str, cells.tolist()))) for cells in text)
     quoting = csv.QUOTE_NONNUMERIC if risky else csv.QUOTE_MINIMAL
     safe.to_csv(file, header=with_header, index=False, lineterminator="\n", quoting=quoting)
 

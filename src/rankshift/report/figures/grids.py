@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import isnan
 
 import numpy as np
 import pandas as pd
@@ -61,21 +62,32 @@ def heat_map(
     for title, frame in panels.items():
         values = frame.to_numpy(float).tolist()
         texts = (
-            [["" if np.isnan(value) else text(value) for value in row] for row in values]
+            [["" if isnan(value) else text(value) for value in row] for row in values]
             if callable(text)
             else text[title].to_numpy().tolist()
         )
-        fills = [["" if np.isnan(value) else colours(value) for value in row] for row in values]
+        fills = [["" if isnan(value) else colours(value) for value in row] for row in values]
         grids[title] = Grid(list(frame.index), list(map(str, frame.columns)), fills, texts)
     drawing = draw_grids(grids, cell, x_title)
     _colour_bar(drawing, colours)
     return drawing
 
 
+def matrix(
+    table: pd.DataFrame, rows: tuple[str, Sequence], columns: tuple[str, Sequence], value: str
+) -> pd.DataFrame:
+    """As `pivot` and `reindex`, but far quicker. An axis is a column and its wanted labels."""
+    (down, index), (across, header) = rows, columns
+    keys = zip(table[down].tolist(), table[across].tolist(), strict=True)
+    known = dict(zip(keys, table[value].tolist(), strict=True))
+    values = np.array([known.get((a, b), np.nan) for a in index for b in header], float)
+    return pd.DataFrame(values.reshape(len(index), len(header)), list(index), list(header))
+
+
 def symmetric(pairs: pd.DataFrame, a: str, b: str, value: str, names: list[str]) -> pd.DataFrame:
     """The matrix (names, names) of a table's column `value`, given each pair (a, b) once."""
-    half = pairs.pivot(index=a, columns=b, values=value).reindex(index=names, columns=names)
-    return half.astype(float).fillna(half.T.astype(float))
+    half = matrix(pairs, (a, names), (b, names), value).to_numpy()
+    return pd.DataFrame(np.where(np.isnan(half), half.T, half), names, names)
 
 
 def name_grid(names: pd.DataFrame, colours: Mapping[str, str]) -> Drawing:

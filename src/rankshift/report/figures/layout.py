@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -49,9 +49,14 @@ def linear_scale(values: ArrayLike, start: float, end: float, min_range: float =
     if high - low < min_range:
         low, high = (high - min_range, high) if high > min_range else (low, low + min_range)
     bins = max(2, int(abs(end - start) / TICK_SPACING))
-    ticks = MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(low, high)
+    return Scale(_round_ticks(float(low), float(high), bins), start, end)
+
+
+@lru_cache(maxsize=256)
+def _round_ticks(low: float, high: float, bins: int) -> tuple[tuple[float, str], ...]:
+    ticks = list(map(float, MaxNLocator(bins, steps=[1, 2, 5, 10]).tick_values(low, high)))
     digits = max(0, -int(np.floor(np.log10(ticks[1] - ticks[0]) + 1e-9)))
-    return Scale(tuple((tick, f"{tick:z,.{digits}f}") for tick in ticks), start, end)
+    return tuple((tick, f"{tick:z,.{digits}f}") for tick in ticks)
 
 
 def x_axis(drawing: Drawing, scale: Scale, top: float, bottom: float, title: str) -> None:

@@ -1,6 +1,8 @@
 """Charts with one labelled row per model or class, in one panel per target."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from math import isfinite, isnan
 
 import numpy as np
 import pandas as pd
@@ -34,9 +36,10 @@ def intervals(
     styles.append(Dot(0, 0, 1.7, FAINT))
     everything = [number for panel in panels.values() for number in _numbers(panel)]
     for panel, left, right, top in row_panels(drawing, rows, panels):
-        table = panel.reindex(index=rows, columns=["value", "low", "high", "kind"])
-        others = panel.reindex(index=rows, columns=["second_low", "second_high"]).to_numpy(float)
-        numbers = table.to_numpy(float)
+        names = ("value", "low", "high", "kind", "second_low", "second_high")
+        absent = [np.nan] * len(panel)
+        columns = np.array([panel.get(name, absent) for name in names], float)
+        numbers = dict(zip(panel.index, columns.T.tolist(), strict=True))
         shown = everything if shared_axis else _numbers(panel)
         scale = linear_scale([0, *shown] if from_zero else shown, left, right)
         x_axis(drawing, scale, top, top + len(rows) * ROW, axis)
@@ -44,14 +47,17 @@ def intervals(
         if "reference" in panel and pd.notna(level := panel["reference"].iloc[0]):
             ends = [(scale(level), y) for y in (top, top + len(rows) * ROW)]
             lines.append(Line(ends, INK, 0.8, dashed=True))
-        for row, ((value, low, high, kind), other) in enumerate(zip(numbers, others, strict=True)):
+        for row, name in enumerate(rows):
+            if name not in numbers:
+                continue
+            value, low, high, kind, *other = numbers[name]
             y = top + (row + 0.5) * ROW
-            style = styles[1 if np.isnan(kind) else int(kind)]
-            if np.isfinite([low, high]).all():
+            style = styles[1 if isnan(kind) else int(kind)]
+            if isfinite(low + high):
                 lines.append(Line([(scale(low), y), (scale(high), y)], style.colour, 1.2))
-            if np.isfinite(other).all():
+            if isfinite(sum(other)):
                 lines.append(Line([(scale(end), y + 4.6) for end in other], INK, 1.6))
-            if np.isfinite(value):
+            if isfinite(value):
                 tip = f"{value:.3f}"
                 dots.append(Dot(scale(value), y, style.radius, style.colour, style.hollow, tip=tip))
         drawing.add(*lines, *dots)
@@ -82,10 +88,13 @@ def strips(rows: Sequence[str], panels: Panels, axis: str) -> Drawing:
         scale = linear_scale(panel["value"], left, right)
         x_axis(drawing, scale, top, top + len(rows) * ROW, axis)
         heights = {name: top + (row + 0.5) * ROW for row, name in enumerate(rows)}
-        known = panel.dropna(subset="value")
-        for row, low, high in known.groupby("model")["value"].agg(["min", "max"]).itertuples():
-            drawing.add(Line([(scale(low), heights[row]), (scale(high), heights[row])], MUTED, 0.6))
-        for row, value, name in known[["model", "value", "series"]].itertuples(index=False):
+        points = zip(panel["model"], panel["value"], panel["series"], strict=True)
+        known, by_row = [point for point in points if not isnan(point[1])], defaultdict(list)
+        for row, value, _ in known:
+            by_row[row].append(scale(value))
+        for row, xs in sorted(by_row.items()):
+            drawing.add(Line([(min(xs), heights[row]), (max(xs), heights[row])], MUTED, 0.6))
+        for row, value, name in known:
             style, y = styles[name], heights[row] + offsets[name]
             drawing.add(Dot(scale(value), y, 2.1, style.colour, style.hollow, tip=f"{value:.3f}"))
     if len(series) > 1:

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib
+import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.ft2font import FT2Font
 
@@ -60,7 +61,7 @@ def text_width(text: str, size: float = FONT_SIZE, bold: bool = False) -> float:
 
 @cache
 def _ramp(name: str) -> list[str]:
-    return [to_hex(matplotlib.colormaps[name](step / 100)) for step in range(101)]
+    return list(map(to_hex, matplotlib.colormaps[name](np.arange(101) / 100)))
 
 
 def shade(share: float, ramp: str = "Blues") -> str:

@@ -1,6 +1,7 @@
 """A drawing as SVG, whose text can still be edited and searched."""
 
 import re
+from functools import lru_cache
 from html import escape
 
 from rankshift.report.figures.drawing import Box, Dot, Drawing, Label, Line, Shape
@@ -51,16 +52,20 @@ def _element(shape: Shape) -> str:
 
 def _text_attributes(text: Label) -> str:
     """Defaults are left out, to keep the page small."""
-    optional = {
-        f'text-anchor="{text.anchor}"': text.anchor != "start",
-        f'font-size="{text.size:g}"': text.size != FONT_SIZE,
-        f'fill="{text.colour}"': text.colour != INK,
-        'font-weight="bold"': text.bold,
-        f'transform="rotate({-text.angle:g} {text.x:.1f} {text.y:.1f})"': text.angle != 0,
-    }
-    position = f'x="{text.x:.1f}" y="{text.y + BASELINE * text.size:.1f}"'
-    return " ".join([position, *(attribute for attribute, needed in optional.items() if needed)])
+    attributes = f'x="{text.x:.1f}" y="{text.y + BASELINE * text.size:.1f}"'
+    if text.anchor != "start":
+        attributes += f' text-anchor="{text.anchor}"'
+    if text.size != FONT_SIZE:
+        attributes += f' font-size="{text.size:g}"'
+    if text.colour != INK:
+        attributes += f' fill="{text.colour}"'
+    if text.bold:
+        attributes += ' font-weight="bold"'
+    if text.angle:
+        attributes += f' transform="rotate({-text.angle:g} {text.x:.1f} {text.y:.1f})"'
+    return attributes
 
 
+@lru_cache(maxsize=4096)
 def _escape(text: str) -> str:
     return escape(NOT_XML.sub(" ", text))

@@ -51,7 +51,8 @@ def reliability(panels: Mapping[str, pd.DataFrame]) -> Drawing:
         y_axis(drawing, y, left, left + width, "Accuracy")
         drawing.add(Line([(x(0), y(0)), (x(1), y(1))], MUTED, dashed=True))
         points = list(zip(map(x, panel["confidence"]), map(y, panel["accuracy"]), strict=True))
-        radii = 1.2 + 3.3 * np.sqrt(panel["items"] / panel["items"].sum())
+        items = panel["items"].to_numpy(float)
+        radii = (1.2 + 3.3 * np.sqrt(items / items.sum())).tolist()
         drawing.add(Line(points, INK))
         drawing.add(*(Dot(a, b, r, INK) for (a, b), r in zip(points, radii, strict=True)))
     return drawing

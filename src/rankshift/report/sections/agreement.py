@@ -1,6 +1,7 @@
 """How far rankings agree: between targets, and between metrics, spaces, folds and seeds."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -79,14 +80,18 @@ def _target_map(view: ReportView, pairs: pd.DataFrame) -> Drawing:
     names = list(view.scores)
     rho = symmetric(pairs, "target_a", "target_b", "spearman", names)
     ceiling = symmetric(pairs, "target_a", "target_b", "ceiling", names)
-    diagonal = view.rows("ceilings").set_index("target")["ceiling"]
-    ceiling = ceiling.mask(np.eye(len(names), dtype=bool), diagonal.reindex(names), axis=0)
+    ceilings = view.rows("ceilings")
+    own = dict(zip(ceilings["target"], ceilings["ceiling"], strict=True))
 
-    def text(value: float) -> str:
+    def text(value: Any) -> str:
         return EMPTY if pd.isna(value) else f"{value:z.2f}"
 
-    first = rho.map(lambda value: f"{text(value)} ").mask(np.eye(len(names), dtype=bool), "")
-    texts = first + ceiling.map(lambda value: f"({text(value)})")
+    def cell(a: str, b: str) -> str:
+        if a == b:
+            return f"({text(own.get(a, np.nan))})"
+        return f"{text(rho.at[a, b])} ({text(ceiling.at[a, b])})"
+
+    texts = pd.DataFrame([[cell(a, b) for b in names] for a in names], dtype=object)
     return heat_map({"": rho}, RHO, {"": texts}, cell=(62, 26))
 
 

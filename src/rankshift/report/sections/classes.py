@@ -8,7 +8,7 @@ import pandas as pd
 
 from rankshift.analysis.views import COMMON
 from rankshift.report.blocks import Block, Figure, Folded, Heading, ReportTable, with_files
-from rankshift.report.figures.grids import Colours, heat_map, percent
+from rankshift.report.figures.grids import Colours, heat_map, matrix, percent
 from rankshift.report.figures.xy import reliability
 from rankshift.report.view import ReportView
 from rankshift.report.words import estimates
@@ -136,6 +136,7 @@ def _details(view: ReportView, model: str) -> Iterator[Block]:
 
 
 def _confusion(cells: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
-    shares = 100 * cells.pivot(index="label", columns="predicted", values="share")
-    true = [label for label in labels if label in shares.index]
-    return shares.reindex(index=true, columns=[*true, *sorted(set(shares.columns) - set(true))])
+    present = set(cells["label"])
+    true = [label for label in labels if label in present]
+    predicted = [*true, *sorted(set(cells["predicted"]) - set(true))]
+    return 100 * matrix(cells, ("label", true), ("predicted", predicted), "share")

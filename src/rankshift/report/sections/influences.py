@@ -49,7 +49,7 @@ def folds_and_seeds(view: ReportView) -> Iterator[Block]:
 
 def size(view: ReportView) -> Iterator[Block]:
     parameters = view.results.models.set_index("model")["parameters"].dropna().astype(float)
-    for target, table in view.scores.items():
+    for target, table in view.scores.items() if len(parameters) else ():
         points = table.assign(x=parameters[parameters > 0], y=table["value"]).dropna(subset="x")
         if len(points) > 2 and points["x"].max() > SIZES_DIFFER * points["x"].min():
             yield from view.figure(
@@ -61,6 +61,8 @@ def size(view: ReportView) -> Iterator[Block]:
 
 
 def sources(view: ReportView) -> Iterator[Block]:
+    if not any(view.rows("transfer")["source"]):
+        return
     rows = view.rows("transfer").dropna(subset="value")
     if len(rows[["source", "fold"]].drop_duplicates()) < 2 or not rows["source"].ne("").any():
         return

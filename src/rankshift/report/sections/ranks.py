@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from rankshift.report.blocks import Block, Folded, SortableCell
 from rankshift.report.figures.bump import bump
 from rankshift.report.figures.drawing import Drawing
-from rankshift.report.figures.grids import Colours, heat_map, percent
+from rankshift.report.figures.grids import Colours, heat_map, matrix, percent
 from rankshift.report.figures.rows import intervals
 from rankshift.report.figures.style import model_colours
 from rankshift.report.guessing import chance_score
@@ -42,12 +43,12 @@ def ranking(view: ReportView) -> Iterator[Block]:
         )
     columns: dict = {"Model": view.models}
     for target, table in view.scores.items():
-        rows = list(table.reindex(view.models).itertuples())
-        scores = (estimate(row.value, row.low, row.high, bold=row.best is True) for row in rows)
-        columns[f"{target}: score"] = marked(scores, (row.unreliable for row in rows))
-        columns[f"{target}: rank"] = [
-            estimate(row.rank, row.rank_low, row.rank_high, "g") for row in rows
-        ]
+        rows = table.reindex(view.models)
+        scores = zip(rows["value"], rows["low"], rows["high"], rows["best"], strict=True)
+        cells = (estimate(value, low, high, bold=best is True) for value, low, high, best in scores)
+        columns[f"{target}: score"] = marked(cells, rows["unreliable"])
+        places = zip(rows["rank"], rows["rank_low"], rows["rank_high"], strict=True)
+        columns[f"{target}: rank"] = [estimate(rank, low, high, "g") for rank, low, high in places]
     yield view.table(
         "ranking",
         columns,
@@ -69,12 +70,16 @@ def ranking(view: ReportView) -> Iterator[Block]:
 def every_metric(view: ReportView) -> Iterator[Block]:
     tables = []
     for target, rows in view.per_target("scores", metric=None):
-        models = [name for name in view.models if name in set(rows["model"])]
+        scored = set(rows["model"])
+        models = [name for name in view.models if name in scored]
         columns: dict = {"Model": models}
-        for metric, by_metric in rows.groupby("metric", sort=False):
-            ordered = by_metric.set_index("model").reindex(models)
+        cells = {
+            (row.metric, row.model): estimate(row.value, bold=row.best is True)
+            for row in rows.itertuples()
+        }
+        for metric in rows["metric"].unique():
             columns[capital(metric_name(metric))] = [
-                estimate(row.value, bold=row.best is True) for row in ordered.itertuples()
+                cells.get((metric, model), estimate(np.nan)) for model in models
             ]
         caption = f"Every metric at {target}{view.within}, the highest in bold."
         tables.append(view.table(f"metrics-{view.names[target]}", columns, caption, of_calls=True))
@@ -91,10 +96,14 @@ def _colours(view: ReportView) -> dict[str, str]:
 
 def marks(view: ReportView, target: str) -> pd.Series:
     """By model, the key in KINDS of its verdict."""
-    rows = view.rows("standings", target=target).set_index("model")
-    is_unjudged = rows["set_aside"].astype(bool) | rows["unreliable"].astype(bool)
-    is_unjudged |= view.scores[target]["unreliable"].astype(bool) & (rows["without"] == "")
-    return rows["status"].mask(is_unjudged & (rows["status"] == "unknown"), "unjudged")
+    rows = view.rows("standings", target=target)
+    unsure = view.scores[target]["unreliable"].to_dict()
+    columns = (rows[name] for name in ("model", "status", "set_aside", "unreliable", "without"))
+    kinds = {}
+    for model, status, set_aside, unreliable, without in zip(*columns, strict=True):
+        is_unjudged = set_aside or unreliable or (unsure.get(model) and not without)
+        kinds[model] = "unjudged" if is_unjudged and status == "unknown" else status
+    return pd.Series(kinds, dtype=object)
 
 
 def _has_marks(view: ReportView) -> bool:
@@ -117,8 +126,8 @@ def _scores(view: ReportView) -> Drawing:
     panels = {
         target: table.assign(
             kind=marks(view, target).map(list(KINDS).index),
-            low=table["low"].mask(table["unreliable"].astype(bool)),
-            high=table["high"].mask(table["unreliable"].astype(bool)),
+            low=np.where(table["unreliable"], np.nan, table["low"]),
+            high=np.where(table["unreliable"], np.nan, table["high"]),
             reference=chance_score(view, target),
         )
         for target, table in view.scores.items()
@@ -141,12 +150,12 @@ def _scores(view: ReportView) -> Drawing:
 
 
 def _distribution(view: ReportView) -> Drawing:
-    panels, few = {}, len(view.models) <= 12
+    panels, few = {}, len(view.models) <= 12  # which get one order, and share their row labels
     for target, rows in view.per_target("rank_distribution"):
-        order = view.models if few else view.scores[target].index  # one order, shared row labels
+        order = view.models if few else list(view.scores[target].index)
         ranks = range(1, len(view.scores[target]) + 1)
-        shares = 100 * rows.pivot(index="model", columns="rank", values="share")
-        panels[target] = shares.reindex(index=order, columns=ranks).where(lambda s: s >= 0.5)
+        shares = 100 * matrix(rows, ("model", order), ("rank", ranks), "share")
+        panels[target] = shares.where(shares.to_numpy() >= 0.5)
     return heat_map(
         panels,
         Colours("Percent of draws", 0, 100),

@@ -39,7 +39,7 @@ def _pairs(rows: pd.DataFrame) -> int:
 
 
 def _pair_set(rows: pd.DataFrame) -> set[frozenset[str]]:
-    return set(map(frozenset, rows[["model_a", "model_b"]].to_numpy()))
+    return set(map(frozenset, zip(rows["model_a"].tolist(), rows["model_b"].tolist(), strict=True)))
 
 
 def _suspect(view: ReportView, model: str, pairs: int, of: int) -> str:
@@ -58,7 +58,7 @@ def _at_equal_mix(view: ReportView, sure: pd.DataFrame, are_all: bool) -> Iterat
     if sure["equal_mix_a"].isna().all():
         return
     them = "them" if are_all else f"the other {_pairs(sure):,}"
-    if remaining := _pairs(sure[sure["survives_equal_mix"].astype(bool)]):
+    if remaining := _pairs(sure[sure["survives_equal_mix"].to_numpy(bool)]):
         which = f"For {remaining:,} of {them}, it"
         if remaining == _pairs(sure):
             which = "It" if are_all else f"For {them}, it"
@@ -97,7 +97,8 @@ def _left_out(view: ReportView, swaps: pd.DataFrame, sure: pd.DataFrame) -> Iter
 def reversals(view: ReportView) -> Iterator[Block]:
     if (swaps := view.rows("reversals")).empty:
         return
-    if len(shown := largest_first(swaps).head(MAX_REVERSALS)):
+    sure = largest_first(swaps)
+    if len(shown := sure.head(MAX_REVERSALS)):
         columns = {
             "Model": shown["model_a"],
             "Against": shown["model_b"],
@@ -111,10 +112,8 @@ def reversals(view: ReportView) -> Iterator[Block]:
             .astype(bool)
             .where(shown["equal_mix_a"].notna()),
             "Carried by": [
-                f"the predictions of {row.suspect}"
-                if row.suspect
-                else listing(row.classes.split(TIE))
-                for row in shown.itertuples()
+                f"the predictions of {suspect}" if suspect else listing(classes.split(TIE))
+                for suspect, classes in zip(shown["suspect"], shown["classes"], strict=True)
             ],
         }
         caption = (
@@ -134,7 +133,7 @@ def reversals(view: ReportView) -> Iterator[Block]:
                 f" The {plural(view.class_noun)} named make up two thirds of the swing or more; "
                 "reversal_classes.csv has each one's part."
             )
-        if (more := len(largest_first(swaps)) - len(shown)) > 0:
+        if (more := len(sure) - len(shown)) > 0:
             caption += f" reversals.csv has {more:,} more."
         table = view.table("reversals", columns, caption)
         yield table if len(shown) <= 5 else Folded("The largest reversals", [table])
@@ -153,7 +152,7 @@ def gaps(view: ReportView) -> Iterator[Block]:
         "A missing class counts as mix."
     )
     panels = {
-        f"From {a} to {b}": pair.rename(columns=series).melt("model", [*series.values()], "series")
+        f"From {a} to {b}": _stacked(pair, series)
         for (a, b), pair in list(by_pair)[:MAX_TARGET_PAIRS]
     }
     draw = partial(strips, view.models, panels, f"Change in {view.measure}")
@@ -162,6 +161,16 @@ def gaps(view: ReportView) -> Iterator[Block]:
     columns |= {title: means[name] for name, title in series.items()}
     yield view.table("gaps", columns, f"{caption} These are means over the models.")
     yield Folded("The gaps of each model", figure)
+
+
+def _stacked(rows: pd.DataFrame, series: Mapping[str, str]) -> pd.DataFrame:
+    """The columns `series` one below the other, each under its title."""
+    points = [
+        (model, title, value)
+        for name, title in series.items()
+        for model, value in zip(rows["model"], rows[name], strict=True)
+    ]
+    return pd.DataFrame(points, columns=["model", "series", "value"], dtype=object)
 
 
 def disagreements(view: ReportView, images: Mapping[str, Mapping[str, Path]]) -> Iterator[Block]:

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from rankshift.analysis.signs import Calls, beside_home, mean_signs
 from rankshift.stats.metrics import safe_divide
@@ -78,6 +77,8 @@ def take_vote(pool: Pool) -> Vote:
 
 def ranks_of(values: Floats) -> Floats:
     """Along the last axis: 1 is best, ties share the mean rank, and NaN has none."""
+    from scipy.stats import rankdata  # slow to import, and `compare` loads this module too
+
     return rankdata(-np.round(values, TIE_DIGITS), axis=-1, nan_policy="omit")
 
 
