@@ -1,13 +1,16 @@
 import numpy as np
+import pytest
 from scipy import stats
 
 from rankshift.stats import resampling
+from rankshift.stats.metrics import FORMULAS
 from rankshift.stats.resampling import (
     BootstrapWeights,
     GroupSubsets,
     WeightStream,
     half_of_each_group,
 )
+from rankshift.stats.tallies import FEW_GROUPS, Tallier
 
 
 def matrix(blocks):
@@ -46,6 +49,18 @@ def test_subsets_double_up_to_half_the_groups_and_come_with_their_complements():
     assert subsets.sizes == [1, 2, 4, 8, 10]
     assert (subsets.sizes == inside.sum(axis=-1).T).all()
     assert (inside + outside == 1).all()
+
+
+@pytest.mark.parametrize("has_scores", [True, False])
+def test_the_complements_from_the_totals_score_as_they_do_under_their_own_weights(has_scores):
+    generator, size = np.random.default_rng(0), 2 * FEW_GROUPS
+    truth, groups = generator.integers(3, size=900), generator.integers(5, size, size=900)
+    tallier = Tallier(truth, generator.random((900, 3)).round(2), groups, size, has_scores)
+    subsets = GroupSubsets(np.unique(groups), size, [0])
+    assert tallier.splits_cheaply
+    np.testing.assert_array_equal(
+        subsets.metrics(tallier, FORMULAS), resampling.weighted_metrics(tallier, subsets)
+    )
 
 
 def test_published_draws_take_half_of_each_group_without_replacement():
