@@ -8,11 +8,12 @@ from typing import Any, Literal, get_args, get_origin
 import click
 from click.core import ParameterSource
 
+from rankshift.cli.answer import AnswerPrinter
 from rankshift.errors import InputError, NotInstalled
 from rankshift.installation import require_full_install
 from rankshift.options import Declared, M, declared, parse_options
 from rankshift.pipeline.workspace import Workspace
-from rankshift.progress import say, warn
+from rankshift.progress import warn
 
 
 def tool_command(name: str) -> click.Command:
@@ -20,14 +21,10 @@ def tool_command(name: str) -> click.Command:
     model = getattr(import_module(f"rankshift.tools.{name}.options"), f"{name.title()}Options")
 
     def run(options: Any) -> None:
-        outcome = import_module(f"rankshift.tools.{name}.tool").TOOL.run(options)
-        for heading, facts in outcome.reading.items():
-            click.echo("\n".join([f"{heading}:", *(f"  {k}: {v}" for k, v in facts.items()), ""]))
-        answer = outcome.answer()
-        for warning in outcome.further_warnings():
-            warn(warning)
-        click.echo("\n".join(answer))
-        say(f"Wrote {options.out / 'report.html'}")
+        printer = AnswerPrinter()
+        tool = import_module(f"rankshift.tools.{name}.tool").TOOL
+        outcome = tool.run(options, printer.before_writing)
+        printer.after_writing(options.out / "report.html")
         if name == "monitor" and _is_in_a_study():
             _track_periods(outcome)
         outcome.check(options)

@@ -62,12 +62,18 @@ class Tool(Generic[Keywords, OptionsType, OutcomeType]):
     outcome: type[OutcomeType]
     work: Callable[[OptionsType], OutcomeType]  # reads, then analyses
 
-    def run(self, options: OptionsType) -> OutcomeType:
+    def run(
+        self, options: OptionsType, announce: Callable[[OutcomeType], None] = lambda outcome: None
+    ) -> OutcomeType:
+        """`announce` gets the outcome before it is written, and can't keep it from that."""
         if options.out is None:
             return self.work(options)
         output = OutputFolder(options.out, self.outcome.outputs(), options.inputs())
         outcome = self.work(options)
-        outcome.deliver(output, not options.no_figures)
+        try:
+            announce(outcome)
+        finally:
+            outcome.deliver(output, not options.no_figures)
         return outcome
 
     def function(self) -> Callable[Keywords, OutcomeType]:
