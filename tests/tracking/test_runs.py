@@ -30,3 +30,21 @@ def test_ctrl_c_within_a_query_still_ends_the_run_as_killed(tmp_path):
     with connect(uri, "study") as store:
         (found,) = store.runs("")
     assert (found.info.status, found.data.metrics) == ("KILLED", {"train_loss": 0.5})
+
+
+@pytest.mark.slow
+def test_a_store_skips_waiting_for_the_disk_only_while_it_is_built(tmp_path):
+    waits = set()
+
+    def record(connection, cursor, *_):
+        (level,) = cursor.connection.execute("PRAGMA synchronous").fetchone()
+        waits.add((connection.engine.url.database == str(database), level > 0))
+
+    database = tmp_path / "mlflow.db"
+    event.listen(Engine, "before_cursor_execute", record)
+    try:
+        with connect(f"sqlite:///{database}", "study") as store:
+            assert store.runs("") == []
+    finally:
+        event.remove(Engine, "before_cursor_execute", record)
+    assert waits == {(False, False), (True, True)}

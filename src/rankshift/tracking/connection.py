@@ -16,6 +16,7 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
+from sqlalchemy import Engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from rankshift.errors import StageError
@@ -93,8 +94,27 @@ def create_database(path: Path) -> None:
             from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
             partial = Path(folder) / path.name
-            SqlAlchemyStore(SQLITE + partial.as_posix(), f"{SCHEME}:/").engine.dispose()
+            with _synced_once(partial):
+                SqlAlchemyStore(SQLITE + partial.as_posix(), f"{SCHEME}:/").engine.dispose()
             partial.replace(path)
+
+
+@contextmanager
+def _synced_once(database: Path) -> Iterator[None]:
+    """For a file that nobody reads yet. MLflow's migrations would wait for the disk 1,000 times."""
+
+    def stop_syncing(connection: Any) -> None:
+        if connection.engine.url.database == database.as_posix():
+            pragmas = "PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY"
+            connection.connection.driver_connection.executescript(pragmas)
+
+    event.listen(Engine, "engine_connect", stop_syncing)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "engine_connect", stop_syncing)
+    with database.open("rb+") as stream:
+        os.fsync(stream.fileno())
 
 
 class Connection:
