@@ -4,7 +4,6 @@ Pinning, backward passes and cuDNN need a driver even then, so stand-ins take th
 """
 
 import threading
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -97,8 +96,11 @@ def test_standardizing_on_mps_waits_for_its_copy():
                 return args[0]
             return func(*args, **kwargs or {})
 
+    class OnMps(torch.Tensor):
+        device = torch.device("mps")
+
     copies, values = [], torch.ones(1, 3, 1, 1)
-    images = SimpleNamespace(device=torch.device("mps"), sub_=values.sub_)
+    images = values.as_subclass(OnMps)
     with Copies():
         standardize(images, Preprocessing(size=1, mean=(0, 0.5, 1), std=(1, 0.25, 1)))
     assert copies == [("mps", None)]

@@ -19,7 +19,19 @@ from rankshift.training.checkpoints.checkpoint import (
     write_checkpoint,
 )
 from rankshift.training.fit.speed import seconds_per_item
+from rankshift.training.images.frames import standardize
+from rankshift.training.images.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 from rankshift.training.inference.prediction import Classifier, predict
+
+
+@pytest.mark.parametrize("layout", [torch.channels_last, torch.contiguous_format])
+def test_standardizing_equals_torchvisions_to_the_bit_and_keeps_the_layout(layout):
+    images = torch.rand(5, 3, 19, 19, generator=torch.Generator().manual_seed(0))
+    images = images.contiguous(memory_format=layout)
+    how = Preprocessing(size=19, mean=IMAGENET_MEAN, std=IMAGENET_STD)
+    expected, found = transforms.Normalize(how.mean, how.std)(images), standardize(images, how)
+    assert torch.equal(found, expected)
+    assert found.is_contiguous(memory_format=layout)
 
 
 @pytest.fixture(scope="module")

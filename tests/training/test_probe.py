@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, log_loss
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support.training_jobs import SMALL, draw_images, plain_inputs, probe_job
+from support.training_jobs import SMALL, draw_images, media_of, plain_inputs, probe_job
 from torchvision import transforms
 
 from rankshift.errors import InputError
@@ -24,6 +24,7 @@ from rankshift.training.checkpoints.packing import make_standalone
 from rankshift.training.fit import probe
 from rankshift.training.fit.probe import fit_probe
 from rankshift.training.fit.regression import C_VALUES, fit_regression, inner_folds
+from rankshift.training.images.frames import cached_frames
 from rankshift.training.inference import embedding
 from rankshift.training.inference.prediction import Classifier, predict
 
@@ -112,6 +113,17 @@ def test_images_are_embedded_and_backbones_stored_once(tmp_path, monkeypatch):
     monkeypatch.setattr(probe, "build_backbone", lambda *_: pytest.fail("built again"))
     torch.manual_seed(1)
     assert fit(job, tmp_path, "another seed")[0].read_bytes() == warm
+
+
+def test_frames_that_a_network_trained_on_are_embedded_without_decoding(tmp_path, monkeypatch):
+    job = probe_job(tmp_path)
+    checkpoint = fit(job, tmp_path, cache="cold")[0]
+    resizing, expected = read_card(checkpoint).preprocessing.resizing, checkpoint.read_bytes()
+    cached_frames(media_of(job.train.media.paths[1:]), resizing, tmp_path / "all but one")
+    assert fit(job, tmp_path, cache="all but one")[0].read_bytes() == expected
+    cached_frames(job.train.media, resizing, tmp_path / "all")
+    monkeypatch.setattr(embedding, "read_frame", lambda *_, **__: pytest.fail("decoded again"))
+    assert fit(job, tmp_path, cache="all")[0].read_bytes() == expected
 
 
 def test_a_standalone_probe_needs_no_other_file(tmp_path):

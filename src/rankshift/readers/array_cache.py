@@ -11,7 +11,7 @@ import time
 import uuid
 import zlib
 from collections.abc import Callable, Container, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,21 @@ class CachedArrays:
         return np.stack([self.shards[shard][row] for shard, row in self.locations[list(indices)]])
 
 
+@dataclass(frozen=True)
+class _Found:
+    """How far a search of the shards has come."""
+
+    missing: dict[str, None]
+    shards: list[NDArray[Any]] = field(default_factory=list)
+    locations: dict[str, tuple[int, int]] = field(default_factory=dict)
+    seen: set[Path] = field(default_factory=set)
+
+    def arrays(self, hashes: Sequence[str]) -> CachedArrays:
+        present = [key for key in hashes if key in self.locations]
+        locations = np.array([self.locations[key] for key in present])
+        return CachedArrays(present, self.shards, locations)
+
+
 class ArrayCache:
     """A folder of arrays of one shape and type, each stored under a file's content hash."""
 
@@ -70,37 +85,37 @@ class ArrayCache:
         out of both the cache and the result. `title` is that of the progress bar. `order` is a key
         that sorts the hashes for `compute`.
         """
-        missing = dict.fromkeys(hashes)
-        shards: list[NDArray[Any]] = []
-        locations: dict[str, tuple[int, int]] = {}
-        seen: set[Path] = set()
-
-        def map_new_shards() -> None:
-            for path in sorted(set(self.folder.glob("[!.]*.rows")) - seen):
-                seen.add(path)
-                if mapped := self._map_shard(path, missing):
-                    shard, rows = mapped
-                    for key, row in rows.items():
-                        locations[key] = (len(shards), row)
-                        del missing[key]
-                    shards.append(shard)
-
-        map_new_shards()
-        if missing:
+        found = _Found(dict.fromkeys(hashes))
+        self._map_new_shards(found)
+        if missing := found.missing:
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock"), progress(title, len(missing)) as advance:
                 for leftover in self.folder.glob(".*.partial.rows"):
                     leftover.unlink()  # its writer is dead, or it would hold the lock
-                map_new_shards()  # another process may have done the work meanwhile
+                self._map_new_shards(found)  # another process may have done the work meanwhile
                 keys, written = sorted(missing, key=order) if order else list(missing), []
                 count = max(1, min(SHARD_ROWS, SHARD_BYTES // self.row_bytes))
                 for start in range(0, len(keys), count):
                     written += self._write_shard(keys[start : start + count], compute, advance)
-                map_new_shards()
+                self._map_new_shards(found)
                 if any(key in missing for key in written):
                     raise OSError(f"{self.folder} does not return what was just written to it")
-        present = [key for key in hashes if key in locations]
-        return CachedArrays(present, shards, np.array([locations[key] for key in present]))
+        return found.arrays(hashes)
+
+    def stored(self, hashes: Sequence[str]) -> CachedArrays:
+        """The arrays of those hashes that an intact shard holds."""
+        self._map_new_shards(found := _Found(dict.fromkeys(hashes)))
+        return found.arrays(hashes)
+
+    def _map_new_shards(self, found: _Found) -> None:
+        for path in sorted(set(self.folder.glob("[!.]*.rows")) - found.seen):
+            found.seen.add(path)
+            if mapped := self._map_shard(path, found.missing):
+                shard, rows = mapped
+                for key, row in rows.items():
+                    found.locations[key] = (len(found.shards), row)
+                    del found.missing[key]
+                found.shards.append(shard)
 
     def _map_shard(
         self, path: Path, needed: Container[str]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -69,10 +69,12 @@ def load_decoded(
     title: str,
     convert: Callable[[Iterator[R]], Iterable[NDArray[Any]]],
     ahead: int = 16,
+    decoded: ArrayCache | None = None,
 ) -> CachedArrays:
     """The array of each item. One that `store` lacks is decoded, in threads, and converted.
 
     `decode` is given a file's path, or the image of a frame. Each video is read once, in order.
+    `decoded` is a cache of what `decode` gives, which is read instead if it has all that is needed.
     """
     paths = dict(zip(media.hashes, media.paths, strict=True))
     stream = FrameStream(media.paths)
@@ -84,6 +86,8 @@ def load_decoded(
         return decode(item[1])
 
     def compute(hashes: list[str]) -> Iterable[NDArray[Any]]:
+        if decoded and len(ready := decoded.stored(hashes)) == len(hashes):
+            return convert(cast(R, ready.take([index])[0]) for index in range(len(ready)))
         opened = ((key, stream.opened(paths[key])) for key in hashes)
         return convert(in_threads(verify_and_decode, opened, ahead))
 
@@ -92,13 +96,13 @@ def load_decoded(
 
 def cached_frames(media: Media, resizing: Resizing, cache: Path) -> CachedArrays:
     """The resized frame of each item, as uint8 of shape (size, size, 3)."""
-    size = resizing.size
-    store = ArrayCache(
-        cache_folder(cache, "frames", resizing.cache_name), (size, size, 3), np.uint8
-    )
-    return load_decoded(
-        store, media, lambda source: read_frame(source, resizing), f"resizing to {size} px", iter
-    )
+    store, title = frame_cache(resizing, cache), f"resizing to {resizing.size} px"
+    return load_decoded(store, media, lambda source: read_frame(source, resizing), title, iter)
+
+
+def frame_cache(resizing: Resizing, cache: Path) -> ArrayCache:
+    shape = (resizing.size, resizing.size, 3)
+    return ArrayCache(cache_folder(cache, "frames", resizing.cache_name), shape, np.uint8)
 
 
 def measure_preprocessing(frames: CachedArrays, default: Preprocessing) -> Preprocessing:
@@ -125,5 +129,7 @@ def as_images(pixels: Tensor, device: Device) -> Tensor:
 
 def standardize(images: Tensor, preprocessing: Preprocessing) -> Tensor:
     moments = np.array([preprocessing.mean, preprocessing.std], np.float32)
-    mean, std = to_device(moments, images.device.type).view(2, 3, 1, 1)
+    by_channel = to_device(moments, images.device.type).view(2, 3, 1, 1)
+    # Laid out as an image is: over three adjacent channels, a CPU can't use its vector units.
+    mean, std = (torch.empty_like(images[0], dtype=m.dtype).copy_(m) for m in by_channel)
     return images.sub_(mean).div_(std)

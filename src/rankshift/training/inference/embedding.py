@@ -19,7 +19,13 @@ from rankshift.training.backbones.layers import head_names
 from rankshift.training.checkpoints.checkpoint import Architecture
 from rankshift.training.fit.job import PROBE_VERSION, Media
 from rankshift.training.images.decoding import Pixels, read_frame
-from rankshift.training.images.frames import frame_reader, load_decoded, standardize, to_images
+from rankshift.training.images.frames import (
+    frame_cache,
+    frame_reader,
+    load_decoded,
+    standardize,
+    to_images,
+)
 from rankshift.training.images.preprocessing import Preprocessing, Resizing
 from rankshift.training.runtime.devices import find_device
 
@@ -94,7 +100,8 @@ class FrozenBackbone:
         decode = partial(read_frame, size=self._preprocessing.resizing)
         folder = cache_folder(cache, "embeddings", self.key[:32])
         store = ArrayCache(folder, (self._features,), np.float32)
-        rows = load_decoded(store, media, decode, "embedding images", self._rows)
+        resized = frame_cache(self._preprocessing.resizing, cache)  # if a network trained on them
+        rows = load_decoded(store, media, decode, "embedding images", self._rows, decoded=resized)
         return rows.take(range(len(media)))
 
     def _rows(self, frames: Iterable[Pixels]) -> Iterator[NDArray[np.float32]]:
