@@ -33,17 +33,19 @@ targets:
   site-d: {dataset: site-d, unlabelled: true, ask: 100, answers: answers.csv}
 
 recipes:
-  plain: {epochs: 15, lr: 3.0e-3}
+  plain: {epochs: 6, lr: 3.0e-3}
   augmented: {base: plain, geometric: true, photometric: channel_affine}
+  gentle: {epochs: 8, lr: 5.0e-4}
 
 models:
-  resnet: {backbone: test_resnet, pretrained: false, size: 64, recipe: plain, repeats: [1, 2]}
-  resnet-augmented: {backbone: test_resnet, pretrained: false, size: 64, recipe: augmented}
-  efficientnet: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: plain}
-  efficientnet-augmented: {backbone: test_efficientnet, pretrained: false, size: 64, recipe: augmented}
-  byobnet: {backbone: test_byobnet, pretrained: false, size: 64, recipe: plain}
-  vit: {backbone: test_vit, pretrained: false, size: 64, recipe: plain}
-  # The labelled sites' choice, with a new head: by site-d's frames at first, then by the answers.
+  resnet: {backbone: test_resnet, pretrained: false, size: 32, recipe: plain, repeats: [1, 2]}
+  resnet-augmented: {backbone: test_resnet, pretrained: false, size: 32, recipe: augmented}
+  efficientnet: {backbone: test_efficientnet, pretrained: false, size: 32, recipe: plain}
+  efficientnet-augmented: {backbone: test_efficientnet, pretrained: false, size: 32, recipe: augmented}
+  byobnet: {backbone: test_byobnet, pretrained: false, size: 32, recipe: plain}
+  # A transformer needs more patches than 32 pixels give it, and a lower learning rate.
+  vit: {backbone: test_vit, pretrained: false, size: 64, recipe: gentle}
+  # One of these with a new head: by site-d's frames at first, then by the answers.
   efficientnet-local: {adapt: efficientnet-augmented, to: site-d}
 
 seeds: [0]
