@@ -11,6 +11,7 @@ from rankshift.stats.resampling import (
     half_of_each_group,
 )
 from rankshift.stats.tallies import FEW_GROUPS, Tallier
+from rankshift.stats.yes_no import YES_NO_FORMULAS, YesNoTallier
 
 
 def matrix(blocks):
@@ -60,6 +61,18 @@ def test_the_complements_from_the_totals_score_as_they_do_under_their_own_weight
     assert tallier.splits_cheaply
     np.testing.assert_array_equal(
         subsets.metrics(tallier, FORMULAS), resampling.weighted_metrics(tallier, subsets)
+    )
+
+
+def test_the_complements_of_a_yes_or_no_question_follow_from_its_totals():
+    generator, size = np.random.default_rng(0), 2 * FEW_GROUPS
+    scores, groups = generator.random(900).round(2), generator.integers(size, size=900)
+    tallier = YesNoTallier(generator.random(900) < scores, scores > 0.5, scores, groups, size)
+    subsets = GroupSubsets(np.unique(groups), size, [0])
+    assert tallier.splits_cheaply
+    np.testing.assert_array_equal(
+        subsets.metrics(tallier, YES_NO_FORMULAS),
+        resampling.weighted_metrics(tallier, subsets, YES_NO_FORMULAS),
     )
 
 

@@ -34,6 +34,11 @@ class RunningMean:
     def value(self) -> Floats:
         return safe_divide(np.asarray(self.total), np.asarray(self.count), np.nan)
 
+    def row(self, index: int) -> Floats:
+        """As `value[index]`, without working out the other rows."""
+        total, count = np.asarray(self.total), np.asarray(self.count)
+        return safe_divide(total[index], count[index] if count.ndim else count, np.nan)
+
 
 def seed_effects(cells: Sequence[tuple[Predictions, Floats]]) -> Floats:
     """What each seed adds to the mean of the cells' figures (figures,), fold effects removed.

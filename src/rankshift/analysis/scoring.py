@@ -116,14 +116,14 @@ def score_view(
             continue
         rankings[metric] = ranking = _ranking(view, metric, ranked, resampling.mixes)
         if resampling.subsets:
-            stacked = np.stack([m.means.subsets.value[row] for m in ranked.values()], axis=-1)
+            stacked = np.stack([m.means.subsets.row(row) for m in ranked.values()], axis=-1)
             on_subsets[metric] = stacked.reshape(*resampling.subsets.shape, len(ranked))
         for key in dict.fromkeys(key for m in ranked.values() for key in m.means.slices):
             sliced = {
                 name: scores
                 for name, m in ranked.items()
                 if key in m.means.slices
-                and np.isfinite((scores := m.means.slices[key].value[row])[0])
+                and np.isfinite((scores := m.means.slices[key].row(row))[0])
             }
             if sliced:
                 slices[key[0], metric][key[1]] = _stack_models(sliced, ranking.estimates)
@@ -160,14 +160,14 @@ def _ranking(
         (reason or unexplained) if unreliable else None
         for reason, unreliable in zip(reasons, estimates.unreliable, strict=True)
     ]
-    at_mixes = [m.means.at_mixes.value[row] for m in models.values()] if mixes else []
+    at_mixes = [m.means.at_mixes.row(row) for m in models.values()] if mixes else []
     return Ranking(
         view,
         metric,
         _stack_models({name: m.scores[row] for name, m in models.items()}, estimates),
         estimates,
         tuple(notes),
-        by_class=np.stack([m.means.by_class.value[row] for m in models.values()]),
+        by_class=np.stack([m.means.by_class.row(row) for m in models.values()]),
         at_mix=dict(zip(mixes, np.transpose(at_mixes), strict=True)),
     )
 

@@ -131,7 +131,10 @@ class ReportView:
 
         `space=None` or `metric=None` lifts that filter.
         """
-        table: pd.DataFrame = getattr(self.results, name)
+        tables = self.index_cache.setdefault(("tables",), {})
+        if name not in tables:
+            tables[name] = _with_plain_text(getattr(self.results, name))
+        table: pd.DataFrame = tables[name]
         defaults = {"space": self.space, "metric": self.metric}
         filters = {column: value for column, value in defaults.items() if column in table} | where
         filters = {column: value for column, value in filters.items() if value is not None}
@@ -459,6 +462,4 @@ def leading_view(results: Results, figures: bool = True) -> ReportView:
     shown = with_findings_as_classes(with_plain_auroc(with_titles(results)))
     reasons = [reason_of(results, note) for note in results.verdict_by_metric["note"]]
     shown = replace(shown, verdict_by_metric=shown.verdict_by_metric.assign(reason=reasons))
-    tables: dict = {name: _with_plain_text(table) for name, table in shown.tables().items()}
-    shown = replace(shown, **tables)
     return ReportView(shown, shown.space, shown.metric, figures, names).at(shown.space)

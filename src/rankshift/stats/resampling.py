@@ -15,7 +15,7 @@ from rankshift.stats.tallies import (
     AnyTallier,
     Floats,
     Ints,
-    Tallier,
+    SplittingTallier,
     Tally,
     concat_tallies,
 )
@@ -104,7 +104,7 @@ class GroupSubsets:
 
     def metrics(self, tallier: AnyTallier, formulas: Mapping[str, Formula]) -> Floats:
         """The `weighted_metrics` under these weights."""
-        if not (isinstance(tallier, Tallier) and tallier.splits_cheaply):
+        if not (isinstance(tallier, SplittingTallier) and tallier.splits_cheaply):
             return weighted_metrics(tallier, self, formulas)
         sides = [tallier.split(*block) for block in self._chosen]
         return _metrics((pair[side] for side in (0, 1) for pair in sides), formulas)

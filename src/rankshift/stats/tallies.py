@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +70,15 @@ class AnyTallier(Protocol):
     def leave_one_out(self) -> Iterator[Tally]: ...
 
 
+@runtime_checkable
+class SplittingTallier(Protocol):
+    """One that may count a subset of the groups and the rest together, as `Tallier` does."""
+
+    @property
+    def splits_cheaply(self) -> bool: ...
+    def split(self, chosen: Floats, groups: Ints | None = None) -> tuple[Tally, Tally]: ...
+
+
 @dataclass(frozen=True)
 class SortedScores:
     """Sorted scores for weighted one-vs-rest AUROC: one class's items in bins, highest first.
@@ -119,8 +128,9 @@ class SortedScores:
         )
 
     def discordant(self) -> float:
-        return float(self._negatives_above()[self.positive_bin].sum())
+        return float(self._negatives_above[self.positive_bin].sum())
 
+    @cached_property
     def _negatives_above(self) -> Floats:
         return np.bincount(self.negative_bin, self.negative_share, self.n_bins).cumsum(dtype=float)
 
@@ -143,7 +153,7 @@ class SortedScores:
 
     def by_group(self, groups: int) -> tuple[Floats, Floats]:
         """Per group: the discordant pairs that have an item in it, and those that have both."""
-        above = self._negatives_above()
+        above = self._negatives_above
         involved = np.zeros(groups)
         involved += np.bincount(self.positive_group, above[self.positive_bin], groups)
         involved += np.bincount(self.negative_group, self._outscored(), groups)

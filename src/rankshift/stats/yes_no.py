@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from rankshift.stats.tallies import (
 
 NEGATIVE, POSITIVE = CLASSES = ("negative", "positive")
 COLUMNS_AT_ONCE = 32
+SUMS_AT_ONCE = 150_000  # which stay in the processor's cache
 EXACT_GROUPS = 256  # that the jackknife really leaves out; the others move the score too little
 MANY_LEVELS, EXACT_GROUPS_IF_SMOOTH = 500, 8  # with so many distinct positives, far fewer matter
 
@@ -122,6 +124,15 @@ class YesNoTallier:
         precision = self._precision.weighted(weights, self.prevalence)
         return self._counts.weighted(weights)._replace(average_precision=precision)
 
+    @property
+    def splits_cheaply(self) -> bool:
+        return self._counts.splits_cheaply
+
+    def split(self, chosen: Floats, groups: Ints | None = None) -> tuple[Tally, Tally]:
+        inside, outside = self._counts.split(chosen, groups)
+        within, beyond = self._precision.split(chosen, groups, self.prevalence)
+        return inside._replace(average_precision=within), outside._replace(average_precision=beyond)
+
     def leave_one_out(self) -> Iterator[Tally]:
         precision = self._precision.leave_one_out(self.prevalence)
         counts = concat_tallies(list(self._counts.leave_one_out()))
@@ -157,12 +168,24 @@ class AveragePrecision:
 
     def weighted(self, weights: Floats, prevalence: Floats | float | None = None) -> Floats:
         """Under each column of `weights` (groups, weightings). NaN unless both classes occur."""
-        starts = range(0, weights.shape[1], COLUMNS_AT_ONCE)
-        blocks = (weights[:, s : s + COLUMNS_AT_ONCE].astype(np.float64) for s in starts)
+        width = self._lanes.width
+        starts = range(0, weights.shape[1], width)
+        blocks = (weights[:, s : s + width].astype(np.float64) for s in starts)
         positives, negatives = self._in_lanes
         return np.concatenate(
             [self._lanes.score(positives @ w, negatives @ w, prevalence) for w in blocks]
         )
+
+    def split(self, chosen: Floats, groups: Ints | None, prevalence: float | None) -> Floats:
+        """Of the subsets that `Tallier.split` takes, and of the rest: shape (2, subsets)."""
+        chosen = chosen.astype(np.float64)
+        inside = [(side if groups is None else side[:, groups]) @ chosen for side in self._in_lanes]
+        outside = [total - part for total, part in zip(self._lane_totals, inside, strict=True)]
+        return np.array([self._lanes.score(p, n, prevalence) for p, n in (inside, outside)])
+
+    @cached_property
+    def _lane_totals(self) -> list[Floats]:
+        return [side.sum(axis=1)[:, None] for side in self._in_lanes]
 
     def bins(self, weights: Floats) -> tuple[Floats, Floats]:
         """The weight of the positives and of the negatives in each bin, highest scores first."""
@@ -180,12 +203,13 @@ class AveragePrecision:
             return np.full(self.size, np.nan)
         derivative = self._derivative(prevalence)
         left_out = observed - removed * derivative
-        exact = np.argsort(-np.abs(derivative), kind="stable")
         is_smooth = self.size > VERY_MANY_GROUPS and self._shape[0] > MANY_LEVELS
-        exact = exact[: EXACT_GROUPS_IF_SMOOTH if is_smooth else EXACT_GROUPS]
-        sides = [(counts.sum(axis=1)[:, None], counts[:, exact]) for counts in self._in_lanes]
-        for start in range(0, len(exact), COLUMNS_AT_ONCE):
-            block = slice(start, start + COLUMNS_AT_ONCE)
+        exact = _largest(np.abs(derivative), EXACT_GROUPS_IF_SMOOTH if is_smooth else EXACT_GROUPS)
+        sides = list(
+            zip(self._lane_totals, (side[:, exact] for side in self._in_lanes), strict=True)
+        )
+        for start in range(0, len(exact), self._lanes.width):
+            block = slice(start, start + self._lanes.width)
             positives, negatives = (
                 total - removed * own[:, block].toarray(order="C") for total, own in sides
             )
@@ -210,6 +234,13 @@ class AveragePrecision:
         return by_positive @ self._positives + by_negative @ self._negatives
 
 
+def _largest(values: Floats, count: int) -> Ints:
+    """The indices of so many, the earlier ones of a tie, without sorting all the others."""
+    place = max(len(values) - count, 0)
+    candidates = np.flatnonzero(values >= np.partition(values, place)[place])
+    return candidates[np.argsort(-values[candidates], kind="stable")[:count]]
+
+
 def _negative_weight(
     positives: Floats, negatives: Floats, prevalence: Floats | float | None
 ) -> Floats | float:
@@ -222,8 +253,9 @@ class _Lanes:
     """Cuts `bins` into lanes, whose running sums advance together, as NumPy's own are slow."""
 
     def __init__(self, bins: int) -> None:
-        self.bins, self.steps = bins, math.isqrt(bins // 20) + 1
+        self.bins, self.steps = bins, math.isqrt(bins // 4) + 1
         self.lanes = -(-bins // self.steps)
+        self.width = max(COLUMNS_AT_ONCE, SUMS_AT_ONCE // bins)  # weightings to score together
 
     def arrange(self, counts: sparse.csc_array) -> sparse.csc_array:
         """`counts` (bins, groups) with every lane's first bin, then every lane's second, ..."""

@@ -32,6 +32,8 @@ def write_blocks(blocks: Iterable[pd.DataFrame], path: Path) -> None:
 def _write_rows(frame: pd.DataFrame, file: TextIO, with_header: bool) -> None:
     safe = frame.set_axis([_escape_formula(str(name)) for name in frame.columns], axis=1)
     for index, dtype in enumerate(safe.dtypes):
+        if isinstance(dtype, pd.StringDtype) and not _has_formula(safe.iloc[:, index]):
+            continue
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(index, safe.iloc[:, index].astype(object).map(_escape_formula))
     # Unquoted, another separator could mislead a reader, or start a formula's cell.
@@ -47,6 +49,10 @@ def _write_rows(frame: pd.DataFrame, file: TextIO, with_header: bool) -> None:
 def csv_cell(text: str) -> str:
     """One quoted cell, for a file that a page puts together."""
     return '"' + _escape_formula(text).replace('"', '""') + '"'
+
+
+def _has_formula(texts: pd.Series) -> bool:
+    return any(isinstance(text, str) and _FORMULA.match(text) for text in texts.unique().tolist())
 
 
 def _escape_formula(value: Any) -> Any:
