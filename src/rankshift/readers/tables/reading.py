@@ -151,12 +151,14 @@ def _tidy(path: Path, cells: RawTable) -> Table:
     for position, name in enumerate(names, 1):
         # Taken out of `cells` one by one, so that no column is held twice.
         column = cleaned(cells.columns.pop(0))
-        used = filled(column)
-        if name or (used.any() and not (has_items and _is_counter(column, position, len(names)))):
+        if name or (
+            filled(column).any() and not (has_items and _is_counter(column, position, len(names)))
+        ):
             while not name or (name in names and name != names[position - 1]):
                 name = f"{name}'" if name else UNNAMED.format(position)
             columns[name] = column
-            keep |= used
+            if not keep.all():  # The first column usually settles it.
+                keep |= filled(column)
     if (headers := _repeated_headers(columns)) is not None:
         keep &= ~headers
         cells.warnings.append(

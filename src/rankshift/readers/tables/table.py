@@ -27,6 +27,7 @@ NUMBER = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 YES = r"(?i)^(1([.,]0*)?|true|yes|wahr|vrai|verdadero|vero)$"
 NO = r"(?i)^(0([.,]0*)?|false|no|falsch|faux|falso|)$"
 HEAD_ROWS = 200  # enough to tell what a column holds
+CACHED_ROWS = 4096  # of a matrix, which is filled twice as fast in such parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +90,11 @@ class Table:
     def numbers(self, columns: Sequence[str]) -> NDArray[np.float64]:
         """Shape (rows, columns). Each is the float64 nearest to what the file says."""
         numbers = np.empty((len(self), len(columns)))
-        for index, name in enumerate(columns):
-            numbers[:, index] = self.parse_numbers(name)
+        parsed = list(map(self.parse_numbers, columns))
+        for start in range(0, len(self), CACHED_ROWS):
+            rows = slice(start, start + CACHED_ROWS)
+            for index, column in enumerate(parsed):
+                numbers[rows, index] = column[rows]
         faulty = ~np.isfinite(numbers)
         if faulty.any():
             row, index = divmod(int(faulty.argmax()), len(columns))
