@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from safetensors.numpy import load_file
 from support.studies import Study
 
 import rankshift
 from rankshift.cli.main import main
+from rankshift.training.checkpoints.identity import model_identity
 
 ARCHIVES = sorted(Path(__file__).parent.glob("shipped-*.tar.xz"))
 CLASSES = ["bleeding", "normal", "polyp", "ulcer"]
@@ -53,8 +55,9 @@ def test_a_final_model_is_shipped_again_without_training(stored):
     stored.stages(page=False)
     said = command("finalize mine --out again")
     assert "training mine/final" not in said
-    weights = [Path(folder, "checkpoint.safetensors").read_bytes() for folder in ("final", "again")]
-    assert weights[0] == weights[1]
+    then, now = (Path(folder, "checkpoint.safetensors") for folder in ("final", "again"))
+    np.testing.assert_equal(load_file(now), load_file(then))
+    assert model_identity(now) == model_identity(then)  # so the reference fits what is in use
     assert Path("again/reference.json").is_file()
 
 
