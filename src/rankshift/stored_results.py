@@ -23,7 +23,7 @@ NAMES = re.compile(
     r"(target|model)(_[ab])?|space|title|source|fold|seed|part|label|predicted|column|subgroup|a|b"
     r"|held_out_of|selected_on|evaluated_on|chosen_with(out)?|classes_lost|note|metric|reason"
     r"|rival|tied_with|leader|other(_predicts)?|item|set_on|named_in|base|mix|without|suspect|command"
-    r"|video|stage|background|finding|reader"
+    r"|video|stage|background|finding|reader|name|detail"
 )
 # By table, what the columns that a release lacked stood for there.
 _VERDICT: dict[str, Any] = {"without": "", "rival_lead": lambda table: table["behind"]}
@@ -94,7 +94,9 @@ def _read_table(folder: Path, name: str, text: list[str] | None) -> pd.DataFrame
     path, columns = folder / f"{name}.csv", COLUMNS[name]
     if not path.is_file():
         return pd.DataFrame(columns=columns)
-    text = [column for column in columns if NAMES.fullmatch(column)] if text is None else text
+    if text is None:
+        text = [column for column in columns if NAMES.fullmatch(column)]
+        text += ["value"] * (name == "characteristics")  # a class or a subgroup, and no score
     try:
         table = pd.read_csv(path, dtype=str, na_filter=False, encoding="utf-8-sig")
     except ValueError:
