@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from rankshift.analysis import (
     agreement,
@@ -52,6 +53,12 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     """
     options.check()
     check_against_evidence(options, evidence)
+    # Its products are small: more threads spend longer waiting for each other than they save.
+    with threadpool_limits(1, user_api="blas"):
+        return _analyze(evidence, options)
+
+
+def _analyze(evidence: Evidence, options: Options) -> Analysis:
     tables = TableBuilder()
     evidence = with_frame_numbers(evidence, options.frame_column)
     views = _views(tables, evidence, options)

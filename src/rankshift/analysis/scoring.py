@@ -23,6 +23,7 @@ from rankshift.stats.resampling import BootstrapWeights, GroupSubsets, weighted_
 from rankshift.stats.tallies import Floats, Tally, concat_tallies
 
 ITEMS_WORTH_A_FORK = 20_000  # items times cells
+WITHOUT_DRAWS = 50  # times as many, as a cell then costs little more than sending its results
 
 
 class CellRecorder(Protocol):
@@ -98,7 +99,8 @@ def score_view(
         rows, of_model = TableBuilder(), recorder(view, cells[0].model)
         return _score_model(view, cells, resampling, tables and rows, of_model), rows
 
-    is_large = len(view.all_items.rows) * len(view.cells) >= ITEMS_WORTH_A_FORK
+    least = ITEMS_WORTH_A_FORK * (1 if resampling.draws else WITHOUT_DRAWS)
+    is_large = len(view.all_items.rows) * len(view.cells) >= least
     spread = parallel_map if is_large else map
     models = {}
     by_model = list(view.predictions.values())
