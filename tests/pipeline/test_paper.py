@@ -11,6 +11,7 @@ from support.flows import (
     assert_adds_up,
     assert_study_adds_up,
     by_hand,
+    planned_without_media,
     results_of_a_guess,
     steps,
 )
@@ -21,13 +22,32 @@ from rankshift.config.analysis import Options
 from rankshift.config.data import Dataset
 from rankshift.datasets.manifest import build_manifest, read_manifest
 from rankshift.pipeline.commands.collect import analyze_versions
+from rankshift.pipeline.stages.development import of_study
+from rankshift.pipeline.study_plan import matches_plan, write_plan
 from rankshift.predictions.stored import read_predictions
+from rankshift.report.blocks import Passage
+from rankshift.report.context import Context
+from rankshift.report.sections.paper import for_the_paper
+from rankshift.report.view import leading_view
 
 
 def study_of(folder, **params):
     params = {"models": {"one": TINY}, "analysis": {"resamples": 20}} | params
     (folder / "params.yaml").write_text(yaml.safe_dump(params, sort_keys=False))
     return Study(folder)
+
+
+def paragraphs(study, results):
+    development = of_study(planned_without_media(study), study.workspace, ["one"])
+    blocks = for_the_paper(leading_view(results, False), Context(development=development))
+    return " ".join(block.text for block in blocks if isinstance(block, Passage))
+
+
+def listed(folder, name="labels.csv", patient="secret-{}"):
+    """Four patients of six frames."""
+    rows = [(f"{name}{n}.png", "xy"[n % 2], patient.format(n // 6)) for n in range(24)]
+    pd.DataFrame(rows, columns=["file", "label", "patient"]).to_csv(folder / name, index=False)
+    return {"format": "table", "path": name, "group": "patient"}
 
 
 def messy(study):
@@ -92,6 +112,8 @@ def test_a_study_accounts_for_every_item_and_patient(tiny, tmp_path):
     methods = (reports / "tables/methods-training.md").read_text()
     assert "about 40% for testing. No patient was in two splits." in methods
     assert "2 epochs in batches of 8, with a learning rate of 0.001 or 0.01" in methods
+    left_out = f"On south, we left out {items['leaks'].sum()} frame"
+    assert left_out in (reports / "tables/methods.md").read_text()
 
     options = Options(resamples=20)
     again = analyze_versions(tiny.uri, "tags.current = 'true'", (), options, tmp_path / "a", False)
@@ -118,7 +140,10 @@ def test_items_that_folds_share_or_that_are_capped_count_once(tmp_path):
         sources={"home": {"dataset": "all", "folds": folds, "cap": 3}},
         targets={"home": {"source": "home"}},
     )
-    flow = results_of_a_guess(study).flow
+    results = results_of_a_guess(study)
+    flow, text = results.flow, paragraphs(study, results)
+    assert "home (12 frames from 3 patients)" in text
+    assert "a cap per class had undersampled the training data" in text
     used = ("no_split", "split != 'spare'")
     tested = by_hand(items, used, ("not_held_out", "split == 'test'"))
     assert steps(flow, "target", "home") == tested
@@ -129,6 +154,56 @@ def test_items_that_folds_share_or_that_are_capped_count_once(tmp_path):
     assert before == by_hand(items, *rest, ("validation", "split != 'val'"))[:-1]
     assert (capped[:2], last[:2], capped[2] + last[2]) == (("cap", 20), ("used", 12), 8)
     assert steps(flow, "training", "home", "a")[-1][:2] == ("used", 6)
+
+
+def test_the_methods_own_up_to_leaks_that_are_scored_and_to_a_cap(tmp_path):
+    study = study_of(
+        tmp_path,
+        datasets={"a": listed(tmp_path), "b": listed(tmp_path, "b.csv")},
+        sources={"home": {"dataset": "a", "folds": 2}},
+        targets={"away": {"dataset": "b", "cap": 10}},
+    )
+    text = paragraphs(study, results_of_a_guess(study, leaked=3))
+    assert "On away, a cap of 10 per class left out 4 frames." in text
+    assert "The scores on away include 3 frames that had leaked" in text
+
+
+def test_folds_are_not_named_after_patients(tmp_path):
+    study = study_of(
+        tmp_path,
+        datasets={"all": listed(tmp_path)},
+        sources={"home": {"dataset": "all", "leave_one_out": "group"}},
+        targets={"home": {"source": "home"}},
+    )
+    flow = results_of_a_guess(study).flow
+    assert "secret" not in flow.to_csv()
+    assert steps(flow, "training", "home", "3")[-1] == ("used", 18, 3)
+
+
+def test_a_pseudonym_in_two_datasets_is_one_patient_in_two_splits(tmp_path):
+    study = study_of(
+        tmp_path,
+        datasets={name: listed(tmp_path, f"{name}.csv", "anon-{:016x}") for name in "ab"},
+        sources={"home": {"dataset": ["a", "b"], "leave_one_out": True, "space": "xy"}},
+        label_spaces={"xy": {"classes": ["x", "y"]}},
+        targets={"home": {"source": "home"}},
+    )
+    (split,) = of_study(planned_without_media(study), study.workspace, ["one"]).splits
+    assert split.shared_groups == 4
+
+
+def test_a_row_that_never_reaches_the_manifest_makes_the_analysis_run_again(tmp_path):
+    study = study_of(
+        tmp_path,
+        datasets={"all": listed(tmp_path)},
+        sources={"home": {"dataset": "all", "folds": 2}},
+        targets={"home": {"source": "home"}},
+    )
+    write_plan(planned_without_media(study), study.workspace)
+    assert matches_plan(planned_without_media(study), study.workspace)
+    items = pd.read_csv(tmp_path / "labels.csv")
+    pd.concat([items, items[:1]]).to_csv(tmp_path / "labels.csv", index=False)
+    assert not matches_plan(planned_without_media(study), study.workspace)
 
 
 def test_gastrohun_flows_as_its_split_file_says(reference_data, tmp_path):

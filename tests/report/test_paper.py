@@ -13,12 +13,13 @@ from support.short_pages import short_pages
 import rankshift
 from rankshift.analysis.training_facts import Adapting, Development, Split, Training
 from rankshift.config.recipes import Recipe
-from rankshift.report.blocks import Passage
+from rankshift.report.blocks import Passage, ReportTable
 from rankshift.report.context import Context
 from rankshift.report.paper.flow import flow
 from rankshift.report.paper.sites import sites
 from rankshift.report.paper.training import training
 from rankshift.report.ranking import write_report
+from rankshift.report.tables import to_latex
 from rankshift.report.view import leading_view
 
 SUB_ITEMS = {3: 3, 5: 2, 6: 3, 8: 3, 9: 3, 12: 7, 18: 6, 20: 3, 23: 2, 27: 3}
@@ -108,7 +109,7 @@ def trained(name, network="resnet50", **recipe):
 def test_the_paragraph_states_only_what_was_run(results):
     plain = paragraph(results, [trained("a")])
     assert not re.search("flip|mixup|weights? (each|by)|tuned|adapt|probe|ensemble|stop", plain)
-    assert "Neither sampling nor the loss corrected for class imbalance" in plain
+    assert "Neither the batches nor the loss corrected for class imbalance" in plain
     assert "weighting each finding's positives" in paragraph(results, [trained("a")], (), True)
     site = Adapting("new", 80, new_head=True, groups=21, kept_plain=0)
     models = [
@@ -128,6 +129,31 @@ def test_the_paragraph_states_only_what_was_run(results):
         "adapted a to new with 80 labels from 21 patients",
     ):
         assert stated in text
+
+
+def test_a_rate_or_schedule_that_never_applied_is_not_stated(results):
+    recipe = {"epochs": 3, "lr": 0.5, "head_lr": 0.01, "schedule": "cosine"}
+    text = paragraph(results, [trained("a", head_epochs=3, **recipe)])
+    assert "a learning rate of 0.01 and" in text
+    assert not re.search(r"0\.5|cosine", text)
+    text = paragraph(results, [trained("a", head_epochs=1, unfreeze=0, **recipe)])
+    assert "the head for 1 epoch (at a learning rate of 0.01) and then the head again" in text
+
+
+def test_large_quartiles_have_no_exponent():
+    truth, scores = clinic()
+    truth["platelets"] = (150_000 + truth.index // 8 * 10_000).astype(str)
+    (table,) = sites(leading_view(compared(truth, scores, subgroups=["platelets"])))
+    quartiles = np.percentile(truth["platelets"][6:].astype(int), [50, 25, 75])
+    assert table.frame.iloc[-2, 1].text == "{:.0f} ({:.0f} to {:.0f})".format(*quartiles)
+
+
+def test_a_wide_table_goes_on_in_parts_that_repeat_its_first_column():
+    frame = pd.DataFrame({"Age": ["≥60"]} | {f"site{n}": [f"{n} (17.1%; 28)"] for n in range(9)})
+    parts = to_latex(ReportTable(frame, is_long=True)).split(r"\begin{longtable}")[1:]
+    assert len(parts) > 1
+    assert all(r"$\geq$60 & " in part for part in parts)
+    assert re.findall(r"(\d) \(17", "".join(parts)) == [*"012345678"]
 
 
 def test_the_paragraph_stays_short_with_thirty_models(results):

@@ -13,7 +13,7 @@ import pytest
 from support.flows import assert_adds_up, assert_study_adds_up
 from support.studies import Study, trained_cells, without_the_page
 
-from rankshift import __version__
+from rankshift import __version__, load_results
 from rankshift.config.analysis import Options
 from rankshift.datasets.manifest import read_manifest
 from rankshift.errors import InputError, StageError
@@ -101,6 +101,14 @@ def test_someone_elses_older_store_is_refused_and_left_as_it_is(tmp_path, monkey
 
 def test_every_release_is_stored():
     assert {"study-0.1.0.tar.xz", f"study-{__version__}.tar.xz"} <= {path.name for path in ARCHIVES}
+
+
+def test_scores_alone_load_but_give_no_report(tmp_path):
+    results = load_results(unpacked(ARCHIVES[0], tmp_path / "study").folder)
+    assert len(results.scores)
+    with pytest.raises(InputError, match=r"no targets.csv, which a report needs\n  Run"):
+        results.write_report(tmp_path / "report")
+    assert not (tmp_path / "report/report.html").exists()
 
 
 def test_a_stored_manifest_opens(stored):

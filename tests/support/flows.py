@@ -77,11 +77,12 @@ def planned_without_media(study):
     return planner.study()
 
 
-def results_of_a_guess(study):
+def results_of_a_guess(study, leaked=0):
     """The analysis of a study of classes, with random scores in place of its models'."""
     planned, parts, guesses = planned_without_media(study), {}, []
     for part in planned.parts:
         items = part.items.frame[truth_columns(planned, part)].query("label != ''")
+        items["leaked"] = np.arange(len(items)) < leaked
         parts.setdefault(part.target, {})[part.name] = items.reset_index(drop=True)
         scores = np.random.default_rng(0).dirichlet(np.ones(len(part.items.labels)), len(items))
         guesses.append(

@@ -19,6 +19,7 @@ class Adapting:
     new_head: bool  # or else a pool of its members' probabilities
     groups: int | None = None  # that gave the labels, if every labelled item names one
     is_optimistic: bool = False
+    was_asked: bool = False  # the labels answer a request, which is no simple random sample
     kept_plain: int | None = None  # the cells in which the labels chose not to adapt
 
 

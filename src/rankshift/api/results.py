@@ -31,6 +31,15 @@ class LoadedResults(Comparison):
     # The study's cells when it was loaded, so that a later run can't change the predictions.
     _registered: dict[str, object] = field(default_factory=dict)
 
+    def save_report(self, folder: Path, figures: bool) -> None:
+        for name in ("targets", "models", "counts"):
+            if getattr(self, name).empty:
+                raise InputError(
+                    f"{self.folder} has no {name}.csv, which a report needs\n"
+                    "  Run the analysis again."
+                )
+        super().save_report(folder, figures)
+
     def predictions(self, target: str, space: str | None = None) -> pd.DataFrame:
         """Every cell's probabilities for the items of `target` that are scored.
 

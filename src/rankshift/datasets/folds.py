@@ -20,6 +20,7 @@ from rankshift.errors import InputError
 from rankshift.readers.spelling import name_key
 
 DEFAULT_FOLDS = 5
+LEFT_OUT = "without-"  # begins the name of a fold of `leave_one_out`
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ def _leaving_one_out(items: pd.DataFrame, by: bool | str, where: str) -> dict[st
     rows = items.index
     folds = {}
     for site in sorted(sites.unique()):
-        name = "without-" + re.sub(r"[^A-Za-z0-9_-]+", "-", site)
+        name = LEFT_OUT + re.sub(r"[^A-Za-z0-9_-]+", "-", site)
         folds[name] = FoldRows(rows[sites != site], rows[:0], rows[sites == site])
     if len({name.lower() for name in folds}) < sites.nunique():
         raise InputError(

@@ -186,6 +186,8 @@ def _plan_files(study: PlannedStudy, workspace: Workspace) -> dict[str, dict[str
         "analysis.json": {
             "rankshift": __version__,
             "datasets": hashes,
+            # The flow counts these, and they are in no hash.
+            "dropped": {name: manifest.dropped for name, manifest in study.manifests.items()},
             "settings": settings.model_dump(exclude={"tuning", "cluster"}),
             "warnings": study.warnings,
             "answers": answer_hashes(settings, workspace),

@@ -28,10 +28,15 @@ LATEX = str.maketrans(
         "−": "$-$",
         UNRELIABLE: r"$^\dagger$",
         "±": r"$\pm$",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
     }
 )
 # In widths of the table's font size. A sheet of A4 holds as many.
 PAGE_WIDTH = 70.0
+LATEX_WIDTH = 44.0  # of the class `article`
+LATEX_LINE = 9.0  # beyond which a cell may wrap
+LATEX_FONT = 0.86  # Computer Modern's width beside DejaVu's
 CELL_PADDING = 1.2
 LONG_WORD = 22  # characters, beyond which a word may be broken anywhere
 INTERVAL_SIZE = 0.88  # of the font
@@ -84,26 +89,16 @@ def to_text_frame(table: ReportTable) -> pd.DataFrame:
     return pd.DataFrame(values, columns=table.frame.columns, dtype=object)
 
 
+def _latex_line(row: Sequence[SortableCell]) -> str:
+    texts = (rf"\textbf{{{latex_text(c.text)}}}" if c.bold else latex_text(c.text) for c in row)
+    return " & ".join(texts) + r" \\"
+
+
 def to_latex(table: ReportTable) -> str:
-    text = latex_text
-
-    def line(row: list[SortableCell]) -> str:
-        texts = (rf"\textbf{{{text(cell.text)}}}" if cell.bold else text(cell.text) for cell in row)
-        return " & ".join(texts) + r" \\"
-
-    header, rows, numeric = _layout(table)
     if table.is_long:
-        lines = [
-            r"% Needs \usepackage{array,booktabs,longtable}",
-            r"{\small\begin{longtable}{" + _wrapping_columns(header, rows, numeric) + "}",
-            rf"\caption{{{text(table.caption)}}} \\",
-            *(r"\toprule", line(header), r"\midrule", r"\endfirsthead"),
-            *(r"\toprule", line(header), r"\midrule", r"\endhead"),
-            *map(line, rows),
-            r"\bottomrule",
-            r"\end{longtable}}",
-        ]
-        return "\n".join(lines) + "\n"
+        return _long_latex(table)
+    text, line = latex_text, _latex_line
+    header, rows, numeric = _layout(table)
     lines = [
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table}",
@@ -122,19 +117,48 @@ def to_latex(table: ReportTable) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _wrapping_columns(
-    header: list[SortableCell], rows: list[list[SortableCell]], numeric: list[bool]
-) -> str:
-    """They share the line by the length of their text, within limits."""
-    widths = [
-        max(min(max(len(row[n].text) for row in rows), 32), *map(len, title.text.split())) + 4
-        for n, title in enumerate(header)
+def _long_latex(table: ReportTable) -> str:
+    """Columns that don't fit follow in further parts, each of which repeats the first column."""
+    header, rows, numeric = _layout(table)
+    widths = [_wrapped_width(title, [row[n] for row in rows]) for n, title in enumerate(header)]
+    parts = [[0]]
+    for column in range(1, len(header)):
+        if len(parts[-1]) > 1 and sum(widths[n] for n in (*parts[-1], column)) > LATEX_WIDTH:
+            parts.append([0])
+        parts[-1].append(column)
+    lines = [
+        r"% Needs \usepackage{array,booktabs,longtable}",
+        r"{\footnotesize\setlength{\tabcolsep}{4pt}\setlength{\LTcapwidth}{\linewidth}",
     ]
-    return "".join(
-        rf">{{\ragged{'left' if right else 'right'}\arraybackslash}}"
-        rf"p{{\dimexpr {width / sum(widths) - 0.0005:.3f}\linewidth-2\tabcolsep\relax}}"
-        for width, right in zip(widths, numeric, strict=True)
-    )
+    for part in parts:
+        total = sum(widths[n] for n in part)
+        columns = "".join(
+            rf">{{\ragged{'left' if numeric[n] else 'right'}\arraybackslash}}"
+            rf"p{{\dimexpr {widths[n] / total - 0.0005:.3f}\linewidth-2\tabcolsep\relax}}"
+            for n in part
+        )
+        head, *body = (_latex_line([row[n] for n in part]) for row in (header, *rows))
+        is_first = part is parts[0]
+        lines += [
+            r"\addtocounter{table}{-1}" * (not is_first) + rf"\begin{{longtable}}{{{columns}}}",
+            rf"\caption{{{latex_text(table.caption)}}} \\"
+            if is_first
+            else r"\caption[]{Continued.} \\",
+            *(r"\toprule", head, r"\midrule", r"\endfirsthead"),
+            *(r"\toprule", head, r"\midrule", r"\endhead"),
+            *(line.replace("/", r"/\allowbreak{}") for line in body),
+            r"\bottomrule",
+            r"\end{longtable}",
+        ]
+    return "\n".join(lines) + "}\n"
+
+
+def _wrapped_width(title: SortableCell, column: Sequence[SortableCell]) -> float:
+    """Room for its longest word, and for a short cell on one line."""
+    texts = {cell.text for cell in column}
+    words = {word for text in (title.text, *texts) for word in text.replace("/", "/ ").split()}
+    on_one_line = min(max(map(_em_width, texts), default=0), LATEX_LINE)
+    return CELL_PADDING + LATEX_FONT * max([on_one_line, *map(_em_width, words)])
 
 
 def to_markdown(table: ReportTable) -> str:

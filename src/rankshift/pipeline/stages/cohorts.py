@@ -6,12 +6,13 @@ from typing import Self
 
 import pandas as pd
 
-from rankshift.analysis.cohorts.cohort import Cohort, History, Loss, Role
+from rankshift.analysis.cohorts.cohort import Cohort, History, Loss, Role, groups_of
 from rankshift.analysis.evidence import Evidence, Target
 from rankshift.config.data import LabelSource, Selection
 from rankshift.config.documents import Document
 from rankshift.config.params import Params
 from rankshift.datasets.dropped import Step
+from rankshift.datasets.folds import LEFT_OUT
 from rankshift.datasets.label_sources import agreed_labels
 from rankshift.datasets.manifest import Manifest
 from rankshift.datasets.splits import filter_items
@@ -101,7 +102,12 @@ class _Tracer:
                 if role is Role.TRAINING or any(len(fold.validation) for fold in folds):
                     yield self._developing(role, labels, folds)
                     for fold in folds if len(folds) > 1 else ():
-                        yield replace(self._developing(role, labels, [fold]), fold=fold.fold)
+                        yield replace(self._developing(role, labels, [fold]), fold=self._name(fold))
+
+    def _name(self, fold: FoldData) -> str:
+        """A fold that leaves out one patient may be named after them, so it gets its number."""
+        is_of_one = len(groups_of(fold.held_out.frame)) == 1 and fold.fold.startswith(LEFT_OUT)
+        return str(self.selector.folds(fold.source).index(fold.fold)) if is_of_one else fold.fold
 
     def of_adapting(self) -> Iterator[Cohort]:
         """One per site, unless models took different items there."""

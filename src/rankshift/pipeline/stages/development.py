@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from rankshift.analysis.cohorts.cohort import Group, groups_of
 from rankshift.analysis.training_facts import (
     Adapting,
@@ -14,6 +16,7 @@ from rankshift.analysis.training_facts import (
     Start,
     Training,
 )
+from rankshift.columns.tags import is_pseudonym
 from rankshift.config.params import read_tuned
 from rankshift.config.recipes import Recipe
 from rankshift.pipeline.cell import Cell
@@ -122,15 +125,22 @@ def _adapting(known: Adapting, cell: Cell, outcomes: Sequence[Mapping[str, Any]]
         known,
         groups=None if is_optimistic else patients(site.labelled, site.cohorts).nunique(),
         is_optimistic=is_optimistic,
+        was_asked=site.parts[0].unlabelled,
         kept_plain=sum(outcome["adaptation"]["method"] == "plain" for outcome in outcomes),
     )
+
+
+def _patients(study: PlannedStudy, items: pd.DataFrame) -> set[Group]:
+    """A name is one patient within a cohort of datasets, and a pseudonym in all."""
+    cohorts = study.settings.cohorts
+    return {("" if is_pseudonym(name) else cohorts[own], name) for own, name in groups_of(items)}
 
 
 def _split(study: PlannedStudy, name: str, folds: Sequence[FoldData]) -> Split:
     source, shared, has_ungrouped = study.settings.sources[name], set[Group](), False
     for fold in folds:
         subsets = [items.frame for items in (fold.train, fold.validation, fold.held_out)]
-        train, validation, test = map(groups_of, subsets)
+        train, validation, test = (_patients(study, items) for items in subsets)
         shared |= (train & (validation | test)) | (validation & test)
         has_ungrouped |= any((items["group"] == "").any() for items in subsets)
     is_given = isinstance(source.folds, dict) or (

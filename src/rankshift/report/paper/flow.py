@@ -100,6 +100,23 @@ def flow(lead: ReportView, prints_diagram: bool) -> Iterator[Block]:
         yield Folded("The flow in each fold", [table])
 
 
+def rows_of_target(lead: ReportView, target: str) -> list[Any]:
+    """The flow of its items. `target` is its name as shown."""
+    rows = lead.results.flow
+    own = (rows["role"] == Role.TARGET) & (rows["name"] == lead.names[target])
+    return list(rows[own].itertuples(index=False))
+
+
+def recounted(lead: ReportView) -> dict[str, int]:
+    """The distinct items of each target whose folds share some, which `counts` has once a fold."""
+    return {
+        scored.target: int(used.items)
+        for scored in lead.rows("counts").itertuples()
+        for used in rows_of_target(lead, scored.target)[-1:]
+        if used.detail == lead.space and used.items < scored.items
+    }
+
+
 def _chains(lead: ReportView) -> list[_Chain]:
     by_key: dict[tuple[str, str, str], list[Any]] = {}
     for row in lead.results.flow.itertuples(index=False):
@@ -210,5 +227,7 @@ def _notes(lead: ReportView, chains: Sequence[_Chain]) -> Iterator[str]:
         )
     if any(row.role == Role.VIDEOS for row in rows):
         yield fill("Whole videos count every {item} with a known truth, sampled or not.")
-    if (lead.results.targets["parts"] > 1).any():
-        yield "A test set counts what any fold holds out, once."
+    if recounted(lead):
+        yield "What several folds hold out counts once."
+    elif (lead.results.targets["parts"] > 1).any():
+        yield "A test set adds up what its folds hold out."

@@ -17,6 +17,14 @@ COLOURS = {
 Aspect = Callable[[Recipe, Training], str]
 
 
+def as_run(recipe: Recipe) -> Recipe:
+    """If only the head ever learns, it does so at its own constant rate."""
+    if recipe.head_epochs < recipe.epochs:
+        return recipe
+    rate = {"lr": recipe.head_lr or recipe.lr, "schedule": "constant"}
+    return recipe.model_copy(update=rate | {"unfreeze": 0, "head_epochs": 0})
+
+
 def schedule(recipe: Recipe, _: Training) -> str:
     shapes = {
         "constant": "constant",
@@ -30,9 +38,10 @@ def schedule(recipe: Recipe, _: Training) -> str:
 def layers(recipe: Recipe, model: Training) -> str:
     if model.kind == "head":
         return "the sequence model alone"
-    if not recipe.unfreeze or recipe.head_epochs == recipe.epochs:
-        return "the head alone" + _head_rate(recipe)
-    later = "all layers" if recipe.unfreeze == 1 else f"the last {recipe.unfreeze:.0%} of layers"
+    if not recipe.unfreeze and not _head_rate(recipe):
+        return "the head alone"
+    extremes = {0.0: "the head again", 1.0: "all layers"}
+    later = extremes.get(recipe.unfreeze, f"the last {recipe.unfreeze:.0%} of layers")
     first = f"the head for {count(recipe.head_epochs, 'epoch')}{_head_rate(recipe)} and then "
     return first * bool(recipe.head_epochs) + later
 
@@ -107,4 +116,4 @@ def aspects(of_findings: bool) -> dict[str, Aspect]:
 
 def of_model(aspect: Aspect, model: Training) -> str:
     """Its folds may have been tuned to different values."""
-    return " or ".join(dict.fromkeys(aspect(recipe, model) for recipe in model.recipes))
+    return " or ".join(dict.fromkeys(aspect(as_run(recipe), model) for recipe in model.recipes))

@@ -52,7 +52,7 @@ def sites(lead: ReportView) -> Iterator[Block]:
         caption += " Quartiles count each value once per {group}."
     titles = ["Characteristic", *(cohort_title(lead, *cohort) for cohort in cohorts)]
     frame = pd.DataFrame(table, columns=titles, dtype=object)
-    yield ReportTable(frame, nouns.fill(caption), "characteristics")
+    yield ReportTable(frame, nouns.fill(caption), "characteristics", is_long=True)
 
 
 def _cohorts(lead: ReportView) -> dict[tuple[str, str, str], dict[Key, Any]]:
@@ -94,7 +94,8 @@ def _cell(rows: Mapping[Key, Any], key: Key) -> SortableCell | int | None:
     if (row := rows.get(key)) is None:
         return 0 if _is_none(rows, key) else None
     if row.kind == Kind.NUMBER:
-        return SortableCell(f"{row.median:.4g} ({row.q1:.4g} to {row.q3:.4g})", row.median)
+        median, q1, q3 = (f"{float(f'{n:.4g}'):.12g}" for n in (row.median, row.q1, row.q3))
+        return SortableCell(f"{median} ({q1} to {q3})", row.median)
     if not row.items:
         return 0
     share = row.items / rows[Kind.TOTAL, "", ""].items

@@ -12,8 +12,9 @@ import pandas as pd
 
 from rankshift.analysis.cohorts.cohort import Role
 from rankshift.analysis.training_facts import Adapting, Development, Split, Training
+from rankshift.datasets.dropped import Step
 from rankshift.report.blocks import Block, Folded, Passage, ReportTable
-from rankshift.report.paper.recipes import NONE, aspects, of_model
+from rankshift.report.paper.recipes import NONE, as_run, aspects, of_model
 from rankshift.report.view import ReportView
 from rankshift.report.words import Nouns, capital, clauses, count, listing
 
@@ -46,12 +47,12 @@ Models = Sequence[Training]
 def training(lead: ReportView, development: Development) -> Iterator[Block]:
     if not development.models:
         yield (
-            "Prediction files don't say how their models were trained or adapted, so that part "
-            "of the methods is yours to write."
+            "Predictions and scores don't say how their models were trained or adapted, so this "
+            "report has no such paragraph. A study's own report does."
         )
         return
     development = _with_titles(lead, development)
-    yield Passage("methods-training", " ".join(_sentences(lead.nouns, development)))
+    yield Passage("methods-training", " ".join(_sentences(lead, development)))
     if not development.splits and any(model.source for model in development.models):
         yield (
             "The registry doesn't record how the data were split, whether settings were tuned, or "
@@ -83,7 +84,9 @@ def _with_titles(lead: ReportView, development: Development) -> Development:
     return replace(development, models=list(map(titled, development.models)), splits=splits)
 
 
-def _sentences(nouns: Nouns, development: Development) -> Iterator[str]:
+def _sentences(lead: ReportView, development: Development) -> Iterator[str]:
+    nouns, flow = lead.nouns, lead.results.flow
+    is_capped = ((flow["role"] == Role.TRAINING) & (flow["step"] == Step.CAP)).any()
     of_kind: dict[str, list[Training]] = defaultdict(list)
     for model in development.models:
         of_kind[model.kind].append(model)
@@ -103,6 +106,9 @@ def _sentences(nouns: Nouns, development: Development) -> Iterator[str]:
         yield from _seeds(by_recipe)
     if probes := of_kind["probe"]:
         yield from _probes(nouns, probes, development.of_findings)
+    if is_capped:
+        label = "finding" if development.of_findings else "class"
+        yield f"Before any fitting, a cap per {label} had undersampled the training data."
     yield from _data([*by_recipe, *probes], names_source=len(development.splits) != 1)
     yield from _ensembles(of_kind["ensemble"])
     yield from _from_elsewhere([*of_kind["trained"], *of_kind["predictions"]])
@@ -193,7 +199,7 @@ def _networks(models: Models) -> str:
 def _recipes(nouns: Nouns, models: Models, of_findings: bool) -> Iterator[str]:
     phrases = {title: partial(of_model, aspect) for title, aspect in aspects(of_findings).items()}
     said = {title: _varying(models, phrase) for title, phrase in phrases.items()}
-    recipes = [recipe for model in models for recipe in model.recipes]
+    recipes = [as_run(recipe) for model in models for recipe in model.recipes]
     limit = "up to " * any(recipe.patience for recipe in recipes)
     epochs = _range((recipe.epochs for recipe in recipes), "d")
     yield (
@@ -221,7 +227,7 @@ def _recipes(nouns: Nouns, models: Models, of_findings: bool) -> Iterator[str]:
         sentences = {title: text for title, text in sentences.items() if title not in BASICS}
     nothing = {
         "Augmentation": "We used no augmentation.",
-        "Imbalance": "Neither sampling nor the loss corrected for class imbalance.",
+        "Imbalance": "Neither the batches nor the loss corrected for class imbalance.",
     }
     for title, sentence in sentences.items():
         if said[title] != IN_THE_TABLE:
@@ -323,10 +329,11 @@ def _adapted(nouns: Nouns, models: Models) -> Iterator[str]:
 
 def _method(nouns: Nouns, how: Adapting, models: Models) -> str:
     if how.new_head:
-        rows = nouns.fill("training {items}") + " and those labels" * bool(how.labels)
+        rows = nouns.fill("the training {items}")
+        rows += " and those labels, with equal weight for both" * bool(how.labels)
         return (
-            "by standardising the frozen network's features per site and fitting a new last "
-            f"layer to {rows}"
+            "by standardising the frozen network's features per site, there over all its "
+            f"{nouns.items}, and fitting a new last layer to {rows}"
         )
     is_pool = any(len(model.members) > 1 for model in models)
     if how.labels:
@@ -336,6 +343,15 @@ def _method(nouns: Nouns, how: Adapting, models: Models) -> str:
 
 def _with_labels(nouns: Nouns, models: Models) -> Iterator[str]:
     facts = [(model, model.adapting) for model in models if model.adapting]
+    if sites := listing(dict.fromkeys(how.site for _, how in facts if how.was_asked)):
+        yield (
+            f"At {sites}, the {nouns.items} to label were drawn with unequal probabilities, which "
+            "favoured those that could move the models' scores most."
+        )
+    yield (
+        "Adapting aimed at good decisions, for which it may reweight the classes, so the adapted "
+        "probabilities are not risks."
+    )
     text = "Cross-validation on the labels chose between adapting and the plain model"
     if all(how.kept_plain is not None for _, how in facts):
         kept, fits = sum(how.kept_plain or 0 for _, how in facts), sum(m.cells for m in models)
@@ -371,4 +387,4 @@ def _table(development: Development) -> ReportTable:
     }
     frame = pd.DataFrame(cells, dtype=object).dropna(axis=1, how="all")
     caption = "How each model was made. Settings that all share are in the text."
-    return ReportTable(frame, caption, "training")
+    return ReportTable(frame, caption, "training", is_long=True)

@@ -72,7 +72,7 @@ ITEMS = (
     Item("10", "Why this much data", FLOW[:1], "Why it is enough"),
     Item("11", "Missing data", (*FLOW[:1], *SITES), "Why they are missing"),
     Item("12a", "Which data served which purpose", (TRAINED,)),
-    Item("12b", "Scaling of the inputs", (TRAINED,)),
+    Item("12b", "Scaling of the inputs", (TRAINED,), "How images were resized and cropped"),
     Item(
         "12c", "The models, their fitting and tuning", (TRAINED, "tables/training.md"), "Why these"
     ),
@@ -84,7 +84,7 @@ ITEMS = (
     ),
     Item("13", "Class imbalance", (TRAINED,), "The reason for that choice"),
     Item("14", "What was done about fairness", ("Subgroups",), "Why these groups, and any remedy"),
-    Item("15", "Outputs and thresholds", (*EVALUATION, "thresholds.csv"), "Why that decision rule"),
+    Item("15", "Outputs and thresholds", ("Methods", "thresholds.csv"), "Why that decision rule"),
     Item("16", "How training and test data differ", (*SITES, "The data"), "Setting and criteria"),
     Item("17", "Ethics approval and consent"),
     Item("18a", "Funders and their part"),
@@ -162,11 +162,15 @@ def _gaps(lead: ReportView, development: Development) -> dict[str, str]:
         items = ("12a", "12b", "12c", "13", "20a", "20c", "21")
         gaps |= dict.fromkeys(items, "The same for the models from elsewhere")
     if any(model.tuned for model in models):
-        gaps["12c"] = "The search's ranges and trials"
+        gaps["12c"] = _joined(gaps.get("12c", ""), "The search's ranges and trials")
         gaps.setdefault("21", "The sizes in tuning")
     if not (flow["role"] == "training").any():
         gaps |= dict.fromkeys(("20a", "20c", "21"), "The training data")
-        gaps["12a"] = "How the data were split"
+        gaps["12a"], gaps["16"] = "How the data were split", "The training data"
+    if (flow["fold"] != "").any():
+        gaps["21"] = _joined(gaps.get("21", ""), "The outcomes in each fold")
+    if any(model.start in ("pretrained", "file") for model in models):
+        gaps["12c"] = _joined(gaps.get("12c", ""), "What the first weights were trained on")
     if (flow["step"][flow["role"] == "target"] == "selected").any():
         gaps["20a"] = "The training data, and who was left out earlier"
     if used["groups_left"].isna().any() or used["partly_grouped"].any():

@@ -8,11 +8,12 @@ from rankshift import __version__
 from rankshift.analysis.results import Results
 from rankshift.analysis.suspects import PERFECT
 from rankshift.analysis.tasks.yes_no.views import PER_GROUP, PER_ITEM
+from rankshift.datasets.dropped import Step
 from rankshift.report.blocks import Block, Facts, Heading, Passage, ReportTable
 from rankshift.report.context import Context
 from rankshift.report.events.answer import methods_of_videos
 from rankshift.report.good_enough import requirements
-from rankshift.report.paper.flow import flow
+from rankshift.report.paper.flow import flow, recounted, rows_of_target
 from rankshift.report.paper.sites import sites
 from rankshift.report.paper.training import training
 from rankshift.report.shortcomings import thin_classes
@@ -115,6 +116,8 @@ def _participants(lead: ReportView) -> ReportTable:
         caption += f" On {listing(partly['target'])}, " + lead.nouns.fill(
             "each {item} with no known {group} counts as one."
         )
+    if recounted(lead):
+        caption += lead.nouns.fill(" Here, each {item} counts once per fold that holds it out.")
     return ReportTable(table.dropna(axis=1, how="all"), caption, "participants")
 
 
@@ -165,6 +168,7 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
         yield "The data were synthetic."
     sizes = [_described(lead, target) for target in lead.scores]
     yield f"We compared {count(len(results.models), 'model')} on {listing(sizes, 99)}."
+    yield from _leaks_and_caps(lead)
     if lead.has_cells:
         yield "A model's score is the mean over its folds and seeds; predictions were not pooled."
     yield f"The primary metric was {lead.measure}."
@@ -202,6 +206,28 @@ def _methods_passage(lead: ReportView) -> Iterator[str]:
     yield f"The analysis used rankshift {__version__}."
 
 
+def _leaks_and_caps(lead: ReportView) -> Iterator[str]:
+    """Either changes what a test set's scores mean."""
+    item, label = lead.nouns.item, "finding" if lead.has_findings else "class"
+    for target in lead.scores:
+        for row in rows_of_target(lead, target):
+            if row.step == Step.CAP:
+                yield (
+                    f"On {target}, a cap of {row.detail} per {label} left out "
+                    f"{count(row.items, item)}."
+                )
+            elif row.step == Step.LEAKED:
+                yield (
+                    f"On {target}, we left out {count(row.items, item)} that had leaked from the "
+                    "models' data."
+                )
+        for leaked in lead.rows("leak_choice", target=target)["leaked"]:
+            yield (
+                f"The scores on {target} include {count(leaked, item)} that had leaked from the "
+                "models' data, and may therefore be optimistic."
+            )
+
+
 def _limits_of_the_choice(lead: ReportView) -> Iterator[str]:
     if lead.deciding is not lead:
         yield f"The choice of model was by {lead.deciding.measure}."
@@ -220,7 +246,7 @@ def _limits_of_the_choice(lead: ReportView) -> Iterator[str]:
 def _described(view: ReportView, target: str) -> str:
     counts = view.rows("counts", target=target).iloc[0]
     whole = view.results.targets.set_index("target").loc[target]
-    text = count(counts["items"], view.nouns.item)
+    text = count(recounted(view).get(target, counts["items"]), view.nouns.item)
     if not whole["ungrouped"]:
         text += f" from {count(counts['groups'], view.nouns.group)}"
     return f"{target} ({text})"
