@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rankshift.tools.monitor.tool import monitor
     from rankshift.tools.raters.tool import raters
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["InputError", "StageError", "Study", "__version__", "load_results"]
 __all__ += ["adapt", "apply", "audit", "choose", "compare", "coverage", "monitor", "raters"]
 
