@@ -5,12 +5,15 @@ from pathlib import Path
 import pytest
 from compatibility.interface import PARTS
 
+from rankshift import __version__
+
 RELEASES = sorted(Path(__file__).parent.glob("interface-*.txt"))
 REQUIRED = " is required"
 
 
-def test_the_first_release_is_listed():
-    assert "interface-0.1.0.txt" in [path.name for path in RELEASES]
+def test_every_release_is_listed():
+    names = {f"interface-{version}.txt" for version in ("0.1.0", "0.2.0", __version__)}
+    assert names <= {path.name for path in RELEASES}
 
 
 @pytest.mark.parametrize("part", PARTS)

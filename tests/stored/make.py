@@ -50,8 +50,9 @@ with tempfile.TemporaryDirectory() as scratch:
     (0.8 * scores + 0.2 / scores.shape[1]).assign(file=truth["file"]).to_csv(
         study / "vendor.csv", index=False
     )
+    params["models"]["local"] = {"adapt": "one", "to": "site-d"}
     params["datasets"]["site-d"] = {"format": "folders", "path": "data/site-d/frames"}
-    params["targets"]["site-d"] = {"dataset": "site-d", "unlabelled": True, "ask": 12}
+    params["targets"]["site-d"] = {"dataset": "site-d", "unlabelled": True, "ask": 24}
     params["targets"]["site-d"]["answers"] = "answers.csv"
     params["analysis"]["negative"] = "normal"
     params["recipes"]["gentle"]["tuned"] = "tuned/two.yaml"
@@ -62,7 +63,7 @@ with tempfile.TemporaryDirectory() as scratch:
     tune_model(study.workspace, "two", [], "local", None)
     study.stages()
     form = pd.read_csv(study / "labelling/site-d/to_label.csv")
-    form.assign(label=["normal", "ulcer", "polyp", "bleeding"] * 3).to_csv(
+    form.assign(label=["normal", "ulcer", "polyp", "bleeding"] * 6).to_csv(
         study / "answers.csv", index=False
     )
     study.stages()
