@@ -26,6 +26,15 @@ def temporary_environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with temporary_environment({}):  # the library sets a variable on import
+        from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"):
+        yield
+
+
+@contextmanager
 def quiet_logger(name: str, level: int = logging.ERROR) -> Iterator[None]:
     """Lets the logger `name` show only `level` and above, and restores its level afterwards."""
     logger = logging.getLogger(name)

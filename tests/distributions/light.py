@@ -79,8 +79,8 @@ assert "--preset" in command("init --help")
 for line in ("init study", "doctor"):
     assert "pip install 'rankshift @ git+file://" in command(line, status=2)
 assert not Path("study").exists()
-for split in ("a", "b"):
-    Path(split, "normal").mkdir(parents=True)
-    Path(split, "normal/clip.mp4").write_text(split)
-assert "pip install 'av" in command("audit --split a a --split b b --out clips", status=2)
+Path("videos").mkdir()
+Path("videos/exam.mp4").write_text("never opened")
+scores.assign(file=[f"exam.mp4#frame={n}" for n in scores.index]).to_csv("scan.csv", index=False)
+assert "pip install 'av" in command("choose scan.csv --images videos --ask 5 --out o", status=2)
 print(f"The light install takes {megabytes:.0f} MB, and its commands work.")

@@ -121,7 +121,9 @@ def test_a_stored_registry_gives_the_same_scores(stored, tmp_path):
     negative = ("normal",) if "negative" in (stored / "params.yaml").read_text() else ()
     options = Options(resamples=50, negative=negative)
     with without_the_page():
-        found = analyze_versions(stored.uri, "name = 'demo'", (), options, tmp_path / "a", False)
+        found = analyze_versions(
+            stored.uri, "tags.current = 'true'", (), options, tmp_path / "a", False
+        )
     assert_adds_up(found.flow, found.counts)
     assert {"one", "two"} <= {m.model for m in found.context.development.models if m.recipes}
     now = pd.read_csv(tmp_path / "a/scores.csv").set_index(KEYS)["value"]

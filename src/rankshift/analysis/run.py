@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from rankshift.analysis import (
     agreement,
@@ -40,6 +39,7 @@ from rankshift.analysis.units import text_key
 from rankshift.analysis.views import COMMON, TargetView, order_spaces
 from rankshift.config.analysis import Options
 from rankshift.errors import InputError
+from rankshift.process_settings import one_blas_thread
 from rankshift.progress import progress
 from rankshift.stats.metrics import all_metrics
 from rankshift.stats.resampling import BootstrapWeights, GroupSubsets
@@ -54,7 +54,7 @@ def analyze(evidence: Evidence, options: Options) -> Analysis:
     options.check()
     check_against_evidence(options, evidence)
     # Its products are small: more threads spend longer waiting for each other than they save.
-    with threadpool_limits(1, user_api="blas"):
+    with one_blas_thread():
         return _analyze(evidence, options)
 
 
