@@ -3,11 +3,13 @@
 import shutil
 import subprocess
 
+import psutil
 import pytest
 from PIL import Image
 
 from rankshift.report.figures.drawing import Box, Dot, Drawing, Label, Line
 from rankshift.report.figures.printing import DPI, save
+from rankshift.report.figures.style import _font
 
 TEXTS = ["Érosion ≥ 0.5 (κ)", "$x_1$ \\ <b> & 100%", "Язва"]
 DRAWING = Drawing(
@@ -48,6 +50,13 @@ def test_the_png_shows_the_drawing_upright_and_states_its_resolution(files):
     with Image.open(files[1]) as image:
         assert image.info["dpi"] == pytest.approx((DPI, DPI), abs=0.01)
         assert image.getpixel(((20 - left) * DPI / 72, (10 - top) * DPI / 72)) == (0, 0x72, 0xB2)
+
+
+def test_measuring_text_leaves_no_font_file_open_for_forked_processes_to_share():
+    before = set(psutil.Process().open_files())
+    font = _font.__wrapped__(bold=False)
+    assert font.load_char(ord("W")).linearHoriAdvance > 0
+    assert not [f for f in set(psutil.Process().open_files()) - before if f.path.endswith(".ttf")]
 
 
 def test_the_same_drawing_gives_the_same_bytes(files, tmp_path):

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 
 import matplotlib
@@ -41,7 +42,8 @@ def font_file(bold: bool) -> Path:
 
 @cache
 def _font(bold: bool) -> FT2Font:
-    font = FT2Font(str(font_file(bold)))
+    # From memory: forked processes would share an open file's position, and read the wrong bytes.
+    font = FT2Font(BytesIO(font_file(bold).read_bytes()))
     font.set_size(100, 72)
     return font
 
