@@ -51,7 +51,7 @@ data/site-d: | .venv/installed
 	touch $@
 
 .venv/installed-onnx: .venv/installed
-	.venv/bin/python -m pip install $(PIP_FLAGS) --editable ".[onnx]"
+	.venv/bin/python -m pip install --quiet $(PIP_FLAGS) --editable ".[onnx]"
 	touch $@
 
 .venv/installed-dev: pyproject.toml
