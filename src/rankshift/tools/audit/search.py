@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
+from rankshift.process_settings import one_blas_thread
 from rankshift.stats.tallies import Ints
 from rankshift.tools.audit.alignment import align
 from rankshift.tools.audit.detail import (
@@ -147,7 +147,7 @@ def closest(
         return len(queries)
 
     # The matrices are too small for BLAS's threads to pay.
-    with threadpool_limits(1), ThreadPoolExecutor(min(THREADS, os.cpu_count() or 1)) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(min(THREADS, os.cpu_count() or 1)) as pool:
         for done in pool.map(search, range(0, count, QUERY_BATCH)):
             advance(done)
     return NearestMatches(rows, similarity, copied)
