@@ -14,8 +14,9 @@ from rankshift.analysis.thin_classes import THIN
 from rankshift.analysis.views import FEW
 from rankshift.report.guessing import hopeless_sites, near_guessing
 from rankshift.report.next_steps import NextStep
+from rankshift.report.renaming import titles
 from rankshift.report.shortcomings import drop_from_home, missed_classes, thin_classes
-from rankshift.report.view import ReportView, leading_view, titles
+from rankshift.report.view import ReportView, leading_view
 from rankshift.report.words import class_name, count, listing, plural, rounded
 
 # What to do, each with its `kind` in the table of next steps.

@@ -23,6 +23,7 @@ from rankshift.report.events.sections import events, stages
 from rankshift.report.label_spaces import space_title
 from rankshift.report.page import write_page
 from rankshift.report.paper.tripod import with_checklist
+from rankshift.report.renaming import titles
 from rankshift.report.sections import (
     agreement,
     choice,
@@ -38,7 +39,7 @@ from rankshift.report.sections.clinicians import clinicians
 from rankshift.report.sections.findings import each_finding
 from rankshift.report.sections.paper import for_the_paper, methods
 from rankshift.report.sections.yes_no import yes_no
-from rankshift.report.view import ReportView, leading_view, titles
+from rankshift.report.view import ReportView, leading_view
 from rankshift.report.words import PLAIN, capital, count, metric_name, plural
 
 BlockBuilder = Callable[[ReportView], Iterable[Block]]

@@ -20,7 +20,8 @@ from rankshift.report.context import Context
 from rankshift.report.figures.rows import intervals
 from rankshift.report.terminal import to_lines
 from rankshift.report.words import capital, count, estimates, metric_name
-from rankshift.tools.adapt.sections import gain_table, interval_of
+from rankshift.tools.adapt.answer import interval_of
+from rankshift.tools.adapt.sections import gain_table
 
 SUMMARIES, SUMMARIES_FORMAT = "adapted.json", 1
 

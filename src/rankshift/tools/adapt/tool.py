@@ -8,11 +8,12 @@ from rankshift.report.good_enough import check_good_enough
 from rankshift.report.next_steps import steps_table
 from rankshift.report.terminal import to_lines
 from rankshift.tools.adapt.analysis import adapt_by_answers, adapt_by_prevalence, adapt_by_review
+from rankshift.tools.adapt.answer import answer_blocks, weaknesses
 from rankshift.tools.adapt.next_steps import next_steps
 from rankshift.tools.adapt.options import AdaptOptions
 from rankshift.tools.adapt.reading import as_predicted, read_answered_site, read_home
 from rankshift.tools.adapt.results import Adaptation
-from rankshift.tools.adapt.sections import answer_blocks, weaknesses, write_report
+from rankshift.tools.adapt.sections import write_report
 from rankshift.tools.skeleton import Outcome, Tool
 
 
